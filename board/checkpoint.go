@@ -1,0 +1,203 @@
+package board
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tidwall/btree"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/ranking"
+)
+
+// A part is cut at partBytes and a section at sectionBytes; together they stay under the journal's 1 MiB.
+const (
+	partBytes    = 256 << 10
+	sectionBytes = 512 << 10
+)
+
+// sectionWriter gathers parts into sections. After an error it takes nothing more.
+type sectionWriter struct {
+	write func(section []byte) error
+	data  []byte
+	err   error
+}
+
+// add relies on encoded protobuf messages merging when they are joined.
+func (w *sectionWriter) add(part *pb.Part) bool {
+	if w.err == nil {
+		w.data, w.err = proto.MarshalOptions{}.MarshalAppend(w.data, &pb.Section{Parts: []*pb.Part{part}})
+	}
+	if len(w.data) >= sectionBytes {
+		return w.flush() == nil
+	}
+	return w.err == nil
+}
+
+func (w *sectionWriter) flush() error {
+	if w.err == nil && len(w.data) > 0 {
+		w.err, w.data = w.write(w.data), w.data[:0]
+	}
+	return w.err
+}
+
+func eachPart(data []byte, take func(*pb.Part) error) error {
+	var section pb.Section
+	if err := proto.Unmarshal(data, &section); err != nil {
+		return err
+	}
+	for _, part := range section.Parts {
+		if err := take(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Snapshot is a shard as it was at one moment. It can be saved once, while the shard changes.
+// Equal shards save equal bytes.
+type Snapshot struct {
+	lastArrival int64
+	boards      []boardView
+	ids         idLog
+	sources     *btree.Map[string, *pb.Source]
+	hides       *btree.Map[string, *pb.Hide]
+}
+
+type boardView struct {
+	incarnation Incarnation
+	definition  string
+	direction   direction
+	tables      []tableView
+}
+
+type tableView struct {
+	key    tableKey
+	hidden bool
+	view   *ranking.View
+}
+
+// Snapshot needs the state to itself.
+func (s *State) Snapshot() *Snapshot {
+	snap := &Snapshot{
+		lastArrival: s.lastArrival,
+		boards:      make([]boardView, 0, len(s.boards)),
+		ids:         s.ids.view(),
+		sources:     s.sources.marks.Copy(),
+		hides:       s.hides.byMember.Copy(),
+	}
+	for incarnation, b := range s.boards {
+		v := boardView{incarnation: incarnation, definition: b.definition.Value(), direction: b.direction}
+		for t := &b.table; t != nil; t = t.next {
+			for _, index := range [...]*ranking.Index{&t.visible, t.hidden} {
+				if index != nil && index.Len() > 0 {
+					v.tables = append(v.tables, tableView{t.id(), index == t.hidden, index.View()})
+				}
+			}
+		}
+		snap.boards = append(snap.boards, v)
+	}
+	return snap
+}
+
+// Close needs the state to itself.
+func (snap *Snapshot) Close() {
+	for _, b := range snap.boards {
+		for _, t := range b.tables {
+			t.view.Close()
+		}
+	}
+}
+
+// Save writes the snapshot as checkpoint sections. write must not keep the slice.
+func (snap *Snapshot) Save(write func(section []byte) error) error {
+	w := sectionWriter{write: write}
+	w.add(&pb.Part{Kind: &pb.Part_LastArrival{LastArrival: snap.lastArrival}})
+	slices.SortFunc(snap.boards, func(a, b boardView) int { return cmp.Compare(a.incarnation, b.incarnation) })
+	for _, b := range snap.boards {
+		w.add(&pb.Part{Kind: &pb.Part_Definition{Definition: []byte(b.definition)}})
+		for _, t := range b.tables {
+			b.save(t, &w)
+		}
+	}
+	snap.hides.Scan(func(_ string, h *pb.Hide) bool { return w.add(&pb.Part{Kind: &pb.Part_Hide{Hide: h}}) })
+	snap.sources.Scan(func(_ string, s *pb.Source) bool { return w.add(&pb.Part{Kind: &pb.Part_Source{Source: s}}) })
+	snap.ids.save(&w)
+	return w.flush()
+}
+
+func (b boardView) save(t tableView, w *sectionWriter) {
+	const entryBytes = 24 // at most, besides member and meta
+	run := &pb.Entries{Board: b.incarnation, Period: t.key.period, Origin: t.key.origin, Hidden: t.hidden, Total: uint64(t.view.Len())}
+	part := &pb.Part{Kind: &pb.Part_Entries{Entries: run}}
+	var previous int64
+	for it := range ranking.Scan(t.view) {
+		if len(run.Ties)*entryBytes+len(run.Members)+len(run.Metas) >= partBytes {
+			if !w.add(part) {
+				return
+			}
+			run.ScoreSteps, run.Ties, previous = run.ScoreSteps[:0], run.Ties[:0], 0
+			run.MemberLengths, run.Members = run.MemberLengths[:0], run.Members[:0]
+			run.MetaLengths, run.Metas = run.MetaLengths[:0], run.Metas[:0]
+		}
+		score := b.direction.score(it.Score)
+		run.ScoreSteps, previous = append(run.ScoreSteps, score-previous), score
+		run.Ties = append(run.Ties, b.direction.tie(it.Tie))
+		run.MemberLengths, run.Members = append(run.MemberLengths, uint32(len(it.Member))), append(run.Members, it.Member...)
+		run.MetaLengths, run.Metas = append(run.MetaLengths, uint32(len(it.Meta))), append(run.Metas, it.Meta...)
+	}
+	w.add(part)
+}
+
+// Load takes the next section of a checkpoint.
+func (s *State) Load(section []byte) error {
+	return eachPart(section, func(part *pb.Part) error {
+		switch kind := part.Kind.(type) {
+		case *pb.Part_LastArrival:
+			s.lastArrival = kind.LastArrival
+		case *pb.Part_Definition:
+			return s.define(kind.Definition)
+		case *pb.Part_Entries:
+			return s.loadEntries(kind.Entries)
+		case *pb.Part_Hide:
+			s.hides.set(kind.Hide)
+		case *pb.Part_Source:
+			s.sources.advance(kind.Source)
+		case *pb.Part_Ids:
+			s.ids.load(kind.Ids)
+		default:
+			return fmt.Errorf("a shard checkpoint has a part of unknown kind %T", kind)
+		}
+		return nil
+	})
+}
+
+var errUnevenRun = errors.New("the columns of a run of entries differ in length")
+
+func (s *State) loadEntries(run *pb.Entries) error {
+	b, n := s.boards[run.Board], len(run.Ties)
+	if b == nil {
+		return fmt.Errorf("entries of board %#x come before its definition", run.Board)
+	}
+	if len(run.ScoreSteps) != n || len(run.MemberLengths) != n || len(run.MetaLengths) != n {
+		return errUnevenRun
+	}
+	index := b.tableFor(tableKey{run.Period, run.Origin}).index(run.Hidden)
+	members, metas := string(run.Members), run.Metas
+	var score int64
+	for i := range n {
+		memberLen, metaLen := int(run.MemberLengths[i]), int(run.MetaLengths[i])
+		if memberLen > len(members) || metaLen > len(metas) {
+			return errUnevenRun
+		}
+		score += run.ScoreSteps[i]
+		index.Set(b.direction.key(score, run.Ties[i], members[:memberLen]), metas[:metaLen])
+		members, metas = members[memberLen:], metas[metaLen:]
+	}
+	index.Reserve(int(run.Total))
+	s.entries += n
+	return nil
+}

@@ -1,0 +1,183 @@
+package board
+
+import (
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/rungdb/rung/ranking"
+)
+
+// Ranks is a way to number tied members.
+type Ranks int
+
+// Ordinal ranks run 1, 2, 3, 4 and Competition ranks 1, 2, 2, 4.
+const (
+	Ordinal Ranks = iota
+	Competition
+)
+
+// Entry is a ranked member.
+type Entry struct {
+	Member string
+	Score  int64
+	Tie    int64
+	Meta   string // a JSON object, or empty
+	Ranks  [2]int // by Ranks
+}
+
+// Key is the entry's place in its board's order.
+func (e *Entry) Key(def *Definition) ranking.Key { return directionOf(def).key(e.Score, e.Tie, e.Member) }
+
+// Page is a run of entries, and the number of members on the board.
+type Page struct {
+	Entries []Entry
+	Total   int
+}
+
+// Reader answers questions about one board from all its shards, none of which may change meanwhile.
+type Reader struct {
+	shards    []*State
+	board     Incarnation
+	direction direction
+	group     ranking.Group
+}
+
+// NewReader reads the board from every shard of the region, in order.
+func NewReader(def *Definition, shards []*State) Reader {
+	r := Reader{shards, def.Incarnation, directionOf(def), make(ranking.Group, 0, min(len(shards), 64))}
+	for _, s := range shards {
+		if b := s.boards[def.Incarnation]; b != nil {
+			r.group = append(r.group, &b.table.visible)
+		}
+	}
+	return r
+}
+
+// Total is the number of ranked members.
+func (r Reader) Total() int { return r.group.Len() }
+
+// Member returns a ranked member's entry, with only the given kind of rank filled in.
+func (r Reader) Member(member string, ranks Ranks) (Entry, bool) {
+	b := r.shards[ShardOf(member, len(r.shards))].boards[r.board]
+	if b == nil {
+		return Entry{}, false
+	}
+	it, ok := b.table.visible.Get(member)
+	if !ok {
+		return Entry{}, false
+	}
+	e, key := r.direction.entry(it, member), ranking.Key{Score: it.Score, Tie: it.Tie, Member: member}
+	if ranks == Competition {
+		key = firstWith(it.Score)
+	}
+	e.Ranks[ranks] = r.group.Ahead(key) + 1
+	return e, true
+}
+
+// Page returns up to limit entries, after the first offset.
+func (r Reader) Page(offset, limit int) Page {
+	page := Page{Total: r.Total()}
+	if limit = min(limit, page.Total-offset); limit <= 0 {
+		return page
+	}
+	page.Entries = make([]Entry, 0, limit)
+	numbers := numbering{ordinal: offset}
+	for it := range r.group.From(offset) {
+		if len(page.Entries) == 0 && offset > 0 {
+			numbers.score, numbers.competition = it.Score, r.group.Ahead(firstWith(it.Score))+1
+		}
+		e := r.direction.entry(it, string(it.Member))
+		e.Ranks = numbers.next(it.Score)
+		if page.Entries = append(page.Entries, e); len(page.Entries) == limit {
+			break
+		}
+	}
+	return page
+}
+
+// After returns up to limit entries that follow a key, whether or not an entry still has it.
+func (r Reader) After(key ranking.Key, limit int) Page {
+	key.Member += "\x00" // the least id greater than the member's
+	return r.Page(r.group.Ahead(key), limit)
+}
+
+// Around returns limit entries with the member in the middle, or as near it as the ends allow.
+func (r Reader) Around(member string, limit int) (Page, bool) {
+	e, ok := r.Member(member, Ordinal)
+	if !ok {
+		return Page{}, false
+	}
+	return r.Page(aroundOffset(e.Ranks[Ordinal], limit, r.Total()), limit), true
+}
+
+func aroundOffset(rank, limit, total int) int { return max(min(rank-1-limit/2, total-limit), 0) }
+
+// Count is the number of members with a score from least to most.
+func (r Reader) Count(least, most int64) int {
+	first, last := r.direction.score(least), r.direction.score(most)
+	if first > last {
+		first, last = last, first
+	}
+	through := r.Total()
+	if last < math.MaxInt64 {
+		through = r.group.Ahead(firstWith(last + 1))
+	}
+	return through - r.group.Ahead(firstWith(first))
+}
+
+// Sort puts entries of one board in rank order, and returns their ranks among themselves.
+func Sort(def *Definition, entries []Entry, ranks Ranks) (positions []int) {
+	slices.SortFunc(entries, func(a, b Entry) int { return a.Key(def).Compare(b.Key(def)) })
+	var numbers numbering
+	for _, e := range entries {
+		positions = append(positions, numbers.next(e.Score)[ranks])
+	}
+	return positions
+}
+
+// View is one shard's part of a board as it was at one moment, or nil if it has none. It needs
+// the state to itself, and so does closing it.
+func (s *State) View(board Incarnation) *ranking.View {
+	if b := s.boards[board]; b != nil {
+		return b.table.visible.View()
+	}
+	return nil
+}
+
+// Export yields a whole board from views of its shards.
+func Export(def *Definition, views []*ranking.View) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		var numbers numbering
+		dir := directionOf(def)
+		for it := range ranking.Scan(views...) {
+			e := dir.entry(it, string(it.Member))
+			if e.Ranks = numbers.next(it.Score); !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+func firstWith(score int64) ranking.Key { return ranking.Key{Score: score, Tie: math.MinInt64} }
+
+func (d direction) entry(it ranking.Item, member string) Entry {
+	e := Entry{Member: member, Score: d.score(it.Score), Tie: d.tie(it.Tie)}
+	if len(it.Meta) > 0 {
+		e.Meta = string(it.Meta[metaTimeBytes:])
+	}
+	return e
+}
+
+// numbering ranks scores that come in order.
+type numbering struct {
+	ordinal, competition int // of the last one
+	score                int64
+}
+
+func (n *numbering) next(score int64) [2]int {
+	if n.ordinal++; n.competition == 0 || score != n.score {
+		n.competition, n.score = n.ordinal, score
+	}
+	return [2]int{Ordinal: n.ordinal, Competition: n.competition}
+}

@@ -1,0 +1,52 @@
+package board
+
+import (
+	"math"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/rungdb/rung/internal/pb"
+)
+
+// Limits of ordered senders.
+const (
+	SourceLifetime = 30 * 24 * time.Hour
+	MaxSources     = 1_000_000
+	// sourceSweep spaces out the scans for expired sources.
+	sourceSweep = time.Hour
+)
+
+// sources holds the highest seq taken from each ordered sender.
+type sources struct {
+	marks  *btree.Map[string, *pb.Source]
+	oldest int64 // no source was last heard from before this
+}
+
+func newSources() sources {
+	return sources{marks: new(btree.Map[string, *pb.Source]), oldest: math.MaxInt64}
+}
+
+func (s *sources) advance(mark *pb.Source) {
+	s.marks.Set(mark.Name, mark)
+	s.oldest = min(s.oldest, mark.Heard)
+}
+
+func (s *sources) forget(before int64) {
+	if before <= s.oldest {
+		return
+	}
+	s.oldest = math.MaxInt64
+	var expired []string
+	s.marks.Scan(func(name string, mark *pb.Source) bool {
+		if mark.Heard < before {
+			expired = append(expired, name)
+		} else {
+			s.oldest = min(s.oldest, mark.Heard)
+		}
+		return true
+	})
+	for _, name := range expired {
+		s.marks.Delete(name)
+	}
+}

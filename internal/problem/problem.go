@@ -1,0 +1,102 @@
+// Package problem lists every way in which Rung refuses a request, each with a stable code.
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// Code names a kind of refusal. Clients and journal records depend on the text.
+type Code string
+
+// The codes. docs/api.md explains each.
+const (
+	MalformedJSON    Code = "malformed_json"
+	InvalidRequest   Code = "invalid_request"
+	InvalidCursor    Code = "invalid_cursor"
+	Unauthorized     Code = "unauthorized"
+	Forbidden        Code = "forbidden"
+	ForeignOrigin    Code = "foreign_origin"
+	NoRoute          Code = "no_route"
+	BoardNotFound    Code = "board_not_found"
+	MemberNotFound   Code = "member_not_found"
+	MethodNotAllowed Code = "method_not_allowed"
+	SlowRequest      Code = "slow_request"
+	BoardConflict    Code = "board_conflict"
+	IDConflict       Code = "id_conflict"
+	TooLarge         Code = "too_large"
+	ExcessDigits     Code = "excess_digits"
+	Overflow         Code = "overflow"
+	OutOfBounds      Code = "out_of_bounds"
+	DeltaTooLarge    Code = "delta_too_large"
+	FutureTime       Code = "future_time"
+	UnknownAction    Code = "unknown_action"
+	LimitReached     Code = "limit_reached"
+	Busy             Code = "busy"
+	IDsFull          Code = "ids_full"
+	Internal         Code = "internal"
+	DiskFull         Code = "disk_full"
+	Unavailable      Code = "unavailable"
+	OutcomeUnknown   Code = "outcome_unknown"
+)
+
+// Statuses gives each code's HTTP status.
+var Statuses = map[Code]int{
+	MalformedJSON:    http.StatusBadRequest,
+	InvalidRequest:   http.StatusBadRequest,
+	InvalidCursor:    http.StatusBadRequest,
+	Unauthorized:     http.StatusUnauthorized,
+	Forbidden:        http.StatusForbidden,
+	ForeignOrigin:    http.StatusForbidden,
+	NoRoute:          http.StatusNotFound,
+	BoardNotFound:    http.StatusNotFound,
+	MemberNotFound:   http.StatusNotFound,
+	MethodNotAllowed: http.StatusMethodNotAllowed,
+	SlowRequest:      http.StatusRequestTimeout,
+	BoardConflict:    http.StatusConflict,
+	IDConflict:       http.StatusConflict,
+	TooLarge:         http.StatusRequestEntityTooLarge,
+	ExcessDigits:     http.StatusUnprocessableEntity,
+	Overflow:         http.StatusUnprocessableEntity,
+	OutOfBounds:      http.StatusUnprocessableEntity,
+	DeltaTooLarge:    http.StatusUnprocessableEntity,
+	FutureTime:       http.StatusUnprocessableEntity,
+	UnknownAction:    http.StatusUnprocessableEntity,
+	LimitReached:     http.StatusUnprocessableEntity,
+	Busy:             http.StatusTooManyRequests,
+	IDsFull:          http.StatusTooManyRequests,
+	Internal:         http.StatusInternalServerError,
+	DiskFull:         http.StatusServiceUnavailable,
+	Unavailable:      http.StatusServiceUnavailable,
+	OutcomeUnknown:   http.StatusServiceUnavailable,
+}
+
+// Status is the code's HTTP status.
+func (c Code) Status() int { return Statuses[c] }
+
+// Passing reports whether the same request may succeed if it is sent again later.
+func (c Code) Passing() bool {
+	return c.Status() == http.StatusTooManyRequests || c.Status() == http.StatusServiceUnavailable
+}
+
+// Error is a refusal with a cause that the sender may read.
+type Error struct {
+	Code   Code
+	Detail string
+}
+
+func (e *Error) Error() string { return e.Detail }
+
+// New makes a refusal.
+func New(code Code, format string, args ...any) *Error {
+	return &Error{code, fmt.Sprintf(format, args...)}
+}
+
+// From returns the refusal in err, with the context that wrapping added. Any other error is Internal.
+func From(err error) *Error {
+	if p, ok := errors.AsType[*Error](err); ok {
+		return &Error{p.Code, err.Error()}
+	}
+	return &Error{Internal, err.Error()}
+}

@@ -1,0 +1,206 @@
+// Package ranking keeps one shard's members in order.
+//
+// Every member has exactly one record (id and meta) and one leaf entry (score and tie time), and
+// the record names its leaf. Order is ascending by score, then tie time, then id; a caller that
+// wants another direction inverts the bits. No leaf is empty. Nothing here does I/O or locks:
+// reads may run together, and everything else needs the index to itself.
+package ranking
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"strings"
+)
+
+// Limits of one entry.
+const (
+	MaxMemberBytes = 256
+	MaxMetaBytes   = 2048
+)
+
+// A tree that has shrunk to this many members becomes a single leaf again.
+const shrinkAt = leafCap / 4
+
+// Key is a place in the order. An empty Member comes before every member with that score and tie.
+type Key struct {
+	Score, Tie int64
+	Member     string
+}
+
+// Compare orders keys: the lesser ranks first.
+func (k Key) Compare(o Key) int {
+	switch {
+	case k.Score != o.Score:
+		return cmp.Compare(k.Score, o.Score)
+	case k.Tie != o.Tie:
+		return cmp.Compare(k.Tie, o.Tie)
+	}
+	return strings.Compare(k.Member, o.Member)
+}
+
+// Item is a stored entry. Its slices point into the index, and hold until the index next changes
+// or, when read from a View, until that is closed.
+type Item struct {
+	Score, Tie   int64
+	Member, Meta []byte
+}
+
+// Key copies the item's place in the order.
+func (it Item) Key() Key { return Key{it.Score, it.Tie, string(it.Member)} }
+
+// Index is an ordered set of members. The zero value is empty. It must not be copied.
+type Index struct {
+	records arena
+	only    *leaf // all entries, until they outgrow one leaf; most boards never do
+	tree    *tree // nil until then
+	pins    *pins // nil while no view is open
+	count   int32
+	epoch   uint32 // rises with each view; older leaves may be shared with one
+}
+
+// Players choose their ids, so the member table must not use a hash that they can predict.
+var seed = maphash.MakeSeed()
+
+func hashOf(member string) uint32 { return uint32(maphash.String(seed, member)) }
+
+// Len is the number of members.
+func (x *Index) Len() int { return int(x.count) }
+
+// Full reports that the index is within 64 MiB of the 16 GiB of ids and meta that it can address.
+func (x *Index) Full() bool { return len(x.records.chunks) > maxChunks-1024 }
+
+// Get returns a member's entry.
+func (x *Index) Get(member string) (Item, bool) {
+	l, pos := x.find(member)
+	if l == nil {
+		return Item{}, false
+	}
+	return l.item(pos, x.records.chunks), true
+}
+
+// Set adds or moves a member and returns the key it had. A nil meta keeps the stored one.
+func (x *Index) Set(k Key, meta []byte) (old Key, existed bool) {
+	l, pos := x.find(k.Member)
+	if l == nil {
+		if x.tree == nil && x.count == leafCap {
+			x.grow()
+		}
+		x.link(k, x.remember(k.Member, meta))
+		x.count++
+		return Key{}, false
+	}
+	old, r := Key{l.scores[pos], l.ties[pos], k.Member}, l.refs[pos]
+	newMeta := meta != nil && string(meta) != string(x.records.chunks.meta(r))
+	if old == k && !newMeta {
+		return old, true
+	}
+	x.unlink(l, pos)
+	if newMeta {
+		x.forget(k.Member, r)
+		r = x.remember(k.Member, meta)
+	}
+	x.link(k, r)
+	return old, true
+}
+
+// Delete removes a member and returns the key it had.
+func (x *Index) Delete(member string) (old Key, existed bool) {
+	l, pos := x.find(member)
+	if l == nil {
+		return Key{}, false
+	}
+	old, r := Key{l.scores[pos], l.ties[pos], member}, l.refs[pos]
+	x.unlink(l, pos)
+	x.forget(member, r)
+	if x.count--; x.count == 0 || x.tree != nil && x.count <= shrinkAt {
+		x.rebuild()
+	}
+	return old, true
+}
+
+// Reserve sizes the member table for n members. With it, setting members in rank order is a bulk
+// load: every step but the table's touches only the last leaf.
+func (x *Index) Reserve(n int) {
+	if x.tree != nil {
+		x.tree.members.Reserve(n)
+	}
+}
+
+func (x *Index) find(member string) (*leaf, int) {
+	is := func(r ref) bool { return string(x.records.chunks.member(r)) == member }
+	if x.tree != nil {
+		r, ok := x.tree.members.Find(hashOf(member), is)
+		if !ok {
+			return nil, 0
+		}
+		l := x.tree.leaves[x.records.chunks.leaf(r)]
+		return l, slices.Index(l.refs, r)
+	}
+	if x.only != nil {
+		if pos := slices.IndexFunc(x.only.refs, is); pos >= 0 {
+			return x.only, pos
+		}
+	}
+	return nil, 0
+}
+
+func (x *Index) remember(member string, meta []byte) ref {
+	r := x.records.alloc(member, meta)
+	if x.tree != nil {
+		x.tree.members.Add(hashOf(member), r)
+	}
+	return r
+}
+
+func (x *Index) forget(member string, r ref) {
+	if x.tree != nil {
+		x.tree.members.Remove(hashOf(member), r)
+	}
+	if x.pins != nil {
+		x.pins.freed = append(x.pins.freed, freed{r, x.epoch})
+		return
+	}
+	x.records.free(r)
+}
+
+func (x *Index) link(k Key, r ref) {
+	if x.tree != nil {
+		x.insert(k, r)
+		return
+	}
+	if x.only == nil {
+		x.only = newSmallLeaf(x.epoch)
+	}
+	x.only = x.writable(x.only)
+	x.only.insert(x.only.search(0, k, x.records.chunks), k, r)
+}
+
+func (x *Index) unlink(l *leaf, pos int) {
+	if x.tree != nil {
+		x.remove(l, pos)
+		return
+	}
+	x.only = x.writable(l)
+	x.only.remove(pos)
+}
+
+// writable returns l, or a copy if a view may be reading it.
+func (x *Index) writable(l *leaf) *leaf {
+	if x.pins == nil || l.epoch == x.epoch {
+		return l
+	}
+	return l.clone(x.epoch)
+}
+
+// rebuild moves the few members left into fresh storage. Open views keep the old.
+func (x *Index) rebuild() {
+	var items []Item
+	for c := x.cursor(0); c.leaf != nil; c.advance() {
+		items = append(items, c.item())
+	}
+	*x = Index{}
+	for _, it := range items {
+		x.Set(it.Key(), it.Meta)
+	}
+}

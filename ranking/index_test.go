@@ -1,0 +1,197 @@
+package ranking
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+type modelEntry struct {
+	Key
+	meta string
+}
+
+type model map[string]modelEntry
+
+func (m model) sorted() []modelEntry {
+	return slices.SortedFunc(maps.Values(m), func(a, b modelEntry) int { return a.Compare(b.Key) })
+}
+
+func entryOf(it Item) modelEntry { return modelEntry{it.Key(), string(it.Meta)} }
+
+// shapes are ways for keys to arrive; each stresses another rule for splitting and joining.
+var shapes = map[string]func(r *rand.Rand, step int64) (score, tie int64){
+	"distinct":    func(r *rand.Rand, _ int64) (int64, int64) { return int64(r.Uint64()), 0 },
+	"few scores":  func(r *rand.Rand, step int64) (int64, int64) { return r.Int64N(5), ^step },
+	"earliest":    func(r *rand.Rand, step int64) (int64, int64) { return r.Int64N(5), step },
+	"one instant": func(*rand.Rand, int64) (int64, int64) { return 7, 7 },
+	"rising":      func(_ *rand.Rand, step int64) (int64, int64) { return step, 0 },
+	"falling":     func(_ *rand.Rand, step int64) (int64, int64) { return -step, 0 },
+	"extremes": func(r *rand.Rand, _ int64) (int64, int64) {
+		ends := []int64{math.MinInt64, math.MaxInt64}
+		return ends[r.IntN(2)], ends[r.IntN(2)]
+	},
+}
+
+func TestIndexAgreesWithSortedSlice(t *testing.T) {
+	for name, shape := range shapes {
+		t.Run(name, func(t *testing.T) {
+			const members = 20_000 // several branches
+			r := rand.New(rand.NewPCG(1, uint64(len(name))))
+			x, m := &Index{}, model{}
+			var step int64
+			// The index grows, churns, empties and grows again.
+			for _, deletes := range []int{0, 30, 100, 100, 10} {
+				view, viewed := x.View(), m.sorted()
+				for _, id := range r.Perm(members) {
+					member := fmt.Sprint("m", id)
+					was, had := m[member]
+					var old Key
+					var existed bool
+					if step++; r.IntN(100) < deletes {
+						old, existed = x.Delete(member)
+						delete(m, member)
+					} else {
+						e := modelEntry{Key{Member: member}, was.meta}
+						e.Score, e.Tie = shape(r, step)
+						var meta []byte
+						if r.IntN(10) == 0 {
+							e.meta = strings.Repeat("x", r.IntN(300))
+							meta = []byte(e.meta)
+						}
+						old, existed = x.Set(e.Key, meta)
+						m[member] = e
+					}
+					if existed != had || old != was.Key {
+						t.Fatalf("step %d: %s had %v, %v; want %v, %v", step, member, old, existed, was.Key, had)
+					}
+					if step%10_000 == 0 || len(m) == shrinkAt || len(m) == leafCap+1 {
+						checkIndex(t, x, m.sorted())
+					}
+				}
+				checkView(t, view, viewed)
+				view.Close()
+			}
+		})
+	}
+}
+
+func checkIndex(t *testing.T, x *Index, want []modelEntry) {
+	t.Helper()
+	g := Group{x}
+	pos := 0
+	for it := range g.From(0) {
+		if got := entryOf(it); got != want[pos] {
+			t.Fatalf("entry %d is %v, want %v", pos, got, want[pos])
+		}
+		pos++
+	}
+	if pos != len(want) || x.Len() != len(want) {
+		t.Fatalf("scanned %d of %d entries, want %d", pos, x.Len(), len(want))
+	}
+	for pos := 0; pos < len(want); pos += 1 + len(want)/500 {
+		e := want[pos]
+		if it, ok := x.Get(e.Member); !ok || entryOf(it) != e {
+			t.Fatalf("Get(%s) = %v, %v; want %v", e.Member, entryOf(it), ok, e)
+		}
+		if got := g.Ahead(e.Key); got != pos {
+			t.Fatalf("%d ahead of %v, want %d", got, e, pos)
+		}
+		if c := x.cursor(pos); entryOf(c.item()) != e {
+			t.Fatalf("entry at %d is %v, want %v", pos, entryOf(c.item()), e)
+		}
+	}
+}
+
+func checkView(t *testing.T, v *View, want []modelEntry) {
+	t.Helper()
+	var got []modelEntry
+	for it := range Scan(v) {
+		got = append(got, entryOf(it))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the view changed: it has %d entries, want %d", len(got), len(want))
+	}
+}
+
+func TestViewIsReadWhileTheIndexChanges(t *testing.T) {
+	x, m := &Index{}, model{}
+	for i := range 5000 {
+		e := modelEntry{Key{Score: int64(i % 70), Member: fmt.Sprint(i)}, "old"}
+		x.Set(e.Key, []byte(e.meta))
+		m[e.Member] = e
+	}
+	view, want := x.View(), m.sorted()
+	var reader sync.WaitGroup
+	reader.Go(func() { checkView(t, view, want) })
+	for i := range 5000 {
+		x.Delete(fmt.Sprint(i))
+		x.Set(Key{Score: int64(i), Member: fmt.Sprint("n", i)}, []byte("new"))
+	}
+	reader.Wait()
+	view.Close()
+}
+
+func TestChurnReusesSpaceUnderOverlappingViews(t *testing.T) {
+	const members = 5000
+	x := &Index{}
+	view := x.View()
+	var settled int
+	for i := range 20 * members {
+		x.Set(Key{Score: int64(i), Member: fmt.Sprintf("%016d", i)}, nil)
+		x.Delete(fmt.Sprintf("%016d", i-members))
+		if i%500 == 0 {
+			next := x.View()
+			view.Close()
+			view = next
+		}
+		if i == 2*members {
+			settled = len(x.records.chunks)
+		}
+	}
+	if got := len(x.records.chunks); got > settled {
+		t.Errorf("the arena grew from %d chunks to %d", settled, got)
+	}
+	if got, most := len(x.tree.leaves), 2*members/leafCap; got > most {
+		t.Errorf("%d leaves for %d members, want at most %d", got, members, most)
+	}
+}
+
+func benchmarkGroup(members int) (Group, []Key) {
+	r := rand.New(rand.NewPCG(1, 1))
+	g := make(Group, 16)
+	for i := range g {
+		g[i] = &Index{}
+	}
+	keys := make([]Key, members)
+	for i := range keys {
+		keys[i] = Key{r.Int64N(1e9), int64(i), fmt.Sprintf("%016d", i)}
+		g[i%len(g)].Set(keys[i], nil)
+	}
+	return g, keys
+}
+
+func BenchmarkTenMillion(b *testing.B) {
+	g, keys := benchmarkGroup(10_000_000)
+	b.Run("ahead", func(b *testing.B) {
+		for i := 0; b.Loop(); i++ {
+			g.Ahead(keys[i%len(keys)])
+		}
+	})
+	b.Run("select", func(b *testing.B) {
+		for b.Loop() {
+			g.split(rand.IntN(len(keys)))
+		}
+	})
+	b.Run("move", func(b *testing.B) {
+		for b.Loop() {
+			i := rand.IntN(len(keys))
+			g[i%len(g)].Set(Key{rand.Int64N(1e9), 0, keys[i].Member}, nil)
+		}
+	})
+}

@@ -1,0 +1,120 @@
+package ranking
+
+import "slices"
+
+const (
+	leafCap      = 128
+	smallLeafCap = 4
+	// A leaf under leafThin joins a neighbour if both fit in leafRoomy, which leaves room to insert
+	// without splitting again.
+	leafThin  = leafCap * 3 / 8
+	leafRoomy = leafCap * 13 / 16
+)
+
+// leaf is a sorted run of entries in parallel arrays. Tie times lie beside the scores because real
+// boards are full of ties, and fetching one from the record would miss the cache at every step.
+type leaf struct {
+	scores []int64
+	ties   []int64
+	refs   []ref
+	branch *branch
+	id     uint32
+	epoch  uint32
+}
+
+// newLeaf allocates the header and the arrays as one object.
+func newLeaf(epoch uint32) *leaf {
+	b := new(struct {
+		leaf
+		s, t [leafCap]int64
+		r    [leafCap]ref
+	})
+	b.leaf = leaf{scores: b.s[:0], ties: b.t[:0], refs: b.r[:0], epoch: epoch}
+	return &b.leaf
+}
+
+func newSmallLeaf(epoch uint32) *leaf {
+	b := new(struct {
+		leaf
+		s, t [smallLeafCap]int64
+		r    [smallLeafCap]ref
+	})
+	b.leaf = leaf{scores: b.s[:0], ties: b.t[:0], refs: b.r[:0], epoch: epoch}
+	return &b.leaf
+}
+
+func (l *leaf) len() int { return len(l.refs) }
+
+func (l *leaf) clone(epoch uint32) *leaf {
+	var c *leaf
+	if l.branch == nil {
+		c = newSmallLeaf(epoch)
+	} else {
+		c = newLeaf(epoch)
+	}
+	c.branch, c.id = l.branch, l.id
+	c.extend(l, 0)
+	return c
+}
+
+func (l *leaf) item(pos int, c chunks) Item {
+	r := l.refs[pos]
+	return Item{l.scores[pos], l.ties[pos], c.member(r), c.meta(r)}
+}
+
+// search counts the entries before k, of which there are at least lo.
+func (l *leaf) search(lo int, k Key, c chunks) int {
+	for hi := l.len(); lo < hi; {
+		if mid := (lo + hi) / 2; l.before(mid, k, c) {
+			lo = mid + 1
+		} else {
+			hi = mid
+		}
+	}
+	return lo
+}
+
+func (l *leaf) before(pos int, k Key, c chunks) bool {
+	switch {
+	case l.scores[pos] != k.Score:
+		return l.scores[pos] < k.Score
+	case l.ties[pos] != k.Tie:
+		return l.ties[pos] < k.Tie
+	}
+	return string(c.member(l.refs[pos])) < k.Member
+}
+
+func (l *leaf) insert(pos int, k Key, r ref) {
+	l.scores = slices.Insert(l.scores, pos, k.Score)
+	l.ties = slices.Insert(l.ties, pos, k.Tie)
+	l.refs = slices.Insert(l.refs, pos, r)
+}
+
+func (l *leaf) remove(pos int) {
+	l.scores = append(l.scores[:pos], l.scores[pos+1:]...)
+	l.ties = append(l.ties[:pos], l.ties[pos+1:]...)
+	l.refs = append(l.refs[:pos], l.refs[pos+1:]...)
+}
+
+// extend appends the entries of o from pos on.
+func (l *leaf) extend(o *leaf, pos int) {
+	l.scores = append(l.scores, o.scores[pos:]...)
+	l.ties = append(l.ties, o.ties[pos:]...)
+	l.refs = append(l.refs, o.refs[pos:]...)
+}
+
+func (l *leaf) truncate(n int) {
+	l.scores, l.ties, l.refs = l.scores[:n], l.ties[:n], l.refs[:n]
+}
+
+// cut chooses where a full leaf splits to admit score at pos. Loads in rank order, and newcomers
+// to a long tie, keep arriving at one spot: halving there would leave every leaf half empty.
+func (l *leaf) cut(pos int, score int64) int {
+	const half = leafCap / 2
+	if pos == 0 || pos == leafCap ||
+		pos < half && l.scores[pos-1] != score && l.scores[leafCap-1] == score ||
+		pos > half && l.scores[pos] != score && l.scores[0] == score {
+		return min(max(pos, leafCap-leafRoomy), leafRoomy)
+	}
+	return half
+}

@@ -1,0 +1,182 @@
+package ranking
+
+import (
+	"hash/maphash"
+	"math"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/rungdb/rung/internal/slots"
+)
+
+// tree is what an index needs once it has more than one leaf.
+type tree struct {
+	branches *btree.BTreeG[bounded] // the first one's bound is First
+	counts   fenwick                // by branch ordinal
+	members  slots.Table            // id → record
+	leaves   []*leaf                // by leaf id
+	spareIDs []uint32
+}
+
+// bounded repeats a branch's bound in the B-tree, so that a search reads no branch but the last.
+type bounded struct {
+	bound  Key
+	branch *branch
+}
+
+// First is the key before all entries.
+var First = Key{Score: math.MinInt64, Tie: math.MinInt64}
+
+func boundLess(a, b bounded) bool {
+	if a.bound.Score != b.bound.Score {
+		return a.bound.Score < b.bound.Score
+	}
+	return a.bound.Compare(b.bound) < 0
+}
+
+func (t *tree) branchFor(k Key) (b *branch) {
+	t.branches.Descend(bounded{bound: k}, func(it bounded) bool {
+		b = it.branch
+		return false
+	})
+	return b
+}
+
+// branchAt returns nil beyond either end.
+func (t *tree) branchAt(ordinal int) *branch {
+	it, _ := t.branches.GetAt(ordinal)
+	return it.branch
+}
+
+// recount numbers the branches again. It follows a branch's split or removal, which takes
+// thousands of changes to bring about.
+func (t *tree) recount() {
+	t.counts = t.counts[:0]
+	t.branches.Scan(func(it bounded) bool {
+		it.branch.ordinal = len(t.counts)
+		t.counts = append(t.counts, int32(it.branch.count()))
+		return true
+	})
+	t.counts.build()
+}
+
+func (x *Index) grow() {
+	t := &tree{branches: btree.NewBTreeGOptions(boundLess, btree.Options{NoLocks: true})}
+	l := newLeaf(x.epoch)
+	l.extend(x.only, 0)
+	t.leaves = []*leaf{l} // id 0, as every record already says
+	for _, r := range l.refs {
+		t.members.Add(uint32(maphash.Bytes(seed, x.records.chunks.member(r))), r)
+	}
+	b := &branch{bound: First}
+	b.insert(0, l)
+	t.branches.Set(bounded{b.bound, b})
+	t.recount()
+	x.tree, x.only = t, nil
+}
+
+// own makes leaf i of b safe to change.
+func (x *Index) own(b *branch, i int) *leaf {
+	l := x.writable(b.leaves[i])
+	if l != b.leaves[i] {
+		b.leaves[i], x.tree.leaves[l.id] = l, l
+	}
+	return l
+}
+
+func (x *Index) insert(k Key, r ref) {
+	for {
+		b := x.tree.branchFor(k)
+		i := b.leafFor(k, x.records.chunks)
+		l := x.own(b, i)
+		pos := l.search(0, k, x.records.chunks)
+		switch {
+		case l.len() < leafCap:
+			l.insert(pos, k, r)
+			x.records.chunks.setLeaf(r, l.id)
+			b.resized(i, 1)
+			x.tree.counts.add(b.ordinal, 1)
+			return
+		case b.n < branchCap:
+			x.splitLeaf(b, i, l.cut(pos, k.Score))
+		default:
+			x.splitBranch(b)
+		}
+	}
+}
+
+func (x *Index) splitLeaf(b *branch, i, cut int) {
+	t, left, right := x.tree, b.leaves[i], newLeaf(x.epoch)
+	if n := len(t.spareIDs); n > 0 {
+		right.id, t.spareIDs = t.spareIDs[n-1], t.spareIDs[:n-1]
+		t.leaves[right.id] = right
+	} else {
+		right.id = uint32(len(t.leaves))
+		t.leaves = append(t.leaves, right)
+	}
+	x.adopt(right, left, cut)
+	left.truncate(cut)
+	b.resized(i, -int32(right.len()))
+	b.insert(i+1, right)
+}
+
+// adopt appends the entries of from, starting at pos, to l and tells their records.
+func (x *Index) adopt(l, from *leaf, pos int) {
+	l.extend(from, pos)
+	for _, r := range from.refs[pos:] {
+		x.records.chunks.setLeaf(r, l.id)
+	}
+}
+
+func (x *Index) splitBranch(b *branch) {
+	right := &branch{}
+	b.handOver(branchCap/2, right)
+	right.bound = right.leaves[0].item(0, x.records.chunks).Key()
+	x.tree.branches.Set(bounded{right.bound, right})
+	x.tree.recount()
+}
+
+func (x *Index) remove(l *leaf, pos int) {
+	b := l.branch
+	i := slices.Index(b.leaves[:b.n], l)
+	l = x.own(b, i)
+	l.remove(pos)
+	b.resized(i, -1)
+	x.tree.counts.add(b.ordinal, -1)
+	pairFits := func(i int) bool { return i >= 0 && i+1 < b.n && b.before[i+2]-b.before[i] <= leafRoomy }
+	switch {
+	case l.len() >= leafThin:
+	case l.len() == 0:
+		x.dropLeaf(b, i)
+	case pairFits(i - 1):
+		x.joinLeaves(b, i-1)
+	case pairFits(i):
+		x.joinLeaves(b, i)
+	}
+}
+
+func (x *Index) joinLeaves(b *branch, i int) {
+	right := b.leaves[i+1]
+	x.adopt(x.own(b, i), right, 0)
+	b.resized(i, int32(right.len()))
+	x.dropLeaf(b, i+1)
+}
+
+func (x *Index) dropLeaf(b *branch, i int) {
+	t, id := x.tree, b.leaves[i].id
+	t.leaves[id], t.spareIDs = nil, append(t.spareIDs, id)
+	b.remove(i)
+	joins := func(other *branch) bool { return other != nil && (b.n == 0 || b.n+other.n <= branchRoomy) }
+	if prev := t.branchAt(b.ordinal - 1); joins(prev) {
+		t.joinBranches(prev, b)
+	} else if next := t.branchAt(b.ordinal + 1); joins(next) {
+		t.joinBranches(b, next)
+	}
+}
+
+func (t *tree) joinBranches(left, right *branch) {
+	right.handOver(0, left)
+	t.branches.Delete(bounded{bound: right.bound})
+	t.recount()
+}
