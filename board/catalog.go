@@ -57,10 +57,19 @@ func (c *Catalog) After(name string) iter.Seq[*Definition] {
 	}
 }
 
-// Gone reports that d's incarnation is known to be deleted. A catalog that has not yet seen the
-// creation knows nothing of it.
-func (c *Catalog) Gone(d *Definition) bool {
-	return c.revision >= d.Created && c.Get(d.Name).GetIncarnation() != d.Incarnation
+// Current returns the newest known version of d, or a refusal if its incarnation is known to be
+// deleted. A catalog that has not yet seen the creation knows nothing of it. Nil stays nil.
+func (c *Catalog) Current(d *Definition) (*Definition, *problem.Error) {
+	if d == nil || c.revision < d.Created {
+		return d, nil
+	}
+	switch known := c.Get(d.Name); {
+	case known.GetIncarnation() != d.Incarnation:
+		return nil, problem.New(problem.BoardNotFound, "board %q was deleted", d.Name)
+	case known.Version > d.Version:
+		return known, nil
+	}
+	return d, nil
 }
 
 // NotFound explains why Get gave nil.

@@ -514,6 +514,85 @@ func (x *Source) GetHeard() int64 {
 	return 0
 }
 
+// Commit ends a checkpoint, and makes it count.
+type Commit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The journal position that the checkpoint stands for.
+	Lineage  uint64 `protobuf:"fixed64,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// Where its sections begin in the checkpoint stream. They run up to the commit.
+	FirstSection  uint64 `protobuf:"varint,3,opt,name=first_section,json=firstSection,proto3" json:"first_section,omitempty"`
+	Bytes         uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Time          int64  `protobuf:"fixed64,5,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Commit) Reset() {
+	*x = Commit{}
+	mi := &file_checkpoint_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Commit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Commit) ProtoMessage() {}
+
+func (x *Commit) ProtoReflect() protoreflect.Message {
+	mi := &file_checkpoint_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Commit.ProtoReflect.Descriptor instead.
+func (*Commit) Descriptor() ([]byte, []int) {
+	return file_checkpoint_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Commit) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
+}
+
+func (x *Commit) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *Commit) GetFirstSection() uint64 {
+	if x != nil {
+		return x.FirstSection
+	}
+	return 0
+}
+
+func (x *Commit) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Commit) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
 var File_checkpoint_proto protoreflect.FileDescriptor
 
 const file_checkpoint_proto_rawDesc = "" +
@@ -559,7 +638,13 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\x06Source\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x14\n" +
-	"\x05heard\x18\x03 \x01(\x10R\x05heardB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
+	"\x05heard\x18\x03 \x01(\x10R\x05heard\"\x8d\x01\n" +
+	"\x06Commit\x12\x18\n" +
+	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12#\n" +
+	"\rfirst_section\x18\x03 \x01(\x04R\ffirstSection\x12\x14\n" +
+	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12\x12\n" +
+	"\x04time\x18\x05 \x01(\x10R\x04timeB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
 
 var (
 	file_checkpoint_proto_rawDescOnce sync.Once
@@ -573,21 +658,22 @@ func file_checkpoint_proto_rawDescGZIP() []byte {
 	return file_checkpoint_proto_rawDescData
 }
 
-var file_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_checkpoint_proto_goTypes = []any{
 	(*Section)(nil),       // 0: rung.Section
 	(*Part)(nil),          // 1: rung.Part
 	(*Entries)(nil),       // 2: rung.Entries
 	(*Hide)(nil),          // 3: rung.Hide
 	(*Source)(nil),        // 4: rung.Source
-	(*CatalogChange)(nil), // 5: rung.CatalogChange
+	(*Commit)(nil),        // 5: rung.Commit
+	(*CatalogChange)(nil), // 6: rung.CatalogChange
 }
 var file_checkpoint_proto_depIdxs = []int32{
 	1, // 0: rung.Section.parts:type_name -> rung.Part
 	2, // 1: rung.Part.entries:type_name -> rung.Entries
 	3, // 2: rung.Part.hide:type_name -> rung.Hide
 	4, // 3: rung.Part.source:type_name -> rung.Source
-	5, // 4: rung.Part.change:type_name -> rung.CatalogChange
+	6, // 4: rung.Part.change:type_name -> rung.CatalogChange
 	5, // [5:5] is the sub-list for method output_type
 	5, // [5:5] is the sub-list for method input_type
 	5, // [5:5] is the sub-list for extension type_name
@@ -618,7 +704,7 @@ func file_checkpoint_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_checkpoint_proto_rawDesc), len(file_checkpoint_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,230 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/journal"
+)
+
+// recordsPerLock bounds how long a reader waits for a batch that is being applied.
+const recordsPerLock = 64
+
+// shard is one shard's actor and state. The actor is the only writer, and reads without the lock:
+// opening and closing a view touch nothing that it reads then.
+// Readers take the lock and skip the mailbox, as asking every actor would cost more than the answer.
+type shard struct {
+	keeper
+
+	mu   sync.RWMutex
+	data *board.State // nil while it cannot be read
+
+	entries, ids atomic.Int64
+
+	waiting []*job
+	gone    map[board.Incarnation]struct{} // deleted boards that may not be dropped yet
+}
+
+// job is one request's writes to one shard, in order.
+type job struct {
+	writes  []*Write // those not yet answered
+	decided int      // how many of them the batch in flight holds
+	// halt refuses the rest. After a refusal that a retry may overcome no later write is taken, or
+	// a source's mark would pass the refused one.
+	halt *problem.Error
+	done *sync.WaitGroup
+}
+
+func (j *job) fail(cause *problem.Error) {
+	for _, w := range j.writes {
+		w.Result = Result{Refusal: cause}
+	}
+	j.done.Done()
+}
+
+func (s *shard) submit(j *job) {
+	if fault := s.fault.Load(); fault != nil {
+		j.fail(fault)
+		return
+	}
+	s.send(enqueue(func() { s.waiting = append(s.waiting, j) }))
+}
+
+func (s *shard) drop(deleted []board.Incarnation) {
+	s.send(enqueue(func() {
+		for _, incarnation := range deleted {
+			s.gone[incarnation] = struct{}{}
+		}
+	}))
+}
+
+// idLimit lets a shard keep its share of the id budget, and more while others leave theirs unused.
+func (s *shard) idLimit() int {
+	n := s.node
+	return int(max(n.idBudget/int64(len(n.shards)), s.ids.Load()+n.idBudget-n.ids.Load()))
+}
+
+func (s *shard) propose(now time.Time) *proposal {
+	draft := s.data.Draft(now, s.idLimit())
+	draft.Expire()
+	catalog := s.node.Catalog()
+	if catalog == nil {
+		s.refuse(errCatalogLoading)
+	}
+	taken := 0
+	for ; taken < len(s.waiting) && !draft.Full(); taken++ {
+		decide(draft, catalog, s.waiting[taken])
+	}
+	for incarnation := range s.gone {
+		if !s.data.Holds(incarnation) {
+			delete(s.gone, incarnation)
+		} else if !draft.Full() {
+			draft.Drop(incarnation)
+		}
+	}
+	batch := draft.Batch()
+	if batch == nil && taken == 0 {
+		s.due.Store(s.data.Due(s.idLimit()))
+		return nil
+	}
+	p := &proposal{
+		apply:  func() error { return s.apply(batch) },
+		answer: func(failure *problem.Error) { s.answerJobs(taken, failure) },
+	}
+	if batch != nil {
+		p.payload = marshal(batch)
+		s.due.Store(0) // should the append fail, a tick tries what is left
+	}
+	return p
+}
+
+func marshal(m proto.Message) []byte {
+	data, err := proto.Marshal(m)
+	if err != nil {
+		panic("actors: text was not checked to be UTF-8: " + err.Error())
+	}
+	return data
+}
+
+func decide(draft *board.Draft, catalog *board.Catalog, j *job) {
+	var asked, def *board.Definition
+	var gone *problem.Error
+	for ; j.decided < len(j.writes) && !draft.Full(); j.decided++ {
+		w := j.writes[j.decided]
+		if w.Board != asked {
+			asked = w.Board
+			def, gone = catalog.Current(asked)
+		}
+		if refusal := cmp.Or(j.halt, gone); refusal != nil {
+			w.Result = Result{Refusal: refusal}
+			continue
+		}
+		r := draft.Decide(def, w.Event)
+		w.Result = Result{Outcome: r.Outcome, Standing: r.After}
+		if r.Refusal != nil {
+			w.Result = Result{Refusal: &problem.Error{Code: problem.Code(r.Refusal.Code), Detail: r.Refusal.Detail}}
+			if w.Result.Refusal.Code.Passing() {
+				j.halt = w.Result.Refusal
+			}
+		}
+	}
+}
+
+// answerJobs ends the first n waiting jobs, but for the rest of one that the batch was cut in.
+func (s *shard) answerJobs(n int, failure *problem.Error) {
+	for _, j := range s.waiting[:n] {
+		if failure != nil {
+			j.fail(failure)
+		} else if j.writes, j.decided = j.writes[j.decided:], 0; len(j.writes) == 0 {
+			j.done.Done()
+		} else {
+			n--
+		}
+	}
+	s.waiting = slices.Delete(s.waiting, 0, n)
+}
+
+func (s *shard) refuse(cause *problem.Error) { s.answerJobs(len(s.waiting), cause) }
+
+func (s *shard) apply(batch *pb.Batch) error {
+	for step := range board.Steps(batch, recordsPerLock) {
+		if err := s.applyStep(step); err != nil {
+			return err
+		}
+	}
+	s.count(s.data)
+	return nil
+}
+
+func (s *shard) applyStep(step *pb.Batch) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Should Apply fail or panic, no reader may see what it left.
+	data := s.data
+	s.data = nil
+	if err := data.Apply(step, s.node.tops.observer()); err != nil {
+		return err
+	}
+	s.data = data
+	return nil
+}
+
+func (s *shard) count(data *board.State) {
+	s.entries.Store(int64(data.Entries()))
+	ids := int64(data.IDs())
+	s.node.ids.Add(ids - s.ids.Swap(ids))
+}
+
+func (s *shard) rebuild(ctx context.Context, salvage bool) error {
+	data, err := journal.Recover(ctx, s.log, board.NewState)
+	if err != nil && salvage {
+		err = s.salvage(ctx, err, func() (journal.SaveFunc, func()) { return s.view(data) })
+	}
+	if err != nil {
+		return err
+	}
+	catalog := s.node.Catalog()
+	if catalog == nil {
+		return errCatalogLoading
+	}
+	for def := range data.Definitions() {
+		if _, gone := catalog.Current(def); gone != nil {
+			s.gone[def.Incarnation] = struct{}{}
+		}
+	}
+	s.node.clock.pass(data.LastArrival())
+	s.count(data)
+	s.publish(data)
+	return nil
+}
+
+func (s *shard) withdraw() { s.publish(nil) }
+
+func (s *shard) publish(data *board.State) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.data = data
+	s.node.tops.outdateAll()
+}
+
+func (s *shard) snapshot() (journal.SaveFunc, func()) { return s.view(s.data) }
+
+func (s *shard) view(data *board.State) (journal.SaveFunc, func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	snap := data.Snapshot()
+	return snap.Save, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		snap.Close()
+	}
+}

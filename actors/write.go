@@ -1,0 +1,106 @@
+package actors
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// Write is an event on its way through a shard.
+type Write struct {
+	Board  *board.Definition // nil for hiding
+	Event  *pb.Event
+	Result Result
+}
+
+// Result is a refusal, or else an outcome and where the member stands after it.
+type Result struct {
+	Refusal  *problem.Error
+	Outcome  pb.Outcome
+	Standing *pb.Standing // nil if the member has no score
+}
+
+// OutcomeNames are the outcomes as users see them.
+var OutcomeNames = [...]string{
+	pb.Outcome_OUTCOME_UNSPECIFIED: "unknown",
+	pb.Outcome_OUTCOME_APPLIED:     "applied",
+	pb.Outcome_OUTCOME_UNCHANGED:   "unchanged",
+	pb.Outcome_OUTCOME_DUPLICATE:   "duplicate",
+	pb.Outcome_OUTCOME_REFUSED:     "refused",
+}
+
+// Reported is the outcome to tell the sender. Every failure of the node counts as unknown, also
+// where the event was surely not taken, so that senders have one rule: send it again.
+func (r Result) Reported() pb.Outcome {
+	switch {
+	case r.Refusal == nil:
+		return r.Outcome
+	case r.Refusal.Code.Status() >= 500:
+		return pb.Outcome_OUTCOME_UNSPECIFIED
+	}
+	return pb.Outcome_OUTCOME_REFUSED
+}
+
+// Write stamps the events in order, and returns when each has its result. After an error none was
+// taken. Writes to one member take effect in the order given.
+func (n *Node) Write(writes []*Write) error {
+	if refusal := n.admit(len(writes)); refusal != nil {
+		return refusal
+	}
+	defer n.waiting.Add(-int64(len(writes)))
+
+	var done sync.WaitGroup
+	jobs := make(map[int]*job, min(len(writes), len(n.shards)))
+	stamp := n.clock.reserve(len(writes))
+	for i, w := range writes {
+		w.Event.Board, w.Event.Arrival = w.Board.GetIncarnation(), stamp+int64(i)
+		at := board.ShardOf(w.Event.Member, len(n.shards))
+		if jobs[at] == nil {
+			jobs[at] = &job{done: &done}
+		}
+		jobs[at].writes = append(jobs[at].writes, w)
+	}
+	done.Add(len(jobs))
+	for at, j := range jobs {
+		n.shards[at].submit(j)
+	}
+	done.Wait()
+	n.metrics.countResults(writes)
+	return nil
+}
+
+// admit counts events as waiting, all or none. The caller takes them off the count.
+func (n *Node) admit(events int) *problem.Error {
+	// A request that finds the queue empty always gets in, or a low limit would bar it for ever.
+	if ahead := n.waiting.Add(int64(events)) - int64(events); ahead > 0 && int(ahead)+events > n.cfg.MaxWaiting {
+		n.waiting.Add(-int64(events))
+		return problem.New(problem.Busy, "%d events are waiting for the journal, and %d more would pass the limit of %d",
+			ahead, events, n.cfg.MaxWaiting)
+	}
+	return nil
+}
+
+// clock gives strictly increasing Unix nanoseconds, also when the wall clock steps back.
+type clock struct{ last atomic.Int64 }
+
+// reserve returns the first of n stamps.
+func (c *clock) reserve(n int) int64 {
+	for {
+		last := c.last.Load()
+		first := max(last+1, time.Now().UnixNano())
+		if c.last.CompareAndSwap(last, first+int64(n)-1) {
+			return first
+		}
+	}
+}
+
+// pass makes all further stamps later than one from before a restart.
+func (c *clock) pass(stamp int64) {
+	for last := c.last.Load(); last < stamp && !c.last.CompareAndSwap(last, stamp); {
+		last = c.last.Load()
+	}
+}

@@ -1,0 +1,63 @@
+package api
+
+// The busy routes encode by hand. These types describe their answers to OpenAPI, and the tests
+// check every answer against that document.
+
+// Freshness is exported only so that its fields are seen through embedding.
+type Freshness struct {
+	Total int     `json:"total" doc:"Members on the board."`
+	AsOf  instant `json:"asOf"`
+	Stale bool    `json:"stale" doc:"True if the answer may lack acknowledged writes."`
+}
+
+// Entry is exported for the same reason.
+type Entry struct {
+	Rank   int     `json:"rank"`
+	Member string  `json:"member"`
+	Score  decimal `json:"score"`
+	Meta   object  `json:"meta,omitempty"`
+}
+
+type memberAnswer struct {
+	Entry
+	Percentile float64 `json:"percentile" doc:"The percentage of members whose rank is this one or worse."`
+	Freshness
+}
+
+type pageAnswer struct {
+	Entries []Entry `json:"entries"`
+	Next    string  `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
+	Freshness
+}
+
+type lookupEntry struct {
+	Entry
+	Position int `json:"position" doc:"The rank among the members looked up."`
+}
+
+type lookupAnswer struct {
+	Entries []lookupEntry `json:"entries" doc:"In rank order."`
+	Missing []string      `json:"missing"`
+	Freshness
+}
+
+type countAnswer struct {
+	Count int `json:"count"`
+	Freshness
+}
+
+type result struct {
+	Member  string  `json:"member"`
+	Score   decimal `json:"score,omitempty" doc:"After the event; for a duplicate, the current one."`
+	Outcome string  `json:"outcome" enum:"applied,unchanged,duplicate,refused,unknown"`
+	Rank    int     `json:"rank,omitempty" doc:"With rank=true, once the whole request is applied."`
+	Code    string  `json:"code,omitempty"`
+	Detail  string  `json:"detail,omitempty"`
+}
+
+type results struct {
+	Results []result `json:"results" doc:"One for each event, in order."`
+}
+
+// writeAnswer is a result for one event, and results for an array.
+type writeAnswer struct{}

@@ -1,0 +1,146 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/fixed"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+type definition struct {
+	Name     string `json:"name,omitempty" doc:"If sent, the same as in the path."`
+	Order    string `json:"order,omitempty" enum:"desc,asc" default:"desc" doc:"asc ranks the lowest score first."`
+	Ties     string `json:"ties,omitempty" enum:"latest,earliest" default:"latest" doc:"Who comes first among equal scores."`
+	Decimals *int   `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
+	Guard    *guard `json:"guard,omitempty"`
+}
+
+type guard struct {
+	Min      decimal `json:"min,omitzero" doc:"The least score allowed."`
+	Max      decimal `json:"max,omitzero" doc:"The greatest score allowed."`
+	MaxDelta decimal `json:"maxDelta,omitzero" doc:"The most that one event may move a score."`
+}
+
+func (d definition) rules(name string) (*board.Definition, error) {
+	rules := board.Default(name)
+	rules.Ascending, rules.EarliestFirst = d.Order == "asc", d.Ties == "earliest"
+	switch {
+	case d.Name != "" && d.Name != name:
+		return nil, invalid("name is %.130q, and the path says %q", d.Name, name)
+	case d.Order != "" && d.Order != "desc" && !rules.Ascending:
+		return nil, invalid("order must be desc or asc, found %.40q", d.Order)
+	case d.Ties != "" && d.Ties != "latest" && !rules.EarliestFirst:
+		return nil, invalid("ties must be latest or earliest, found %.40q", d.Ties)
+	case d.Decimals != nil && (*d.Decimals < 0 || *d.Decimals > fixed.MaxDecimals):
+		return nil, invalid("decimals must be 0 to %d, found %d", fixed.MaxDecimals, *d.Decimals)
+	case d.Decimals != nil:
+		rules.Decimals = uint32(*d.Decimals)
+	}
+	if d.Guard == nil {
+		return rules, nil
+	}
+	for _, b := range d.Guard.bounds(rules) {
+		if *b.text != "" {
+			score, err := fixed.Parse(string(*b.text), int(rules.Decimals))
+			if err != nil {
+				return nil, invalid("guard: %s: %v", b.name, err)
+			}
+			*b.score = &score
+		}
+	}
+	if rules.Min != nil && rules.Max != nil && *rules.Min > *rules.Max {
+		return nil, invalid("guard: min %s is over max %s", d.Guard.Min, d.Guard.Max)
+	}
+	if rules.MaxDelta != nil && *rules.MaxDelta <= 0 {
+		return nil, invalid("guard: maxDelta must be over 0, found %s", d.Guard.MaxDelta)
+	}
+	return rules, nil
+}
+
+// bound pairs a guard's field with the definition's.
+type bound struct {
+	name  string
+	text  *decimal
+	score **int64
+}
+
+func (g *guard) bounds(def *board.Definition) []bound {
+	return []bound{{"min", &g.Min, &def.Min}, {"max", &g.Max, &def.Max}, {"maxDelta", &g.MaxDelta, &def.MaxDelta}}
+}
+
+func describe(def *board.Definition) definition {
+	d := definition{Name: def.Name, Order: "desc", Ties: "latest", Decimals: new(int(def.Decimals))}
+	if def.Ascending {
+		d.Order = "asc"
+	}
+	if def.EarliestFirst {
+		d.Ties = "earliest"
+	}
+	g := new(guard)
+	for _, b := range g.bounds(def) {
+		if *b.score != nil {
+			d.Guard, *b.text = g, decimal(fixed.Format(**b.score, int(def.Decimals)))
+		}
+	}
+	return d
+}
+
+func (c *call) putBoard() error {
+	body, err := decodeBody[definition](c)
+	if err != nil {
+		return err
+	}
+	rules, err := body.rules(c.board)
+	if err != nil {
+		return err
+	}
+	def, created, err := c.node.Define(rules, c.keyName)
+	if err != nil {
+		return err
+	}
+	if created {
+		return reply(c, http.StatusCreated, describe(def))
+	}
+	return reply(c, http.StatusOK, describe(def))
+}
+
+func (c *call) getBoard() error {
+	def, err := c.node.Board(c.board)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, describe(def))
+}
+
+func (c *call) deleteBoard() error {
+	if err := c.node.DeleteBoard(c.board, c.keyName); err != nil {
+		return err
+	}
+	return c.sendNothing(http.StatusNoContent)
+}
+
+type boardList struct {
+	Boards []definition `json:"boards"`
+	Next   string       `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
+}
+
+func (c *call) listBoards() error {
+	after, err := c.after(boardListSeed)
+	if err != nil {
+		return err
+	}
+	catalog := c.node.Catalog()
+	if catalog == nil {
+		return problem.New(problem.Unavailable, "the catalog of boards is loading")
+	}
+	var list boardList
+	for def := range catalog.After(after) {
+		if n := len(list.Boards); n == c.number(paramListLimit) {
+			list.Next = nameCursor(list.Boards[n-1].Name, boardListSeed)
+			break
+		}
+		list.Boards = append(list.Boards, describe(def))
+	}
+	return reply(c, http.StatusOK, list)
+}

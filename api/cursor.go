@@ -1,0 +1,60 @@
+package api
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// A cursor is the last item seen and a check of it. The check is seeded by what is being listed,
+// so a cursor that was cut short, or comes from another list, is refused rather than misread.
+const cursorCheckBytes = 4
+
+// Seeds of the lists that are not boards. An incarnation is odd, so none is the same.
+const (
+	boardListSeed  = 2
+	hiddenListSeed = 4
+)
+
+func appendCursor(dst, item []byte, seed uint64) []byte {
+	return base64.RawURLEncoding.AppendEncode(dst, binary.LittleEndian.AppendUint32(item, uint32(xxh3.HashSeed(item, seed))))
+}
+
+func parseCursor(text string, seed uint64, leastBytes int) ([]byte, error) {
+	data, err := base64.RawURLEncoding.DecodeString(text)
+	end := len(data) - cursorCheckBytes
+	if err != nil || end < leastBytes || binary.LittleEndian.Uint32(data[end:]) != uint32(xxh3.HashSeed(data[:end], seed)) {
+		return nil, problem.New(problem.InvalidCursor, "the cursor is damaged, or is not from this board or list; start again without it")
+	}
+	return data[:end], nil
+}
+
+func appendEntryCursor(dst []byte, def *board.Definition, last *board.Entry) []byte {
+	item := binary.LittleEndian.AppendUint64(make([]byte, 0, 64), uint64(last.Score))
+	item = binary.LittleEndian.AppendUint64(item, uint64(last.Tie))
+	return appendCursor(dst, append(item, last.Member...), def.Incarnation)
+}
+
+func parseEntryCursor(text string, def *board.Definition) (board.Entry, error) {
+	item, err := parseCursor(text, def.Incarnation, 17)
+	if err != nil {
+		return board.Entry{}, err
+	}
+	le := binary.LittleEndian
+	return board.Entry{Score: int64(le.Uint64(item)), Tie: int64(le.Uint64(item[8:])), Member: string(item[16:])}, nil
+}
+
+// after is the name that a list goes on from.
+func (c *call) after(seed uint64) (string, error) {
+	if c.text(paramCursor) == "" {
+		return "", nil
+	}
+	name, err := parseCursor(c.text(paramCursor), seed, 1)
+	return string(name), err
+}
+
+func nameCursor(name string, seed uint64) string { return string(appendCursor(nil, []byte(name), seed)) }

@@ -1,0 +1,71 @@
+package api
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/rungdb/rung/internal/pb"
+)
+
+const maxReasonBytes = 1024
+
+type hideRequest struct {
+	Reason string   `json:"reason,omitempty" doc:"At most 1 KiB."`
+	Until  *instant `json:"until,omitempty" doc:"When the member shows again. The default is never."`
+}
+
+type hiddenMember struct {
+	Member string   `json:"member"`
+	Reason string   `json:"reason,omitempty"`
+	Since  instant  `json:"since"`
+	Until  *instant `json:"until,omitempty"`
+}
+
+type hiddenList struct {
+	Hidden []hiddenMember `json:"hidden"`
+	Next   string         `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
+}
+
+func (c *call) hide() error {
+	body, err := decodeBody[hideRequest](c)
+	switch {
+	case err != nil:
+		return err
+	case len(body.Reason) > maxReasonBytes:
+		return invalid("reason has %d bytes, and the limit is %d", len(body.Reason), maxReasonBytes)
+	case body.Until != nil && int64(*body.Until) <= time.Now().UnixNano():
+		return invalid("until must be in the future, found %s", appendTime(nil, time.Unix(0, int64(*body.Until))))
+	}
+	e := &pb.Event{Op: pb.Op_OP_HIDE, Reason: body.Reason, Until: (*int64)(body.Until)}
+	if _, err := c.writeOne(nil, e); err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, hiddenMember{c.member, body.Reason, instant(e.Arrival), body.Until})
+}
+
+func (c *call) unhide() error {
+	if _, err := c.writeOne(nil, &pb.Event{Op: pb.Op_OP_UNHIDE}); err != nil {
+		return err
+	}
+	return c.sendNothing(http.StatusNoContent)
+}
+
+func (c *call) listHidden() error {
+	after, err := c.after(hiddenListSeed)
+	if err != nil {
+		return err
+	}
+	limit := c.number(paramListLimit)
+	hides, err := c.node.Hidden(after, limit+1)
+	if err != nil {
+		return err
+	}
+	var list hiddenList
+	if len(hides) > limit {
+		hides, list.Next = hides[:limit], nameCursor(hides[limit-1].Member, hiddenListSeed)
+	}
+	for _, h := range hides {
+		list.Hidden = append(list.Hidden, hiddenMember{h.Member, h.Reason, instant(h.Since), (*instant)(h.Until)})
+	}
+	return reply(c, http.StatusOK, list)
+}

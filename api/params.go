@@ -1,0 +1,55 @@
+package api
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// param is a query parameter: one of some choices, an integer, or any text.
+type param struct {
+	name, doc          string
+	choices            []string
+	least, most, usual int // of an integer; most is 0 for the other kinds
+}
+
+var booleans = []string{"true", "false"}
+
+var (
+	paramLimit       = param{name: "limit", doc: "Entries in the page.", least: 1, most: maxPage, usual: 20}
+	paramAroundLimit = param{name: "limit", doc: "Entries in the page.", least: 1, most: maxPage, usual: 11}
+	paramListLimit   = param{name: "limit", doc: "Items in the page.", least: 1, most: maxPage, usual: 100}
+	paramOffset      = param{name: "offset", doc: "Entries to skip.", most: math.MaxInt32}
+	paramCursor      = param{name: "cursor", doc: "The `next` of the page before."}
+	paramMin         = param{name: "min", doc: "The least score counted."}
+	paramMax         = param{name: "max", doc: "The greatest score counted."}
+	paramRank        = param{name: "rank", doc: "Also answer with the member's rank.", choices: booleans}
+	paramFormat      = param{name: "format", doc: "The default is csv.", choices: []string{"csv", "jsonl"}}
+	paramRanks       = param{name: "ranks", doc: "How ties are numbered: 1,2,3,4 (the default) or 1,2,2,4.", choices: []string{"ordinal", "competition"}}
+	paramScope       = param{name: "scope", doc: "Whose scores are read.", choices: []string{"region"}}
+	paramConsistency = param{name: "consistency", doc: "Fail rather than answer stale.", choices: []string{"strong"}}
+
+	paramRankKey   = param{name: "rankKey", doc: "The board."}
+	paramPage      = param{name: "page", doc: "The page's number.", least: 1, most: math.MaxInt32, usual: 1}
+	paramSize      = param{name: "size", doc: "Entries in a page.", least: 1, most: maxPage, usual: 20}
+	paramBizID     = param{name: "bizId", doc: "The member whose rank is `myRank`."}
+	paramNeedTotal = param{name: "needTotal", doc: "Also answer with `total`.", choices: booleans}
+)
+
+// reading adds the parameters that every read of a board takes.
+func reading(params ...param) []param {
+	return append(params, paramRanks, paramScope, paramConsistency)
+}
+
+func (p param) check(value string) error {
+	if p.choices != nil && !slices.Contains(p.choices, value) {
+		return invalid("%s must be %s, found %.40q", p.name, strings.Join(p.choices, " or "), value)
+	}
+	if p.most > 0 {
+		if n, err := strconv.Atoi(value); err != nil || n < p.least || n > p.most {
+			return invalid("%s must be a whole number from %d to %d, found %.40q", p.name, p.least, p.most, value)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package api
+
+import (
+	"net/http"
+	"reflect"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+type route struct {
+	id, method, path, summary string
+	role                      role
+	params                    []param
+	handle                    func(*call) error
+	whileLoading              bool
+
+	// For the OpenAPI document. Without answers, success is 204.
+	body    reflect.Type
+	answers map[int]reflect.Type
+
+	segments  []string
+	succeeded prometheus.Counter
+	seconds   prometheus.Observer
+}
+
+func (r *route) prepare(s *Server) {
+	r.segments = strings.Split(r.path, "/")
+	r.succeeded, r.seconds = s.requests.WithLabelValues(r.id, "200"), s.seconds.WithLabelValues(r.id)
+}
+
+func (r *route) paramNames() string {
+	if len(r.params) == 0 {
+		return "none"
+	}
+	names := make([]string, len(r.params))
+	for i, p := range r.params {
+		names[i] = p.name
+	}
+	return strings.Join(names, ", ")
+}
+
+// answer describes a body that comes with 200, and with any further statuses.
+func answer[T any](also ...int) map[int]reflect.Type {
+	answers := map[int]reflect.Type{}
+	for _, status := range append(also, http.StatusOK) {
+		answers[status] = reflect.TypeFor[T]()
+	}
+	return answers
+}
+
+// routes lists the busiest first, as they are tried in order.
+func routes() []*route {
+	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
+	return []*route{
+		{
+			id: "getMember", method: get, path: "/v1/boards/{board}/members/{member}", role: roleRead, handle: (*call).getMember,
+			summary: "A member's rank, score and percentile", params: reading(), answers: answer[memberAnswer](),
+		},
+		{
+			id: "getTop", method: get, path: "/v1/boards/{board}/top", role: roleRead, handle: (*call).getTop,
+			summary: "A page of the board", params: reading(paramLimit, paramOffset, paramCursor), answers: answer[pageAnswer](),
+		},
+		{
+			id: "writeScores", method: post, path: "/v1/boards/{board}/scores", role: roleWrite, handle: (*call).writeScores,
+			summary: "Write one event or an array", params: []param{paramRank, paramRanks},
+			body: reflect.TypeFor[events](), answers: answer[writeAnswer](http.StatusMultiStatus, http.StatusServiceUnavailable),
+		},
+		{
+			id: "writeScoresToBoards", method: post, path: "/v1/scores", role: roleWrite, handle: (*call).writeScores,
+			summary: "Write events that each name their board", params: []param{paramRank, paramRanks},
+			body: reflect.TypeFor[events](), answers: answer[writeAnswer](http.StatusMultiStatus, http.StatusServiceUnavailable),
+		},
+		{
+			id: "getAround", method: get, path: "/v1/boards/{board}/members/{member}/around", role: roleRead, handle: (*call).getAround,
+			summary: "The entries around a member", params: reading(paramAroundLimit), answers: answer[pageAnswer](),
+		},
+		{
+			id: "lookup", method: post, path: "/v1/boards/{board}/lookup", role: roleRead, handle: (*call).lookup,
+			summary: "Rank a list of members, such as friends", params: reading(),
+			body: reflect.TypeFor[lookupRequest](), answers: answer[lookupAnswer](),
+		},
+		{
+			id: "count", method: get, path: "/v1/boards/{board}/count", role: roleRead, handle: (*call).count,
+			summary: "Count the scores in a range", params: reading(paramMin, paramMax), answers: answer[countAnswer](),
+		},
+		{
+			id: "rankUpdate", method: post, path: rankV1Prefix + "update", role: roleWrite, handle: (*call).rankUpdate,
+			summary: "Add to a score", body: reflect.TypeFor[rankUpdateRequest](), answers: answer[rankUpdateAnswer](),
+		},
+		{
+			id: "rankList", method: get, path: rankV1Prefix + "list", role: roleRead, handle: (*call).rankList,
+			summary: "A numbered page, with one member's rank",
+			params:  reading(paramRankKey, paramPage, paramSize, paramBizID, paramNeedTotal), answers: answer[rankListAnswer](),
+		},
+		{
+			id: "export", method: get, path: "/v1/boards/{board}/export", role: roleRead, handle: (*call).export,
+			summary: "Stream the whole board as CSV or JSON Lines", params: reading(paramFormat), answers: answer[string](),
+		},
+		{
+			id: "deleteMember", method: del, path: "/v1/boards/{board}/members/{member}", role: roleAdmin, handle: (*call).deleteMember,
+			summary: "Remove one entry",
+		},
+		{
+			id: "listBoards", method: get, path: "/v1/boards", role: roleRead, handle: (*call).listBoards,
+			summary: "List the boards by name", params: []param{paramListLimit, paramCursor}, answers: answer[boardList](),
+		},
+		{
+			id: "getBoard", method: get, path: "/v1/boards/{board}", role: roleRead, handle: (*call).getBoard,
+			summary: "A board's definition", answers: answer[definition](),
+		},
+		{
+			id: "putBoard", method: put, path: "/v1/boards/{board}", role: roleAdmin, handle: (*call).putBoard,
+			summary: "Create a board or replace its definition",
+			body:    reflect.TypeFor[definition](), answers: answer[definition](http.StatusCreated),
+		},
+		{
+			id: "deleteBoard", method: del, path: "/v1/boards/{board}", role: roleAdmin, handle: (*call).deleteBoard,
+			summary: "Delete a board and its scores",
+		},
+		{
+			id: "listHidden", method: get, path: "/v1/hidden", role: roleAdmin, handle: (*call).listHidden,
+			summary: "List the hidden members", params: []param{paramListLimit, paramCursor}, answers: answer[hiddenList](),
+		},
+		{
+			id: "hide", method: put, path: "/v1/hidden/{member}", role: roleAdmin, handle: (*call).hide,
+			summary: "Hide a member on every board", body: reflect.TypeFor[hideRequest](), answers: answer[hiddenMember](),
+		},
+		{
+			id: "unhide", method: del, path: "/v1/hidden/{member}", role: roleAdmin, handle: (*call).unhide,
+			summary: "Show a member again",
+		},
+		{
+			id: "health", method: get, path: "/healthz", handle: (*call).health, whileLoading: true,
+			summary: "The process is up", answers: answer[statusAnswer](),
+		},
+		{
+			id: "ready", method: get, path: "/readyz", handle: (*call).ready, whileLoading: true,
+			summary: "Every shard can be read and written", answers: answer[statusAnswer](),
+		},
+		{
+			id: "metrics", method: get, path: "/metrics", role: roleRead, handle: (*call).serveMetrics, whileLoading: true,
+			summary: "Prometheus metrics", answers: answer[string](),
+		},
+		{
+			id: "openapi", method: get, path: "/openapi.json", role: roleRead, handle: (*call).openAPI, whileLoading: true,
+			summary: "This document", answers: answer[object](),
+		},
+	}
+}

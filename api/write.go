@@ -1,0 +1,199 @@
+package api
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/fixed"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// ranksPerLock bounds how long the ranks of a large write keep the shards from writing.
+const ranksPerLock = 64
+
+func (c *call) writeScores() error {
+	body, err := decodeBody[events](c)
+	if err != nil {
+		return err
+	}
+	if body.list == nil && !body.array {
+		return problem.New(problem.MalformedJSON, "the body is empty; send an event or an array of events")
+	}
+	if err := body.check(c.board); err != nil {
+		return err
+	}
+	writes, err := c.write(body.list)
+	if err != nil {
+		return err
+	}
+	if refusal := wholeRefusal(writes, body.array, c.board != ""); refusal != nil {
+		return refusal
+	}
+	ranks := c.ranksAfter(writes)
+	if !body.array {
+		return c.send(http.StatusOK, appendResult(c.out, &writes[0], ranks[0]))
+	}
+	status, out := http.StatusOK, append(c.out, `{"results":[`...)
+	for i := range writes {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = appendResult(out, &writes[i], ranks[i])
+		switch writes[i].Result.Reported() {
+		case pb.Outcome_OUTCOME_UNSPECIFIED:
+			status = http.StatusServiceUnavailable
+		case pb.Outcome_OUTCOME_REFUSED:
+			status = max(status, http.StatusMultiStatus)
+		}
+	}
+	return c.send(status, append(out, "]}"...))
+}
+
+// wholeRefusal is the refusal of a single event, or of an array that failed as one: because its
+// board is gone, or because the node cannot take writes now.
+func wholeRefusal(writes []actors.Write, array, oneBoard bool) *problem.Error {
+	if len(writes) == 0 || writes[0].Result.Refusal == nil {
+		return nil
+	}
+	first := writes[0].Result.Refusal
+	shared := first.Code.Passing() && first.Code != problem.OutcomeUnknown || oneBoard && first.Code == problem.BoardNotFound
+	differs := func(w actors.Write) bool { return w.Result.Refusal == nil || w.Result.Refusal.Code != first.Code }
+	if !array || shared && !slices.ContainsFunc(writes, differs) {
+		return first
+	}
+	return nil
+}
+
+// write sends checked events to the node, and gives each a result. After an error none was taken.
+func (c *call) write(list []event) ([]actors.Write, error) {
+	writes, now := make([]actors.Write, len(list)), time.Now()
+	if err := c.findBoards(list, writes, now); err != nil {
+		return nil, err
+	}
+	sent := make([]*actors.Write, 0, len(list))
+	for i := range writes {
+		if w := &writes[i]; w.Board != nil {
+			w.Event = list[i].record(w.Board, c.keyName, now)
+			sent = append(sent, w)
+		} else {
+			w.Event = &pb.Event{Member: string(list[i].Member)}
+		}
+	}
+	return writes, c.node.Write(sent)
+}
+
+// findBoards gives each write its board or a refusal. A missing board is created, unless no event
+// would fit it: a refused write must not fix a board's decimals or order.
+func (c *call) findBoards(list []event, writes []actors.Write, now time.Time) error {
+	var def *board.Definition
+	var create []string
+	place := map[string]int{} // in create
+	for i := range list {
+		e, w := &list[i], &writes[i]
+		if i == 0 || e.Board != list[i-1].Board {
+			def, _ = c.node.Board(e.Board) // Ensure gives the reason
+		}
+		if w.Board = def; def != nil {
+			continue
+		}
+		if unusable := e.record(board.Default(e.Board), "", now).Unusable; unusable != nil {
+			w.Result.Refusal = &problem.Error{Code: problem.Code(unusable.Code), Detail: unusable.Detail}
+		} else if _, listed := place[e.Board]; !listed {
+			place[e.Board], create = len(create), append(create, e.Board)
+		}
+	}
+	if len(create) == 0 {
+		return nil
+	}
+	defs, errs := c.node.Ensure(create, c.keyName)
+	for i := range list {
+		at, listed := place[list[i].Board]
+		if !listed || writes[i].Board != nil {
+			continue
+		}
+		if writes[i].Board = defs[at]; errs[at] == nil {
+			continue
+		}
+		// No later event may be taken if this one is to be sent again: a source's mark would pass it.
+		if writes[i].Result.Refusal = problem.From(errs[at]); writes[i].Result.Refusal.Code.Passing() {
+			return errs[at]
+		}
+	}
+	return nil
+}
+
+// ranksAfter is 0 for each write without a rank: none was asked for, the member is hidden, or the
+// board cannot be read now, which must not make a taken write look failed.
+func (c *call) ranksAfter(writes []actors.Write) []int {
+	ranks := make([]int, len(writes))
+	if !c.flag(paramRank) {
+		return ranks
+	}
+	for start, end := 0, 0; start < len(writes); start = end {
+		def := writes[start].Board
+		for end < min(len(writes), start+ranksPerLock) && writes[end].Board == def {
+			end++
+		}
+		if def == nil {
+			continue
+		}
+		err := c.node.Read(def, func(r board.Reader) {
+			for i := start; i < end; i++ {
+				e, _ := r.Member(writes[i].Event.Member, c.ranks())
+				ranks[i] = e.Ranks[c.ranks()]
+			}
+		})
+		if err != nil {
+			clear(ranks[start:end])
+		}
+	}
+	return ranks
+}
+
+func appendResult(dst []byte, w *actors.Write, rank int) []byte {
+	dst = board.AppendString(append(dst, `{"member":`...), w.Event.Member)
+	if st := w.Result.Standing; st != nil {
+		dst = fixed.Append(append(dst, `,"score":`...), st.Score, int(w.Board.Decimals))
+	}
+	dst = append(append(append(dst, `,"outcome":"`...), actors.OutcomeNames[w.Result.Reported()]...), '"')
+	if refusal := w.Result.Refusal; refusal != nil {
+		dst = board.AppendString(append(dst, `,"code":`...), string(refusal.Code))
+		dst = board.AppendString(append(dst, `,"detail":`...), refusal.Detail)
+	} else if rank > 0 {
+		dst = strconv.AppendInt(append(dst, `,"rank":`...), int64(rank), 10)
+	}
+	return append(dst, '}')
+}
+
+// writeOne sends an administrator's event about the member in the path.
+func (c *call) writeOne(def *board.Definition, e *pb.Event) (pb.Outcome, error) {
+	e.Member, e.KeyName = c.member, c.keyName
+	w := &actors.Write{Board: def, Event: e}
+	if err := c.node.Write([]*actors.Write{w}); err != nil {
+		return 0, err
+	}
+	if w.Result.Refusal != nil {
+		return 0, w.Result.Refusal
+	}
+	return w.Result.Outcome, nil
+}
+
+func (c *call) deleteMember() error {
+	def, err := c.node.Board(c.board)
+	if err != nil {
+		return err
+	}
+	outcome, err := c.writeOne(def, &pb.Event{Op: pb.Op_OP_DELETE})
+	if err != nil {
+		return err
+	}
+	if outcome == pb.Outcome_OUTCOME_UNCHANGED {
+		return c.notRanked()
+	}
+	return c.sendNothing(http.StatusNoContent)
+}

@@ -1,0 +1,36 @@
+// Package flags holds what Rung's three programs share on the command line.
+package flags
+
+import (
+	"context"
+	"math"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/dustin/go-humanize"
+)
+
+// Version is set by the Makefile.
+var Version = "dev"
+
+// Run parses the arguments into grammar, giving every flag a RUNG_ variable, and calls the chosen
+// command's Run with a context that SIGINT or SIGTERM ends. A second signal kills the process.
+func Run[T any](name, description string, grammar *T) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	parsed := kong.Parse(grammar, kong.Name(name), kong.Description(description), kong.DefaultEnvars("RUNG"),
+		kong.Vars{"version": name + " " + Version}, kong.BindTo(ctx, (*context.Context)(nil)))
+	parsed.FatalIfErrorf(parsed.Run())
+}
+
+// Size is a number of bytes, given like 512MiB or 2GB.
+type Size int64
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Size) UnmarshalText(text []byte) error {
+	bytes, err := humanize.ParseBytes(string(text))
+	*s = Size(min(bytes, math.MaxInt64))
+	return err
+}

@@ -1,0 +1,153 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// MaxMessageBytes is the most that one append or checkpoint section may hold.
+const MaxMessageBytes = maxPayload - 1024
+
+const (
+	maxPayload = 1 << 20
+	// requestTimeout bounds one exchange with the server, an fsync included.
+	requestTimeout = 5 * time.Second
+)
+
+// embedded is the JetStream server and the connection to it. It opens no port.
+type embedded struct {
+	dir    string
+	logger *serverLogger
+	server atomic.Pointer[server.Server]
+	conn   *nats.Conn
+	js     jetstream.JetStream
+
+	restarting sync.Mutex
+}
+
+func startEmbedded(dir string, logger *slog.Logger) (_ *embedded, err error) {
+	e := &embedded{dir: dir, logger: &serverLogger{logger: logger.With("part", "jetstream")}}
+	if err := e.start(); err != nil {
+		return nil, err
+	}
+	e.conn, err = nats.Connect("", nats.InProcessServer(e), nats.MaxReconnects(-1),
+		nats.ReconnectWait(50*time.Millisecond), nats.ReconnectBufSize(-1),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { e.logger.Warnf("%v", err) }))
+	if err == nil {
+		e.js, err = jetstream.New(e.conn, jetstream.WithDefaultTimeout(time.Minute))
+	}
+	if err != nil {
+		e.stop()
+		return nil, fmt.Errorf("connect to the journal: %w", err)
+	}
+	return e, nil
+}
+
+func (e *embedded) start() error {
+	s, err := server.NewServer(&server.Options{
+		ServerName: "rung", DontListen: true, NoSigs: true, MaxPayload: maxPayload,
+		JetStream: true, StoreDir: e.dir,
+		// The default syncs every two minutes, which loses acknowledged writes.
+		SyncAlways: true,
+		// The default is a share of the space that is free at start. Type disk decides instead.
+		JetStreamMaxStore: 1 << 60,
+	})
+	if err != nil {
+		return fmt.Errorf("start the journal: %w", err)
+	}
+	e.logger.fatal.Store(nil)
+	s.SetLogger(e.logger, false, false)
+	s.Start()
+	if fatal := e.logger.fatal.Load(); fatal != nil {
+		err = errors.New(*fatal)
+	} else if !s.ReadyForConnections(time.Minute) {
+		err = errors.New("not ready after a minute")
+	}
+	if err != nil {
+		s.Shutdown()
+		return fmt.Errorf("start the journal: %w", err)
+	}
+	e.server.Store(s)
+	return nil
+}
+
+// InProcessConn lets the connection find the server again after a restart.
+func (e *embedded) InProcessConn() (net.Conn, error) { return e.server.Load().InProcessConn() }
+
+// revive restarts a server that ran out of space, as its streams keep that error for good.
+// Other write errors are left standing: after a failed fsync the page cache cannot be trusted.
+func (e *embedded) revive() {
+	if !e.restarting.TryLock() {
+		return
+	}
+	defer e.restarting.Unlock()
+	if !e.logger.outOfSpace.Load() {
+		return
+	}
+	e.logger.Warnf("restarting the journal, which ran out of space")
+	e.stopServer()
+	e.logger.outOfSpace.Store(false)
+	if err := e.start(); err != nil {
+		e.logger.outOfSpace.Store(true)
+		e.logger.Errorf("%v", err)
+	}
+}
+
+func (e *embedded) stop() {
+	e.conn.Close()
+	e.stopServer()
+}
+
+func (e *embedded) stopServer() {
+	e.server.Load().Shutdown()
+	e.server.Load().WaitForShutdown()
+}
+
+// serverLogger passes the server's log on, and notes the errors that it reports nowhere else.
+type serverLogger struct {
+	logger     *slog.Logger
+	fatal      atomic.Pointer[string]
+	outOfSpace atomic.Bool
+}
+
+func (l *serverLogger) Tracef(string, ...any) {}
+func (l *serverLogger) Debugf(string, ...any) {}
+
+func (l *serverLogger) Noticef(format string, args ...any) {
+	l.logger.Debug(fmt.Sprintf(format, args...))
+}
+
+// Warnf is quiet about stream indexes, which are rebuilt after any unclean stop.
+func (l *serverLogger) Warnf(format string, args ...any) {
+	level, text := slog.LevelWarn, fmt.Sprintf(format, args...)
+	if strings.Contains(strings.ToLower(text), "stream state") {
+		level = slog.LevelDebug
+	}
+	l.logger.Log(context.Background(), level, text)
+}
+
+func (l *serverLogger) Errorf(format string, args ...any) {
+	for _, arg := range args {
+		if err, ok := arg.(error); ok &&
+			(errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)) {
+			l.outOfSpace.Store(true)
+		}
+	}
+	l.logger.Error(fmt.Sprintf(format, args...))
+}
+
+func (l *serverLogger) Fatalf(format string, args ...any) {
+	l.fatal.Store(new(fmt.Sprintf(format, args...)))
+}
