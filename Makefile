@@ -1,0 +1,45 @@
+GO      ?= go
+PREFIX  ?=
+# Where `go install` would put them, unless PREFIX is given.
+BINDIR  ?= $(if $(PREFIX),$(PREFIX)/bin,$(or $(shell $(GO) env GOBIN),$(shell $(GO) env GOPATH)/bin))
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# The race detector needs a C compiler; without one the tests run without it.
+RACE    ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),$(if $(shell command -v $$($(GO) env CC)),-race))
+
+BUILD := CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X github.com/rungdb/rung/internal/flags.Version=$(VERSION)'
+LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build run install test vet lint proto clean bin/rungd bin/rung bin/rung-load
+
+build: bin/rungd bin/rung bin/rung-load
+
+bin/rungd:
+	$(BUILD) -o $@ ./cmd/node
+bin/rung:
+	$(BUILD) -o $@ ./cmd/rung
+bin/rung-load:
+	$(BUILD) -o $@ ./loadtest
+
+run: bin/rungd
+	exec bin/rungd $(ARGS)
+
+install: build
+	mkdir -p '$(DESTDIR)$(BINDIR)'
+	install bin/rungd bin/rung bin/rung-load '$(DESTDIR)$(BINDIR)'
+
+test:
+	$(GO) test $(RACE) ./...
+
+vet:
+	$(GO) vet ./...
+
+lint:
+	$(GO) run $(LINT) run
+
+# Needs protoc.
+proto:
+	$(GO) build -o bin/protoc-gen-go google.golang.org/protobuf/cmd/protoc-gen-go
+	protoc --plugin=bin/protoc-gen-go -I internal/pb --go_out=internal/pb --go_opt=paths=source_relative internal/pb/*.proto
+
+clean:
+	rm -rf bin

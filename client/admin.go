@@ -1,0 +1,73 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// Board is a board's definition. Zero fields take the defaults.
+type Board struct {
+	Name     string `json:"name" yaml:"name"`
+	Order    string `json:"order,omitzero" yaml:"order"`
+	Ties     string `json:"ties,omitzero" yaml:"ties"`
+	Decimals *int   `json:"decimals,omitzero" yaml:"decimals"`
+	Guard    Guard  `json:"guard,omitzero" yaml:"guard"`
+}
+
+// Guard bounds a board's scores. An empty score is no bound.
+type Guard struct {
+	Min      Score `json:"min,omitzero" yaml:"min"`
+	Max      Score `json:"max,omitzero" yaml:"max"`
+	MaxDelta Score `json:"maxDelta,omitzero" yaml:"maxDelta"`
+}
+
+// Define creates a board or replaces its whole definition, and returns it as stored.
+func (c *Client) Define(ctx context.Context, b Board) (stored Board, created bool, _ error) {
+	stored, status, err := send[Board](ctx, c, request{method: http.MethodPut, path: boardPath(b.Name)}, b)
+	return stored, status == http.StatusCreated, err
+}
+
+// Board returns a board's definition.
+func (c *Client) Board(ctx context.Context, name string) (Board, error) {
+	return get[Board](ctx, c, boardPath(name), nil)
+}
+
+// Boards returns a page of definitions, and the Cursor of the next while more follow.
+func (c *Client) Boards(ctx context.Context, q Query) (boards []Board, next string, _ error) {
+	list, err := get[struct {
+		Boards []Board `json:"boards"`
+		Next   string  `json:"next"`
+	}](ctx, c, "/v1/boards", q.values())
+	return list.Boards, list.Next, err
+}
+
+// Hide takes a member off every board until Unhide or, unless it is zero, the given time.
+func (c *Client) Hide(ctx context.Context, member, reason string, until time.Time) error {
+	_, _, err := send[struct{}](ctx, c, request{method: http.MethodPut, path: "/v1/hidden" + segment(member)}, struct {
+		Reason string    `json:"reason,omitzero"`
+		Until  time.Time `json:"until,omitzero"`
+	}{reason, until})
+	return err
+}
+
+// Unhide shows a member again.
+func (c *Client) Unhide(ctx context.Context, member string) error {
+	return c.remove(ctx, "/v1/hidden"+segment(member))
+}
+
+// DeleteBoard deletes a board and its scores.
+func (c *Client) DeleteBoard(ctx context.Context, name string) error {
+	return c.remove(ctx, boardPath(name))
+}
+
+// DeleteMember removes one entry.
+func (c *Client) DeleteMember(ctx context.Context, board, member string) error {
+	return c.remove(ctx, memberPath(board, member))
+}
+
+// remove is tried once: a deletion has no id, and a second could take what was written in between.
+func (c *Client) remove(ctx context.Context, path string) error {
+	_, err := c.exchange(ctx, request{method: http.MethodDelete, path: path})
+	return err
+}

@@ -1,0 +1,221 @@
+// Package client is the Go client of Rung.
+//
+// Every event is sent with an id or a source, so a request whose answer was lost is simply sent
+// again and counts once. A Client is safe for concurrent use and needs no closing.
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	mathrand "math/rand/v2"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+// MaxRetryFor keeps retries within the ten minutes for which a node always remembers an id.
+const MaxRetryFor = 5 * time.Minute
+
+const (
+	// attemptTimeout is longer than a node takes to give up on its journal.
+	attemptTimeout = 20 * time.Second
+	maxAnswerBytes = 64 << 20
+)
+
+// Config says how to reach a node. Only URL is required.
+type Config struct {
+	URL string
+	Key string
+	// RetryFor is how long a request is tried again while the node is unreachable, busy or unsure.
+	// The default is 30 s; a negative value turns retries off.
+	RetryFor time.Duration
+	HTTP     *http.Client
+}
+
+// Client talks to a Rung node.
+type Client struct {
+	cfg      Config
+	idPrefix string
+	lastID   atomic.Uint64
+	batcher  batcher
+}
+
+// New checks the configuration; it does not contact the node.
+func New(cfg Config) (*Client, error) {
+	if u, err := url.Parse(cfg.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, fmt.Errorf("%q is not a URL like http://127.0.0.1:7700", cfg.URL)
+	}
+	if cfg.RetryFor > MaxRetryFor {
+		return nil, fmt.Errorf("RetryFor is %v, and may be at most %v", cfg.RetryFor, MaxRetryFor)
+	}
+	cfg.URL, cfg.RetryFor = strings.TrimRight(cfg.URL, "/"), cmp.Or(cfg.RetryFor, 30*time.Second)
+	if cfg.HTTP == nil {
+		cfg.HTTP = &http.Client{Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
+			ResponseHeaderTimeout: attemptTimeout,
+		}}
+	}
+	return &Client{cfg: cfg, idPrefix: rand.Text()[:20]}, nil
+}
+
+// Error is a refusal by the node.
+type Error struct {
+	// Status is the HTTP status, or 0 for one event of a batch.
+	Status int    `json:"status"`
+	Code   string `json:"code"`
+	Detail string `json:"detail"`
+
+	retryAfter time.Duration
+}
+
+func (e *Error) Error() string { return e.Detail }
+
+// IsNotFound reports that a board or member does not exist.
+func IsNotFound(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && (e.Code == "board_not_found" || e.Code == "member_not_found")
+}
+
+// Ping asks once, without retries, whether the node is up.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.exchange(ctx, request{method: http.MethodGet, path: "/healthz"})
+	return err
+}
+
+type request struct {
+	method, path string
+	query        url.Values
+	body         []byte
+}
+
+type response struct {
+	status int
+	body   []byte
+}
+
+// open returns any answer but a problem document, with its body unread.
+func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
+	target := c.cfg.URL + r.path
+	if len(r.query) > 0 {
+		target += "?" + r.query.Encode()
+	}
+	req, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(r.body))
+	if err != nil {
+		return nil, err
+	}
+	if r.body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if c.cfg.Key != "" {
+		req.Header.Set("Authorization", "Bearer "+c.cfg.Key)
+	}
+	res, err := c.cfg.HTTP.Do(req)
+	if err != nil {
+		return nil, unreachable{err}
+	}
+	partial := res.StatusCode == http.StatusServiceUnavailable && r.path == scoresPath && res.Header.Get("Content-Type") == "application/json"
+	if res.StatusCode < http.StatusMultipleChoices || partial {
+		return res, nil
+	}
+	defer res.Body.Close()
+	refusal := new(Error)
+	if json.UnmarshalRead(io.LimitReader(res.Body, 1<<20), refusal) != nil || refusal.Code == "" {
+		refusal.Detail = fmt.Sprintf("%s %s answered %s", r.method, req.URL.Redacted(), res.Status) // a proxy, or not Rung
+	}
+	seconds, _ := strconv.Atoi(res.Header.Get("Retry-After"))
+	refusal.Status, refusal.retryAfter = res.StatusCode, time.Duration(seconds)*time.Second
+	return nil, refusal
+}
+
+func (c *Client) exchange(ctx context.Context, r request) (response, error) {
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	res, err := c.open(ctx, r)
+	if err != nil {
+		return response{}, err
+	}
+	defer res.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(res.Body, maxAnswerBytes))
+	if err != nil {
+		return response{}, unreachable{err}
+	}
+	return response{res.StatusCode, body}, nil
+}
+
+// unreachable is a failure after which the node may or may not have acted.
+type unreachable struct{ error }
+
+func (u unreachable) Unwrap() error { return u.error }
+
+// passing says whether a later attempt may succeed.
+func passing(err error) bool {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Status == http.StatusTooManyRequests || e.Status >= http.StatusBadGateway && e.Status <= http.StatusGatewayTimeout
+	}
+	return errors.As(err, new(unreachable))
+}
+
+// retry repeats an attempt that is safe to repeat, with jittered, doubling pauses.
+func (c *Client) retry(ctx context.Context, attempt func() error) error {
+	deadline := time.Now().Add(c.cfg.RetryFor)
+	for backoff := 25 * time.Millisecond; ; backoff = min(2*backoff, time.Second) {
+		err := attempt()
+		if err == nil || !passing(err) {
+			return err
+		}
+		pause := backoff/2 + mathrand.N(backoff/2)
+		if e, ok := errors.AsType[*Error](err); ok {
+			pause += e.retryAfter
+		}
+		if time.Until(deadline) < pause {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
+		case <-time.After(pause):
+		}
+	}
+}
+
+// fetch makes a request that is safe to repeat, and decodes its answer.
+func fetch[T any](ctx context.Context, c *Client, r request) (answer T, status int, _ error) {
+	err := c.retry(ctx, func() error {
+		res, err := c.exchange(ctx, r)
+		if err != nil {
+			return err
+		}
+		status = res.status
+		return json.Unmarshal(res.body, &answer)
+	})
+	return answer, status, err
+}
+
+func get[T any](ctx context.Context, c *Client, path string, query url.Values) (T, error) {
+	answer, _, err := fetch[T](ctx, c, request{method: http.MethodGet, path: path, query: query})
+	return answer, err
+}
+
+func send[T, B any](ctx context.Context, c *Client, r request, body B) (answer T, status int, err error) {
+	if r.body, err = json.Marshal(body); err != nil {
+		return answer, 0, err
+	}
+	return fetch[T](ctx, c, r)
+}
+
+// segment escapes dots too, as proxies resolve "." and "..".
+func segment(text string) string { return "/" + strings.ReplaceAll(url.PathEscape(text), ".", "%2E") }
+
+func boardPath(board string) string { return "/v1/boards" + segment(board) }
+
+func memberPath(board, member string) string { return boardPath(board) + "/members" + segment(member) }

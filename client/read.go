@@ -1,0 +1,127 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+)
+
+// Query holds the options of a read. The zero value asks for the defaults.
+type Query struct {
+	// Limit is the page size of Top and Around.
+	Limit int
+	// Offset or Cursor says where Top begins.
+	Offset int
+	Cursor string
+	// Competition numbers ties 1, 2, 2, 4.
+	Competition bool
+	// Strong fails rather than answer stale.
+	Strong bool
+}
+
+func (q Query) values() url.Values {
+	v := url.Values{}
+	set := func(given bool, name, value string) {
+		if given {
+			v.Set(name, value)
+		}
+	}
+	set(q.Limit != 0, "limit", strconv.Itoa(q.Limit))
+	set(q.Offset != 0, "offset", strconv.Itoa(q.Offset))
+	set(q.Cursor != "", "cursor", q.Cursor)
+	set(q.Competition, "ranks", "competition")
+	set(q.Strong, "consistency", "strong")
+	return v
+}
+
+// Entry is a ranked member.
+type Entry struct {
+	Rank   int             `json:"rank"`
+	Member string          `json:"member"`
+	Score  Score           `json:"score"`
+	Meta   json.RawMessage `json:"meta,omitempty"`
+	// Position is the rank among the members of a Lookup.
+	Position int `json:"position,omitzero"`
+}
+
+// Freshness comes with every read.
+type Freshness struct {
+	Total int       `json:"total"`
+	AsOf  time.Time `json:"asOf"`
+	Stale bool      `json:"stale"`
+}
+
+// Page is a run of entries.
+type Page struct {
+	Entries []Entry `json:"entries"`
+	// Next is the Cursor of the following page of Top, while more follow.
+	Next string `json:"next,omitzero"`
+	// Missing are the members of a Lookup who are not ranked.
+	Missing []string `json:"missing,omitzero"`
+	Freshness
+}
+
+// Standing is one member's place.
+type Standing struct {
+	Entry
+	Percentile float64 `json:"percentile"`
+	Freshness
+}
+
+// Top returns a page of a board.
+func (c *Client) Top(ctx context.Context, board string, q Query) (Page, error) {
+	return get[Page](ctx, c, boardPath(board)+"/top", q.values())
+}
+
+// Member returns a member's place. For one who is not ranked, IsNotFound holds of the error.
+func (c *Client) Member(ctx context.Context, board, member string, q Query) (Standing, error) {
+	return get[Standing](ctx, c, memberPath(board, member), q.values())
+}
+
+// Around returns the entries around a member.
+func (c *Client) Around(ctx context.Context, board, member string, q Query) (Page, error) {
+	return get[Page](ctx, c, memberPath(board, member)+"/around", q.values())
+}
+
+// Lookup ranks up to 1,000 members.
+func (c *Client) Lookup(ctx context.Context, board string, members []string, q Query) (Page, error) {
+	r := request{method: http.MethodPost, path: boardPath(board) + "/lookup", query: q.values()}
+	page, _, err := send[Page](ctx, c, r, map[string][]string{"members": members})
+	return page, err
+}
+
+// Count counts the scores from least to most, both included. An empty score is an open end.
+func (c *Client) Count(ctx context.Context, board string, least, most Score, q Query) (int, error) {
+	v := q.values()
+	v.Set("min", string(least))
+	v.Set("max", string(most))
+	answer, err := get[struct {
+		Count int `json:"count"`
+	}](ctx, c, boardPath(board)+"/count", v)
+	return answer.Count, err
+}
+
+// Export is a whole board being streamed. If the stream breaks off, Read fails.
+type Export struct {
+	io.ReadCloser
+	Total int
+}
+
+// Export streams a board as "csv" or "jsonl". The caller closes it.
+func (c *Client) Export(ctx context.Context, board, format string, q Query) (export Export, _ error) {
+	v := q.values()
+	v.Set("format", format)
+	err := c.retry(ctx, func() error {
+		res, err := c.open(ctx, request{method: http.MethodGet, path: boardPath(board) + "/export", query: v}) //nolint:bodyclose // handed to the caller
+		if err == nil {
+			export.ReadCloser = res.Body
+			export.Total, _ = strconv.Atoi(res.Header.Get("Rung-Total"))
+		}
+		return err
+	})
+	return export, err
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+)
+
+type exportCommand struct {
+	Board  string `arg:""`
+	Format string `enum:"csv,jsonl" default:"csv" help:"csv, or jsonl, which carries meta too."`
+	ranksFlag
+}
+
+func (cmd *exportCommand) Run(ctx context.Context, c *cli) error {
+	node, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	export, err := node.Export(ctx, cmd.Board, cmd.Format, cmd.query())
+	if err != nil {
+		return err
+	}
+	defer export.Close()
+	var rows io.Reader = export
+	if !isTerminal(os.Stdout) {
+		var bar progress
+		bar.begin("exporting", int64(export.Total))
+		defer bar.end()
+		rows = io.TeeReader(export, counter(func(data []byte) { bar.add(bytes.Count(data, []byte("\n"))) }))
+	}
+	if _, err := io.Copy(os.Stdout, rows); err != nil {
+		return fmt.Errorf("the export is incomplete: %w", err)
+	}
+	return nil
+}

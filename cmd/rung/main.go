@@ -1,0 +1,45 @@
+// Command rung is Rung's command line.
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/rungdb/rung/client"
+	"github.com/rungdb/rung/internal/flags"
+)
+
+type cli struct {
+	URL     string           `default:"http://127.0.0.1:7700" help:"The node."`
+	Key     string           `help:"API key. RUNG_KEY keeps it out of the process list."`
+	Version kong.VersionFlag `env:"-" help:"Print the version."`
+
+	Import importCommand `cmd:"" help:"Send the rows of a CSV, TSV or JSON Lines file to a board."`
+	Export exportCommand `cmd:"" help:"Write a whole board to standard output."`
+	Top    topCommand    `cmd:"" help:"Show the top of a board."`
+	Rank   rankCommand   `cmd:"" help:"Show one member's rank."`
+	Apply  applyCommand  `cmd:"" help:"Define the boards in a YAML or JSON file."`
+}
+
+func main() { flags.Run("rung", "The command line of the Rung leaderboard server.", new(cli)) }
+
+// connect fails at once if nothing listens; later requests ride out a restart.
+func (c *cli) connect(ctx context.Context) (*client.Client, error) {
+	node, err := client.New(client.Config{URL: c.URL, Key: c.Key})
+	if err != nil {
+		return nil, fmt.Errorf("--url: %w", err)
+	}
+	if err := node.Ping(ctx); err != nil {
+		return nil, fmt.Errorf("no Rung node answers; start rungd, or give --url: %w", err)
+	}
+	return node, nil
+}
+
+// ranksFlag is shared by the commands that show ranks.
+type ranksFlag struct {
+	Ranks string `enum:"ordinal,competition" default:"ordinal" help:"Number ties 1,2,3,4 (ordinal) or 1,2,2,4 (competition)."`
+}
+
+func (f ranksFlag) query() client.Query { return client.Query{Competition: f.Ranks == "competition"} }

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+)
+
+type topCommand struct {
+	Board  string `arg:""`
+	Limit  int    `short:"n" default:"20" help:"Entries to show, up to 1000."`
+	Offset int    `help:"Entries to skip."`
+	ranksFlag
+}
+
+func (cmd *topCommand) Run(ctx context.Context, c *cli) error {
+	if cmd.Limit < 1 {
+		return fmt.Errorf("--limit must be at least 1, found %d", cmd.Limit)
+	}
+	node, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	q := cmd.query()
+	q.Limit, q.Offset = cmd.Limit, cmd.Offset
+	page, err := node.Top(ctx, cmd.Board, q)
+	if err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RANK\tMEMBER\tSCORE")
+	for _, e := range page.Entries {
+		fmt.Fprintf(table, "%d\t%s\t%s\n", e.Rank, printable(e.Member), e.Score)
+	}
+	return table.Flush()
+}
+
+type rankCommand struct {
+	Board  string `arg:""`
+	Member string `arg:""`
+	ranksFlag
+}
+
+func (cmd *rankCommand) Run(ctx context.Context, c *cli) error {
+	node, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	s, err := node.Member(ctx, cmd.Board, cmd.Member, cmd.query())
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Printf("%s: rank %d of %d, score %s, percentile %.2f\n", printable(s.Member), s.Rank, s.Total, s.Score, s.Percentile)
+	return err
+}
+
+// printable keeps a player's name from moving the cursor or forging a row.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return strconv.QuoteToGraphic(text)
+	}
+	return text
+}

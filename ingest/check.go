@@ -1,0 +1,145 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/fixed"
+)
+
+// maxReported bounds the bad rows named in one message.
+const maxReported = 10
+
+// faults collects bad rows.
+type faults struct {
+	count int
+	first []error
+}
+
+func (f *faults) add(line int, err error) {
+	if f.count++; len(f.first) < maxReported {
+		f.first = append(f.first, &RowError{line, err})
+	}
+}
+
+func (f *faults) err() error {
+	if more := f.count - len(f.first); more > 0 {
+		return errors.Join(append(f.first, fmt.Errorf("and %d more", more))...)
+	}
+	return errors.Join(f.first...)
+}
+
+// checker reads a file under both notations at once, as only the whole file can tell which it uses.
+type checker struct {
+	opts      Options
+	def       *board.Definition
+	separator rune
+
+	rows       int
+	faults     [2]faults // by notation
+	unreadable [2]int    // scores that are no number in that notation
+	doubtful   row       // the first that the notations read differently
+}
+
+// check returns the file's notation, or its bad rows.
+func (c *checker) check(ctx context.Context, file rows) (notation, error) {
+	for c.separator = file.separator(); ctx.Err() == nil; c.rows++ {
+		r, err := file.next()
+		if errors.Is(err, io.EOF) {
+			return c.verdict()
+		}
+		if bad, ok := errors.AsType[*RowError](err); ok {
+			r.line, err = bad.Line, bad.Err
+		} else if err != nil {
+			return notation{}, errors.Join(c.faults[c.likeliest()].err(), err)
+		} else if err = c.checkTexts(r); err == nil {
+			c.checkScore(r)
+			continue
+		}
+		c.faults[0].add(r.line, err)
+		c.faults[1].add(r.line, err)
+	}
+	return notation{}, ctx.Err()
+}
+
+func (c *checker) checkTexts(r row) error {
+	if !utf8.ValidString(r.member) {
+		return fmt.Errorf("member %.60q is not UTF-8; save the file as CSV UTF-8", r.member)
+	}
+	if r.member == "" || r.score == "" {
+		return fmt.Errorf("%s and %s must both be filled in", c.opts.MemberColumn, c.opts.ScoreColumn)
+	}
+	if err := board.CheckMember(r.member); err != nil {
+		return err
+	}
+	if len(r.meta) > board.MaxMetaBytes {
+		return fmt.Errorf("meta has %d bytes, and the limit is %d", len(r.meta), board.MaxMetaBytes)
+	}
+	at, err := readTime(r.at, c.opts.Zone)
+	if err == nil && !at.IsZero() && time.Until(at) > time.Minute {
+		return fmt.Errorf("time %s is in the future", r.at)
+	}
+	return err
+}
+
+func (c *checker) checkScore(r row) {
+	var texts [2]string
+	for i, n := range notations {
+		text, ok := n.read(r.score)
+		// Where decimals are commas, fields are separated by semicolons. Elsewhere 83.456 is no
+		// 83,456, whatever a stray 1,5 suggests.
+		if i == 1 && c.opts.Decimal == "" && c.separator != ';' && strings.Count(r.score, ".") == 1 && !strings.Contains(r.score, ",") {
+			ok = false
+		}
+		if !ok {
+			c.unreadable[i]++
+			c.faults[i].add(r.line, fmt.Errorf("%s %.40q is not a number like 1234%s5", c.opts.ScoreColumn, r.score, n.decimal))
+		} else if err := c.checkRules(text); err != nil {
+			c.faults[i].add(r.line, err)
+		}
+		texts[i] = text
+	}
+	if texts[0] != texts[1] && c.doubtful.line == 0 {
+		c.doubtful = r
+	}
+}
+
+// checkRules covers what the board would refuse whatever the member's score is now.
+func (c *checker) checkRules(text string) error {
+	score, err := fixed.Parse(text, int(c.def.Decimals))
+	if err != nil {
+		return err
+	}
+	refusal := board.CheckBounds(c.def, score)
+	if c.opts.Op == Add {
+		refusal = board.CheckDelta(c.def, 0, score)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
+func (c *checker) likeliest() int {
+	if c.separator != 0 && (c.opts.Decimal == notations[1].name || c.opts.Decimal == "" && c.unreadable[1] < c.unreadable[0]) {
+		return 1
+	}
+	return 0
+}
+
+func (c *checker) verdict() (notation, error) {
+	if c.opts.Decimal == "" && c.unreadable == [2]int{} && c.doubtful.line != 0 {
+		point, _ := notations[0].read(c.doubtful.score)
+		comma, _ := notations[1].read(c.doubtful.score)
+		return notation{}, &RowError{c.doubtful.line, fmt.Errorf("%s %q is %s with --decimal point and %s with --decimal comma; say which",
+			c.opts.ScoreColumn, c.doubtful.score, point, comma)}
+	}
+	i := c.likeliest()
+	return notations[i], c.faults[i].err()
+}

@@ -1,0 +1,226 @@
+package ingest
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/client"
+	"github.com/rungdb/rung/internal/fixed"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// Op is what each row does to its member's score.
+type Op string
+
+// The operations.
+const (
+	Set  Op = "set"
+	Add  Op = "add"
+	Best Op = "best"
+)
+
+// DefaultAtColumn is used if the file has it. Any other must be there.
+const DefaultAtColumn = "at"
+
+const batchRows = 10_000
+
+// Options say how a file is read.
+type Options struct {
+	Board                     string
+	Op                        Op
+	MemberColumn, ScoreColumn string
+	// AtColumn is empty to take the rows' order as their order in time.
+	AtColumn string
+	// Decimal is "point", "comma", or empty to tell from the file.
+	Decimal string
+	// Zone is that of times without one; nil refuses them.
+	Zone *time.Location
+	// Label tells apart imports of one file that should each count.
+	Label string
+	// Progress, if set, is given each pass over the file to wrap.
+	Progress func(doing string, bytes int64, file io.Reader) io.Reader
+}
+
+// Summary counts an import's rows.
+type Summary struct {
+	Rows int
+	// Taken counted now; Repeated were dealt with by an earlier run.
+	Taken, Repeated, Refused int
+}
+
+// Import sends a file's rows to a board. Run again with the same bytes and options, it counts
+// nothing twice. The summary holds what was done, also after an error.
+func Import(ctx context.Context, c *client.Client, file *os.File, opts Options) (Summary, error) {
+	im := importer{client: c, file: file, opts: opts}
+	err := im.prepare(ctx)
+	if err != nil {
+		return Summary{}, fmt.Errorf("nothing was imported: %w", err)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	batches := make(chan batch)
+	group.Go(func() error {
+		defer close(batches)
+		return im.readBatches(ctx, batches)
+	})
+	group.Go(func() error {
+		// One request at a time: a later seq must not overtake an earlier one.
+		for b := range batches {
+			if err := im.send(ctx, b); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err := group.Wait(); err != nil {
+		return im.summary, fmt.Errorf("%w\nThe same command goes on from here, and counts nothing twice", errors.Join(err, im.refused.err()))
+	}
+	if im.summary.Refused > 0 {
+		return im.summary, fmt.Errorf("the board refused these rows, and took the others:\n%w", im.refused.err())
+	}
+	return im.summary, nil
+}
+
+type importer struct {
+	client *client.Client
+	file   *os.File
+	opts   Options
+
+	checked  os.FileInfo
+	notation notation
+	source   string
+	summary  Summary
+	refused  faults
+}
+
+type batch struct {
+	events []client.Event
+	lines  []int
+}
+
+func (im *importer) pass(doing string) io.Reader {
+	var r io.Reader = io.NewSectionReader(im.file, 0, im.checked.Size())
+	if im.opts.Progress != nil {
+		r = im.opts.Progress(doing, im.checked.Size(), r)
+	}
+	return r
+}
+
+func (im *importer) prepare(ctx context.Context) error {
+	def, err := im.definition(ctx)
+	if err != nil {
+		return err
+	}
+	if im.checked, err = im.file.Stat(); err != nil {
+		return err
+	}
+	hash := sha256.New()
+	file, err := openRows(io.TeeReader(im.pass("checking"), hash), im.opts)
+	if err != nil {
+		return err
+	}
+	c := checker{opts: im.opts, def: def}
+	if im.notation, err = c.check(ctx, file); err != nil {
+		return err
+	}
+	o := im.opts
+	options := fmt.Sprintf("%q %q %q %q %q %q", o.Op, o.MemberColumn, o.ScoreColumn, o.AtColumn, im.notation.name, o.Zone)
+	_, _ = fmt.Fprintf(hash, "%s %q", strings.ToLower(options), o.Label) // a hash never fails
+	im.source, im.summary.Rows = fmt.Sprintf("import:%x", hash.Sum(nil)[:16]), c.rows
+	return nil
+}
+
+// definition returns the rules that rows are checked against: a first write's, for a missing board.
+func (im *importer) definition(ctx context.Context) (*board.Definition, error) {
+	def := board.Default(im.opts.Board)
+	b, err := im.client.Board(ctx, im.opts.Board)
+	if client.IsNotFound(err) {
+		return def, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if b.Decimals == nil || *b.Decimals < 0 || *b.Decimals > fixed.MaxDecimals {
+		return nil, errors.New("the server's answer is not a board's definition")
+	}
+	def.Decimals = uint32(*b.Decimals)
+	bound := func(text client.Score) *int64 {
+		if score, err := fixed.Parse(string(text), *b.Decimals); err == nil {
+			return &score
+		}
+		return nil
+	}
+	def.Min, def.Max, def.MaxDelta = bound(b.Guard.Min), bound(b.Guard.Max), bound(b.Guard.MaxDelta)
+	return def, nil
+}
+
+func (im *importer) readBatches(ctx context.Context, batches chan<- batch) error {
+	file, err := openRows(im.pass("importing"), im.opts)
+	if err != nil {
+		return err
+	}
+	for seq, done := uint64(0), false; !done; {
+		var b batch
+		for len(b.events) < batchRows {
+			r, err := file.next()
+			if done = errors.Is(err, io.EOF); done {
+				break
+			} else if err != nil {
+				return err
+			}
+			seq++
+			b.events, b.lines = append(b.events, im.event(r, seq)), append(b.lines, r.line)
+		}
+		if now, err := im.file.Stat(); err != nil || !now.ModTime().Equal(im.checked.ModTime()) {
+			return errors.Join(errors.New("the file changed during the import; put it back as it was"), err)
+		}
+		select {
+		case batches <- b:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// event converts a row that has been checked.
+func (im *importer) event(r row, seq uint64) client.Event {
+	e := client.Event{Board: im.opts.Board, Member: r.member, Source: im.source, Seq: seq, Meta: r.meta}
+	e.At, _ = readTime(r.at, im.opts.Zone)
+	score, _ := im.notation.read(r.score)
+	switch im.opts.Op {
+	case Add:
+		e.Add = client.Score(score)
+	case Best:
+		e.Best = client.Score(score)
+	default:
+		e.Set = client.Score(score)
+	}
+	return e
+}
+
+func (im *importer) send(ctx context.Context, b batch) error {
+	results, err := im.client.Write(ctx, b.events)
+	for i, r := range results {
+		switch {
+		case r.Code == string(problem.BoardNotFound):
+			return r.Err()
+		case r.Outcome == client.Duplicate:
+			im.summary.Repeated++
+		case r.Err() == nil:
+			im.summary.Taken++
+		case !problem.Code(r.Code).Passing() && r.Outcome == client.Refused:
+			im.summary.Refused++
+			im.refused.add(b.lines[i], r.Err())
+		}
+	}
+	return err
+}
