@@ -57,4 +57,6 @@ func (c *call) after(seed uint64) (string, error) {
 	return string(name), err
 }
 
-func nameCursor(name string, seed uint64) string { return string(appendCursor(nil, []byte(name), seed)) }
+func nameCursor(name string, seed uint64) string {
+	return string(appendCursor(nil, []byte(name), seed))
+}

@@ -71,7 +71,7 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 	for status, t := range r.answers {
 		media := jsonMedia
 		if t.Kind() == reflect.String {
-			media = "text/*"
+			media = "*/*"
 		}
 		response := &huma.Response{Description: http.StatusText(status), Content: content(media, t)}
 		if status >= http.StatusBadRequest {

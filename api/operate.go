@@ -1,6 +1,9 @@
 package api
 
-import "net/http"
+import (
+	"net/http"
+	"net/http/pprof"
+)
 
 type statusAnswer struct {
 	Status string `json:"status"`
@@ -20,5 +23,14 @@ func (c *call) ready() error {
 
 func (c *call) serveMetrics() error {
 	c.metrics.ServeHTTP(c.w, c.r)
+	return nil
+}
+
+func (c *call) profile() error {
+	if kind := c.text(paramProfile); kind != "" && kind != "cpu" {
+		pprof.Handler(kind).ServeHTTP(c.w, c.r)
+	} else {
+		pprof.Profile(c.w, c.r)
+	}
 	return nil
 }

@@ -30,6 +30,9 @@ var (
 	paramScope       = param{name: "scope", doc: "Whose scores are read.", choices: []string{"region"}}
 	paramConsistency = param{name: "consistency", doc: "Fail rather than answer stale.", choices: []string{"strong"}}
 
+	paramProfile = param{name: "kind", doc: "The default is cpu.", choices: []string{"cpu", "heap", "goroutine"}}
+	paramSeconds = param{name: "seconds", doc: "How long to record.", least: 1, most: 300, usual: 30}
+
 	paramRankKey   = param{name: "rankKey", doc: "The board."}
 	paramPage      = param{name: "page", doc: "The page's number.", least: 1, most: math.MaxInt32, usual: 1}
 	paramSize      = param{name: "size", doc: "Entries in a page.", least: 1, most: maxPage, usual: 20}

@@ -143,6 +143,10 @@ func routes() []*route {
 			summary: "Prometheus metrics", answers: answer[string](),
 		},
 		{
+			id: "profile", method: get, path: "/debug/profile", role: roleAdmin, handle: (*call).profile, whileLoading: true,
+			summary: "A profile for go tool pprof", params: []param{paramProfile, paramSeconds}, answers: answer[string](),
+		},
+		{
 			id: "openapi", method: get, path: "/openapi.json", role: roleRead, handle: (*call).openAPI, whileLoading: true,
 			summary: "This document", answers: answer[object](),
 		},

@@ -27,7 +27,9 @@ type Entry struct {
 }
 
 // Key is the entry's place in its board's order.
-func (e *Entry) Key(def *Definition) ranking.Key { return directionOf(def).key(e.Score, e.Tie, e.Member) }
+func (e *Entry) Key(def *Definition) ranking.Key {
+	return directionOf(def).key(e.Score, e.Tie, e.Member)
+}
 
 // Page is a run of entries, and the number of members on the board.
 type Page struct {

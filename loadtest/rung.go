@@ -1,0 +1,202 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/rungdb/rung/client"
+	"github.com/rungdb/rung/internal/child"
+)
+
+// rungProtocol is HTTP/1.1 on a kept connection.
+type rungProtocol struct {
+	url     *url.URL
+	client  *client.Client
+	board   string
+	path    string // of the board
+	headers string
+	// at, unless empty, is the time of every event.
+	at string
+}
+
+// startRung starts a node of its own, with the default settings.
+func (c *cli) startRung(ctx context.Context) (_ *target, err error) {
+	program, err := c.rungd()
+	if err != nil {
+		return nil, err
+	}
+	t := &target{name: "rung"}
+	if t.dir, err = os.MkdirTemp(c.Dir, "rung-load-"); err != nil {
+		return nil, err
+	}
+	node, err := child.StartNode(ctx, program, "--listen", "127.0.0.1:0", "--data", t.dir)
+	if err == nil {
+		t.process, err = node.Process, node.AwaitReady(ctx)
+	}
+	if err == nil {
+		t.protocol, err = newRungProtocol(node.URL, "")
+	}
+	if err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// useRung works on a new board of a running node, and deletes it afterwards.
+func useRung(address, key string) (*target, error) {
+	p, err := newRungProtocol(address, key)
+	if err != nil {
+		return nil, err
+	}
+	return &target{name: "rung", protocol: p, cleanup: func() {
+		if err := p.client.DeleteBoard(context.Background(), p.board); errors.As(err, new(*client.Error)) && !client.IsNotFound(err) {
+			fmt.Fprintf(os.Stderr, "board %s is left on the node: %v\n", p.board, err)
+		}
+	}}, nil
+}
+
+func newRungProtocol(address, key string) (*rungProtocol, error) {
+	c, err := client.New(client.Config{URL: address, Key: key})
+	if err != nil {
+		return nil, err
+	}
+	p := &rungProtocol{client: c, board: "load-" + strings.ToLower(rand.Text()[:8])}
+	if p.url, err = url.Parse(address); err != nil {
+		return nil, err
+	}
+	p.path, p.headers = strings.TrimRight(p.url.EscapedPath(), "/")+"/v1/boards/"+p.board, " HTTP/1.1\r\nHost: "+p.url.Host+"\r\n"
+	if key != "" {
+		p.headers += "Authorization: Bearer " + strings.TrimSpace(key) + "\r\n"
+	}
+	return p, nil
+}
+
+func (p *rungProtocol) dial(ctx context.Context) (net.Conn, error) {
+	address := net.JoinHostPort(p.url.Hostname(), cmp.Or(p.url.Port(), p.url.Scheme))
+	if p.url.Scheme == "https" {
+		return new(tls.Dialer).DialContext(ctx, "tcp", address)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+func (p *rungProtocol) encode(dst []byte, o *op) []byte {
+	switch {
+	case o.kind == kindTop:
+		dst = strconv.AppendInt(p.begin(dst, "GET ", "/top?limit="), topSize, 10)
+	case o.kind == kindPage:
+		dst = fmt.Appendf(p.begin(dst, "GET ", "/top"), "?limit=%d&offset=%d", pageSize, o.offset)
+	case o.kind == kindRank && len(o.members) == 1:
+		dst = appendID(p.begin(dst, "GET ", "/members/"), o.members[0])
+	case o.kind == kindRank:
+		return p.post(dst, "/lookup", o, appendLookup)
+	default:
+		return p.post(dst, "/scores", o, p.appendEvents)
+	}
+	return append(append(dst, p.headers...), "\r\n"...)
+}
+
+func (p *rungProtocol) begin(dst []byte, method, path string) []byte {
+	return append(append(append(dst, method...), p.path...), path...)
+}
+
+func (p *rungProtocol) post(dst []byte, path string, o *op, appendBody func([]byte, *op) []byte) []byte {
+	const room = "Content-Length:         \r\n\r\n"
+	dst = append(append(p.begin(dst, "POST ", path), p.headers...), room...)
+	start := len(dst)
+	dst = appendBody(dst, o)
+	length := strconv.Itoa(len(dst) - start)
+	copy(dst[start-len("\r\n\r\n")-len(length):], length)
+	return dst
+}
+
+func appendLookup(dst []byte, o *op) []byte {
+	dst = append(dst, `{"members":[`...)
+	for _, member := range o.members {
+		dst = append(appendID(append(dst, '"'), member), `",`...)
+	}
+	return append(dst[:len(dst)-1], "]}"...)
+}
+
+func (p *rungProtocol) appendEvents(dst []byte, o *op) []byte {
+	dst = append(dst, '[')
+	for i, member := range o.members {
+		dst = append(appendID(append(dst, `{"member":"`...), member), `","`...)
+		dst = strconv.AppendInt(append(append(dst, kindNames[o.kind]...), `":`...), o.amounts[i], 10)
+		if o.id != "" {
+			dst = append(strconv.AppendInt(append(append(dst, `,"id":"`...), o.id...), int64(i), 36), '"')
+		}
+		if p.at != "" {
+			dst = append(append(dst, `,"at":`...), p.at...)
+		}
+		dst = append(dst, "},"...)
+	}
+	return append(dst[:len(dst)-1], ']')
+}
+
+func (*rungProtocol) await(r *bufio.Reader, _ *op) error {
+	const lengthHeader = "content-length:"
+	line, err := r.ReadSlice('\n')
+	if err != nil || len(line) < len("HTTP/1.1 200") {
+		return fmt.Errorf("no answer: %q: %w", line, err)
+	}
+	status, _ := strconv.Atoi(string(line[9:12]))
+	length := -1
+	for len(line) > len("\r\n") {
+		if line, err = r.ReadSlice('\n'); err != nil {
+			return err
+		}
+		if len(line) > len(lengthHeader) && bytes.EqualFold(line[:len(lengthHeader)], []byte(lengthHeader)) {
+			length, _ = strconv.Atoi(string(bytes.TrimSpace(line[len(lengthHeader):])))
+		}
+	}
+	if length < 0 {
+		return fmt.Errorf("status %d came without a Content-Length; aim at the node itself", status)
+	}
+	if status != 200 && status != 429 {
+		body, _ := r.Peek(min(length, 300))
+		return fmt.Errorf("status %d: %s", status, body)
+	}
+	if _, err := r.Discard(length); err != nil || status == 200 {
+		return err
+	}
+	return errOverloaded
+}
+
+func (p *rungProtocol) scores(ctx context.Context, each func(id string, score int64) error) error {
+	export, err := p.client.Export(ctx, p.board, "csv", client.Query{})
+	if err != nil {
+		return err
+	}
+	defer export.Close()
+	rows := csv.NewReader(export)
+	rows.ReuseRecord = true
+	if _, err := rows.Read(); err != nil {
+		return err
+	}
+	for {
+		row, err := rows.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		score, err := strconv.ParseInt(row[2], 10, 64)
+		if err := errors.Join(err, each(row[1], score)); err != nil {
+			return err
+		}
+	}
+}
