@@ -44,28 +44,46 @@ func (s *shard) unreadable() error {
 	return problem.New(problem.Unavailable, "%s is not loaded, and no answer is given from the other shards alone", s.log.Name())
 }
 
-// Export calls use with the whole board in order, each shard as of one moment. Writes go on meanwhile.
-func (n *Node) Export(def *board.Definition, use func(total int, entries iter.Seq[board.Entry]) error) error {
-	defer n.exports.Add(-1)
+// Export is a whole board, each shard as of one moment. Writes go on while it is read.
+type Export struct {
+	Total int
+	// Entries can be ranged over once.
+	Entries iter.Seq[board.Entry]
+
+	closers []func()
+}
+
+// Close must be called, and is safe to repeat.
+func (e *Export) Close() {
+	for _, release := range e.closers {
+		release()
+	}
+	e.closers = nil
+}
+
+// Export begins an export.
+func (n *Node) Export(def *board.Definition) (_ *Export, err error) {
+	e := &Export{closers: []func(){func() { n.exports.Add(-1) }}}
+	defer func() {
+		if err != nil {
+			e.Close()
+		}
+	}()
 	if n.exports.Add(1) > MaxExports {
-		return problem.New(problem.Busy, "the limit of %d exports are under way", MaxExports)
+		return nil, problem.New(problem.Busy, "the limit of %d exports are under way", MaxExports)
 	}
 	var views []*ranking.View
-	var total int
 	for _, s := range n.shards {
 		v, err := s.openView(def.Incarnation)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if v != nil {
-			defer s.closeView(v)
-			views, total = append(views, v), total+v.Len()
+			views, e.Total, e.closers = append(views, v), e.Total+v.Len(), append(e.closers, func() { s.closeView(v) })
 		}
 	}
-	if err := n.stillThere(def); err != nil {
-		return err
-	}
-	return use(total, board.Export(def, views))
+	e.Entries = board.Export(def, views)
+	return e, n.stillThere(def)
 }
 
 // stillThere follows a read: the shards drop a deleted board one by one, so the read may have

@@ -71,10 +71,10 @@ func (c *call) authorise(needs role) error {
 	if needs == roleNone {
 		return nil
 	}
-	scheme, secret, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
+	scheme, secret, _ := strings.Cut(c.requestHeader("Authorization"), " ")
 	k, known := c.cfg.Keys.byHash[sha256.Sum256([]byte(strings.TrimSpace(secret)))]
 	if bearer := strings.EqualFold(scheme, "Bearer"); !bearer || !known {
-		c.w.Header().Set("WWW-Authenticate", "Bearer")
+		c.setHeader("WWW-Authenticate", "Bearer")
 		if !bearer {
 			return problem.New(problem.Unauthorized, "send an API key as Authorization: Bearer KEY")
 		}
@@ -90,16 +90,16 @@ func (c *call) authorise(needs role) error {
 // checkLocal keeps web pages away from a node without keys. A page can send requests to loopback,
 // which Origin gives away, or point its own name at loopback, which Host does.
 func (c *call) checkLocal() error {
-	h, host := c.r.Header, c.r.Host
+	host := string(c.req.Host())
 	name := (&url.URL{Host: host}).Hostname()
 	if addr, _ := netip.ParseAddr(name); !addr.IsLoopback() && !strings.EqualFold(name, "localhost") {
 		return problem.New(problem.ForeignOrigin, "a node without keys answers only to localhost, not to Host %.100q", host)
 	}
-	if origin := h["Origin"]; origin != nil && !strings.EqualFold(origin[0], "http://"+host) {
-		return problem.New(problem.ForeignOrigin, "a node without keys refuses requests from pages of Origin %.100q", origin[0])
+	if origin := c.requestHeader("Origin"); origin != "" && !strings.EqualFold(origin, "http://"+host) {
+		return problem.New(problem.ForeignOrigin, "a node without keys refuses requests from pages of Origin %.100q", origin)
 	}
 	// An image or script tag sends no Origin, yet its page learns whether it loaded.
-	if site := h.Get("Sec-Fetch-Site"); site != "" && site != "none" && site != "same-origin" {
+	if site := c.requestHeader("Sec-Fetch-Site"); site != "" && site != "none" && site != "same-origin" {
 		return problem.New(problem.ForeignOrigin, "a node without keys refuses requests from other sites' pages")
 	}
 	return nil

@@ -9,31 +9,32 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json"
+	"github.com/valyala/fasthttp"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/problem"
 )
 
-// call is one request being served.
+// call is one request being served. The request's bytes are reused afterwards, so whatever
+// outlives it is a copy.
 type call struct {
 	*Server
-	w http.ResponseWriter
-	r *http.Request
+	req *fasthttp.RequestCtx
 
 	route         *route
-	board, member string // from the path
-	query         url.Values
+	board, member string      // from the path
+	query         [][2]string // names and values
 	keyName       string
-	status        int
+	bodyRead      bool
 	charged       int64  // to bodyMemory
 	out           []byte // room for the answer, reused between calls
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
-func newCall(s *Server, w http.ResponseWriter, r *http.Request) *call {
+func newCall(s *Server, req *fasthttp.RequestCtx) *call {
 	c := calls.Get().(*call)
-	*c = call{Server: s, w: w, r: r, status: http.StatusOK, out: c.out[:0]}
+	c.Server, c.req = s, req
 	return c
 }
 
@@ -41,21 +42,23 @@ func (c *call) release() {
 	if c.charged > 0 {
 		c.bodyMemory.Add(-c.charged)
 	}
-	if *c = (call{out: c.out}); cap(c.out) <= 256<<10 {
+	if *c = (call{out: c.out[:0], query: c.query[:0]}); cap(c.out) <= 256<<10 {
 		calls.Put(c)
 	}
 }
 
-// match finds the route. http.ServeMux cannot: it redirects the members "." and "..", and takes
-// the member "/" for the end of the path.
+func (c *call) requestHeader(name string) string { return string(c.req.Request.Header.Peek(name)) }
+func (c *call) setHeader(name, value string)     { c.req.Response.Header.Set(name, value) }
+
+// match finds the route in the path as sent: "/", "." and ".." are members like any other.
 func (c *call) match() error {
-	path := c.r.URL.RawPath
-	if path == "" {
-		path = c.r.URL.EscapedPath()
-	}
-	segments, method := strings.Split(path, "/"), c.r.Method
+	path, method := string(c.req.URI().PathOriginal()), string(c.req.Method())
 	if method == http.MethodHead {
 		method = http.MethodGet
+	}
+	segments := make([]string, 0, 8)
+	for segment := range strings.SplitSeq(path, "/") {
+		segments = append(segments, segment)
 	}
 	var allowed []string
 	for _, r := range c.routes {
@@ -72,8 +75,8 @@ func (c *call) match() error {
 	if allowed == nil {
 		return problem.New(problem.NoRoute, "there is no route %.200q; /openapi.json lists them", path)
 	}
-	c.w.Header().Set("Allow", strings.Join(allowed, ", "))
-	return problem.New(problem.MethodNotAllowed, "this route takes %s, not %.20s", strings.Join(allowed, " or "), c.r.Method)
+	c.setHeader("Allow", strings.Join(allowed, ", "))
+	return problem.New(problem.MethodNotAllowed, "this route takes %s, not %.20s", strings.Join(allowed, " or "), c.req.Method())
 }
 
 func (c *call) takePath(segments []string) (err error) {
@@ -100,37 +103,48 @@ func invalid(format string, args ...any) error {
 }
 
 // parse checks the query against the route's parameters. An empty value is the same as none.
-func (c *call) parse() (err error) {
-	if c.r.URL.RawQuery == "" {
-		return nil
-	}
-	if c.query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
-		return invalid("in the query: %v", err)
-	}
-	for name, values := range c.query {
+func (c *call) parse() error {
+	for pair := range strings.SplitSeq(string(c.req.URI().QueryString()), "&") {
+		if pair == "" {
+			continue
+		}
+		name, value, _ := strings.Cut(pair, "=")
+		value, err := url.QueryUnescape(value)
 		i := slices.IndexFunc(c.route.params, func(p param) bool { return p.name == name })
 		switch {
 		case i < 0:
 			return invalid("unknown parameter %.40q; this route takes %s", name, c.route.paramNames())
-		case len(values) > 1:
-			return invalid("parameter %s is given %d times", name, len(values))
-		case values[0] != "":
-			if err := c.route.params[i].check(values[0]); err != nil {
-				return err
-			}
+		case err != nil:
+			return invalid("%s: %v", name, err)
+		case value == "":
+			continue
+		case c.text(c.route.params[i]) != "":
+			return invalid("parameter %s is given twice", name)
 		}
+		if err := c.route.params[i].check(value); err != nil {
+			return err
+		}
+		c.query = append(c.query, [2]string{name, value})
 	}
 	return nil
 }
 
-func (c *call) text(p param) string { return c.query.Get(p.name) }
-func (c *call) flag(p param) bool   { return c.text(p) == "true" }
+func (c *call) text(p param) string {
+	for _, given := range c.query {
+		if given[0] == p.name {
+			return given[1]
+		}
+	}
+	return ""
+}
+
+func (c *call) flag(p param) bool { return c.text(p) == "true" }
 
 func (c *call) number(p param) int {
-	n, err := strconv.Atoi(c.text(p))
-	if err != nil { // absent: parse has checked it otherwise
+	if c.text(p) == "" {
 		return p.usual
 	}
+	n, _ := strconv.Atoi(c.text(p)) // parse has checked it
 	return n
 }
 
@@ -141,36 +155,29 @@ func (c *call) ranks() board.Ranks {
 	return board.Ordinal
 }
 
-var (
-	jsonType    = []string{"application/json"}
-	problemType = []string{"application/problem+json"}
-	noSniff     = []string{"nosniff"}
+const (
+	jsonType    = "application/json"
+	problemType = "application/problem+json"
 )
 
-func (c *call) header(status int, contentType []string) {
-	h := c.w.Header()
-	h["Content-Type"], h["X-Content-Type-Options"] = contentType, noSniff
+func (c *call) header(status int, contentType string) {
+	c.req.SetStatusCode(status)
+	c.req.SetContentType(contentType)
+	c.setHeader("X-Content-Type-Options", "nosniff")
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
-		h.Set("Retry-After", "1")
+		c.setHeader("Retry-After", "1")
 	}
-	c.status = status
-	c.w.WriteHeader(status)
 }
 
 // send answers with a JSON body that was appended to c.out.
-func (c *call) send(status int, body []byte) error { return c.sendAs(status, jsonType, body) }
-
-func (c *call) sendAs(status int, contentType []string, body []byte) error {
-	c.out = append(body, '\n')
-	c.w.Header()["Content-Length"] = []string{strconv.Itoa(len(c.out))}
-	c.header(status, contentType)
-	_, _ = c.w.Write(c.out) // the client has gone, and cannot be told
+func (c *call) send(status int, body []byte) error {
+	c.header(status, jsonType)
+	c.out = c.req.Response.SwapBody(append(body, '\n'))
 	return nil
 }
 
 func (c *call) sendNothing(status int) error {
-	c.status = status
-	c.w.WriteHeader(status)
+	c.req.SetStatusCode(status)
 	return nil
 }
 
@@ -191,16 +198,28 @@ type problemDocument struct {
 }
 
 func (c *call) fail(err error) {
-	p := problem.From(err)
+	p, path := problem.From(err), string(c.req.URI().PathOriginal())
 	if p.Code == problem.Internal {
-		c.cfg.Logger.Error("a request failed", "method", c.r.Method, "path", c.r.URL.Path, "err", err)
+		c.cfg.Logger.Error("a request failed", "method", string(c.req.Method()), "path", path, "err", err)
 		p.Detail = "the node failed; its log has the cause"
 	}
+	if length := c.req.Request.Header.ContentLength(); !c.bodyRead && (length > 0 || length == chunked) {
+		c.linger()
+	}
+	// Valid text always encodes.
 	status, detail := p.Code.Status(), strings.ToValidUTF8(p.Detail, "?")
-	if strings.HasPrefix(c.r.URL.Path, rankV1Prefix) {
-		_ = reply(c, status, rankV1Error{status, detail}) // valid text always encodes
+	if strings.HasPrefix(path, rankV1Prefix) {
+		_ = reply(c, status, rankV1Error{status, detail})
 		return
 	}
-	body, _ := json.Marshal(problemDocument{http.StatusText(status), status, p.Code, detail})
-	_ = c.sendAs(status, problemType, body)
+	_ = reply(c, status, problemDocument{http.StatusText(status), status, p.Code, detail})
+	c.req.SetContentType(problemType)
+}
+
+// linger ends the connection after the answer, in a way that lets a client that is still sending read it.
+func (c *call) linger() {
+	c.req.SetConnectionClose()
+	if conn, ok := c.req.Conn().(*conn); ok {
+		conn.lingering.Store(true)
+	}
 }

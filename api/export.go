@@ -1,11 +1,14 @@
 package api
 
 import (
+	"io"
 	"iter"
+	"net"
 	"net/http"
 	"strconv"
 	"time"
 
+	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/sheet"
@@ -13,46 +16,68 @@ import (
 
 const exportChunkBytes = 64 << 10
 
-var (
-	csvType   = []string{"text/csv; charset=utf-8"}
-	jsonlType = []string{"application/x-ndjson"}
-)
-
 func (c *call) export() error {
 	def, err := c.node.Board(c.board)
 	if err != nil {
 		return err
 	}
-	contentType, appendRow, out := csvType, appendCSVRow, append(c.out, "rank,member,score,at\n"...)
+	export, err := c.node.Export(def)
+	if err != nil {
+		return err
+	}
+	contentType, appendRow, out := "text/csv; charset=utf-8", appendCSVRow, []byte("rank,member,score,at\n")
 	if c.text(paramFormat) == "jsonl" {
-		contentType, appendRow, out = jsonlType, appendJSONRow, c.out
+		contentType, appendRow, out = "application/x-ndjson", appendJSONRow, nil
 	}
-	ranks, control := c.ranks(), http.NewResponseController(c.w)
-	flush := func() {
-		err := control.SetWriteDeadline(time.Now().Add(sendTimeout))
-		if err == nil {
-			_, err = c.w.Write(out)
-		}
-		if out = out[:0]; err != nil {
-			panic(http.ErrAbortHandler) // no last chunk is sent, so the client cannot take the part for the whole
-		}
-	}
-	return c.node.Export(def, func(total int, entries iter.Seq[board.Entry]) error {
-		h := c.w.Header()
-		h.Set("Rung-Total", strconv.Itoa(total))
-		h.Set("Rung-As-Of", time.Now().UTC().Format(time.RFC3339Nano))
-		h.Set("Rung-Stale", "false")
-		if c.header(http.StatusOK, contentType); c.r.Method == http.MethodHead {
-			return nil
-		}
-		for e := range entries {
+	ranks, stream := c.ranks(), &exportStream{export: export, conn: c.req.Conn()}
+	stream.next, stream.stop = iter.Pull(func(yield func([]byte) bool) {
+		for e := range export.Entries {
 			if out = appendRow(out, def, e, ranks); len(out) >= exportChunkBytes {
-				flush()
+				if !yield(out) {
+					return
+				}
+				out = out[:0]
 			}
 		}
-		flush()
-		return nil
+		yield(out)
 	})
+	c.header(http.StatusOK, contentType)
+	c.setHeader("Rung-Total", strconv.Itoa(export.Total))
+	c.setHeader("Rung-As-Of", time.Now().UTC().Format(time.RFC3339Nano))
+	c.setHeader("Rung-Stale", "false")
+	c.req.SetBodyStream(stream, chunked)
+	return nil
+}
+
+// exportStream is read, and closed, by the server after the handler has returned. If it fails, the
+// last chunk is not sent, so the client cannot take a part for the whole.
+type exportStream struct {
+	export *actors.Export
+	conn   net.Conn
+	next   func() ([]byte, bool)
+	stop   func()
+	rest   []byte
+}
+
+func (s *exportStream) Read(p []byte) (int, error) {
+	for len(s.rest) == 0 {
+		var more bool
+		if s.rest, more = s.next(); !more {
+			return 0, io.EOF
+		}
+		if err := s.conn.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, s.rest)
+	s.rest = s.rest[n:]
+	return n, nil
+}
+
+func (s *exportStream) Close() error {
+	s.stop()
+	s.export.Close()
+	return nil
 }
 
 func appendCSVRow(dst []byte, def *board.Definition, e board.Entry, ranks board.Ranks) []byte {

@@ -10,8 +10,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 )
 
-const jsonMedia = "application/json"
-
 func (c *call) openAPI() error {
 	data, err := document(c.routes, c.cfg.Version).MarshalJSON()
 	if err != nil {
@@ -40,9 +38,9 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 	content := func(media string, t reflect.Type) map[string]*huma.MediaType {
 		return map[string]*huma.MediaType{media: {Schema: schemas.Schema(t, true, r.id)}}
 	}
-	failure := content(problemType[0], reflect.TypeFor[problemDocument]())
+	failure := content(problemType, reflect.TypeFor[problemDocument]())
 	if strings.HasPrefix(r.path, rankV1Prefix) {
-		failure = content(jsonMedia, reflect.TypeFor[rankV1Error]())
+		failure = content(jsonType, reflect.TypeFor[rankV1Error]())
 	}
 	op := &huma.Operation{
 		OperationID: r.id, Method: r.method, Path: r.path, Summary: r.summary,
@@ -63,13 +61,13 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 		})
 	}
 	if r.body != nil {
-		op.RequestBody = &huma.RequestBody{Required: r.method == http.MethodPost, Content: content(jsonMedia, r.body)}
+		op.RequestBody = &huma.RequestBody{Required: r.method == http.MethodPost, Content: content(jsonType, r.body)}
 	}
 	if r.answers == nil {
 		op.Responses["204"] = &huma.Response{Description: "Done"}
 	}
 	for status, t := range r.answers {
-		media := jsonMedia
+		media := jsonType
 		if t.Kind() == reflect.String {
 			media = "*/*"
 		}

@@ -2,7 +2,10 @@ package api
 
 import (
 	"net/http"
-	"net/http/pprof"
+	"runtime/pprof"
+	"time"
+
+	"github.com/rungdb/rung/internal/problem"
 )
 
 type statusAnswer struct {
@@ -22,15 +25,22 @@ func (c *call) ready() error {
 }
 
 func (c *call) serveMetrics() error {
-	c.metrics.ServeHTTP(c.w, c.r)
+	c.metrics(c.req)
 	return nil
 }
 
 func (c *call) profile() error {
+	c.header(http.StatusOK, "application/octet-stream")
 	if kind := c.text(paramProfile); kind != "" && kind != "cpu" {
-		pprof.Handler(kind).ServeHTTP(c.w, c.r)
-	} else {
-		pprof.Profile(c.w, c.r)
+		return pprof.Lookup(kind).WriteTo(c.req, 0)
+	}
+	if pprof.StartCPUProfile(c.req) != nil {
+		return problem.New(problem.Busy, "a CPU profile is being recorded already")
+	}
+	defer pprof.StopCPUProfile()
+	select {
+	case <-time.After(time.Duration(c.number(paramSeconds)) * time.Second):
+	case <-c.req.Done():
 	}
 	return nil
 }

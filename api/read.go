@@ -17,7 +17,7 @@ import (
 )
 
 // revalidate keeps a browser from showing a page that lacks its user's own write.
-var revalidate = []string{"private, no-cache"}
+const revalidate = "private, no-cache"
 
 // finish adds the fields that every read answers with, and sends.
 func (c *call) finish(out []byte, total int) error {
@@ -73,8 +73,9 @@ func (c *call) getTop() error {
 		out = append(appendEntryCursor(append(out, `,"next":"`...), def, &page.Entries[n-1]), '"')
 	}
 	tag := `W/"` + version(out, page.Total) + `"`
-	c.w.Header()["Etag"], c.w.Header()["Cache-Control"] = []string{tag}, revalidate
-	if known := c.r.Header.Get("If-None-Match"); known == "*" || strings.Contains(known, tag[2:]) {
+	c.setHeader("ETag", tag)
+	c.setHeader("Cache-Control", revalidate)
+	if known := c.requestHeader("If-None-Match"); known == "*" || strings.Contains(known, tag[2:]) {
 		return c.sendNothing(http.StatusNotModified)
 	}
 	return c.finish(out, page.Total)

@@ -7,9 +7,11 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -17,7 +19,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/net/netutil"
+	"github.com/valyala/fasthttp"
+	"github.com/valyala/fasthttp/fasthttpadaptor"
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/internal/problem"
@@ -28,7 +31,7 @@ const (
 	maxEvents      = 10_000
 	maxPage        = 1000
 	maxBodyBytes   = 8 << 20
-	maxHeaderBytes = 32 << 10
+	maxHeaderBytes = 16 << 10
 	maxConnections = 16_384
 
 	// stallTimeout is the longest wait for the headers, or for the next bytes of a body.
@@ -56,7 +59,7 @@ type Server struct {
 	cfg      Config
 	node     *actors.Node
 	routes   []*route
-	metrics  http.Handler
+	metrics  fasthttp.RequestHandler
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
 	// bodyMemory is what the requests under way are estimated to hold.
@@ -68,7 +71,7 @@ func New(node *actors.Node, cfg Config) *Server {
 	f := promauto.With(cfg.Metrics)
 	s := &Server{
 		cfg: cfg, node: node, routes: routes(),
-		metrics: promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{}),
+		metrics: fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{})),
 		requests: f.NewCounterVec(prometheus.CounterOpts{
 			Name: "rung_http_requests_total", Help: "Requests by route and status.",
 		}, []string{"route", "status"}),
@@ -83,48 +86,69 @@ func New(node *actors.Node, cfg Config) *Server {
 }
 
 // Run serves until ctx ends, and then lets the requests under way finish.
-func (s *Server) Run(ctx context.Context, listener net.Listener) error {
-	server := &http.Server{
-		Handler: s, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelWarn),
-		ReadTimeout: stallTimeout, WriteTimeout: sendTimeout, IdleTimeout: idleTimeout,
+func (s *Server) Run(ctx context.Context, tcp *net.TCPListener) error {
+	server := &fasthttp.Server{
+		Handler:      func(req *fasthttp.RequestCtx) { s.handle(req, (*call).serve) },
+		ErrorHandler: s.handleUnreadable,
+		Logger:       slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelDebug),
+		ReadTimeout:  stallTimeout, WriteTimeout: sendTimeout, IdleTimeout: idleTimeout,
+		// The headers must fit the first, and a top page goes out in one write if it fits the second.
+		ReadBufferSize: maxHeaderBytes, WriteBufferSize: 16 << 10,
+		// Bodies are read by the handlers, after the key is checked and against a budget.
+		StreamRequestBody: true, DisablePreParseMultipartForm: true,
+		NoDefaultServerHeader: true, NoDefaultContentType: true, SecureErrorLogMessage: true, CloseOnShutdown: true,
 	}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
-	select {
-	case err := <-served:
-		return errors.Join(err, server.Close())
-	case <-ctx.Done():
-	}
+	listener := newListener(tcp, s.cfg.Logger)
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	err := server.Serve(listener)
 	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
-	if err := server.Shutdown(draining); err != nil {
-		s.cfg.Logger.Warn("closing connections that did not finish in time", "err", err)
-		err = server.Close()
-		<-served
-		return err
+	if errors.Is(server.ShutdownWithContext(draining), context.DeadlineExceeded) {
+		s.cfg.Logger.Warn("some requests did not finish in time", "waited", drainTimeout)
 	}
-	<-served
-	return nil
+	return err
 }
 
-// ServeHTTP implements http.Handler.
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *Server) handle(req *fasthttp.RequestCtx, serve func(*call) error) {
 	began := time.Now()
-	c := newCall(s, w, r)
+	c := newCall(s, req)
 	defer c.release()
-	if err := c.serve(); err != nil {
+	if err := c.guard(serve); err != nil {
 		c.fail(err)
 	}
-	switch {
+	switch status := req.Response.StatusCode(); {
 	case c.route == nil:
-		s.requests.WithLabelValues("none", strconv.Itoa(c.status)).Inc()
+		s.requests.WithLabelValues("none", strconv.Itoa(status)).Inc()
 		return
-	case c.status == http.StatusOK:
+	case status == http.StatusOK:
 		c.route.succeeded.Inc()
 	default:
-		s.requests.WithLabelValues(c.route.id, strconv.Itoa(c.status)).Inc()
+		s.requests.WithLabelValues(c.route.id, strconv.Itoa(status)).Inc()
 	}
 	c.route.seconds.Observe(time.Since(began).Seconds())
+}
+
+// handleUnreadable answers what never became a request.
+func (s *Server) handleUnreadable(req *fasthttp.RequestCtx, err error) {
+	s.handle(req, func(c *call) error {
+		c.linger()
+		if errors.As(err, new(*fasthttp.ErrSmallBuffer)) {
+			return problem.New(problem.HeadersTooLarge, "the request line and headers have more than the limit of %d bytes", maxHeaderBytes)
+		}
+		if isTimeout(err) {
+			return errSlow
+		}
+		return invalid("this is not an HTTP/1.1 request: %.200v", err)
+	})
+}
+
+func (c *call) guard(serve func(*call) error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
+		}
+	}()
+	return serve(c)
 }
 
 func (c *call) serve() error {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -59,7 +60,10 @@ func (s *stream) damage(format string, args ...any) error {
 func (s *stream) create(ctx context.Context, end Position) error {
 	cfg := jetstream.StreamConfig{
 		Name: s.name, Subjects: []string{s.name + ".*"}, Storage: jetstream.FileStorage, AllowDirect: true,
-		Metadata: map[string]string{"lineage": strconv.FormatUint(end.Lineage, 16), "shards": strconv.Itoa(s.store.Shards())},
+		// No real limit. Having one halves the stream's blocks to 4 MiB, and the last block of every
+		// busy stream is held in memory and read again after each garbage collection.
+		MaxMsgsPerSubject: math.MaxInt64,
+		Metadata:          map[string]string{"lineage": strconv.FormatUint(end.Lineage, 16), "shards": strconv.Itoa(s.store.Shards())},
 	}
 	if end.Sequence > 0 {
 		cfg.FirstSeq = end.Sequence + 1

@@ -8,7 +8,7 @@ import (
 )
 
 // minHeadroom is the garbage allowed between cycles, however small the heap.
-const minHeadroom = 64 << 20
+const minHeadroom = 48 << 20
 
 // tuneGC sets the collector's headroom after every cycle, unless GOGC is given. Go's default lets
 // the heap double. A cycle's cost follows the objects in the heap, not its bytes, and large boards
@@ -17,10 +17,10 @@ func tuneGC() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/objects:objects"}}
 	metrics.Read(samples)
-	live, scanned := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
-	headroom := max(minHeadroom, live/12, scanned/2)
+	live, objects := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
+	headroom := max(minHeadroom, live/16, 32*objects)
 	debug.SetGCPercent(int(100 * headroom / live))
 	runtime.AddCleanup(new([64]byte), func(struct{}) { tuneGC() }, struct{}{})
 }

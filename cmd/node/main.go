@@ -138,7 +138,7 @@ func (o *options) keys() (*api.Keys, error) {
 	return keys, nil
 }
 
-func (o *options) listen(withKeys bool) (net.Listener, error) {
+func (o *options) listen(withKeys bool) (*net.TCPListener, error) {
 	addr, err := net.ResolveTCPAddr("tcp", o.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)

@@ -117,6 +117,16 @@ func (p *Process) Usage() (cpu time.Duration, resident int, _ error) {
 	return time.Duration(stat.CPUTime() * float64(time.Second)), stat.ResidentMemory(), err
 }
 
+// PeakResident returns the most resident bytes so far. It needs /proc.
+func (p *Process) PeakResident() (int, error) {
+	proc, err := procfs.NewProc(p.PID())
+	if err != nil {
+		return 0, err
+	}
+	status, err := proc.NewStatus()
+	return int(status.VmHWM), err
+}
+
 // HasChildren reports a fork at work, such as Redis rewriting its log. It is false for nil.
 func (p *Process) HasChildren() bool {
 	if p == nil {

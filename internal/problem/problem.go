@@ -26,6 +26,7 @@ const (
 	BoardConflict    Code = "board_conflict"
 	IDConflict       Code = "id_conflict"
 	TooLarge         Code = "too_large"
+	HeadersTooLarge  Code = "headers_too_large"
 	ExcessDigits     Code = "excess_digits"
 	Overflow         Code = "overflow"
 	OutOfBounds      Code = "out_of_bounds"
@@ -57,6 +58,7 @@ var Statuses = map[Code]int{
 	BoardConflict:    http.StatusConflict,
 	IDConflict:       http.StatusConflict,
 	TooLarge:         http.StatusRequestEntityTooLarge,
+	HeadersTooLarge:  http.StatusRequestHeaderFieldsTooLarge,
 	ExcessDigits:     http.StatusUnprocessableEntity,
 	Overflow:         http.StatusUnprocessableEntity,
 	OutOfBounds:      http.StatusUnprocessableEntity,

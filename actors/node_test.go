@@ -1,0 +1,252 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"go.uber.org/goleak"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/journal"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type fixture struct {
+	*testing.T
+	*Node
+	def *board.Definition
+}
+
+func start(t *testing.T, shards int, cfg Config) fixture {
+	cfg.Logger, cfg.Metrics = slog.New(slog.DiscardHandler), prometheus.NewRegistry()
+	cfg.MaxWaiting, cfg.IDBytes = cmp.Or(cfg.MaxWaiting, 100_000), cmp.Or(cfg.IDBytes, 1<<20)
+	f := fixture{T: t}
+	store, err := journal.Open(t.Context(), journal.Config{Dir: t.TempDir(), Shards: shards, CheckpointBytes: 64 << 10, Logger: cfg.Logger})
+	f.must(err)
+	f.Node = New(store, cfg)
+	ctx, stop := context.WithCancel(context.Background())
+	ended := make(chan error)
+	go func() { ended <- f.Node.Run(ctx) }()
+	t.Cleanup(func() {
+		stop()
+		f.must(<-ended)
+		f.must(store.Close())
+	})
+	<-f.Loaded()
+	f.def, _, err = f.Define(&board.Definition{Name: "b"}, "")
+	f.must(err)
+	return f
+}
+
+func (f fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f fixture) event(op pb.Op, member string, operand int64) *Write {
+	return &Write{Board: f.def, Event: &pb.Event{Member: member, Op: op, Operand: operand}}
+}
+
+func (f fixture) set(member string, score int64) {
+	f.Helper()
+	w := f.event(pb.Op_OP_SET, member, score)
+	if err := f.Write([]*Write{w}); err != nil || w.Result.Refusal != nil {
+		f.Errorf("set %s: %v, %v", member, err, w.Result.Refusal)
+	}
+}
+
+func (f fixture) top(limit int) board.Excerpt {
+	page, err := f.Top(f.def, 0, limit, board.Ordinal)
+	if err != nil {
+		f.Error(err)
+	}
+	return page
+}
+
+func (f fixture) eventually(what string, holds func() bool) {
+	f.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			f.Fatal("never: ", what)
+		}
+	}
+}
+
+func TestOnlyAChangeThatReachesASnapshotOutdatesIt(t *testing.T) {
+	f := start(t, 4, Config{})
+	for i := range 20 {
+		f.set(fmt.Sprint("m", i), int64(i))
+	}
+	for _, c := range []struct {
+		member          string
+		score           int64
+		rebuilds, total int
+	}{
+		{"m19", 19, 1, 20},
+		{"m3", 16, 1, 20},
+		{"low", -5, 1, 21},
+		{"m4", 17, 2, 21}, // ties with the last, and is later
+		{"m19", 0, 3, 21},
+	} {
+		f.set(c.member, c.score)
+		page := f.top(3)
+		if rebuilds := int(testutil.ToFloat64(f.metrics.topRebuilds)); rebuilds != c.rebuilds || page.Total != c.total {
+			t.Errorf("after %+v: %d rebuilds, total %d", c, rebuilds, page.Total)
+		}
+	}
+}
+
+func TestSnapshotsAgreeWithTheShards(t *testing.T) {
+	f, random := start(t, 4, Config{}), rand.New(rand.NewPCG(1, 2))
+	for step := range 400 {
+		w := f.event(pb.Op(1+random.IntN(6)), fmt.Sprint(random.IntN(12)), random.Int64N(5)-2)
+		if w.Event.Op >= pb.Op_OP_HIDE {
+			w.Board = nil
+		}
+		f.must(f.Write([]*Write{w}))
+		offset, limit := random.IntN(3), 1+random.IntN(3+step%7)
+		got, err := f.Top(f.def, offset, limit, board.Competition)
+		f.must(err)
+		f.must(f.Read(f.def, func(r board.Reader) {
+			if want := r.Page(offset, limit).Excerpt(f.def, board.Competition); string(got.JSON) != string(want.JSON) || got.Total != want.Total {
+				t.Errorf("step %d: the snapshot has %s of %d, the shards %s of %d", step, got.JSON, got.Total, want.JSON, want.Total)
+			}
+		}))
+	}
+}
+
+func TestEveryReadShowsAcknowledgedWritesWhileAggregatorsComeAndGo(t *testing.T) {
+	f := start(t, 4, Config{})
+	var writers sync.WaitGroup
+	for w := range 8 {
+		writers.Go(func() {
+			member := fmt.Sprint("m", w)
+			for score := range int64(100) {
+				f.set(member, score)
+				if !slices.ContainsFunc(f.top(10).Entries, func(e board.Entry) bool { return e.Member == member && e.Score == score }) {
+					t.Errorf("the top lacks %s with %d", member, score)
+				}
+				if w == 0 {
+					f.tops.retireAll()
+				}
+			}
+		})
+	}
+	writers.Wait()
+}
+
+func TestAnIdleBoardHasNoAggregator(t *testing.T) {
+	f := start(t, 1, Config{})
+	f.top(1)
+	for _, want := range []int64{1, 0} {
+		f.tops.retire(func(a *aggregator) bool { return !a.wasRead.Swap(false) })
+		if got := f.tops.count.Load(); got > want {
+			t.Errorf("%d aggregators, want %d", got, want)
+		}
+	}
+}
+
+func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
+	f := start(t, 2, Config{})
+	for i := range 10 {
+		f.set(fmt.Sprint("m", i), int64(i))
+	}
+	f.top(5)
+	// More panics than the supervisor would put up with, and then a look before any tick.
+	s, looked, resume := f.shards[0], make(chan struct{}), make(chan struct{})
+	s.send(enqueue(func() { <-resume }))
+	for range 20 {
+		s.send(enqueue(func() { panic("planted") }))
+	}
+	s.send(enqueue(func() { close(looked); <-resume }))
+	resume <- struct{}{}
+	<-looked
+	if _, err := f.Top(f.def, 0, 5, board.Ordinal); err == nil || problem.From(err).Code != problem.Unavailable || f.Ready() == nil {
+		t.Errorf("a read without one shard gave %v", err)
+	}
+	close(resume)
+	f.eventually("ready", func() bool { return f.Ready() == nil })
+	f.set("new", 100)
+	if total := f.top(5).Total; total != 11 {
+		t.Errorf("%d members after the rebuild, want 11", total)
+	}
+}
+
+func TestAFullQueueRefusesARequestWhole(t *testing.T) {
+	f := start(t, 1, Config{MaxWaiting: 3})
+	pair := func() []*Write { return []*Write{f.event(pb.Op_OP_ADD, "ana", 1), f.event(pb.Op_OP_ADD, "ana", 1)} }
+	resume, done := make(chan struct{}), make(chan error)
+	f.shards[0].send(enqueue(func() { <-resume }))
+	go func() { done <- f.Write(pair()) }()
+	f.eventually("waiting", func() bool { return f.waiting.Load() == 2 })
+	if err := f.Write(pair()); err == nil || problem.From(err).Code != problem.Busy {
+		t.Errorf("a write over the limit gave %v", err)
+	}
+	close(resume)
+	f.must(<-done)
+	if score := f.top(1).Entries[0].Score; score != 2 {
+		t.Errorf("ana has %d, want 2", score)
+	}
+}
+
+func TestNothingOfARequestIsTakenAfterAPassingRefusal(t *testing.T) {
+	f := start(t, 1, Config{IDBytes: board.IDBytes})
+	writes := []*Write{f.event(pb.Op_OP_SET, "ana", 1), f.event(pb.Op_OP_SET, "ana", 2), f.event(pb.Op_OP_SET, "ana", 3)}
+	writes[0].Event.Id, writes[1].Event.Id = "a", "b"
+	f.must(f.Write(writes))
+	if r := writes[2].Result.Refusal; r == nil || r.Code != problem.IDsFull || f.top(1).Entries[0].Score != 1 {
+		t.Errorf("the write after a refused one got %v, and ana has %d", r, f.top(1).Entries[0].Score)
+	}
+}
+
+func TestARequestLargerThanAMessageKeepsItsOrder(t *testing.T) {
+	f := start(t, 1, Config{})
+	var writes []*Write
+	for range 3000 {
+		w := f.event(pb.Op_OP_ADD, "ana", 1)
+		w.Event.Meta = []byte(strings.Repeat("x", board.MaxMetaBytes))
+		writes = append(writes, w)
+	}
+	f.must(f.Write(writes))
+	for i, w := range writes {
+		if w.Result.Standing.GetScore() != int64(i+1) {
+			t.Fatalf("write %d has the result %+v", i, w.Result)
+		}
+	}
+}
+
+func TestADeletedBoardLeavesTheShards(t *testing.T) {
+	f := start(t, 1, Config{})
+	f.set("ana", 1)
+	f.must(f.DeleteBoard("b", ""))
+	late := f.event(pb.Op_OP_SET, "bo", 1)
+	f.must(f.Write([]*Write{late}))
+	if r := late.Result.Refusal; r == nil || r.Code != problem.BoardNotFound {
+		t.Errorf("a write to the deleted incarnation got %v", r)
+	}
+	f.eventually("dropped", func() bool { return f.shards[0].entries.Load() == 0 })
+}
+
+func TestStampsRiseWhenTheClockIsBehind(t *testing.T) {
+	var c clock
+	ahead := time.Now().Add(time.Hour).UnixNano()
+	c.pass(ahead)
+	if first, second := c.reserve(3), c.reserve(1); first != ahead+1 || second != ahead+4 {
+		t.Errorf("stamps are %d and %d after the last", first-ahead, second-ahead)
+	}
+}

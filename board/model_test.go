@@ -1,0 +1,285 @@
+package board
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/ranking"
+)
+
+// region is the in-memory core with its journals, and nothing else.
+type region struct {
+	t       *testing.T
+	shards  []*State
+	journal [][][]byte // by shard
+	now     time.Time
+	idLimit int
+}
+
+func newRegion(t *testing.T, shards int) *region {
+	r := &region{t: t, journal: make([][][]byte, shards), now: time.Unix(1_800_000_000, 0), idLimit: math.MaxInt}
+	for range shards {
+		r.shards = append(r.shards, NewState())
+	}
+	return r
+}
+
+// write decides the events as one batch per shard, and applies them.
+func (r *region) write(def *Definition, events ...*pb.Event) []*pb.Record {
+	drafts, records := map[int]*Draft{}, []*pb.Record{}
+	for _, e := range events {
+		at := ShardOf(e.Member, len(r.shards))
+		if drafts[at] == nil {
+			drafts[at] = r.shards[at].Draft(r.now, r.idLimit)
+			drafts[at].Expire()
+		}
+		r.now = r.now.Add(time.Nanosecond)
+		e.Arrival = r.now.UnixNano()
+		if e.Op == pb.Op_OP_HIDE || e.Op == pb.Op_OP_UNHIDE {
+			records = append(records, drafts[at].Decide(nil, e))
+		} else {
+			e.Board = def.Incarnation
+			records = append(records, drafts[at].Decide(def, e))
+		}
+	}
+	for at, d := range drafts {
+		r.commit(at, d.Batch())
+	}
+	return records
+}
+
+func (r *region) commit(at int, batch *pb.Batch) {
+	r.journal[at] = append(r.journal[at], encode(batch))
+	for step := range Steps(batch, 3) {
+		must(r.t, r.shards[at].Apply(step, nil))
+	}
+}
+
+// pass moves the clock and ticks the shards that are due.
+func (r *region) pass(d time.Duration) {
+	r.now = r.now.Add(d)
+	for at, s := range r.shards {
+		if s.Due(r.idLimit) <= r.now.UnixNano() {
+			draft := s.Draft(r.now, r.idLimit)
+			draft.Expire()
+			r.commit(at, draft.Batch())
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func save(t *testing.T, s *State) (sections [][]byte) {
+	snap := s.Snapshot()
+	defer snap.Close()
+	must(t, snap.Save(func(section []byte) error {
+		if len(section) > 1<<20-1024 {
+			t.Errorf("a section has %d bytes", len(section))
+		}
+		sections = append(sections, slices.Clone(section))
+		return nil
+	}))
+	return sections
+}
+
+// restart checks that replay and a checkpoint both give the same state, and goes on from the checkpoint.
+func (r *region) restart() {
+	for at, s := range r.shards {
+		replayed, loaded, want := NewState(), NewState(), save(r.t, s)
+		for _, message := range r.journal[at] {
+			must(r.t, replayed.Replay(message))
+		}
+		for _, section := range want {
+			must(r.t, loaded.Load(section))
+		}
+		for how, got := range map[string]*State{"replay": replayed, "a checkpoint": loaded} {
+			if !slices.EqualFunc(save(r.t, got), want, bytes.Equal) || got.Entries() != s.Entries() {
+				r.t.Fatalf("shard %d differs after %s", at, how)
+			}
+		}
+		r.shards[at] = loaded
+	}
+}
+
+// naive is a board as the manual describes it, in a map that is sorted for every question.
+type naive struct {
+	def     *Definition
+	entries map[string]Entry
+	hidden  map[string]bool
+	ids     map[string]bool
+}
+
+func (n *naive) take(e *pb.Event) pb.Outcome {
+	old, had := n.entries[e.Member]
+	next, id := old, e.Member+"\x00"+e.Id
+	switch e.Op {
+	case pb.Op_OP_HIDE, pb.Op_OP_UNHIDE:
+		was := n.hidden[e.Member]
+		n.hidden[e.Member] = e.Op == pb.Op_OP_HIDE
+		return outcome(was != n.hidden[e.Member])
+	case pb.Op_OP_DELETE:
+		delete(n.entries, e.Member)
+		return outcome(had)
+	}
+	if e.Id != "" && n.ids[id] {
+		return pb.Outcome_OUTCOME_DUPLICATE
+	}
+	switch better := e.Operand > old.Score != n.def.Ascending; {
+	case e.Op == pb.Op_OP_ADD:
+		sum := new(big.Int).Add(big.NewInt(old.Score), big.NewInt(e.Operand))
+		if !sum.IsInt64() {
+			return pb.Outcome_OUTCOME_REFUSED
+		}
+		next.Score = sum.Int64()
+	case e.Op == pb.Op_OP_SET || !had || better:
+		next.Score = e.Operand
+	}
+	changed := !had || next.Score != old.Score
+	if changed {
+		next.Tie = max(old.Tie, cmp.Or(e.GetAt(), e.Arrival))
+	}
+	next.Member, next.Meta = e.Member, cmp.Or(string(e.Meta), old.Meta)
+	n.entries[e.Member], n.ids[id] = next, true
+	return outcome(changed)
+}
+
+func outcome(changed bool) pb.Outcome {
+	if changed {
+		return pb.Outcome_OUTCOME_APPLIED
+	}
+	return pb.Outcome_OUTCOME_UNCHANGED
+}
+
+func (n *naive) sorted() (list []Entry) {
+	for _, e := range n.entries {
+		if !n.hidden[e.Member] {
+			list = append(list, e)
+		}
+	}
+	slices.SortFunc(list, func(a, b Entry) int {
+		score, tie := cmp.Compare(b.Score, a.Score), cmp.Compare(b.Tie, a.Tie)
+		if n.def.Ascending {
+			score = -score
+		}
+		if n.def.EarliestFirst {
+			tie = -tie
+		}
+		return cmp.Or(score, tie, strings.Compare(a.Member, b.Member))
+	})
+	for i := range list {
+		if list[i].Ranks = [2]int{i + 1, i + 1}; i > 0 && list[i].Score == list[i-1].Score {
+			list[i].Ranks[Competition] = list[i-1].Ranks[Competition]
+		}
+	}
+	return list
+}
+
+func randomScore(r *rand.Rand) int64 {
+	if r.IntN(50) == 0 {
+		return []int64{math.MinInt64, math.MaxInt64}[r.IntN(2)]
+	}
+	return r.Int64N(21) - 10
+}
+
+func randomEvent(r *rand.Rand, members int) *pb.Event {
+	ops := []pb.Op{pb.Op_OP_ADD, pb.Op_OP_SET, pb.Op_OP_BEST, pb.Op_OP_DELETE, pb.Op_OP_HIDE, pb.Op_OP_UNHIDE}
+	e := &pb.Event{Member: fmt.Sprint("m", r.IntN(members)), Op: ops[r.IntN(3)], Operand: randomScore(r)}
+	switch r.IntN(10) {
+	case 0:
+		e.Op, e.Operand = ops[3+r.IntN(3)], 0
+	case 1:
+		e.Meta = fmt.Appendf(nil, `{"n":%d}`, r.Uint32())
+	case 2, 3:
+		e.At = new(1 + r.Int64N(3))
+	case 4:
+		e.Op, e.Operand, e.Id = pb.Op_OP_ADD, 1, fmt.Sprint(r.IntN(2))
+	}
+	return e
+}
+
+func TestCoreAgreesWithSortedSlice(t *testing.T) {
+	for _, shards := range []int{1, 16, 1024} {
+		for seed := range uint64(4) {
+			t.Run(fmt.Sprintf("%d shards, seed %d", shards, seed), func(t *testing.T) {
+				random, r := rand.New(rand.NewPCG(seed, uint64(shards))), newRegion(t, shards)
+				def := &Definition{Name: "b", Incarnation: 7, Version: 1, Ascending: seed&1 != 0, EarliestFirst: seed&2 != 0}
+				model := &naive{def, map[string]Entry{}, map[string]bool{}, map[string]bool{}}
+				for round, members := range []int{1, 5, 50, 4000, 4000, 4000, 50} {
+					events := make([]*pb.Event, 10+members)
+					for i := range events {
+						events[i] = randomEvent(random, members)
+					}
+					for _, record := range r.write(def, events...) {
+						if want := model.take(record.Event); record.Outcome != want {
+							t.Fatalf("%v: want %v", record, want)
+						}
+					}
+					if round%3 == 1 {
+						r.restart()
+					}
+					checkReads(t, random, r, model)
+				}
+			})
+		}
+	}
+}
+
+func checkReads(t *testing.T, random *rand.Rand, r *region, model *naive) {
+	def, want := model.def, model.sorted()
+	reader := NewReader(def, r.shards)
+	same := func(what string, got Page, from, limit int) {
+		t.Helper()
+		if part := want[min(from, len(want)):min(from+limit, len(want))]; !slices.Equal(got.Entries, part) || got.Total != len(want) {
+			t.Fatalf("%s from %d:\n got %v of %d\nwant %v of %d", what, from, got.Entries, got.Total, part, len(want))
+		}
+	}
+	var views []*ranking.View
+	for _, s := range r.shards {
+		if v := s.View(def.Incarnation); v != nil {
+			defer v.Close()
+			views = append(views, v)
+		}
+	}
+	same("export", Page{slices.Collect(Export(def, views)), len(want)}, 0, len(want))
+	for member := range model.hidden {
+		if _, ranked := reader.Member(member, Ordinal); ranked && model.hidden[member] {
+			t.Fatalf("%s is hidden, and ranked", member)
+		}
+	}
+	for range 25 {
+		at, limit := random.IntN(len(want)+2), 1+random.IntN(8)
+		same("page", reader.Page(at, limit), at, limit)
+
+		a, b := randomScore(random), randomScore(random)
+		inRange := len(slices.DeleteFunc(slices.Clone(want), func(e Entry) bool { return e.Score < min(a, b) || e.Score > max(a, b) }))
+		if got := reader.Count(min(a, b), max(a, b)); got != inRange {
+			t.Fatalf("%d scores between %d and %d, want %d", got, a, b, inRange)
+		}
+		if at >= len(want) {
+			continue
+		}
+		e := want[at]
+		for _, ranks := range []Ranks{Ordinal, Competition} {
+			if got, _ := reader.Member(e.Member, ranks); got.Ranks[ranks] != e.Ranks[ranks] || got.Score != e.Score || got.Meta != e.Meta {
+				t.Fatalf("member is %v, want %v", got, e)
+			}
+		}
+		same("after", reader.After(e.Key(def), limit), at+1, limit)
+		around, _ := reader.Around(e.Member, limit)
+		same("around", around, max(0, min(at-limit/2, len(want)-limit)), limit)
+	}
+}

@@ -1,0 +1,311 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/rungdb/rung/client"
+	"github.com/rungdb/rung/internal/child"
+)
+
+// load adds 1 to members from several writers, and counts what was acknowledged.
+type load struct {
+	writers sync.WaitGroup
+	stopped atomic.Bool
+	batches atomic.Int64
+
+	mu            sync.Mutex
+	acked, unsure map[string]int
+}
+
+func startLoad(t *testing.T, c *client.Client) *load {
+	l := &load{acked: map[string]int{}, unsure: map[string]int{}}
+	for w := range 6 {
+		l.writers.Go(func() {
+			for seq := uint64(1); !l.stopped.Load(); {
+				events := make([]client.Event, 1+w*w*4)
+				for i := range events {
+					events[i] = client.Event{Board: "b", Member: fmt.Sprint("m", seq*7%500), Add: "1"}
+					if seq++; w%2 == 0 {
+						events[i].Source, events[i].Seq = fmt.Sprint("writer-", w), seq
+					}
+				}
+				results, err := c.Write(context.WithoutCancel(t.Context()), events)
+				l.count(results)
+				if err != nil {
+					return
+				}
+			}
+		})
+	}
+	t.Cleanup(l.stop)
+	return l
+}
+
+func (l *load) count(results []client.Result) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range results {
+		if r.Err() == nil {
+			l.acked[r.Member]++
+		} else {
+			l.unsure[r.Member]++
+		}
+	}
+	l.batches.Add(1)
+}
+
+func (l *load) await(t *testing.T, batches int64) {
+	goal := l.batches.Load() + batches
+	eventually(t, "the load goes on", func() bool { return l.batches.Load() >= goal })
+}
+
+func (l *load) stop() {
+	l.stopped.Store(true)
+	l.writers.Wait()
+}
+
+// check finds every acknowledged write once. Those never answered may count too, if that is allowed.
+func (l *load) check(n *node, unsureMayCount bool) {
+	n.t.Helper()
+	missing := maps.Clone(l.acked)
+	for _, entry := range n.scores("b") {
+		member, text, _ := strings.Cut(entry, "=")
+		score, _ := strconv.Atoi(text)
+		if extra := score - l.acked[member]; extra < 0 || extra > 0 && (!unsureMayCount || extra > l.unsure[member]) {
+			n.t.Errorf("%s has %d, with %d writes acknowledged and %d unanswered", member, score, l.acked[member], l.unsure[member])
+		}
+		delete(missing, member)
+	}
+	if len(missing) > 0 {
+		n.t.Errorf("%d members are missing", len(missing))
+	}
+}
+
+func (n *node) impatientClient() *client.Client {
+	c, err := client.New(client.Config{URL: n.URL, RetryFor: -1})
+	must(n.t, err)
+	return c
+}
+
+// busyUpkeep has checkpoints and trimming go on all the time.
+var busyUpkeep = []string{"--shards", "4", "--checkpoint-bytes", "8KiB", "--journal-max-bytes", "1KiB"}
+
+func TestKillUnderLoadWithAClientThatRetries(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, busyUpkeep...)
+	l := startLoad(t, n.client)
+	for range 4 {
+		eventually(t, "checkpoints", func() bool { return n.metric("rung_checkpoint_seconds_count") >= 5 })
+		l.await(t, 20)
+		n.crash()
+	}
+	l.await(t, 20)
+	l.stop()
+	if len(l.unsure) > 0 {
+		t.Errorf("writes to %d members failed", len(l.unsure))
+	}
+	l.check(n, false)
+	if damaged := n.metric("rung_damaged_checkpoints"); damaged != 0 {
+		t.Errorf("a kill left %v checkpoints looking damaged", damaged)
+	}
+}
+
+func TestKillUnderLoadWithoutRetries(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := startLoad(t, n.impatientClient())
+	l.await(t, 100)
+	n.Kill()
+	l.stop()
+	n.start()
+	l.check(n, true)
+}
+
+func TestSIGTERMAnswersEveryWriteThatItTakes(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	l := startLoad(t, n.impatientClient())
+	l.await(t, 50)
+	// One request is half sent when the signal comes.
+	body, conn := `{"board":"late","member":"ana","add":1}`+strings.Repeat(" ", 20_000), n.dial()
+	sendText(t, conn, strings.Replace(postHead(len(body)), "/boards/b", "", 1)+body[:10_000])
+	l.await(t, 5)
+	n.Signal(syscall.SIGTERM)
+	eventually(t, "it stops listening", func() bool { return n.client.Ping(t.Context()) != nil })
+	sendText(t, conn, body[10_000:])
+	readAnswer(t, conn).is(t, 200, "applied")
+	must(t, n.Wait(patience))
+	l.stop()
+	n.start()
+	l.check(n, false)
+	n.holds("late", "ana=1")
+}
+
+func TestOverloadIsRefusedAndARetryingClientGetsThrough(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--max-waiting", "50")
+	l := startLoad(t, n.client)
+	eventually(t, "a 429", func() bool { return strings.Contains(n.call("GET", "/metrics", "").body, `status="429"`) })
+	l.await(t, 20)
+	l.stop()
+	if len(l.unsure) > 0 {
+		t.Errorf("writes to %d members failed", len(l.unsure))
+	}
+	l.check(n, false)
+}
+
+func TestDefaultQueuesAdmit64RequestsOf1000Events(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	var senders sync.WaitGroup
+	for range 64 {
+		senders.Go(func() { n.call("POST", "/v1/boards/b/scores", eventArray(1000)).is(t, 200, "results") })
+	}
+	senders.Wait()
+	n.holds("b", "ana=64000")
+}
+
+func TestRefusalsAtStart(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--shards", "4")
+	n.call("POST", "/v1/boards/b/scores", oneScore)
+	rungd, unused := program("rungd"), filepath.Join(t.TempDir(), "data")
+	refuses(t, "is in use by another rungd", rungd, "--data", n.dir, "--listen", "127.0.0.1:0")
+	refuses(t, "address already in use", rungd, "--data", unused, "--listen", n.listen)
+	refuses(t, "give --keys-file", rungd, "--data", unused, "--listen", ":0")
+	refuses(t, "--shards must be 1 to 1024", rungd, "--data", unused, "--shards", "0")
+	refuses(t, "line 2: the role must be", rungd, "--data", unused, "--keys-file", writeFile(t, "keys", "read a b\nsecret admin ops"))
+	refuses(t, "it has no keys", rungd, "--data", unused, "--keys-file", writeFile(t, "keys", ""))
+	if _, err := os.Stat(unused); err == nil {
+		t.Error("a refused start made a data directory")
+	}
+	must(t, n.Stop())
+	refuses(t, "created with 4 shards", "env", "RUNG_SHARDS=8", "RUNG_DATA="+n.dir, "RUNG_LISTEN=127.0.0.1:0", rungd)
+	n.args = nil
+	n.start()
+	n.holds("b", "ana=1")
+}
+
+// flipLast damages the last mention of some text in the streams that match a pattern.
+func flipLast(t *testing.T, dir, streams, text string) {
+	blocks, _ := filepath.Glob(filepath.Join(dir, "jetstream", "*", "streams", streams, "msgs", "*.blk"))
+	for _, path := range blocks {
+		data, err := os.ReadFile(path)
+		must(t, err)
+		if at := bytes.LastIndex(data, []byte(text)); at >= 0 {
+			data[at] ^= 1
+			must(t, os.WriteFile(path, data, 0o600))
+			return
+		}
+	}
+	t.Fatalf("no stream %s holds %q", streams, text)
+}
+
+func TestADamagedJournalIsNotServedUntilItIsSalvaged(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--shards", "1")
+	for _, member := range []string{"first", "second", "third"} {
+		n.call("POST", "/v1/boards/b/scores", `{"member":"`+member+`","set":1}`)
+	}
+	n.Kill()
+	flipLast(t, n.dir, "journal-shard-0", "second")
+	for range 2 {
+		refuses(t, "journal-shard-0 is damaged", n.command()...)
+	}
+	refuses(t, "rungd --salvage", n.command()...)
+	_, err := run(t, n.command("--salvage")...)
+	must(t, err)
+	n.start()
+	n.call("POST", "/v1/boards/b/scores", oneScore)
+	n.crash()
+	n.holds("b", "ana=1 first=1")
+}
+
+func TestADamagedCheckpointIsReportedAndNothingIsLost(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--shards", "1", "--checkpoint-bytes", "1")
+	n.call("POST", "/v1/boards/b/scores", `{"member":"somebody","set":1}`)
+	eventually(t, "both checkpoints", func() bool { return n.metric("rung_checkpoint_seconds_count") >= 2 })
+	n.Kill()
+	flipLast(t, n.dir, "checkpoints-shard-0", "somebody")
+	n.start()
+	n.holds("b", "somebody=1")
+	if !strings.Contains(n.Log(), "checkpoints-shard-0 is damaged") || n.metric("rung_damaged_checkpoints") == 0 {
+		t.Error("the damage is not reported")
+	}
+}
+
+// needs skips a test where a command that sets up its fault does not work.
+func needs(t *testing.T, what string, argv ...string) {
+	if out, err := run(t, argv...); err != nil {
+		t.Skipf("this needs %s: %v %s", what, err, out)
+	}
+}
+
+func TestAFullDiskRefusesWritesAndServesReads(t *testing.T) {
+	t.Parallel()
+	needs(t, "the right to mount a tmpfs in a namespace", "unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", t.TempDir())
+	// The disk lives in a namespace that a sleeping process holds, so that it outlasts the node.
+	n := newNode(t, "--shards", "2")
+	holder, err := child.Start("unshare", "-rm", "sh", "-c", `mount -t tmpfs -o size=16m tmpfs "$0" && echo mounted && exec sleep 600`, n.dir)
+	must(t, err)
+	defer holder.Kill()
+	must(t, holder.Await(patiently(t), func() bool { return strings.Contains(holder.Log(), "mounted") }))
+	n.wrapper = []string{"nsenter", "--preserve-credentials", "-U", "-m", "-t", strconv.Itoa(holder.PID())}
+	n.start()
+	n.call("POST", "/v1/boards/b/scores", oneScore).is(t, 200, "applied")
+
+	filler := filepath.Join("/proc", strconv.Itoa(holder.PID()), "root", n.dir, "filler")
+	if err := os.WriteFile(filler, make([]byte, 32<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("filling the disk gave %v", err)
+	}
+	for range 2 {
+		n.call("POST", "/v1/boards/b/scores", oneScore).is(t, 503, "disk_full")
+		n.call("POST", "/v1/boards/b/scores", eventArray(2)).is(t, 503, "disk_full")
+		n.call("POST", "/v1/boards/new/scores", oneScore).is(t, 503, "disk_full")
+		n.call("GET", "/readyz", "").is(t, 503, "disk_full")
+		n.call("GET", "/v1/boards/b/top", "").is(t, 200, `"score":1}`)
+		n.Kill()
+		n.launch()
+		n.holds("b", "ana=1")
+	}
+	must(t, os.Remove(filler))
+	n.call("POST", "/v1/boards/b/scores", oneScore).is(t, 200, `"score":2`)
+	n.crash()
+	n.holds("b", "ana=2")
+}
+
+// A quota gives no warning, so here the write itself fails.
+func TestAFailedWriteIsSettledOnceThereIsRoomAgain(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--shards", "1")
+	n.call("POST", "/v1/boards/b/scores", oneScore)
+	pid := strconv.Itoa(n.PID())
+	needs(t, "prlimit", "prlimit", "--pid", pid, "--fsize=8192:")
+
+	events := make([]string, 500)
+	for i := range events {
+		events[i] = fmt.Sprintf(`{"member":"ana","add":1,"id":%d}`, i)
+	}
+	batch := "[" + strings.Join(events, ",") + "]"
+	n.call("POST", "/v1/boards/b/scores", batch).is(t, 503, `"outcome":"unknown"`)
+	n.call("GET", "/v1/boards/b/top", "").is(t, 200, `"score":1}`)
+
+	needs(t, "prlimit", "prlimit", "--pid", pid, "--fsize=unlimited:")
+	eventually(t, "the batch is taken", func() bool { return n.call("POST", "/v1/boards/b/scores", batch).status == 200 })
+	n.holds("b", "ana=501")
+	n.crash()
+	n.holds("b", "ana=501")
+}

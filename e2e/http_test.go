@@ -1,0 +1,225 @@
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/client"
+)
+
+const oneScore = `{"member":"ana","add":1}`
+
+func (n *node) dial() net.Conn {
+	conn, err := net.Dial("tcp", n.listen)
+	must(n.t, err)
+	n.t.Cleanup(func() { conn.Close() })
+	must(n.t, conn.SetDeadline(time.Now().Add(patience)))
+	return conn
+}
+
+func sendText(t *testing.T, conn net.Conn, text string) {
+	t.Helper()
+	_, err := io.WriteString(conn, text)
+	must(t, err)
+}
+
+func readAnswer(t *testing.T, conn net.Conn) answer {
+	t.Helper()
+	res, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	must(t, err)
+	defer res.Body.Close()
+	body, err := io.ReadAll(res.Body)
+	must(t, err)
+	return answer{res.StatusCode, res.Header, string(body)}
+}
+
+func postHead(length int) string {
+	return fmt.Sprintf("POST /v1/boards/b/scores HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", length)
+}
+
+func eventArray(n int) string { return "[" + strings.Repeat(oneScore+",", n-1) + oneScore + "]" }
+
+func TestOversizedSlowAndBrokenRequestsChangeNothing(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	const chunkedHead = "POST /v1/boards/b/scores HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
+	padded := oneScore + strings.Repeat(" ", 9<<20)
+	cases := []struct {
+		request string
+		status  int
+		says    string
+	}{
+		{"POST /v1/boards/b/scores HTTP/1.1\r\nHost: loc", 408, "slow_request"},
+		{postHead(100) + oneScore, 408, "slow_request"},
+		{postHead(100_000) + padded[:50_000], 408, "slow_request"},
+		{postHead(len(padded)) + padded, 413, "the limit is 8388608"},
+		{fmt.Sprintf("%s%x\r\n%s\r\n0\r\n\r\n", chunkedHead, len(padded), padded), 413, "too_large"},
+		{"GET /healthz HTTP/1.1\r\nCookie: " + padded[:20_000] + "x\r\n\r\n", 431, "headers_too_large"},
+		{"ZADD b 1 ana\r\n\r\n", 400, "not an HTTP/1.1 request"},
+	}
+	conns := make([]net.Conn, len(cases))
+	for i, c := range cases {
+		conns[i] = n.dial()
+		sendText(t, conns[i], c.request) // all of it before reading, as simple clients do
+	}
+	n.call("GET", "/readyz", "").is(t, 200, "ready")
+	for i, c := range cases {
+		readAnswer(t, conns[i]).is(t, c.status, c.says)
+	}
+
+	cut := n.dial()
+	sendText(t, cut, postHead(100_000)+padded[:50_000])
+	must(t, cut.(*net.TCPConn).CloseWrite())
+	readAnswer(t, cut).is(t, 400, "broke off after 50000 bytes")
+
+	n.call("POST", "/v1/boards/b/scores", eventArray(10_001)).is(t, 413, "10000 events")
+	n.call("POST", "/v1/boards/b/lookup", `{"members":[`+strings.Repeat("1,", 1000)+`1]}`).is(t, 413, "1000 members")
+	n.call("POST", "/v1/boards/b/scores", `{"member":"a","add":1,"meta":{"x":"`+strings.Repeat("x", 1017)+`"}}`).is(t, 400, "meta has 1025 bytes")
+	n.call("POST", "/v1/boards/b/scores", `{"member":"a","add":1,"meta":{"x":`+strings.Repeat("[", 100_000)).is(t, 400, "malformed_json")
+	n.call("GET", "/v1/boards", "").is(t, 200, `{"boards":[]}`)
+
+	// The limits themselves are taken, and so is a body in chunks.
+	n.call("POST", "/v1/boards/b/scores", eventArray(10_000)).is(t, 200, `"score":10000`)
+	n.call("POST", "/v1/boards/b/scores", padded[:8<<20]).is(t, 200, `"score":10001`)
+	conn := n.dial()
+	sendText(t, conn, fmt.Sprintf("%s%x\r\n%s\r\n0\r\n\r\n", chunkedHead, len(oneScore), oneScore))
+	readAnswer(t, conn).is(t, 200, `"score":10002`)
+}
+
+func TestWithoutKeysWebPagesAreRefused(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	for _, header := range []string{
+		"Origin: https://game.example", "Origin: null", "Origin: http://localhost:3000",
+		"Host: rebound.example", "Host: localhost.rebound.example:7700", "Sec-Fetch-Site: cross-site",
+	} {
+		n.call("POST", "/v1/boards/b/scores", oneScore, header).is(t, 403, "foreign_origin")
+		n.call("GET", "/v1/boards", "", header).is(t, 403, "foreign_origin")
+	}
+	for _, header := range []string{"Origin: " + n.URL, "Host: localhost:7700", "Host: [::1]:7700", "Sec-Fetch-Site: none"} {
+		n.call("GET", "/v1/boards", "", header).is(t, 200, `{"boards":[]}`)
+	}
+}
+
+func TestKeysAndRoles(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--keys-file", writeFile(t, "keys", "\uFEFF# keys\r\nread k1 site\r\n\r\nwrite\tk2\tgame server\r\nadmin k3 ops\r\n"))
+	for _, c := range []struct {
+		method, path, body string
+		leastKey           int
+	}{
+		{"GET", "/healthz", "", 0},
+		{"GET", "/readyz", "", 0},
+		{"POST", "/v1/boards/b/scores", oneScore, 2},
+		{"POST", "/v1/scores", `{"board":"b","member":"ana","add":1}`, 2},
+		{"POST", "/api/rank/v1/update", `{"rankKey":"b","bizId":"ana","scoreDelta":1}`, 2},
+		{"GET", "/v1/boards/b/top", "", 1},
+		{"POST", "/v1/boards/b/lookup", `{"members":[]}`, 1},
+		{"GET", "/v1/boards/b/export", "", 1},
+		{"GET", "/metrics", "", 1},
+		{"GET", "/openapi.json", "", 1},
+		{"GET", "/debug/profile?kind=heap", "", 3},
+		{"PUT", "/v1/boards/b", "{}", 3},
+		{"PUT", "/v1/hidden/ana", "", 3},
+		{"GET", "/v1/hidden", "", 3},
+		{"DELETE", "/v1/hidden/ana", "", 3},
+		{"DELETE", "/v1/boards/b/members/ana", "", 3},
+		{"DELETE", "/v1/boards/b", "", 3},
+	} {
+		for key := range 4 { // there is no k0
+			a := n.call(c.method, c.path, c.body, fmt.Sprint("Authorization: Bearer k", key), "Host: rung.example")
+			if want := map[bool]int{true: 401, false: 403}[key == 0]; key < c.leastKey && a.status != want || key >= c.leastKey && a.status >= 300 {
+				t.Errorf("%s %s with k%d: %d %.200s", c.method, c.path, key, a.status, a.body)
+			}
+		}
+	}
+	n.call("GET", "/v1/boards", "").is(t, 401, "Authorization: Bearer KEY")
+}
+
+func TestTopPagesCarryATagOfWhatTheyShow(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.call("POST", "/v1/boards/b/scores", `[{"member":"ana","set":9},{"member":"bo","set":1}]`)
+	first := n.call("GET", "/v1/boards/b/top?limit=1", "")
+	if got := first.header.Get("Cache-Control"); got != "private, no-cache" {
+		t.Errorf("Cache-Control is %q", got)
+	}
+	for _, c := range []struct {
+		write  string
+		status int
+	}{{`{"member":"bo","set":2}`, 304}, {`{"member":"cy","set":0}`, 200}} {
+		n.call("POST", "/v1/boards/b/scores", c.write)
+		n.call("GET", "/v1/boards/b/top?limit=1", "", "If-None-Match: "+first.header.Get("ETag")).is(t, c.status, "")
+	}
+}
+
+func TestAHideEndsByItselfAlsoWhileTheNodeIsDown(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.call("POST", "/v1/boards/b/scores", oneScore)
+	must(t, n.client.Hide(t.Context(), "ana", "", time.Now().Add(2*time.Second)))
+	eventually(t, "ana shows", func() bool { return len(n.scores("b")) == 1 })
+
+	until := time.Now().Add(2 * time.Second)
+	must(t, n.client.Hide(t.Context(), "ana", "", until))
+	n.Kill()
+	time.Sleep(time.Until(until))
+	n.start()
+	n.holds("b", "ana=1")
+}
+
+func TestExportsAreStableBoundedAndReleased(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	// More than the sockets' buffers hold, so that an unread export stays open.
+	events, meta := make([]client.Event, 12_000), []byte(`{"x":"`+strings.Repeat("x", 1000)+`"}`)
+	for i := range events {
+		events[i] = client.Event{Board: "b", Member: fmt.Sprint(i), Set: "1", Meta: meta}
+	}
+	_, err := n.client.Write(t.Context(), events)
+	must(t, err)
+	var open []client.Export
+	for range actors.MaxExports {
+		export, err := n.client.Export(t.Context(), "b", "jsonl", client.Query{})
+		must(t, err)
+		defer export.Close()
+		open = append(open, export)
+	}
+	busy := n.call("GET", "/v1/boards/b/export", "")
+	if busy.is(t, 429, "exports are under way"); busy.header.Get("Retry-After") == "" {
+		t.Error("a 429 has no Retry-After")
+	}
+	n.call("POST", "/v1/boards/b/scores", `{"member":"0","set":2,"meta":{}}`).is(t, 200, "applied")
+	data, err := io.ReadAll(open[0])
+	must(t, err)
+	if got := strings.Count(string(data), `"score":1,"meta":{"x"`); got != len(events) {
+		t.Errorf("the export has %d of the %d entries that were there when it began", got, len(events))
+	}
+	for _, export := range open {
+		export.Close()
+	}
+	for range 2 * actors.MaxExports {
+		eventually(t, "an export is let in", func() bool { return n.call("HEAD", "/v1/boards/b/export", "").status == 200 })
+	}
+}
+
+func TestEveryMetricIsNamedForRung(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.call("POST", "/v1/boards/b/scores", eventArray(3))
+	for line := range strings.Lines(n.call("GET", "/metrics", "").body) {
+		if line[0] != '#' && !strings.HasPrefix(line, "rung_") {
+			t.Errorf("metric %q", line)
+		}
+	}
+	if events, entries := n.metric("rung_events_total"), n.metric("rung_shard_entries"); events != 3 || entries != 1 {
+		t.Errorf("%v events and %v entries are counted, want 3 and 1", events, entries)
+	}
+}
