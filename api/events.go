@@ -74,14 +74,13 @@ func (e *events) check(pathBoard string) error {
 }
 
 func (e *event) check(pathBoard string) error {
-	if pathBoard == "" {
-		if err := board.CheckName(e.Board); err != nil {
-			return fmt.Errorf("board: %w", err)
-		}
-	} else if e.Board != "" && e.Board != pathBoard {
+	if pathBoard != "" && e.Board != "" && e.Board != pathBoard {
 		return invalid("board is %.130q, and the path says %q; use /v1/scores for several boards", e.Board, pathBoard)
-	} else {
+	}
+	if pathBoard != "" {
 		e.Board = pathBoard
+	} else if err := board.CheckName(e.Board); err != nil {
+		return fmt.Errorf("board: %w", err)
 	}
 	if err := board.CheckMember(string(e.Member)); err != nil {
 		return err

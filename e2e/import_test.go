@@ -24,6 +24,7 @@ func TestImportTakesFilesAsTheyAreSaved(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":            "member,score\nzoë,1234.5\nbo,-7\n",
 		"BOM and CRLF":     "\uFEFFmember,score\r\nzoë,1234.5\r\nbo,-7",
+		"CR alone":         "member,score,note\rzoë,1234.5,\rbo,-7,x\r",
 		"semicolons":       "sep=;\nmember;score\nzoë;1234,5\nbo;-7\n",
 		"point groups":     "member;score\nzoë;1.234,50\nbo;−7\n",
 		"space groups":     "member;score\nzoë;1\u00a0234,5\nbo;-7\n",
@@ -51,6 +52,7 @@ func TestImportNamesABadRowAndImportsNothing(t *testing.T) {
 		good + "bo,many\ncy,\n":                       "line 5: score \"many\" is not a number",
 		good + "\"b\no\",1\n,5\n":                     "line 7: member and score must both be filled in",
 		good + "bo,1,5\n":                             "line 5: it has 3 fields, and the header has 2",
+		good + "bo,2\nTOTAL,3\n":                      "line 6: \"TOTAL\" holds the sum of the rows above",
 		good + "bo\n":                                 "line 5: it has 1 fields",
 		good + "bo,0.0001\n":                          "line 5: 0.0001 has more than the board's 3 decimals",
 		good + "bo,2e6\n":                             "line 5: score 2000000 is over the board's max",
@@ -74,14 +76,14 @@ func TestImportNamesABadRowAndImportsNothing(t *testing.T) {
 	}
 	n.holds("b", "")
 
-	doubtful := writeFile(t, "scores.csv", "member;score;at\nana;1.234;2024-02-01 10:00\n")
+	doubtful := writeFile(t, "scores.csv", "member;score;at\nana;1.234;2024-02-01 10:00\nTotal;0;2024-02-01 10:00:00+01\n")
 	n.rung("import", "b", doubtful, "--decimal", "comma", "--timezone", "Europe/Paris")
-	if got, want := n.rung("export", "b"), "rank,member,score,at\n1,ana,1234,2024-02-01T09:00:00Z\n"; got != want {
+	if got, want := n.rung("export", "b"), "rank,member,score,at\n1,ana,1234,2024-02-01T09:00:00Z\n2,\"Total\",0,2024-02-01T09:00:00Z\n"; got != want {
 		t.Errorf("exported %q, want %q", got, want)
 	}
 	refuses(t, "line 3: score 1001233 is over", program("rung"), "--url", n.URL, "import", "b", "--op", "add",
 		writeFile(t, "scores.csv", "member,score\nbo,1\nana,999999\n"))
-	n.holds("b", "ana=1234 bo=1")
+	n.holds("b", "ana=1234 bo=1 Total=0")
 }
 
 func TestAnInterruptedImportCountsNothingTwice(t *testing.T) {
@@ -135,7 +137,7 @@ func TestAnExportImportsBackToTheSameBoard(t *testing.T) {
 	n := startNode(t)
 	var events []client.Event
 	for i, member := range []string{
-		"m", "z", "a", "=cmd()", "'=cmd()", "-5", "+1", "@x", "\tt", " pad ", "a,b", `say "hi"`, "two\r\nlines", "x;=1", "007", "1E+5", "'", " ", "名",
+		"m", "z", "a", "=cmd()", "'=cmd()", "-5", "+1", "@x", "\tt", " pad ", "a,b", `say "hi"`, "two\r\nlines", "x;=1", "007", "1E+5", "'", " ", "名", "Total",
 	} {
 		events = append(events, client.Event{Board: "b", Member: member, Set: []client.Score{"-1.234", "9007199254740993"}[i%2], Meta: []byte(`{"i":1}`)})
 	}
@@ -178,7 +180,7 @@ func TestFormulaOneStandingsBeforeAndAfterAKill(t *testing.T) {
 		n.rung("import", "f1", dir+"results.csv", "--op", "add", "--member", "driver", "--score", "points")
 		// The sport breaks ties by wins, so only the points of each place, and each driver's, must agree.
 		got := n.scores("f1")
-		samePoints := func(a, b string) bool { return a[strings.Index(a, "="):] == b[strings.Index(b, "="):] }
+		samePoints := func(a, b string) bool { return strings.Split(a, "=")[1] == strings.Split(b, "=")[1] }
 		if !slices.EqualFunc(got, want, samePoints) || !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
 			t.Errorf("the standings are %q, want %q", got, want)
 		}

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -45,8 +46,8 @@ func (n notation) read(text string) (string, bool) {
 	return text, fixed.Check(text) == nil
 }
 
-// localLayouts are times without a zone whose order of fields is beyond doubt.
-var localLayouts = []string{"2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02"}
+// layouts are further ways to write a time whose order of fields is beyond doubt.
+var layouts = []string{"2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02"}
 
 // readTime gives the zero time for an empty cell. zone is nil unless the user gave one.
 func readTime(text string, zone *time.Location) (time.Time, error) {
@@ -58,13 +59,14 @@ func readTime(text string, zone *time.Location) (time.Time, error) {
 	if err == nil {
 		return at, nil
 	}
-	for _, layout := range localLayouts {
-		if _, err := time.Parse(layout, iso); err == nil && zone == nil {
-			return at, fmt.Errorf("time %q has no zone; give --timezone, such as UTC or Europe/Paris", text)
-		} else if err == nil {
-			at, _ = time.ParseInLocation(layout, iso, zone)
-			return when.Parse(at.UTC().Format(time.RFC3339Nano))
+	for _, layout := range layouts {
+		if at, err = time.ParseInLocation(layout, iso, cmp.Or(zone, time.UTC)); err != nil {
+			continue
 		}
+		if zone == nil && !strings.Contains(layout, "Z") {
+			return at, fmt.Errorf("time %q has no zone; give --timezone, such as UTC or Europe/Paris", text)
+		}
+		return when.Parse(at.UTC().Format(time.RFC3339Nano))
 	}
 	_, err = when.Parse(text)
 	return at, fmt.Errorf(`time %w; --at "" ignores the column`, err)

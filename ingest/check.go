@@ -44,8 +44,12 @@ type checker struct {
 	rows       int
 	faults     [2]faults // by notation
 	unreadable [2]int    // scores that are no number in that notation
-	doubtful   row       // the first that the notations read differently
+	sums       [2]sums
+	doubtful   row // the first that the notations read differently
 }
+
+// sums tell a row of totals from a member who is called Total.
+type sums struct{ all, sinceTotal int64 }
 
 // check returns the file's notation, or its bad rows.
 func (c *checker) check(ctx context.Context, file rows) (notation, error) {
@@ -100,7 +104,7 @@ func (c *checker) checkScore(r row) {
 		if !ok {
 			c.unreadable[i]++
 			c.faults[i].add(r.line, fmt.Errorf("%s %.40q is not a number like 1234%s5", c.opts.ScoreColumn, r.score, n.decimal))
-		} else if err := c.checkRules(text); err != nil {
+		} else if err := c.checkRules(r, text, &c.sums[i]); err != nil {
 			c.faults[i].add(r.line, err)
 		}
 		texts[i] = text
@@ -111,11 +115,16 @@ func (c *checker) checkScore(r row) {
 }
 
 // checkRules covers what the board would refuse whatever the member's score is now.
-func (c *checker) checkRules(text string) error {
+func (c *checker) checkRules(r row, text string, above *sums) error {
 	score, err := fixed.Parse(text, int(c.def.Decimals))
 	if err != nil {
 		return err
 	}
+	if r.mayBeTotal && c.rows > 1 && (score == above.all || score == above.sinceTotal) {
+		above.sinceTotal = 0
+		return fmt.Errorf("%q holds the sum of the rows above; delete the row, or put the name in quotes if it is a member", r.member)
+	}
+	above.all, above.sinceTotal = above.all+score, above.sinceTotal+score
 	refusal := board.CheckBounds(c.def, score)
 	if c.opts.Op == Add {
 		refusal = board.CheckDelta(c.def, 0, score)

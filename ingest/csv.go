@@ -61,11 +61,8 @@ func newCSVRows(text *bufio.Reader, head []byte, opts Options) (*csvRows, error)
 }
 
 func noHeader(head []byte, widest []string, opts Options) error {
-	switch {
-	case bytes.IndexByte(head, 0) >= 0:
+	if bytes.IndexByte(head, 0) >= 0 {
 		return errors.New("this is not a text file; in a spreadsheet, save it as CSV UTF-8")
-	case bytes.IndexByte(head, '\n') < 0 && bytes.IndexByte(head, '\r') >= 0:
-		return errors.New("its lines end in CR alone; save it as CSV UTF-8, not as CSV (Macintosh)")
 	}
 	return fmt.Errorf("no header with the columns %q and %q; found %.40q. Name the columns with --member and --score",
 		opts.MemberColumn, opts.ScoreColumn, widest[:min(len(widest), 20)])
@@ -128,10 +125,11 @@ func (r *csvRows) row(fields []string) (row, error) {
 		out.at = strings.TrimSpace(fields[r.at])
 	}
 	// Quotes say that a member is meant exactly as it stands.
-	if trimmed := strings.TrimSpace(out.member); (trimmed != out.member || sheet.Rounded(trimmed)) && !r.raw.quoted(r.reader.FieldPos(r.member)) {
-		if out.member = trimmed; sheet.Rounded(trimmed) {
-			return out, &RowError{out.line, fmt.Errorf("member %s looks like a long id that a spreadsheet rounded; format the column as text", trimmed)}
+	if sheet.Doubtful(out.member) && !r.raw.quoted(r.reader.FieldPos(r.member)) {
+		if out.member = strings.TrimSpace(out.member); sheet.Rounded(out.member) {
+			return out, &RowError{out.line, fmt.Errorf("member %s looks like a long id that a spreadsheet rounded; format the column as text", out.member)}
 		}
+		out.mayBeTotal = sheet.TotalLabel(out.member)
 	}
 	out.member = sheet.Unguard(out.member)
 	return out, nil

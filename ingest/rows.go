@@ -28,6 +28,8 @@ type row struct {
 	line              int
 	member, score, at string
 	meta              []byte
+	// mayBeTotal says that the member is an unquoted word such as Total.
+	mayBeTotal bool
 }
 
 // RowError is a fault in one row; the rows after it can still be read.
@@ -53,16 +55,27 @@ func openRows(file io.Reader, opts Options) (rows, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
+	if bytes.IndexByte(head, '\n') < 0 { // lines end in CR alone, as in Excel's "CSV (Macintosh)"
+		text = bufio.NewReaderSize(crToLF{text}, headBytes)
+		head, _ = text.Peek(len(head))
+	}
 	start := bytes.TrimSpace(head)
 	switch opening := string(bytes.Join(bytes.Fields(start[:min(len(start), 40)]), nil)); {
-	case len(start) == 0:
-		return newJSONRows(text, opts), nil // no rows, as the export of an empty board has
-	case strings.HasPrefix(opening, `{"`):
+	case len(head) < headBytes && len(start) == 0, // no rows, as the export of an empty board has
+		strings.HasPrefix(opening, `{"`):
 		return newJSONRows(text, opts), nil
 	case strings.HasPrefix(opening, `[{`):
 		return nil, errors.New("this is a JSON array; import takes JSON Lines, one object a line, which jq -c '.[]' makes of it")
 	}
 	return newCSVRows(text, head, opts)
+}
+
+type crToLF struct{ io.Reader }
+
+func (r crToLF) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
+	return n, err
 }
 
 // sameName compares column names as people type them.

@@ -10,7 +10,7 @@ import (
 // roundFlags say how often and how long each kind of request is run.
 type roundFlags struct {
 	Rounds      int           `default:"3" help:"Turns that each server takes at each row. The median is shown."`
-	Duration    time.Duration `default:"10s" help:"Length of a turn."`
+	Duration    time.Duration `default:"5s" help:"Length of a turn."`
 	Connections int           `default:"64"`
 }
 

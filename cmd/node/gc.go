@@ -1,26 +1,64 @@
 package main
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
-// minHeadroom is the garbage allowed between cycles, however small the heap.
-const minHeadroom = 48 << 20
+const (
+	// minHeadroom is the garbage allowed between cycles, however small the heap.
+	minHeadroom = 48 << 20
+	// A node that allocates less than quietBytes in quietPeriod is idle.
+	quietBytes  = 4 << 20
+	quietPeriod = 30 * time.Second
+)
 
-// tuneGC sets the collector's headroom after every cycle, unless GOGC is given. Go's default lets
-// the heap double. A cycle's cost follows the objects in the heap, not its bytes, and large boards
-// have few objects, so they can be collected often and held in little more than their size.
-func tuneGC() {
+// paceGC steers the garbage collector until ctx ends, unless GOGC is given.
+//
+// Go's default lets the heap double. But a cycle's cost follows the objects in the heap, not its
+// bytes, and large boards have few objects, so they can be collected often and held in little more
+// than their size. Go also collects every two minutes for no reason, which takes seconds with many
+// small boards; an idle node therefore collects only when it reaches a memory limit.
+func paceGC(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/objects:objects"}}
-	metrics.Read(samples)
-	live, objects := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
-	headroom := max(minHeadroom, live/16, 32*objects)
-	debug.SetGCPercent(int(100 * headroom / live))
-	runtime.AddCleanup(new([64]byte), func(struct{}) { tuneGC() }, struct{}{})
+	cycled, givenLimit := make(chan struct{}, 1), debug.SetMemoryLimit(-1)
+	watch := func() { runtime.AddCleanup(new([64]byte), func(c chan struct{}) { c <- struct{}{} }, cycled) }
+	watch()
+	ticker := time.NewTicker(quietPeriod)
+	defer ticker.Stop()
+	for idle, allocated := false, int64(0); ; {
+		live := max(gauge("/gc/heap/live:bytes"), 4<<20)
+		headroom := max(minHeadroom, live/16, 32*gauge("/gc/heap/objects:objects"))
+		if !idle {
+			debug.SetGCPercent(int(100 * headroom / live))
+			debug.SetMemoryLimit(givenLimit)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-cycled:
+			idle = false
+			watch()
+		case <-ticker.C:
+			before := allocated
+			if allocated = gauge("/gc/heap/allocs:bytes"); !idle && allocated-before < quietBytes {
+				held := gauge("/memory/classes/total:bytes") - gauge("/memory/classes/heap/released:bytes")
+				debug.SetMemoryLimit(min(givenLimit, held+headroom))
+				debug.SetGCPercent(-1)
+				idle = true
+			}
+		}
+	}
+}
+
+func gauge(name string) int64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
 }

@@ -81,10 +81,10 @@ func (o *options) Run(ctx context.Context) (err error) {
 		MaxWaiting: o.MaxWaiting, IDBytes: int64(o.IDMemory), Salvage: o.Salvage, Logger: logger, Metrics: registry,
 	})
 	server := api.New(node, api.Config{Keys: keys, Logger: logger, Metrics: registry, Version: flags.Version})
-	tuneGC()
 
 	group, ctx := errgroup.WithContext(ctx)
 	nodeCtx, stopNode := context.WithCancel(context.WithoutCancel(ctx))
+	go paceGC(nodeCtx)
 	group.Go(func() error { return advise(node.Run(nodeCtx)) })
 	group.Go(func() error {
 		defer stopNode()

@@ -60,7 +60,7 @@ func (cmd *rankCommand) Run(ctx context.Context, c *cli) error {
 
 // printable keeps a player's name from moving the cursor or forging a row.
 func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) && !unicode.Is(unicode.Join_Control, r) }) {
 		return strconv.QuoteToGraphic(text)
 	}
 	return text

@@ -8,6 +8,7 @@ package sheet
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -36,7 +37,7 @@ func needsGuard(text string, i int) bool {
 
 // AppendField writes text as one CSV field. It quotes whatever an importer would otherwise trim or doubt.
 func AppendField(dst []byte, text string) []byte {
-	quoted := strings.ContainsAny(text, `,"`+cellBreaks) || strings.TrimSpace(text) != text || Rounded(text)
+	quoted := strings.ContainsAny(text, `,"`+cellBreaks) || Doubtful(text)
 	if quoted {
 		dst = append(dst, '"')
 	}
@@ -72,3 +73,16 @@ var scientific = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)
 
 // Rounded reports whether text looks like a long numeric id that a spreadsheet cut to 7.65612E+16.
 func Rounded(text string) bool { return strings.Contains(text, "E+") && scientific.MatchString(text) }
+
+var totalLabels = []string{"total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale", "итого", "合计", "总计", "合計", "합계"}
+
+// TotalLabel reports whether text is a word that people put beside a column's sum.
+func TotalLabel(text string) bool {
+	text = strings.TrimSuffix(text, ":")
+	return slices.ContainsFunc(totalLabels, func(label string) bool { return strings.EqualFold(label, text) })
+}
+
+// Doubtful reports whether text, without quotes, might not be meant as it stands.
+func Doubtful(text string) bool {
+	return strings.TrimSpace(text) != text || Rounded(text) || TotalLabel(text)
+}
