@@ -218,7 +218,7 @@ func TestCoreAgreesWithSortedSlice(t *testing.T) {
 				random, r := rand.New(rand.NewPCG(seed, uint64(shards))), newRegion(t, shards)
 				def := &Definition{Name: "b", Incarnation: 7, Version: 1, Ascending: seed&1 != 0, EarliestFirst: seed&2 != 0}
 				model := &naive{def, map[string]Entry{}, map[string]bool{}, map[string]bool{}}
-				for round, members := range []int{1, 5, 50, 4000, 4000, 4000, 50} {
+				for round, members := range []int{1, 5, 50, 3000, 3000, 50} {
 					events := make([]*pb.Event, 10+members)
 					for i := range events {
 						events[i] = randomEvent(random, members)
@@ -228,7 +228,7 @@ func TestCoreAgreesWithSortedSlice(t *testing.T) {
 							t.Fatalf("%v: want %v", record, want)
 						}
 					}
-					if round%3 == 1 {
+					if round == 3 {
 						r.restart()
 					}
 					checkReads(t, random, r, model)

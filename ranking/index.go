@@ -182,7 +182,7 @@ func (x *Index) unlink(l *leaf, pos int) {
 		return
 	}
 	x.only = x.writable(l)
-	x.only.remove(pos)
+	x.only.remove(pos, pos+1)
 }
 
 // writable returns l, or a copy if a view may be reading it.

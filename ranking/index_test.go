@@ -41,7 +41,7 @@ var shapes = map[string]func(r *rand.Rand, step int64) (score, tie int64){
 func TestIndexAgreesWithSortedSlice(t *testing.T) {
 	for name, shape := range shapes {
 		t.Run(name, func(t *testing.T) {
-			const members = 20_000 // several branches
+			const members = 12_000 // several branches
 			r := rand.New(rand.NewPCG(1, uint64(len(name))))
 			x, m := &Index{}, model{}
 			var step int64

@@ -53,7 +53,7 @@ func (l *leaf) clone(epoch uint32) *leaf {
 		c = newLeaf(epoch)
 	}
 	c.branch, c.id = l.branch, l.id
-	c.extend(l, 0)
+	c.extend(l, 0, l.len())
 	return c
 }
 
@@ -90,21 +90,16 @@ func (l *leaf) insert(pos int, k Key, r ref) {
 	l.refs = slices.Insert(l.refs, pos, r)
 }
 
-func (l *leaf) remove(pos int) {
-	l.scores = append(l.scores[:pos], l.scores[pos+1:]...)
-	l.ties = append(l.ties[:pos], l.ties[pos+1:]...)
-	l.refs = append(l.refs[:pos], l.refs[pos+1:]...)
+func (l *leaf) remove(start, end int) {
+	l.scores = append(l.scores[:start], l.scores[end:]...)
+	l.ties = append(l.ties[:start], l.ties[end:]...)
+	l.refs = append(l.refs[:start], l.refs[end:]...)
 }
 
-// extend appends the entries of o from pos on.
-func (l *leaf) extend(o *leaf, pos int) {
-	l.scores = append(l.scores, o.scores[pos:]...)
-	l.ties = append(l.ties, o.ties[pos:]...)
-	l.refs = append(l.refs, o.refs[pos:]...)
-}
-
-func (l *leaf) truncate(n int) {
-	l.scores, l.ties, l.refs = l.scores[:n], l.ties[:n], l.refs[:n]
+func (l *leaf) extend(from *leaf, start, end int) {
+	l.scores = append(l.scores, from.scores[start:end]...)
+	l.ties = append(l.ties, from.ties[start:end]...)
+	l.refs = append(l.refs, from.refs[start:end]...)
 }
 
 // cut chooses where a full leaf splits to admit score at pos. Loads in rank order, and newcomers

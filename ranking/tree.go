@@ -64,7 +64,7 @@ func (t *tree) recount() {
 func (x *Index) grow() {
 	t := &tree{branches: btree.NewBTreeGOptions(boundLess, btree.Options{NoLocks: true})}
 	l := newLeaf(x.epoch)
-	l.extend(x.only, 0)
+	l.extend(x.only, 0, leafCap)
 	t.leaves = []*leaf{l} // id 0, as every record already says
 	for _, r := range l.refs {
 		t.members.Add(uint32(maphash.Bytes(seed, x.records.chunks.member(r))), r)
@@ -98,12 +98,24 @@ func (x *Index) insert(k Key, r ref) {
 			b.resized(i, 1)
 			x.tree.counts.add(b.ordinal, 1)
 			return
+		case i > 0 && b.leaves[i-1].len() < leafRoomy:
+			x.spill(b, i)
 		case b.n < branchCap:
 			x.splitLeaf(b, i, l.cut(pos, k.Score))
 		default:
 			x.splitBranch(b)
 		}
 	}
+}
+
+// spill evens a full leaf out with the one before it, which keeps leaves fuller than splitting would.
+func (x *Index) spill(b *branch, i int) {
+	left, full := x.own(b, i-1), b.leaves[i]
+	n := (leafCap - left.len()) / 2
+	x.adopt(left, full, 0, n)
+	full.remove(0, n)
+	b.resized(i-1, int32(n))
+	b.resized(i, -int32(n))
 }
 
 func (x *Index) splitLeaf(b *branch, i, cut int) {
@@ -115,16 +127,16 @@ func (x *Index) splitLeaf(b *branch, i, cut int) {
 		right.id = uint32(len(t.leaves))
 		t.leaves = append(t.leaves, right)
 	}
-	x.adopt(right, left, cut)
-	left.truncate(cut)
+	x.adopt(right, left, cut, leafCap)
+	left.remove(cut, leafCap)
 	b.resized(i, -int32(right.len()))
 	b.insert(i+1, right)
 }
 
-// adopt appends the entries of from, starting at pos, to l and tells their records.
-func (x *Index) adopt(l, from *leaf, pos int) {
-	l.extend(from, pos)
-	for _, r := range from.refs[pos:] {
+// adopt appends some of another leaf's entries to l, and tells their records.
+func (x *Index) adopt(l, from *leaf, start, end int) {
+	l.extend(from, start, end)
+	for _, r := range from.refs[start:end] {
 		x.records.chunks.setLeaf(r, l.id)
 	}
 }
@@ -141,7 +153,7 @@ func (x *Index) remove(l *leaf, pos int) {
 	b := l.branch
 	i := slices.Index(b.leaves[:b.n], l)
 	l = x.own(b, i)
-	l.remove(pos)
+	l.remove(pos, pos+1)
 	b.resized(i, -1)
 	x.tree.counts.add(b.ordinal, -1)
 	pairFits := func(i int) bool { return i >= 0 && i+1 < b.n && b.before[i+2]-b.before[i] <= leafRoomy }
@@ -158,7 +170,7 @@ func (x *Index) remove(l *leaf, pos int) {
 
 func (x *Index) joinLeaves(b *branch, i int) {
 	right := b.leaves[i+1]
-	x.adopt(x.own(b, i), right, 0)
+	x.adopt(x.own(b, i), right, 0, right.len())
 	b.resized(i, int32(right.len()))
 	x.dropLeaf(b, i+1)
 }
