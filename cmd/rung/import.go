@@ -69,10 +69,14 @@ func openTwice(ctx context.Context, path string) (*os.File, error) {
 		if in, err = os.Open(path); err != nil {
 			return nil, err
 		}
-		if info, err := in.Stat(); err == nil && info.Mode().IsRegular() {
+		info, err := in.Stat()
+		if err == nil && info.Mode().IsRegular() {
 			return in, nil
 		}
 		defer in.Close()
+		if err == nil && info.IsDir() {
+			return nil, fmt.Errorf("%s is a directory", path)
+		}
 	}
 	spool, err := os.CreateTemp("", "rung-import-")
 	if err != nil {
