@@ -22,7 +22,7 @@ const (
 	idleAfter = 10 * time.Second
 )
 
-// Top returns a page of a board, encoded. Near the top it is a slice of a shared snapshot.
+// Top returns a page of a board, encoded, on a node that holds every shard. Near the top it is a slice of a shared snapshot.
 func (n *Node) Top(def *board.Definition, offset, limit int, ranks board.Ranks) (board.Excerpt, error) {
 	if offset <= maxTopDepth-limit {
 		if a := n.tops.of(def); a != nil {
@@ -34,7 +34,7 @@ func (n *Node) Top(def *board.Definition, offset, limit int, ranks board.Ranks) 
 		}
 	}
 	var page board.Page
-	err := n.Read(def, func(r board.Reader) { page = r.Page(offset, limit) })
+	err := n.Read(def, n.all, func(r board.Reader) { page = r.Page(offset, limit) })
 	return page.Excerpt(def, ranks), err
 }
 
@@ -142,7 +142,7 @@ func (a *aggregator) rebuild(depth int) (err error) {
 	}
 	t := &top{number: a.rebuilds.Add(1), depth: depth}
 	a.node.metrics.topRebuilds.Inc()
-	return a.node.Read(a.def, func(r board.Reader) {
+	return a.node.Read(a.def, a.node.all, func(r board.Reader) {
 		page := r.Page(0, depth)
 		if t.total = page.Total; !t.whole() {
 			t.last = page.Entries[depth-1].Key(a.def)

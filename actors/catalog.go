@@ -29,86 +29,60 @@ type catalog struct {
 
 // change is one request to the catalog.
 type change struct {
-	name, keyName string
-	decide        func(*board.Catalog) (*pb.CatalogChange, error)
-	done          *sync.WaitGroup
-
-	before, after *board.Definition
-	err           error
+	request *pb.CatalogRequest
+	keyName string
+	result  *pb.CatalogResult
+	done    *sync.WaitGroup
 }
 
-// Catalog returns the boards as they are now, or nil while they are loading.
+// Catalog returns this node's copy of the boards, or nil while it has none.
 func (n *Node) Catalog() *board.Catalog { return n.catalog.current.Load() }
 
-// Board returns a board's definition.
-func (n *Node) Board(name string) (*board.Definition, error) {
-	c := n.Catalog()
-	if c == nil {
+// Boards is Catalog for those who would use the boards.
+func (n *Node) Boards() (*board.Catalog, error) {
+	c, refusal := n.usableCatalog()
+	return c, asError(refusal)
+}
+
+func (n *Node) usableCatalog() (*board.Catalog, *problem.Error) {
+	switch c := n.Catalog(); {
+	case c == nil:
 		return nil, errCatalogLoading
+	case c.Restoring() != 0:
+		return nil, board.ErrRestoring
+	default:
+		return c, nil
 	}
-	if def := c.Get(name); def != nil {
-		return def, nil
-	}
-	return nil, c.NotFound(name)
 }
 
-// Define creates a board or replaces its rules.
-func (n *Node) Define(rules *board.Definition, keyName string) (def *board.Definition, created bool, err error) {
-	ch := &change{name: rules.Name, keyName: keyName, decide: func(c *board.Catalog) (*pb.CatalogChange, error) {
-		return c.Define(rules, newIncarnation())
-	}}
-	n.catalog.submit(ch)
-	return ch.after, ch.before == nil, ch.err
-}
-
-// DeleteBoard removes a board. Its scores can no longer be read, and the shards drop them next.
-func (n *Node) DeleteBoard(name, keyName string) error {
-	ch := &change{name: name, keyName: keyName, decide: func(c *board.Catalog) (*pb.CatalogChange, error) {
-		return c.Delete(name)
-	}}
-	n.catalog.submit(ch)
-	return ch.err
-}
-
-// Ensure creates the boards that a first write names. Each gets a definition or an error.
-func (n *Node) Ensure(names []string, keyName string) ([]*board.Definition, []error) {
-	changes := make([]*change, len(names))
-	for i, name := range names {
-		changes[i] = &change{name: name, keyName: keyName, decide: func(c *board.Catalog) (*pb.CatalogChange, error) {
-			return c.Ensure(name, newIncarnation())
-		}}
+// Change has the catalog's owner decide some requests, in order. A deleted board can no longer be
+// read, and the shards drop it next.
+func (n *Node) Change(requests *pb.CatalogRequests) []*pb.CatalogResult {
+	var done sync.WaitGroup
+	done.Add(len(requests.Requests))
+	c, changes, results := n.catalog, make([]*change, len(requests.Requests)), make([]*pb.CatalogResult, len(requests.Requests))
+	for i, request := range requests.Requests {
+		results[i] = new(pb.CatalogResult)
+		changes[i] = &change{request, requests.KeyName, results[i], &done}
 	}
-	n.catalog.submit(changes...)
-	defs, errs := make([]*board.Definition, len(names)), make([]error, len(names))
-	for i, ch := range changes {
-		defs[i], errs[i] = ch.after, ch.err
+	if refusal := c.fault.Load(); refusal != nil {
+		answerChanges(changes, refusal)
+	} else if refusal := n.Admit(len(changes)); refusal != nil {
+		answerChanges(changes, refusal)
+	} else {
+		defer n.Dismiss(len(changes))
+		c.send(enqueue(func() { c.waiting = append(c.waiting, changes...) }))
 	}
-	return defs, errs
+	done.Wait()
+	return results
 }
 
 func newIncarnation() board.Incarnation { return rand.Uint64() | 1 }
 
-func (c *catalog) submit(changes ...*change) {
-	var done sync.WaitGroup
-	done.Add(len(changes))
-	for _, ch := range changes {
-		ch.done = &done
-	}
-	if refusal := c.fault.Load(); refusal != nil {
-		answerChanges(changes, refusal)
-	} else if refusal := c.node.admit(len(changes)); refusal != nil {
-		answerChanges(changes, refusal)
-	} else {
-		defer c.node.waiting.Add(-int64(len(changes)))
-		c.send(enqueue(func() { c.waiting = append(c.waiting, changes...) }))
-	}
-	done.Wait()
-}
-
 func answerChanges(changes []*change, failure *problem.Error) {
 	for _, ch := range changes {
 		if failure != nil {
-			ch.after, ch.err = nil, failure
+			ch.result.Definition, ch.result.Refusal = nil, pb.RefusalOf(failure)
 		}
 		ch.done.Done()
 	}
@@ -124,34 +98,52 @@ func (c *catalog) propose(now time.Time) *proposal {
 	var batch pb.CatalogBatch
 	var deleted []board.Incarnation
 	for _, ch := range c.waiting[:n] {
-		var decided *pb.CatalogChange
-		ch.before = next.Get(ch.name)
-		if decided, ch.err = ch.decide(next); decided != nil {
+		name, decided, err := next.Decide(ch.request, newIncarnation())
+		ch.result.Created, ch.result.Refusal = next.Get(name) == nil, pb.RefusalOf(err)
+		if decided != nil {
 			decided.Time, decided.KeyName = now.UnixNano(), ch.keyName
 			batch.Changes = append(batch.Changes, decided)
 			if def := next.Apply(decided); def != nil {
 				deleted = append(deleted, def.Incarnation)
 			}
 		}
-		ch.after = next.Get(ch.name)
+		ch.result.Definition = next.Get(name)
 	}
-	p := &proposal{
+	return &proposal{
+		payload: marshal(&batch),
 		apply: func() error {
-			c.current.Store(next)
-			if len(deleted) > 0 {
-				for _, s := range c.node.shards {
-					s.drop(deleted)
-				}
-			}
+			c.publish(next, deleted, false)
 			return nil
 		},
 		answer: func(failure *problem.Error) { c.answerFirst(n, failure) },
 	}
-	if len(batch.Changes) > 0 {
-		p.payload = marshal(&batch)
-	}
-	return p
 }
+
+// publish shows readers a catalog, and tells the shards which boards to drop, or to look for themselves.
+func (c *catalog) publish(next *board.Catalog, deleted []board.Incarnation, sweep bool) {
+	c.current.Store(next)
+	for _, s := range c.node.shards {
+		if sweep {
+			s.send(enqueue(s.sweep))
+		} else if len(deleted) > 0 {
+			s.drop(deleted)
+		}
+	}
+}
+
+func (c *catalog) replay(message []byte) error {
+	if len(message) == 0 {
+		return nil
+	}
+	next := c.current.Load().Copy()
+	deleted, restored, err := next.Follow(message)
+	if err == nil {
+		c.publish(next, deleted, restored && next.Restoring() == 0)
+	}
+	return err
+}
+
+func (*catalog) owned() {}
 
 func (c *catalog) answerFirst(n int, failure *problem.Error) {
 	answerChanges(c.waiting[:n], failure)
@@ -166,7 +158,7 @@ func (c *catalog) rebuild(ctx context.Context, salvage bool) error {
 		err = c.salvage(ctx, err, func() (journal.SaveFunc, func()) { return data.Save, func() {} })
 	}
 	if err == nil {
-		c.current.Store(data)
+		c.publish(data, nil, true)
 	}
 	return err
 }

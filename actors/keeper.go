@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/journal"
 )
@@ -21,6 +23,10 @@ type kept interface {
 	rebuild(ctx context.Context, salvage bool) error
 	// withdraw takes the state away from readers.
 	withdraw()
+	// replay applies a message that was decided elsewhere.
+	replay(message []byte) error
+	// owned is called when the keeper becomes the owner.
+	owned()
 	// propose decides the next batch from the waiting jobs, or returns nil if there is nothing to do.
 	propose(now time.Time) *proposal
 	// refuse answers all waiting jobs, none of which has been proposed in full.
@@ -31,34 +37,25 @@ type kept interface {
 
 // proposal is a decided batch.
 type proposal struct {
-	payload []byte // nil if nothing needs journaling
-	apply   func() error
-	// answer tells the jobs; failure is nil once the batch is applied.
-	answer func(failure *problem.Error)
+	payload []byte       // empty for a fence
+	apply   func() error // may be nil
+	// answer, unless nil, tells the jobs; failure is nil once the batch is applied.
+	answer  func(failure *problem.Error)
+	offered time.Time
 }
 
 // Messages to a keeper.
 type (
-	// enqueue adds a job to the kept state's waiting list.
+	// enqueue changes what the keeper has to do, such as by adding a job.
 	enqueue func()
 	// flush goes to the back of the mailbox, so that the jobs before it share one append.
 	flush struct{}
 	tick  struct{}
-	load  struct {
-		salvage bool
-		done    chan<- error
-	}
-	takeSnapshot chan<- *snapshot
 )
 
-type snapshot struct {
-	at      journal.Point
-	save    journal.SaveFunc
-	release func()
-}
-
-// keeper is the actor that owns one log and its state: decide, append, apply, answer. It blocks
-// during an append, and its mailbox gathers the next batch meanwhile.
+// keeper is the actor that holds one slot's log and state. As the owner it decides, appends,
+// applies and answers; it blocks during an append, and its mailbox gathers the next batch. As a
+// standby it applies what the owner appended.
 type keeper struct {
 	node  *Node
 	log   *journal.Log
@@ -67,22 +64,39 @@ type keeper struct {
 
 	// fault is why writes are refused, if they are. Senders check it so as not to queue behind a repair.
 	fault atomic.Pointer[problem.Error]
-	// due is when the state next needs a tick, in Unix nanoseconds.
+	// due is when the keeper next needs a tick, in Unix nanoseconds.
 	due     atomic.Int64
 	ticking atomic.Bool
+	tenure
+	following
 
 	flushing  bool
 	proposed  *proposal // not answered yet
 	unsettled *proposal // answered as unknown, and to be applied if it turns out to have landed
-	lost      bool      // the state must be rebuilt
 }
 
 func (k *keeper) init(n *Node, log *journal.Log, state kept) {
 	k.node, k.log, k.state = n, log, state
-	k.fault.Store(problem.New(problem.Unavailable, "%s is loading", log.Name()))
+	k.become(pb.Role_ROLE_ABSENT, "is not loaded")
 }
 
 func (k *keeper) send(message any) { k.node.system.Root.Send(k.pid, message) }
+
+// do runs a command in the actor and waits for it. The command runs even if ctx ends first.
+func (k *keeper) do(ctx context.Context, command func() error) error {
+	done := make(chan error, 1)
+	k.send(enqueue(func() {
+		err := errors.New("the command panicked")
+		defer func() { done <- err }()
+		err = command()
+	}))
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return problem.New(problem.Unavailable, "%s did not answer in time", k.log.Name())
+	}
+}
 
 // Receive implements actor.Actor.
 func (k *keeper) Receive(c actor.Context) {
@@ -101,22 +115,15 @@ func (k *keeper) Receive(c actor.Context) {
 		if k.step() {
 			k.flushSoon()
 		}
+	case journal.Announcement:
+		k.hear(m)
 	case tick:
 		defer k.ticking.Store(false)
 		k.mend()
 		k.flushSoon()
-	case load:
-		err := errors.New("loading panicked")
-		defer func() { m.done <- err }()
-		err = k.rebuild(m.salvage)
-	case takeSnapshot:
-		defer close(m)
-		if !k.lost {
-			save, release := k.state.snapshot()
-			m <- &snapshot{k.log.Point(), save, release}
-		}
 	case *actor.Stopping:
 		k.drain() // a flush behind the poison pill is dropped
+		k.stopListening()
 	}
 }
 
@@ -159,32 +166,55 @@ func (k *keeper) answer(failure *problem.Error) {
 	}
 }
 
+// commit appends even a batch that changes nothing, if there are other nodes: only the journal can
+// say that its answers came from the owner.
 func (k *keeper) commit(p *proposal) *problem.Error {
-	if p.payload == nil {
+	if len(p.payload) == 0 && k.node.cfg.Alone {
 		return nil
 	}
-	began := time.Now()
+	p.offered = time.Now()
 	// Not the node's context: an append under way is finished even when the node stops.
-	err := k.log.Append(context.Background(), p.payload)
-	switch {
-	case err == nil:
-		k.node.metrics.appendSeconds.Observe(time.Since(began).Seconds())
-		k.node.metrics.appendBytes.Add(float64(len(p.payload)))
-		if err = p.apply(); err == nil {
-			return nil
-		}
+	switch err := k.log.Append(context.Background(), p.payload); {
 	case errors.Is(err, journal.ErrDiskFull):
 		return problem.New(problem.DiskFull, "%v", err)
 	case errors.Is(err, journal.ErrUnknown):
-		k.node.logger.Error("an append has an unknown outcome", "log", k.log.Name(), "err", err)
+		k.node.logger.Warn("an append has an unknown outcome", "log", k.log.Name(), "err", err)
 		failure := problem.New(problem.OutcomeUnknown, "the journal did not confirm the write; send it again with the same id")
 		k.unsettled = p
 		k.fault.Store(notTaken(failure))
 		k.due.Store(0)
 		return failure
+	default:
+		k.node.metrics.appendSeconds.Observe(time.Since(p.offered).Seconds())
+		return k.conclude(p, err)
 	}
-	k.lose(err)
-	return k.fault.Load()
+}
+
+// conclude acts on an append's definite outcome.
+func (k *keeper) conclude(p *proposal, err error) *problem.Error {
+	if errors.Is(err, journal.ErrFenced) && !k.node.cfg.Alone {
+		k.depose()
+		return k.fault.Load()
+	}
+	if err == nil {
+		k.node.metrics.appendBytes.Add(float64(len(p.payload)))
+		k.committed.Store(k.log.Point().Sequence)
+		if p.apply != nil {
+			err = p.apply()
+		}
+	}
+	if err != nil {
+		k.lose(err)
+		return k.failedMidway()
+	}
+	k.leaseEnds.Store(k.node.ticks(p.offered.Add(Lease)))
+	k.advance()
+	k.log.Announce()
+	return nil
+}
+
+func (k *keeper) failedMidway() *problem.Error {
+	return problem.New(problem.OutcomeUnknown, "%s failed during the write; send it again with the same id", k.log.Name())
 }
 
 // notTaken is the answer to jobs that waited behind a failed batch.
@@ -195,52 +225,35 @@ func notTaken(failure *problem.Error) *problem.Error {
 	return failure
 }
 
-// lose gives up state that may be half changed. The next tick rebuilds it from the journal.
+// lose gives up state that may be half changed, or too far behind. It is loaded again.
 func (k *keeper) lose(cause error) {
 	k.node.logger.Error("rebuilding from the journal", "log", k.log.Name(), "err", cause)
-	fault := problem.New(problem.Unavailable, "%s is being rebuilt from the journal", k.log.Name())
-	k.fault.Store(fault)
-	k.due.Store(0)
-	k.lost, k.unsettled = true, nil
-	k.state.withdraw()
-	k.answer(problem.New(problem.OutcomeUnknown, "%s failed during the write; send it again with the same id", k.log.Name()))
-	k.state.refuse(fault)
+	k.unload("is being rebuilt from the journal")
+	k.answer(k.failedMidway())
+	k.state.refuse(k.fault.Load())
+	if k.node.cfg.Alone {
+		k.due.Store(0)
+	}
 }
 
 func (k *keeper) mend() {
-	switch {
-	case k.lost:
-		if err := k.rebuild(false); err != nil {
+	switch p := k.unsettled; {
+	case p != nil:
+		if err := k.log.Settle(k.node.ctx); !errors.Is(err, journal.ErrUnknown) {
+			k.unsettled = nil
+			if k.conclude(p, err) == nil {
+				k.node.logger.Info("the journal takes writes again", "log", k.log.Name())
+				k.fault.Store(nil)
+			}
+		}
+	case k.Role() == pb.Role_ROLE_ABSENT && k.node.cfg.Alone:
+		if err := k.load(false); err != nil {
 			k.node.logger.Error("cannot rebuild", "log", k.log.Name(), "err", err)
-			k.fault.Store(problem.New(problem.Unavailable, "%v", err))
 			k.due.Store(time.Now().Add(retryAfterFailure).UnixNano())
 		}
-	case k.unsettled != nil:
-		err := k.log.Settle(k.node.ctx)
-		if errors.Is(err, journal.ErrUnknown) {
-			return
-		}
-		if err == nil {
-			err = k.unsettled.apply()
-		}
-		if err != nil {
-			k.lose(err)
-			return
-		}
-		k.node.logger.Info("the journal takes writes again", "log", k.log.Name())
-		k.unsettled = nil
-		k.fault.Store(nil)
+	case k.Role() != pb.Role_ROLE_OWNER:
+		k.due.Store(math.MaxInt64)
 	}
-}
-
-func (k *keeper) rebuild(salvage bool) error {
-	if err := k.state.rebuild(k.node.ctx, salvage); err != nil {
-		return err
-	}
-	k.lost = false
-	k.fault.Store(nil)
-	k.drain() // journals what expired while the node was down
-	return nil
 }
 
 // salvage starts the log again from the state that came before its damage. It returns any other

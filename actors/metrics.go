@@ -16,6 +16,7 @@ type metrics struct {
 	upkeepFailures    prometheus.Counter
 	journalBytes      *prometheus.GaugeVec
 	topRebuilds       prometheus.Counter
+	takeovers         *prometheus.CounterVec
 }
 
 func newMetrics(n *Node, reg prometheus.Registerer) *metrics {
@@ -35,6 +36,9 @@ func newMetrics(n *Node, reg prometheus.Registerer) *metrics {
 		checkpointSeconds: seconds("rung_checkpoint_seconds", "Time to write one checkpoint.", 0.002),
 		upkeepFailures:    counter("rung_upkeep_failures_total", "Checkpoints and trims that failed."),
 		topRebuilds:       counter("rung_top_rebuilds_total", "Top snapshots merged."),
+		takeovers: f.NewCounterVec(prometheus.CounterOpts{
+			Name: "rung_takeovers_total", Help: "Shards that moved to this node, handed over or forced.",
+		}, []string{"how"}),
 		journalBytes: f.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "rung_journal_bytes", Help: "Size of a journal when it was last trimmed.",
 		}, []string{"log"}),
@@ -43,6 +47,8 @@ func newMetrics(n *Node, reg prometheus.Registerer) *metrics {
 	for outcome, name := range OutcomeNames {
 		m.events[outcome] = events.WithLabelValues(name)
 	}
+	m.takeovers.WithLabelValues("handed")
+	m.takeovers.WithLabelValues("forced")
 	for i, s := range n.shards {
 		gauge("rung_shard_entries", "Scores held in a shard, over all boards.", prometheus.Labels{"shard": strconv.Itoa(i)}, s.entries.Load)
 	}
@@ -56,12 +62,6 @@ func newMetrics(n *Node, reg prometheus.Registerer) *metrics {
 		}
 		return 0
 	})
-	gauge("rung_ready", "1 while every shard can be read and written.", nil, func() int64 {
-		if n.Ready() != nil {
-			return 0
-		}
-		return 1
-	})
 	gauge("rung_damaged_checkpoints", "Faults found in checkpoints since the node started.", nil, func() (sum int64) {
 		for _, k := range n.keepers {
 			sum += k.log.DamagedCheckpoints()
@@ -71,14 +71,15 @@ func newMetrics(n *Node, reg prometheus.Registerer) *metrics {
 	return m
 }
 
-func (m *metrics) countResults(writes []*Write) {
+// Count enters a request's results in the metrics of the node that received it.
+func (n *Node) Count(writes []*Write) {
 	var counts [len(OutcomeNames)]int
 	for _, w := range writes {
 		counts[w.Result.Reported()]++
 	}
 	for outcome, count := range counts {
 		if count > 0 {
-			m.events[outcome].Add(float64(count))
+			n.metrics.events[outcome].Add(float64(count))
 		}
 	}
 }

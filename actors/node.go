@@ -1,7 +1,8 @@
 // Package actors runs a node's shard, catalog and aggregator actors.
 //
-// A write is answered only after its batch is in the journal and applied, so every read through
-// the node shows it. A read uses all shards or fails. Mailboxes are unbounded, as Proto.Actor's
+// A slot is a shard or, after the last of those, the catalog. A node is its owner, a standby, or has
+// no copy. It is told which to try for; the journal decides who may write. A write is answered only
+// after its batch is in the journal and applied. A read uses all the shards it names or fails. Mailboxes are unbounded, as Proto.Actor's
 // bounded ones spin; the node's count of waiting events bounds them instead.
 package actors
 
@@ -31,24 +32,28 @@ type Config struct {
 	MaxWaiting int
 	// IDBytes is the memory for event ids.
 	IDBytes int64
+	// Alone says that no other node exists. This one loads and owns every slot, with no fence or lease.
+	Alone bool
 	// Salvage accepts the loss of whatever follows damage in a journal.
 	Salvage bool
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
 }
 
-// Node is all the shards of a region, in one process.
+// Node is one process's copies of a region's slots.
 type Node struct {
 	cfg     Config
 	store   *journal.Store
 	logger  *slog.Logger
 	metrics *metrics
 
+	born    time.Time
 	ctx     context.Context // Run's
 	system  *actor.ActorSystem
 	catalog *catalog
 	shards  []*shard
-	keepers []*keeper // the catalog's, then each shard's
+	all     []int
+	keepers []*keeper // by slot
 	tops    aggregators
 	loaded  chan struct{}
 
@@ -62,17 +67,17 @@ type Node struct {
 // New returns a node that refuses everything until Run has loaded it.
 func New(store *journal.Store, cfg Config) *Node {
 	n := &Node{
-		cfg: cfg, store: store, logger: cfg.Logger, catalog: &catalog{},
+		born: time.Now(), cfg: cfg, store: store, logger: cfg.Logger, catalog: &catalog{},
 		loaded: make(chan struct{}), idBudget: max(cfg.IDBytes/board.IDBytes, int64(store.Shards())),
 	}
 	n.tops.node = n
-	n.catalog.init(n, store.Catalog(), n.catalog)
-	n.keepers = append(n.keepers, &n.catalog.keeper)
 	for i := range store.Shards() {
 		s := &shard{gone: map[board.Incarnation]struct{}{}}
-		s.init(n, store.Shard(i), s)
-		n.shards, n.keepers = append(n.shards, s), append(n.keepers, &s.keeper)
+		s.init(n, store.Log(i), s)
+		n.shards, n.keepers, n.all = append(n.shards, s), append(n.keepers, &s.keeper), append(n.all, i)
 	}
+	n.catalog.init(n, store.Log(store.Shards()), n.catalog)
+	n.keepers = append(n.keepers, &n.catalog.keeper)
 	n.metrics = newMetrics(n, cfg.Metrics)
 	return n
 }
@@ -80,9 +85,7 @@ func New(store *journal.Store, cfg Config) *Node {
 // Run loads the node and keeps it going until ctx ends. Writes that are waiting by then are finished.
 func (n *Node) Run(ctx context.Context) error {
 	n.ctx = ctx
-	n.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
-		return slog.New(warningsOnly{n.logger.Handler()})
-	}))
+	n.system = NewSystem(n.logger)
 	for _, k := range n.keepers {
 		k.pid = n.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return k }))
 	}
@@ -98,7 +101,7 @@ func (n *Node) Run(ctx context.Context) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	background.Go(func() { n.keepJournals(ctx) })
-	every(ctx, tickInterval, func(now time.Time) {
+	Every(ctx, tickInterval, func(now time.Time) {
 		for _, k := range n.keepers {
 			k.tickIfDue(now)
 		}
@@ -107,7 +110,8 @@ func (n *Node) Run(ctx context.Context) error {
 	return nil
 }
 
-func every(ctx context.Context, interval time.Duration, do func(now time.Time)) {
+// Every calls do at intervals until ctx ends.
+func Every(ctx context.Context, interval time.Duration, do func(now time.Time)) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
@@ -122,12 +126,11 @@ func every(ctx context.Context, interval time.Duration, do func(now time.Time)) 
 
 // load reports every damaged log, not just the first.
 func (n *Node) load() error {
-	loadOne := func(k *keeper) error {
-		done := make(chan error, 1)
-		k.send(load{n.cfg.Salvage, done})
-		return <-done
+	if !n.cfg.Alone {
+		return nil
 	}
-	if err := loadOne(n.keepers[0]); err != nil {
+	loadOne := func(k *keeper) error { return k.do(n.ctx, func() error { return k.load(n.cfg.Salvage) }) }
+	if err := loadOne(&n.catalog.keeper); err != nil {
 		return err
 	}
 	errs := make([]error, len(n.shards))
@@ -154,28 +157,17 @@ func (n *Node) stop() {
 	n.system.Shutdown()
 }
 
-// Loaded is closed once every shard has been loaded.
+// Loaded is closed once the node can be used. One that is alone has loaded every slot by then.
 func (n *Node) Loaded() <-chan struct{} { return n.loaded }
 
 // Shards is the region's shard count.
 func (n *Node) Shards() int { return len(n.shards) }
 
-// Ready returns nil if every shard can be read and written.
-func (n *Node) Ready() error {
-	for _, k := range n.keepers {
-		if fault := k.fault.Load(); fault != nil {
-			return fault
-		}
+// NewSystem returns an actor system whose log shows only at the debug level: it reports as errors
+// what is routine here, such as a peer going away.
+func NewSystem(logger *slog.Logger) *actor.ActorSystem {
+	if !logger.Enabled(context.Background(), slog.LevelDebug) {
+		logger = slog.New(slog.DiscardHandler)
 	}
-	if err := n.store.Writable(); err != nil {
-		return problem.New(problem.DiskFull, "%v", err)
-	}
-	return nil
-}
-
-// warningsOnly drops Proto.Actor's notes on starting and stopping.
-type warningsOnly struct{ slog.Handler }
-
-func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
+	return actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return logger }))
 }

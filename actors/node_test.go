@@ -31,6 +31,7 @@ type fixture struct {
 }
 
 func start(t *testing.T, shards int, cfg Config) fixture {
+	cfg.Alone = true
 	cfg.Logger, cfg.Metrics = slog.New(slog.DiscardHandler), prometheus.NewRegistry()
 	cfg.MaxWaiting, cfg.IDBytes = cmp.Or(cfg.MaxWaiting, 100_000), cmp.Or(cfg.IDBytes, 1<<20)
 	f := fixture{T: t}
@@ -46,9 +47,27 @@ func start(t *testing.T, shards int, cfg Config) fixture {
 		f.must(store.Close())
 	})
 	<-f.Loaded()
-	f.def, _, err = f.Define(&board.Definition{Name: "b"}, "")
-	f.must(err)
+	f.def = f.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Define{Define: &board.Definition{Name: "b"}}})
 	return f
+}
+
+func (f fixture) change(r *pb.CatalogRequest) *board.Definition {
+	result := f.Change(&pb.CatalogRequests{Requests: []*pb.CatalogRequest{r}})[0]
+	f.must(result.Refusal.Err())
+	return result.Definition
+}
+
+func (f fixture) write(writes []*Write) error {
+	if refusal := f.Admit(len(writes)); refusal != nil {
+		return refusal
+	}
+	defer f.Dismiss(len(writes))
+	var done sync.WaitGroup
+	for shard, part := range f.Stamp(writes) {
+		f.Write(shard, part, &done)
+	}
+	done.Wait()
+	return nil
 }
 
 func (f fixture) must(err error) {
@@ -65,7 +84,7 @@ func (f fixture) event(op pb.Op, member string, operand int64) *Write {
 func (f fixture) set(member string, score int64) {
 	f.Helper()
 	w := f.event(pb.Op_OP_SET, member, score)
-	if err := f.Write([]*Write{w}); err != nil || w.Result.Refusal != nil {
+	if err := f.write([]*Write{w}); err != nil || w.Result.Refusal != nil {
 		f.Errorf("set %s: %v, %v", member, err, w.Result.Refusal)
 	}
 }
@@ -118,11 +137,11 @@ func TestSnapshotsAgreeWithTheShards(t *testing.T) {
 		if w.Event.Op >= pb.Op_OP_HIDE {
 			w.Board = nil
 		}
-		f.must(f.Write([]*Write{w}))
+		f.must(f.write([]*Write{w}))
 		offset, limit := random.IntN(3), 1+random.IntN(3+step%7)
 		got, err := f.Top(f.def, offset, limit, board.Competition)
 		f.must(err)
-		f.must(f.Read(f.def, func(r board.Reader) {
+		f.must(f.Read(f.def, f.all, func(r board.Reader) {
 			if want := r.Page(offset, limit).Excerpt(f.def, board.Competition); string(got.JSON) != string(want.JSON) || got.Total != want.Total {
 				t.Errorf("step %d: the snapshot has %s of %d, the shards %s of %d", step, got.JSON, got.Total, want.JSON, want.Total)
 			}
@@ -176,11 +195,11 @@ func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
 	s.send(enqueue(func() { close(looked); <-resume }))
 	resume <- struct{}{}
 	<-looked
-	if _, err := f.Top(f.def, 0, 5, board.Ordinal); err == nil || problem.From(err).Code != problem.Unavailable || f.Ready() == nil {
+	if _, err := f.Top(f.def, 0, 5, board.Ordinal); err == nil || problem.From(err).Code != problem.Unavailable {
 		t.Errorf("a read without one shard gave %v", err)
 	}
 	close(resume)
-	f.eventually("ready", func() bool { return f.Ready() == nil })
+	f.eventually("ready", func() bool { return s.fault.Load() == nil })
 	f.set("new", 100)
 	if total := f.top(5).Total; total != 11 {
 		t.Errorf("%d members after the rebuild, want 11", total)
@@ -192,9 +211,9 @@ func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 	pair := func() []*Write { return []*Write{f.event(pb.Op_OP_ADD, "ana", 1), f.event(pb.Op_OP_ADD, "ana", 1)} }
 	resume, done := make(chan struct{}), make(chan error)
 	f.shards[0].send(enqueue(func() { <-resume }))
-	go func() { done <- f.Write(pair()) }()
+	go func() { done <- f.write(pair()) }()
 	f.eventually("waiting", func() bool { return f.waiting.Load() == 2 })
-	if err := f.Write(pair()); err == nil || problem.From(err).Code != problem.Busy {
+	if err := f.write(pair()); err == nil || problem.From(err).Code != problem.Busy {
 		t.Errorf("a write over the limit gave %v", err)
 	}
 	close(resume)
@@ -208,7 +227,7 @@ func TestNothingOfARequestIsTakenAfterAPassingRefusal(t *testing.T) {
 	f := start(t, 1, Config{IDBytes: board.IDBytes})
 	writes := []*Write{f.event(pb.Op_OP_SET, "ana", 1), f.event(pb.Op_OP_SET, "ana", 2), f.event(pb.Op_OP_SET, "ana", 3)}
 	writes[0].Event.Id, writes[1].Event.Id = "a", "b"
-	f.must(f.Write(writes))
+	f.must(f.write(writes))
 	if r := writes[2].Result.Refusal; r == nil || r.Code != problem.IDsFull || f.top(1).Entries[0].Score != 1 {
 		t.Errorf("the write after a refused one got %v, and ana has %d", r, f.top(1).Entries[0].Score)
 	}
@@ -222,7 +241,7 @@ func TestARequestLargerThanAMessageKeepsItsOrder(t *testing.T) {
 		w.Event.Meta = []byte(strings.Repeat("x", board.MaxMetaBytes))
 		writes = append(writes, w)
 	}
-	f.must(f.Write(writes))
+	f.must(f.write(writes))
 	for i, w := range writes {
 		if w.Result.Standing.GetScore() != int64(i+1) {
 			t.Fatalf("write %d has the result %+v", i, w.Result)
@@ -233,9 +252,9 @@ func TestARequestLargerThanAMessageKeepsItsOrder(t *testing.T) {
 func TestADeletedBoardLeavesTheShards(t *testing.T) {
 	f := start(t, 1, Config{})
 	f.set("ana", 1)
-	f.must(f.DeleteBoard("b", ""))
+	f.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Delete{Delete: "b"}})
 	late := f.event(pb.Op_OP_SET, "bo", 1)
-	f.must(f.Write([]*Write{late}))
+	f.must(f.write([]*Write{late}))
 	if r := late.Result.Refusal; r == nil || r.Code != problem.BoardNotFound {
 		t.Errorf("a write to the deleted incarnation got %v", r)
 	}

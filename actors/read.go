@@ -14,25 +14,27 @@ import (
 // MaxExports bounds the exports under way: each can come to hold a copy of its board's leaves.
 const MaxExports = 16
 
-// Read calls read with every shard held still, so it should be quick.
-func (n *Node) Read(def *board.Definition, read func(board.Reader)) error {
-	if err := n.hold(func(states []*board.State) { read(board.NewReader(def, states)) }); err != nil {
+// Read calls read with some shards held still, so it should be quick. They must be in order.
+func (n *Node) Read(def *board.Definition, shards []int, read func(board.Reader)) error {
+	if err := n.Hold(shards, func(states []*board.State) { read(board.NewReader(def, states)) }); err != nil {
 		return err
 	}
 	return n.stillThere(def)
 }
 
-// hold locks the shards in order. A writer holds only one, so there is no cycle.
-func (n *Node) hold(use func([]*board.State)) error {
-	states := make([]*board.State, 0, len(n.shards))
+// Hold locks some shards, in order; a writer holds only one, so there is no cycle. The states of
+// the others are nil.
+func (n *Node) Hold(shards []int, use func([]*board.State)) error {
+	states, held := make([]*board.State, len(n.shards)), 0
 	defer func() {
-		for _, s := range n.shards[:len(states)] {
-			s.mu.RUnlock()
+		for _, i := range shards[:held] {
+			n.shards[i].mu.RUnlock()
 		}
 	}()
-	for _, s := range n.shards {
+	for _, i := range shards {
+		s := n.shards[i]
 		s.mu.RLock()
-		if states = append(states, s.data); s.data == nil {
+		if states[i], held = s.data, held+1; s.data == nil {
 			return s.unreadable()
 		}
 	}
@@ -40,18 +42,22 @@ func (n *Node) hold(use func([]*board.State)) error {
 	return nil
 }
 
-func (s *shard) unreadable() error {
-	return problem.New(problem.Unavailable, "%s is not loaded, and no answer is given from the other shards alone", s.log.Name())
-}
+// AllShards lists every shard. It must not be changed.
+func (n *Node) AllShards() []int { return n.all }
 
 // Export is a whole board, each shard as of one moment. Writes go on while it is read.
 type Export struct {
 	Total int
 	// Entries can be ranged over once.
 	Entries iter.Seq[board.Entry]
+	// Err is set if Entries ended early.
+	Err error
 
 	closers []func()
 }
+
+// OnClose adds to what Close does.
+func (e *Export) OnClose(release func()) { e.closers = append(e.closers, release) }
 
 // Close must be called, and is safe to repeat.
 func (e *Export) Close() {
@@ -61,8 +67,8 @@ func (e *Export) Close() {
 	e.closers = nil
 }
 
-// Export begins an export.
-func (n *Node) Export(def *board.Definition) (_ *Export, err error) {
+// Export begins an export of some shards.
+func (n *Node) Export(def *board.Definition, shards []int) (_ *Export, err error) {
 	e := &Export{closers: []func(){func() { n.exports.Add(-1) }}}
 	defer func() {
 		if err != nil {
@@ -73,7 +79,8 @@ func (n *Node) Export(def *board.Definition) (_ *Export, err error) {
 		return nil, problem.New(problem.Busy, "the limit of %d exports are under way", MaxExports)
 	}
 	var views []*ranking.View
-	for _, s := range n.shards {
+	for _, i := range shards {
+		s := n.shards[i]
 		v, err := s.openView(def.Incarnation)
 		if err != nil {
 			return nil, err
@@ -89,14 +96,11 @@ func (n *Node) Export(def *board.Definition) (_ *Export, err error) {
 // stillThere follows a read: the shards drop a deleted board one by one, so the read may have
 // found only some of it.
 func (n *Node) stillThere(def *board.Definition) error {
-	catalog := n.Catalog()
-	if catalog == nil {
-		return errCatalogLoading
+	catalog, refusal := n.usableCatalog()
+	if refusal == nil {
+		_, refusal = catalog.Current(def)
 	}
-	if _, gone := catalog.Current(def); gone != nil {
-		return gone
-	}
-	return nil
+	return asError(refusal)
 }
 
 func (s *shard) openView(incarnation board.Incarnation) (*ranking.View, error) {
@@ -114,18 +118,23 @@ func (s *shard) closeView(v *ranking.View) {
 	v.Close()
 }
 
-// Hidden returns up to limit hidden members in order, starting after the given one.
-func (n *Node) Hidden(after string, limit int) (hides []*pb.Hide, _ error) {
-	err := n.hold(func(states []*board.State) {
-		for _, state := range states {
+// Hidden returns up to limit hidden members of some shards in order, starting after the given one.
+func (n *Node) Hidden(shards []int, after string, limit int) (hides []*pb.Hide, _ error) {
+	err := n.Hold(shards, func(states []*board.State) {
+		for _, i := range shards {
 			end := len(hides) + limit
-			for h := range state.HiddenAfter(after) {
+			for h := range states[i].HiddenAfter(after) {
 				if hides = append(hides, h); len(hides) == end {
 					break
 				}
 			}
 		}
 	})
+	return FirstHides(hides, limit), err
+}
+
+// FirstHides sorts hides by member and keeps up to limit.
+func FirstHides(hides []*pb.Hide, limit int) []*pb.Hide {
 	slices.SortFunc(hides, func(a, b *pb.Hide) int { return strings.Compare(a.Member, b.Member) })
-	return hides[:min(limit, len(hides))], err
+	return hides[:min(limit, len(hides))]
 }

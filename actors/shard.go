@@ -62,10 +62,27 @@ func (s *shard) submit(j *job) {
 func (s *shard) drop(deleted []board.Incarnation) {
 	s.send(enqueue(func() {
 		for _, incarnation := range deleted {
-			s.gone[incarnation] = struct{}{}
+			if s.Role() == pb.Role_ROLE_OWNER {
+				s.gone[incarnation] = struct{}{}
+			}
 		}
 	}))
 }
+
+// sweep looks for deleted boards whose deletion the shard may not have heard of.
+func (s *shard) sweep() {
+	catalog := s.node.Catalog()
+	if catalog == nil || s.Role() != pb.Role_ROLE_OWNER {
+		return
+	}
+	for def := range s.data.Definitions() {
+		if _, gone := catalog.Current(def); gone != nil {
+			s.gone[def.Incarnation] = struct{}{}
+		}
+	}
+}
+
+func (s *shard) owned() { s.sweep() }
 
 // idLimit lets a shard keep its share of the id budget, and more while others leave theirs unused.
 func (s *shard) idLimit() int {
@@ -74,12 +91,14 @@ func (s *shard) idLimit() int {
 }
 
 func (s *shard) propose(now time.Time) *proposal {
+	catalog, refusal := s.node.usableCatalog()
+	if refusal != nil {
+		s.refuse(refusal)
+		s.due.Store(0)
+		return nil
+	}
 	draft := s.data.Draft(now, s.idLimit())
 	draft.Expire()
-	catalog := s.node.Catalog()
-	if catalog == nil {
-		s.refuse(errCatalogLoading)
-	}
 	taken := 0
 	for ; taken < len(s.waiting) && !draft.Full(); taken++ {
 		decide(draft, catalog, s.waiting[taken])
@@ -96,12 +115,9 @@ func (s *shard) propose(now time.Time) *proposal {
 		s.due.Store(s.data.Due(s.idLimit()))
 		return nil
 	}
-	p := &proposal{
-		apply:  func() error { return s.apply(batch) },
-		answer: func(failure *problem.Error) { s.answerJobs(taken, failure) },
-	}
+	p := &proposal{answer: func(failure *problem.Error) { s.answerJobs(taken, failure) }}
 	if batch != nil {
-		p.payload = marshal(batch)
+		p.payload, p.apply = marshal(batch), func() error { return s.apply(batch) }
 		s.due.Store(0) // should the append fail, a tick tries what is left
 	}
 	return p
@@ -131,7 +147,7 @@ func decide(draft *board.Draft, catalog *board.Catalog, j *job) {
 		r := draft.Decide(def, w.Event)
 		w.Result = Result{Outcome: r.Outcome, Standing: r.After}
 		if r.Refusal != nil {
-			w.Result = Result{Refusal: &problem.Error{Code: problem.Code(r.Refusal.Code), Detail: r.Refusal.Detail}}
+			w.Result = Result{Refusal: r.Refusal.Problem()}
 			if w.Result.Refusal.Code.Passing() {
 				j.halt = w.Result.Refusal
 			}
@@ -154,6 +170,20 @@ func (s *shard) answerJobs(n int, failure *problem.Error) {
 }
 
 func (s *shard) refuse(cause *problem.Error) { s.answerJobs(len(s.waiting), cause) }
+
+func (s *shard) replay(message []byte) error {
+	if len(message) == 0 {
+		return nil
+	}
+	var batch pb.Batch
+	if err := proto.Unmarshal(message, &batch); err != nil {
+		return err
+	}
+	if batch.Restore != nil {
+		defer s.node.tops.outdateAll()
+	}
+	return s.apply(&batch)
+}
 
 func (s *shard) apply(batch *pb.Batch) error {
 	for step := range board.Steps(batch, recordsPerLock) {
@@ -179,6 +209,7 @@ func (s *shard) applyStep(step *pb.Batch) error {
 }
 
 func (s *shard) count(data *board.State) {
+	s.node.clock.pass(data.LastArrival())
 	s.entries.Store(int64(data.Entries()))
 	ids := int64(data.IDs())
 	s.node.ids.Add(ids - s.ids.Swap(ids))
@@ -192,22 +223,15 @@ func (s *shard) rebuild(ctx context.Context, salvage bool) error {
 	if err != nil {
 		return err
 	}
-	catalog := s.node.Catalog()
-	if catalog == nil {
-		return errCatalogLoading
-	}
-	for def := range data.Definitions() {
-		if _, gone := catalog.Current(def); gone != nil {
-			s.gone[def.Incarnation] = struct{}{}
-		}
-	}
-	s.node.clock.pass(data.LastArrival())
 	s.count(data)
 	s.publish(data)
 	return nil
 }
 
-func (s *shard) withdraw() { s.publish(nil) }
+func (s *shard) withdraw() {
+	s.publish(nil)
+	s.count(board.NewState())
+}
 
 func (s *shard) publish(data *board.State) {
 	s.mu.Lock()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/rungdb/rung/journal"
 )
 
 const (
@@ -11,10 +13,10 @@ const (
 	retryAfterFailure = 10 * time.Second
 )
 
-// keepJournals checkpoints and trims the logs, one at a time, so that it takes one core at most.
+// keepJournals checkpoints and trims the logs that this node owns, one at a time, so that it takes one core at most.
 func (n *Node) keepJournals(ctx context.Context) {
 	notBefore, trimmed := make([]time.Time, len(n.keepers)), make([]time.Time, len(n.keepers))
-	every(ctx, tickInterval, func(time.Time) {
+	Every(ctx, tickInterval, func(time.Time) {
 		for i, k := range n.keepers {
 			now := time.Now()
 			if ctx.Err() != nil || now.Before(notBefore[i]) || k.fault.Load() != nil {
@@ -38,19 +40,12 @@ func (n *Node) keepJournals(ctx context.Context) {
 }
 
 func (k *keeper) checkpoint(ctx context.Context) error {
-	reply := make(chan *snapshot, 1)
-	k.send(takeSnapshot(reply))
-	snap := <-reply
-	if snap == nil {
-		return nil // the state is being rebuilt
-	}
-	defer snap.release()
 	began := time.Now()
-	if err := k.log.Checkpoint(ctx, snap.at, snap.save); err != nil {
-		return err
+	err := k.withSnapshot(func(at journal.Point, save journal.SaveFunc) error { return k.log.Checkpoint(ctx, at, save) })
+	if err == nil {
+		k.node.metrics.checkpointSeconds.Observe(time.Since(began).Seconds())
 	}
-	k.node.metrics.checkpointSeconds.Observe(time.Since(began).Seconds())
-	return nil
+	return err
 }
 
 func (k *keeper) trim(ctx context.Context, now time.Time) error {

@@ -45,36 +45,30 @@ func (r Result) Reported() pb.Outcome {
 	return pb.Outcome_OUTCOME_REFUSED
 }
 
-// Write stamps the events in order, and returns when each has its result. After an error none was
-// taken. Writes to one member take effect in the order given.
-func (n *Node) Write(writes []*Write) error {
-	if refusal := n.admit(len(writes)); refusal != nil {
-		return refusal
-	}
-	defer n.waiting.Add(-int64(len(writes)))
-
-	var done sync.WaitGroup
-	jobs := make(map[int]*job, min(len(writes), len(n.shards)))
+// Stamp gives a request's events their boards and times of arrival, and sorts them into shards.
+func (n *Node) Stamp(writes []*Write) map[int][]*Write {
+	byShard := make(map[int][]*Write, min(len(writes), len(n.shards)))
 	stamp := n.clock.reserve(len(writes))
 	for i, w := range writes {
 		w.Event.Board, w.Event.Arrival = w.Board.GetIncarnation(), stamp+int64(i)
 		at := board.ShardOf(w.Event.Member, len(n.shards))
-		if jobs[at] == nil {
-			jobs[at] = &job{done: &done}
-		}
-		jobs[at].writes = append(jobs[at].writes, w)
+		byShard[at] = append(byShard[at], w)
 	}
-	done.Add(len(jobs))
-	for at, j := range jobs {
-		n.shards[at].submit(j)
-	}
-	done.Wait()
-	n.metrics.countResults(writes)
-	return nil
+	return byShard
 }
 
-// admit counts events as waiting, all or none. The caller takes them off the count.
-func (n *Node) admit(events int) *problem.Error {
+// Write hands stamped, admitted events to their shard, in order. done is told when each has its
+// result; those that failed for a passing cause are the last ones.
+func (n *Node) Write(shard int, writes []*Write, done *sync.WaitGroup) {
+	done.Add(1)
+	n.shards[shard].submit(&job{writes: writes, done: done})
+}
+
+// Dismiss takes admitted events off the count.
+func (n *Node) Dismiss(events int) { n.waiting.Add(-int64(events)) }
+
+// Admit counts events as waiting, all or none.
+func (n *Node) Admit(events int) *problem.Error {
 	// A request that finds the queue empty always gets in, or a low limit would bar it for ever.
 	if ahead := n.waiting.Add(int64(events)) - int64(events); ahead > 0 && int(ahead)+events > n.cfg.MaxWaiting {
 		n.waiting.Add(-int64(events))

@@ -95,7 +95,7 @@ func (c *call) checkLocal() error {
 	if addr, _ := netip.ParseAddr(name); !addr.IsLoopback() && !strings.EqualFold(name, "localhost") {
 		return problem.New(problem.ForeignOrigin, "a node without keys answers only to localhost, not to Host %.100q", host)
 	}
-	if origin := c.requestHeader("Origin"); origin != "" && !strings.EqualFold(origin, "http://"+host) {
+	if origin := c.requestHeader("Origin"); origin != "" && !strings.EqualFold(origin, string(c.req.URI().Scheme())+"://"+host) {
 		return problem.New(problem.ForeignOrigin, "a node without keys refuses requests from pages of Origin %.100q", origin)
 	}
 	// An image or script tag sends no Origin, yet its page learns whether it loaded.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/pb"
 )
 
 type definition struct {
@@ -95,26 +95,52 @@ func (c *call) putBoard() error {
 	if err != nil {
 		return err
 	}
-	def, created, err := c.node.Define(rules, c.keyName)
+	result, err := c.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Define{Define: rules}})
 	if err != nil {
 		return err
 	}
-	if created {
-		return reply(c, http.StatusCreated, describe(def))
+	if result.Created {
+		return reply(c, http.StatusCreated, describe(result.Definition))
 	}
-	return reply(c, http.StatusOK, describe(def))
+	return reply(c, http.StatusOK, describe(result.Definition))
+}
+
+func (c *call) change(request *pb.CatalogRequest) (*pb.CatalogResult, error) {
+	results, err := c.region.Change(c.keyName, request)
+	if err != nil {
+		return nil, err
+	}
+	return results[0], results[0].Refusal.Err()
+}
+
+// boards returns the catalog to read from.
+func (c *call) boards() (catalog *board.Catalog, err error) {
+	catalog, c.view.Freshness, err = c.region.Boards()
+	c.noteStale()
+	return catalog, err
+}
+
+// noteStale is for answers that have no field to say so.
+func (c *call) noteStale() {
+	if c.view.Stale {
+		c.setHeader("Rung-Stale", "true")
+	}
 }
 
 func (c *call) getBoard() error {
-	def, err := c.node.Board(c.board)
+	catalog, err := c.boards()
 	if err != nil {
 		return err
+	}
+	def := catalog.Get(c.board)
+	if def == nil {
+		return catalog.NotFound(c.board)
 	}
 	return reply(c, http.StatusOK, describe(def))
 }
 
 func (c *call) deleteBoard() error {
-	if err := c.node.DeleteBoard(c.board, c.keyName); err != nil {
+	if _, err := c.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Delete{Delete: c.board}}); err != nil {
 		return err
 	}
 	return c.sendNothing(http.StatusNoContent)
@@ -130,9 +156,9 @@ func (c *call) listBoards() error {
 	if err != nil {
 		return err
 	}
-	catalog := c.node.Catalog()
-	if catalog == nil {
-		return problem.New(problem.Unavailable, "the catalog of boards is loading")
+	catalog, err := c.boards()
+	if err != nil {
+		return err
 	}
 	var list boardList
 	for def := range catalog.After(after) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"crypto/tls"
 	"net/http"
 	"net/url"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/internal/problem"
 )
 
@@ -25,6 +27,7 @@ type call struct {
 	board, member string      // from the path
 	query         [][2]string // names and values
 	keyName       string
+	view          cluster.View // of the board being read
 	bodyRead      bool
 	charged       int64  // to bodyMemory
 	out           []byte // room for the answer, reused between calls
@@ -195,6 +198,7 @@ type problemDocument struct {
 	Status int          `json:"status"`
 	Code   problem.Code `json:"code" doc:"Stable; programs should test this."`
 	Detail string       `json:"detail" doc:"The cause, for people."`
+	Stale  bool         `json:"stale,omitzero" required:"false" doc:"What was not found may exist, as this node's copy may be behind."`
 }
 
 func (c *call) fail(err error) {
@@ -212,14 +216,18 @@ func (c *call) fail(err error) {
 		_ = reply(c, status, rankV1Error{status, detail})
 		return
 	}
-	_ = reply(c, status, problemDocument{http.StatusText(status), status, p.Code, detail})
+	_ = reply(c, status, problemDocument{http.StatusText(status), status, p.Code, detail, c.view.Stale && status == http.StatusNotFound})
 	c.req.SetContentType(problemType)
 }
 
 // linger ends the connection after the answer, in a way that lets a client that is still sending read it.
 func (c *call) linger() {
 	c.req.SetConnectionClose()
-	if conn, ok := c.req.Conn().(*conn); ok {
+	raw := c.req.Conn()
+	if secure, ok := raw.(*tls.Conn); ok {
+		raw = secure.NetConn()
+	}
+	if conn, ok := raw.(*conn); ok {
 		conn.lingering.Store(true)
 	}
 }

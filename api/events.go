@@ -151,9 +151,6 @@ func (e *event) record(def *board.Definition, keyName string, now time.Time) *pb
 		err = problem.New(problem.FutureTime, "the time %s is more than a minute ahead of the node's clock, %s",
 			time.Unix(0, *r.At).UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}
-	if err != nil {
-		p := problem.From(err)
-		r.Unusable = &pb.Refusal{Code: string(p.Code), Detail: p.Detail}
-	}
+	r.Unusable = pb.RefusalOf(err)
 	return r
 }

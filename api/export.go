@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"io"
 	"iter"
 	"net"
@@ -17,11 +18,11 @@ import (
 const exportChunkBytes = 64 << 10
 
 func (c *call) export() error {
-	def, err := c.node.Board(c.board)
-	if err != nil {
+	if err := c.open(c.board); err != nil {
 		return err
 	}
-	export, err := c.node.Export(def)
+	def := c.view.Def
+	export, err := c.view.Export()
 	if err != nil {
 		return err
 	}
@@ -43,8 +44,8 @@ func (c *call) export() error {
 	})
 	c.header(http.StatusOK, contentType)
 	c.setHeader("Rung-Total", strconv.Itoa(export.Total))
-	c.setHeader("Rung-As-Of", time.Now().UTC().Format(time.RFC3339Nano))
-	c.setHeader("Rung-Stale", "false")
+	c.setHeader("Rung-As-Of", c.view.AsOf.UTC().Format(time.RFC3339Nano))
+	c.setHeader("Rung-Stale", strconv.FormatBool(c.view.Stale))
 	c.req.SetBodyStream(stream, chunked)
 	return nil
 }
@@ -63,7 +64,7 @@ func (s *exportStream) Read(p []byte) (int, error) {
 	for len(s.rest) == 0 {
 		var more bool
 		if s.rest, more = s.next(); !more {
-			return 0, io.EOF
+			return 0, cmp.Or(s.export.Err, io.EOF)
 		}
 		if err := s.conn.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
 			return 0, err

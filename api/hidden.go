@@ -56,8 +56,9 @@ func (c *call) listHidden() error {
 		return err
 	}
 	limit := c.number(paramListLimit)
-	hides, err := c.node.Hidden(after, limit+1)
-	if err != nil {
+	var hides []*pb.Hide
+	hides, c.view.Freshness, err = c.region.Hidden(after, limit+1)
+	if c.noteStale(); err != nil {
 		return err
 	}
 	var list hiddenList

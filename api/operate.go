@@ -15,10 +15,7 @@ type statusAnswer struct {
 func (c *call) health() error { return reply(c, http.StatusOK, statusAnswer{"ok"}) }
 
 func (c *call) ready() error {
-	if err := c.node.Ready(); err != nil {
-		return err
-	}
-	if err := c.awaitLoaded(); err != nil {
+	if err := c.region.Ready(); err != nil {
 		return err
 	}
 	return reply(c, http.StatusOK, statusAnswer{"ready"})

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rungdb/rung/journal"
 )
 
 // param is a query parameter: one of some choices, an integer, or any text.
@@ -30,8 +32,10 @@ var (
 	paramScope       = param{name: "scope", doc: "Whose scores are read.", choices: []string{"region"}}
 	paramConsistency = param{name: "consistency", doc: "Fail rather than answer stale.", choices: []string{"strong"}}
 
-	paramProfile = param{name: "kind", doc: "The default is cpu.", choices: []string{"cpu", "heap", "goroutine"}}
-	paramSeconds = param{name: "seconds", doc: "How long to record.", least: 1, most: 300, usual: 30}
+	paramSlot      = param{name: "shard", doc: "The shard. Without it, the catalog of boards.", most: journal.MaxShards - 1, usual: -1}
+	paramRestoreID = param{name: "id", doc: "A random number that names one run of a restore.", least: 1, most: math.MaxInt64}
+	paramProfile   = param{name: "kind", doc: "The default is cpu.", choices: []string{"cpu", "heap", "goroutine"}}
+	paramSeconds   = param{name: "seconds", doc: "How long to record.", least: 1, most: 300, usual: 30}
 
 	paramRankKey   = param{name: "rankKey", doc: "The board."}
 	paramPage      = param{name: "page", doc: "The page's number.", least: 1, most: math.MaxInt32, usual: 1}

@@ -89,6 +89,7 @@ type rankListData struct {
 	MyRank      int             `json:"myRank,omitzero" doc:"Only for a ranked bizId."`
 	Total       *int            `json:"total,omitzero" doc:"Only with needTotal=true."`
 	DataVersion string          `json:"dataVersion" doc:"Changes when the page or the total does."`
+	Stale       bool            `json:"stale,omitzero" doc:"Only if the answer may lack acknowledged writes."`
 }
 
 type rankListEntry struct {
@@ -103,36 +104,40 @@ func (c *call) rankList() error {
 	if err := board.CheckName(c.text(paramRankKey)); err != nil {
 		return fmt.Errorf("rankKey: %w", err)
 	}
-	def, err := c.node.Board(c.text(paramRankKey))
-	if err != nil {
+	var me []string
+	if member := c.text(paramBizID); member != "" {
+		if err := board.CheckMember(member); err != nil {
+			return fmt.Errorf("bizId: %w", err)
+		}
+		me = append(me, member)
+	}
+	if err := c.open(c.text(paramRankKey), me...); err != nil {
 		return err
 	}
-	size, ranks := c.number(paramSize), c.ranks()
-	page, err := c.node.Top(def, (c.number(paramPage)-1)*size, size, ranks)
+	def, size, ranks := c.view.Def, c.number(paramSize), c.ranks()
+	page, err := c.view.Top((c.number(paramPage)-1)*size, size, ranks)
 	if err != nil {
 		return err
 	}
 	data := rankListData{DataVersion: version(page.JSON, page.Total)}
 	for _, e := range page.Entries {
 		data.RankList = append(data.RankList, rankListEntry{
-			e.Member, metaName(e.Meta), decimal(fixed.Format(e.Score, int(def.Decimals))), e.Ranks[ranks], board.ShardOf(e.Member, c.node.Shards()),
+			e.Member, metaName(e.Meta), decimal(fixed.Format(e.Score, int(def.Decimals))), e.Ranks[ranks], board.ShardOf(e.Member, c.region.Shards()),
 		})
 	}
 	if c.flag(paramNeedTotal) {
 		data.Total = &page.Total
 	}
-	if member := c.text(paramBizID); member != "" {
-		if err := board.CheckMember(member); err != nil {
-			return fmt.Errorf("bizId: %w", err)
-		}
-		err := c.node.Read(def, func(r board.Reader) {
-			e, _ := r.Member(member, ranks)
-			data.MyRank = e.Ranks[ranks]
-		})
+	if me != nil {
+		mine, err := c.view.Members(me, ranks)
 		if err != nil {
 			return err
 		}
+		for _, e := range mine.Entries {
+			data.MyRank = e.Ranks[ranks]
+		}
 	}
+	data.Stale = c.view.Stale
 	return reply(c, http.StatusOK, rankListAnswer{http.StatusOK, "success", data})
 }
 

@@ -3,7 +3,6 @@ package api
 import (
 	"bytes"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/problem"
 )
@@ -19,60 +19,57 @@ import (
 // revalidate keeps a browser from showing a page that lacks its user's own write.
 const revalidate = "private, no-cache"
 
+// open begins the read of a board. The members, if any, must show their last acknowledged write.
+func (c *call) open(name string, members ...string) (err error) {
+	c.view, err = c.region.Read(name, cluster.Need{Strong: c.text(paramConsistency) != "", Members: members})
+	return err
+}
+
 // finish adds the fields that every read answers with, and sends.
 func (c *call) finish(out []byte, total int) error {
 	out = strconv.AppendInt(append(out, `,"total":`...), int64(total), 10)
-	out = appendTime(append(out, `,"asOf":`...), time.Now().Truncate(time.Millisecond))
-	// One node holds the only copy of every shard, so what it has is never behind.
-	return c.send(http.StatusOK, append(out, `,"stale":false}`...))
+	out = appendTime(append(out, `,"asOf":`...), c.view.AsOf.Truncate(time.Millisecond))
+	return c.send(http.StatusOK, append(strconv.AppendBool(append(out, `,"stale":`...), c.view.Stale), '}'))
 }
 
 func (c *call) notRanked() error {
 	return problem.New(problem.MemberNotFound, "member %q is not ranked on board %q", c.member, c.board)
 }
 
-// read runs a query on the board in the path.
-func (c *call) read(query func(board.Reader)) (*board.Definition, error) {
-	def, err := c.node.Board(c.board)
-	if err != nil {
-		return nil, err
-	}
-	return def, c.node.Read(def, query)
-}
-
 func (c *call) getMember() error {
-	var e board.Entry
-	var total int
-	var found bool
+	if err := c.open(c.board, c.member); err != nil {
+		return err
+	}
 	ranks := c.ranks()
-	def, err := c.read(func(r board.Reader) {
-		e, found = r.Member(c.member, ranks)
-		total = r.Total()
-	})
+	page, err := c.view.Members([]string{c.member}, ranks)
 	if err != nil {
 		return err
 	}
-	if !found {
+	if len(page.Entries) == 0 {
 		return c.notRanked()
 	}
-	out := append(e.AppendFields(append(c.out, '{'), def, ranks), `,"percentile":`...)
+	e, total := &page.Entries[0], page.Total
+	out := append(e.AppendFields(append(c.out, '{'), c.view.Def, ranks), `,"percentile":`...)
 	return c.finish(strconv.AppendFloat(out, 100*float64(total-e.Ranks[ranks]+1)/float64(total), 'f', -1, 64), total)
 }
 
 func (c *call) getTop() error {
-	def, err := c.node.Board(c.board)
-	if err != nil {
+	if err := c.open(c.board); err != nil {
 		return err
 	}
-	page, err := c.topPage(def)
+	page, err := c.topPage()
 	if err != nil {
 		return err
 	}
 	out := appendEntries(c.out, page)
 	if n := len(page.Entries); n > 0 && page.Entries[n-1].Ranks[board.Ordinal] < page.Total {
-		out = append(appendEntryCursor(append(out, `,"next":"`...), def, &page.Entries[n-1]), '"')
+		out = append(appendEntryCursor(append(out, `,"next":"`...), c.view.Def, &page.Entries[n-1]), '"')
 	}
-	tag := `W/"` + version(out, page.Total) + `"`
+	tag := version(out, page.Total)
+	if c.view.Stale {
+		tag += "-stale" // or a 304 would pass for a fresh page
+	}
+	tag = `W/"` + tag + `"`
 	c.setHeader("ETag", tag)
 	c.setHeader("Cache-Control", revalidate)
 	if known := c.requestHeader("If-None-Match"); known == "*" || strings.Contains(known, tag[2:]) {
@@ -81,10 +78,10 @@ func (c *call) getTop() error {
 	return c.finish(out, page.Total)
 }
 
-func (c *call) topPage(def *board.Definition) (board.Excerpt, error) {
-	limit := c.number(paramLimit)
+func (c *call) topPage() (board.Excerpt, error) {
+	def, limit := c.view.Def, c.number(paramLimit)
 	if c.text(paramCursor) == "" {
-		return c.node.Top(def, c.number(paramOffset), limit, c.ranks())
+		return c.view.Top(c.number(paramOffset), limit, c.ranks())
 	}
 	if c.number(paramOffset) != 0 {
 		return board.Excerpt{}, invalid("give either offset or cursor")
@@ -93,8 +90,7 @@ func (c *call) topPage(def *board.Definition) (board.Excerpt, error) {
 	if err != nil {
 		return board.Excerpt{}, err
 	}
-	var page board.Page
-	err = c.node.Read(def, func(r board.Reader) { page = r.After(last.Key(def), limit) })
+	page, err := c.view.After(last.Key(def), limit, c.ranks())
 	return page.Excerpt(def, c.ranks()), err
 }
 
@@ -108,16 +104,17 @@ func appendEntries(dst []byte, page board.Excerpt) []byte {
 }
 
 func (c *call) getAround() error {
-	var page board.Page
-	var found bool
-	def, err := c.read(func(r board.Reader) { page, found = r.Around(c.member, c.number(paramAroundLimit)) })
+	if err := c.open(c.board, c.member); err != nil {
+		return err
+	}
+	page, err := c.view.Around(c.member, c.number(paramAroundLimit), c.ranks())
 	if err != nil {
 		return err
 	}
-	if !found {
+	if len(page.Entries) == 0 {
 		return c.notRanked()
 	}
-	return c.finish(appendEntries(c.out, page.Excerpt(def, c.ranks())), page.Total)
+	return c.finish(appendEntries(c.out, page.Excerpt(c.view.Def, c.ranks())), page.Total)
 }
 
 type lookupRequest struct {
@@ -140,63 +137,56 @@ func (c *call) lookup() error {
 	if body.Members == nil {
 		return invalid(`the body needs "members", an array`)
 	}
-	seen := make(map[label]bool, len(body.Members))
-	for i, member := range body.Members {
-		if err := board.CheckMember(string(member)); err != nil {
+	asked, unfound := make([]string, 0, len(body.Members)), make(map[string]bool, len(body.Members))
+	for i, label := range body.Members {
+		member := string(label)
+		if err := board.CheckMember(member); err != nil {
 			return invalid("members: index %d: %v", i, err)
 		}
-	}
-	asked := slices.DeleteFunc(body.Members, func(member label) bool {
-		repeated := seen[member]
-		seen[member] = true
-		return repeated
-	})
-
-	entries, ranks := make([]board.Entry, 0, len(asked)), c.ranks()
-	var missing []byte
-	var total int
-	def, err := c.read(func(r board.Reader) {
-		for _, member := range asked {
-			if e, found := r.Member(string(member), ranks); found {
-				entries = append(entries, e)
-			} else {
-				missing = append(board.AppendString(missing, string(member)), ',')
-			}
+		if !unfound[member] {
+			asked, unfound[member] = append(asked, member), true
 		}
-		total = r.Total()
-	})
+	}
+	if err := c.open(c.board, asked...); err != nil {
+		return err
+	}
+	def, ranks := c.view.Def, c.ranks()
+	page, err := c.view.Members(asked, ranks)
 	if err != nil {
 		return err
 	}
 	out := append(c.out, `{"entries":[`...)
-	for i, position := range board.Sort(def, entries, ranks) {
-		out = append(entries[i].AppendFields(append(out, '{'), def, ranks), `,"position":`...)
+	for i, position := range board.Sort(def, page.Entries, ranks) {
+		out = append(page.Entries[i].AppendFields(append(out, '{'), def, ranks), `,"position":`...)
 		out = append(strconv.AppendInt(out, int64(position), 10), "},"...)
+		delete(unfound, page.Entries[i].Member)
 	}
-	out = append(append(closeArray(out), `,"missing":[`...), missing...)
-	return c.finish(closeArray(out), total)
+	out = append(closeArray(out), `,"missing":[`...)
+	for _, member := range asked {
+		if unfound[member] {
+			out = append(board.AppendString(out, member), ',')
+		}
+	}
+	return c.finish(closeArray(out), page.Total)
 }
 
 // closeArray ends an array in which every element is followed by a comma.
 func closeArray(out []byte) []byte { return append(bytes.TrimSuffix(out, []byte(",")), ']') }
 
 func (c *call) count() error {
-	def, err := c.node.Board(c.board)
-	if err != nil {
+	if err := c.open(c.board); err != nil {
 		return err
 	}
-	least, most, some, err := fixed.Interval(c.text(paramMin), c.text(paramMax), int(def.Decimals))
+	least, most, some, err := fixed.Interval(c.text(paramMin), c.text(paramMax), int(c.view.Def.Decimals))
 	if err != nil {
 		return invalid("min or max: %v", err)
 	}
-	var count, total int
-	err = c.node.Read(def, func(r board.Reader) {
-		if total = r.Total(); some {
-			count = r.Count(least, most)
-		}
-	})
+	count, total, err := c.view.Count(least, most)
 	if err != nil {
 		return err
+	}
+	if !some {
+		count = 0
 	}
 	return c.finish(strconv.AppendInt(append(c.out, `{"count":`...), int64(count), 10), total)
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rungdb/rung/cluster"
 )
 
 type route struct {
@@ -129,6 +131,27 @@ func routes() []*route {
 		{
 			id: "unhide", method: del, path: "/v1/hidden/{member}", role: roleAdmin, handle: (*call).unhide,
 			summary: "Show a member again",
+		},
+		{
+			id: "getCluster", method: get, path: "/v1/cluster", role: roleRead, handle: (*call).getCluster,
+			summary: "The nodes, and who has each shard", answers: answer[cluster.Status](),
+		},
+		{
+			id: "verify", method: post, path: "/v1/verify", role: roleAdmin, handle: (*call).verify,
+			summary: "Compare a shard's copies with its journal, and rebuild any that differs",
+			params:  []param{paramSlot}, answers: answer[cluster.Verdict](),
+		},
+		{
+			id: "verifyFiles", method: post, path: "/v1/verify/files", role: roleAdmin, handle: (*call).verifyFiles,
+			summary: "Have every journal node check its files", answers: answer[scanAnswer](),
+		},
+		{
+			id: "backup", method: get, path: "/v1/backup", role: roleAdmin, handle: (*call).backup,
+			summary: "Stream a backup of the region", answers: answer[string](),
+		},
+		{
+			id: "restore", method: post, path: "/v1/restore", role: roleAdmin, handle: (*call).restore,
+			summary: "Take the next record of a backup, as rung restore sends them", params: []param{paramRestoreID},
 		},
 		{
 			id: "health", method: get, path: "/healthz", handle: (*call).health, whileLoading: true,

@@ -6,6 +6,7 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -22,7 +23,7 @@ import (
 	"github.com/valyala/fasthttp"
 	"github.com/valyala/fasthttp/fasthttpadaptor"
 
-	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/internal/problem"
 )
 
@@ -48,7 +49,9 @@ const (
 // Config is what a server needs besides its node.
 type Config struct {
 	// Keys is nil for a node without keys, which serves only programs on its own machine.
-	Keys    *Keys
+	Keys *Keys
+	// TLS is nil for plain HTTP.
+	TLS     *tls.Config
 	Logger  *slog.Logger
 	Metrics *prometheus.Registry
 	Version string
@@ -57,20 +60,21 @@ type Config struct {
 // Server answers HTTP requests from a node.
 type Server struct {
 	cfg      Config
-	node     *actors.Node
+	region   *cluster.Region
 	routes   []*route
 	metrics  fasthttp.RequestHandler
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
 	// bodyMemory is what the requests under way are estimated to hold.
 	bodyMemory atomic.Int64
+	backups    atomic.Int64
 }
 
 // New returns a server; it starts nothing.
-func New(node *actors.Node, cfg Config) *Server {
+func New(region *cluster.Region, cfg Config) *Server {
 	f := promauto.With(cfg.Metrics)
 	s := &Server{
-		cfg: cfg, node: node, routes: routes(),
+		cfg: cfg, region: region, routes: routes(),
 		metrics: fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{})),
 		requests: f.NewCounterVec(prometheus.CounterOpts{
 			Name: "rung_http_requests_total", Help: "Requests by route and status.",
@@ -100,7 +104,11 @@ func (s *Server) Run(ctx context.Context, tcp *net.TCPListener) error {
 	}
 	listener := newListener(tcp, s.cfg.Logger)
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	err := server.Serve(listener)
+	var served net.Listener = listener
+	if s.cfg.TLS != nil {
+		served = tls.NewListener(listener, s.cfg.TLS)
+	}
+	err := server.Serve(served)
 	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	if errors.Is(server.ShutdownWithContext(draining), context.DeadlineExceeded) {
@@ -176,14 +184,14 @@ func (c *call) serve() error {
 
 func (c *call) awaitLoaded() error {
 	select {
-	case <-c.node.Loaded():
+	case <-c.region.Loaded():
 		return nil
 	default:
 	}
 	select {
-	case <-c.node.Loaded():
+	case <-c.region.Loaded():
 		return nil
 	case <-time.After(loadPatience):
-		return problem.New(problem.Unavailable, "the node is loading its shards")
+		return c.region.Ready()
 	}
 }

@@ -84,51 +84,50 @@ func (c *call) write(list []event) ([]actors.Write, error) {
 			w.Event = &pb.Event{Member: string(list[i].Member)}
 		}
 	}
-	return writes, c.node.Write(sent)
+	return writes, c.region.Write(sent)
 }
 
 // findBoards gives each write its board or a refusal. A missing board is created, unless no event
 // would fit it: a refused write must not fix a board's decimals or order.
 func (c *call) findBoards(list []event, writes []actors.Write, now time.Time) error {
+	catalog, err := c.region.BoardsToWrite()
+	if err != nil {
+		return err
+	}
 	var def *board.Definition
-	var create []string
+	var create []*pb.CatalogRequest
 	place := map[string]int{} // in create
 	for i := range list {
 		e, w := &list[i], &writes[i]
 		if i == 0 || e.Board != list[i-1].Board {
-			def, _ = c.node.Board(e.Board) // Ensure gives the reason
+			def = catalog.Get(e.Board)
 		}
 		if w.Board = def; def != nil {
 			continue
 		}
-		if unusable := e.record(board.Default(e.Board), "", now).Unusable; unusable != nil {
-			w.Result.Refusal = &problem.Error{Code: problem.Code(unusable.Code), Detail: unusable.Detail}
-		} else if _, listed := place[e.Board]; !listed {
-			place[e.Board], create = len(create), append(create, e.Board)
+		w.Result.Refusal = e.record(board.Default(e.Board), "", now).Unusable.Problem()
+		if _, listed := place[e.Board]; !listed && w.Result.Refusal == nil {
+			place[e.Board], create = len(create), append(create, &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: e.Board}})
 		}
 	}
 	if len(create) == 0 {
 		return nil
 	}
-	defs, errs := c.node.Ensure(create, c.keyName)
+	// If one is to be tried again, no event is taken: a source's mark would pass it.
+	created, err := c.region.Change(c.keyName, create...)
+	if err != nil {
+		return err
+	}
 	for i := range list {
-		at, listed := place[list[i].Board]
-		if !listed || writes[i].Board != nil {
-			continue
-		}
-		if writes[i].Board = defs[at]; errs[at] == nil {
-			continue
-		}
-		// No later event may be taken if this one is to be sent again: a source's mark would pass it.
-		if writes[i].Result.Refusal = problem.From(errs[at]); writes[i].Result.Refusal.Code.Passing() {
-			return errs[at]
+		if at, listed := place[list[i].Board]; listed {
+			writes[i].Board, writes[i].Result.Refusal = created[at].Definition, created[at].Refusal.Problem()
 		}
 	}
 	return nil
 }
 
 // ranksAfter is 0 for each write without a rank: none was asked for, the member is hidden, or the
-// board cannot be read now, which must not make a taken write look failed.
+// board cannot be read fresh now, which must not make a taken write look failed.
 func (c *call) ranksAfter(writes []actors.Write) []int {
 	ranks := make([]int, len(writes))
 	if !c.flag(paramRank) {
@@ -142,14 +141,18 @@ func (c *call) ranksAfter(writes []actors.Write) []int {
 		if def == nil {
 			continue
 		}
-		err := c.node.Read(def, func(r board.Reader) {
-			for i := start; i < end; i++ {
-				e, _ := r.Member(writes[i].Event.Member, c.ranks())
-				ranks[i] = e.Ranks[c.ranks()]
+		members := make([]string, 0, end-start)
+		for _, w := range writes[start:end] {
+			members = append(members, w.Event.Member)
+		}
+		if c.open(def.Name) != nil || c.view.Def.Incarnation != def.Incarnation {
+			continue
+		}
+		page, err := c.view.Members(members, c.ranks())
+		for i, member := range members {
+			if at := slices.IndexFunc(page.Entries, func(e board.Entry) bool { return e.Member == member }); at >= 0 && err == nil && !c.view.Stale {
+				ranks[start+i] = page.Entries[at].Ranks[c.ranks()]
 			}
-		})
-		if err != nil {
-			clear(ranks[start:end])
 		}
 	}
 	return ranks
@@ -174,7 +177,7 @@ func appendResult(dst []byte, w *actors.Write, rank int) []byte {
 func (c *call) writeOne(def *board.Definition, e *pb.Event) (pb.Outcome, error) {
 	e.Member, e.KeyName = c.member, c.keyName
 	w := &actors.Write{Board: def, Event: e}
-	if err := c.node.Write([]*actors.Write{w}); err != nil {
+	if err := c.region.Write([]*actors.Write{w}); err != nil {
 		return 0, err
 	}
 	if w.Result.Refusal != nil {
@@ -184,9 +187,13 @@ func (c *call) writeOne(def *board.Definition, e *pb.Event) (pb.Outcome, error) 
 }
 
 func (c *call) deleteMember() error {
-	def, err := c.node.Board(c.board)
+	catalog, err := c.region.BoardsToWrite()
 	if err != nil {
 		return err
+	}
+	def := catalog.Get(c.board)
+	if def == nil {
+		return catalog.NotFound(c.board)
 	}
 	outcome, err := c.writeOne(def, &pb.Event{Op: pb.Op_OP_DELETE})
 	if err != nil {

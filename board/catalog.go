@@ -22,6 +22,7 @@ const (
 // readers need no lock.
 type Catalog struct {
 	revision  uint64
+	restoring uint64
 	live      *btree.Map[string, *Definition]
 	deleted   *btree.Map[string, uint64] // name → revision
 	deletions *btree.Map[uint64, *pb.CatalogChange]
@@ -38,11 +39,14 @@ func NewCatalog() *Catalog {
 
 // Copy takes constant time. It may run beside reads, but not beside another Copy.
 func (c *Catalog) Copy() *Catalog {
-	return &Catalog{c.revision, c.live.Copy(), c.deleted.Copy(), c.deletions.Copy()}
+	return &Catalog{c.revision, c.restoring, c.live.Copy(), c.deleted.Copy(), c.deletions.Copy()}
 }
 
 // Len is the number of boards.
 func (c *Catalog) Len() int { return c.live.Len() }
+
+// Restoring is the id of a restore that has begun and not ended, or 0.
+func (c *Catalog) Restoring() uint64 { return c.restoring }
 
 // Get returns a board's definition, or nil.
 func (c *Catalog) Get(name string) *Definition {
@@ -153,6 +157,9 @@ func (c *Catalog) Save(write func(section []byte) error) error {
 	})
 	c.deletions.Scan(func(_ uint64, change *pb.CatalogChange) bool { return add(change) })
 	w.add(&pb.Part{Kind: &pb.Part_Revision{Revision: c.revision}})
+	if c.restoring != 0 {
+		w.add(&pb.Part{Kind: &pb.Part_RestoreUnderWay{RestoreUnderWay: c.restoring}})
+	}
 	return w.flush()
 }
 
@@ -164,6 +171,8 @@ func (c *Catalog) Load(section []byte) error {
 			c.Apply(kind.Change)
 		case *pb.Part_Revision:
 			c.revision = kind.Revision
+		case *pb.Part_RestoreUnderWay:
+			c.restoring = kind.RestoreUnderWay
 		default:
 			return fmt.Errorf("a catalog checkpoint has a part of unknown kind %T", kind)
 		}
@@ -173,12 +182,46 @@ func (c *Catalog) Load(section []byte) error {
 
 // Replay applies one message of the catalog's journal.
 func (c *Catalog) Replay(message []byte) error {
+	_, _, err := c.Follow(message)
+	return err
+}
+
+// Follow is Replay, and tells which boards were deleted, or that a restore may have deleted any.
+func (c *Catalog) Follow(message []byte) (deleted []Incarnation, restored bool, _ error) {
 	var batch pb.CatalogBatch
 	if err := proto.Unmarshal(message, &batch); err != nil {
-		return err
+		return nil, false, err
+	}
+	if batch.Restore != nil {
+		err := restore(c, batch.Restore, NewCatalog)
+		c.restoring = batch.Restore.UnderWay
+		return nil, true, err
 	}
 	for _, change := range batch.Changes {
-		c.Apply(change)
+		if def := c.Apply(change); def != nil {
+			deleted = append(deleted, def.Incarnation)
+		}
 	}
-	return nil
+	return deleted, false, nil
+}
+
+// Decide answers a request. The change is nil if there is nothing to do.
+func (c *Catalog) Decide(r *pb.CatalogRequest, incarnation Incarnation) (name string, _ *pb.CatalogChange, _ error) {
+	var change *pb.CatalogChange
+	var err error
+	switch kind := r.Request.(type) {
+	case *pb.CatalogRequest_Define:
+		name = kind.Define.Name
+		change, err = c.Define(kind.Define, incarnation)
+	case *pb.CatalogRequest_Ensure:
+		name = kind.Ensure
+		change, err = c.Ensure(name, incarnation)
+	default:
+		name = r.GetDelete()
+		change, err = c.Delete(name)
+	}
+	if c.restoring != 0 {
+		return name, nil, ErrRestoring
+	}
+	return name, change, err
 }

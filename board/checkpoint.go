@@ -103,6 +103,13 @@ func (s *State) Snapshot() *Snapshot {
 	return snap
 }
 
+// Save writes the state as a checkpoint would. It needs the state to itself.
+func (s *State) Save(write func(section []byte) error) error {
+	snap := s.Snapshot()
+	defer snap.Close()
+	return snap.Save(write)
+}
+
 // Close needs the state to itself.
 func (snap *Snapshot) Close() {
 	for _, b := range snap.boards {

@@ -121,7 +121,7 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 		r.Outcome, refusal = d.decideScore(def, r)
 	}
 	if refusal != nil {
-		r.Outcome, r.Refusal = pb.Outcome_OUTCOME_REFUSED, &pb.Refusal{Code: string(refusal.Code), Detail: refusal.Detail}
+		r.Outcome, r.Refusal = pb.Outcome_OUTCOME_REFUSED, pb.RefusalOf(refusal)
 	}
 	d.batch.Records = append(d.batch.Records, r)
 	d.bytes += recordBytes + len(e.Member) + len(e.Id) + len(e.Source) + len(e.Meta) + len(e.KeyName) +
@@ -173,7 +173,7 @@ func (d *Draft) decideHide(e *pb.Event) (pb.Outcome, *problem.Error) {
 func (d *Draft) decideScore(def *Definition, r *pb.Record) (pb.Outcome, *problem.Error) {
 	e := r.Event
 	if e.Unusable != nil {
-		return 0, &problem.Error{Code: problem.Code(e.Unusable.Code), Detail: e.Unusable.Detail}
+		return 0, e.Unusable.Problem()
 	}
 	var id eventID
 	if e.Id != "" {

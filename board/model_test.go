@@ -84,9 +84,7 @@ func must(t *testing.T, err error) {
 }
 
 func save(t *testing.T, s *State) (sections [][]byte) {
-	snap := s.Snapshot()
-	defer snap.Close()
-	must(t, snap.Save(func(section []byte) error {
+	must(t, s.Save(func(section []byte) error {
 		if len(section) > 1<<20-1024 {
 			t.Errorf("a section has %d bytes", len(section))
 		}
@@ -260,14 +258,23 @@ func checkReads(t *testing.T, random *rand.Rand, r *region, model *naive) {
 			t.Fatalf("%s is hidden, and ranked", member)
 		}
 	}
+	spread := spreadOver(r, def, 3)
+	spreadPage := func(page Page, err error) Page {
+		must(t, err)
+		return page
+	}
 	for range 25 {
 		at, limit := random.IntN(len(want)+2), 1+random.IntN(8)
 		same("page", reader.Page(at, limit), at, limit)
+		same("spread page", spreadPage(spread.Page(at, limit, Competition)), at, limit)
 
 		a, b := randomScore(random), randomScore(random)
 		inRange := len(slices.DeleteFunc(slices.Clone(want), func(e Entry) bool { return e.Score < min(a, b) || e.Score > max(a, b) }))
 		if got := reader.Count(min(a, b), max(a, b)); got != inRange {
 			t.Fatalf("%d scores between %d and %d, want %d", got, a, b, inRange)
+		}
+		if got, _, _ := spread.Count(min(a, b), max(a, b)); got != inRange {
+			t.Fatalf("%d scores between %d and %d in parts, want %d", got, a, b, inRange)
 		}
 		if at >= len(want) {
 			continue
@@ -277,9 +284,53 @@ func checkReads(t *testing.T, random *rand.Rand, r *region, model *naive) {
 			if got, _ := reader.Member(e.Member, ranks); got.Ranks[ranks] != e.Ranks[ranks] || got.Score != e.Score || got.Meta != e.Meta {
 				t.Fatalf("member is %v, want %v", got, e)
 			}
+			if got := spreadPage(spread.Members([]string{"nobody", e.Member}, ranks)); len(got.Entries) != 1 || got.Entries[0].Ranks[ranks] != e.Ranks[ranks] {
+				t.Fatalf("member in parts is %v, want %v", got, e)
+			}
 		}
 		same("after", reader.After(e.Key(def), limit), at+1, limit)
 		around, _ := reader.Around(e.Member, limit)
 		same("around", around, max(0, min(at-limit/2, len(want)-limit)), limit)
+		same("spread around", spreadPage(spread.Around(e.Member, limit, Competition)), max(0, min(at-limit/2, len(want)-limit)), limit)
+		same("spread after", spreadPage(spread.After(e.Key(def), limit, Competition)), at+1, limit)
+	}
+}
+
+// spreadOver deals the shards out to some parts.
+func spreadOver(r *region, def *Definition, parts int) Spread {
+	return Spread{def, parts, func(only int, q *pb.Query) (answers []*pb.Answer, _ error) {
+		for part := range parts {
+			held := make([]*State, len(r.shards))
+			for i := part; i < len(held); i += parts {
+				held[i] = r.shards[i]
+			}
+			if only == All || only == part {
+				answers = append(answers, NewReader(def, held).Answer(q))
+			}
+		}
+		return answers, nil
+	}}
+}
+
+func TestAMemberWhoMovesBetweenStepsCountsOnce(t *testing.T) {
+	r, score := newRegion(t, 4), int64(100)
+	set := func(member string, score int64) {
+		r.write(plain, &pb.Event{Member: member, Op: pb.Op_OP_SET, Operand: score})
+	}
+	set("first", 1000)
+	set("last", 0)
+	spread := spreadOver(r, plain, 2)
+	ask := spread.Ask
+	spread.Ask = func(part int, q *pb.Query) ([]*pb.Answer, error) {
+		score++
+		set("hot", score)
+		return ask(part, q)
+	}
+	member, err := spread.Members([]string{"hot"}, Ordinal)
+	must(t, err)
+	around, err := spread.Around("hot", 5, Ordinal)
+	must(t, err)
+	if member.Entries[0].Ranks[Ordinal] != 2 || len(around.Entries) != 3 || around.Total != 3 || around.Entries[1].Member != "hot" {
+		t.Errorf("the member is %v, and around them are %v", member, around)
 	}
 }

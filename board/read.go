@@ -45,11 +45,12 @@ type Reader struct {
 	group     ranking.Group
 }
 
-// NewReader reads the board from every shard of the region, in order.
+// NewReader reads the board from the region's shards, in order. Those that another node answers
+// for are nil.
 func NewReader(def *Definition, shards []*State) Reader {
 	r := Reader{shards, def.Incarnation, directionOf(def), make(ranking.Group, 0, min(len(shards), 64))}
 	for _, s := range shards {
-		if b := s.boards[def.Incarnation]; b != nil {
+		if b := s.board(def.Incarnation); b != nil {
 			r.group = append(r.group, &b.table.visible)
 		}
 	}
@@ -59,22 +60,38 @@ func NewReader(def *Definition, shards []*State) Reader {
 // Total is the number of ranked members.
 func (r Reader) Total() int { return r.group.Len() }
 
-// Member returns a ranked member's entry, with only the given kind of rank filled in.
-func (r Reader) Member(member string, ranks Ranks) (Entry, bool) {
-	b := r.shards[ShardOf(member, len(r.shards))].boards[r.board]
+func (s *State) board(incarnation Incarnation) *shardBoard {
+	if s == nil {
+		return nil
+	}
+	return s.boards[incarnation]
+}
+
+// find returns a ranked member's entry, without ranks.
+func (r Reader) find(member string) (Entry, bool) {
+	b := r.shards[ShardOf(member, len(r.shards))].board(r.board)
 	if b == nil {
 		return Entry{}, false
 	}
 	it, ok := b.table.visible.Get(member)
-	if !ok {
-		return Entry{}, false
+	return r.direction.entry(it, member), ok
+}
+
+// Member returns a ranked member's entry, with only the given kind of rank filled in.
+func (r Reader) Member(member string, ranks Ranks) (Entry, bool) {
+	e, ok := r.find(member)
+	if ok {
+		e.Ranks[ranks] = r.group.Ahead(r.direction.rankKey(&e, ranks)) + 1
 	}
-	e, key := r.direction.entry(it, member), ranking.Key{Score: it.Score, Tie: it.Tie, Member: member}
+	return e, ok
+}
+
+// rankKey is the place whose count of entries ahead gives an entry's rank.
+func (d direction) rankKey(e *Entry, ranks Ranks) ranking.Key {
 	if ranks == Competition {
-		key = firstWith(it.Score)
+		return firstWith(d.score(e.Score))
 	}
-	e.Ranks[ranks] = r.group.Ahead(key) + 1
-	return e, true
+	return d.key(e.Score, e.Tie, e.Member)
 }
 
 // Page returns up to limit entries, after the first offset.
@@ -100,8 +117,13 @@ func (r Reader) Page(offset, limit int) Page {
 
 // After returns up to limit entries that follow a key, whether or not an entry still has it.
 func (r Reader) After(key ranking.Key, limit int) Page {
-	key.Member += "\x00" // the least id greater than the member's
-	return r.Page(r.group.Ahead(key), limit)
+	return r.Page(r.group.Ahead(following(key)), limit)
+}
+
+// following is the first place after a key.
+func following(key ranking.Key) ranking.Key {
+	key.Member += "\x00"
+	return key
 }
 
 // Around returns limit entries with the member in the middle, or as near it as the ends allow.
@@ -117,15 +139,14 @@ func aroundOffset(rank, limit, total int) int { return max(min(rank-1-limit/2, t
 
 // Count is the number of members with a score from least to most.
 func (r Reader) Count(least, most int64) int {
-	first, last := r.direction.score(least), r.direction.score(most)
-	if first > last {
-		first, last = last, first
-	}
-	through := r.Total()
-	if last < math.MaxInt64 {
-		through = r.group.Ahead(firstWith(last + 1))
-	}
-	return through - r.group.Ahead(firstWith(first))
+	first, beyond := r.direction.scoreRange(least, most)
+	return r.group.Ahead(beyond) - r.group.Ahead(first)
+}
+
+// scoreRange returns the places before and after all entries with a score from least to most.
+func (d direction) scoreRange(least, most int64) (first, beyond ranking.Key) {
+	a, b := d.score(least), d.score(most)
+	return firstWith(min(a, b)), ranking.Key{Score: max(a, b), Tie: math.MaxInt64, Member: "\xff"} // no UTF-8 has that byte
 }
 
 // Sort puts entries of one board in rank order, and returns their ranks among themselves.

@@ -128,6 +128,9 @@ type Observer func(board Incarnation, reach ranking.Key, members int)
 
 // Apply takes a batch. It needs the state to itself.
 func (s *State) Apply(batch *pb.Batch, observe Observer) error {
+	if err := restore(s, batch.Restore, NewState); err != nil {
+		return err
+	}
 	for _, encoded := range batch.Definitions {
 		if err := s.define(encoded); err != nil {
 			return err
@@ -158,6 +161,7 @@ func Steps(batch *pb.Batch, records int) iter.Seq[*pb.Batch] {
 			Definitions:         batch.Definitions,
 			ForgetIds:           batch.ForgetIds,
 			ForgetSourcesBefore: batch.ForgetSourcesBefore,
+			Restore:             batch.Restore,
 		}
 		rest := batch.Records
 		for ; len(rest) > records; step = new(pb.Batch) {

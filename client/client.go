@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -34,17 +35,23 @@ const (
 
 // Config says how to reach a node. Only URL is required.
 type Config struct {
+	// URL is a node's, or several of one region separated by commas: when a node fails, the client
+	// moves on to the next.
 	URL string
 	Key string
 	// RetryFor is how long a request is tried again while the node is unreachable, busy or unsure.
 	// The default is 30 s; a negative value turns retries off.
 	RetryFor time.Duration
-	HTTP     *http.Client
+	// TLS is for a private certificate authority. It is ignored if HTTP is given.
+	TLS  *tls.Config
+	HTTP *http.Client
 }
 
 // Client talks to a Rung node.
 type Client struct {
 	cfg      Config
+	urls     []string
+	failures atomic.Uint64 // picks the URL
 	idPrefix string
 	lastID   atomic.Uint64
 	batcher  batcher
@@ -52,20 +59,23 @@ type Client struct {
 
 // New checks the configuration; it does not contact the node.
 func New(cfg Config) (*Client, error) {
-	if u, err := url.Parse(cfg.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("%q is not a URL like http://127.0.0.1:7700", cfg.URL)
+	urls := strings.Split(cfg.URL, ",")
+	for i := range urls {
+		urls[i] = strings.TrimRight(strings.TrimSpace(urls[i]), "/")
+		if u, err := url.Parse(urls[i]); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return nil, fmt.Errorf("%q is not a URL like http://127.0.0.1:7700", urls[i])
+		}
 	}
 	if cfg.RetryFor > MaxRetryFor {
 		return nil, fmt.Errorf("RetryFor is %v, and may be at most %v", cfg.RetryFor, MaxRetryFor)
 	}
-	cfg.URL, cfg.RetryFor = strings.TrimRight(cfg.URL, "/"), cmp.Or(cfg.RetryFor, 30*time.Second)
+	cfg.RetryFor = cmp.Or(cfg.RetryFor, 30*time.Second)
 	if cfg.HTTP == nil {
 		cfg.HTTP = &http.Client{Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
-			ResponseHeaderTimeout: attemptTimeout,
+			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, TLSClientConfig: cfg.TLS,
 		}}
 	}
-	return &Client{cfg: cfg, idPrefix: rand.Text()[:20]}, nil
+	return &Client{cfg: cfg, urls: urls, idPrefix: rand.Text()[:20]}, nil
 }
 
 // Error is a refusal by the node.
@@ -74,6 +84,8 @@ type Error struct {
 	Status int    `json:"status"`
 	Code   string `json:"code"`
 	Detail string `json:"detail"`
+	// Stale says that what was not found may exist, as the node's copy may be behind.
+	Stale bool `json:"stale"`
 
 	retryAfter time.Duration
 }
@@ -86,9 +98,13 @@ func IsNotFound(err error) bool {
 	return ok && (e.Code == "board_not_found" || e.Code == "member_not_found")
 }
 
-// Ping asks once, without retries, whether the node is up.
-func (c *Client) Ping(ctx context.Context) error {
-	_, err := c.exchange(ctx, request{method: http.MethodGet, path: "/healthz"})
+// Ping asks each node once, until one is up.
+func (c *Client) Ping(ctx context.Context) (err error) {
+	for range c.urls {
+		if _, err = c.exchange(ctx, request{method: http.MethodGet, path: "/healthz"}); err == nil {
+			break
+		}
+	}
 	return err
 }
 
@@ -96,6 +112,8 @@ type request struct {
 	method, path string
 	query        url.Values
 	body         []byte
+	// patient has no time limit but the context's.
+	patient bool
 }
 
 type response struct {
@@ -103,9 +121,41 @@ type response struct {
 	body   []byte
 }
 
+// stream returns an answer's body, to be read for as long as that takes.
+func (c *Client) stream(ctx context.Context, r request) (body io.ReadCloser, header http.Header, _ error) {
+	err := c.retry(ctx, func() error {
+		ctx, cancel := context.WithCancel(ctx)
+		timer := time.AfterFunc(attemptTimeout, cancel)
+		res, err := c.open(ctx, r) //nolint:bodyclose // handed to the caller
+		if timer.Stop(); err != nil {
+			cancel()
+			return err
+		}
+		body, header = cancelling{res.Body, cancel}, res.Header
+		return nil
+	})
+	return body, header, err
+}
+
+type cancelling struct {
+	io.ReadCloser
+	cancel context.CancelFunc
+}
+
+func (c cancelling) Close() error {
+	defer c.cancel()
+	return c.ReadCloser.Close()
+}
+
 // open returns any answer but a problem document, with its body unread.
-func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
-	target := c.cfg.URL + r.path
+func (c *Client) open(ctx context.Context, r request) (res *http.Response, err error) {
+	failures := c.failures.Load()
+	defer func() {
+		if passing(err) || res != nil && res.StatusCode == http.StatusServiceUnavailable {
+			c.failures.CompareAndSwap(failures, failures+1)
+		}
+	}()
+	target := c.urls[failures%uint64(len(c.urls))] + r.path
 	if len(r.query) > 0 {
 		target += "?" + r.query.Encode()
 	}
@@ -119,8 +169,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	if c.cfg.Key != "" {
 		req.Header.Set("Authorization", "Bearer "+c.cfg.Key)
 	}
-	res, err := c.cfg.HTTP.Do(req)
-	if err != nil {
+	if res, err = c.cfg.HTTP.Do(req); err != nil {
 		return nil, unreachable{err}
 	}
 	partial := res.StatusCode == http.StatusServiceUnavailable && r.path == scoresPath && res.Header.Get("Content-Type") == "application/json"
@@ -138,8 +187,11 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 }
 
 func (c *Client) exchange(ctx context.Context, r request) (response, error) {
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
-	defer cancel()
+	if !r.patient {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, attemptTimeout)
+		defer cancel()
+	}
 	res, err := c.open(ctx, r)
 	if err != nil {
 		return response{}, err
@@ -162,7 +214,7 @@ func passing(err error) bool {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Status == http.StatusTooManyRequests || e.Status >= http.StatusBadGateway && e.Status <= http.StatusGatewayTimeout
 	}
-	return errors.As(err, new(unreachable))
+	return errors.As(err, new(unreachable)) && !errors.As(err, new(*tls.CertificateVerificationError))
 }
 
 // retry repeats an attempt that is safe to repeat, with jittered, doubling pauses.

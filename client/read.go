@@ -109,19 +109,14 @@ func (c *Client) Count(ctx context.Context, board string, least, most Score, q Q
 type Export struct {
 	io.ReadCloser
 	Total int
+	Stale bool
 }
 
 // Export streams a board as "csv" or "jsonl". The caller closes it.
-func (c *Client) Export(ctx context.Context, board, format string, q Query) (export Export, _ error) {
+func (c *Client) Export(ctx context.Context, board, format string, q Query) (Export, error) {
 	v := q.values()
 	v.Set("format", format)
-	err := c.retry(ctx, func() error {
-		res, err := c.open(ctx, request{method: http.MethodGet, path: boardPath(board) + "/export", query: v}) //nolint:bodyclose // handed to the caller
-		if err == nil {
-			export.ReadCloser = res.Body
-			export.Total, _ = strconv.Atoi(res.Header.Get("Rung-Total"))
-		}
-		return err
-	})
-	return export, err
+	body, header, err := c.stream(ctx, request{method: http.MethodGet, path: boardPath(board) + "/export", query: v})
+	total, _ := strconv.Atoi(header.Get("Rung-Total"))
+	return Export{body, total, header.Get("Rung-Stale") == "true"}, err
 }

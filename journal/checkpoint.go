@@ -75,11 +75,11 @@ func (c *checkpoints) kept() (newer, older *pb.Commit) {
 func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error {
 	// Space that a checkpoint takes and cannot finish with would be lost to the journal.
 	newer, _ := c.kept()
-	if err := c.store.disk.check(c.store.disk.reserve + 2*int64(newer.GetBytes())); err != nil {
+	if err := c.store.disk.checkAmple(2 * int64(newer.GetBytes())); err != nil {
 		return err
 	}
 	ext, err := c.extent(ctx)
-	if IsDamage(err) {
+	if IsDamage(err) && c.store.cfg.Cluster == nil {
 		ext, err = extent{}, c.replace(ctx, Position{})
 		c.adopt(nil, nil, 0, true)
 	}
@@ -148,12 +148,12 @@ func (c *checkpoints) list(ctx context.Context) (commits []listed, _ error) {
 	if err != nil {
 		return nil, c.tolerate(err)
 	}
-	if known := c.store.marks.get(c.slot); known > ext.LastSeq {
+	if known := c.mark(); known > ext.LastSeq {
 		c.report(c.damage("it ends at message %d, and reached %d before", ext.LastSeq, known))
 	} else if ext.LastSeq > 0 && ext.Msgs != ext.LastSeq+1-ext.FirstSeq || known > 0 && ext.Msgs == 0 {
 		c.report(c.damage("only %d messages are left of %d to %d", ext.Msgs, ext.FirstSeq, ext.LastSeq))
 	}
-	found, err := c.fetch(ctx, server.JSApiMsgGetRequest{Seq: 1, NextFor: c.name + "." + commitSubject, Batch: readMessages})
+	found, err := c.commits(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -167,18 +167,34 @@ func (c *checkpoints) list(ctx context.Context) (commits []listed, _ error) {
 			commits = append(commits, listed{commit, m.sequence - 1})
 		}
 	}
+	// A deposed owner's checkpoint may have been stored after its successor's.
+	slices.SortStableFunc(commits, func(a, b listed) int { return cmp.Compare(b.Sequence, a.Sequence) })
 	return commits, nil
 }
 
-// loadCheckpoint returns the newest sound checkpoint that fits, or else an empty machine at 0.
-func loadCheckpoint[M Machine](ctx context.Context, l *Log, fresh func() M, fits func(Position) bool) (M, uint64, error) {
+// commits asks a cluster's leader, as a replica that is catching up may have none.
+func (c *checkpoints) commits(ctx context.Context) (found []message, _ error) {
+	subject := c.name + "." + commitSubject
+	if c.store.cfg.Cluster == nil {
+		return c.fetch(ctx, server.JSApiMsgGetRequest{Seq: 1, NextFor: subject, Batch: readMessages})
+	}
+	for next := uint64(1); ; next = found[len(found)-1].sequence + 1 {
+		more, err := c.fromLeader(ctx, server.JSApiMsgGetRequest{Seq: next, NextFor: subject})
+		if found = append(found, more...); len(more) == 0 {
+			return found, err
+		}
+	}
+}
+
+// loadCheckpoint returns the first sound checkpoint of those chosen, or else an empty machine at 0.
+func loadCheckpoint[M Machine](ctx context.Context, l *Log, fresh func() M, choose func([]listed) []listed) (M, uint64, error) {
 	c := &l.checkpoints
 	before := c.damaged.Load()
 	commits, err := c.list(ctx)
 	if err != nil {
 		return fresh(), 0, err
 	}
-	commits = slices.DeleteFunc(commits, func(c listed) bool { return !fits(Position{c.Lineage, c.Sequence}) })
+	commits = choose(commits)
 	for i, commit := range commits {
 		m := fresh()
 		err := c.read(ctx, Position{Sequence: commit.FirstSection - 1}, commit.lastSection, func(f frame) error {

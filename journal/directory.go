@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
@@ -20,6 +21,7 @@ const FormatVersion = 1
 const (
 	manifestFile = "rung.json"
 	singleNode   = "single"
+	clustered    = "cluster"
 )
 
 // manifest is what must be known of a directory before JetStream may touch it.
@@ -29,61 +31,95 @@ type manifest struct {
 	Mode    string `json:"mode"`
 	Shards  int    `json:"shards"`
 	Created bool   `json:"created"`
+	// In a cluster: the node's place in --join, from 1, and that list's length.
+	Seat  int `json:"seat,omitempty"`
+	Seats int `json:"seats,omitempty"`
+	// Running names the machine's boot while a cluster node runs, and is empty after a clean stop.
+	Running string `json:"running,omitempty"`
 }
 
 type directory struct {
 	path     string
 	lock     *flock.Flock
 	manifest manifest
+	created  atomic.Bool
 }
 
-func openDirectory(path string, shards int) (*directory, error) {
-	if shards < 0 || shards > MaxShards {
-		return nil, fmt.Errorf("the shard count must be 1 to %d, found %d", MaxShards, shards)
+// Inspect refuses a directory that does not fit the configuration, and changes nothing. It returns
+// the shard count, or 0 for a new directory, and whether it has been part of a region.
+func Inspect(cfg Config) (shards int, established bool, _ error) {
+	m, err := readManifest(cfg)
+	if err != nil {
+		return 0, false, fmt.Errorf("data directory %s: %w", cfg.Dir, err)
 	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	return m.Shards, m.Created, nil
+}
+
+func openDirectory(cfg Config) (*directory, error) {
+	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
-	d := &directory{path: path, lock: flock.New(filepath.Join(path, "lock"))}
+	d := &directory{path: cfg.Dir, lock: flock.New(filepath.Join(cfg.Dir, "lock"))}
 	if locked, err := d.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	} else if !locked {
-		return nil, fmt.Errorf("data directory %s is in use by another rungd", path)
+		return nil, fmt.Errorf("data directory %s is in use by another rungd", cfg.Dir)
 	}
-	if err := d.load(shards); err != nil {
-		return nil, errors.Join(fmt.Errorf("data directory %s: %w", path, err), d.lock.Unlock())
+	var err error
+	if d.manifest, err = readManifest(cfg); err == nil && d.manifest.Shards == 0 {
+		d.manifest = wanted(cfg)
+		err = d.save()
 	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.Dir, err), d.lock.Unlock())
+	}
+	d.created.Store(d.manifest.Created)
 	return d, nil
 }
 
-func (d *directory) load(shards int) error {
-	data, err := os.ReadFile(filepath.Join(d.path, manifestFile))
+func wanted(cfg Config) manifest {
+	m := manifest{Format: FormatVersion, Mode: singleNode, Shards: cmp.Or(cfg.Shards, DefaultShards)}
+	if c := cfg.Cluster; c != nil {
+		m.Mode, m.Seat, m.Seats = clustered, c.Seat, len(c.Seats)
+	}
+	return m
+}
+
+// readManifest returns the zero manifest for a new directory.
+func readManifest(cfg Config) (m manifest, _ error) {
+	data, err := os.ReadFile(filepath.Join(cfg.Dir, manifestFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Stat(filepath.Join(d.path, server.JetStreamStoreDir)); err == nil {
-			return fmt.Errorf("it has a journal but no %s; restore that file from a backup", manifestFile)
+		if _, err := os.Stat(filepath.Join(cfg.Dir, server.JetStreamStoreDir)); err == nil {
+			return m, fmt.Errorf("it has a journal but no %s; restore that file from a backup", manifestFile)
 		}
-		d.manifest = manifest{Format: FormatVersion, Mode: singleNode, Shards: cmp.Or(shards, DefaultShards)}
-		return d.save()
+		return m, nil
 	}
 	if err != nil {
-		return err
+		return m, err
 	}
-	m := &d.manifest
-	switch err := json.Unmarshal(data, m); {
+	switch want, err := wanted(cfg), json.Unmarshal(data, &m); {
 	case err != nil:
-		return fmt.Errorf("%s is damaged; restore it from a backup: %w", manifestFile, err)
+		return m, fmt.Errorf("%s is damaged; restore it from a backup: %w", manifestFile, err)
 	case m.Format != FormatVersion:
-		return fmt.Errorf("it has format %d, and this rungd reads format %d", m.Format, FormatVersion)
-	case m.Mode != singleNode || m.Shards < 1 || m.Shards > MaxShards:
-		return fmt.Errorf("%s is damaged; restore it from a backup: mode %q, %d shards", manifestFile, m.Mode, m.Shards)
-	case shards != 0 && shards != m.Shards:
-		return fmt.Errorf("it was created with %d shards, and --shards is %d; the count cannot change", m.Shards, shards)
+		return m, fmt.Errorf("it has format %d, and this rungd reads format %d", m.Format, FormatVersion)
+	case m.Mode != singleNode && m.Mode != clustered || m.Shards < 1 || m.Shards > MaxShards:
+		return m, fmt.Errorf("%s is damaged; restore it from a backup: mode %q, %d shards", manifestFile, m.Mode, m.Shards)
+	case m.Mode == singleNode && want.Mode == clustered:
+		return m, errors.New("it belongs to a one-node region, and --join would destroy it; " +
+			"take a rung backup of that node, and rung restore it into a cluster with empty directories")
+	case m.Mode != want.Mode:
+		return m, errors.New("it belongs to a cluster; start the node with --cluster-listen, --join and --secret-file")
+	case m.Seat != want.Seat || m.Seats != want.Seats:
+		return m, fmt.Errorf("it belongs to journal node %d of %d, and --join makes this node %d of %d (0 is none)", m.Seat, m.Seats, want.Seat, want.Seats)
+	case cfg.Shards != 0 && cfg.Shards != m.Shards:
+		return m, fmt.Errorf("it was created with %d shards, and --shards is %d; the count cannot change", m.Shards, cfg.Shards)
 	}
-	return nil
+	return m, nil
 }
 
 func (d *directory) markCreated() error {
 	d.manifest.Created = true
+	d.created.Store(true)
 	return d.save()
 }
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"strings"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -26,9 +26,10 @@ const (
 	requestTimeout = 5 * time.Second
 )
 
-// embedded is the JetStream server and the connection to it. It opens no port.
+// embedded is the JetStream server and the connection to it. Outside a cluster it opens no port,
+// and on a node without a seat there is only the connection.
 type embedded struct {
-	dir    string
+	cfg    Config
 	logger *serverLogger
 	server atomic.Pointer[server.Server]
 	conn   *nats.Conn
@@ -37,15 +38,22 @@ type embedded struct {
 	restarting sync.Mutex
 }
 
-func startEmbedded(dir string, logger *slog.Logger) (_ *embedded, err error) {
-	e := &embedded{dir: dir, logger: &serverLogger{logger: logger.With("part", "jetstream")}}
-	if err := e.start(); err != nil {
-		return nil, err
+func startEmbedded(cfg Config) (_ *embedded, err error) {
+	e := &embedded{cfg: cfg, logger: &serverLogger{logger: cfg.Logger.With("part", "jetstream")}}
+	options := []nats.Option{
+		nats.MaxReconnects(-1), nats.ReconnectWait(50 * time.Millisecond), nats.ReconnectBufSize(-1), nats.NoEcho(),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { e.logger.Warnf("%v", err) }),
 	}
-	e.conn, err = nats.Connect("", nats.InProcessServer(e), nats.MaxReconnects(-1),
-		nats.ReconnectWait(50*time.Millisecond), nats.ReconnectBufSize(-1),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { e.logger.Warnf("%v", err) }))
-	if err == nil {
+	if cfg.Cluster != nil {
+		options = append(options, cfg.Cluster.clientOption)
+	}
+	if cfg.Cluster == nil || cfg.Cluster.Seat > 0 {
+		if err := e.start(); err != nil {
+			return nil, err
+		}
+		options = append(options, nats.InProcessServer(e))
+	}
+	if e.conn, err = nats.Connect(cfg.Cluster.clientURLs(), options...); err == nil {
 		e.js, err = jetstream.New(e.conn, jetstream.WithDefaultTimeout(time.Minute))
 	}
 	if err != nil {
@@ -56,14 +64,18 @@ func startEmbedded(dir string, logger *slog.Logger) (_ *embedded, err error) {
 }
 
 func (e *embedded) start() error {
-	s, err := server.NewServer(&server.Options{
+	options := &server.Options{
 		ServerName: "rung", DontListen: true, NoSigs: true, MaxPayload: maxPayload,
-		JetStream: true, StoreDir: e.dir,
+		JetStream: true, StoreDir: e.cfg.Dir,
 		// The default syncs every two minutes, which loses acknowledged writes.
 		SyncAlways: true,
 		// The default is a share of the space that is free at start. Type disk decides instead.
 		JetStreamMaxStore: 1 << 60,
-	})
+	}
+	if e.cfg.Cluster != nil {
+		e.cfg.Cluster.configure(options)
+	}
+	s, err := server.NewServer(options)
 	if err != nil {
 		return fmt.Errorf("start the journal: %w", err)
 	}
@@ -111,8 +123,10 @@ func (e *embedded) stop() {
 }
 
 func (e *embedded) stopServer() {
-	e.server.Load().Shutdown()
-	e.server.Load().WaitForShutdown()
+	if s := e.server.Load(); s != nil {
+		s.Shutdown()
+		s.WaitForShutdown()
+	}
 }
 
 // serverLogger passes the server's log on, and notes the errors that it reports nowhere else.
@@ -122,6 +136,8 @@ type serverLogger struct {
 	outOfSpace atomic.Bool
 }
 
+var routine = regexp.MustCompile(`(?i)stream state|waiting for routing|trying to connect to route|healthcheck failed|meta leader|catchup|plaintext passwords|metalayer`)
+
 func (l *serverLogger) Tracef(string, ...any) {}
 func (l *serverLogger) Debugf(string, ...any) {}
 
@@ -129,10 +145,10 @@ func (l *serverLogger) Noticef(format string, args ...any) {
 	l.logger.Debug(fmt.Sprintf(format, args...))
 }
 
-// Warnf is quiet about stream indexes, which are rebuilt after any unclean stop.
+// Warnf is quiet about what any unclean stop or election brings.
 func (l *serverLogger) Warnf(format string, args ...any) {
 	level, text := slog.LevelWarn, fmt.Sprintf(format, args...)
-	if strings.Contains(strings.ToLower(text), "stream state") {
+	if routine.MatchString(text) {
 		level = slog.LevelDebug
 	}
 	l.logger.Log(context.Background(), level, text)
@@ -145,7 +161,11 @@ func (l *serverLogger) Errorf(format string, args ...any) {
 			l.outOfSpace.Store(true)
 		}
 	}
-	l.logger.Error(fmt.Sprintf(format, args...))
+	if text := fmt.Sprintf(format, args...); routine.MatchString(text) {
+		l.logger.Debug(text)
+	} else {
+		l.logger.Error(text)
+	}
 }
 
 func (l *serverLogger) Fatalf(format string, args ...any) {

@@ -70,7 +70,7 @@ func (f *fixture) open() (err error) {
 	f.close()
 	f.store, err = Open(f.Context(), f.cfg)
 	f.must(err)
-	f.log = f.store.Shard(0)
+	f.log = f.store.Log(0)
 	f.state, err = Recover(f.Context(), f.log, func() *list { return new(list) })
 	return err
 }
@@ -212,6 +212,9 @@ func TestTrimmingKeepsYoungEventsAndWhatTheOlderCheckpointNeeds(t *testing.T) {
 	}
 	f.must(f.open())
 	f.holds(40, 0)
+	if found := f.store.Scan(); found != nil {
+		t.Errorf("a scan of trimmed files finds %v", found)
+	}
 }
 
 func TestTrimmingBySize(t *testing.T) {
@@ -241,9 +244,18 @@ func TestDamagedJournalIsRefusedAndCanBeRestarted(t *testing.T) {
 				f.appendUpTo(4)
 				f.checkpoint()
 				f.appendUpTo(10)
+				if found := f.store.Scan(); found != nil {
+					t.Fatalf("a scan of sound files finds %v", found)
+				}
+				scanned := f.store
 				damage(f)
+				scanned.marks, _ = openMarks(f.cfg.Dir, 4, f.cfg.Logger)
+				defer scanned.marks.file.Close()
 				if crashed { // JetStream writes its index when it stops cleanly
 					f.must(os.RemoveAll(filepath.Join(f.streamDir(stream), "msgs", "index.db")))
+				}
+				if name != "a lost description" && len(scanned.Scan()) != 1 {
+					t.Errorf("a scan of the files finds %v", scanned.Scan())
 				}
 				// The first start may tidy the damage away; the second must still know of it.
 				for range 2 {

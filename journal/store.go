@@ -9,9 +9,10 @@ package journal
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Config says where a store lies and what it keeps.
@@ -26,7 +27,9 @@ type Config struct {
 	// CheckpointBytes is how much all logs together may grow before they are checkpointed, while
 	// their state is small.
 	CheckpointBytes int64
-	Logger          *slog.Logger
+	// Cluster is nil for a region of one node.
+	Cluster *Cluster
+	Logger  *slog.Logger
 }
 
 // Limits of the shard count.
@@ -37,15 +40,17 @@ const (
 
 // Store is a data directory that this process has to itself.
 type Store struct {
-	cfg    Config
+	cfg Config
+	// These three are nil on a node that only connects to the journal.
 	dir    *directory
 	disk   *disk
 	marks  *marks
 	server *embedded
-	logs   []*Log // the catalog's, then each shard's
+	logs   []*Log // each shard's, then the catalog's
 }
 
-// Open locks the directory, creating it if needed, and starts the server.
+// Open locks the directory, creating it if needed, and starts the server. A cluster's logs can be
+// used once Establish has returned.
 func Open(ctx context.Context, cfg Config) (_ *Store, err error) {
 	s := &Store{cfg: cfg}
 	defer func() {
@@ -53,46 +58,68 @@ func Open(ctx context.Context, cfg Config) (_ *Store, err error) {
 			err = errors.Join(err, s.Close())
 		}
 	}()
-	if s.dir, err = openDirectory(cfg.Dir, cfg.Shards); err != nil {
-		return nil, err
-	}
-	s.cfg.Shards = s.dir.manifest.Shards
-	if s.disk, err = newDisk(cfg.Dir); err != nil {
-		return nil, err
-	}
-	if cfg.MaxBytes == 0 {
-		s.cfg.MaxBytes = min(s.disk.size/4, 16<<30)
-	}
-	if s.marks, err = openMarks(cfg.Dir, 2*(s.cfg.Shards+1), cfg.Logger); err != nil {
-		return nil, err
-	}
-	if s.server, err = startEmbedded(cfg.Dir, cfg.Logger); err != nil {
-		return nil, err
-	}
-	s.logs = append(s.logs, s.newLog("catalog"))
-	for i := range s.cfg.Shards {
-		s.logs = append(s.logs, s.newLog(fmt.Sprint("shard-", i)))
-	}
-	if s.dir.manifest.Created {
-		return s, nil
-	}
-	// From here on a missing stream is damage, not a first start.
-	for _, l := range s.logs {
-		if err := l.create(ctx); err != nil {
+	if cfg.Cluster == nil || cfg.Cluster.Seat > 0 {
+		if err := s.openDisk(); err != nil {
 			return nil, err
 		}
+	}
+	if s.cfg.MaxBytes == 0 {
+		s.cfg.MaxBytes = min(s.disk.bytes()/4, 16<<30)
+	}
+	for slot := range s.cfg.Shards + 1 {
+		s.logs = append(s.logs, s.NewLog(slot))
+	}
+	if cfg.Cluster != nil && s.dir != nil {
+		if err := s.admitReplicas(); err != nil {
+			return nil, err
+		}
+	}
+	if s.server, err = startEmbedded(s.cfg); err != nil {
+		return nil, err
+	}
+	if cfg.Cluster != nil || s.Established() {
+		return s, nil
+	}
+	if err := s.create(ctx); err != nil {
+		return nil, err
 	}
 	return s, s.dir.markCreated()
 }
 
+func (s *Store) openDisk() (err error) {
+	if s.dir, err = openDirectory(s.cfg); err != nil {
+		return err
+	}
+	s.cfg.Shards = s.dir.manifest.Shards
+	if s.disk, err = newDisk(s.cfg.Dir); err != nil {
+		return err
+	}
+	s.marks, err = openMarks(s.cfg.Dir, 2*(s.cfg.Shards+1), s.cfg.Logger)
+	return err
+}
+
+// create makes the streams. The catalog's journal is the last, so where it exists, all do.
+func (s *Store) create(ctx context.Context) error {
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, l := range s.logs[:s.cfg.Shards] {
+		group.Go(func() error { return l.create(ctx) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return s.logs[s.cfg.Shards].create(ctx)
+}
+
+// Established reports that the directory has been part of a region. From then on a missing stream
+// is damage, not a first start.
+func (s *Store) Established() bool { return s.dir != nil && s.dir.created.Load() }
+
 // Shards is the region's shard count.
 func (s *Store) Shards() int { return s.cfg.Shards }
 
-// Catalog is the log of board definitions.
-func (s *Store) Catalog() *Log { return s.logs[0] }
-
-// Shard is one shard's log.
-func (s *Store) Shard(i int) *Log { return s.logs[i+1] }
+// Log is a shard's log or, for the slot after the last shard, the catalog's.
+func (s *Store) Log(slot int) *Log { return s.logs[slot] }
 
 // FreeBytes is the space left on the data directory's disk.
 func (s *Store) FreeBytes() int64 { return s.disk.free() }
@@ -104,6 +131,9 @@ func (s *Store) Writable() error { return s.disk.check(0) }
 func (s *Store) Close() (err error) {
 	if s.server != nil {
 		s.server.stop()
+		if s.cfg.Cluster != nil && s.dir != nil {
+			s.retireReplicas()
+		}
 	}
 	if s.marks != nil {
 		err = s.marks.close()

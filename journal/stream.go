@@ -2,7 +2,6 @@ package journal
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -24,22 +23,20 @@ var (
 	ErrUnknown = errors.New("the journal did not confirm the write")
 )
 
+var errShardCount = errors.New("the shard count differs")
+
 // Subjects within a stream.
 const (
 	dataSubject   = "data"
 	commitSubject = "commit"
 )
 
-const (
-	readMessages = 4096
-	readBytes    = 4 << 20
-)
-
 // stream is one JetStream stream of frames.
 type stream struct {
-	store *Store
-	name  string
-	slot  int // of its mark
+	store  *Store
+	name   string
+	slot   int       // of its mark
+	marked time.Time // when the replica's last file had changed, as of its mark
 }
 
 // extent is what a stream says of itself.
@@ -65,6 +62,9 @@ func (s *stream) create(ctx context.Context, end Position) error {
 		MaxMsgsPerSubject: math.MaxInt64,
 		Metadata:          map[string]string{"lineage": strconv.FormatUint(end.Lineage, 16), "shards": strconv.Itoa(s.store.Shards())},
 	}
+	if s.store.cfg.Cluster != nil {
+		cfg.Replicas = replicas
+	}
 	if end.Sequence > 0 {
 		cfg.FirstSeq = end.Sequence + 1
 	}
@@ -75,13 +75,17 @@ func (s *stream) create(ctx context.Context, end Position) error {
 	return nil
 }
 
+func (s *stream) path() string {
+	return filepath.Join(s.store.cfg.Dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", s.name)
+}
+
 // replace discards the stream, whatever state it is in, for an empty one.
 func (s *stream) replace(ctx context.Context, end Position) error {
 	if err := s.store.server.js.DeleteStream(ctx, s.name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return fmt.Errorf("delete %s: %w", s.name, err)
 	}
 	// Files that JetStream could not open as a stream would be taken into the new one.
-	if err := os.RemoveAll(filepath.Join(s.store.cfg.Dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", s.name)); err != nil {
+	if err := os.RemoveAll(s.path()); err != nil {
 		return err
 	}
 	if err := s.create(ctx, end); err != nil {
@@ -92,6 +96,8 @@ func (s *stream) replace(ctx context.Context, end Position) error {
 }
 
 func (s *stream) handle(ctx context.Context) (jetstream.Stream, error) {
+	ctx, cancel := s.attempt(ctx)
+	defer cancel()
 	h, err := s.store.server.js.Stream(ctx, s.name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, s.damage("the stream is missing or unreadable")
@@ -108,6 +114,9 @@ func (s *stream) extent(ctx context.Context) (extent, error) {
 		return extent{}, err
 	}
 	info := h.CachedInfo()
+	if s.store.cfg.Cluster != nil && (info.Cluster == nil || info.Cluster.Leader == "") {
+		return extent{}, fmt.Errorf("%s has no leader", s.name)
+	}
 	e := extent{StreamState: info.State, origin: max(info.Config.FirstSeq, 1) - 1}
 	if e.lineage, err = strconv.ParseUint(info.Config.Metadata["lineage"], 16, 64); err == nil {
 		e.shards, err = strconv.Atoi(info.Config.Metadata["shards"])
@@ -116,9 +125,17 @@ func (s *stream) extent(ctx context.Context) (extent, error) {
 		return extent{}, s.damage("its description is unreadable: %v", err)
 	}
 	if e.shards != s.store.Shards() {
-		return extent{}, fmt.Errorf("%s was written with %d shards, and %s says %d", s.name, e.shards, manifestFile, s.store.Shards())
+		return extent{}, fmt.Errorf("%w: %s was written with %d, and this node has %d", errShardCount, s.name, e.shards, s.store.Shards())
 	}
 	return e, nil
+}
+
+// mark is how far the stream is known to reach. In a cluster the marks are the replica's instead.
+func (s *stream) mark() uint64 {
+	if s.store.cfg.Cluster != nil {
+		return 0
+	}
+	return s.store.marks.get(s.slot)
 }
 
 // append offers a frame for its sequence. Offering the same frame again is safe, and is the way to
@@ -127,120 +144,58 @@ func (s *stream) extent(ctx context.Context) (extent, error) {
 func (s *stream) append(ctx context.Context, subject string, f frame) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	msg := &nats.Msg{Subject: s.name + "." + subject, Data: f.encode()}
-	// Nats-Expected-Last-Msg-Id is not used: one mismatch can disable a replicated stream.
-	_, err := s.store.server.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequence(f.Sequence-1), jetstream.WithRetryAttempts(0))
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok && api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
-		err = s.whoWrote(ctx, f)
+	data := f.encode()
+	for {
+		err := s.offer(ctx, &nats.Msg{Subject: s.name + "." + subject, Data: data}, f)
+		if err == nil && s.store.cfg.Cluster == nil {
+			s.store.marks.set(s.slot, f.Sequence)
+		}
+		if err == nil || errors.Is(err, ErrFenced) || IsDamage(err) {
+			return err
+		}
+		// A cluster loses requests whenever a leader changes.
+		if s.store.cfg.Cluster == nil || !pause(ctx, 50*time.Millisecond) {
+			return fmt.Errorf("%w: %s: %w", ErrUnknown, s.name, err)
+		}
 	}
-	switch {
-	case err == nil:
-		s.store.marks.set(s.slot, f.Sequence)
-		return nil
-	case errors.Is(err, ErrFenced):
-		return err
-	}
-	return fmt.Errorf("%w: %s: %v", ErrUnknown, s.name, err) //nolint:errorlint // the cause must not pass for a definite outcome
 }
 
-// whoWrote returns nil if the stream holds f, and ErrFenced if it holds another writer's frame.
-func (s *stream) whoWrote(ctx context.Context, f frame) error {
-	found, err := s.fetch(ctx, server.JSApiMsgGetRequest{Seq: f.Sequence, Batch: 1})
-	if err != nil {
+// pause is false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// attempt bounds one request. In a cluster it may have gone to a dead server, and another would do.
+func (s *stream) attempt(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.store.cfg.Cluster != nil {
+		return context.WithTimeout(ctx, time.Second)
+	}
+	return context.WithTimeout(ctx, time.Minute)
+}
+
+func (s *stream) offer(ctx context.Context, msg *nats.Msg, f frame) error {
+	attempt, cancel := s.attempt(ctx)
+	defer cancel()
+	// Nats-Expected-Last-Msg-Id is not used: one mismatch can disable a replicated stream.
+	_, err := s.store.server.js.PublishMsg(attempt, msg, jetstream.WithExpectLastSequence(f.Sequence-1), jetstream.WithRetryAttempts(0))
+	if api, ok := errors.AsType[*jetstream.APIError](err); !ok || api.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequence {
 		return err
 	}
-	if len(found) == 0 || found[0].sequence != f.Sequence {
-		return fmt.Errorf("message %d cannot be read", f.Sequence)
+	// The frame's place is taken, by itself or another, or will be once an earlier offer commits.
+	found, err := s.fetch(ctx, server.JSApiMsgGetRequest{Seq: f.Sequence, Batch: 1})
+	if err != nil || len(found) == 0 {
+		return errors.Join(fmt.Errorf("message %d cannot be read yet", f.Sequence), err)
 	}
-	stored, err := s.decode(found[0])
+	stored, err := s.check(found[0], Position{f.Lineage, f.Sequence - 1})
 	if err == nil && stored.writer != f.writer {
 		return ErrFenced
 	}
 	return err
-}
-
-// read passes the frames after one position, up to and including a sequence, with none left out.
-func (s *stream) read(ctx context.Context, after Position, through uint64, take func(frame) error) error {
-	for next := after.Sequence + 1; next <= through; {
-		found, err := s.fetch(ctx, server.JSApiMsgGetRequest{Seq: next, Batch: int(min(through-next+1, readMessages)), MaxBytes: readBytes})
-		if err != nil {
-			return err
-		}
-		if len(found) == 0 {
-			return s.damage("messages %d to %d are missing", next, through)
-		}
-		for _, m := range found {
-			if m.sequence != next {
-				return s.damage("messages %d to %d are missing", next, m.sequence-1)
-			}
-			f, err := s.decode(m)
-			if err != nil {
-				return err
-			}
-			if f.Lineage != after.Lineage {
-				return s.damage("message %d belongs to another journal", next)
-			}
-			if err := take(f); err != nil {
-				return err
-			}
-			next++
-		}
-	}
-	return nil
-}
-
-type message struct {
-	sequence uint64
-	data     []byte
-}
-
-func (s *stream) decode(m message) (frame, error) {
-	f, err := decodeFrame(m.data)
-	if err == nil && f.Sequence != m.sequence {
-		err = fmt.Errorf("it was written as message %d", f.Sequence)
-	}
-	if err != nil {
-		return frame{}, s.damage("message %d: %v", m.sequence, err)
-	}
-	return f, nil
-}
-
-// fetch makes one batched direct get. Unlike a consumer it leaves no state on the server, so it
-// works on a full disk and has nothing to resume after a failure.
-func (s *stream) fetch(ctx context.Context, req server.JSApiMsgGetRequest) (found []message, err error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	conn := s.store.server.conn
-	body, err := json.Marshal(req)
-	if err != nil {
-		return nil, err
-	}
-	sub, err := conn.SubscribeSync(conn.NewInbox())
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = sub.Unsubscribe() }() // fails only on a closed connection
-	if err := conn.PublishRequest(fmt.Sprintf(server.JSDirectMsgGetT, s.name), sub.Subject, body); err != nil {
-		return nil, err
-	}
-	for {
-		msg, err := sub.NextMsgWithContext(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", s.name, err)
-		}
-		switch status := msg.Header.Get("Status"); status {
-		case "":
-		case "204", "404": // end of batch, nothing there
-			return found, nil
-		default:
-			return nil, fmt.Errorf("read %s: %s %s", s.name, status, msg.Header.Get("Description"))
-		}
-		sequence, err := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64)
-		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", s.name, err)
-		}
-		found = append(found, message{sequence, msg.Data})
-	}
 }
 
 // dropBefore removes the messages before a sequence.

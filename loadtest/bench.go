@@ -115,7 +115,7 @@ func (c comparison) fill(ctx context.Context, populationOf func(i int) populatio
 func (c comparison) memory(name string) {
 	c.figure(name, func(i int) (float64, string) {
 		_, resident := c.targets[i].usage()
-		peak, _ := c.targets[i].process.PeakResident()
+		peak, _ := c.targets[i].processes[0].PeakResident()
 		size := float64(c.targets[i].size)
 		return float64(resident), fmt.Sprintf("%.1f B/member, peak %.1f", float64(resident)/size, float64(peak)/size)
 	})

@@ -24,6 +24,8 @@ type cli struct {
 	Bench   benchCommand   `cmd:"" help:"Measure each kind of request on a large board."`
 	Ties    tiesCommand    `cmd:"" help:"Compare a board on one score with a board of distinct scores."`
 	Boards  boardsCommand  `cmd:"" help:"Measure the memory and idle CPU of many small boards."`
+	Scale   scaleCommand   `cmd:"" help:"Compare regions of 1, 3 and 5 nodes on this machine."`
+	Drill   drillCommand   `cmd:"" help:"Break a cluster under load, and check that no write is lost or doubled."`
 }
 
 func main() { flags.Run("rung-load", "Load generator and benchmark for Rung.", new(cli)) }

@@ -16,6 +16,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rungdb/rung/client"
 	"github.com/rungdb/rung/internal/child"
@@ -23,7 +24,8 @@ import (
 
 // rungProtocol is HTTP/1.1 on a kept connection.
 type rungProtocol struct {
-	url     *url.URL
+	urls    []*url.URL // connections go to each in turn
+	dialed  atomic.Uint64
 	client  *client.Client
 	board   string
 	path    string // of the board
@@ -44,7 +46,7 @@ func (c *cli) startRung(ctx context.Context) (_ *target, err error) {
 	}
 	node, err := child.StartNode(ctx, program, "--listen", "127.0.0.1:0", "--data", t.dir)
 	if err == nil {
-		t.process, err = node.Process, node.AwaitReady(ctx)
+		t.processes, err = append(t.processes, node.Process), node.AwaitReady(ctx)
 	}
 	if err == nil {
 		t.protocol, err = newRungProtocol(node.URL, "")
@@ -75,10 +77,14 @@ func newRungProtocol(address, key string) (*rungProtocol, error) {
 		return nil, err
 	}
 	p := &rungProtocol{client: c, board: "load-" + strings.ToLower(rand.Text()[:8])}
-	if p.url, err = url.Parse(address); err != nil {
-		return nil, err
+	for one := range strings.SplitSeq(address, ",") {
+		u, err := url.Parse(strings.TrimSpace(one))
+		if err != nil {
+			return nil, err
+		}
+		p.urls = append(p.urls, u)
 	}
-	p.path, p.headers = strings.TrimRight(p.url.EscapedPath(), "/")+"/v1/boards/"+p.board, " HTTP/1.1\r\nHost: "+p.url.Host+"\r\n"
+	p.path, p.headers = strings.TrimRight(p.urls[0].EscapedPath(), "/")+"/v1/boards/"+p.board, " HTTP/1.1\r\nHost: "+p.urls[0].Host+"\r\n"
 	if key != "" {
 		p.headers += "Authorization: Bearer " + strings.TrimSpace(key) + "\r\n"
 	}
@@ -86,8 +92,9 @@ func newRungProtocol(address, key string) (*rungProtocol, error) {
 }
 
 func (p *rungProtocol) dial(ctx context.Context) (net.Conn, error) {
-	address := net.JoinHostPort(p.url.Hostname(), cmp.Or(p.url.Port(), p.url.Scheme))
-	if p.url.Scheme == "https" {
+	u := p.urls[p.dialed.Add(1)%uint64(len(p.urls))]
+	address := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), u.Scheme))
+	if u.Scheme == "https" {
 		return new(tls.Dialer).DialContext(ctx, "tcp", address)
 	}
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
@@ -177,7 +184,7 @@ func (*rungProtocol) await(r *bufio.Reader, _ *op) error {
 }
 
 func (p *rungProtocol) scores(ctx context.Context, each func(id string, score int64) error) error {
-	export, err := p.client.Export(ctx, p.board, "csv", client.Query{})
+	export, err := p.client.Export(ctx, p.board, "csv", client.Query{Strong: true})
 	if err != nil {
 		return err
 	}

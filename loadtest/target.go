@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,11 +36,11 @@ var errOverloaded = errors.New("the server is overloaded")
 
 // target is a board on a server, and the scores that it should hold.
 type target struct {
-	name     string
-	protocol protocol
-	process  *child.Process // nil unless it was started here
-	dir      string
-	cleanup  func()
+	name      string
+	protocol  protocol
+	processes []*child.Process // none unless it was started here
+	dir       string
+	cleanup   func()
 
 	population
 	model []atomic.Int64
@@ -49,8 +50,8 @@ func (t *target) close() {
 	if t.cleanup != nil {
 		t.cleanup()
 	}
-	if t.process != nil {
-		t.process.Kill()
+	for _, p := range t.processes {
+		p.Kill()
 	}
 	if err := os.RemoveAll(t.dir); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -59,8 +60,9 @@ func (t *target) close() {
 
 // usage is zero where it cannot be measured.
 func (t *target) usage() (cpu time.Duration, resident int) {
-	if t.process != nil {
-		cpu, resident, _ = t.process.Usage()
+	for _, p := range t.processes {
+		used, held, _ := p.Usage()
+		cpu, resident = cpu+used, resident+held
 	}
 	return cpu, resident
 }
@@ -73,7 +75,8 @@ func (t *target) rest(ctx context.Context) {
 		if sleep(ctx, look) != nil {
 			return
 		}
-		if after, _ := t.usage(); after-before < look/10 && !t.process.HasChildren() {
+		if after, _ := t.usage(); after-before < look/10*time.Duration(max(len(t.processes), 1)) &&
+			!slices.ContainsFunc(t.processes, (*child.Process).HasChildren) {
 			return
 		}
 	}

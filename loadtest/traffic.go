@@ -10,7 +10,7 @@ import (
 )
 
 type trafficCommand struct {
-	URL string `help:"A running node; the work goes to a new board there. Default: start a node."`
+	URL string `help:"A running node, or several separated by commas; the work goes to a new board there. Default: start a node."`
 	Key string `help:"Its API key."`
 	againstFlags
 	boardFlags `set:"members=100000"`

@@ -41,16 +41,17 @@ func (c *cli) startValkey(ctx context.Context, program string) (_ *target, err e
 	if t.dir, err = os.MkdirTemp(c.Dir, "rung-load-"); err != nil {
 		return nil, err
 	}
-	t.process, err = child.Start(program, "--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--dir", t.dir,
+	process, err := child.Start(program, "--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--dir", t.dir,
 		"--appendonly", "yes", "--appendfsync", "always", "--save", "")
 	if err == nil {
-		err = t.process.Await(ctx, func() bool { return strings.Contains(t.process.Log(), "Ready to accept connections") })
+		t.processes = append(t.processes, process)
+		err = process.Await(ctx, func() bool { return strings.Contains(process.Log(), "Ready to accept connections") })
 	}
 	if err != nil {
 		t.close()
 		return nil, err
 	}
-	if banner := serverBanner.FindStringSubmatch(t.process.Log()); banner != nil {
+	if banner := serverBanner.FindStringSubmatch(process.Log()); banner != nil {
 		t.name = strings.ToLower(banner[1]) + " " + banner[2]
 	}
 	return t, nil

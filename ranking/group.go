@@ -41,20 +41,14 @@ func (g Group) split(offset int) []int {
 		hi[i] = x.Len()
 	}
 	for {
-		var below, open, widest int
-		for i := range g {
-			below, open = below+lo[i], open+hi[i]-lo[i]
-			if hi[i]-lo[i] > hi[widest]-lo[widest] {
-				widest = i
+		widest, at, open := Pivot(lo, hi, offset)
+		if !open {
+			if at == 0 {
+				return lo
 			}
-		}
-		if offset <= below {
-			return lo
-		}
-		if offset >= below+open {
 			return hi
 		}
-		c := g[widest].cursor(lo[widest] + (hi[widest]-lo[widest])*(offset-below)/open)
+		c := g[widest].cursor(at)
 		pivot, rank := c.item().Key(), 0
 		for i := 0; i < n; i += lanes {
 			rank += g[i:min(i+lanes, n)].aheadInStep(pivot, ahead[i:])
@@ -66,6 +60,26 @@ func (g Group) split(offset int) []int {
 			copy(hi, ahead)
 		}
 	}
+}
+
+// Pivot is a round of selection. Each of some lists is known to hold from lo to hi of the first
+// offset entries; it guesses which entry of the least settled list is at the offset. If nothing is
+// left open, at is 0 where lo is the answer, and 1 where hi is.
+func Pivot(lo, hi []int, offset int) (list, at int, open bool) {
+	var below, between int
+	for i := range lo {
+		below, between = below+lo[i], between+hi[i]-lo[i]
+		if hi[i]-lo[i] > hi[list]-lo[list] {
+			list = i
+		}
+	}
+	switch {
+	case offset <= below:
+		return 0, 0, false
+	case offset >= below+between:
+		return 0, 1, false
+	}
+	return list, lo[list] + (hi[list]-lo[list])*(offset-below)/between, true
 }
 
 // lanes is how many indexes are searched in step.

@@ -24,6 +24,7 @@ func (cmd *exportCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	defer export.Close()
+	warnIfStale(export.Stale)
 	var rows io.Reader = export
 	if !isTerminal(os.Stdout) {
 		var bar progress

@@ -3,7 +3,10 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
+	"os"
 
 	"github.com/alecthomas/kong"
 
@@ -12,22 +15,37 @@ import (
 )
 
 type cli struct {
-	URL     string           `default:"http://127.0.0.1:7700" help:"The node."`
+	URL     string           `default:"http://127.0.0.1:7700" help:"The node, or several separated by commas."`
+	CAFile  string           `name:"ca-file" placeholder:"FILE" help:"Trust this PEM certificate for HTTPS."`
 	Key     string           `help:"API key. RUNG_KEY keeps it out of the process list."`
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 
-	Import importCommand `cmd:"" help:"Send the rows of a CSV, TSV or JSON Lines file to a board."`
-	Export exportCommand `cmd:"" help:"Write a whole board to standard output."`
-	Top    topCommand    `cmd:"" help:"Show the top of a board."`
-	Rank   rankCommand   `cmd:"" help:"Show one member's rank."`
-	Apply  applyCommand  `cmd:"" help:"Define the boards in a YAML or JSON file."`
+	Import  importCommand  `cmd:"" help:"Send the rows of a CSV, TSV or JSON Lines file to a board."`
+	Export  exportCommand  `cmd:"" help:"Write a whole board to standard output."`
+	Top     topCommand     `cmd:"" help:"Show the top of a board."`
+	Rank    rankCommand    `cmd:"" help:"Show one member's rank."`
+	Apply   applyCommand   `cmd:"" help:"Define the boards in a YAML or JSON file."`
+	Status  statusCommand  `cmd:"" help:"Show the nodes, and who has each shard."`
+	Backup  backupCommand  `cmd:"" help:"Write a backup of a running region to a file."`
+	Restore restoreCommand `cmd:"" help:"Load a backup into a running region that has no boards."`
+	Verify  verifyCommand  `cmd:"" help:"Check every copy of every shard against the journal, and the journal's files."`
 }
 
 func main() { flags.Run("rung", "The command line of the Rung leaderboard server.", new(cli)) }
 
 // connect fails at once if nothing listens; later requests ride out a restart.
 func (c *cli) connect(ctx context.Context) (*client.Client, error) {
-	node, err := client.New(client.Config{URL: c.URL, Key: c.Key})
+	cfg := client.Config{URL: c.URL, Key: c.Key}
+	if c.CAFile != "" {
+		pem, err := os.ReadFile(c.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("--ca-file: %w", err)
+		}
+		if cfg.TLS = (&tls.Config{RootCAs: x509.NewCertPool()}); !cfg.TLS.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("--ca-file: %s has no PEM certificate", c.CAFile)
+		}
+	}
+	node, err := client.New(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("--url: %w", err)
 	}
@@ -43,3 +61,10 @@ type ranksFlag struct {
 }
 
 func (f ranksFlag) query() client.Query { return client.Query{Competition: f.Ranks == "competition"} }
+
+// warnIfStale keeps an answer that may be behind from passing for a current one.
+func warnIfStale(stale bool) {
+	if stale {
+		fmt.Fprintln(os.Stderr, "rung: this is stale: the node cannot confirm that it has every write")
+	}
+}

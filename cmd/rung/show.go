@@ -31,6 +31,7 @@ func (cmd *topCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return err
 	}
+	warnIfStale(page.Stale)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RANK\tMEMBER\tSCORE")
 	for _, e := range page.Entries {
@@ -54,6 +55,7 @@ func (cmd *rankCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return err
 	}
+	warnIfStale(s.Stale)
 	_, err = fmt.Printf("%s: rank %d of %d, score %s, percentile %.2f\n", printable(s.Member), s.Rank, s.Total, s.Score, s.Percentile)
 	return err
 }

@@ -4,6 +4,7 @@ package child
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -101,7 +102,7 @@ func (p *Process) Await(ctx context.Context, ready func() bool) error {
 			return fmt.Errorf("%s ended (%v):\n%s", p.cmd.Path, p.cmd.ProcessState, p.Log())
 		case <-ctx.Done():
 			return fmt.Errorf("waiting for %s: %w\n%s", p.cmd.Path, ctx.Err(), p.Log())
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(25 * time.Millisecond):
 		}
 	}
 	return nil
@@ -127,11 +128,8 @@ func (p *Process) PeakResident() (int, error) {
 	return int(status.VmHWM), err
 }
 
-// HasChildren reports a fork at work, such as Redis rewriting its log. It is false for nil.
+// HasChildren reports a fork at work, such as Redis rewriting its log.
 func (p *Process) HasChildren() bool {
-	if p == nil {
-		return false
-	}
 	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", p.PID()))
 	return len(children) > 0
 }
@@ -160,10 +158,20 @@ func StartNode(ctx context.Context, argv ...string) (*Node, error) {
 // AwaitReady returns once /readyz answers 200.
 func (n *Node) AwaitReady(ctx context.Context) error {
 	probe := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	return n.Await(ctx, func() bool {
+	var said []byte
+	err := n.Await(ctx, func() bool {
 		res, err := probe.Get(n.URL + "/readyz")
-		return err == nil && res.Body.Close() == nil && res.StatusCode == http.StatusOK
+		if err != nil {
+			return false
+		}
+		defer res.Body.Close()
+		said, _ = io.ReadAll(res.Body)
+		return res.StatusCode == http.StatusOK
 	})
+	if err != nil {
+		return fmt.Errorf("%s%w", said, err)
+	}
+	return nil
 }
 
 // FreePort returns a loopback port that nothing listens on now.

@@ -81,6 +81,7 @@ type Part struct {
 	//	*Part_Ids
 	//	*Part_Change
 	//	*Part_Revision
+	//	*Part_RestoreUnderWay
 	Kind          isPart_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -195,6 +196,15 @@ func (x *Part) GetRevision() uint64 {
 	return 0
 }
 
+func (x *Part) GetRestoreUnderWay() uint64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_RestoreUnderWay); ok {
+			return x.RestoreUnderWay
+		}
+	}
+	return 0
+}
+
 type isPart_Kind interface {
 	isPart_Kind()
 }
@@ -234,6 +244,10 @@ type Part_Revision struct {
 	Revision uint64 `protobuf:"varint,8,opt,name=revision,proto3,oneof"`
 }
 
+type Part_RestoreUnderWay struct {
+	RestoreUnderWay uint64 `protobuf:"fixed64,9,opt,name=restore_under_way,json=restoreUnderWay,proto3,oneof"`
+}
+
 func (*Part_LastArrival) isPart_Kind() {}
 
 func (*Part_Definition) isPart_Kind() {}
@@ -249,6 +263,8 @@ func (*Part_Ids) isPart_Kind() {}
 func (*Part_Change) isPart_Kind() {}
 
 func (*Part_Revision) isPart_Kind() {}
+
+func (*Part_RestoreUnderWay) isPart_Kind() {}
 
 // Entries is a run of one table's members, in rank order.
 type Entries struct {
@@ -600,7 +616,7 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\x10checkpoint.proto\x12\x04rung\x1a\rjournal.proto\"+\n" +
 	"\aSection\x12 \n" +
 	"\x05parts\x18\x01 \x03(\v2\n" +
-	".rung.PartR\x05parts\"\xab\x02\n" +
+	".rung.PartR\x05parts\"\xd9\x02\n" +
 	"\x04Part\x12#\n" +
 	"\flast_arrival\x18\x01 \x01(\x10H\x00R\vlastArrival\x12 \n" +
 	"\n" +
@@ -612,7 +628,8 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\x06source\x18\x05 \x01(\v2\f.rung.SourceH\x00R\x06source\x12\x12\n" +
 	"\x03ids\x18\x06 \x01(\fH\x00R\x03ids\x12-\n" +
 	"\x06change\x18\a \x01(\v2\x13.rung.CatalogChangeH\x00R\x06change\x12\x1c\n" +
-	"\brevision\x18\b \x01(\x04H\x00R\brevisionB\x06\n" +
+	"\brevision\x18\b \x01(\x04H\x00R\brevision\x12,\n" +
+	"\x11restore_under_way\x18\t \x01(\x06H\x00R\x0frestoreUnderWayB\x06\n" +
 	"\x04kind\"\xac\x02\n" +
 	"\aEntries\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
@@ -696,6 +713,7 @@ func file_checkpoint_proto_init() {
 		(*Part_Ids)(nil),
 		(*Part_Change)(nil),
 		(*Part_Revision)(nil),
+		(*Part_RestoreUnderWay)(nil),
 	}
 	file_checkpoint_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}

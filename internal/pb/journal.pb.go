@@ -264,6 +264,7 @@ func (x *Definition) GetMaxDelta() int64 {
 type CatalogBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Changes       []*CatalogChange       `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	Restore       *Restore               `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +306,168 @@ func (x *CatalogBatch) GetChanges() []*CatalogChange {
 	return nil
 }
 
+func (x *CatalogBatch) GetRestore() *Restore {
+	if x != nil {
+		return x.Restore
+	}
+	return nil
+}
+
+// Restore journals a part of a backup. It has the same number in Batch and CatalogBatch, and
+// comes alone.
+type Restore struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Pieces []*Piece               `protobuf:"bytes,1,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	// Of the catalog: the id of the restore under way from here on, or 0 once it is complete.
+	UnderWay      uint64 `protobuf:"fixed64,2,opt,name=under_way,json=underWay,proto3" json:"under_way,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restore) Reset() {
+	*x = Restore{}
+	mi := &file_journal_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restore) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restore) ProtoMessage() {}
+
+func (x *Restore) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restore.ProtoReflect.Descriptor instead.
+func (*Restore) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Restore) GetPieces() []*Piece {
+	if x != nil {
+		return x.Pieces
+	}
+	return nil
+}
+
+func (x *Restore) GetUnderWay() uint64 {
+	if x != nil {
+		return x.UnderWay
+	}
+	return 0
+}
+
+// Piece is a step in rebuilding a shard or the catalog.
+type Piece struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*Piece_Clear
+	//	*Piece_Section
+	//	*Piece_Message
+	Kind          isPiece_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Piece) Reset() {
+	*x = Piece{}
+	mi := &file_journal_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Piece) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Piece) ProtoMessage() {}
+
+func (x *Piece) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Piece.ProtoReflect.Descriptor instead.
+func (*Piece) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Piece) GetKind() isPiece_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Piece) GetClear() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*Piece_Clear); ok {
+			return x.Clear
+		}
+	}
+	return false
+}
+
+func (x *Piece) GetSection() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Piece_Section); ok {
+			return x.Section
+		}
+	}
+	return nil
+}
+
+func (x *Piece) GetMessage() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Piece_Message); ok {
+			return x.Message
+		}
+	}
+	return nil
+}
+
+type isPiece_Kind interface {
+	isPiece_Kind()
+}
+
+type Piece_Clear struct {
+	// Start again from nothing.
+	Clear bool `protobuf:"varint,1,opt,name=clear,proto3,oneof"`
+}
+
+type Piece_Section struct {
+	Section []byte `protobuf:"bytes,2,opt,name=section,proto3,oneof"`
+}
+
+type Piece_Message struct {
+	Message []byte `protobuf:"bytes,3,opt,name=message,proto3,oneof"`
+}
+
+func (*Piece_Clear) isPiece_Kind() {}
+
+func (*Piece_Section) isPiece_Kind() {}
+
+func (*Piece_Message) isPiece_Kind() {}
+
 type CatalogChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts every change to the catalog.
@@ -324,7 +487,7 @@ type CatalogChange struct {
 
 func (x *CatalogChange) Reset() {
 	*x = CatalogChange{}
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_journal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -336,7 +499,7 @@ func (x *CatalogChange) String() string {
 func (*CatalogChange) ProtoMessage() {}
 
 func (x *CatalogChange) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_journal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -349,7 +512,7 @@ func (x *CatalogChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogChange.ProtoReflect.Descriptor instead.
 func (*CatalogChange) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{2}
+	return file_journal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *CatalogChange) GetRevision() uint64 {
@@ -421,7 +584,8 @@ func (*CatalogChange_Defined) isCatalogChange_Change() {}
 
 func (*CatalogChange_Deleted) isCatalogChange_Change() {}
 
-// Batch is one message of a shard's journal. Its fields take effect in the order given here.
+// Batch is one message of a shard's journal. Its fields take effect in the order given here. An
+// empty one is a fence: it shows who may write.
 type Batch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Encoded Definitions that the shard had not used before.
@@ -433,13 +597,14 @@ type Batch struct {
 	Records             []*Record `protobuf:"bytes,4,rep,name=records,proto3" json:"records,omitempty"`
 	// Incarnations of deleted boards.
 	Dropped       []uint64 `protobuf:"fixed64,5,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
+	Restore       *Restore `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +616,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +629,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{3}
+	return file_journal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Batch) GetDefinitions() [][]byte {
@@ -502,6 +667,13 @@ func (x *Batch) GetDropped() []uint64 {
 	return nil
 }
 
+func (x *Batch) GetRestore() *Restore {
+	if x != nil {
+		return x.Restore
+	}
+	return nil
+}
+
 // Event is what was asked for.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -531,7 +703,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +715,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +728,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{4}
+	return file_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Event) GetBoard() uint64 {
@@ -674,7 +846,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +858,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +871,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{5}
+	return file_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Refusal) GetCode() string {
@@ -726,7 +898,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +910,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +923,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{6}
+	return file_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Standing) GetScore() int64 {
@@ -788,7 +960,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +972,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -813,7 +985,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{7}
+	return file_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Record) GetEvent() *Event {
@@ -893,9 +1065,18 @@ const file_journal_proto_rawDesc = "" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\f\n" +
 	"\n" +
-	"_max_delta\"=\n" +
+	"_max_delta\"f\n" +
 	"\fCatalogBatch\x12-\n" +
-	"\achanges\x18\x01 \x03(\v2\x13.rung.CatalogChangeR\achanges\"\xc6\x01\n" +
+	"\achanges\x18\x01 \x03(\v2\x13.rung.CatalogChangeR\achanges\x12'\n" +
+	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"K\n" +
+	"\aRestore\x12#\n" +
+	"\x06pieces\x18\x01 \x03(\v2\v.rung.PieceR\x06pieces\x12\x1b\n" +
+	"\tunder_way\x18\x02 \x01(\x06R\bunderWay\"_\n" +
+	"\x05Piece\x12\x16\n" +
+	"\x05clear\x18\x01 \x01(\bH\x00R\x05clear\x12\x1a\n" +
+	"\asection\x18\x02 \x01(\fH\x00R\asection\x12\x1a\n" +
+	"\amessage\x18\x03 \x01(\fH\x00R\amessageB\x06\n" +
+	"\x04kind\"\xc6\x01\n" +
 	"\rCatalogChange\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12,\n" +
 	"\adefined\x18\x02 \x01(\v2\x10.rung.DefinitionH\x00R\adefined\x12\x1a\n" +
@@ -903,14 +1084,15 @@ const file_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\xbe\x01\n" +
+	"\x06change\"\xe7\x01\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
 	"forget_ids\x18\x02 \x01(\rR\tforgetIds\x122\n" +
 	"\x15forget_sources_before\x18\x03 \x01(\x10R\x13forgetSourcesBefore\x12&\n" +
 	"\arecords\x18\x04 \x03(\v2\f.rung.RecordR\arecords\x12\x18\n" +
-	"\adropped\x18\x05 \x03(\x06R\adropped\"\x88\x03\n" +
+	"\adropped\x18\x05 \x03(\x06R\adropped\x12'\n" +
+	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\x88\x03\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x18\n" +
@@ -975,35 +1157,40 @@ func file_journal_proto_rawDescGZIP() []byte {
 }
 
 var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_journal_proto_goTypes = []any{
 	(Op)(0),               // 0: rung.Op
 	(Outcome)(0),          // 1: rung.Outcome
 	(*Definition)(nil),    // 2: rung.Definition
 	(*CatalogBatch)(nil),  // 3: rung.CatalogBatch
-	(*CatalogChange)(nil), // 4: rung.CatalogChange
-	(*Batch)(nil),         // 5: rung.Batch
-	(*Event)(nil),         // 6: rung.Event
-	(*Refusal)(nil),       // 7: rung.Refusal
-	(*Standing)(nil),      // 8: rung.Standing
-	(*Record)(nil),        // 9: rung.Record
+	(*Restore)(nil),       // 4: rung.Restore
+	(*Piece)(nil),         // 5: rung.Piece
+	(*CatalogChange)(nil), // 6: rung.CatalogChange
+	(*Batch)(nil),         // 7: rung.Batch
+	(*Event)(nil),         // 8: rung.Event
+	(*Refusal)(nil),       // 9: rung.Refusal
+	(*Standing)(nil),      // 10: rung.Standing
+	(*Record)(nil),        // 11: rung.Record
 }
 var file_journal_proto_depIdxs = []int32{
-	4,  // 0: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
-	2,  // 1: rung.CatalogChange.defined:type_name -> rung.Definition
-	9,  // 2: rung.Batch.records:type_name -> rung.Record
-	0,  // 3: rung.Event.op:type_name -> rung.Op
-	7,  // 4: rung.Event.unusable:type_name -> rung.Refusal
-	6,  // 5: rung.Record.event:type_name -> rung.Event
-	1,  // 6: rung.Record.outcome:type_name -> rung.Outcome
-	8,  // 7: rung.Record.before:type_name -> rung.Standing
-	8,  // 8: rung.Record.after:type_name -> rung.Standing
-	7,  // 9: rung.Record.refusal:type_name -> rung.Refusal
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	6,  // 0: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
+	4,  // 1: rung.CatalogBatch.restore:type_name -> rung.Restore
+	5,  // 2: rung.Restore.pieces:type_name -> rung.Piece
+	2,  // 3: rung.CatalogChange.defined:type_name -> rung.Definition
+	11, // 4: rung.Batch.records:type_name -> rung.Record
+	4,  // 5: rung.Batch.restore:type_name -> rung.Restore
+	0,  // 6: rung.Event.op:type_name -> rung.Op
+	9,  // 7: rung.Event.unusable:type_name -> rung.Refusal
+	8,  // 8: rung.Record.event:type_name -> rung.Event
+	1,  // 9: rung.Record.outcome:type_name -> rung.Outcome
+	10, // 10: rung.Record.before:type_name -> rung.Standing
+	10, // 11: rung.Record.after:type_name -> rung.Standing
+	9,  // 12: rung.Record.refusal:type_name -> rung.Refusal
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_journal_proto_init() }
@@ -1012,18 +1199,23 @@ func file_journal_proto_init() {
 		return
 	}
 	file_journal_proto_msgTypes[0].OneofWrappers = []any{}
-	file_journal_proto_msgTypes[2].OneofWrappers = []any{
+	file_journal_proto_msgTypes[3].OneofWrappers = []any{
+		(*Piece_Clear)(nil),
+		(*Piece_Section)(nil),
+		(*Piece_Message)(nil),
+	}
+	file_journal_proto_msgTypes[4].OneofWrappers = []any{
 		(*CatalogChange_Defined)(nil),
 		(*CatalogChange_Deleted)(nil),
 	}
-	file_journal_proto_msgTypes[4].OneofWrappers = []any{}
+	file_journal_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -37,6 +37,7 @@ const (
 	Busy             Code = "busy"
 	IDsFull          Code = "ids_full"
 	Internal         Code = "internal"
+	Damaged          Code = "damaged"
 	DiskFull         Code = "disk_full"
 	Unavailable      Code = "unavailable"
 	OutcomeUnknown   Code = "outcome_unknown"
@@ -69,6 +70,7 @@ var Statuses = map[Code]int{
 	Busy:             http.StatusTooManyRequests,
 	IDsFull:          http.StatusTooManyRequests,
 	Internal:         http.StatusInternalServerError,
+	Damaged:          http.StatusInternalServerError,
 	DiskFull:         http.StatusServiceUnavailable,
 	Unavailable:      http.StatusServiceUnavailable,
 	OutcomeUnknown:   http.StatusServiceUnavailable,

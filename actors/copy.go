@@ -1,0 +1,56 @@
+package actors
+
+import (
+	"context"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/journal"
+)
+
+// withSnapshot calls use, outside the actor, with the state as of one point.
+func (k *keeper) withSnapshot(use func(at journal.Point, save journal.SaveFunc) error) error {
+	var at journal.Point
+	var save journal.SaveFunc
+	var release func()
+	err := k.do(k.node.ctx, func() error {
+		if k.Role() == pb.Role_ROLE_ABSENT {
+			return k.unreadable()
+		}
+		at = k.log.Point()
+		save, release = k.state.snapshot()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	defer release()
+	return use(at, save)
+}
+
+// Digest sums up this node's copy of a slot, and says at which position.
+func (n *Node) Digest(slot int) (digest *pb.Digest, at journal.Position, _ error) {
+	err := n.keepers[slot].withSnapshot(func(point journal.Point, save journal.SaveFunc) (err error) {
+		at = point.Position
+		digest, err = board.Digest(save)
+		return err
+	})
+	return digest, at, err
+}
+
+// Restore has the owner journal a part of a backup. A restore begins only in a region without
+// boards, or in place of one that did not finish.
+func (n *Node) Restore(ctx context.Context, slot int, r *pb.Restore) (journal.Position, error) {
+	k := n.keepers[slot]
+	payload := marshal(&pb.Batch{Restore: r}) // a CatalogBatch reads the same
+	if len(payload) > journal.MaxMessageBytes {
+		return journal.Position{}, problem.New(problem.TooLarge, "a chunk of %d bytes does not fit the journal", len(payload))
+	}
+	return k.asOwner(ctx, func() error {
+		if c := n.Catalog(); k == &n.catalog.keeper && c.Restoring() == 0 && c.Len() > 0 {
+			return problem.New(problem.BoardConflict, "the region has %d boards; restore into an empty one", c.Len())
+		}
+		return asError(k.commit(&proposal{payload: payload, apply: func() error { return k.state.replay(payload) }}))
+	})
+}

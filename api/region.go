@@ -1,0 +1,106 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// maxBackups bounds the backups under way on one node.
+const maxBackups = 2
+
+func (c *call) getCluster() error { return reply(c, http.StatusOK, c.region.Status()) }
+
+func (c *call) verify() error {
+	slot, shards := c.number(paramSlot), c.region.Shards()
+	if slot >= shards {
+		return invalid("shard must be under %d, found %d", shards, slot)
+	} else if slot < 0 {
+		slot = shards
+	}
+	verdict, err := c.region.Verify(context.Background(), slot)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, verdict)
+}
+
+type scanAnswer struct {
+	Nodes []cluster.Scanned `json:"nodes"`
+}
+
+func (c *call) verifyFiles() error {
+	return reply(c, http.StatusOK, scanAnswer{c.region.Scan(context.Background())})
+}
+
+// backup streams after the handler has returned. One that fails breaks off, and lacks its end.
+func (c *call) backup() error {
+	if _, err := c.region.BoardsToWrite(); err != nil {
+		return err
+	}
+	s := c.Server
+	if s.backups.Add(1) > maxBackups {
+		s.backups.Add(-1)
+		return problem.New(problem.Busy, "the limit of %d backups are under way", maxBackups)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	from, to := io.Pipe()
+	go func() {
+		defer s.backups.Add(-1)
+		err := s.region.Backup(ctx, to)
+		if err != nil && ctx.Err() == nil {
+			s.cfg.Logger.Error("a backup failed", "err", err)
+		}
+		to.CloseWithError(err)
+	}()
+	c.header(http.StatusOK, "application/octet-stream")
+	c.req.SetBodyStream(&backupStream{from, c.req.Conn(), cancel}, chunked)
+	return nil
+}
+
+type backupStream struct {
+	from   *io.PipeReader
+	conn   net.Conn
+	cancel context.CancelFunc
+}
+
+func (s *backupStream) Read(p []byte) (int, error) {
+	n, err := s.from.Read(p)
+	if err != nil {
+		return n, err
+	}
+	return n, s.conn.SetWriteDeadline(time.Now().Add(sendTimeout))
+}
+
+func (s *backupStream) Close() error {
+	s.cancel()
+	return s.from.Close()
+}
+
+func (c *call) restore() error {
+	data, err := c.body()
+	if err != nil {
+		return err
+	}
+	id, record := uint64(c.number(paramRestoreID)), new(pb.BackupRecord)
+	if err := proto.Unmarshal(data, record); err != nil || record.Kind == nil || id == 0 {
+		return invalid("this needs an id and one record of a backup; use rung restore")
+	}
+	if head := record.GetHead(); head != nil {
+		err = c.region.BeginRestore(context.Background(), id, int(head.Shards))
+	} else {
+		err = c.region.Restore(context.Background(), id, record.GetChunk())
+	}
+	if err != nil {
+		return err
+	}
+	return c.sendNothing(http.StatusNoContent)
+}

@@ -1,0 +1,92 @@
+package client
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+)
+
+// Cluster is a region as one node sees it.
+type Cluster struct {
+	Region string `json:"region"`
+	Nodes  []struct {
+		Name    string `json:"name"`
+		Zone    string `json:"zone"`
+		Address string `json:"address"`
+		Journal bool   `json:"journal"`
+		State   string `json:"state"`
+	} `json:"nodes"`
+	Shards []struct {
+		ID       int      `json:"id"`
+		Owner    string   `json:"owner"`
+		Standbys []string `json:"standbys"`
+		Lag      uint64   `json:"lag"`
+		MovingTo string   `json:"movingTo"`
+	} `json:"shards"`
+}
+
+// Cluster returns the nodes, and who has each shard.
+func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
+	return get[Cluster](ctx, c, "/v1/cluster", nil)
+}
+
+// Sums describe a copy of a shard.
+type Sums struct {
+	Count    uint64 `json:"count"`
+	ScoreSum string `json:"scoreSum"`
+	Checksum string `json:"checksum"`
+}
+
+// Verdict compares the copies of a shard with its journal.
+type Verdict struct {
+	Name   string `json:"name"`
+	Copies []struct {
+		Node    string `json:"node"`
+		Found   Sums   `json:"found"`
+		Journal Sums   `json:"journal"`
+		Rebuilt bool   `json:"rebuilt"`
+	} `json:"copies"`
+}
+
+// Catalog stands for the catalog of boards where a shard is asked for.
+const Catalog = -1
+
+// Verify checks every copy of a shard, and has any that differs rebuilt.
+func (c *Client) Verify(ctx context.Context, shard int) (Verdict, error) {
+	r := request{method: http.MethodPost, path: "/v1/verify", patient: true}
+	if shard != Catalog {
+		r.query = url.Values{"shard": {strconv.Itoa(shard)}}
+	}
+	verdict, _, err := fetch[Verdict](ctx, c, r)
+	return verdict, err
+}
+
+// Scanned is what one journal node found in its files.
+type Scanned struct {
+	Node   string   `json:"node"`
+	Damage []string `json:"damage"`
+}
+
+// VerifyFiles has every journal node check its files.
+func (c *Client) VerifyFiles(ctx context.Context) ([]Scanned, error) {
+	answer, _, err := fetch[struct {
+		Nodes []Scanned `json:"nodes"`
+	}](ctx, c, request{method: http.MethodPost, path: "/v1/verify/files", patient: true})
+	return answer.Nodes, err
+}
+
+// Backup streams a backup of the region. The caller closes it.
+func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
+	body, _, err := c.stream(ctx, request{method: http.MethodGet, path: "/v1/backup"})
+	return body, err
+}
+
+// RestoreRecord sends one record of a backup, as rung restore does. It is tried once: a record
+// that was taken must not come again.
+func (c *Client) RestoreRecord(ctx context.Context, id int64, record []byte) error {
+	query := url.Values{"id": {strconv.FormatInt(id, 10)}}
+	_, err := c.exchange(ctx, request{method: http.MethodPost, path: "/v1/restore", query: query, body: record})
+	return err
+}

@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/backup"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/journal"
+)
+
+// chunkBytes keeps a chunk within one journal message, unless a single piece is larger.
+const chunkBytes = 768 << 10
+
+// Backup writes each slot's newest checkpoint and the journal after it, holding no state in memory.
+// It has every write acknowledged before it began. The catalog comes last, so that it knows every
+// board that the shards do.
+func (r *Region) Backup(ctx context.Context, to io.Writer) error {
+	if _, err := r.node.Boards(); err != nil {
+		return err
+	}
+	w := backup.NewWriter(to, &pb.BackupHead{Shards: uint32(r.Shards()), Region: r.cfg.Region, Time: time.Now().UnixNano()})
+	for slot := range r.slots {
+		reply, err := r.askOwnerOnce(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Confirm{Confirm: true}})
+		if err != nil {
+			return err
+		}
+		c, log := &copier{to: w, chunk: &pb.BackupChunk{Slot: uint32(slot)}}, r.store.NewLog(slot)
+		if _, err = journal.Recover(ctx, log, c.restart); err == nil {
+			err = log.CatchUp(ctx, reply.Position.Sequence, c.Replay)
+		}
+		if c.flush(); w.Err() != nil {
+			return w.Err()
+		} else if err != nil {
+			return journalProblem(err)
+		}
+	}
+	return w.End()
+}
+
+func (r *Region) askOwnerOnce(ctx context.Context, call *pb.Call) (*pb.Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, writePatience+callTimeout)
+	defer cancel()
+	return r.askOwner(ctx, call, writePatience)
+}
+
+// copier is a journal.Machine that passes on what it is given. If that fails, the caller is to end
+// the context: an error from here would be taken for damage.
+type copier struct {
+	to    *backup.Writer
+	chunk *pb.BackupChunk
+	bytes int
+}
+
+func (c *copier) restart() *copier {
+	c.add(&pb.Piece{Kind: &pb.Piece_Clear{Clear: true}}, 0)
+	return c
+}
+
+func (c *copier) Load(section []byte) error {
+	c.add(&pb.Piece{Kind: &pb.Piece_Section{Section: slices.Clone(section)}}, len(section))
+	return nil
+}
+
+func (c *copier) Replay(message []byte) error {
+	if len(message) > 0 {
+		c.add(&pb.Piece{Kind: &pb.Piece_Message{Message: slices.Clone(message)}}, len(message))
+	}
+	return nil
+}
+
+func (c *copier) add(piece *pb.Piece, bytes int) {
+	if bytes += 8; c.bytes+bytes > chunkBytes {
+		c.flush()
+	}
+	c.chunk.Pieces, c.bytes = append(c.chunk.Pieces, piece), c.bytes+bytes
+}
+
+func (c *copier) flush() {
+	if len(c.chunk.Pieces) > 0 {
+		c.to.Write(c.chunk)
+		c.chunk.Pieces, c.bytes = nil, 0
+	}
+}
+
+// BeginRestore closes an empty region to all but the restore with this id.
+func (r *Region) BeginRestore(ctx context.Context, id uint64, shards int) error {
+	if shards != r.Shards() {
+		return problem.New(problem.BoardConflict, "the backup has %d shards, and the region %d; create it with --shards %[1]d", shards, r.Shards())
+	}
+	return r.restore(ctx, r.catalogSlot(), &pb.Restore{UnderWay: id})
+}
+
+// Restore journals the next chunk of a backup, so that every copy takes it as it would a write. A
+// nil chunk ends the restore. After an error the restore must begin again.
+func (r *Region) Restore(ctx context.Context, id uint64, chunk *pb.BackupChunk) error {
+	slot := r.catalogSlot()
+	if r.net != nil {
+		if err := r.confirm(slot, true).wait(); err != nil {
+			return err
+		}
+	}
+	switch catalog := r.node.Catalog(); {
+	case catalog == nil:
+		return board.ErrRestoring
+	case catalog.Restoring() != id:
+		return problem.New(problem.BoardConflict, "this restore has not begun, or another has taken its place")
+	case chunk == nil:
+		return r.restore(ctx, slot, new(pb.Restore))
+	case int(chunk.Slot) > slot:
+		return problem.New(problem.InvalidRequest, "the chunk is of shard %d, and the region has %d", chunk.Slot, slot)
+	}
+	return r.restore(ctx, int(chunk.Slot), &pb.Restore{Pieces: chunk.Pieces, UnderWay: id})
+}
+
+func (r *Region) restore(ctx context.Context, slot int, restore *pb.Restore) error {
+	reply, err := r.askOwnerOnce(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Restore{Restore: restore}})
+	r.slots[slot].acknowledge(reply.GetPosition().GetSequence())
+	return err
+}

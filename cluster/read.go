@@ -1,0 +1,170 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/ranking"
+)
+
+// View is one read of a board. Its Freshness is complete once a question has been answered.
+type View struct {
+	Def *board.Definition
+	Freshness
+
+	region *Region
+	strong bool
+	latest []int // shards
+	whole  bool  // this node holds every shard, and has freshened them
+}
+
+// Boards returns the catalog, with every acknowledged change unless it is stale.
+func (r *Region) Boards() (*board.Catalog, Freshness, error) {
+	catalog := []int{r.catalogSlot()}
+	f, _ := r.freshen(catalog, catalog, false) // only a strong read fails
+	boards, err := r.node.Boards()
+	return boards, f, err
+}
+
+// Read begins a read of a board. Even with an error, the view says whether it was stale.
+func (r *Region) Read(name string, need Need) (View, error) {
+	v, err := r.begin(need)
+	if err != nil {
+		return v, err
+	}
+	boards, err := r.node.Boards()
+	if err == nil && boards.Get(name) == nil && r.net != nil {
+		var f Freshness
+		boards, f, err = r.Boards() // it may have been made a moment ago
+		v.join(f)
+	}
+	if err != nil {
+		return v, err
+	}
+	if v.Def = boards.Get(name); v.Def == nil {
+		return v, boards.NotFound(name)
+	}
+	return v, nil
+}
+
+func (r *Region) begin(need Need) (v View, err error) {
+	v = View{region: r, strong: need.Strong, whole: true}
+	if r.net == nil {
+		v.Freshness, err = r.freshen(nil, nil, false)
+		return v, err
+	}
+	for _, member := range need.Members {
+		if shard := board.ShardOf(member, r.Shards()); !slices.Contains(v.latest, shard) {
+			v.latest = append(v.latest, shard)
+		}
+	}
+	slots, latest := []int{r.catalogSlot()}, v.latest
+	if len(latest) > 0 {
+		latest = append(slices.Clone(latest), r.catalogSlot()) // or the member's board may be an old one
+	}
+	v.whole = !slices.ContainsFunc(r.node.AllShards(), func(shard int) bool { return r.node.Role(shard) == pb.Role_ROLE_ABSENT })
+	if v.whole {
+		slots = append(slots, r.node.AllShards()...)
+	}
+	v.Freshness, err = r.freshen(slots, latest, need.Strong)
+	return v, err
+}
+
+// answer asks this node's copies if it has them all, and otherwise the nodes that do.
+func answer[T any](v *View, local func() (T, error), spread func(*parts) (T, error)) (result T, _ error) {
+	r := v.region
+	if v.whole {
+		if result, err := local(); err == nil || r.net == nil || problem.From(err).Code != problem.Unavailable {
+			return result, err
+		}
+	}
+	err := r.persist(context.Background(), readPatience, func() error {
+		p, err := v.split()
+		if err == nil {
+			result, err = spread(p)
+		}
+		return err
+	})
+	return result, err
+}
+
+func reading[T any](v *View, read func(board.Reader) T) func() (T, error) {
+	return func() (result T, _ error) {
+		node := v.region.node
+		err := node.Read(v.Def, node.AllShards(), func(r board.Reader) { result = read(r) })
+		return result, err
+	}
+}
+
+// Members returns the entries of those who are ranked, with the given kind of rank.
+func (v *View) Members(members []string, ranks board.Ranks) (board.Page, error) {
+	return answer(v, reading(v, func(r board.Reader) board.Page {
+		page := board.Page{Total: r.Total()}
+		for _, member := range members {
+			if e, ok := r.Member(member, ranks); ok {
+				page.Entries = append(page.Entries, e)
+			}
+		}
+		return page
+	}), func(p *parts) (board.Page, error) { return p.spread().Members(members, ranks) })
+}
+
+// Top returns a page by its offset.
+func (v *View) Top(offset, limit int, ranks board.Ranks) (board.Excerpt, error) {
+	return answer(v, func() (board.Excerpt, error) { return v.region.node.Top(v.Def, offset, limit, ranks) },
+		func(p *parts) (board.Excerpt, error) {
+			page, err := p.spread().Page(offset, limit, ranks)
+			return page.Excerpt(v.Def, ranks), err
+		})
+}
+
+// After returns the page that follows a key.
+func (v *View) After(key ranking.Key, limit int, ranks board.Ranks) (board.Page, error) {
+	return answer(v, reading(v, func(r board.Reader) board.Page { return r.After(key, limit) }),
+		func(p *parts) (board.Page, error) { return p.spread().After(key, limit, ranks) })
+}
+
+// Around returns the page around a member; it is empty if they are not ranked.
+func (v *View) Around(member string, limit int, ranks board.Ranks) (board.Page, error) {
+	return answer(v, reading(v, func(r board.Reader) board.Page {
+		page, _ := r.Around(member, limit)
+		return page
+	}), func(p *parts) (board.Page, error) { return p.spread().Around(member, limit, ranks) })
+}
+
+// Count returns the number of scores from least to most, and of all.
+func (v *View) Count(least, most int64) (count, total int, _ error) {
+	both, err := answer(v, reading(v, func(r board.Reader) [2]int { return [2]int{r.Count(least, most), r.Total()} }),
+		func(p *parts) ([2]int, error) {
+			count, total, err := p.spread().Count(least, most)
+			return [2]int{count, total}, err
+		})
+	return both[0], both[1], err
+}
+
+// Export begins an export of the board.
+func (v *View) Export() (*actors.Export, error) {
+	node := v.region.node
+	return answer(v, func() (*actors.Export, error) { return node.Export(v.Def, node.AllShards()) }, (*parts).export)
+}
+
+// Hidden returns up to limit hidden members in order, starting after the given one.
+func (r *Region) Hidden(after string, limit int) ([]*pb.Hide, Freshness, error) {
+	v, err := r.begin(Need{})
+	if err != nil {
+		return nil, v.Freshness, err
+	}
+	hides, err := answer(&v, func() ([]*pb.Hide, error) { return r.node.Hidden(r.node.AllShards(), after, limit) },
+		func(p *parts) (hides []*pb.Hide, _ error) {
+			answers, err := p.ask(board.All, &pb.Query{Hidden: uint32(limit), HiddenAfter: after})
+			for _, a := range answers {
+				hides = append(hides, a.GetHides()...)
+			}
+			return actors.FirstHides(hides, limit), err
+		})
+	return hides, v.Freshness, err
+}

@@ -1,0 +1,181 @@
+// Package cluster makes one or more nodes a region, and routes each request within it.
+//
+// Gossip decides who should own a shard; the journal decides who may write. Two nodes may both
+// believe that they own one, and only one's append succeeds. So writes and strong reads of a shard
+// rest on no gossip, timeout or clock. A region of one node has no network, and asks only itself.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/journal"
+)
+
+// AllStandbys has every node stand by for every shard that it does not own.
+const AllStandbys = -1
+
+// Config describes this node's part in its region.
+type Config struct {
+	Name, Zone, Region string
+	// Listen is empty for a region of one node; Join and Secret are then unused.
+	Listen   string
+	Join     []string
+	Secret   []byte
+	Standbys int
+
+	Journal journal.Config
+	Node    actors.Config
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// Region is the region as this node serves it. Until Loaded is closed, only Ready may be asked.
+type Region struct {
+	cfg    Config
+	logger *slog.Logger
+	net    *network // nil for a region of one node
+
+	// Set before running is closed.
+	store   *journal.Store
+	node    *actors.Node
+	slots   []*slot
+	running chan struct{}
+
+	loaded    chan struct{}
+	waiting   atomic.Pointer[string] // what the node is waiting for until then
+	exports   exportSessions
+	verifying sync.Mutex
+}
+
+// Open makes every check that can be made at once, and takes the node's ports or, if it is alone,
+// its directory. If it fails, no data has been changed. Run must follow it.
+func Open(ctx context.Context, cfg Config) (_ *Region, err error) {
+	r := &Region{cfg: cfg, logger: cfg.Logger, running: make(chan struct{}), loaded: make(chan struct{})}
+	r.cfg.Journal.Logger, r.cfg.Node.Logger, r.cfg.Node.Metrics = cfg.Logger, cfg.Logger, cfg.Metrics
+	r.waiting.Store(new("the node is loading its shards"))
+	if r.cfg.Node.Alone = cfg.Listen == ""; r.cfg.Node.Alone {
+		r.store, err = journal.Open(ctx, r.cfg.Journal)
+	} else {
+		r.net, err = openNetwork(ctx, r)
+	}
+	return r, err
+}
+
+// Run serves the region until ctx ends. Call Leave first, for a stop that no client notices.
+func (r *Region) Run(ctx context.Context) (err error) {
+	if r.net != nil {
+		defer r.net.close()
+		err = r.net.openJournal(ctx)
+	}
+	if r.store != nil {
+		defer func() { err = errors.Join(err, r.store.Close()) }()
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	r.node = actors.New(r.store, r.cfg.Node)
+	for range r.store.Shards() + 1 {
+		r.slots = append(r.slots, &slot{born: time.Now()})
+	}
+	r.registerMetrics()
+
+	group, ctx := errgroup.WithContext(ctx)
+	nodeCtx, stopNode := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error { return r.node.Run(nodeCtx) })
+	group.Go(func() error {
+		defer stopNode()
+		defer r.exports.expire(time.Now().Add(exportIdle))
+		select {
+		case <-r.node.Loaded():
+		case <-ctx.Done():
+			return nil
+		}
+		close(r.running)
+		if r.net != nil {
+			return r.net.run(ctx)
+		}
+		close(r.loaded)
+		<-ctx.Done()
+		return nil
+	})
+	return group.Wait()
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// Loaded is closed once the node can answer requests.
+func (r *Region) Loaded() <-chan struct{} { return r.loaded }
+
+// Shards is the region's shard count.
+func (r *Region) Shards() int { return r.store.Shards() }
+
+func (r *Region) catalogSlot() int { return r.store.Shards() }
+
+func (r *Region) slotName(slot int) string { return r.store.Log(slot).Name() }
+
+func unavailable(format string, args ...any) *problem.Error {
+	return problem.New(problem.Unavailable, format, args...)
+}
+
+// Ready returns nil if this node can read and write every shard.
+func (r *Region) Ready() error {
+	if !closed(r.loaded) {
+		return unavailable("%s", *r.waiting.Load())
+	}
+	if err := r.store.Writable(); err != nil {
+		return problem.New(problem.DiskFull, "%v", err)
+	}
+	for slot := range r.slots {
+		owner, c := r.ownerOf(slot)
+		switch own := r.node.Copy(slot); {
+		case own.Role == pb.Role_ROLE_ABSENT && (r.net == nil || r.net.shouldHold(slot)):
+			return unavailable("%s", own.Fault)
+		case owner == nil:
+			return r.ownerless(slot)
+		case c.Fault != "":
+			return unavailable("%s: %s", r.slotName(slot), c.Fault)
+		}
+	}
+	if _, err := r.node.Boards(); err != nil || r.net == nil {
+		return err
+	}
+	return r.net.ready()
+}
+
+// Leave hands this node's shards to the others, and returns when they have them or ctx ends.
+func (r *Region) Leave(ctx context.Context) {
+	if r.net != nil && closed(r.running) {
+		r.net.leave(ctx)
+	}
+}
+
+// pause is false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/journal"
+)
+
+// callTimeout is longer than an owner takes to give up on an append.
+const callTimeout = 8 * time.Second
+
+func positionOf(p *pb.Position) journal.Position {
+	return journal.Position{Lineage: p.GetLineage(), Sequence: p.GetSequence()}
+}
+
+func (r *Region) serveRemote(call *pb.Call) (reply *pb.Reply) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.logger.Error("a call from another node failed", "err", fmt.Sprintf("panic: %v\n%s", cause, debug.Stack()))
+			reply = &pb.Reply{Refusal: pb.RefusalOf(errors.New("another node failed; its log has the cause"))}
+		}
+	}()
+	if !closed(r.running) {
+		return &pb.Reply{Refusal: pb.RefusalOf(unavailable("node %s is starting", r.cfg.Name))}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	return r.serve(ctx, call)
+}
+
+// serve carries a call out on this node.
+func (r *Region) serve(ctx context.Context, call *pb.Call) *pb.Reply {
+	reply, slot := new(pb.Reply), int(call.Slot)
+	var at journal.Position
+	var err error
+	switch body := call.Body.(type) {
+	case *pb.Call_Poll:
+		for slot := range r.slots {
+			reply.Copies = append(reply.Copies, r.node.Copy(slot))
+		}
+	case *pb.Call_Write:
+		reply.Results, err = r.serveWrites(slot, body.Write)
+		at.Sequence, _ = r.node.Applied(slot)
+	case *pb.Call_Change:
+		reply.Changed = r.node.Change(body.Change)
+		at.Sequence, _ = r.node.Applied(slot)
+	case *pb.Call_Confirm:
+		at, err = r.node.Confirm(ctx, slot, body.Confirm)
+	case *pb.Call_Release:
+		at, err = r.net.release(ctx, slot)
+	case *pb.Call_Query:
+		reply.Answer, err = r.serveQuery(body.Query)
+	case *pb.Call_ExportNext:
+		reply.Answer, err = r.exports.next(body.ExportNext)
+	case *pb.Call_ExportClose:
+		r.exports.close(body.ExportClose)
+	case *pb.Call_Restore:
+		at, err = r.node.Restore(ctx, slot, body.Restore)
+	case *pb.Call_Digest:
+		reply.Digest, at, err = r.node.Digest(slot)
+	case *pb.Call_Rebuild:
+		err = r.node.Rebuild(ctx, slot, errors.New("its copy differs from the journal"))
+	case *pb.Call_Scan:
+		for _, damage := range r.store.Scan() {
+			r.logger.Error("a scan of this node's files found damage", "err", damage)
+			reply.Damage = append(reply.Damage, damage.Error())
+		}
+	default:
+		err = unavailable("node %s runs an older release, and does not know this call", r.cfg.Name)
+	}
+	reply.Position, reply.Refusal = &pb.Position{Lineage: at.Lineage, Sequence: at.Sequence}, pb.RefusalOf(err)
+	return reply
+}

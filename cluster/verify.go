@@ -1,0 +1,150 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/journal"
+)
+
+// verifyTimeout bounds the checking of one slot, or of the files.
+const verifyTimeout = 15 * time.Minute
+
+// Verdict compares the copies of a shard, or of the catalog, with its journal.
+type Verdict struct {
+	Name   string     `json:"name"`
+	Copies []Compared `json:"copies"`
+}
+
+// Compared is one node's copy beside a replay of the journal up to the same message.
+type Compared struct {
+	Node     string `json:"node"`
+	Sequence uint64 `json:"sequence"`
+	Found    Sums   `json:"found"`
+	Journal  Sums   `json:"journal"`
+	Rebuilt  bool   `json:"rebuilt" doc:"They differ, so the copy is being loaded again."`
+}
+
+// Sums describe a state.
+type Sums struct {
+	Count    uint64 `json:"count" doc:"Entries, or boards."`
+	ScoreSum string `json:"scoreSum" doc:"In the boards' smallest units, wrapping at 64 bits."`
+	Checksum string `json:"checksum"`
+}
+
+func sumsOf(d *pb.Digest) Sums {
+	return Sums{d.Count, fmt.Sprint(d.ScoreSum), fmt.Sprintf("%016x", d.Checksum)}
+}
+
+// askAll makes a call to several nodes at once.
+func (r *Region) askAll(ctx context.Context, nodes []*peer, call *pb.Call) ([]*pb.Reply, []error) {
+	replies, errs := make([]*pb.Reply, len(nodes)), make([]error, len(nodes))
+	var group sync.WaitGroup
+	for i, p := range nodes {
+		group.Go(func() { replies[i], errs[i] = r.ask(ctx, p, call) })
+	}
+	group.Wait()
+	return replies, errs
+}
+
+// Verify checks every copy of a slot, and has any that differs rebuilt. Writes go on meanwhile.
+// The replay takes as much memory on this node as a copy does.
+func (r *Region) Verify(ctx context.Context, slot int) (Verdict, error) {
+	if !r.verifying.TryLock() {
+		return Verdict{}, problem.New(problem.Busy, "a verification is under way on this node")
+	}
+	defer r.verifying.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
+	defer cancel()
+	holders := slices.DeleteFunc(r.nodes(), func(p *peer) bool { return r.copyAt(p, slot).GetRole() == pb.Role_ROLE_ABSENT })
+	replies, errs := r.askAll(ctx, holders, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Digest{Digest: new(pb.Empty)}})
+	if err := cmp.Or(errs...); err != nil || len(holders) == 0 {
+		return Verdict{}, unavailable("not every copy of %s can be read: %v", r.slotName(slot), cmp.Or(err, error(r.ownerless(slot))))
+	}
+	order := make([]int, len(holders))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(replies[a].Position.Sequence, replies[b].Position.Sequence) })
+
+	v, log := Verdict{Name: r.slotName(slot)}, r.store.NewLog(slot)
+	state, err := journal.Rewind(ctx, log, r.newState(slot), replies[order[0]].Position.Sequence)
+	for _, i := range order {
+		var want *pb.Digest
+		if err == nil {
+			err = log.CatchUp(ctx, replies[i].Position.Sequence, state.Replay)
+		}
+		if err == nil {
+			want, err = board.Digest(state.Save)
+		}
+		if err != nil {
+			return v, journalProblem(err)
+		}
+		c := Compared{r.nameOf(holders[i]), replies[i].Position.Sequence, sumsOf(replies[i].Digest), sumsOf(want), !proto.Equal(replies[i].Digest, want)}
+		if v.Copies = append(v.Copies, c); c.Rebuilt {
+			_, err = r.ask(ctx, holders[i], &pb.Call{Slot: uint32(slot), Body: &pb.Call_Rebuild{Rebuild: new(pb.Empty)}})
+		}
+	}
+	return v, err
+}
+
+func journalProblem(err error) error {
+	if journal.IsDamage(err) {
+		return problem.New(problem.Damaged, "%v", err)
+	}
+	return unavailable("cannot read the journal: %v", err)
+}
+
+type savable interface {
+	journal.Machine
+	Save(write func(section []byte) error) error
+}
+
+func (r *Region) newState(slot int) func() savable {
+	if slot == r.catalogSlot() {
+		return func() savable { return board.NewCatalog() }
+	}
+	return func() savable { return board.NewState() }
+}
+
+// Scanned is what one node found in its own files.
+type Scanned struct {
+	Node   string   `json:"node"`
+	Damage []string `json:"damage"`
+}
+
+// Scan has every journal node check its files. One that does not answer is a finding too.
+func (r *Region) Scan(ctx context.Context) (found []Scanned) {
+	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
+	defer cancel()
+	seats := map[uint32]bool{}
+	nodes := slices.DeleteFunc(r.nodes(), func(p *peer) bool {
+		seat := p.member.Load().GetSeat()
+		if p == here && r.net != nil {
+			seat = r.net.self.Load().Seat
+		}
+		seats[seat] = true
+		return seat == 0 && r.net != nil
+	})
+	replies, errs := r.askAll(ctx, nodes, &pb.Call{Body: &pb.Call_Scan{Scan: new(pb.Empty)}})
+	for i, p := range nodes {
+		if found = append(found, Scanned{r.nameOf(p), replies[i].GetDamage()}); errs[i] != nil {
+			found[i].Damage = []string{"not checked: " + errs[i].Error()}
+		}
+	}
+	for i, address := range r.cfg.Join {
+		if !seats[uint32(i+1)] {
+			found = append(found, Scanned{address, []string{"not checked: the node is down"}})
+		}
+	}
+	return found
+}

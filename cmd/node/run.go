@@ -1,0 +1,165 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/api"
+	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/flags"
+	"github.com/rungdb/rung/internal/textfile"
+	"github.com/rungdb/rung/journal"
+)
+
+// leaveTimeout, with HTTP's time to drain, fits in the 30 s that Kubernetes allows by default.
+const leaveTimeout = 10 * time.Second
+
+// Run owns the order of start and stop. Whatever can be refused is checked before the data
+// directory is touched. At the end the node hands its shards over while it still serves; then HTTP
+// drains, and then the actors and the journal.
+func (o *options) Run(ctx context.Context) error {
+	began, logger := time.Now(), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: o.LogLevel}))
+	registry := prometheus.NewRegistry()
+	prometheus.WrapRegistererWithPrefix("rung_", registry).MustRegister(
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	web, scheme, err := o.apiConfig(logger, registry)
+	if err != nil {
+		return err
+	}
+	cfg, err := o.regionConfig(logger, registry)
+	if err != nil {
+		return err
+	}
+	listener, err := o.listen(web.Keys != nil)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	region, err := cluster.Open(ctx, cfg)
+	if err != nil {
+		return err
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	regionCtx, stopRegion := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRegion()
+	webCtx, stopWeb := context.WithCancel(regionCtx)
+	go paceGC(regionCtx)
+	group.Go(func() error { return advise(region.Run(regionCtx)) })
+	group.Go(func() error {
+		defer stopWeb()
+		select {
+		case <-region.Loaded():
+			if o.Salvage {
+				logger.Info("the data directory is sound now; start rungd without --salvage")
+				return nil
+			}
+			logger.Info("loaded", "shards", region.Shards(), "took", time.Since(began).Round(time.Millisecond))
+		case <-ctx.Done():
+		}
+		<-ctx.Done()
+		leaving, cancel := context.WithTimeout(regionCtx, leaveTimeout)
+		defer cancel()
+		region.Leave(leaving)
+		return nil
+	})
+	group.Go(func() error {
+		defer stopRegion()
+		if o.Salvage {
+			<-webCtx.Done()
+			return nil
+		}
+		logger.Info("listening", "url", scheme+listener.Addr().String(), "data", o.Data)
+		return api.New(region, web).Run(webCtx, listener)
+	})
+	return group.Wait()
+}
+
+func advise(err error) error {
+	switch {
+	case errors.Is(err, journal.ErrReplica):
+		return fmt.Errorf("%w\nThe other journal nodes have the data. Once rung verify finds them sound, "+
+			"empty this node's data directory and start it again", err)
+	case journal.IsDamage(err):
+		return fmt.Errorf("%w\nNothing is served from damaged data. Restore a backup into an empty directory, "+
+			"or copy this one and run rungd --salvage once, which gives up the writes from the damage on", err)
+	}
+	return err
+}
+
+func (o *options) apiConfig(logger *slog.Logger, registry *prometheus.Registry) (cfg api.Config, scheme string, err error) {
+	cfg = api.Config{Logger: logger, Metrics: registry, Version: flags.Version}
+	if cfg.Keys, err = o.keys(); err != nil || o.TLSCert == "" {
+		return cfg, "http://", err
+	}
+	cert, err := tls.LoadX509KeyPair(o.TLSCert, o.TLSKey)
+	if err != nil {
+		return cfg, "", fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	cfg.TLS = &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
+	return cfg, "https://", nil
+}
+
+func (o *options) keys() (*api.Keys, error) {
+	if o.KeysFile == "" {
+		return nil, nil
+	}
+	text, err := textfile.Read(o.KeysFile)
+	if err != nil {
+		return nil, fmt.Errorf("--keys-file: %w", err)
+	}
+	keys, err := api.ParseKeys(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("--keys-file %s: %w", o.KeysFile, err)
+	}
+	return keys, nil
+}
+
+func (o *options) listen(withKeys bool) (*net.TCPListener, error) {
+	addr, err := net.ResolveTCPAddr("tcp", o.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	if !withKeys && !addr.IP.IsLoopback() {
+		return nil, fmt.Errorf("--listen %s would let other machines write scores; give --keys-file, or listen on 127.0.0.1", o.Listen)
+	}
+	listener, err := net.ListenTCP("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	return listener, nil
+}
+
+func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registry) (cfg cluster.Config, err error) {
+	cfg = cluster.Config{
+		Name: o.Name, Zone: o.Zone, Region: o.Region, Listen: o.ClusterListen, Join: o.Join, Standbys: cluster.AllStandbys,
+		Journal: journal.Config{
+			Dir: o.Data, MaxAge: time.Duration(o.JournalMaxAge), MaxBytes: int64(o.JournalMaxBytes), CheckpointBytes: int64(o.CheckpointBytes),
+		},
+		Node:   actors.Config{MaxWaiting: o.MaxWaiting, IDBytes: int64(o.IDMemory), Salvage: o.Salvage},
+		Logger: logger, Metrics: registry,
+	}
+	if o.Shards != nil {
+		cfg.Journal.Shards = *o.Shards
+	}
+	if o.Standbys != nil {
+		cfg.Standbys = *o.Standbys
+	}
+	if o.SecretFile != "" {
+		if cfg.Secret, err = os.ReadFile(o.SecretFile); err != nil {
+			return cfg, fmt.Errorf("--secret-file: %w", err)
+		}
+	}
+	return cfg, nil
+}

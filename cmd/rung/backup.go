@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/google/renameio/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/internal/backup"
+	"github.com/rungdb/rung/internal/pb"
+)
+
+type backupCommand struct {
+	File string `arg:"" help:"Replaced only once the backup is complete and checked; - is standard output."`
+}
+
+func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
+	node, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	region, err := node.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	var to io.Writer = os.Stdout
+	finish := func() error { return nil }
+	if cmd.File != "-" {
+		file, err := renameio.NewPendingFile(cmd.File, renameio.WithTempDir(filepath.Dir(cmd.File)), renameio.WithPermissions(0o600))
+		if err != nil {
+			return err
+		}
+		defer func() { _ = file.Cleanup() }() // nothing is left to remove after finish
+		to, finish = file, file.CloseAtomicallyReplace
+	}
+	stream, err := node.Backup(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+
+	var bar progress
+	bar.begin("backing up", int64(len(region.Shards)))
+	var size uint64
+	counted := counter(func(data []byte) { size += uint64(len(data)) })
+	_, err = backup.Read(io.TeeReader(stream, io.MultiWriter(to, counted)), func(chunk *pb.BackupChunk) error {
+		bar.add(int(chunk.Slot) - int(bar.done))
+		return nil
+	})
+	if bar.end(); err != nil {
+		return fmt.Errorf("no backup was made; the node's log may say why: %w", err)
+	}
+	if err := finish(); err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "backed up %d shards in %s\n", len(region.Shards), humanize.IBytes(size))
+	return nil
+}
+
+type restoreCommand struct {
+	File string `arg:"" help:"A file from rung backup, or - for standard input."`
+}
+
+// Run reads the file twice, so that a damaged one changes nothing.
+func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
+	node, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	file, err := openTwice(ctx, cmd.File)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	var bar progress
+	defer bar.end()
+	pass := func(doing string, each func(*pb.BackupChunk) error) (*pb.BackupHead, error) {
+		return backup.Read(bar.reading(doing, info.Size(), io.NewSectionReader(file, 0, info.Size())), each)
+	}
+	head, err := pass("checking", func(*pb.BackupChunk) error { return ctx.Err() })
+	if err != nil {
+		return fmt.Errorf("%s: %w", cmd.File, err)
+	}
+	if _, err := node.Cluster(ctx); err != nil { // waits for a region that is still starting
+		return err
+	}
+
+	id := rand.Int64() | 1
+	send := func(record *pb.BackupRecord) error {
+		data, err := proto.Marshal(record)
+		if err != nil {
+			return err
+		}
+		return node.RestoreRecord(ctx, id, data)
+	}
+	if err := send(&pb.BackupRecord{Kind: &pb.BackupRecord_Head{Head: head}}); err != nil {
+		return err
+	}
+	_, err = pass("restoring", func(chunk *pb.BackupChunk) error {
+		return send(&pb.BackupRecord{Kind: &pb.BackupRecord_Chunk{Chunk: chunk}})
+	})
+	if err == nil {
+		err = send(&pb.BackupRecord{Kind: &pb.BackupRecord_End{}})
+	}
+	if bar.end(); err != nil {
+		return fmt.Errorf("%w\nThe region serves nothing until the same command has been run to its end", err)
+	}
+	fmt.Printf("restored region %s as of %s\n", printable(head.Region), time.Unix(0, head.Time).UTC().Format(time.RFC3339))
+	return nil
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/rungdb/rung/client"
+)
+
+type statusCommand struct{}
+
+func (*statusCommand) Run(ctx context.Context, c *cli) error {
+	node, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	region, err := node.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "region %s, %d shards\nNODE\tZONE\tADDRESS\tJOURNAL\tSTATE\tOWNS\tSTANDS BY\n", printable(region.Region), len(region.Shards))
+	for _, n := range region.Nodes {
+		var owns, standsBy int
+		for _, s := range region.Shards {
+			if s.Owner == n.Name {
+				owns++
+			} else if slices.Contains(s.Standbys, n.Name) {
+				standsBy++
+			}
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d\t%d\n", printable(n.Name), printable(cmp.Or(n.Zone, "-")), cmp.Or(n.Address, "-"),
+			map[bool]string{true: "yes", false: "no"}[n.Journal], n.State, owns, standsBy)
+	}
+	for _, s := range region.Shards {
+		if s.Owner == "" {
+			err = errors.Join(err, fmt.Errorf("shard %d has no owner", s.ID))
+		} else if s.MovingTo != "" {
+			fmt.Fprintf(table, "shard %d is moving from %s to %s\n", s.ID, printable(s.Owner), printable(s.MovingTo))
+		}
+	}
+	return errors.Join(table.Flush(), err)
+}
+
+type verifyCommand struct{}
+
+func (*verifyCommand) Run(ctx context.Context, c *cli) error {
+	node, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	// Files come first: damage there explains a journal that cannot be replayed.
+	scans, err := node.VerifyFiles(ctx)
+	if err != nil {
+		return err
+	}
+	faults := 0
+	for _, scan := range scans {
+		if len(scan.Damage) == 0 {
+			fmt.Printf("%s: its files are sound\n", printable(scan.Node))
+		}
+		for _, damage := range scan.Damage {
+			fmt.Printf("%s: %s\n", printable(scan.Node), damage)
+			faults++
+		}
+	}
+	region, err := node.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	for shard := client.Catalog; shard < len(region.Shards); shard++ {
+		v, err := node.Verify(ctx, shard)
+		if err != nil {
+			return err
+		}
+		agreeing := 0
+		for _, c := range v.Copies {
+			if !c.Rebuilt {
+				agreeing++
+				continue
+			}
+			fmt.Printf("%s on %s has %s, and the journal %s; it is being rebuilt\n", v.Name, printable(c.Node), sums(c.Found), sums(c.Journal))
+			faults++
+		}
+		fmt.Printf("%s: %d of %d copies agree with the journal: %s\n", v.Name, agreeing, len(v.Copies), sums(v.Copies[0].Journal))
+	}
+	if faults > 0 {
+		return fmt.Errorf("found %d fault(s); docs/operating.md says how to repair damaged files", faults)
+	}
+	return nil
+}
+
+func sums(s client.Sums) string {
+	return fmt.Sprintf("count %d, score sum %s, checksum %s", s.Count, s.ScoreSum, s.Checksum)
+}

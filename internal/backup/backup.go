@@ -1,0 +1,95 @@
+// Package backup reads and writes backup files, whose format backup.proto gives.
+package backup
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	"github.com/rungdb/rung/internal/pb"
+)
+
+const magic = "Rung backup, format 1\n"
+
+// Writer writes a backup. After an error it takes nothing more.
+type Writer struct {
+	to   io.Writer
+	hash hash.Hash
+	err  error
+}
+
+// NewWriter begins a backup.
+func NewWriter(to io.Writer, head *pb.BackupHead) *Writer {
+	w := &Writer{hash: sha256.New()}
+	w.to = io.MultiWriter(to, w.hash)
+	_, w.err = io.WriteString(w.to, magic)
+	w.put(&pb.BackupRecord{Kind: &pb.BackupRecord_Head{Head: head}})
+	return w
+}
+
+func (w *Writer) put(record *pb.BackupRecord) {
+	if w.err == nil {
+		_, w.err = protodelim.MarshalTo(w.to, record)
+	}
+}
+
+// Write adds a chunk.
+func (w *Writer) Write(chunk *pb.BackupChunk) {
+	w.put(&pb.BackupRecord{Kind: &pb.BackupRecord_Chunk{Chunk: chunk}})
+}
+
+// Err is the first error.
+func (w *Writer) Err() error { return w.err }
+
+// End marks the backup as complete.
+func (w *Writer) End() error {
+	w.put(&pb.BackupRecord{Kind: &pb.BackupRecord_End{End: w.hash.Sum(nil)}})
+	return w.err
+}
+
+// Read passes on a backup's chunks. Only its return says that they are whole and all.
+func Read(from io.Reader, each func(*pb.BackupChunk) error) (head *pb.BackupHead, _ error) {
+	r := hashingReader{bufio.NewReader(from), sha256.New()}
+	start := make([]byte, len(magic))
+	if _, err := io.ReadFull(r, start); err != nil || string(start) != magic {
+		return nil, errors.Join(errors.New("this is not a Rung backup of format 1"), err)
+	}
+	for {
+		sum, record := r.hash.Sum(nil), new(pb.BackupRecord)
+		if err := protodelim.UnmarshalFrom(r, record); err != nil {
+			return nil, fmt.Errorf("the backup is damaged or cut short: %w", err)
+		}
+		switch kind := record.Kind.(type) {
+		case *pb.BackupRecord_Head:
+			head = kind.Head
+		case *pb.BackupRecord_Chunk:
+			if err := each(kind.Chunk); err != nil {
+				return nil, err
+			}
+		default:
+			if head == nil || !bytes.Equal(record.GetEnd(), sum) {
+				return nil, errors.New("the backup is damaged: its checksum is wrong")
+			}
+			return head, nil
+		}
+	}
+}
+
+type hashingReader struct {
+	from *bufio.Reader
+	hash hash.Hash
+}
+
+func (r hashingReader) Read(p []byte) (int, error) { return io.TeeReader(r.from, r.hash).Read(p) }
+
+func (r hashingReader) ReadByte() (byte, error) {
+	var b [1]byte
+	_, err := io.ReadFull(r, b[:])
+	return b[0], err
+}

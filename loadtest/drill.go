@@ -1,0 +1,196 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/rungdb/rung/client"
+	"github.com/rungdb/rung/internal/child"
+)
+
+// drillLimit ends a drill whose cluster does not recover.
+const drillLimit = 4 * time.Minute
+
+type drillCommand struct {
+	Faults []string `arg:"" optional:"" help:"Any of kill-one, kill-all, pause, partition, gossip-cut, join-leave, rolling-restart, wipe, bit-flip and truncate. Default: all."`
+	Short  bool     `help:"Stay in each state for 1 s instead of 10."`
+	Logs   string   `placeholder:"DIR" type:"existingdir" help:"Keep the nodes' logs there."`
+}
+
+// drill is a cluster of three journal nodes, with a host for a fourth node.
+type drill struct {
+	cluster *child.Cluster
+	key     string
+	hold    time.Duration
+	load    *witness
+	note    string
+}
+
+func (cmd *drillCommand) chosen() ([]fault, error) {
+	if len(cmd.Faults) == 0 {
+		return faults, nil
+	}
+	var chosen []fault
+	for _, name := range cmd.Faults {
+		i := slices.IndexFunc(faults, func(f fault) bool { return f.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no drill %q; --help lists them", name)
+		}
+		chosen = append(chosen, faults[i])
+	}
+	return chosen, nil
+}
+
+func (cmd *drillCommand) Run(ctx context.Context, c *cli) error {
+	chosen, err := cmd.chosen()
+	if err != nil {
+		return err
+	}
+	hosts, err := child.LoopbackHosts(child.JournalNodes + 1)
+	var noPartitions error
+	if slices.ContainsFunc(chosen, func(f fault) bool { return f.partitions }) {
+		if noPartitions = enterNamespace(ctx); noPartitions == nil {
+			var stop func()
+			hosts, stop, err = namespaceHosts(ctx, child.JournalNodes+1)
+			defer stop()
+		} else if len(cmd.Faults) > 0 {
+			return fmt.Errorf("cannot partition: %w", noPartitions)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	d, err := c.newDrill(hosts, cmd.Short)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(d.cluster.Dir)
+	defer d.cluster.Kill()
+	starting, cancel := context.WithTimeout(ctx, drillLimit)
+	defer cancel()
+	if err := d.cluster.Start(starting, 0, 1, 2); err != nil {
+		return err
+	}
+
+	report := newTable("drill", "writes", "lost", "doubled", "longest pause in writes", "reads", "stale", "unanswered", "history", "")
+	passed, skipped := 0, 0
+	for n, f := range chosen {
+		if f.partitions && noPartitions != nil {
+			fmt.Printf("%s: SKIPPED: %v\n", f.name, noPartitions)
+			skipped++
+			continue
+		}
+		status("%s", f.name)
+		if err = d.run(ctx, f, fmt.Sprint(f.name, "-", n), c.Seed, report); err != nil {
+			err = fmt.Errorf("%s: %w", f.name, errors.Join(err, cmd.keepLogs(d.cluster)))
+			break // the cluster is in no state for the next
+		}
+		passed++
+	}
+	printErr := report.print()
+	fmt.Printf("drills: %d passed, %d failed, %d skipped\n", passed, len(chosen)-passed-skipped, skipped)
+	return errors.Join(err, printErr, cmd.keepLogs(d.cluster))
+}
+
+func (cmd *drillCommand) keepLogs(c *child.Cluster) (err error) {
+	for i, node := range c.Nodes {
+		if node != nil && cmd.Logs != "" {
+			err = errors.Join(err, os.WriteFile(filepath.Join(cmd.Logs, c.Name(i)+".log"), []byte(node.Log()), 0o600))
+		}
+	}
+	return err
+}
+
+func (c *cli) newDrill(hosts []child.Host, short bool) (d *drill, err error) {
+	d = &drill{key: rand.Text(), hold: 10 * time.Second}
+	if short {
+		d.hold = time.Second
+	}
+	if d.cluster, err = c.newCluster(hosts); err != nil {
+		return nil, err
+	}
+	keys := filepath.Join(d.cluster.Dir, "keys")
+	// Small limits, so that checkpoints and trimming go on throughout.
+	d.cluster.Args = []string{"--keys-file", keys, "--checkpoint-bytes", "4MiB", "--journal-max-bytes", "8MiB"}
+	return d, os.WriteFile(keys, []byte("admin "+d.key+" drill\n"), 0o600)
+}
+
+// run brings one fault about under load, and checks all that the load was told.
+func (d *drill) run(ctx context.Context, f fault, board string, seed uint64, report *table) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, drillLimit)
+	defer cancel()
+	var urls []string
+	for i := range d.cluster.Hosts {
+		urls = append(urls, d.cluster.URL(i))
+	}
+	if d.load, err = newWitness(board, urls, d.key); err != nil {
+		return err
+	}
+	w := d.load
+	if _, _, err := w.retrying[0].Define(ctx, client.Board{Name: board}); err != nil {
+		return err
+	}
+	for i := range child.JournalNodes {
+		w.serving[i].Store(true)
+	}
+	d.note = ""
+	w.start(ctx, seed)
+	if err = d.provoke(ctx, f); err != nil {
+		cancel()
+	}
+	if w.stop(); err != nil {
+		return err
+	}
+
+	var lost, doubled int64
+	for host := range child.JournalNodes {
+		l, x, err := w.compare(ctx, host)
+		if err != nil {
+			return err
+		}
+		lost, doubled = max(lost, l), max(doubled, x)
+	}
+	history := porcupine.CheckOperationsTimeout(counters, w.history, time.Minute)
+	report.add(f.name, count(float64(w.writes)), fmt.Sprint(lost), fmt.Sprint(doubled), fmt.Sprintf("%.1f s", w.longestGap.Seconds()),
+		count(float64(w.reads)), fmt.Sprint(w.stale), fmt.Sprint(w.unserved), strings.ToLower(string(history)), d.note)
+	switch {
+	case w.failure != nil:
+		return fmt.Errorf("a request failed in spite of retries: %w", w.failure)
+	case lost+doubled > 0 || history != porcupine.Ok:
+		return errors.New("writes were lost or doubled, or a member's history is not linearizable")
+	case w.unserved > 0 && !f.outage:
+		return fmt.Errorf("reads went unanswered: %w", w.firstUnserved)
+	}
+	patient, err := client.New(client.Config{URL: urls[0], Key: d.key})
+	if err != nil {
+		return err
+	}
+	return verify(ctx, patient)
+}
+
+func (d *drill) provoke(ctx context.Context, f fault) error {
+	if err := d.goOn(ctx); err != nil {
+		return err
+	}
+	if err := f.run(ctx, d); err != nil {
+		return err
+	}
+	for i := range child.JournalNodes {
+		if err := d.cluster.Nodes[i].AwaitReady(ctx); err != nil {
+			return err
+		}
+	}
+	if _, err := d.balanced(ctx, 0, 1, 2); err != nil {
+		return err
+	}
+	return d.goOn(ctx)
+}
