@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"runtime/debug"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -94,7 +95,7 @@ func (s *Server) Run(ctx context.Context, tcp *net.TCPListener) error {
 	server := &fasthttp.Server{
 		Handler:      func(req *fasthttp.RequestCtx) { s.handle(req, (*call).serve) },
 		ErrorHandler: s.handleUnreadable,
-		Logger:       slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelDebug),
+		Logger:       serverLogger{s.cfg.Logger},
 		ReadTimeout:  stallTimeout, WriteTimeout: sendTimeout, IdleTimeout: idleTimeout,
 		// The headers must fit the first, and a top page goes out in one write if it fits the second.
 		ReadBufferSize: maxHeaderBytes, WriteBufferSize: 16 << 10,
@@ -115,6 +116,17 @@ func (s *Server) Run(ctx context.Context, tcp *net.TCPListener) error {
 		s.cfg.Logger.Warn("some requests did not finish in time", "waited", drainTimeout)
 	}
 	return err
+}
+
+// serverLogger is quiet about clients that go away, but not about a panic in a streamed answer.
+type serverLogger struct{ logger *slog.Logger }
+
+func (l serverLogger) Printf(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); strings.Contains(text, "panic while") {
+		l.logger.Error(text)
+	} else {
+		l.logger.Debug(text)
+	}
 }
 
 func (s *Server) handle(req *fasthttp.RequestCtx, serve func(*call) error) {

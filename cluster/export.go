@@ -22,7 +22,7 @@ const (
 // export merges an export from each part.
 func (p *parts) export() (*actors.Export, error) {
 	answers, err := p.ask(board.All, &pb.Query{Export: true})
-	e, r := new(actors.Export), p.view.region
+	e, r, def := new(actors.Export), p.view.region, p.view.Def // the export outlives the view
 	var lists []iter.Seq[board.Entry]
 	for i, opened := range answers {
 		if opened == nil {
@@ -54,7 +54,7 @@ func (p *parts) export() (*actors.Export, error) {
 		return nil, err
 	}
 	e.Entries = func(yield func(board.Entry) bool) {
-		for entry := range board.Merge(p.view.Def, lists) {
+		for entry := range board.Merge(def, lists) {
 			if e.Err != nil || !yield(entry) {
 				return
 			}

@@ -98,7 +98,7 @@ func (r *Region) Run(ctx context.Context) (err error) {
 	group.Go(func() error { return r.node.Run(nodeCtx) })
 	group.Go(func() error {
 		defer stopNode()
-		defer r.exports.expire(time.Now().Add(exportIdle))
+		defer func() { r.exports.expire(time.Now().Add(exportIdle)) }()
 		select {
 		case <-r.node.Loaded():
 		case <-ctx.Done():

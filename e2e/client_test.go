@@ -130,3 +130,12 @@ func TestClientReadsAndAdministers(t *testing.T) {
 		t.Errorf("what was deleted gives %v and %v", gone, err)
 	}
 }
+
+func TestClientMovesOnFromANodeThatIsDown(t *testing.T) {
+	t.Parallel()
+	n, down := startNode(t), httptest.NewServer(nil)
+	down.Close()
+	_, err := connect(t, client.Config{URL: down.URL + ", " + n.URL}).Submit(t.Context(), &client.Event{Board: "b", Member: "ana", Add: "1"})
+	must(t, err)
+	n.holds("b", "ana=1")
+}

@@ -118,16 +118,20 @@ func (n *node) launch() {
 	must(n.t, err)
 	n.t.Cleanup(func() {
 		started.Kill()
-		if log := started.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
-			n.t.Errorf("rungd went wrong:\n%s", log)
-		} else if n.t.Failed() {
-			n.t.Logf("rungd's log:\n%s", log)
-		}
+		checkLog(n.t, started.Log())
 	})
 	if n.Node = started; n.client == nil {
 		n.listen = strings.TrimPrefix(n.URL, "http://")
 		n.client, err = client.New(client.Config{URL: n.URL, RetryFor: patience})
 		must(n.t, err)
+	}
+}
+
+func checkLog(t *testing.T, log string) {
+	if strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
+		t.Errorf("rungd went wrong:\n%s", log)
+	} else if t.Failed() {
+		t.Logf("rungd's log:\n%s", log)
 	}
 }
 

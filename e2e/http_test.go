@@ -2,10 +2,13 @@ package e2e
 
 import (
 	"bufio"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -126,6 +129,10 @@ func TestKeysAndRoles(t *testing.T) {
 		{"GET", "/metrics", "", 1},
 		{"GET", "/openapi.json", "", 1},
 		{"GET", "/debug/profile?kind=heap", "", 3},
+		{"GET", "/v1/cluster", "", 1},
+		{"GET", "/v1/backup", "", 3},
+		{"POST", "/v1/verify?shard=0", "", 3},
+		{"POST", "/v1/verify/files", "", 3},
 		{"PUT", "/v1/boards/b", "{}", 3},
 		{"PUT", "/v1/hidden/ana", "", 3},
 		{"GET", "/v1/hidden", "", 3},
@@ -141,6 +148,25 @@ func TestKeysAndRoles(t *testing.T) {
 		}
 	}
 	n.call("GET", "/v1/boards", "").is(t, 401, "Authorization: Bearer KEY")
+	n.call("POST", "/v1/restore?id=1", "", "Authorization: Bearer k2").is(t, 403, "forbidden")
+}
+
+func TestHTTPS(t *testing.T) {
+	t.Parallel()
+	donor := httptest.NewTLSServer(nil) // has a certificate for 127.0.0.1
+	donor.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	must(t, err)
+	asPEM := func(kind string, der []byte) string {
+		return writeFile(t, "pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
+	}
+	cert := asPEM("CERTIFICATE", donor.Certificate().Raw)
+	n := newNode(t, "--tls-cert", cert, "--tls-key", asPEM("PRIVATE KEY", key))
+	n.launch()
+	if out := n.rung("status", "--ca-file", cert); !strings.Contains(out, "region local, 16 shards") {
+		t.Errorf("rung status said %q", out)
+	}
+	refuses(t, "certificate", program("rung"), "--url", n.URL, "status")
 }
 
 func TestTopPagesCarryATagOfWhatTheyShow(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -136,7 +137,7 @@ type serverLogger struct {
 	outOfSpace atomic.Bool
 }
 
-var routine = regexp.MustCompile(`(?i)stream state|waiting for routing|trying to connect to route|healthcheck failed|meta leader|catchup|plaintext passwords|metalayer`)
+var routine = regexp.MustCompile(`(?i)stream state|waiting for routing|trying to connect to route|health ?check|meta leader|catchup|plaintext passwords|metalayer`)
 
 func (l *serverLogger) Tracef(string, ...any) {}
 func (l *serverLogger) Debugf(string, ...any) {}
@@ -155,6 +156,9 @@ func (l *serverLogger) Warnf(format string, args ...any) {
 }
 
 func (l *serverLogger) Errorf(format string, args ...any) {
+	if strings.HasPrefix(format, "JetStream out of") { // a cluster member then stops its JetStream
+		l.outOfSpace.Store(true)
+	}
 	for _, arg := range args {
 		if err, ok := arg.(error); ok &&
 			(errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)) {

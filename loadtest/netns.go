@@ -36,7 +36,7 @@ func enterNamespace(ctx context.Context) error {
 		return nil
 	}
 	unshare := []string{"unshare", "--map-root-user", "--net"}
-	if err := shell(ctx, unshare, "ip link add b type bridge; ip link add v type veth peer w; nft add table ip t; command -v nsenter"); err != nil {
+	if err := shell(ctx, unshare, "ip link add name hub type bridge; ip link add name v0 type veth peer name v1; nft add table ip t; command -v nsenter"); err != nil {
 		return fmt.Errorf("it needs Linux, the right to make network namespaces, and unshare, nsenter, ip and nft: %w", err)
 	}
 	program, err := exec.LookPath(unshare[0])
@@ -55,7 +55,7 @@ func namespaceHosts(ctx context.Context, n int) (hosts []child.Host, stop func()
 			holder.Kill()
 		}
 	}
-	err = shell(ctx, nil, "ip link set lo up; ip link add hub type bridge; ip addr add 10.77.0.254/24 dev hub; ip link set hub up")
+	err = shell(ctx, nil, "ip link set lo up; ip link add name hub type bridge; ip addr add 10.77.0.254/24 dev hub; ip link set hub up")
 	for i := 1; i <= n && err == nil; i++ {
 		var holder *child.Process
 		if holder, err = child.Start("unshare", "--net", "sh", "-c", "echo inside; exec sleep 7200"); err != nil {
@@ -66,7 +66,7 @@ func namespaceHosts(ctx context.Context, n int) (hosts []child.Host, stop func()
 		hosts = append(hosts, h)
 		if err = holder.Await(ctx, func() bool { return strings.Contains(holder.Log(), "inside") }); err == nil {
 			err = errors.Join(
-				shell(ctx, nil, fmt.Sprintf("ip link add v%d type veth peer eth0 netns %d; ip link set v%[1]d master hub up", i, holder.PID())),
+				shell(ctx, nil, fmt.Sprintf("ip link add name v%d type veth peer name eth0 netns %d; ip link set v%[1]d master hub up", i, holder.PID())),
 				shell(ctx, h.Wrapper, "ip link set lo up; ip addr add "+h.IP+"/24 dev eth0; ip link set eth0 up"))
 		}
 	}

@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/asynkron/protoactor-go/remote"
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+
+	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/backup"
+	"github.com/rungdb/rung/internal/child"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/journal"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// startAlone runs a region of one node and one shard. Clusters are tested as real processes.
+func startAlone(t *testing.T) *Region {
+	r, err := Open(t.Context(), Config{
+		Name: "n1", Journal: journal.Config{Dir: t.TempDir(), Shards: 1, CheckpointBytes: 1 << 30}, Node: actors.Config{MaxWaiting: 100},
+		Logger: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+	})
+	must(t, err)
+	ended := make(chan error)
+	go func() { ended <- r.Run(t.Context()) }()
+	t.Cleanup(func() { must(t, <-ended) })
+	<-r.Loaded()
+	return r
+}
+
+func giveAnaFive(t *testing.T, r *Region) *board.Definition {
+	created, err := r.Change("", &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: "b"}})
+	must(t, err)
+	must(t, r.Write([]*actors.Write{{Board: created[0].Definition, Event: &pb.Event{Member: "ana", Op: pb.Op_OP_SET, Operand: 5}}}))
+	return created[0].Definition
+}
+
+func scoreOfAna(r *Region) (int64, error) {
+	v, err := r.Read("b", Need{})
+	if err != nil {
+		return 0, err
+	}
+	page, err := v.Members([]string{"ana"}, board.Ordinal)
+	if err != nil {
+		return 0, err
+	}
+	return page.Entries[0].Score, nil
+}
+
+func TestVerifyCatchesAndRebuildsAPlantedDifference(t *testing.T) {
+	r := startAlone(t)
+	def := giveAnaFive(t, r)
+	must(t, r.node.Sync(t.Context(), 0))
+	must(t, r.node.Hold([]int{0}, func(states []*board.State) {
+		must(t, states[0].Apply(&pb.Batch{Records: []*pb.Record{{
+			Event: &pb.Event{Board: def.Incarnation, Member: "ana", Op: pb.Op_OP_SET}, Outcome: pb.Outcome_OUTCOME_APPLIED, After: &pb.Standing{Score: 6},
+		}}}, nil))
+	}))
+	v, err := r.Verify(t.Context(), 0)
+	must(t, err)
+	if c := v.Copies[0]; !c.Rebuilt || c.Found.ScoreSum != "6" || c.Journal.ScoreSum != "5" || c.Found.Checksum == c.Journal.Checksum {
+		t.Fatalf("the verdict is %+v", v)
+	}
+	for deadline := time.Now().Add(time.Minute); r.Ready() != nil && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	v, err = r.Verify(t.Context(), 0)
+	if score, _ := scoreOfAna(r); err != nil || v.Copies[0].Rebuilt || score != 5 {
+		t.Errorf("after the rebuild ana has %d, and the verdict is %+v, %v", score, v, err)
+	}
+}
+
+func TestAnInterruptedRestoreServesNothingAndCanBeRunAgain(t *testing.T) {
+	from, to, ctx := startAlone(t), startAlone(t), t.Context()
+	giveAnaFive(t, from)
+	var file bytes.Buffer
+	must(t, from.Backup(ctx, &file))
+	for id := uint64(1); id <= 2; id++ {
+		must(t, to.BeginRestore(ctx, id, 1))
+		_, err := backup.Read(bytes.NewReader(file.Bytes()), func(chunk *pb.BackupChunk) error { return to.Restore(ctx, id, chunk) })
+		must(t, err)
+		if _, err := scoreOfAna(to); !errors.Is(err, board.ErrRestoring) || to.Ready() == nil {
+			t.Fatalf("before the restore's end a read gives %v", err)
+		}
+	}
+	if to.Restore(ctx, 1, nil) == nil {
+		t.Error("a restore that was replaced can end the other")
+	}
+	must(t, to.Restore(ctx, 2, nil))
+	if score, err := scoreOfAna(to); score != 5 {
+		t.Errorf("ana has %d, %v", score, err)
+	}
+	if to.BeginRestore(ctx, 3, 1) == nil {
+		t.Error("a restore can begin over boards")
+	}
+}
+
+func TestTheLinkSurvivesWhatWouldCrashProtoActor(t *testing.T) {
+	creds, err := deriveCredentials([]byte("the secret of this test"))
+	must(t, err)
+	port, err := child.FreePort()
+	must(t, err)
+	address := journal.Address{Host: "127.0.0.1", Port: port - linkPort}
+	l := &link{tls: creds.tls, address: address.At(linkPort)}
+	must(t, l.start(address, slog.New(slog.DiscardHandler), func() *pb.Greeting { return &pb.Greeting{Region: "here"} }))
+	defer l.stop()
+
+	conn, err := grpc.NewClient("passthrough:///"+l.address, l.dialOptions()...)
+	must(t, err)
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	peer := remote.NewRemotingClient(conn)
+	if _, err := peer.ListProcesses(ctx, new(remote.ListProcessesRequest)); err == nil {
+		t.Error("ListProcesses is served")
+	}
+	stream, err := peer.Receive(ctx)
+	must(t, err)
+	must(t, stream.Send(&remote.RemoteMessage{MessageType: &remote.RemoteMessage_MessageBatch{MessageBatch: &remote.MessageBatch{
+		TypeNames: []string{"no.SuchType"}, Targets: []*actor.PID{actor.NewPID(l.address, linkActor)}, Envelopes: []*remote.MessageEnvelope{{}},
+	}}}))
+	if _, err := stream.Recv(); err == nil {
+		t.Error("a message of unknown type is taken")
+	}
+	if greeting, err := l.greet(ctx, address); err != nil || greeting.Region != "here" {
+		t.Errorf("afterwards the greeting is %v, %v", greeting, err)
+	}
+
+	// Trusting the node is not enough: a client needs the key too.
+	stranger := &link{tls: creds.tls.Clone()}
+	stranger.tls.Certificates = nil
+	if _, err := stranger.greet(ctx, address); err == nil {
+		t.Error("a client without the secret is greeted")
+	}
+}
