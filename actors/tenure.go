@@ -140,7 +140,7 @@ func (n *Node) Release(ctx context.Context, slot int) (journal.Position, error) 
 func (n *Node) Confirm(ctx context.Context, slot int, strong bool) (journal.Position, error) {
 	k, asked := n.keepers[slot], time.Now()
 	if !strong && n.Leased(slot, asked) {
-		return journal.Position{Lineage: k.lineage.Load(), Sequence: k.committed.Load()}, nil
+		return n.Committed(slot), nil
 	}
 	return k.asOwner(ctx, func() error {
 		needed := n.ticks(time.Now())
@@ -152,6 +152,12 @@ func (n *Node) Confirm(ctx context.Context, slot int, strong bool) (journal.Posi
 		}
 		return asError(k.commit(&proposal{}))
 	})
+}
+
+// Committed is how far this node knows a slot's journal to reach.
+func (n *Node) Committed(slot int) journal.Position {
+	k := n.keepers[slot]
+	return journal.Position{Lineage: k.lineage.Load(), Sequence: k.committed.Load()}
 }
 
 // asOwner runs a command if the keeper can write, and returns its position afterwards.

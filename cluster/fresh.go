@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -16,6 +17,7 @@ const (
 	// How long a read waits for an owner's word before it is answered stale or, if strong, refused.
 	confirmTimeout = time.Second
 	strongTimeout  = 3 * time.Second
+	leasesTimeout  = 250 * time.Millisecond
 )
 
 // slot is what this node knows of a slot besides its copy.
@@ -24,7 +26,7 @@ type slot struct {
 	// acknowledged is the highest sequence of a write answered through this node.
 	acknowledged atomic.Uint64
 	// confirmed is when the copy was last known to have every acknowledged write, counted from born.
-	confirmed atomic.Int64
+	confirmed atomic.Uint64
 	// failing lets reads go on at once, stale, while confirming is retried in the background.
 	failing        atomic.Bool
 	latest, strong rounds
@@ -33,9 +35,15 @@ type slot struct {
 	owned time.Time   // when balancing last saw an owner
 }
 
-func (s *slot) acknowledge(sequence uint64) {
-	for old := s.acknowledged.Load(); old < sequence && !s.acknowledged.CompareAndSwap(old, sequence); {
-		old = s.acknowledged.Load()
+func (s *slot) acknowledge(sequence uint64) { raise(&s.acknowledged, sequence) }
+
+func (s *slot) confirm(at time.Time) { raise(&s.confirmed, uint64(at.Sub(s.born))) }
+
+func (s *slot) confirmedAt() time.Time { return s.born.Add(time.Duration(s.confirmed.Load())) }
+
+func raise(value *atomic.Uint64, to uint64) {
+	for old := value.Load(); old < to && !value.CompareAndSwap(old, to); {
+		old = value.Load()
 	}
 }
 
@@ -98,7 +106,7 @@ func (r *Region) confirm(i int, strong bool) *round {
 	return kind.join(func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		defer cancel()
-		asked := time.Since(s.born)
+		asked := time.Now()
 		reply, err := r.askOwner(ctx, &pb.Call{Slot: uint32(i), Body: &pb.Call_Confirm{Confirm: strong}}, timeout)
 		if err == nil {
 			err = r.node.Await(ctx, i, positionOf(reply.Position))
@@ -106,9 +114,61 @@ func (r *Region) confirm(i int, strong bool) *round {
 		if s.failing.Store(err != nil && r.node.Role(i) != pb.Role_ROLE_ABSENT); err != nil {
 			return unavailable("cannot confirm that this node's copy of %s is current: %v", r.slotName(i), err)
 		}
-		s.confirmed.Store(int64(asked))
+		s.confirm(asked)
 		return nil
 	})
+}
+
+func (r *Region) leases() (held []*pb.Lease) {
+	now := time.Now()
+	for i := range r.slots {
+		if r.node.Leased(i, now) {
+			at := r.node.Committed(i)
+			held = append(held, &pb.Lease{Slot: uint32(i), Lineage: at.Lineage, Sequence: at.Sequence})
+		}
+	}
+	return held
+}
+
+// glance confirms, in one call that all readers share, each of a peer's slots whose lease it holds
+// and whose copy here is as far. It waits for nothing, so a stalled slot holds no other up.
+func (r *Region) glance(p *peer) *round {
+	return p.leases.join(func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), leasesTimeout)
+		defer cancel()
+		asked := time.Now()
+		reply, err := r.ask(ctx, p, &pb.Call{Body: &pb.Call_Leases{Leases: new(pb.Empty)}})
+		for _, lease := range reply.GetLeases() {
+			i := int(lease.Slot)
+			if applied, _ := r.node.Applied(i); applied >= lease.Sequence && r.node.Committed(i).Lineage == lease.Lineage {
+				r.slots[i].confirm(asked)
+			}
+		}
+		return err
+	})
+}
+
+// confirmAll returns when each slot has been confirmed since a time, or has failed to be.
+func (r *Region) confirmAll(slots []int, since time.Time, strong bool) (err error) {
+	var waits []*round
+	for _, i := range slots {
+		if owner, _ := r.ownerOf(i); !strong && owner != nil && owner != here {
+			waits = append(waits, r.glance(owner))
+		}
+	}
+	for _, w := range waits {
+		_ = w.wait() // what a glance misses is asked for below
+	}
+	waits = waits[:0]
+	for _, i := range slots {
+		if strong || r.slots[i].confirmedAt().Before(since) {
+			waits = append(waits, r.confirm(i, strong))
+		}
+	}
+	for _, w := range waits {
+		err = cmp.Or(w.wait(), err)
+	}
+	return err
 }
 
 // current reports that the copy has every acknowledged write, as this node holds the lease.
@@ -150,35 +210,32 @@ func (r *Region) freshen(slots, latest []int, strong bool) (Freshness, error) {
 	if r.net == nil {
 		return f, nil
 	}
-	type awaited struct {
-		*round
-		slot *slot
-	}
-	var waits []awaited
+	var needed []int
 	for _, i := range slots {
 		if !strong && r.current(i, now) {
 			continue
 		}
 		s := r.slots[i]
-		vouched := Freshness{AsOf: s.born.Add(time.Duration(s.confirmed.Load()))}
+		vouched := Freshness{AsOf: s.confirmedAt()}
 		age := now.Sub(vouched.AsOf)
 		applied, settled := r.node.Applied(i)
 		switch {
 		case !strong && s.failing.Load():
 			vouched.Stale = true
 		case strong || age >= freshFor || s.confirmed.Load() == 0 || !settled || applied < s.acknowledged.Load() || slices.Contains(latest, i):
-			waits = append(waits, awaited{r.confirm(i, strong), s})
+			needed = append(needed, i)
 			continue
 		case age >= freshFor/2 && s.latest.idle():
 			r.confirm(i, false)
 		}
 		f.join(vouched)
 	}
-	for _, w := range waits {
-		if err := w.wait(); err != nil && strong {
-			return f, err
-		} else if err != nil {
-			f.join(Freshness{w.slot.born.Add(time.Duration(w.slot.confirmed.Load())), true})
+	if err := r.confirmAll(needed, now, strong); err != nil && strong {
+		return f, err
+	}
+	for _, i := range needed {
+		if at := r.slots[i].confirmedAt(); at.Before(now) {
+			f.join(Freshness{at, true})
 		}
 	}
 	return f, nil

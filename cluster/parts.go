@@ -15,7 +15,7 @@ import (
 
 const (
 	// stepTimeout covers the other node's own wait for freshness.
-	stepTimeout = 2*confirmTimeout + time.Second
+	stepTimeout = 2*(leasesTimeout+confirmTimeout) + time.Second/2
 	// readPatience lets a read that met a dead node try its standby.
 	readPatience = stepTimeout + time.Second
 )

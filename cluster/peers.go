@@ -25,6 +25,7 @@ type peer struct {
 	// to a frozen node would grow without bound.
 	copies    atomic.Pointer[[]*pb.Copy]
 	downSince atomic.Int64 // Unix nanoseconds; 0 while it answers, or has yet to be asked
+	leases    rounds
 	again     chan struct{}
 	stop      context.CancelFunc
 }

@@ -51,6 +51,8 @@ func (r *Region) serve(ctx context.Context, call *pb.Call) *pb.Reply {
 		at.Sequence, _ = r.node.Applied(slot)
 	case *pb.Call_Confirm:
 		at, err = r.node.Confirm(ctx, slot, body.Confirm)
+	case *pb.Call_Leases:
+		reply.Leases = r.leases()
 	case *pb.Call_Release:
 		at, err = r.net.release(ctx, slot)
 	case *pb.Call_Query:

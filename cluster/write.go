@@ -146,10 +146,13 @@ func (r *Region) Change(keyName string, requests ...*pb.CatalogRequest) (results
 // by an older one could land on a board's deleted incarnation, and be lost.
 func (r *Region) BoardsToWrite() (*board.Catalog, error) {
 	err := r.persist(context.Background(), writePatience, func() error {
-		if r.net == nil || r.current(r.catalogSlot(), time.Now()) {
+		if r.net == nil {
 			return nil
 		}
-		return r.confirm(r.catalogSlot(), false).wait()
+		if now := time.Now(); !r.current(r.catalogSlot(), now) {
+			return r.confirmAll([]int{r.catalogSlot()}, now, false)
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, err

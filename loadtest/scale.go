@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -22,37 +22,44 @@ func (cmd *scaleCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return err
 	}
-	var targets []*target
+	report := newTable("nodes", "adds/s", "of one node's", "ranks/s", "CPU a rank", "projected nodes for 100,000/s", "for 1,000,000/s")
+	var alone float64
 	for _, nodes := range []int{1, 3, 5} {
-		t, err := c.startRegion(ctx, nodes)
+		adds, ranks, err := cmd.measure(ctx, c, nodes, p)
 		if err != nil {
 			return err
 		}
-		defer t.close()
-		t.name, targets = fmt.Sprint(nodes, " node(s)"), append(targets, t)
-		status("filling %s", t.name)
-		if _, err := t.fill(ctx, p); err != nil {
-			return err
-		}
-		t.rest(ctx)
-	}
-	adds, err := cmd.run(ctx, targets, addsRow, c.Seed)
-	if err != nil {
-		return err
-	}
-	ranks, err := cmd.run(ctx, targets, rankRow, c.Seed+1)
-	if err != nil {
-		return err
-	}
-	report := newTable("", "adds/s", "of one node's", "ranks/s", "CPU a rank", "projected nodes for 100,000/s", "for 1,000,000/s")
-	for i, t := range targets {
-		seconds := ranks[i].cpu.Seconds() / float64(ranks[i].byKind[kindRank].items)
+		alone = cmp.Or(alone, adds.rate(kindAdd))
+		seconds := ranks.cpu.Seconds() / float64(ranks.byKind[kindRank].items)
 		needed := func(rate float64) string { return count(math.Ceil(rate * seconds / (cmd.Cores / 2))) }
-		report.add(t.name, count(adds[i].rate(kindAdd)), ratio(adds[i].rate(kindAdd), adds[0].rate(kindAdd)),
-			count(ranks[i].rate(kindRank)), fmt.Sprintf("%.0f µs", seconds*1e6), needed(1e5), needed(1e6))
-		err = errors.Join(err, t.check(ctx))
+		report.add(fmt.Sprint(nodes), count(adds.rate(kindAdd)), ratio(adds.rate(kindAdd), alone),
+			count(ranks.rate(kindRank)), fmt.Sprintf("%.0f µs", seconds*1e6), needed(1e5), needed(1e6))
 	}
-	return errors.Join(err, report.print())
+	return report.print()
+}
+
+// measure runs one region at a time, as even idle nodes would take a share of a small machine.
+func (cmd *scaleCommand) measure(ctx context.Context, c *cli, nodes int, p population) (adds, ranks *measurement, _ error) {
+	t, err := c.startRegion(ctx, nodes)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer t.close()
+	t.name = fmt.Sprint(nodes, " node(s)")
+	status("filling %s", t.name)
+	if _, err := t.fill(ctx, p); err != nil {
+		return nil, nil, err
+	}
+	t.rest(ctx)
+	var medians [2]*measurement
+	for i, r := range []row{addsRow, rankRow} {
+		m, err := cmd.run(ctx, []*target{t}, r, c.Seed+uint64(i))
+		if err != nil {
+			return nil, nil, err
+		}
+		medians[i] = m[0]
+	}
+	return medians[0], medians[1], t.check(ctx)
 }
 
 func (c *cli) startRegion(ctx context.Context, nodes int) (_ *target, err error) {

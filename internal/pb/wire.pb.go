@@ -400,6 +400,7 @@ type Call struct {
 	//	*Call_Digest
 	//	*Call_Rebuild
 	//	*Call_Scan
+	//	*Call_Leases
 	Body          isCall_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -571,6 +572,15 @@ func (x *Call) GetScan() *Empty {
 	return nil
 }
 
+func (x *Call) GetLeases() *Empty {
+	if x != nil {
+		if x, ok := x.Body.(*Call_Leases); ok {
+			return x.Leases
+		}
+	}
+	return nil
+}
+
 type isCall_Body interface {
 	isCall_Body()
 }
@@ -625,6 +635,11 @@ type Call_Scan struct {
 	Scan *Empty `protobuf:"bytes,15,opt,name=scan,proto3,oneof"`
 }
 
+type Call_Leases struct {
+	// Asks for the positions of all slots whose lease the node holds.
+	Leases *Empty `protobuf:"bytes,16,opt,name=leases,proto3,oneof"`
+}
+
 func (*Call_Poll) isCall_Body() {}
 
 func (*Call_Write) isCall_Body() {}
@@ -648,6 +663,8 @@ func (*Call_Digest) isCall_Body() {}
 func (*Call_Rebuild) isCall_Body() {}
 
 func (*Call_Scan) isCall_Body() {}
+
+func (*Call_Leases) isCall_Body() {}
 
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -698,6 +715,7 @@ type Reply struct {
 	Answer        *Answer          `protobuf:"bytes,7,opt,name=answer,proto3" json:"answer,omitempty"`
 	Digest        *Digest          `protobuf:"bytes,8,opt,name=digest,proto3" json:"digest,omitempty"`
 	Damage        []string         `protobuf:"bytes,9,rep,name=damage,proto3" json:"damage,omitempty"`
+	Leases        []*Lease         `protobuf:"bytes,10,rep,name=leases,proto3" json:"leases,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -795,6 +813,73 @@ func (x *Reply) GetDamage() []string {
 	return nil
 }
 
+func (x *Reply) GetLeases() []*Lease {
+	if x != nil {
+		return x.Leases
+	}
+	return nil
+}
+
+type Lease struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Slot          uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
+	Lineage       uint64                 `protobuf:"fixed64,2,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Sequence      uint64                 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lease) Reset() {
+	*x = Lease{}
+	mi := &file_wire_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lease) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lease) ProtoMessage() {}
+
+func (x *Lease) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lease.ProtoReflect.Descriptor instead.
+func (*Lease) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Lease) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Lease) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
+}
+
+func (x *Lease) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
 type Writes struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Definitions   []*Definition          `protobuf:"bytes,1,rep,name=definitions,proto3" json:"definitions,omitempty"`
@@ -805,7 +890,7 @@ type Writes struct {
 
 func (x *Writes) Reset() {
 	*x = Writes{}
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +902,7 @@ func (x *Writes) String() string {
 func (*Writes) ProtoMessage() {}
 
 func (x *Writes) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +915,7 @@ func (x *Writes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writes.ProtoReflect.Descriptor instead.
 func (*Writes) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{7}
+	return file_wire_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Writes) GetDefinitions() []*Definition {
@@ -857,7 +942,7 @@ type CatalogRequests struct {
 
 func (x *CatalogRequests) Reset() {
 	*x = CatalogRequests{}
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +954,7 @@ func (x *CatalogRequests) String() string {
 func (*CatalogRequests) ProtoMessage() {}
 
 func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +967,7 @@ func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequests.ProtoReflect.Descriptor instead.
 func (*CatalogRequests) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{8}
+	return file_wire_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CatalogRequests) GetRequests() []*CatalogRequest {
@@ -913,7 +998,7 @@ type CatalogRequest struct {
 
 func (x *CatalogRequest) Reset() {
 	*x = CatalogRequest{}
-	mi := &file_wire_proto_msgTypes[9]
+	mi := &file_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1010,7 @@ func (x *CatalogRequest) String() string {
 func (*CatalogRequest) ProtoMessage() {}
 
 func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[9]
+	mi := &file_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1023,7 @@ func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequest.ProtoReflect.Descriptor instead.
 func (*CatalogRequest) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{9}
+	return file_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CatalogRequest) GetRequest() isCatalogRequest_Request {
@@ -1008,7 +1093,7 @@ type CatalogResult struct {
 
 func (x *CatalogResult) Reset() {
 	*x = CatalogResult{}
-	mi := &file_wire_proto_msgTypes[10]
+	mi := &file_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1105,7 @@ func (x *CatalogResult) String() string {
 func (*CatalogResult) ProtoMessage() {}
 
 func (x *CatalogResult) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[10]
+	mi := &file_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1118,7 @@ func (x *CatalogResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogResult.ProtoReflect.Descriptor instead.
 func (*CatalogResult) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{10}
+	return file_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CatalogResult) GetDefinition() *Definition {
@@ -1071,7 +1156,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_wire_proto_msgTypes[11]
+	mi := &file_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1168,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[11]
+	mi := &file_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1181,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{11}
+	return file_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Key) GetScore() int64 {
@@ -1151,7 +1236,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_wire_proto_msgTypes[12]
+	mi := &file_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1248,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[12]
+	mi := &file_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1261,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{12}
+	return file_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Query) GetBoard() *Definition {
@@ -1268,7 +1353,7 @@ type Freshen struct {
 
 func (x *Freshen) Reset() {
 	*x = Freshen{}
-	mi := &file_wire_proto_msgTypes[13]
+	mi := &file_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1365,7 @@ func (x *Freshen) String() string {
 func (*Freshen) ProtoMessage() {}
 
 func (x *Freshen) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[13]
+	mi := &file_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1378,7 @@ func (x *Freshen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freshen.ProtoReflect.Descriptor instead.
 func (*Freshen) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{13}
+	return file_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Freshen) GetStrong() bool {
@@ -1333,7 +1418,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_wire_proto_msgTypes[14]
+	mi := &file_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1345,7 +1430,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[14]
+	mi := &file_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1358,7 +1443,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{14}
+	return file_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Answer) GetTotal() uint64 {
@@ -1422,7 +1507,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1519,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1532,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{15}
+	return file_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Entry) GetMember() string {
@@ -1491,7 +1576,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1503,7 +1588,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1516,7 +1601,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{16}
+	return file_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Digest) GetCount() uint64 {
@@ -1569,7 +1654,7 @@ const file_wire_proto_rawDesc = "" +
 	".rung.RoleR\x04role\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x14\n" +
-	"\x05fault\x18\x04 \x01(\tR\x05fault\"\x90\x04\n" +
+	"\x05fault\x18\x04 \x01(\tR\x05fault\"\xb7\x04\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x12\n" +
@@ -1587,9 +1672,10 @@ const file_wire_proto_rawDesc = "" +
 	"\arestore\x18\f \x01(\v2\r.rung.RestoreH\x00R\arestore\x12%\n" +
 	"\x06digest\x18\r \x01(\v2\v.rung.EmptyH\x00R\x06digest\x12'\n" +
 	"\arebuild\x18\x0e \x01(\v2\v.rung.EmptyH\x00R\arebuild\x12!\n" +
-	"\x04scan\x18\x0f \x01(\v2\v.rung.EmptyH\x00R\x04scanB\x06\n" +
+	"\x04scan\x18\x0f \x01(\v2\v.rung.EmptyH\x00R\x04scan\x12%\n" +
+	"\x06leases\x18\x10 \x01(\v2\v.rung.EmptyH\x00R\x06leasesB\x06\n" +
 	"\x04body\"\a\n" +
-	"\x05Empty\"\xcb\x02\n" +
+	"\x05Empty\"\xf0\x02\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\arefusal\x18\x02 \x01(\v2\r.rung.RefusalR\arefusal\x12*\n" +
@@ -1600,7 +1686,13 @@ const file_wire_proto_rawDesc = "" +
 	"\achanged\x18\x06 \x03(\v2\x13.rung.CatalogResultR\achanged\x12$\n" +
 	"\x06answer\x18\a \x01(\v2\f.rung.AnswerR\x06answer\x12$\n" +
 	"\x06digest\x18\b \x01(\v2\f.rung.DigestR\x06digest\x12\x16\n" +
-	"\x06damage\x18\t \x03(\tR\x06damage\"a\n" +
+	"\x06damage\x18\t \x03(\tR\x06damage\x12#\n" +
+	"\x06leases\x18\n" +
+	" \x03(\v2\v.rung.LeaseR\x06leases\"Q\n" +
+	"\x05Lease\x12\x12\n" +
+	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x18\n" +
+	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\"a\n" +
 	"\x06Writes\x122\n" +
 	"\vdefinitions\x18\x01 \x03(\v2\x10.rung.DefinitionR\vdefinitions\x12#\n" +
 	"\x06events\x18\x02 \x03(\v2\v.rung.EventR\x06events\"^\n" +
@@ -1678,7 +1770,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_wire_proto_goTypes = []any{
 	(Role)(0),               // 0: rung.Role
 	(*Member)(nil),          // 1: rung.Member
@@ -1688,59 +1780,62 @@ var file_wire_proto_goTypes = []any{
 	(*Call)(nil),            // 5: rung.Call
 	(*Empty)(nil),           // 6: rung.Empty
 	(*Reply)(nil),           // 7: rung.Reply
-	(*Writes)(nil),          // 8: rung.Writes
-	(*CatalogRequests)(nil), // 9: rung.CatalogRequests
-	(*CatalogRequest)(nil),  // 10: rung.CatalogRequest
-	(*CatalogResult)(nil),   // 11: rung.CatalogResult
-	(*Key)(nil),             // 12: rung.Key
-	(*Query)(nil),           // 13: rung.Query
-	(*Freshen)(nil),         // 14: rung.Freshen
-	(*Answer)(nil),          // 15: rung.Answer
-	(*Entry)(nil),           // 16: rung.Entry
-	(*Digest)(nil),          // 17: rung.Digest
-	(*Restore)(nil),         // 18: rung.Restore
-	(*Refusal)(nil),         // 19: rung.Refusal
-	(*Record)(nil),          // 20: rung.Record
-	(*Definition)(nil),      // 21: rung.Definition
-	(*Event)(nil),           // 22: rung.Event
-	(*Hide)(nil),            // 23: rung.Hide
+	(*Lease)(nil),           // 8: rung.Lease
+	(*Writes)(nil),          // 9: rung.Writes
+	(*CatalogRequests)(nil), // 10: rung.CatalogRequests
+	(*CatalogRequest)(nil),  // 11: rung.CatalogRequest
+	(*CatalogResult)(nil),   // 12: rung.CatalogResult
+	(*Key)(nil),             // 13: rung.Key
+	(*Query)(nil),           // 14: rung.Query
+	(*Freshen)(nil),         // 15: rung.Freshen
+	(*Answer)(nil),          // 16: rung.Answer
+	(*Entry)(nil),           // 17: rung.Entry
+	(*Digest)(nil),          // 18: rung.Digest
+	(*Restore)(nil),         // 19: rung.Restore
+	(*Refusal)(nil),         // 20: rung.Refusal
+	(*Record)(nil),          // 21: rung.Record
+	(*Definition)(nil),      // 22: rung.Definition
+	(*Event)(nil),           // 23: rung.Event
+	(*Hide)(nil),            // 24: rung.Hide
 }
 var file_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.Member
 	1,  // 1: rung.Greeting.members:type_name -> rung.Member
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
 	6,  // 3: rung.Call.poll:type_name -> rung.Empty
-	8,  // 4: rung.Call.write:type_name -> rung.Writes
-	9,  // 5: rung.Call.change:type_name -> rung.CatalogRequests
+	9,  // 4: rung.Call.write:type_name -> rung.Writes
+	10, // 5: rung.Call.change:type_name -> rung.CatalogRequests
 	6,  // 6: rung.Call.release:type_name -> rung.Empty
-	13, // 7: rung.Call.query:type_name -> rung.Query
-	18, // 8: rung.Call.restore:type_name -> rung.Restore
+	14, // 7: rung.Call.query:type_name -> rung.Query
+	19, // 8: rung.Call.restore:type_name -> rung.Restore
 	6,  // 9: rung.Call.digest:type_name -> rung.Empty
 	6,  // 10: rung.Call.rebuild:type_name -> rung.Empty
 	6,  // 11: rung.Call.scan:type_name -> rung.Empty
-	19, // 12: rung.Reply.refusal:type_name -> rung.Refusal
-	3,  // 13: rung.Reply.position:type_name -> rung.Position
-	4,  // 14: rung.Reply.copies:type_name -> rung.Copy
-	20, // 15: rung.Reply.results:type_name -> rung.Record
-	11, // 16: rung.Reply.changed:type_name -> rung.CatalogResult
-	15, // 17: rung.Reply.answer:type_name -> rung.Answer
-	17, // 18: rung.Reply.digest:type_name -> rung.Digest
-	21, // 19: rung.Writes.definitions:type_name -> rung.Definition
-	22, // 20: rung.Writes.events:type_name -> rung.Event
-	10, // 21: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	21, // 22: rung.CatalogRequest.define:type_name -> rung.Definition
-	21, // 23: rung.CatalogResult.definition:type_name -> rung.Definition
-	19, // 24: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	21, // 25: rung.Query.board:type_name -> rung.Definition
-	14, // 26: rung.Query.freshen:type_name -> rung.Freshen
-	12, // 27: rung.Query.ahead:type_name -> rung.Key
-	16, // 28: rung.Answer.entries:type_name -> rung.Entry
-	23, // 29: rung.Answer.hides:type_name -> rung.Hide
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	6,  // 12: rung.Call.leases:type_name -> rung.Empty
+	20, // 13: rung.Reply.refusal:type_name -> rung.Refusal
+	3,  // 14: rung.Reply.position:type_name -> rung.Position
+	4,  // 15: rung.Reply.copies:type_name -> rung.Copy
+	21, // 16: rung.Reply.results:type_name -> rung.Record
+	12, // 17: rung.Reply.changed:type_name -> rung.CatalogResult
+	16, // 18: rung.Reply.answer:type_name -> rung.Answer
+	18, // 19: rung.Reply.digest:type_name -> rung.Digest
+	8,  // 20: rung.Reply.leases:type_name -> rung.Lease
+	22, // 21: rung.Writes.definitions:type_name -> rung.Definition
+	23, // 22: rung.Writes.events:type_name -> rung.Event
+	11, // 23: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	22, // 24: rung.CatalogRequest.define:type_name -> rung.Definition
+	22, // 25: rung.CatalogResult.definition:type_name -> rung.Definition
+	20, // 26: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	22, // 27: rung.Query.board:type_name -> rung.Definition
+	15, // 28: rung.Query.freshen:type_name -> rung.Freshen
+	13, // 29: rung.Query.ahead:type_name -> rung.Key
+	17, // 30: rung.Answer.entries:type_name -> rung.Entry
+	24, // 31: rung.Answer.hides:type_name -> rung.Hide
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -1763,20 +1858,21 @@ func file_wire_proto_init() {
 		(*Call_Digest)(nil),
 		(*Call_Rebuild)(nil),
 		(*Call_Scan)(nil),
+		(*Call_Leases)(nil),
 	}
-	file_wire_proto_msgTypes[9].OneofWrappers = []any{
+	file_wire_proto_msgTypes[10].OneofWrappers = []any{
 		(*CatalogRequest_Define)(nil),
 		(*CatalogRequest_Ensure)(nil),
 		(*CatalogRequest_Delete)(nil),
 	}
-	file_wire_proto_msgTypes[12].OneofWrappers = []any{}
+	file_wire_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
