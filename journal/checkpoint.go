@@ -62,8 +62,9 @@ func (l *Log) Checkpoint(ctx context.Context, at Point, save SaveFunc) error {
 	if err != nil {
 		return err
 	}
-	newer, older := c.kept()
-	return c.dropBefore(ctx, cmp.Or(older, newer).FirstSection)
+	// A new owner may know of no older one, though the last owner left some.
+	_, older := c.kept()
+	return c.dropBefore(ctx, older.GetFirstSection())
 }
 
 func (c *checkpoints) kept() (newer, older *pb.Commit) {

@@ -333,3 +333,17 @@ func TestAFrameHasItsOwnChecksum(t *testing.T) {
 		}
 	}
 }
+
+func TestANewOwnerKeepsItsPredecessorsCheckpoint(t *testing.T) {
+	f := newFixture(t)
+	standby := f.store.NewLog(0)
+	state, err := Recover(t.Context(), standby, func() *list { return new(list) })
+	f.must(err)
+	f.appendUpTo(3)
+	f.checkpoint()
+	f.must(standby.CatchUp(t.Context(), 3, state.Replay))
+	f.must(standby.Checkpoint(t.Context(), standby.Point(), state.save))
+	if commits, err := standby.checkpoints.list(t.Context()); len(commits) != 2 {
+		t.Errorf("%d checkpoints are kept, %v", len(commits), err)
+	}
+}

@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// minHeadroom is the garbage allowed between cycles, however small the heap.
-	minHeadroom = 48 << 20
+	// The garbage allowed between cycles, however small the heap. A cluster node makes more of it
+	// for each write, and its journal reads twice as many blocks again after each cycle.
+	headroomAlone     = 48 << 20
+	headroomInCluster = 192 << 20
 	// A node that allocates less than quietBytes in quietPeriod is idle.
 	quietBytes  = 4 << 20
 	quietPeriod = 30 * time.Second
@@ -23,9 +25,13 @@ const (
 // bytes, and large boards have few objects, so they can be collected often and held in little more
 // than their size. Go also collects every two minutes for no reason, which takes seconds with many
 // small boards; an idle node therefore collects only when it reaches a memory limit.
-func paceGC(ctx context.Context) {
+func paceGC(ctx context.Context, inCluster bool) {
 	if os.Getenv("GOGC") != "" {
 		return
+	}
+	minHeadroom := int64(headroomAlone)
+	if inCluster {
+		minHeadroom = headroomInCluster
 	}
 	cycled, givenLimit := make(chan struct{}, 1), debug.SetMemoryLimit(-1)
 	watch := func() { runtime.AddCleanup(new([64]byte), func(c chan struct{}) { c <- struct{}{} }, cycled) }

@@ -55,7 +55,7 @@ func (o *options) Run(ctx context.Context) error {
 	regionCtx, stopRegion := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRegion()
 	webCtx, stopWeb := context.WithCancel(regionCtx)
-	go paceGC(regionCtx)
+	go paceGC(regionCtx, o.ClusterListen != "")
 	group.Go(func() error { return advise(region.Run(regionCtx)) })
 	group.Go(func() error {
 		defer stopWeb()
