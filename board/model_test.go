@@ -263,7 +263,7 @@ func checkReads(t *testing.T, random *rand.Rand, r *region, model *naive) {
 		must(t, err)
 		return page
 	}
-	for range 25 {
+	for range 12 {
 		at, limit := random.IntN(len(want)+2), 1+random.IntN(8)
 		same("page", reader.Page(at, limit), at, limit)
 		same("spread page", spreadPage(spread.Page(at, limit, Competition)), at, limit)

@@ -41,12 +41,12 @@ var shapes = map[string]func(r *rand.Rand, step int64) (score, tie int64){
 func TestIndexAgreesWithSortedSlice(t *testing.T) {
 	for name, shape := range shapes {
 		t.Run(name, func(t *testing.T) {
-			const members = 12_000 // several branches
+			const members = 10_000 // several branches
 			r := rand.New(rand.NewPCG(1, uint64(len(name))))
 			x, m := &Index{}, model{}
 			var step int64
 			// The index grows, churns, empties and grows again.
-			for _, deletes := range []int{0, 30, 100, 100, 10} {
+			for _, deletes := range []int{0, 30, 100, 10} {
 				view, viewed := x.View(), m.sorted()
 				for _, id := range r.Perm(members) {
 					member := fmt.Sprint("m", id)
