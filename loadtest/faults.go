@@ -104,14 +104,18 @@ func (d *drill) without(ctx context.Context, gone int) error {
 	return d.goOn(ctx)
 }
 
-// The first node owns the catalog as well as its shards, so it is the worst to lose.
-
+// killOne takes the nodes in turn, as the one that leads the journal's streams is the worst to lose.
 func killOne(ctx context.Context, d *drill) error {
-	d.down(0, (*child.Node).Kill)
-	if err := d.without(ctx, 0); err != nil {
-		return err
+	for i := range child.JournalNodes {
+		d.down(i, (*child.Node).Kill)
+		if err := d.without(ctx, i); err != nil {
+			return err
+		}
+		if err := d.up(ctx, i); err != nil {
+			return err
+		}
 	}
-	return d.up(ctx, 0)
+	return nil
 }
 
 func killAll(ctx context.Context, d *drill) error {
@@ -119,6 +123,7 @@ func killAll(ctx context.Context, d *drill) error {
 	return d.up(ctx, 0, 1, 2)
 }
 
+// pauseOwner, like the partitions, takes the first node, which owns the catalog as well as its shards.
 func pauseOwner(ctx context.Context, d *drill) error {
 	d.down(0, func(n *child.Node) { n.Signal(syscall.SIGSTOP) })
 	err := d.without(ctx, 0)
