@@ -71,7 +71,7 @@ func (n *Node) Dismiss(events int) { n.waiting.Add(-int64(events)) }
 func (n *Node) Admit(events int) *problem.Error {
 	// A request that finds the queue empty always gets in, or a low limit would bar it for ever.
 	if ahead := n.waiting.Add(int64(events)) - int64(events); ahead > 0 && int(ahead)+events > n.cfg.MaxWaiting {
-		n.waiting.Add(-int64(events))
+		n.Dismiss(events)
 		return problem.New(problem.Busy, "%d events are waiting for the journal, and %d more would pass the limit of %d",
 			ahead, events, n.cfg.MaxWaiting)
 	}

@@ -132,9 +132,9 @@ func (c *call) getBoard() error {
 	if err != nil {
 		return err
 	}
-	def := catalog.Get(c.board)
-	if def == nil {
-		return catalog.NotFound(c.board)
+	def, err := catalog.Find(c.board)
+	if err != nil {
+		return err
 	}
 	return reply(c, http.StatusOK, describe(def))
 }

@@ -191,9 +191,9 @@ func (c *call) deleteMember() error {
 	if err != nil {
 		return err
 	}
-	def := catalog.Get(c.board)
-	if def == nil {
-		return catalog.NotFound(c.board)
+	def, err := catalog.Find(c.board)
+	if err != nil {
+		return err
 	}
 	outcome, err := c.writeOne(def, &pb.Event{Op: pb.Op_OP_DELETE})
 	if err != nil {

@@ -76,8 +76,15 @@ func (c *Catalog) Current(d *Definition) (*Definition, *problem.Error) {
 	return d, nil
 }
 
-// NotFound explains why Get gave nil.
-func (c *Catalog) NotFound(name string) *problem.Error {
+// Find is Get, with the reason if there is no such board.
+func (c *Catalog) Find(name string) (*Definition, error) {
+	if d := c.Get(name); d != nil {
+		return d, nil
+	}
+	return nil, c.notFound(name)
+}
+
+func (c *Catalog) notFound(name string) *problem.Error {
 	if _, ok := c.deleted.Get(name); ok {
 		return problem.New(problem.BoardNotFound, "board %q was deleted; define it with PUT to use the name again", name)
 	}
@@ -113,7 +120,7 @@ func (c *Catalog) Ensure(name string, incarnation Incarnation) (*pb.CatalogChang
 		return nil, nil
 	}
 	if _, ok := c.deleted.Get(name); ok {
-		return nil, c.NotFound(name)
+		return nil, c.notFound(name)
 	}
 	return c.Define(Default(name), incarnation)
 }
@@ -121,7 +128,7 @@ func (c *Catalog) Ensure(name string, incarnation Incarnation) (*pb.CatalogChang
 // Delete decides a board's deletion.
 func (c *Catalog) Delete(name string) (*pb.CatalogChange, error) {
 	if c.Get(name) == nil {
-		return nil, c.NotFound(name)
+		return nil, c.notFound(name)
 	}
 	return &pb.CatalogChange{Revision: c.revision + 1, Change: &pb.CatalogChange_Deleted{Deleted: name}}, nil
 }

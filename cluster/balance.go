@@ -7,6 +7,7 @@ import (
 
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -67,10 +68,10 @@ func (n *network) work(ctx context.Context, slot int, what string, step func(con
 		case journal.IsDamage(err):
 			n.logger.Error("cannot "+what, "log", n.slotName(slot), "err", err)
 			n.waiting.Store(new(err.Error()))
-			pause(ctx, 3*time.Second)
+			wait.Pause(ctx, 3*time.Second)
 		default:
 			n.logger.Debug("cannot "+what, "log", n.slotName(slot), "err", err)
-			pause(ctx, 200*time.Millisecond)
+			wait.Pause(ctx, 200*time.Millisecond)
 		}
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -143,7 +144,7 @@ func (n *network) openJournal(ctx context.Context) (err error) {
 			break
 		}
 		n.waitFor(fmt.Sprintf("waiting for the journal nodes in --join: %d other(s) answer, %d with the region's data", m.answered, m.established))
-		if !pause(ctx, 200*time.Millisecond) {
+		if !wait.Pause(ctx, 200*time.Millisecond) {
 			return nil
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -184,7 +185,7 @@ func (n *network) ready() error {
 
 func (n *network) leave(ctx context.Context) {
 	n.leaving.Store(true)
-	for pause(ctx, 20*time.Millisecond) {
+	for wait.Pause(ctx, 20*time.Millisecond) {
 		p, done := n.plan.Load(), true
 		if p == nil || slices.ContainsFunc(p.members, func(m *pb.Member) bool { return m.Name == n.cfg.Name }) {
 			continue

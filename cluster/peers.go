@@ -8,6 +8,7 @@ import (
 
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wait"
 )
 
 const (
@@ -56,7 +57,7 @@ func (n *network) poll(ctx context.Context, p *peer) {
 		} else {
 			p.lost()
 		}
-		pause(ctx, 20*time.Millisecond) // however many ask
+		wait.Pause(ctx, 20*time.Millisecond) // however many ask
 		select {
 		case <-p.again:
 		case <-ctx.Done():
@@ -184,12 +185,12 @@ func (r *Region) ownerless(slot int) *problem.Error {
 // persist repeats an attempt that was surely not carried out.
 func (r *Region) persist(ctx context.Context, patience time.Duration, attempt func() error) error {
 	began := time.Now()
-	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
+	for delay := 5 * time.Millisecond; ; delay = min(2*delay, 100*time.Millisecond) {
 		err := attempt()
 		if err == nil || r.net == nil || problem.From(err).Code != problem.Unavailable || time.Since(began) > patience {
 			return err
 		}
-		if r.refresh(); !pause(ctx, wait) {
+		if r.refresh(); !wait.Pause(ctx, delay) {
 			return err
 		}
 	}

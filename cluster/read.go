@@ -45,10 +45,8 @@ func (r *Region) Read(name string, need Need) (View, error) {
 	if err != nil {
 		return v, err
 	}
-	if v.Def = boards.Get(name); v.Def == nil {
-		return v, boards.NotFound(name)
-	}
-	return v, nil
+	v.Def, err = boards.Find(name)
+	return v, err
 }
 
 func (r *Region) begin(need Need) (v View, err error) {

@@ -169,13 +169,3 @@ func (r *Region) Leave(ctx context.Context) {
 		r.net.leave(ctx)
 	}
 }
-
-// pause is false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

@@ -36,12 +36,18 @@ type ShardStatus struct {
 	MovingTo string   `json:"movingTo,omitempty"`
 }
 
-func (r *Region) nameOf(p *peer) string {
-	if p == here {
-		return r.cfg.Name
+// memberOf describes any node. One that is alone keeps the journal, so it has a seat.
+func (r *Region) memberOf(p *peer) *pb.Member {
+	switch {
+	case p != here:
+		return p.member.Load()
+	case r.net != nil:
+		return r.net.self.Load()
 	}
-	return p.member.Load().Name
+	return &pb.Member{Name: r.cfg.Name, Zone: r.cfg.Zone, Seat: 1}
 }
+
+func (r *Region) nameOf(p *peer) string { return r.memberOf(p).Name }
 
 func (r *Region) copyAt(p *peer, slot int) *pb.Copy {
 	if p == here {
@@ -56,12 +62,7 @@ func (r *Region) nodes() []*peer { return append([]*peer{here}, r.peers()...) }
 func (r *Region) Status() Status {
 	s := Status{Region: r.cfg.Region}
 	for _, p := range r.nodes() {
-		m := p.member.Load()
-		if p == here {
-			if m = (&pb.Member{Name: r.cfg.Name, Zone: r.cfg.Zone, Seat: 1}); r.net != nil {
-				m = r.net.self.Load()
-			}
-		}
+		m := r.memberOf(p)
 		node := NodeStatus{m.Name, m.Zone, m.Address, m.Seat > 0, "up"}
 		if p != here && p.copies.Load() == nil {
 			node.State = "unreachable"

@@ -128,12 +128,9 @@ func (r *Region) Scan(ctx context.Context) (found []Scanned) {
 	defer cancel()
 	seats := map[uint32]bool{}
 	nodes := slices.DeleteFunc(r.nodes(), func(p *peer) bool {
-		seat := p.member.Load().GetSeat()
-		if p == here && r.net != nil {
-			seat = r.net.self.Load().Seat
-		}
+		seat := r.memberOf(p).Seat
 		seats[seat] = true
-		return seat == 0 && r.net != nil
+		return seat == 0
 	})
 	replies, errs := r.askAll(ctx, nodes, &pb.Call{Body: &pb.Call_Scan{Scan: new(pb.Empty)}})
 	for i, p := range nodes {

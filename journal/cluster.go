@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/rungdb/rung/internal/wait"
 )
 
 // The journal's ports, counted from a node's cluster port.
@@ -102,7 +104,7 @@ func (s *Store) Establish(ctx context.Context, founder bool) error {
 			return s.dir.markCreated()
 		case err == nil:
 			return nil
-		case !pause(ctx, 100*time.Millisecond):
+		case !wait.Pause(ctx, 100*time.Millisecond):
 			return ctx.Err()
 		}
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/rungdb/rung/internal/wait"
 )
 
 const (
@@ -44,7 +46,7 @@ func (s *stream) read(ctx context.Context, after Position, through uint64, take 
 		if err == nil {
 			continue
 		}
-		if tries++; s.store.cfg.Cluster == nil || tries == replicaTries || tries > 2 && (!IsDamage(err) || !pause(ctx, 20*time.Millisecond)) {
+		if tries++; s.store.cfg.Cluster == nil || tries == replicaTries || tries > 2 && (!IsDamage(err) || !wait.Pause(ctx, 20*time.Millisecond)) {
 			return err
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/rungdb/rung/internal/wait"
 )
 
 // Ways in which an append fails, besides ErrDiskFull.
@@ -154,19 +156,9 @@ func (s *stream) append(ctx context.Context, subject string, f frame) error {
 			return err
 		}
 		// A cluster loses requests whenever a leader changes.
-		if s.store.cfg.Cluster == nil || !pause(ctx, 50*time.Millisecond) {
+		if s.store.cfg.Cluster == nil || !wait.Pause(ctx, 50*time.Millisecond) {
 			return fmt.Errorf("%w: %s: %w", ErrUnknown, s.name, err)
 		}
-	}
-}
-
-// pause is false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rungdb/rung/internal/child"
+	"github.com/rungdb/rung/internal/wait"
 )
 
 // requestTimeout ends a run whose server has stopped answering.
@@ -83,12 +84,10 @@ func (t *target) rest(ctx context.Context) {
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
+	if wait.Pause(ctx, d) {
 		return nil
 	}
+	return ctx.Err()
 }
 
 type connection struct {
