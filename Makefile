@@ -9,7 +9,7 @@ RACE    ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),$(if $(shell command 
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X github.com/rungdb/rung/internal/flags.Version=$(VERSION)'
 LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build run cluster install test drill vet lint proto clean bin/rungd bin/rung bin/rung-load
+.PHONY: build run cluster regions install test drill vet lint proto clean bin/rungd bin/rung bin/rung-load
 
 build: bin/rungd bin/rung bin/rung-load
 
@@ -23,8 +23,8 @@ bin/rung-load:
 run: bin/rungd
 	exec bin/rungd $(ARGS)
 
-cluster: bin/rungd
-	exec deploy/local-cluster.sh $(ARGS)
+cluster regions: bin/rungd
+	exec deploy/local.sh $@ $(ARGS)
 
 install: build
 	mkdir -p '$(DESTDIR)$(BINDIR)'

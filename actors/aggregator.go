@@ -23,9 +23,9 @@ const (
 )
 
 // Top returns a page of a board, encoded, on a node that holds every shard. Near the top it is a slice of a shared snapshot.
-func (n *Node) Top(def *board.Definition, offset, limit int, ranks board.Ranks) (board.Excerpt, error) {
+func (n *Node) Top(table board.Table, offset, limit int, ranks board.Ranks) (board.Excerpt, error) {
 	if offset <= maxTopDepth-limit {
-		if a := n.tops.of(def); a != nil {
+		if a := n.tops.of(table); a != nil {
 			if t, total, err := a.read(offset + limit); err != nil {
 				return board.Excerpt{}, err
 			} else if t != nil {
@@ -34,8 +34,8 @@ func (n *Node) Top(def *board.Definition, offset, limit int, ranks board.Ranks) 
 		}
 	}
 	var page board.Page
-	err := n.Read(def, n.all, func(r board.Reader) { page = r.Page(offset, limit) })
-	return page.Excerpt(def, ranks), err
+	err := n.Read(table, n.all, func(r board.Reader) { page = r.Page(offset, limit) })
+	return page.Excerpt(table.Def, ranks), err
 }
 
 // top is the head of a board, merged from all shards at one moment.
@@ -50,12 +50,12 @@ type top struct {
 func (t *top) whole() bool           { return t.total < t.depth }
 func (t *top) covers(depth int) bool { return depth <= t.depth || t.whole() }
 
-// aggregator is the actor that keeps one board's top. It rebuilds when a reader finds the snapshot
+// aggregator is the actor that keeps one table's top. It rebuilds when a reader finds the snapshot
 // outdated, not on a timer: a read must show every acknowledged write, so a timer would add
 // rebuilds and save none.
 type aggregator struct {
-	node *Node
-	def  *board.Definition
+	node  *Node
+	table board.Table
 
 	// current is nil once a change has reached into it. Shards keep it and total right under their
 	// write locks, and a rebuild sets them under all the read locks.
@@ -129,7 +129,7 @@ func (a *aggregator) Receive(c actor.Context) {
 func (a *aggregator) rebuild(depth int) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
-			err = fmt.Errorf("merging the top of %q: panic: %v\n%s", a.def.Name, r, debug.Stack())
+			err = fmt.Errorf("merging the top of %q: panic: %v\n%s", a.table.Def.Name, r, debug.Stack())
 		}
 		if err != nil {
 			a.newest = nil
@@ -142,13 +142,13 @@ func (a *aggregator) rebuild(depth int) (err error) {
 	}
 	t := &top{number: a.rebuilds.Add(1), depth: depth}
 	a.node.metrics.topRebuilds.Inc()
-	return a.node.Read(a.def, a.node.all, func(r board.Reader) {
+	return a.node.Read(a.table, a.node.all, func(r board.Reader) {
 		page := r.Page(0, depth)
 		if t.total = page.Total; !t.whole() {
-			t.last = page.Entries[depth-1].Key(a.def)
+			t.last = page.Entries[depth-1].Key(a.table.Def)
 		}
 		for ranks := range t.encoded {
-			t.encoded[ranks] = sync.OnceValue(func() *board.Listing { return board.Encode(a.def, page.Entries, board.Ranks(ranks)) })
+			t.encoded[ranks] = sync.OnceValue(func() *board.Listing { return board.Encode(a.table.Def, page.Entries, board.Ranks(ranks)) })
 		}
 		a.total.Store(int64(t.total))
 		a.current.Store(t)
@@ -165,18 +165,18 @@ func (a *aggregator) observe(reach ranking.Key, members int) {
 	}
 }
 
-// aggregators holds one aggregator for each board that is being read.
+// aggregators holds one aggregator for each table that is being read.
 type aggregators struct {
 	node    *Node
-	byBoard sync.Map // board.Incarnation → *aggregator
+	byBoard sync.Map // board.TableID → *aggregator
 	count   atomic.Int64
 
 	mu    sync.Mutex // for adding and retiring
 	swept time.Time
 }
 
-func (s *aggregators) find(incarnation board.Incarnation) *aggregator {
-	found, _ := s.byBoard.Load(incarnation)
+func (s *aggregators) find(id board.TableID) *aggregator {
+	found, _ := s.byBoard.Load(id)
 	a, _ := found.(*aggregator)
 	return a
 }
@@ -188,17 +188,17 @@ func (s *aggregators) each(do func(*aggregator)) {
 }
 
 // of returns nil if there is no room for another aggregator.
-func (s *aggregators) of(def *board.Definition) *aggregator {
-	if a := s.find(def.Incarnation); a != nil || s.count.Load() >= maxAggregators {
+func (s *aggregators) of(table board.Table) *aggregator {
+	if a := s.find(table.ID()); a != nil || s.count.Load() >= maxAggregators {
 		return a
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := s.find(def.Incarnation)
+	a := s.find(table.ID())
 	if a == nil {
-		a = &aggregator{node: s.node, def: def}
+		a = &aggregator{node: s.node, table: table}
 		a.pid = s.node.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }))
-		s.byBoard.Store(def.Incarnation, a)
+		s.byBoard.Store(table.ID(), a)
 		s.count.Add(1)
 	}
 	return a
@@ -210,11 +210,11 @@ func (s *aggregators) observer() board.Observer {
 	if s.count.Load() == 0 {
 		return nil
 	}
-	var last board.Incarnation
+	var last board.TableID
 	var a *aggregator
-	return func(incarnation board.Incarnation, reach ranking.Key, members int) {
-		if incarnation != last {
-			last, a = incarnation, s.find(incarnation)
+	return func(id board.TableID, reach ranking.Key, members int) {
+		if id != last {
+			last, a = id, s.find(id)
 		}
 		if a != nil {
 			a.observe(reach, members)
@@ -223,6 +223,14 @@ func (s *aggregators) observer() board.Observer {
 }
 
 func (s *aggregators) outdateAll() { s.each(func(a *aggregator) { a.current.Store(nil) }) }
+
+func (s *aggregators) outdateGlobal() {
+	s.each(func(a *aggregator) {
+		if a.table.Global {
+			a.current.Store(nil)
+		}
+	})
+}
 
 func (s *aggregators) retireIdle(now time.Time) {
 	if now.Sub(s.swept) >= idleAfter {
@@ -242,7 +250,7 @@ func (s *aggregators) retire(which func(*aggregator) bool) {
 			a.mailbox.Lock()
 			a.retired.Store(true)
 			a.mailbox.Unlock()
-			s.byBoard.Delete(a.def.Incarnation)
+			s.byBoard.Delete(a.table.ID())
 			s.count.Add(-1)
 			s.node.system.Root.Poison(a.pid)
 		}

@@ -2,8 +2,8 @@ package actors
 
 import (
 	"context"
+	"crypto/rand"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,9 +14,6 @@ import (
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/journal"
 )
-
-// changesPerBatch keeps a catalog batch under the journal's limit: a change is under 500 bytes.
-const changesPerBatch = 2000
 
 var errCatalogLoading = problem.New(problem.Unavailable, "the catalog of boards is loading")
 
@@ -31,7 +28,7 @@ type catalog struct {
 type change struct {
 	request *pb.CatalogRequest
 	keyName string
-	result  *pb.CatalogResult
+	result  **pb.CatalogResult
 	done    *sync.WaitGroup
 }
 
@@ -62,8 +59,7 @@ func (n *Node) Change(requests *pb.CatalogRequests) []*pb.CatalogResult {
 	done.Add(len(requests.Requests))
 	c, changes, results := n.catalog, make([]*change, len(requests.Requests)), make([]*pb.CatalogResult, len(requests.Requests))
 	for i, request := range requests.Requests {
-		results[i] = new(pb.CatalogResult)
-		changes[i] = &change{request, requests.KeyName, results[i], &done}
+		changes[i] = &change{request, requests.KeyName, &results[i], &done}
 	}
 	if refusal := c.fault.Load(); refusal != nil {
 		answerChanges(changes, refusal)
@@ -77,12 +73,10 @@ func (n *Node) Change(requests *pb.CatalogRequests) []*pb.CatalogResult {
 	return results
 }
 
-func newIncarnation() board.Incarnation { return rand.Uint64() | 1 }
-
 func answerChanges(changes []*change, failure *problem.Error) {
 	for _, ch := range changes {
 		if failure != nil {
-			ch.result.Definition, ch.result.Refusal = nil, pb.RefusalOf(failure)
+			*ch.result = &pb.CatalogResult{Refusal: pb.RefusalOf(failure)}
 		}
 		ch.done.Done()
 	}
@@ -90,43 +84,31 @@ func answerChanges(changes []*change, failure *problem.Error) {
 
 func (c *catalog) propose(now time.Time) *proposal {
 	c.due.Store(math.MaxInt64)
-	n := min(len(c.waiting), changesPerBatch)
-	if n == 0 {
+	if len(c.waiting) == 0 {
 		return nil
 	}
-	next := c.current.Load().Copy()
-	var batch pb.CatalogBatch
-	var deleted []board.Incarnation
-	for _, ch := range c.waiting[:n] {
-		name, decided, err := next.Decide(ch.request, newIncarnation())
-		ch.result.Created, ch.result.Refusal = next.Get(name) == nil, pb.RefusalOf(err)
-		if decided != nil {
-			decided.Time, decided.KeyName = now.UnixNano(), ch.keyName
-			batch.Changes = append(batch.Changes, decided)
-			if def := next.Apply(decided); def != nil {
-				deleted = append(deleted, def.Incarnation)
-			}
-		}
-		ch.result.Definition = next.Get(name)
+	edit, n := c.current.Load().Edit(now.UnixNano(), rand.Reader), 0
+	for ; n < len(c.waiting) && !edit.Full(); n++ {
+		*c.waiting[n].result = edit.Decide(c.waiting[n].request, c.waiting[n].keyName)
 	}
 	return &proposal{
-		payload: marshal(&batch),
+		payload: marshal(&edit.Batch),
 		apply: func() error {
-			c.publish(next, deleted, false)
+			c.publish(edit.Catalog, edit.Outdated, false)
 			return nil
 		},
 		answer: func(failure *problem.Error) { c.answerFirst(n, failure) },
 	}
 }
 
-// publish shows readers a catalog, and tells the shards which boards to drop, or to look for themselves.
-func (c *catalog) publish(next *board.Catalog, deleted []board.Incarnation, sweep bool) {
+// publish shows readers a catalog, and tells the shards which boards have changed, or to look for themselves.
+func (c *catalog) publish(next *board.Catalog, outdated []*board.Definition, sweep bool) {
 	c.current.Store(next)
 	for _, s := range c.node.shards {
 		if sweep {
 			s.send(enqueue(s.sweep))
-		} else if len(deleted) > 0 {
-			s.drop(deleted)
+		} else if len(outdated) > 0 {
+			s.send(enqueue(func() { s.review(slices.Values(outdated)) }))
 		}
 	}
 }
@@ -136,9 +118,9 @@ func (c *catalog) replay(message []byte) error {
 		return nil
 	}
 	next := c.current.Load().Copy()
-	deleted, restored, err := next.Follow(message)
+	outdated, restored, err := next.Follow(message)
 	if err == nil {
-		c.publish(next, deleted, restored && next.Restoring() == 0)
+		c.publish(next, outdated, restored && next.Restoring() == 0)
 	}
 	return err
 }

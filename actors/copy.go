@@ -40,7 +40,7 @@ func (n *Node) Digest(slot int) (digest *pb.Digest, at journal.Position, _ error
 }
 
 // Restore has the owner journal a part of a backup. A restore begins only in a region without
-// boards, or in place of one that did not finish.
+// boards of its own, or in place of one that did not finish.
 func (n *Node) Restore(ctx context.Context, slot int, r *pb.Restore) (journal.Position, error) {
 	k := n.keepers[slot]
 	payload := marshal(&pb.Batch{Restore: r}) // a CatalogBatch reads the same
@@ -48,7 +48,7 @@ func (n *Node) Restore(ctx context.Context, slot int, r *pb.Restore) (journal.Po
 		return journal.Position{}, problem.New(problem.TooLarge, "a chunk of %d bytes does not fit the journal", len(payload))
 	}
 	return k.asOwner(ctx, func() error {
-		if c := n.Catalog(); k == &n.catalog.keeper && c.Restoring() == 0 && c.Len() > 0 {
+		if c := n.Catalog(); k == &n.catalog.keeper && c.Restoring() == 0 && !c.AllAdopted() {
 			return problem.New(problem.BoardConflict, "the region has %d boards; restore into an empty one", c.Len())
 		}
 		return asError(k.commit(&proposal{payload: payload, apply: func() error { return k.state.replay(payload) }}))

@@ -179,17 +179,32 @@ func (n *Node) Sync(ctx context.Context, slot int) error {
 	return n.keepers[slot].do(ctx, func() error { return nil })
 }
 
+// reached reports that the copy shows a sequence, or else returns what is closed when it next moves.
+func (k *keeper) reached(sequence uint64) (bool, <-chan struct{}) {
+	k.movedMu.Lock()
+	defer k.movedMu.Unlock()
+	reached := k.applied.Load() >= sequence
+	if !reached && k.moved == nil {
+		k.moved = make(chan struct{})
+	}
+	return reached, k.moved
+}
+
+// AwaitChange returns once this node's copy of a slot has moved beyond a sequence, or after a while.
+func (n *Node) AwaitChange(slot int, beyond uint64, limit time.Duration) {
+	if reached, moved := n.keepers[slot].reached(beyond + 1); !reached {
+		select {
+		case <-moved:
+		case <-time.After(limit):
+		}
+	}
+}
+
 // Await returns once this node's copy shows a position.
 func (n *Node) Await(ctx context.Context, slot int, at journal.Position) error {
 	k := n.keepers[slot]
 	for {
-		k.movedMu.Lock()
-		reached := k.applied.Load() >= at.Sequence
-		if !reached && k.moved == nil {
-			k.moved = make(chan struct{})
-		}
-		moved := k.moved
-		k.movedMu.Unlock()
+		reached, moved := k.reached(at.Sequence)
 		switch {
 		case k.Role() == pb.Role_ROLE_ABSENT:
 			return k.unreadable()

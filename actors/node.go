@@ -72,7 +72,7 @@ func New(store *journal.Store, cfg Config) *Node {
 	}
 	n.tops.node = n
 	for i := range store.Shards() {
-		s := &shard{gone: map[board.Incarnation]struct{}{}}
+		s := &shard{outdated: map[board.Incarnation]*board.Definition{}}
 		s.init(n, store.Log(i), s)
 		n.shards, n.keepers, n.all = append(n.shards, s), append(n.keepers, &s.keeper), append(n.all, i)
 	}

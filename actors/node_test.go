@@ -90,7 +90,7 @@ func (f fixture) set(member string, score int64) {
 }
 
 func (f fixture) top(limit int) board.Excerpt {
-	page, err := f.Top(f.def, 0, limit, board.Ordinal)
+	page, err := f.Top(board.Table{Def: f.def}, 0, limit, board.Ordinal)
 	if err != nil {
 		f.Error(err)
 	}
@@ -139,9 +139,9 @@ func TestSnapshotsAgreeWithTheShards(t *testing.T) {
 		}
 		f.must(f.write([]*Write{w}))
 		offset, limit := random.IntN(3), 1+random.IntN(3+step%7)
-		got, err := f.Top(f.def, offset, limit, board.Competition)
+		got, err := f.Top(board.Table{Def: f.def}, offset, limit, board.Competition)
 		f.must(err)
-		f.must(f.Read(f.def, f.all, func(r board.Reader) {
+		f.must(f.Read(board.Table{Def: f.def}, f.all, func(r board.Reader) {
 			if want := r.Page(offset, limit).Excerpt(f.def, board.Competition); string(got.JSON) != string(want.JSON) || got.Total != want.Total {
 				t.Errorf("step %d: the snapshot has %s of %d, the shards %s of %d", step, got.JSON, got.Total, want.JSON, want.Total)
 			}
@@ -195,7 +195,7 @@ func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
 	s.send(enqueue(func() { close(looked); <-resume }))
 	resume <- struct{}{}
 	<-looked
-	if _, err := f.Top(f.def, 0, 5, board.Ordinal); err == nil || problem.From(err).Code != problem.Unavailable {
+	if _, err := f.Top(board.Table{Def: f.def}, 0, 5, board.Ordinal); err == nil || problem.From(err).Code != problem.Unavailable {
 		t.Errorf("a read without one shard gave %v", err)
 	}
 	close(resume)

@@ -15,11 +15,11 @@ import (
 const MaxExports = 16
 
 // Read calls read with some shards held still, so it should be quick. They must be in order.
-func (n *Node) Read(def *board.Definition, shards []int, read func(board.Reader)) error {
-	if err := n.Hold(shards, func(states []*board.State) { read(board.NewReader(def, states)) }); err != nil {
+func (n *Node) Read(t board.Table, shards []int, read func(board.Reader)) error {
+	if err := n.Hold(shards, func(states []*board.State) { read(board.NewReader(t, states)) }); err != nil {
 		return err
 	}
-	return n.stillThere(def)
+	return n.stillThere(t.Def)
 }
 
 // Hold locks some shards, in order; a writer holds only one, so there is no cycle. The states of
@@ -68,7 +68,7 @@ func (e *Export) Close() {
 }
 
 // Export begins an export of some shards.
-func (n *Node) Export(def *board.Definition, shards []int) (_ *Export, err error) {
+func (n *Node) Export(t board.Table, shards []int) (_ *Export, err error) {
 	e := &Export{closers: []func(){func() { n.exports.Add(-1) }}}
 	defer func() {
 		if err != nil {
@@ -81,7 +81,7 @@ func (n *Node) Export(def *board.Definition, shards []int) (_ *Export, err error
 	var views []*ranking.View
 	for _, i := range shards {
 		s := n.shards[i]
-		v, err := s.openView(def.Incarnation)
+		v, err := s.openView(t.ID())
 		if err != nil {
 			return nil, err
 		}
@@ -89,8 +89,8 @@ func (n *Node) Export(def *board.Definition, shards []int) (_ *Export, err error
 			views, e.Total, e.closers = append(views, v), e.Total+v.Len(), append(e.closers, func() { s.closeView(v) })
 		}
 	}
-	e.Entries = board.Export(def, views)
-	return e, n.stillThere(def)
+	e.Entries = board.Export(t.Def, views)
+	return e, n.stillThere(t.Def)
 }
 
 // stillThere follows a read: the shards drop a deleted board one by one, so the read may have
@@ -103,13 +103,13 @@ func (n *Node) stillThere(def *board.Definition) error {
 	return asError(refusal)
 }
 
-func (s *shard) openView(incarnation board.Incarnation) (*ranking.View, error) {
+func (s *shard) openView(id board.TableID) (*ranking.View, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.data == nil {
 		return nil, s.unreadable()
 	}
-	return s.data.View(incarnation), nil
+	return s.data.View(id), nil
 }
 
 func (s *shard) closeView(v *ranking.View) {

@@ -3,6 +3,7 @@ package actors
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -28,10 +29,10 @@ type shard struct {
 	mu   sync.RWMutex
 	data *board.State // nil while it cannot be read
 
-	entries, ids atomic.Int64
+	entries, ownEntries, ids atomic.Int64
 
-	waiting []*job
-	gone    map[board.Incarnation]struct{} // deleted boards that may not be dropped yet
+	waiting  []*job
+	outdated map[board.Incarnation]*board.Definition // boards that may have to be dropped or redefined
 }
 
 // job is one request's writes to one shard, in order.
@@ -59,25 +60,38 @@ func (s *shard) submit(j *job) {
 	s.send(enqueue(func() { s.waiting = append(s.waiting, j) }))
 }
 
-func (s *shard) drop(deleted []board.Incarnation) {
-	s.send(enqueue(func() {
-		for _, incarnation := range deleted {
-			if s.Role() == pb.Role_ROLE_OWNER {
-				s.gone[incarnation] = struct{}{}
-			}
-		}
-	}))
-}
-
-// sweep looks for deleted boards whose deletion the shard may not have heard of.
-func (s *shard) sweep() {
+// review notes the boards that the shard may hold under a definition that is no longer the catalog's.
+func (s *shard) review(defs iter.Seq[*board.Definition]) {
 	catalog := s.node.Catalog()
 	if catalog == nil || s.Role() != pb.Role_ROLE_OWNER {
 		return
 	}
-	for def := range s.data.Definitions() {
-		if _, gone := catalog.Current(def); gone != nil {
-			s.gone[def.Incarnation] = struct{}{}
+	for def := range defs {
+		if current, _ := catalog.Current(def); current != def {
+			s.outdated[def.Incarnation] = def
+		}
+	}
+}
+
+// sweep looks for changes to the catalog that the shard may not have heard of.
+func (s *shard) sweep() {
+	if s.Role() == pb.Role_ROLE_OWNER {
+		s.review(s.data.Definitions())
+	}
+}
+
+// update drops deleted boards, and journals the others' new definitions.
+func (s *shard) update(draft *board.Draft, catalog *board.Catalog) {
+	for incarnation, old := range s.outdated {
+		switch def, gone := catalog.Current(old); {
+		case !s.data.Holds(incarnation) || gone == nil && !s.data.Outdated(def):
+			delete(s.outdated, incarnation)
+		case draft.Full():
+			return
+		case gone != nil:
+			draft.Drop(incarnation)
+		default:
+			draft.Use(def)
 		}
 	}
 }
@@ -103,19 +117,19 @@ func (s *shard) propose(now time.Time) *proposal {
 	for ; taken < len(s.waiting) && !draft.Full(); taken++ {
 		decide(draft, catalog, s.waiting[taken])
 	}
-	for incarnation := range s.gone {
-		if !s.data.Holds(incarnation) {
-			delete(s.gone, incarnation)
-		} else if !draft.Full() {
-			draft.Drop(incarnation)
-		}
-	}
+	s.update(draft, catalog)
 	batch := draft.Batch()
 	if batch == nil && taken == 0 {
 		s.due.Store(s.data.Due(s.idLimit()))
 		return nil
 	}
-	p := &proposal{answer: func(failure *problem.Error) { s.answerJobs(taken, failure) }}
+	p := s.proposalOf(batch)
+	p.answer = func(failure *problem.Error) { s.answerJobs(taken, failure) }
+	return p
+}
+
+func (s *shard) proposalOf(batch *pb.Batch) *proposal {
+	p := new(proposal)
 	if batch != nil {
 		p.payload, p.apply = marshal(batch), func() error { return s.apply(batch) }
 		s.due.Store(0) // should the append fail, a tick tries what is left
@@ -204,13 +218,16 @@ func (s *shard) applyStep(step *pb.Batch) error {
 	if err := data.Apply(step, s.node.tops.observer()); err != nil {
 		return err
 	}
-	s.data = data
+	if s.data = data; len(step.Definitions) > 0 {
+		s.node.tops.outdateGlobal() // a board that has become global is read from other tables
+	}
 	return nil
 }
 
 func (s *shard) count(data *board.State) {
 	s.node.clock.pass(data.LastArrival())
 	s.entries.Store(int64(data.Entries()))
+	s.ownEntries.Store(int64(data.OwnEntries()))
 	ids := int64(data.IDs())
 	s.node.ids.Add(ids - s.ids.Swap(ids))
 }

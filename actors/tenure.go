@@ -61,6 +61,9 @@ func (k *keeper) depose() {
 func (n *Node) Copy(slot int) *pb.Copy {
 	k := n.keepers[slot]
 	c := &pb.Copy{Role: k.Role(), Sequence: k.applied.Load(), Since: k.since.Load()}
+	if slot < len(n.shards) {
+		c.OwnEntries = uint64(n.shards[slot].ownEntries.Load())
+	}
 	if fault := k.fault.Load(); fault != nil && c.Role != pb.Role_ROLE_STANDBY {
 		c.Fault = fault.Detail
 	}

@@ -5,9 +5,17 @@ package api
 
 // Freshness is exported only so that its fields are seen through embedding.
 type Freshness struct {
-	Total int     `json:"total" doc:"Members on the board."`
-	AsOf  instant `json:"asOf"`
-	Stale bool    `json:"stale" doc:"True if the answer may lack acknowledged writes."`
+	Total   int                        `json:"total" doc:"Members on the board."`
+	AsOf    instant                    `json:"asOf"`
+	Stale   bool                       `json:"stale" doc:"True if the answer may lack acknowledged writes."`
+	Regions map[string]regionFreshness `json:"regions,omitempty" doc:"With scope=global, by name."`
+}
+
+type regionFreshness struct {
+	AsOf     instant `json:"asOf" doc:"The Unix epoch while its scores have yet to be taken in full."`
+	Stale    bool    `json:"stale"`
+	Retired  bool    `json:"retired,omitempty"`
+	Conflict string  `json:"conflict,omitempty" doc:"Why its board is not merged."`
 }
 
 // Entry is exported for the same reason.

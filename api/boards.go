@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
@@ -13,6 +14,7 @@ type definition struct {
 	Order    string `json:"order,omitempty" enum:"desc,asc" default:"desc" doc:"asc ranks the lowest score first."`
 	Ties     string `json:"ties,omitempty" enum:"latest,earliest" default:"latest" doc:"Who comes first among equal scores."`
 	Decimals *int   `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
+	Global   string `json:"global,omitempty" enum:"sum,best,latest" doc:"How regional scores make the global one. Without it the board stays in its region."`
 	Guard    *guard `json:"guard,omitempty"`
 }
 
@@ -32,12 +34,14 @@ func (d definition) rules(name string) (*board.Definition, error) {
 		return nil, invalid("order must be desc or asc, found %.40q", d.Order)
 	case d.Ties != "" && d.Ties != "latest" && !rules.EarliestFirst:
 		return nil, invalid("ties must be latest or earliest, found %.40q", d.Ties)
+	case !slices.Contains(board.MergeNames, d.Global):
+		return nil, invalid("global must be sum, best or latest, found %.40q", d.Global)
 	case d.Decimals != nil && (*d.Decimals < 0 || *d.Decimals > fixed.MaxDecimals):
 		return nil, invalid("decimals must be 0 to %d, found %d", fixed.MaxDecimals, *d.Decimals)
 	case d.Decimals != nil:
 		rules.Decimals = uint32(*d.Decimals)
 	}
-	if d.Guard == nil {
+	if rules.Global = pb.Merge(slices.Index(board.MergeNames, d.Global)); d.Guard == nil {
 		return rules, nil
 	}
 	for _, b := range d.Guard.bounds(rules) {
@@ -70,7 +74,7 @@ func (g *guard) bounds(def *board.Definition) []bound {
 }
 
 func describe(def *board.Definition) definition {
-	d := definition{Name: def.Name, Order: "desc", Ties: "latest", Decimals: new(int(def.Decimals))}
+	d := definition{Name: def.Name, Order: "desc", Ties: "latest", Decimals: new(int(def.Decimals)), Global: board.MergeNames[def.Global]}
 	if def.Ascending {
 		d.Order = "asc"
 	}

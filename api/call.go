@@ -216,7 +216,7 @@ func (c *call) fail(err error) {
 		_ = reply(c, status, rankV1Error{status, detail})
 		return
 	}
-	_ = reply(c, status, problemDocument{http.StatusText(status), status, p.Code, detail, c.view.Stale && status == http.StatusNotFound})
+	_ = reply(c, status, problemDocument{http.StatusText(status), status, p.Code, detail, c.view.Overall().Stale && status == http.StatusNotFound})
 	c.req.SetContentType(problemType)
 }
 

@@ -33,14 +33,23 @@ func parseCursor(text string, seed uint64, leastBytes int) ([]byte, error) {
 	return data[:end], nil
 }
 
-func appendEntryCursor(dst []byte, def *board.Definition, last *board.Entry) []byte {
-	item := binary.LittleEndian.AppendUint64(make([]byte, 0, 64), uint64(last.Score))
-	item = binary.LittleEndian.AppendUint64(item, uint64(last.Tie))
-	return appendCursor(dst, append(item, last.Member...), def.Incarnation)
+// tableSeed is the board's incarnation for its regional ranking without periods, and odd for all.
+func tableSeed(t board.Table) uint64 {
+	seed := t.Def.Incarnation ^ uint64(t.Period)<<2
+	if t.Global {
+		seed ^= 2
+	}
+	return seed
 }
 
-func parseEntryCursor(text string, def *board.Definition) (board.Entry, error) {
-	item, err := parseCursor(text, def.Incarnation, 17)
+func appendEntryCursor(dst []byte, table board.Table, last *board.Entry) []byte {
+	item := binary.LittleEndian.AppendUint64(make([]byte, 0, 64), uint64(last.Score))
+	item = binary.LittleEndian.AppendUint64(item, uint64(last.Tie))
+	return appendCursor(dst, append(item, last.Member...), tableSeed(table))
+}
+
+func parseEntryCursor(text string, table board.Table) (board.Entry, error) {
+	item, err := parseCursor(text, tableSeed(table), 17)
 	if err != nil {
 		return board.Entry{}, err
 	}

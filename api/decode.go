@@ -197,3 +197,10 @@ func (o *object) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	*o = object(value)
 	return err
 }
+
+func (o object) MarshalJSON() ([]byte, error) {
+	if len(o) == 0 {
+		return []byte("null"), nil
+	}
+	return o, nil
+}

@@ -44,8 +44,10 @@ func (c *call) export() error {
 	})
 	c.header(http.StatusOK, contentType)
 	c.setHeader("Rung-Total", strconv.Itoa(export.Total))
-	c.setHeader("Rung-As-Of", c.view.AsOf.UTC().Format(time.RFC3339Nano))
-	c.setHeader("Rung-Stale", strconv.FormatBool(c.view.Stale))
+	c.setHeader("Rung-As-Of", c.view.Overall().AsOf.UTC().Format(time.RFC3339Nano))
+	if c.setHeader("Rung-Stale", strconv.FormatBool(c.view.Overall().Stale)); c.view.Global {
+		c.setHeader("Rung-Regions", string(c.appendRegions(nil)))
+	}
 	c.req.SetBodyStream(stream, chunked)
 	return nil
 }

@@ -29,7 +29,7 @@ var (
 	paramRank        = param{name: "rank", doc: "Also answer with the member's rank.", choices: booleans}
 	paramFormat      = param{name: "format", doc: "The default is csv.", choices: []string{"csv", "jsonl"}}
 	paramRanks       = param{name: "ranks", doc: "How ties are numbered: 1,2,3,4 (the default) or 1,2,2,4.", choices: []string{"ordinal", "competition"}}
-	paramScope       = param{name: "scope", doc: "Whose scores are read.", choices: []string{"region"}}
+	paramScope       = param{name: "scope", doc: "This region's scores (the default), or all regions' combined.", choices: []string{"region", "global"}}
 	paramConsistency = param{name: "consistency", doc: "Fail rather than answer stale.", choices: []string{"strong"}}
 
 	paramSlot      = param{name: "shard", doc: "The shard. Without it, the catalog of boards.", most: journal.MaxShards - 1, usual: -1}

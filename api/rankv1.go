@@ -90,6 +90,7 @@ type rankListData struct {
 	Total       *int            `json:"total,omitzero" doc:"Only with needTotal=true."`
 	DataVersion string          `json:"dataVersion" doc:"Changes when the page or the total does."`
 	Stale       bool            `json:"stale,omitzero" doc:"Only if the answer may lack acknowledged writes."`
+	Regions     object          `json:"regions,omitempty" doc:"With scope=global."`
 }
 
 type rankListEntry struct {
@@ -137,7 +138,9 @@ func (c *call) rankList() error {
 			data.MyRank = e.Ranks[ranks]
 		}
 	}
-	data.Stale = c.view.Stale
+	if data.Stale = c.view.Overall().Stale; c.view.Global {
+		data.Regions = c.appendRegions(nil)
+	}
 	return reply(c, http.StatusOK, rankListAnswer{http.StatusOK, "success", data})
 }
 

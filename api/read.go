@@ -21,15 +21,37 @@ const revalidate = "private, no-cache"
 
 // open begins the read of a board. The members, if any, must show their last acknowledged write.
 func (c *call) open(name string, members ...string) (err error) {
-	c.view, err = c.region.Read(name, cluster.Need{Strong: c.text(paramConsistency) != "", Members: members})
+	c.view, err = c.region.Read(name, cluster.Need{Strong: c.text(paramConsistency) != "", Members: members, Global: c.text(paramScope) == "global"})
 	return err
 }
 
 // finish adds the fields that every read answers with, and sends.
 func (c *call) finish(out []byte, total int) error {
 	out = strconv.AppendInt(append(out, `,"total":`...), int64(total), 10)
-	out = appendTime(append(out, `,"asOf":`...), c.view.AsOf.Truncate(time.Millisecond))
-	return c.send(http.StatusOK, append(strconv.AppendBool(append(out, `,"stale":`...), c.view.Stale), '}'))
+	if out = appendFreshness(append(out, ','), c.view.Overall()); c.view.Global {
+		out = c.appendRegions(append(out, `,"regions":`...))
+	}
+	return c.send(http.StatusOK, append(out, '}'))
+}
+
+func appendFreshness(dst []byte, f cluster.Freshness) []byte {
+	dst = appendTime(append(dst, `"asOf":`...), f.AsOf.Truncate(time.Millisecond))
+	return strconv.AppendBool(append(dst, `,"stale":`...), f.Stale)
+}
+
+// appendRegions says how fresh each region's part of a global answer is, this one's first.
+func (c *call) appendRegions(dst []byte) []byte {
+	dst = appendFreshness(append(board.AppendString(append(dst, '{'), c.region.Name()), ":{"...), c.view.Freshness)
+	for _, a := range c.view.Abroad {
+		dst = appendFreshness(append(board.AppendString(append(dst, "},"...), a.Region), ":{"...), a.Freshness)
+		if a.Retired {
+			dst = append(dst, `,"retired":true`...)
+		}
+		if a.Conflict != "" {
+			dst = board.AppendString(append(dst, `,"conflict":`...), a.Conflict)
+		}
+	}
+	return append(dst, "}}"...)
 }
 
 func (c *call) notRanked() error {
@@ -63,10 +85,10 @@ func (c *call) getTop() error {
 	}
 	out := appendEntries(c.out, page)
 	if n := len(page.Entries); n > 0 && page.Entries[n-1].Ranks[board.Ordinal] < page.Total {
-		out = append(appendEntryCursor(append(out, `,"next":"`...), c.view.Def, &page.Entries[n-1]), '"')
+		out = append(appendEntryCursor(append(out, `,"next":"`...), c.view.Table, &page.Entries[n-1]), '"')
 	}
 	tag := version(out, page.Total)
-	if c.view.Stale {
+	if c.view.Overall().Stale {
 		tag += "-stale" // or a 304 would pass for a fresh page
 	}
 	tag = `W/"` + tag + `"`
@@ -86,7 +108,7 @@ func (c *call) topPage() (board.Excerpt, error) {
 	if c.number(paramOffset) != 0 {
 		return board.Excerpt{}, invalid("give either offset or cursor")
 	}
-	last, err := parseEntryCursor(c.text(paramCursor), def)
+	last, err := parseEntryCursor(c.text(paramCursor), c.view.Table)
 	if err != nil {
 		return board.Excerpt{}, err
 	}

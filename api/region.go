@@ -95,7 +95,7 @@ func (c *call) restore() error {
 		return invalid("this needs an id and one record of a backup; use rung restore")
 	}
 	if head := record.GetHead(); head != nil {
-		err = c.region.BeginRestore(context.Background(), id, int(head.Shards))
+		err = c.region.BeginRestore(context.Background(), id, head)
 	} else {
 		err = c.region.Restore(context.Background(), id, record.GetChunk())
 	}

@@ -105,6 +105,11 @@ func (c *call) findBoards(list []event, writes []actors.Write, now time.Time) er
 		if w.Board = def; def != nil {
 			continue
 		}
+		if c.region.HasPeers() {
+			// It may be a global board that has yet to arrive, and a default one would be in its way.
+			w.Result.Refusal = problem.New(problem.BoardNotFound, "there is no board %q; in a region with peers, define it first with PUT", e.Board)
+			continue
+		}
 		w.Result.Refusal = e.record(board.Default(e.Board), "", now).Unusable.Problem()
 		if _, listed := place[e.Board]; !listed && w.Result.Refusal == nil {
 			place[e.Board], create = len(create), append(create, &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: e.Board}})

@@ -1,6 +1,7 @@
 package board
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 
@@ -21,25 +22,48 @@ const (
 // Catalog is a region's board definitions. Its owner changes a Copy and then publishes that, so
 // readers need no lock.
 type Catalog struct {
-	revision  uint64
-	restoring uint64
-	live      *btree.Map[string, *Definition]
-	deleted   *btree.Map[string, uint64] // name → revision
-	deletions *btree.Map[uint64, *pb.CatalogChange]
+	revision uint64
+	// The ids of the restore under way, and of the last one.
+	restoring, restored uint64
+
+	live          *btree.Map[string, *Definition]
+	byIncarnation *btree.Map[Incarnation, *Definition]
+	deleted       *btree.Map[string, uint64] // name → revision
+	deletions     *btree.Map[uint64, *pb.CatalogChange]
+
+	// What other regions are told, by revision: each global board as it is now, and the burials.
+	globals *btree.Map[uint64, *Definition]
+	burials *btree.Map[uint64, *pb.CatalogChange]
+	buried  *btree.Map[uint64, struct{}] // by family
 }
 
 // NewCatalog returns an empty catalog.
 func NewCatalog() *Catalog {
 	return &Catalog{
-		live:      new(btree.Map[string, *Definition]),
-		deleted:   new(btree.Map[string, uint64]),
-		deletions: new(btree.Map[uint64, *pb.CatalogChange]),
+		live: new(btree.Map[string, *Definition]), byIncarnation: new(btree.Map[Incarnation, *Definition]),
+		deleted: new(btree.Map[string, uint64]), deletions: new(btree.Map[uint64, *pb.CatalogChange]),
+		globals: new(btree.Map[uint64, *Definition]), burials: new(btree.Map[uint64, *pb.CatalogChange]), buried: new(btree.Map[uint64, struct{}]),
 	}
 }
 
 // Copy takes constant time. It may run beside reads, but not beside another Copy.
 func (c *Catalog) Copy() *Catalog {
-	return &Catalog{c.revision, c.restoring, c.live.Copy(), c.deleted.Copy(), c.deletions.Copy()}
+	next := *c
+	next.live, next.byIncarnation, next.deleted, next.deletions = c.live.Copy(), c.byIncarnation.Copy(), c.deleted.Copy(), c.deletions.Copy()
+	next.globals, next.burials, next.buried = c.globals.Copy(), c.burials.Copy(), c.buried.Copy()
+	return &next
+}
+
+// Revision counts the changes. It can go back only with a restore, which changes Restored.
+func (c *Catalog) Revision() uint64 { return c.revision }
+
+// Restored is the id of the last restore, or 0.
+func (c *Catalog) Restored() uint64 { return c.restored }
+
+// ByIncarnation returns a board's definition, or nil.
+func (c *Catalog) ByIncarnation(incarnation Incarnation) *Definition {
+	d, _ := c.byIncarnation.Get(incarnation)
+	return d
 }
 
 // Len is the number of boards.
@@ -91,66 +115,40 @@ func (c *Catalog) notFound(name string) *problem.Error {
 	return problem.New(problem.BoardNotFound, "there is no board %q", name)
 }
 
-// Define decides how to make rules the board's definition; a new board takes the given
-// incarnation. The change is nil if there is nothing to do.
-func (c *Catalog) Define(rules *Definition, incarnation Incarnation) (*pb.CatalogChange, error) {
-	d := proto.CloneOf(rules)
-	if old := c.Get(d.Name); old == nil {
-		if c.Len() >= MaxBoards {
-			return nil, problem.New(problem.LimitReached, "the region has its limit of %d boards; delete some", MaxBoards)
-		}
-		d.Incarnation, d.Created, d.Version = incarnation, c.revision+1, 1
-	} else {
-		if field := reinterpreted(old, d); field != "" {
-			return nil, problem.New(problem.BoardConflict,
-				"changing %s would reinterpret the scores of board %q; repeat its value, or delete the board first", field, d.Name)
-		}
-		d.Incarnation, d.Created, d.Version = old.Incarnation, old.Created, old.Version
-		if proto.Equal(old, d) {
-			return nil, nil
-		}
-		d.Version++
-	}
-	return &pb.CatalogChange{Revision: c.revision + 1, Change: &pb.CatalogChange_Defined{Defined: d}}, nil
-}
-
-// Ensure decides what a write to a board does to the catalog.
-func (c *Catalog) Ensure(name string, incarnation Incarnation) (*pb.CatalogChange, error) {
-	if c.Get(name) != nil {
-		return nil, nil
-	}
-	if _, ok := c.deleted.Get(name); ok {
-		return nil, c.notFound(name)
-	}
-	return c.Define(Default(name), incarnation)
-}
-
-// Delete decides a board's deletion.
-func (c *Catalog) Delete(name string) (*pb.CatalogChange, error) {
-	if c.Get(name) == nil {
-		return nil, c.notFound(name)
-	}
-	return &pb.CatalogChange{Revision: c.revision + 1, Change: &pb.CatalogChange_Deleted{Deleted: name}}, nil
-}
-
-// Apply makes a change, and returns the definition that it deleted, if any.
-func (c *Catalog) Apply(change *pb.CatalogChange) (deleted *Definition) {
+// Apply makes a change, and returns the definition that it replaced or deleted, if any.
+func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
 	c.revision = change.Revision
-	if d := change.GetDefined(); d != nil {
+	switch kind := change.Change.(type) {
+	case *pb.CatalogChange_Defined:
+		d := kind.Defined
+		old = c.remove(d.Name)
 		c.live.Set(d.Name, d)
+		if c.byIncarnation.Set(d.Incarnation, d); d.Sharing != nil {
+			c.globals.Set(d.Sharing.Revision, d)
+		}
 		if revision, ok := c.deleted.Delete(d.Name); ok {
 			c.deletions.Delete(revision)
 		}
-		return nil
+	case *pb.CatalogChange_Deleted:
+		old = c.remove(kind.Deleted)
+		c.deleted.Set(kind.Deleted, change.Revision)
+		if c.deletions.Set(change.Revision, change); c.deletions.Len() > MaxDeletedNames {
+			_, oldest, _ := c.deletions.PopMin()
+			c.deleted.Delete(oldest.GetDeleted())
+		}
+	case *pb.CatalogChange_Buried:
+		c.applyBurial(change)
 	}
-	deleted, _ = c.live.Delete(change.GetDeleted())
-	c.deleted.Set(change.GetDeleted(), change.Revision)
-	c.deletions.Set(change.Revision, change)
-	if c.deletions.Len() > MaxDeletedNames {
-		_, oldest, _ := c.deletions.PopMin()
-		c.deleted.Delete(oldest.GetDeleted())
+	return old
+}
+
+func (c *Catalog) remove(name string) *Definition {
+	old, ok := c.live.Delete(name)
+	if ok {
+		c.byIncarnation.Delete(old.Incarnation)
+		c.globals.Delete(old.Sharing.GetRevision())
 	}
-	return deleted
+	return old
 }
 
 // Save writes the catalog as checkpoint sections.
@@ -163,9 +161,13 @@ func (c *Catalog) Save(write func(section []byte) error) error {
 		return add(&pb.CatalogChange{Change: &pb.CatalogChange_Defined{Defined: d}})
 	})
 	c.deletions.Scan(func(_ uint64, change *pb.CatalogChange) bool { return add(change) })
+	c.burials.Scan(func(_ uint64, change *pb.CatalogChange) bool { return add(change) })
 	w.add(&pb.Part{Kind: &pb.Part_Revision{Revision: c.revision}})
 	if c.restoring != 0 {
 		w.add(&pb.Part{Kind: &pb.Part_RestoreUnderWay{RestoreUnderWay: c.restoring}})
+	}
+	if c.restored != 0 {
+		w.add(&pb.Part{Kind: &pb.Part_Restored{Restored: c.restored}})
 	}
 	return w.flush()
 }
@@ -180,6 +182,8 @@ func (c *Catalog) Load(section []byte) error {
 			c.revision = kind.Revision
 		case *pb.Part_RestoreUnderWay:
 			c.restoring = kind.RestoreUnderWay
+		case *pb.Part_Restored:
+			c.restored = kind.Restored
 		default:
 			return fmt.Errorf("a catalog checkpoint has a part of unknown kind %T", kind)
 		}
@@ -193,42 +197,23 @@ func (c *Catalog) Replay(message []byte) error {
 	return err
 }
 
-// Follow is Replay, and tells which boards were deleted, or that a restore may have deleted any.
-func (c *Catalog) Follow(message []byte) (deleted []Incarnation, restored bool, _ error) {
+// Follow is Replay, and tells which definitions were replaced or deleted, or that a restore may
+// have changed any.
+func (c *Catalog) Follow(message []byte) (outdated []*Definition, restored bool, _ error) {
 	var batch pb.CatalogBatch
 	if err := proto.Unmarshal(message, &batch); err != nil {
 		return nil, false, err
 	}
 	if batch.Restore != nil {
+		id := cmp.Or(batch.Restore.UnderWay, c.restoring)
 		err := restore(c, batch.Restore, NewCatalog)
-		c.restoring = batch.Restore.UnderWay
+		c.restoring, c.restored = batch.Restore.UnderWay, id
 		return nil, true, err
 	}
 	for _, change := range batch.Changes {
 		if def := c.Apply(change); def != nil {
-			deleted = append(deleted, def.Incarnation)
+			outdated = append(outdated, def)
 		}
 	}
-	return deleted, false, nil
-}
-
-// Decide answers a request. The change is nil if there is nothing to do.
-func (c *Catalog) Decide(r *pb.CatalogRequest, incarnation Incarnation) (name string, _ *pb.CatalogChange, _ error) {
-	var change *pb.CatalogChange
-	var err error
-	switch kind := r.Request.(type) {
-	case *pb.CatalogRequest_Define:
-		name = kind.Define.Name
-		change, err = c.Define(kind.Define, incarnation)
-	case *pb.CatalogRequest_Ensure:
-		name = kind.Ensure
-		change, err = c.Ensure(name, incarnation)
-	default:
-		name = r.GetDelete()
-		change, err = c.Delete(name)
-	}
-	if c.restoring != 0 {
-		return name, nil, ErrRestoring
-	}
-	return name, change, err
+	return outdated, false, nil
 }

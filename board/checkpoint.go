@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -65,6 +66,7 @@ type Snapshot struct {
 	ids         idLog
 	sources     *btree.Map[string, *pb.Source]
 	hides       *btree.Map[string, *pb.Hide]
+	marks       []*pb.Mark
 }
 
 type boardView struct {
@@ -72,6 +74,7 @@ type boardView struct {
 	definition  string
 	direction   direction
 	tables      []tableView
+	followed    []*pb.Followed
 }
 
 type tableView struct {
@@ -88,15 +91,19 @@ func (s *State) Snapshot() *Snapshot {
 		ids:         s.ids.view(),
 		sources:     s.sources.marks.Copy(),
 		hides:       s.hides.byMember.Copy(),
+		marks:       s.Marks(),
 	}
 	for incarnation, b := range s.boards {
 		v := boardView{incarnation: incarnation, definition: b.definition.Value(), direction: b.direction}
-		for t := &b.table; t != nil; t = t.next {
+		for key, t := range b.tables() {
 			for _, index := range [...]*ranking.Index{&t.visible, t.hidden} {
 				if index != nil && index.Len() > 0 {
-					v.tables = append(v.tables, tableView{t.id(), index == t.hidden, index.View()})
+					v.tables = append(v.tables, tableView{key, index == t.hidden, index.View()})
 				}
 			}
+		}
+		if b.more != nil {
+			v.followed = sortedValues(b.more.followed)
 		}
 		snap.boards = append(snap.boards, v)
 	}
@@ -126,9 +133,16 @@ func (snap *Snapshot) Save(write func(section []byte) error) error {
 	slices.SortFunc(snap.boards, func(a, b boardView) int { return cmp.Compare(a.incarnation, b.incarnation) })
 	for _, b := range snap.boards {
 		w.add(&pb.Part{Kind: &pb.Part_Definition{Definition: []byte(b.definition)}})
+		slices.SortStableFunc(b.tables, func(a, b tableView) int { return a.key.compare(b.key) })
 		for _, t := range b.tables {
 			b.save(t, &w)
 		}
+		for _, f := range b.followed {
+			w.add(&pb.Part{Kind: &pb.Part_Followed{Followed: f}})
+		}
+	}
+	for _, mark := range snap.marks {
+		w.add(&pb.Part{Kind: &pb.Part_Mark{Mark: mark}})
 	}
 	snap.hides.Scan(func(_ string, h *pb.Hide) bool { return w.add(&pb.Part{Kind: &pb.Part_Hide{Hide: h}}) })
 	snap.sources.Scan(func(_ string, s *pb.Source) bool { return w.add(&pb.Part{Kind: &pb.Part_Source{Source: s}}) })
@@ -175,6 +189,10 @@ func (s *State) Load(section []byte) error {
 			s.sources.advance(kind.Source)
 		case *pb.Part_Ids:
 			s.ids.load(kind.Ids)
+		case *pb.Part_Mark:
+			s.marks[kind.Mark.Region] = kind.Mark
+		case *pb.Part_Followed:
+			s.follow(kind.Followed)
 		default:
 			return fmt.Errorf("a shard checkpoint has a part of unknown kind %T", kind)
 		}
@@ -205,6 +223,13 @@ func (s *State) loadEntries(run *pb.Entries) error {
 		members, metas = members[memberLen:], metas[metaLen:]
 	}
 	index.Reserve(int(run.Total))
-	s.entries += n
+	s.count(tableKey{run.Period, run.Origin}, n)
 	return nil
+}
+
+func sortedValues[K cmp.Ordered, V any](m map[K]V) (values []V) {
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
+	}
+	return values
 }

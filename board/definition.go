@@ -91,6 +91,8 @@ func reinterpreted(old, next *Definition) string {
 		return "ties"
 	case old.Decimals != next.Decimals:
 		return "decimals"
+	case old.Global != next.Global && old.Global != pb.Merge_MERGE_NONE:
+		return "global"
 	}
 	return ""
 }
@@ -122,4 +124,8 @@ func (d direction) tie(t int64) int64   { return t ^ int64(d.tieMask) }
 
 func (d direction) key(score, tie int64, member string) ranking.Key {
 	return ranking.Key{Score: d.score(score), Tie: d.tie(tie), Member: member}
+}
+
+func (d direction) standing(it ranking.Item) *pb.Standing {
+	return &pb.Standing{Score: d.score(it.Score), Tie: d.tie(it.Tie)}
 }

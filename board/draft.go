@@ -32,7 +32,7 @@ type Draft struct {
 	standings map[entryKey]*pb.Standing // nil for a deleted entry
 	ids       map[idKey]uint32
 	seqs      map[string]uint64
-	hidden    map[string]bool
+	hides     map[string]*pb.Hide
 }
 
 type entryKey struct {
@@ -48,7 +48,7 @@ func (s *State) Draft(now time.Time, idLimit int) *Draft {
 		standings: map[entryKey]*pb.Standing{},
 		ids:       map[idKey]uint32{},
 		seqs:      map[string]uint64{},
-		hidden:    map[string]bool{},
+		hides:     map[string]*pb.Hide{},
 	}
 }
 
@@ -80,13 +80,7 @@ func (d *Draft) Expire() {
 	if before := d.now - int64(SourceLifetime); s.sources.oldest <= before-int64(sourceSweep) {
 		d.batch.ForgetSourcesBefore = before
 	}
-	s.hides.byEnd.Scan(func(h *pb.Hide) bool {
-		if *h.Until > d.now || len(d.hidden) == unhidesPerBatch {
-			return false
-		}
-		d.Decide(nil, &pb.Event{Member: h.Member, Op: pb.Op_OP_UNHIDE, Arrival: d.now})
-		return true
-	})
+	d.expireHides()
 }
 
 // Due is when Expire next has work, in Unix nanoseconds.
@@ -113,9 +107,9 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 	r := &pb.Record{Event: e}
 	var refusal *problem.Error
 	if def == nil {
-		r.Outcome, refusal = d.decideHide(e)
+		r.Outcome, refusal = d.decideHide(r)
 	} else {
-		d.use(def)
+		d.Use(def)
 		r.RuleVersion, r.Before = def.Version, d.standing(e)
 		r.After = r.Before
 		r.Outcome, refusal = d.decideScore(def, r)
@@ -123,15 +117,20 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 	if refusal != nil {
 		r.Outcome, r.Refusal = pb.Outcome_OUTCOME_REFUSED, pb.RefusalOf(refusal)
 	}
+	return d.add(r)
+}
+
+func (d *Draft) add(r *pb.Record) *pb.Record {
+	e := r.Event
 	d.batch.Records = append(d.batch.Records, r)
 	d.bytes += recordBytes + len(e.Member) + len(e.Id) + len(e.Source) + len(e.Meta) + len(e.KeyName) +
-		len(e.Action) + len(e.Reason) + len(e.Unusable.GetDetail()) + len(r.Refusal.GetDetail())
+		len(e.Action) + len(e.Reason) + len(r.Origin) + len(e.Unusable.GetDetail()) + len(r.Refusal.GetDetail())
 	return r
 }
 
-// use journals a definition before the first record that depends on it.
-func (d *Draft) use(def *Definition) {
-	if b := d.state.boards[def.Incarnation]; b != nil && b.version == def.Version || d.versions[def.Incarnation] == def.Version {
+// Use journals a definition before the first record that depends on it.
+func (d *Draft) Use(def *Definition) {
+	if b := d.state.boards[def.Incarnation]; b != nil && b.version >= def.Version || d.versions[def.Incarnation] >= def.Version {
 		return
 	}
 	encoded := encode(def)
@@ -146,26 +145,10 @@ func (d *Draft) standing(e *pb.Event) *pb.Standing {
 	}
 	if b := d.state.boards[e.Board]; b != nil {
 		if it, ok := b.table.get(e.Member); ok {
-			return &pb.Standing{Score: b.direction.score(it.Score), Tie: b.direction.tie(it.Tie)}
+			return b.direction.standing(it)
 		}
 	}
 	return nil
-}
-
-func (d *Draft) decideHide(e *pb.Event) (pb.Outcome, *problem.Error) {
-	was, ok := d.hidden[e.Member]
-	if !ok {
-		was = d.state.hides.has(e.Member)
-	}
-	hide := e.Op == pb.Op_OP_HIDE
-	if hide && !was && d.state.hides.byMember.Len() >= MaxHides {
-		return 0, problem.New(problem.LimitReached, "the shard has its limit of %d hidden members", MaxHides)
-	}
-	d.hidden[e.Member] = hide
-	if was == hide {
-		return pb.Outcome_OUTCOME_UNCHANGED, nil
-	}
-	return pb.Outcome_OUTCOME_APPLIED, nil
 }
 
 // decideScore sets r.After if the event is taken. A refused event leaves no trace in the state,
@@ -271,10 +254,7 @@ func evaluate(def *Definition, e *pb.Event, before *pb.Standing) (*pb.Standing, 
 			return nil, refusal
 		}
 	}
-	tie := e.Arrival
-	if e.At != nil {
-		tie = *e.At
-	}
+	tie := timeOf(e)
 	if before != nil {
 		tie = max(tie, before.Tie)
 	}

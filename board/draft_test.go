@@ -99,7 +99,7 @@ func TestAHideEndsByAJournaledRecord(t *testing.T) {
 	for _, want := range []int{0, 1} {
 		r.pass(31 * time.Minute)
 		r.restart()
-		if got := NewReader(plain, r.shards).Total(); got != want {
+		if got := NewReader(Table{Def: plain}, r.shards).Total(); got != want {
 			t.Errorf("%d members are ranked, want %d", got, want)
 		}
 	}
@@ -129,7 +129,7 @@ func TestTablesAreKeptApartByPeriodAndOrigin(t *testing.T) {
 	}
 	r.commit(0, &pb.Batch{Definitions: [][]byte{encode(plain)}, Records: []*pb.Record{record(0, "", 1), record(9, "", 2), record(0, "eu", 3)}})
 	r.restart()
-	if e, _ := NewReader(plain, r.shards).Member("ana", Ordinal); e.Score != 1 || r.shards[0].Entries() != 3 {
+	if e, _ := NewReader(Table{Def: plain}, r.shards).Member("ana", Ordinal); e.Score != 1 || r.shards[0].Entries() != 3 {
 		t.Errorf("ana has %d among %d entries, want 1 among 3", e.Score, r.shards[0].Entries())
 	}
 	r.commit(0, &pb.Batch{Dropped: []Incarnation{1}})
@@ -156,23 +156,20 @@ func TestTheLargestEventsFitAMessageAndASection(t *testing.T) {
 }
 
 func TestCatalogSurvivesACheckpoint(t *testing.T) {
-	c := NewCatalog()
-	apply := func(change *pb.CatalogChange, err error) {
-		must(t, err)
-		c.Apply(change)
+	r := newRegion(t, 1)
+	ensure := func(name string) *pb.CatalogResult {
+		return r.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: name}})
 	}
-	apply(c.Ensure("kept", 1))
-	apply(c.Ensure("gone", 3))
-	gone := c.Get("gone")
-	apply(c.Delete("gone"))
-	apply(c.Define(&Definition{Name: "kept", Decimals: DefaultDecimals, Min: new(int64(0))}, 5))
+	kept, gone := ensure("kept").Definition, ensure("gone").Definition
+	r.remove("gone")
+	r.define(&Definition{Name: "kept", Decimals: DefaultDecimals, Min: new(int64(0))})
 
-	loaded := NewCatalog()
-	must(t, c.Save(loaded.Load))
-	if d := loaded.Get("kept"); d.GetIncarnation() != 1 || d.Version != 2 || d.Min == nil || loaded.revision != 4 {
+	r.restart()
+	loaded := r.catalog
+	if d := loaded.Get("kept"); d.GetIncarnation() != kept.Incarnation || d.Version != 2 || d.Min == nil || loaded.revision != 4 {
 		t.Errorf("loaded %v at revision %d", d, loaded.revision)
 	}
-	if _, err := loaded.Ensure("gone", 7); err == nil {
+	if ensure("gone").Refusal == nil {
 		t.Error("a first write can create a deleted board")
 	}
 	if _, refusal := loaded.Current(gone); refusal == nil {

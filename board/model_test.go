@@ -1,7 +1,6 @@
 package board
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"math"
@@ -10,108 +9,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/ranking"
 )
-
-// region is the in-memory core with its journals, and nothing else.
-type region struct {
-	t       *testing.T
-	shards  []*State
-	journal [][][]byte // by shard
-	now     time.Time
-	idLimit int
-}
-
-func newRegion(t *testing.T, shards int) *region {
-	r := &region{t: t, journal: make([][][]byte, shards), now: time.Unix(1_800_000_000, 0), idLimit: math.MaxInt}
-	for range shards {
-		r.shards = append(r.shards, NewState())
-	}
-	return r
-}
-
-// write decides the events as one batch per shard, and applies them.
-func (r *region) write(def *Definition, events ...*pb.Event) []*pb.Record {
-	drafts, records := map[int]*Draft{}, []*pb.Record{}
-	for _, e := range events {
-		at := ShardOf(e.Member, len(r.shards))
-		if drafts[at] == nil {
-			drafts[at] = r.shards[at].Draft(r.now, r.idLimit)
-			drafts[at].Expire()
-		}
-		r.now = r.now.Add(time.Nanosecond)
-		e.Arrival = r.now.UnixNano()
-		if e.Op == pb.Op_OP_HIDE || e.Op == pb.Op_OP_UNHIDE {
-			records = append(records, drafts[at].Decide(nil, e))
-		} else {
-			e.Board = def.Incarnation
-			records = append(records, drafts[at].Decide(def, e))
-		}
-	}
-	for at, d := range drafts {
-		r.commit(at, d.Batch())
-	}
-	return records
-}
-
-func (r *region) commit(at int, batch *pb.Batch) {
-	r.journal[at] = append(r.journal[at], encode(batch))
-	for step := range Steps(batch, 3) {
-		must(r.t, r.shards[at].Apply(step, nil))
-	}
-}
-
-// pass moves the clock and ticks the shards that are due.
-func (r *region) pass(d time.Duration) {
-	r.now = r.now.Add(d)
-	for at, s := range r.shards {
-		if s.Due(r.idLimit) <= r.now.UnixNano() {
-			draft := s.Draft(r.now, r.idLimit)
-			draft.Expire()
-			r.commit(at, draft.Batch())
-		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func save(t *testing.T, s *State) (sections [][]byte) {
-	must(t, s.Save(func(section []byte) error {
-		if len(section) > 1<<20-1024 {
-			t.Errorf("a section has %d bytes", len(section))
-		}
-		sections = append(sections, slices.Clone(section))
-		return nil
-	}))
-	return sections
-}
-
-// restart checks that replay and a checkpoint both give the same state, and goes on from the checkpoint.
-func (r *region) restart() {
-	for at, s := range r.shards {
-		replayed, loaded, want := NewState(), NewState(), save(r.t, s)
-		for _, message := range r.journal[at] {
-			must(r.t, replayed.Replay(message))
-		}
-		for _, section := range want {
-			must(r.t, loaded.Load(section))
-		}
-		for how, got := range map[string]*State{"replay": replayed, "a checkpoint": loaded} {
-			if !slices.EqualFunc(save(r.t, got), want, bytes.Equal) || got.Entries() != s.Entries() {
-				r.t.Fatalf("shard %d differs after %s", at, how)
-			}
-		}
-		r.shards[at] = loaded
-	}
-}
 
 // naive is a board as the manual describes it, in a map that is sorted for every question.
 type naive struct {
@@ -238,7 +139,7 @@ func TestCoreAgreesWithSortedSlice(t *testing.T) {
 
 func checkReads(t *testing.T, random *rand.Rand, r *region, model *naive) {
 	def, want := model.def, model.sorted()
-	reader := NewReader(def, r.shards)
+	reader := NewReader(Table{Def: def}, r.shards)
 	same := func(what string, got Page, from, limit int) {
 		t.Helper()
 		if part := want[min(from, len(want)):min(from+limit, len(want))]; !slices.Equal(got.Entries, part) || got.Total != len(want) {
@@ -247,7 +148,7 @@ func checkReads(t *testing.T, random *rand.Rand, r *region, model *naive) {
 	}
 	var views []*ranking.View
 	for _, s := range r.shards {
-		if v := s.View(def.Incarnation); v != nil {
+		if v := s.View(TableID{Board: def.Incarnation}); v != nil {
 			defer v.Close()
 			views = append(views, v)
 		}
@@ -305,7 +206,7 @@ func spreadOver(r *region, def *Definition, parts int) Spread {
 				held[i] = r.shards[i]
 			}
 			if only == All || only == part {
-				answers = append(answers, NewReader(def, held).Answer(q))
+				answers = append(answers, NewReader(Table{Def: def}, held).Answer(q))
 			}
 		}
 		return answers, nil

@@ -40,18 +40,18 @@ type Page struct {
 // Reader answers questions about one board from all its shards, none of which may change meanwhile.
 type Reader struct {
 	shards    []*State
-	board     Incarnation
+	table     TableID
 	direction direction
 	group     ranking.Group
 }
 
-// NewReader reads the board from the region's shards, in order. Those that another node answers
+// NewReader reads a table from the region's shards, in order. Those that another node answers
 // for are nil.
-func NewReader(def *Definition, shards []*State) Reader {
-	r := Reader{shards, def.Incarnation, directionOf(def), make(ranking.Group, 0, min(len(shards), 64))}
+func NewReader(t Table, shards []*State) Reader {
+	r := Reader{shards, t.ID(), directionOf(t.Def), make(ranking.Group, 0, min(len(shards), 64))}
 	for _, s := range shards {
-		if b := s.board(def.Incarnation); b != nil {
-			r.group = append(r.group, &b.table.visible)
+		if index := s.ranking(r.table); index != nil {
+			r.group = append(r.group, index)
 		}
 	}
 	return r
@@ -60,20 +60,13 @@ func NewReader(def *Definition, shards []*State) Reader {
 // Total is the number of ranked members.
 func (r Reader) Total() int { return r.group.Len() }
 
-func (s *State) board(incarnation Incarnation) *shardBoard {
-	if s == nil {
-		return nil
-	}
-	return s.boards[incarnation]
-}
-
 // find returns a ranked member's entry, without ranks.
 func (r Reader) find(member string) (Entry, bool) {
-	b := r.shards[ShardOf(member, len(r.shards))].board(r.board)
-	if b == nil {
+	index := r.shards[ShardOf(member, len(r.shards))].ranking(r.table)
+	if index == nil {
 		return Entry{}, false
 	}
-	it, ok := b.table.visible.Get(member)
+	it, ok := index.Get(member)
 	return r.direction.entry(it, member), ok
 }
 
@@ -161,9 +154,9 @@ func Sort(def *Definition, entries []Entry, ranks Ranks) (positions []int) {
 
 // View is one shard's part of a board as it was at one moment, or nil if it has none. It needs
 // the state to itself, and so does closing it.
-func (s *State) View(board Incarnation) *ranking.View {
-	if b := s.boards[board]; b != nil {
-		return b.table.visible.View()
+func (s *State) View(id TableID) *ranking.View {
+	if index := s.ranking(id); index != nil {
+		return index.View()
 	}
 	return nil
 }
@@ -187,7 +180,7 @@ func firstWith(score int64) ranking.Key { return ranking.Key{Score: score, Tie: 
 func (d direction) entry(it ranking.Item, member string) Entry {
 	e := Entry{Member: member, Score: d.score(it.Score), Tie: d.tie(it.Tie)}
 	if len(it.Meta) > 0 {
-		e.Meta = string(it.Meta[metaTimeBytes:])
+		e.Meta = string(unpack(it.Meta).meta)
 	}
 	return e
 }

@@ -1,7 +1,6 @@
 package board
 
 import (
-	"encoding/binary"
 	"fmt"
 	"iter"
 	"math/bits"
@@ -26,41 +25,22 @@ type State struct {
 	ids         idLog
 	sources     sources
 	hides       hides
+	marks       map[string]*pb.Mark // by region; replaced, never changed
 	lastArrival int64
-	entries     int
+	// entries counts those of all tables, and ownEntries those written in this region.
+	entries, ownEntries int
 }
-
-// shardBoard is kept small: there is one for each board in each shard.
-type shardBoard struct {
-	definition unique.Handle[string] // encoded, and shared with the other shards
-	version    uint32
-	direction  direction
-	table      table // the board without periods, as written in this region; others are chained to it
-}
-
-// table holds the scores of one period that were written in one region.
-type table struct {
-	visible ranking.Index
-	hidden  *ranking.Index // nil until a member here is hidden
-	key     *tableKey      // nil for the zero key
-	next    *table
-}
-
-type tableKey struct {
-	period int64
-	origin string
-}
-
-// metaTimeBytes precede a stored meta: the time that it was set, by which regions merge it.
-const metaTimeBytes = 8
 
 // NewState returns an empty shard.
 func NewState() *State {
-	return &State{boards: map[Incarnation]*shardBoard{}, sources: newSources(), hides: newHides()}
+	return &State{boards: map[Incarnation]*shardBoard{}, sources: newSources(), hides: newHides(), marks: map[string]*pb.Mark{}}
 }
 
 // Entries is the number of scores held, hidden ones included.
 func (s *State) Entries() int { return s.entries }
+
+// OwnEntries is the number of those that were written in this region.
+func (s *State) OwnEntries() int { return s.ownEntries }
 
 // IDs is the number of event ids remembered.
 func (s *State) IDs() int { return s.ids.len() }
@@ -70,6 +50,12 @@ func (s *State) LastArrival() int64 { return s.lastArrival }
 
 // Holds reports whether the shard has anything of a board.
 func (s *State) Holds(board Incarnation) bool { return s.boards[board] != nil }
+
+// Outdated reports that the shard holds a board under an earlier version than def.
+func (s *State) Outdated(def *Definition) bool {
+	b := s.boards[def.Incarnation]
+	return b != nil && b.version < def.Version
+}
 
 // Definitions yields the definition that the shard last used for each of its boards.
 func (s *State) Definitions() iter.Seq[*Definition] {
@@ -86,45 +72,9 @@ func (s *State) Definitions() iter.Seq[*Definition] {
 	}
 }
 
-func (b *shardBoard) tableFor(key tableKey) *table {
-	t := &b.table
-	for ; t.id() != key; t = t.next {
-		if t.next == nil {
-			t.next = &table{key: &tableKey{key.period, key.origin}}
-		}
-	}
-	return t
-}
-
-func (t *table) id() tableKey {
-	if t.key == nil {
-		return tableKey{}
-	}
-	return *t.key
-}
-
-func (t *table) index(hidden bool) *ranking.Index {
-	if !hidden {
-		return &t.visible
-	}
-	if t.hidden == nil {
-		t.hidden = new(ranking.Index)
-	}
-	return t.hidden
-}
-
-// get finds a member whether or not they are hidden.
-func (t *table) get(member string) (ranking.Item, bool) {
-	it, ok := t.visible.Get(member)
-	if !ok && t.hidden != nil {
-		return t.hidden.Get(member)
-	}
-	return it, ok
-}
-
 // Observer hears of each change to what readers see: the best place in the order that it touched,
 // and how the number of ranked members changed. It may be nil.
-type Observer func(board Incarnation, reach ranking.Key, members int)
+type Observer func(table TableID, reach ranking.Key, members int)
 
 // Apply takes a batch. It needs the state to itself.
 func (s *State) Apply(batch *pb.Batch, observe Observer) error {
@@ -145,11 +95,17 @@ func (s *State) Apply(batch *pb.Batch, observe Observer) error {
 	}
 	for _, board := range batch.Dropped {
 		if b := s.boards[board]; b != nil {
-			for t := &b.table; t != nil; t = t.next {
-				s.entries -= t.visible.Len() + t.index(true).Len()
+			for key, t := range b.tables() {
+				s.count(key, -t.len())
 			}
 			delete(s.boards, board)
 		}
+	}
+	for _, mark := range batch.Marks {
+		s.marks[mark.Region] = mark
+	}
+	for _, f := range batch.Followed {
+		s.follow(f)
 	}
 	return nil
 }
@@ -170,7 +126,7 @@ func Steps(batch *pb.Batch, records int) iter.Seq[*pb.Batch] {
 				return
 			}
 		}
-		step.Records, step.Dropped = rest, batch.Dropped
+		step.Records, step.Dropped, step.Marks, step.Followed = rest, batch.Dropped, batch.Marks, batch.Followed
 		yield(step)
 	}
 }
@@ -195,24 +151,21 @@ func (s *State) define(encoded []byte) error {
 		s.boards[d.Incarnation] = b
 	}
 	b.definition, b.version = unique.Make(string(encoded)), d.Version
+	if d.Global != b.merge() {
+		s.goGlobal(b, d.Global)
+	}
 	return nil
 }
 
 func (s *State) apply(r *pb.Record, observe Observer) error {
 	e := r.GetEvent()
 	s.lastArrival = max(s.lastArrival, e.GetArrival())
-	if r.Outcome != pb.Outcome_OUTCOME_APPLIED && r.Outcome != pb.Outcome_OUTCOME_UNCHANGED {
+	if !taken(r) {
 		return nil
 	}
-	switch e.GetOp() {
-	case pb.Op_OP_HIDE:
-		if s.hides.set(&pb.Hide{Member: e.Member, Reason: e.Reason, Since: e.Arrival, Until: e.Until, Origin: r.Origin}) {
-			s.move(e.Member, true, observe)
-		}
-		return nil
-	case pb.Op_OP_UNHIDE:
-		if s.hides.remove(e.Member) {
-			s.move(e.Member, false, observe)
+	if e.GetOp() == pb.Op_OP_HIDE || e.GetOp() == pb.Op_OP_UNHIDE {
+		if hide := hideOf(r); s.hides.set(hide) {
+			s.move(e.Member, !hide.Lifted, observe)
 		}
 		return nil
 	}
@@ -226,52 +179,91 @@ func (s *State) apply(r *pb.Record, observe Observer) error {
 	if e.Source != "" {
 		s.sources.advance(&pb.Source{Name: e.Source, Seq: e.Seq, Heard: e.Arrival})
 	}
-	if r.Outcome == pb.Outcome_OUTCOME_APPLIED || len(e.Meta) > 0 {
-		s.store(b, r, observe)
+	if r.Outcome == pb.Outcome_OUTCOME_APPLIED || len(e.Meta) > 0 || b.merge() == pb.Merge_MERGE_LATEST {
+		key := tableKey{r.Period, r.Origin}
+		s.put(place{e.Board, b, key, e.Member}, r.After, b.storedAfter(r), observe)
+		s.combine(place{e.Board, b, key, e.Member}, observe)
 	}
 	return nil
 }
 
-func (s *State) store(b *shardBoard, r *pb.Record, observe Observer) {
-	e, hidden := r.Event, s.hides.has(r.Event.Member)
-	index := b.tableFor(tableKey{r.Period, r.Origin}).index(hidden)
+// storedAfter is what is to be stored beside a record's score, or nil if that stays as it is.
+func (b *shardBoard) storedAfter(r *pb.Record) []byte {
+	e := r.Event
+	if e.Op == pb.Op_OP_MIRROR {
+		return append([]byte{}, e.Meta...)
+	}
+	// A write that leaves the score as it was keeps the tie time, yet makes its region the latest.
+	late := b.merge() == pb.Merge_MERGE_LATEST && r.After != nil && timeOf(e) > r.After.Tie
+	if len(e.Meta) == 0 && !late {
+		return nil
+	}
+	var next stored
+	if b.more != nil {
+		old, _ := b.find(tableKey{period: r.Period}).get(e.Member)
+		next = unpack(old.Meta)
+	}
+	if late {
+		next.written = max(next.written, timeOf(e))
+	}
+	if len(e.Meta) > 0 {
+		next.metaTime, next.meta = e.Arrival, e.Meta
+	}
+	return next.pack()
+}
+
+// timeOf is when an event happened.
+func timeOf(e *pb.Event) int64 {
+	if e.At != nil {
+		return *e.At
+	}
+	return e.Arrival
+}
+
+// place is a member's entry in one table, whether or not they have one.
+type place struct {
+	board  Incarnation
+	b      *shardBoard
+	key    tableKey
+	member string
+}
+
+// put sets an entry or, with a nil standing, removes it. Nil stored bytes keep those it has.
+func (s *State) put(p place, st *pb.Standing, stored []byte, observe Observer) {
+	hidden := p.key.ranked() && s.hides.has(p.member)
+	index := p.b.tableFor(p.key).index(hidden)
 	had := index.Len()
 	var reach ranking.Key
-	if r.After == nil {
-		reach, _ = index.Delete(e.Member)
+	if st == nil {
+		reach, _ = index.Delete(p.member)
 	} else {
-		var meta []byte
-		if len(e.Meta) > 0 {
-			meta = append(binary.LittleEndian.AppendUint64(nil, uint64(e.Arrival)), e.Meta...)
-		}
-		reach = b.direction.key(r.After.Score, r.After.Tie, e.Member)
-		if old, existed := index.Set(reach, meta); existed && old.Compare(reach) < 0 {
+		reach = p.b.direction.key(st.Score, st.Tie, p.member)
+		if old, existed := index.Set(reach, stored); existed && old.Compare(reach) < 0 {
 			reach = old
 		}
 	}
-	s.entries += index.Len() - had
-	if observe != nil && !hidden {
-		observe(e.Board, reach, index.Len()-had)
+	s.count(p.key, index.Len()-had)
+	if observe != nil && !hidden && p.key.ranked() {
+		observe(p.key.id(p.board), reach, index.Len()-had)
+	}
+}
+
+func (s *State) count(key tableKey, entries int) {
+	if s.entries += entries; key.origin == "" {
+		s.ownEntries += entries
 	}
 }
 
 // move takes a member out of every ranking, or puts them back.
 func (s *State) move(member string, hide bool, observe Observer) {
 	for board, b := range s.boards {
-		for t := &b.table; t != nil; t = t.next {
-			if !hide && t.hidden == nil {
+		for key, t := range b.tables() {
+			if !key.ranked() {
 				continue
 			}
-			from := t.index(!hide)
-			it, ok := from.Get(member)
-			if !ok {
-				continue
-			}
-			key, had := it.Key(), t.visible.Len()
-			t.index(hide).Set(key, it.Meta)
-			from.Delete(member)
-			if observe != nil {
-				observe(board, key, t.visible.Len()-had)
+			had := t.visible.Len()
+			if reach, moved := t.move(member, hide); moved && observe != nil {
+				observe(key.id(board), reach, t.visible.Len()-had)
 			}
 		}
 	}

@@ -12,7 +12,9 @@ type Board struct {
 	Order    string `json:"order,omitzero" yaml:"order"`
 	Ties     string `json:"ties,omitzero" yaml:"ties"`
 	Decimals *int   `json:"decimals,omitzero" yaml:"decimals"`
-	Guard    Guard  `json:"guard,omitzero" yaml:"guard"`
+	// Global is "sum", "best" or "latest" for a board that all regions share.
+	Global string `json:"global,omitzero" yaml:"global"`
+	Guard  Guard  `json:"guard,omitzero" yaml:"guard"`
 }
 
 // Guard bounds a board's scores. An empty score is no bound.

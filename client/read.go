@@ -21,6 +21,8 @@ type Query struct {
 	Competition bool
 	// Strong fails rather than answer stale.
 	Strong bool
+	// Global reads all regions' scores combined.
+	Global bool
 }
 
 func (q Query) values() url.Values {
@@ -35,6 +37,7 @@ func (q Query) values() url.Values {
 	set(q.Cursor != "", "cursor", q.Cursor)
 	set(q.Competition, "ranks", "competition")
 	set(q.Strong, "consistency", "strong")
+	set(q.Global, "scope", "global")
 	return v
 }
 
@@ -55,6 +58,14 @@ type Freshness struct {
 	Stale bool      `json:"stale"`
 }
 
+// Regions tells how fresh each region's part of a global read is.
+type Regions map[string]struct {
+	AsOf     time.Time `json:"asOf"`
+	Stale    bool      `json:"stale"`
+	Retired  bool      `json:"retired"`
+	Conflict string    `json:"conflict"`
+}
+
 // Page is a run of entries.
 type Page struct {
 	Entries []Entry `json:"entries"`
@@ -63,6 +74,7 @@ type Page struct {
 	// Missing are the members of a Lookup who are not ranked.
 	Missing []string `json:"missing,omitzero"`
 	Freshness
+	Regions Regions `json:"regions,omitzero"`
 }
 
 // Standing is one member's place.
@@ -70,6 +82,7 @@ type Standing struct {
 	Entry
 	Percentile float64 `json:"percentile"`
 	Freshness
+	Regions Regions `json:"regions,omitzero"`
 }
 
 // Top returns a page of a board.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 )
 
 // Cluster is a region as one node sees it.
@@ -25,6 +26,18 @@ type Cluster struct {
 		Lag      uint64   `json:"lag"`
 		MovingTo string   `json:"movingTo"`
 	} `json:"shards"`
+	Peers []struct {
+		Region string    `json:"region"`
+		State  string    `json:"state"`
+		AsOf   time.Time `json:"asOf"`
+		Lag    float64   `json:"lagSeconds"`
+		Fault  string    `json:"fault"`
+	} `json:"peers"`
+	Conflicts []struct {
+		Board  string `json:"board"`
+		Region string `json:"region"`
+		Detail string `json:"detail"`
+	} `json:"conflicts"`
 }
 
 // Cluster returns the nodes, and who has each shard.

@@ -25,22 +25,31 @@ func parseAddress(text string) (journal.Address, error) {
 	return journal.Address{Host: host, Port: port}, nil
 }
 
-// locate works out where this node listens, which seat that is if any, and how others reach it.
-func locate(listen string, join []string) (c journal.Cluster, advertised journal.Address, err error) {
-	if c.Listen, err = parseAddress(listen); err != nil {
-		return c, advertised, fmt.Errorf("--cluster-listen: %w", err)
+// resolveListen returns the address to bind, with an IP for its host.
+func resolveListen(text string) (journal.Address, error) {
+	_, err := parseAddress(text)
+	var bound *net.TCPAddr
+	if err == nil {
+		bound, err = net.ResolveTCPAddr("tcp", text)
 	}
-	bound, err := net.ResolveTCPAddr("tcp", listen)
 	if err != nil {
-		return c, advertised, fmt.Errorf("--cluster-listen: %w", err)
+		return journal.Address{}, fmt.Errorf("--cluster-listen: %w", err)
 	}
 	if bound.IP == nil {
 		bound.IP = net.IPv4zero
 	}
-	if len(join) != 3 && len(join) != 5 {
-		return c, advertised, fmt.Errorf("--join must name 3 or 5 journal nodes, found %d; one node needs no cluster flags", len(join))
+	return journal.Address{Host: bound.IP.String(), Port: bound.Port}, nil
+}
+
+// locate works out where this node listens, which seat that is if any, and how others reach it.
+func locate(listen string, join []string) (c journal.Cluster, advertised journal.Address, err error) {
+	if c.Listen, err = resolveListen(listen); err != nil {
+		return c, advertised, err
 	}
-	c.Listen.Host, advertised = bound.IP.String(), journal.Address{Host: bound.IP.String(), Port: bound.Port}
+	if len(join) != 3 && len(join) != 5 {
+		return c, advertised, fmt.Errorf("--join must name 3 or 5 journal nodes, found %d; a region of one node needs no --join", len(join))
+	}
+	advertised = c.Listen
 	for i, text := range join {
 		seat, err := parseAddress(text)
 		if err != nil || slices.Contains(c.Seats, seat) {
@@ -49,7 +58,7 @@ func locate(listen string, join []string) (c journal.Cluster, advertised journal
 		c.Seats = append(c.Seats, seat)
 		// Another node's name may not resolve until it has started.
 		ips, _ := net.LookupIP(seat.Host)
-		if at := slices.IndexFunc(ips, func(ip net.IP) bool { return serves(bound.IP, ip) }); at >= 0 && seat.Port == bound.Port {
+		if at := slices.IndexFunc(ips, func(ip net.IP) bool { return serves(net.ParseIP(c.Listen.Host), ip) }); at >= 0 && seat.Port == c.Listen.Port {
 			c.Seat, advertised.Host = i+1, ips[at].String()
 		}
 	}

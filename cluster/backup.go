@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"time"
@@ -25,7 +26,7 @@ func (r *Region) Backup(ctx context.Context, to io.Writer) error {
 	}
 	w := backup.NewWriter(to, &pb.BackupHead{Shards: uint32(r.Shards()), Region: r.cfg.Region, Time: time.Now().UnixNano()})
 	for slot := range r.slots {
-		reply, err := r.askOwnerOnce(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Confirm{Confirm: true}})
+		reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Confirm{Confirm: true}})
 		if err != nil {
 			return err
 		}
@@ -40,12 +41,6 @@ func (r *Region) Backup(ctx context.Context, to io.Writer) error {
 		}
 	}
 	return w.End()
-}
-
-func (r *Region) askOwnerOnce(ctx context.Context, call *pb.Call) (*pb.Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, writePatience+callTimeout)
-	defer cancel()
-	return r.askOwner(ctx, call, writePatience)
 }
 
 // copier is a journal.Machine that passes on what it is given. If that fails, the caller is to end
@@ -87,12 +82,42 @@ func (c *copier) flush() {
 	}
 }
 
-// BeginRestore closes an empty region to all but the restore with this id.
-func (r *Region) BeginRestore(ctx context.Context, id uint64, shards int) error {
-	if shards != r.Shards() {
-		return problem.New(problem.BoardConflict, "the backup has %d shards, and the region %d; create it with --shards %[1]d", shards, r.Shards())
+// BeginRestore closes an empty region to all but the restore with this id. What it has only from its
+// peers does not count: it takes that again afterwards.
+func (r *Region) BeginRestore(ctx context.Context, id uint64, head *pb.BackupHead) error {
+	switch catalog := r.node.Catalog(); {
+	case int(head.Shards) != r.Shards():
+		return problem.New(problem.BoardConflict, "the backup has %d shards, and the region %d; create it with --shards %[1]d", head.Shards, r.Shards())
+	case r.foreignNamed(head.Region) != nil:
+		return problem.New(problem.BoardConflict, "the backup is of region %s, a peer of this one; its scores would count twice", head.Region)
+	case catalog == nil:
+		return board.ErrRestoring
+	case catalog.Restoring() != 0 || catalog.Len() == 0 || !catalog.AllAdopted(): // the catalog's owner judges these
+		return r.restore(ctx, r.catalogSlot(), &pb.Restore{UnderWay: id})
 	}
-	return r.restore(ctx, r.catalogSlot(), &pb.Restore{UnderWay: id})
+	if err := r.checkNoScores(ctx); err != nil {
+		return err
+	}
+	if err := r.restore(ctx, r.catalogSlot(), &pb.Restore{UnderWay: id}); err != nil {
+		return err
+	}
+	if err := r.checkNoScores(ctx); err != nil { // one came just before the region closed
+		return errors.Join(err, r.restore(ctx, r.catalogSlot(), new(pb.Restore)))
+	}
+	return nil
+}
+
+func (r *Region) checkNoScores(ctx context.Context) error {
+	for shard := range r.Shards() {
+		reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Poll{Poll: new(pb.Empty)}})
+		if err != nil {
+			return err
+		}
+		if reply.Copies[shard].OwnEntries > 0 {
+			return problem.New(problem.BoardConflict, "scores have been written in the region; restore into an empty one")
+		}
+	}
+	return nil
 }
 
 // Restore journals the next chunk of a backup, so that every copy takes it as it would a write. A
@@ -118,7 +143,7 @@ func (r *Region) Restore(ctx context.Context, id uint64, chunk *pb.BackupChunk) 
 }
 
 func (r *Region) restore(ctx context.Context, slot int, restore *pb.Restore) error {
-	reply, err := r.askOwnerOnce(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Restore{Restore: restore}})
+	reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Restore{Restore: restore}})
 	r.slots[slot].acknowledge(reply.GetPosition().GetSequence())
 	return err
 }

@@ -77,8 +77,8 @@ type exportSession struct {
 	next   func() (board.Entry, bool) // nil once closed
 }
 
-func (r *Region) openExport(def *board.Definition, shards []int) (*pb.Answer, error) {
-	export, err := r.node.Export(def, shards)
+func (r *Region) openExport(t board.Table, shards []int) (*pb.Answer, error) {
+	export, err := r.node.Export(t, shards)
 	if err != nil {
 		return nil, err
 	}

@@ -30,6 +30,7 @@ type slot struct {
 	// failing lets reads go on at once, stale, while confirming is retried in the background.
 	failing        atomic.Bool
 	latest, strong rounds
+	abroad         atomic.Pointer[[]heard] // the owner's word
 
 	busy  atomic.Bool // a step of balancing is under way
 	owned time.Time   // when balancing last saw an owner
@@ -187,6 +188,8 @@ type Need struct {
 	Strong bool
 	// Members must show their last acknowledged write.
 	Members []string
+	// Global reads all regions' scores combined.
+	Global bool
 }
 
 // Freshness says how fresh a read is.

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -40,11 +41,48 @@ func openNetwork(ctx context.Context, r *Region) (*network, error) {
 	if err := n.link.start(where.Listen, r.logger, n.greeting); err != nil {
 		return nil, err
 	}
-	if _, err := n.meet(ctx, true); err != nil {
+	m, err := n.meet(ctx, true)
+	if err == nil {
+		err = r.dialPeers(creds.tls)
+	}
+	if err == nil && where.Seat > 0 && !established && m.established == 0 {
+		err = r.checkPeerShards(ctx, &n.link, int(n.shards.Load()))
+	}
+	if err != nil {
 		n.link.stop()
 		return nil, err
 	}
 	return n, nil
+}
+
+// openBorder gives a region of one node the link by which other regions reach it.
+func openBorder(ctx context.Context, r *Region) (*link, error) {
+	creds, err := deriveCredentials(r.cfg.Secret)
+	if err != nil {
+		return nil, err
+	}
+	listen, err := resolveListen(r.cfg.Listen)
+	if err != nil {
+		return nil, err
+	}
+	shards, _, err := journal.Inspect(r.cfg.Journal)
+	if err == nil {
+		err = errors.Join(checkPorts(listen), r.dialPeers(creds.tls))
+	}
+	l := &link{tls: creds.tls, address: listen.At(linkPort), serve: r.serveRemote, feed: r.serveFeed}
+	if err == nil && shards == 0 {
+		err = r.checkPeerShards(ctx, l, r.cfg.Journal.Shards)
+	}
+	if err != nil {
+		return nil, err
+	}
+	greeting := &pb.Greeting{
+		Self: &pb.Member{Name: r.cfg.Name}, Region: r.cfg.Region, Shards: uint32(cmp.Or(shards, r.cfg.Journal.Shards, journal.DefaultShards)),
+	}
+	if err := l.start(listen, r.logger, func() *pb.Greeting { return greeting }); err != nil {
+		return nil, err
+	}
+	return l, nil
 }
 
 func (n *network) greeting() *pb.Greeting {

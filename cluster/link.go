@@ -18,6 +18,7 @@ import (
 	grpccredentials "google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/internal/pb"
@@ -28,6 +29,7 @@ import (
 const (
 	linkActor   = "link"
 	greetMethod = "/rung.Node/Greet"
+	feedMethod  = "/rung.Node/Feed"
 	// The limit on a gRPC message applies to a batch of calls, and drops them all. The largest call
 	// is a request's 8 MiB of events with their names and times.
 	callsPerBatch = 64
@@ -42,6 +44,7 @@ type link struct {
 	tls     *tls.Config
 	address string
 	serve   func(*pb.Call) *pb.Reply
+	feed    func(*pb.FeedRequest) *pb.Feed // for other regions
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -87,6 +90,14 @@ func (l *link) dialOptions() []grpc.DialOption {
 	}
 }
 
+// feedDialOptions suit a long link that may be cut for hours, and should be used again within a second of healing.
+func feedDialOptions(secure *tls.Config) []grpc.DialOption {
+	retry := backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second}
+	return append((&link{tls: secure}).dialOptions(),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: 5 * time.Second}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(4*maxCallBytes)))
+}
+
 func (l *link) serverOptions(greet func() *pb.Greeting) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.Creds(grpccredentials.NewTLS(l.tls)), grpc.MaxRecvMsgSize(callsPerBatch * maxCallBytes),
@@ -105,15 +116,22 @@ func (l *link) serverOptions(greet func() *pb.Greeting) []grpc.ServerOption {
 			return nil, status.Error(codes.Unimplemented, "not served")
 		}),
 		grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
-			if method, _ := grpc.MethodFromServerStream(stream); method != greetMethod {
-				return status.Error(codes.Unimplemented, "not served")
+			switch method, _ := grpc.MethodFromServerStream(stream); method {
+			case greetMethod:
+				return respond(stream, new(pb.Empty), func(*pb.Empty) *pb.Greeting { return greet() })
+			case feedMethod:
+				return respond(stream, new(pb.FeedRequest), l.feed)
 			}
-			if err := stream.RecvMsg(new(pb.Empty)); err != nil {
-				return err
-			}
-			return stream.SendMsg(greet())
+			return status.Error(codes.Unimplemented, "not served")
 		}),
 	}
+}
+
+func respond[Q, A proto.Message](stream grpc.ServerStream, question Q, answer func(Q) A) error {
+	if err := stream.RecvMsg(question); err != nil {
+		return err
+	}
+	return stream.SendMsg(answer(question))
 }
 
 // stop is not graceful, which would take 10 s with a dead peer. Requests have drained before it.

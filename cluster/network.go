@@ -57,7 +57,7 @@ type plan struct {
 func newNetwork(r *Region, creds credentials, advertised journal.Address) *network {
 	n := &network{
 		Region: r, creds: creds, advertised: advertised, poked: make(chan struct{}, 1), loading: make(chan struct{}, runtime.GOMAXPROCS(0)),
-		link: link{tls: creds.tls, address: advertised.At(linkPort), serve: r.serveRemote},
+		link: link{tls: creds.tls, address: advertised.At(linkPort), serve: r.serveRemote, feed: r.serveFeed},
 	}
 	n.gossip.net, n.gossip.alive = n, map[string]*pb.Member{}
 	n.others.Store(new([]*peer))
@@ -68,8 +68,6 @@ func newNetwork(r *Region, creds credentials, advertised journal.Address) *netwo
 }
 
 func (n *network) poke() { signal(n.poked) }
-
-func (n *network) close() { n.link.stop() }
 
 func (n *network) run(ctx context.Context) error {
 	if err := n.gossip.start(); err != nil {

@@ -84,7 +84,7 @@ func (p *parts) ask(only int, q *pb.Query) ([]*pb.Answer, error) {
 
 func (p *parts) queryFor(part *part, step *pb.Query) *pb.Query {
 	q, v := proto.CloneOf(step), p.view
-	q.Board, q.Shards = v.Def, part.shards
+	q.Board, q.Period, q.Global, q.Shards = v.Def, v.Period, v.Global, part.shards
 	if !part.freshened {
 		part.freshened, q.Freshen = true, &pb.Freshen{Strong: v.strong}
 		for _, shard := range part.shards {
@@ -116,13 +116,14 @@ func (r *Region) serveQuery(q *pb.Query) (a *pb.Answer, err error) {
 			return nil, err
 		}
 	}
+	table := board.Table{Def: q.Board, Period: q.Period, Global: q.Global}
 	switch a = new(pb.Answer); {
 	case q.Hidden > 0:
 		a.Hides, err = r.node.Hidden(shards, q.HiddenAfter, int(q.Hidden))
 	case q.Export:
-		a, err = r.openExport(q.Board, shards)
+		a, err = r.openExport(table, shards)
 	default:
-		err = r.node.Read(q.Board, shards, func(reader board.Reader) { a = reader.Answer(q) })
+		err = r.node.Read(table, shards, func(reader board.Reader) { a = reader.Answer(q) })
 	}
 	if err != nil {
 		return nil, err

@@ -49,11 +49,15 @@ func (p *peer) lost() {
 func (n *network) poll(ctx context.Context, p *peer) {
 	for ctx.Err() == nil {
 		asking, cancel := context.WithTimeout(ctx, pollTimeout)
+		asked := time.Now()
 		reply, err := n.link.call(asking, p.address, &pb.Call{Body: &pb.Call_Poll{Poll: new(pb.Empty)}})
 		cancel()
 		if err == nil && len(reply.Copies) == len(n.slots) {
 			p.copies.Store(&reply.Copies)
 			p.downSince.Store(0)
+			for slot, c := range reply.Copies {
+				n.learn(slot, c, asked)
+			}
 		} else {
 			p.lost()
 		}
@@ -173,6 +177,13 @@ func (r *Region) askOwner(ctx context.Context, call *pb.Call, patience time.Dura
 		return err
 	})
 	return reply, err
+}
+
+// askOwnerPatiently waits for an owner as long as a write does.
+func (r *Region) askOwnerPatiently(ctx context.Context, call *pb.Call) (*pb.Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, writePatience+callTimeout)
+	defer cancel()
+	return r.askOwner(ctx, call, writePatience)
 }
 
 func (r *Region) ownerless(slot int) *problem.Error {

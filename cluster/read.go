@@ -13,8 +13,10 @@ import (
 
 // View is one read of a board. Its Freshness is complete once a question has been answered.
 type View struct {
-	Def *board.Definition
+	board.Table
+	// Freshness is that of this region's scores.
 	Freshness
+	Abroad []Abroad // of a global read
 
 	region *Region
 	strong bool
@@ -32,21 +34,56 @@ func (r *Region) Boards() (*board.Catalog, Freshness, error) {
 
 // Read begins a read of a board. Even with an error, the view says whether it was stale.
 func (r *Region) Read(name string, need Need) (View, error) {
+	// What is said of other regions must not be newer than the copies that are freshened next.
+	def, abroad := r.globalBoard(name, need)
 	v, err := r.begin(need)
 	if err != nil {
 		return v, err
 	}
 	boards, err := r.node.Boards()
-	if err == nil && boards.Get(name) == nil && r.net != nil {
-		var f Freshness
-		boards, f, err = r.Boards() // it may have been made a moment ago
-		v.join(f)
-	}
 	if err != nil {
 		return v, err
 	}
-	v.Def, err = boards.Find(name)
-	return v, err
+	if v.Def, err = boards.Find(name); err != nil && r.net != nil {
+		var f Freshness
+		if boards, f, err = r.Boards(); err == nil { // it may have been made a moment ago
+			v.Def, err = boards.Find(name)
+		}
+		v.join(f)
+	}
+	switch v.Global = need.Global; {
+	case err != nil || !need.Global:
+		return v, err
+	case v.Def.Sharing == nil:
+		return v, r.notGlobal(v.Def)
+	case def != v.Def:
+		return r.Read(name, need)
+	}
+	v.Abroad = abroad
+	if i := slices.IndexFunc(abroad, func(a Abroad) bool { return a.Stale }); i >= 0 && need.Strong {
+		return v, unavailable("the scores of region %s are stale here; read without consistency=strong to have them as they are", abroad[i].Region)
+	}
+	return v, nil
+}
+
+func (r *Region) globalBoard(name string, need Need) (*board.Definition, []Abroad) {
+	if catalog := r.node.Catalog(); need.Global && catalog != nil {
+		if def := catalog.Get(name); def.GetSharing() != nil {
+			return def, r.abroadOf(def)
+		}
+	}
+	return nil, nil
+}
+
+// Overall is the freshness of the whole answer, with the other regions' parts.
+func (v *View) Overall() Freshness {
+	f := v.Freshness
+	for _, a := range v.Abroad {
+		if !a.Retired {
+			f.join(a.Freshness)
+		}
+	}
+	return f
 }
 
 func (r *Region) begin(need Need) (v View, err error) {
@@ -93,7 +130,7 @@ func answer[T any](v *View, local func() (T, error), spread func(*parts) (T, err
 func reading[T any](v *View, read func(board.Reader) T) func() (T, error) {
 	return func() (result T, _ error) {
 		node := v.region.node
-		err := node.Read(v.Def, node.AllShards(), func(r board.Reader) { result = read(r) })
+		err := node.Read(v.Table, node.AllShards(), func(r board.Reader) { result = read(r) })
 		return result, err
 	}
 }
@@ -113,7 +150,7 @@ func (v *View) Members(members []string, ranks board.Ranks) (board.Page, error) 
 
 // Top returns a page by its offset.
 func (v *View) Top(offset, limit int, ranks board.Ranks) (board.Excerpt, error) {
-	return answer(v, func() (board.Excerpt, error) { return v.region.node.Top(v.Def, offset, limit, ranks) },
+	return answer(v, func() (board.Excerpt, error) { return v.region.node.Top(v.Table, offset, limit, ranks) },
 		func(p *parts) (board.Excerpt, error) {
 			page, err := p.spread().Page(offset, limit, ranks)
 			return page.Excerpt(v.Def, ranks), err
@@ -147,7 +184,7 @@ func (v *View) Count(least, most int64) (count, total int, _ error) {
 // Export begins an export of the board.
 func (v *View) Export() (*actors.Export, error) {
 	node := v.region.node
-	return answer(v, func() (*actors.Export, error) { return node.Export(v.Def, node.AllShards()) }, (*parts).export)
+	return answer(v, func() (*actors.Export, error) { return node.Export(v.Table, node.AllShards()) }, (*parts).export)
 }
 
 // Hidden returns up to limit hidden members in order, starting after the given one.

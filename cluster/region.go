@@ -28,11 +28,12 @@ const AllStandbys = -1
 // Config describes this node's part in its region.
 type Config struct {
 	Name, Zone, Region string
-	// Listen is empty for a region of one node; Join and Secret are then unused.
+	// Join is empty for a region of one node, which needs Listen and Secret only to have peers.
 	Listen   string
 	Join     []string
 	Secret   []byte
 	Standbys int
+	Peers    []Peer
 
 	Journal journal.Config
 	Node    actors.Config
@@ -45,6 +46,8 @@ type Region struct {
 	cfg    Config
 	logger *slog.Logger
 	net    *network // nil for a region of one node
+	border *link    // such a region's link, if it has one
+	abroad []*foreign
 
 	// Set before running is closed.
 	store   *journal.Store
@@ -64,18 +67,32 @@ func Open(ctx context.Context, cfg Config) (_ *Region, err error) {
 	r := &Region{cfg: cfg, logger: cfg.Logger, running: make(chan struct{}), loaded: make(chan struct{})}
 	r.cfg.Journal.Logger, r.cfg.Node.Logger, r.cfg.Node.Metrics = cfg.Logger, cfg.Logger, cfg.Metrics
 	r.waiting.Store(new("the node is loading its shards"))
-	if r.cfg.Node.Alone = cfg.Listen == ""; r.cfg.Node.Alone {
-		r.store, err = journal.Open(ctx, r.cfg.Journal)
-	} else {
+	if r.cfg.Node.Alone = len(cfg.Join) == 0; !r.cfg.Node.Alone {
 		r.net, err = openNetwork(ctx, r)
+	} else if cfg.Listen != "" {
+		r.border, err = openBorder(ctx, r)
+	}
+	if err == nil && r.cfg.Node.Alone {
+		r.store, err = journal.Open(ctx, r.cfg.Journal)
+	}
+	if err != nil {
+		r.closeLinks()
 	}
 	return r, err
 }
 
+func (r *Region) closeLinks() {
+	if r.hangUp(); r.net != nil {
+		r.net.link.stop()
+	} else if r.border != nil {
+		r.border.stop()
+	}
+}
+
 // Run serves the region until ctx ends. Call Leave first, for a stop that no client notices.
 func (r *Region) Run(ctx context.Context) (err error) {
+	defer r.closeLinks()
 	if r.net != nil {
-		defer r.net.close()
 		err = r.net.openJournal(ctx)
 	}
 	if r.store != nil {
@@ -105,6 +122,19 @@ func (r *Region) Run(ctx context.Context) (err error) {
 			return nil
 		}
 		close(r.running)
+		var duties sync.WaitGroup
+		defer duties.Wait()
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		for _, duty := range []func(context.Context){r.followPeers} {
+			duties.Go(func() {
+				select {
+				case <-r.loaded:
+					duty(ctx)
+				case <-ctx.Done():
+				}
+			})
+		}
 		if r.net != nil {
 			return r.net.run(ctx)
 		}
@@ -126,6 +156,9 @@ func closed(c <-chan struct{}) bool {
 
 // Loaded is closed once the node can answer requests.
 func (r *Region) Loaded() <-chan struct{} { return r.loaded }
+
+// Name is the region's.
+func (r *Region) Name() string { return r.cfg.Region }
 
 // Shards is the region's shard count.
 func (r *Region) Shards() int { return r.store.Shards() }

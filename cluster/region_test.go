@@ -90,7 +90,7 @@ func TestAnInterruptedRestoreServesNothingAndCanBeRunAgain(t *testing.T) {
 	var file bytes.Buffer
 	must(t, from.Backup(ctx, &file))
 	for id := uint64(1); id <= 2; id++ {
-		must(t, to.BeginRestore(ctx, id, 1))
+		must(t, to.BeginRestore(ctx, id, &pb.BackupHead{Shards: 1}))
 		_, err := backup.Read(bytes.NewReader(file.Bytes()), func(chunk *pb.BackupChunk) error { return to.Restore(ctx, id, chunk) })
 		must(t, err)
 		if _, err := scoreOfAna(to); !errors.Is(err, board.ErrRestoring) || to.Ready() == nil {
@@ -104,7 +104,7 @@ func TestAnInterruptedRestoreServesNothingAndCanBeRunAgain(t *testing.T) {
 	if score, err := scoreOfAna(to); score != 5 {
 		t.Errorf("ana has %d, %v", score, err)
 	}
-	if to.BeginRestore(ctx, 3, 1) == nil {
+	if to.BeginRestore(ctx, 3, &pb.BackupHead{Shards: 1}) == nil {
 		t.Error("a restore can begin over boards")
 	}
 }

@@ -18,6 +18,10 @@ func positionOf(p *pb.Position) journal.Position {
 	return journal.Position{Lineage: p.GetLineage(), Sequence: p.GetSequence()}
 }
 
+func wirePosition(p journal.Position) *pb.Position {
+	return &pb.Position{Lineage: p.Lineage, Sequence: p.Sequence}
+}
+
 func (r *Region) serveRemote(call *pb.Call) (reply *pb.Reply) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -41,7 +45,7 @@ func (r *Region) serve(ctx context.Context, call *pb.Call) *pb.Reply {
 	switch body := call.Body.(type) {
 	case *pb.Call_Poll:
 		for slot := range r.slots {
-			reply.Copies = append(reply.Copies, r.node.Copy(slot))
+			reply.Copies = append(reply.Copies, r.describeCopy(slot))
 		}
 	case *pb.Call_Write:
 		reply.Results, err = r.serveWrites(slot, body.Write)
@@ -53,6 +57,8 @@ func (r *Region) serve(ctx context.Context, call *pb.Call) *pb.Reply {
 		at, err = r.node.Confirm(ctx, slot, body.Confirm)
 	case *pb.Call_Leases:
 		reply.Leases = r.leases()
+	case *pb.Call_Feed:
+		reply.Feed, err = r.feedHere(ctx, body.Feed)
 	case *pb.Call_Release:
 		at, err = r.net.release(ctx, slot)
 	case *pb.Call_Query:
@@ -75,6 +81,6 @@ func (r *Region) serve(ctx context.Context, call *pb.Call) *pb.Reply {
 	default:
 		err = unavailable("node %s runs an older release, and does not know this call", r.cfg.Name)
 	}
-	reply.Position, reply.Refusal = &pb.Position{Lineage: at.Lineage, Sequence: at.Sequence}, pb.RefusalOf(err)
+	reply.Position, reply.Refusal = wirePosition(at), pb.RefusalOf(err)
 	return reply
 }

@@ -16,6 +16,9 @@ type Status struct {
 	Region string        `json:"region"`
 	Nodes  []NodeStatus  `json:"nodes"`
 	Shards []ShardStatus `json:"shards"`
+	// Peers are the other regions.
+	Peers     []PeerStatus `json:"peers,omitempty"`
+	Conflicts []Conflict   `json:"conflicts,omitempty"`
 }
 
 // NodeStatus is one node.
@@ -60,7 +63,7 @@ func (r *Region) nodes() []*peer { return append([]*peer{here}, r.peers()...) }
 
 // Status goes by the other nodes' last answers, which are up to half a second old.
 func (r *Region) Status() Status {
-	s := Status{Region: r.cfg.Region}
+	s := Status{Region: r.cfg.Region, Peers: r.peerStatus(), Conflicts: r.conflicts()}
 	for _, p := range r.nodes() {
 		m := r.memberOf(p)
 		node := NodeStatus{m.Name, m.Zone, m.Address, m.Seat > 0, "up"}
@@ -108,6 +111,15 @@ func (r *Region) registerMetrics() {
 			return len(slices.DeleteFunc(slices.Clone(r.node.AllShards()), func(i int) bool { return !counts(i) }))
 		})
 	}
+	for _, f := range r.abroad {
+		promauto.With(r.cfg.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "rung_peer_lag_seconds", Help: "Age of the slowest shard's part of another region.", ConstLabels: prometheus.Labels{"peer": f.Region},
+		}, func() float64 {
+			peers := r.peerStatus()
+			return peers[slices.IndexFunc(peers, func(p PeerStatus) bool { return p.Region == f.Region })].Lag
+		})
+	}
+	gauge("rung_board_conflicts", "Global boards that a peer defines in a way that cannot be merged.", func() int { return len(r.conflicts()) })
 	gauge("rung_ready", "1 while every shard can be read and written.", func() int {
 		if r.Ready() != nil {
 			return 0

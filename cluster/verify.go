@@ -91,10 +91,12 @@ func (r *Region) Verify(ctx context.Context, slot int) (Verdict, error) {
 		}
 		c := Compared{r.nameOf(holders[i]), replies[i].Position.Sequence, sumsOf(replies[i].Digest), sumsOf(want), !proto.Equal(replies[i].Digest, want)}
 		if v.Copies = append(v.Copies, c); c.Rebuilt {
-			_, err = r.ask(ctx, holders[i], &pb.Call{Slot: uint32(slot), Body: &pb.Call_Rebuild{Rebuild: new(pb.Empty)}})
+			if _, err := r.ask(ctx, holders[i], &pb.Call{Slot: uint32(slot), Body: &pb.Call_Rebuild{Rebuild: new(pb.Empty)}}); err != nil {
+				return v, unavailable("the copy on %s differs, and cannot be rebuilt: %v", c.Node, err)
+			}
 		}
 	}
-	return v, err
+	return v, nil
 }
 
 func journalProblem(err error) error {

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -77,3 +78,19 @@ func (l *Log) Last(ctx context.Context) (uint64, error) {
 
 // GrewAt is a time by which the last message had been written.
 func (l *Log) GrewAt() time.Time { return l.grewAt }
+
+// ErrEnough ends a Read early.
+var ErrEnough = errors.New("enough has been read")
+
+// Read passes on the messages after a position, up to a sequence or until take returns ErrEnough,
+// and returns how far it came. It may run beside anything. Messages that were trimmed are a Damage.
+func (l *Log) Read(ctx context.Context, after Position, through uint64, take func(sequence uint64, message []byte) error) (Position, error) {
+	err := l.events.read(ctx, after, through, func(f frame) error {
+		after = f.Position
+		return take(f.Sequence, f.payload)
+	})
+	if errors.Is(err, ErrEnough) {
+		err = nil
+	}
+	return after, err
+}

@@ -21,7 +21,7 @@ import (
 const drillLimit = 4 * time.Minute
 
 type drillCommand struct {
-	Faults []string `arg:"" optional:"" help:"Any of kill-one, kill-all, pause, partition, gossip-cut, join-leave, rolling-restart, wipe, bit-flip and truncate. Default: all."`
+	Faults []string `arg:"" optional:"" help:"Any of kill-one, kill-all, pause, partition, gossip-cut, join-leave, rolling-restart, wipe, bit-flip, truncate, region-delay, region-cut and region-failover. Default: all."`
 	Short  bool     `help:"Stay in each state for 1 s instead of 10."`
 	Logs   string   `placeholder:"DIR" type:"existingdir" help:"Keep the nodes' logs there."`
 }
@@ -35,26 +35,46 @@ type drill struct {
 	note    string
 }
 
-func (cmd *drillCommand) chosen() ([]fault, error) {
-	if len(cmd.Faults) == 0 {
-		return faults, nil
+func (cmd *drillCommand) hold() time.Duration {
+	if cmd.Short {
+		return time.Second
 	}
-	var chosen []fault
-	for _, name := range cmd.Faults {
-		i := slices.IndexFunc(faults, func(f fault) bool { return f.name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("there is no drill %q; --help lists them", name)
-		}
-		chosen = append(chosen, faults[i])
-	}
-	return chosen, nil
+	return 10 * time.Second
 }
 
-func (cmd *drillCommand) Run(ctx context.Context, c *cli) error {
-	chosen, err := cmd.chosen()
-	if err != nil {
-		return err
+// choose picks the drills of one kind that are named, or all if none is.
+func choose[F any](names []string, all []F, nameOf func(F) string) (chosen []F) {
+	for _, name := range names {
+		if i := slices.IndexFunc(all, func(f F) bool { return nameOf(f) == name }); i >= 0 {
+			chosen = append(chosen, all[i])
+		}
 	}
+	if len(names) == 0 {
+		return all
+	}
+	return chosen
+}
+
+func (cmd *drillCommand) Run(ctx context.Context, c *cli) (err error) {
+	inCluster := choose(cmd.Faults, faults, func(f fault) string { return f.name })
+	ofRegions := choose(cmd.Faults, regionFaults, func(f regionFault) string { return f.name })
+	all := len(inCluster) + len(ofRegions)
+	if all < len(cmd.Faults) {
+		return fmt.Errorf("not all of %q are drills; --help lists them", cmd.Faults)
+	}
+	var passed, skipped, more int
+	if len(inCluster) > 0 {
+		passed, skipped, err = cmd.drillCluster(ctx, c, inCluster)
+	}
+	if len(ofRegions) > 0 && err == nil {
+		more, err = cmd.drillRegions(ctx, c, ofRegions)
+		passed += more
+	}
+	fmt.Printf("drills: %d passed, %d failed, %d skipped\n", passed, all-passed-skipped, skipped)
+	return err
+}
+
+func (cmd *drillCommand) drillCluster(ctx context.Context, c *cli, chosen []fault) (passed, skipped int, _ error) {
 	hosts, err := child.LoopbackHosts(child.JournalNodes + 1)
 	var noPartitions error
 	if slices.ContainsFunc(chosen, func(f fault) bool { return f.partitions }) {
@@ -63,26 +83,25 @@ func (cmd *drillCommand) Run(ctx context.Context, c *cli) error {
 			hosts, stop, err = namespaceHosts(ctx, child.JournalNodes+1)
 			defer stop()
 		} else if len(cmd.Faults) > 0 {
-			return fmt.Errorf("cannot partition: %w", noPartitions)
+			return 0, 0, fmt.Errorf("cannot partition: %w", noPartitions)
 		}
 	}
 	if err != nil {
-		return err
+		return 0, 0, err
 	}
-	d, err := c.newDrill(hosts, cmd.Short)
+	d, err := c.newDrill(hosts, cmd.hold())
 	if err != nil {
-		return err
+		return 0, 0, err
 	}
 	defer os.RemoveAll(d.cluster.Dir)
 	defer d.cluster.Kill()
 	starting, cancel := context.WithTimeout(ctx, drillLimit)
 	defer cancel()
 	if err := d.cluster.Start(starting, 0, 1, 2); err != nil {
-		return err
+		return 0, 0, err
 	}
 
 	report := newTable("drill", "writes", "lost", "doubled", "longest pause in writes", "reads", "stale", "unanswered", "history", "")
-	passed, skipped := 0, 0
 	for n, f := range chosen {
 		if f.partitions && noPartitions != nil {
 			fmt.Printf("%s: SKIPPED: %v\n", f.name, noPartitions)
@@ -91,30 +110,25 @@ func (cmd *drillCommand) Run(ctx context.Context, c *cli) error {
 		}
 		status("%s", f.name)
 		if err = d.run(ctx, f, fmt.Sprint(f.name, "-", n), c.Seed, report); err != nil {
-			err = fmt.Errorf("%s: %w", f.name, errors.Join(err, cmd.keepLogs(d.cluster)))
+			err = fmt.Errorf("%s: %w", f.name, err)
 			break // the cluster is in no state for the next
 		}
 		passed++
 	}
-	printErr := report.print()
-	fmt.Printf("drills: %d passed, %d failed, %d skipped\n", passed, len(chosen)-passed-skipped, skipped)
-	return errors.Join(err, printErr, cmd.keepLogs(d.cluster))
+	return passed, skipped, errors.Join(err, report.print(), cmd.keepLogs(d.cluster, ""))
 }
 
-func (cmd *drillCommand) keepLogs(c *child.Cluster) (err error) {
+func (cmd *drillCommand) keepLogs(c *child.Cluster, prefix string) (err error) {
 	for i, node := range c.Nodes {
 		if node != nil && cmd.Logs != "" {
-			err = errors.Join(err, os.WriteFile(filepath.Join(cmd.Logs, c.Name(i)+".log"), []byte(node.Log()), 0o600))
+			err = errors.Join(err, os.WriteFile(filepath.Join(cmd.Logs, prefix+c.Name(i)+".log"), []byte(node.Log()), 0o600))
 		}
 	}
 	return err
 }
 
-func (c *cli) newDrill(hosts []child.Host, short bool) (d *drill, err error) {
-	d = &drill{key: rand.Text(), hold: 10 * time.Second}
-	if short {
-		d.hold = time.Second
-	}
+func (c *cli) newDrill(hosts []child.Host, hold time.Duration) (d *drill, err error) {
+	d = &drill{key: rand.Text(), hold: hold}
 	if d.cluster, err = c.newCluster(hosts); err != nil {
 		return nil, err
 	}

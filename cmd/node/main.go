@@ -24,13 +24,14 @@ type options struct {
 	TLSCert  string `name:"tls-cert" placeholder:"FILE" help:"Serve HTTPS with this PEM certificate chain."`
 	TLSKey   string `name:"tls-key" placeholder:"FILE" help:"Its private key."`
 
-	Name          string   `default:"${host}" help:"This node's name, unique in its region."`
-	Zone          string   `help:"Where it runs. A shard's copies are spread over zones."`
-	Region        string   `default:"local" help:"The region's name."`
-	ClusterListen string   `placeholder:"HOST:PORT" help:"Join a cluster, using PORT to PORT+3 between nodes."`
-	Join          []string `placeholder:"HOST:PORT" help:"The 3 or 5 journal nodes' cluster addresses; the same list on every node."`
-	SecretFile    string   `placeholder:"FILE" help:"At least 16 bytes that all nodes share."`
-	Standbys      *int     `placeholder:"N" help:"Copies of a shard in memory besides its owner's. Default: one on every other node."`
+	Name          string         `default:"${host}" help:"This node's name, unique in its region."`
+	Zone          string         `help:"Where it runs. A shard's copies are spread over zones."`
+	Region        string         `default:"local" help:"The region's name."`
+	ClusterListen string         `placeholder:"HOST:PORT" help:"Use PORT to PORT+3 between nodes and regions."`
+	Join          []string       `placeholder:"HOST:PORT" help:"The 3 or 5 journal nodes' cluster addresses; the same list on every node."`
+	SecretFile    string         `placeholder:"FILE" help:"At least 16 bytes that all nodes and regions share."`
+	Standbys      *int           `placeholder:"N" help:"Copies of a shard in memory besides its owner's. Default: one on every other node."`
+	Peer          []cluster.Peer `sep:";" placeholder:"REGION=HOST:PORT,…" help:"Another region, and its journal nodes' cluster addresses. Repeat it, or separate by semicolons."`
 
 	JournalMaxAge   when.Duration `default:"7d" help:"How long events are kept beyond what recovery needs."`
 	JournalMaxBytes flags.Size    `placeholder:"SIZE" help:"The most that they may take. Default: a quarter of the disk, up to 16GiB."`
@@ -58,17 +59,36 @@ func (o *options) Validate() error {
 	if o.Standbys != nil && *o.Standbys < 0 {
 		return fmt.Errorf("--standbys must be 0 or more, found %d", *o.Standbys)
 	}
-	if given := o.ClusterListen != ""; given != (len(o.Join) > 0) || given && o.SecretFile == "" {
-		return errors.New("a cluster needs all of --cluster-listen, --join and --secret-file")
+	if (o.ClusterListen != "" || len(o.Join)+len(o.Peer) > 0) && (o.ClusterListen == "" || o.SecretFile == "") {
+		return errors.New("a cluster needs all of --cluster-listen, --join and --secret-file, and a region with --peer the first and the last")
+	}
+	if err := o.checkPeers(); err != nil {
+		return err
 	}
 	if (o.TLSCert == "") != (o.TLSKey == "") {
 		return errors.New("--tls-cert and --tls-key go together")
 	}
-	if o.Salvage && o.ClusterListen != "" {
+	if o.Salvage && len(o.Join) > 0 {
 		return errors.New("--salvage is for a region of one node; in a cluster, empty the damaged node's directory and start it again")
 	}
 	if o.MaxWaiting < 1 {
 		return fmt.Errorf("--max-waiting must be at least 1, found %d", o.MaxWaiting)
+	}
+	return nil
+}
+
+func (o *options) checkPeers() error {
+	named := map[string]bool{o.Region: true}
+	for _, p := range o.Peer {
+		if named[p.Region] {
+			return fmt.Errorf("--peer %s: each region needs a name of its own, and --region is %s", p.Region, o.Region)
+		}
+		named[p.Region] = true
+	}
+	if len(o.Peer) > cluster.MaxPeers {
+		return fmt.Errorf("--peer may name %d regions, found %d", cluster.MaxPeers, len(o.Peer))
+	} else if len(o.Peer) > 0 {
+		return cluster.CheckRegion(o.Region)
 	}
 	return nil
 }

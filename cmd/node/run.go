@@ -55,7 +55,7 @@ func (o *options) Run(ctx context.Context) error {
 	regionCtx, stopRegion := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRegion()
 	webCtx, stopWeb := context.WithCancel(regionCtx)
-	go paceGC(regionCtx, o.ClusterListen != "")
+	go paceGC(regionCtx, len(o.Join) > 0)
 	group.Go(func() error { return advise(region.Run(regionCtx)) })
 	group.Go(func() error {
 		defer stopWeb()
@@ -143,7 +143,7 @@ func (o *options) listen(withKeys bool) (*net.TCPListener, error) {
 
 func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registry) (cfg cluster.Config, err error) {
 	cfg = cluster.Config{
-		Name: o.Name, Zone: o.Zone, Region: o.Region, Listen: o.ClusterListen, Join: o.Join, Standbys: cluster.AllStandbys,
+		Name: o.Name, Zone: o.Zone, Region: o.Region, Listen: o.ClusterListen, Join: o.Join, Peers: o.Peer, Standbys: cluster.AllStandbys,
 		Journal: journal.Config{
 			Dir: o.Data, MaxAge: time.Duration(o.JournalMaxAge), MaxBytes: int64(o.JournalMaxBytes), CheckpointBytes: int64(o.CheckpointBytes),
 		},

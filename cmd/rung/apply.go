@@ -16,7 +16,7 @@ import (
 )
 
 type applyCommand struct {
-	File string `arg:"" help:"A list under 'boards', each with a name and any of order, ties, decimals and guard."`
+	File string `arg:"" help:"A list under 'boards', each with a name and the fields of a definition."`
 }
 
 // Run leaves alone the boards that the file does not name.
@@ -75,7 +75,7 @@ func readBoards(path string) (boards []client.Board, _ error) {
 		if err := decoder.Decode(&file); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("%w\nwant a list under \"boards\", each with a name and any of order, ties, decimals and guard", err)
+			return nil, fmt.Errorf("%w\nwant a list under \"boards\", each with a name and the fields of a definition", err)
 		}
 		boards = append(boards, file.Boards...)
 	}

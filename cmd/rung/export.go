@@ -11,7 +11,7 @@ import (
 type exportCommand struct {
 	Board  string `arg:""`
 	Format string `enum:"csv,jsonl" default:"csv" help:"csv, or jsonl, which carries meta too."`
-	ranksFlag
+	readFlags
 }
 
 func (cmd *exportCommand) Run(ctx context.Context, c *cli) error {

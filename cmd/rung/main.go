@@ -55,12 +55,15 @@ func (c *cli) connect(ctx context.Context) (*client.Client, error) {
 	return node, nil
 }
 
-// ranksFlag is shared by the commands that show ranks.
-type ranksFlag struct {
+// readFlags is shared by the commands that show ranks.
+type readFlags struct {
 	Ranks string `enum:"ordinal,competition" default:"ordinal" help:"Number ties 1,2,3,4 (ordinal) or 1,2,2,4 (competition)."`
+	Scope string `enum:"region,global" default:"region" help:"This region's scores, or all regions' combined (global)."`
 }
 
-func (f ranksFlag) query() client.Query { return client.Query{Competition: f.Ranks == "competition"} }
+func (f readFlags) query() client.Query {
+	return client.Query{Competition: f.Ranks == "competition", Global: f.Scope == "global"}
+}
 
 // warnIfStale keeps an answer that may be behind from passing for a current one.
 func warnIfStale(stale bool) {

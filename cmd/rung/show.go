@@ -14,7 +14,7 @@ type topCommand struct {
 	Board  string `arg:""`
 	Limit  int    `short:"n" default:"20" help:"Entries to show, up to 1000."`
 	Offset int    `help:"Entries to skip."`
-	ranksFlag
+	readFlags
 }
 
 func (cmd *topCommand) Run(ctx context.Context, c *cli) error {
@@ -43,7 +43,7 @@ func (cmd *topCommand) Run(ctx context.Context, c *cli) error {
 type rankCommand struct {
 	Board  string `arg:""`
 	Member string `arg:""`
-	ranksFlag
+	readFlags
 }
 
 func (cmd *rankCommand) Run(ctx context.Context, c *cli) error {

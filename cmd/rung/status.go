@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"text/tabwriter"
+	"time"
 
 	"github.com/rungdb/rung/client"
 )
@@ -43,6 +44,32 @@ func (*statusCommand) Run(ctx context.Context, c *cli) error {
 		} else if s.MovingTo != "" {
 			fmt.Fprintf(table, "shard %d is moving from %s to %s\n", s.ID, printable(s.Owner), printable(s.MovingTo))
 		}
+	}
+	return errors.Join(table.Flush(), err, showPeers(region))
+}
+
+func showPeers(region client.Cluster) (err error) {
+	if len(region.Peers) == 0 {
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nPEER\tSTATE\tAS OF\tLAG")
+	for _, p := range region.Peers {
+		asOf, lag := "never", "-"
+		if !p.AsOf.IsZero() {
+			asOf = p.AsOf.Format(time.RFC3339)
+		}
+		if p.State != "retired" {
+			lag = fmt.Sprintf("%.1f s", p.Lag)
+		}
+		if fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable(p.Region), p.State, asOf, lag); p.Fault != "" {
+			fmt.Fprintf(table, "  %s\n", printable(p.Fault))
+			err = errors.New("a peer or a global board needs attention")
+		}
+	}
+	for _, c := range region.Conflicts {
+		fmt.Fprintf(table, "conflict: board %s is not merged with region %s: %s\n", printable(c.Board), printable(c.Region), printable(c.Detail))
+		err = errors.New("a peer or a global board needs attention")
 	}
 	return errors.Join(table.Flush(), err)
 }

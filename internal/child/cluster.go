@@ -47,7 +47,7 @@ func LoopbackHosts(n int) (hosts []Host, _ error) {
 	return hosts, nil
 }
 
-// Cluster is a region of real processes.
+// Cluster is a region of real processes. With one host, it is a region of one node that can have peers.
 type Cluster struct {
 	Program, Dir string
 	Hosts        []Host
@@ -74,13 +74,16 @@ func (c *Cluster) URL(i int) string { return "http://" + c.Hosts[i].at(0) }
 // Command runs the node on a host.
 func (c *Cluster) Command(i int) []string {
 	var join []string
-	for _, h := range c.Hosts[:JournalNodes] {
+	for _, h := range c.Hosts[:min(len(c.Hosts), JournalNodes)] {
 		join = append(join, h.at(1))
+	}
+	if join = []string{"--join", strings.Join(join, ",")}; len(c.Hosts) == 1 {
+		join = nil
 	}
 	return slices.Concat(c.Hosts[i].Wrapper, []string{
 		c.Program, "--name", c.Name(i), "--data", c.DataDir(i), "--listen", c.Hosts[i].at(0), "--cluster-listen", c.Hosts[i].at(1),
-		"--join", strings.Join(join, ","), "--secret-file", filepath.Join(c.Dir, "secret"),
-	}, c.Args)
+		"--secret-file", filepath.Join(c.Dir, "secret"),
+	}, join, c.Args)
 }
 
 // Start launches the nodes on some hosts, and returns when all are ready.

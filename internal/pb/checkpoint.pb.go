@@ -82,6 +82,9 @@ type Part struct {
 	//	*Part_Change
 	//	*Part_Revision
 	//	*Part_RestoreUnderWay
+	//	*Part_Restored
+	//	*Part_Mark
+	//	*Part_Followed
 	Kind          isPart_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -205,6 +208,33 @@ func (x *Part) GetRestoreUnderWay() uint64 {
 	return 0
 }
 
+func (x *Part) GetRestored() uint64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Restored); ok {
+			return x.Restored
+		}
+	}
+	return 0
+}
+
+func (x *Part) GetMark() *Mark {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Mark); ok {
+			return x.Mark
+		}
+	}
+	return nil
+}
+
+func (x *Part) GetFollowed() *Followed {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Followed); ok {
+			return x.Followed
+		}
+	}
+	return nil
+}
+
 type isPart_Kind interface {
 	isPart_Kind()
 }
@@ -248,6 +278,20 @@ type Part_RestoreUnderWay struct {
 	RestoreUnderWay uint64 `protobuf:"fixed64,9,opt,name=restore_under_way,json=restoreUnderWay,proto3,oneof"`
 }
 
+type Part_Restored struct {
+	// The id of the last restore.
+	Restored uint64 `protobuf:"fixed64,10,opt,name=restored,proto3,oneof"`
+}
+
+type Part_Mark struct {
+	// Of a shard.
+	Mark *Mark `protobuf:"bytes,11,opt,name=mark,proto3,oneof"`
+}
+
+type Part_Followed struct {
+	Followed *Followed `protobuf:"bytes,12,opt,name=followed,proto3,oneof"`
+}
+
 func (*Part_LastArrival) isPart_Kind() {}
 
 func (*Part_Definition) isPart_Kind() {}
@@ -266,13 +310,20 @@ func (*Part_Revision) isPart_Kind() {}
 
 func (*Part_RestoreUnderWay) isPart_Kind() {}
 
+func (*Part_Restored) isPart_Kind() {}
+
+func (*Part_Mark) isPart_Kind() {}
+
+func (*Part_Followed) isPart_Kind() {}
+
 // Entries is a run of one table's members, in rank order.
 type Entries struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Board  uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
 	Period int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
-	Origin string                 `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
-	Hidden bool                   `protobuf:"varint,4,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	// Empty for this region, another's name, or a name that begins with / for a derived table.
+	Origin string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	Hidden bool   `protobuf:"varint,4,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	// Members in all runs of this table.
 	Total uint64 `protobuf:"varint,5,opt,name=total,proto3" json:"total,omitempty"`
 	// Each score's difference from the one before, wrapping; the first is from 0.
@@ -281,7 +332,7 @@ type Entries struct {
 	MemberLengths []uint32 `protobuf:"varint,8,rep,packed,name=member_lengths,json=memberLengths,proto3" json:"member_lengths,omitempty"`
 	Members       []byte   `protobuf:"bytes,9,opt,name=members,proto3" json:"members,omitempty"`
 	MetaLengths   []uint32 `protobuf:"varint,10,rep,packed,name=meta_lengths,json=metaLengths,proto3" json:"meta_lengths,omitempty"`
-	// Each is the time that it was set (8 bytes, little-endian), then a JSON object.
+	// Each is the time that it was set (8 bytes, little-endian), then tagged notes, then a JSON object.
 	Metas         []byte `protobuf:"bytes,11,opt,name=metas,proto3" json:"metas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -395,12 +446,14 @@ func (x *Entries) GetMetas() []byte {
 }
 
 type Hide struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Member        string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
-	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	Since         int64                  `protobuf:"fixed64,3,opt,name=since,proto3" json:"since,omitempty"`
-	Until         *int64                 `protobuf:"fixed64,4,opt,name=until,proto3,oneof" json:"until,omitempty"`
-	Origin        string                 `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Member string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Reason string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Since  int64                  `protobuf:"fixed64,3,opt,name=since,proto3" json:"since,omitempty"`
+	Until  *int64                 `protobuf:"fixed64,4,opt,name=until,proto3,oneof" json:"until,omitempty"`
+	Origin string                 `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
+	// It has ended, and is kept so that an older hide from another region does not come back.
+	Lifted        bool `protobuf:"varint,6,opt,name=lifted,proto3" json:"lifted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -468,6 +521,13 @@ func (x *Hide) GetOrigin() string {
 		return x.Origin
 	}
 	return ""
+}
+
+func (x *Hide) GetLifted() bool {
+	if x != nil {
+		return x.Lifted
+	}
+	return false
 }
 
 type Source struct {
@@ -616,7 +676,7 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\x10checkpoint.proto\x12\x04rung\x1a\rjournal.proto\"+\n" +
 	"\aSection\x12 \n" +
 	"\x05parts\x18\x01 \x03(\v2\n" +
-	".rung.PartR\x05parts\"\xd9\x02\n" +
+	".rung.PartR\x05parts\"\xc7\x03\n" +
 	"\x04Part\x12#\n" +
 	"\flast_arrival\x18\x01 \x01(\x10H\x00R\vlastArrival\x12 \n" +
 	"\n" +
@@ -629,7 +689,12 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\x03ids\x18\x06 \x01(\fH\x00R\x03ids\x12-\n" +
 	"\x06change\x18\a \x01(\v2\x13.rung.CatalogChangeH\x00R\x06change\x12\x1c\n" +
 	"\brevision\x18\b \x01(\x04H\x00R\brevision\x12,\n" +
-	"\x11restore_under_way\x18\t \x01(\x06H\x00R\x0frestoreUnderWayB\x06\n" +
+	"\x11restore_under_way\x18\t \x01(\x06H\x00R\x0frestoreUnderWay\x12\x1c\n" +
+	"\brestored\x18\n" +
+	" \x01(\x06H\x00R\brestored\x12 \n" +
+	"\x04mark\x18\v \x01(\v2\n" +
+	".rung.MarkH\x00R\x04mark\x12,\n" +
+	"\bfollowed\x18\f \x01(\v2\x0e.rung.FollowedH\x00R\bfollowedB\x06\n" +
 	"\x04kind\"\xac\x02\n" +
 	"\aEntries\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
@@ -644,13 +709,14 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\amembers\x18\t \x01(\fR\amembers\x12!\n" +
 	"\fmeta_lengths\x18\n" +
 	" \x03(\rR\vmetaLengths\x12\x14\n" +
-	"\x05metas\x18\v \x01(\fR\x05metas\"\x89\x01\n" +
+	"\x05metas\x18\v \x01(\fR\x05metas\"\xa1\x01\n" +
 	"\x04Hide\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x10R\x05since\x12\x19\n" +
 	"\x05until\x18\x04 \x01(\x10H\x00R\x05until\x88\x01\x01\x12\x16\n" +
-	"\x06origin\x18\x05 \x01(\tR\x06originB\b\n" +
+	"\x06origin\x18\x05 \x01(\tR\x06origin\x12\x16\n" +
+	"\x06lifted\x18\x06 \x01(\bR\x06liftedB\b\n" +
 	"\x06_until\"D\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -684,6 +750,8 @@ var file_checkpoint_proto_goTypes = []any{
 	(*Source)(nil),        // 4: rung.Source
 	(*Commit)(nil),        // 5: rung.Commit
 	(*CatalogChange)(nil), // 6: rung.CatalogChange
+	(*Mark)(nil),          // 7: rung.Mark
+	(*Followed)(nil),      // 8: rung.Followed
 }
 var file_checkpoint_proto_depIdxs = []int32{
 	1, // 0: rung.Section.parts:type_name -> rung.Part
@@ -691,11 +759,13 @@ var file_checkpoint_proto_depIdxs = []int32{
 	3, // 2: rung.Part.hide:type_name -> rung.Hide
 	4, // 3: rung.Part.source:type_name -> rung.Source
 	6, // 4: rung.Part.change:type_name -> rung.CatalogChange
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	7, // 5: rung.Part.mark:type_name -> rung.Mark
+	8, // 6: rung.Part.followed:type_name -> rung.Followed
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_checkpoint_proto_init() }
@@ -714,6 +784,9 @@ func file_checkpoint_proto_init() {
 		(*Part_Change)(nil),
 		(*Part_Revision)(nil),
 		(*Part_RestoreUnderWay)(nil),
+		(*Part_Restored)(nil),
+		(*Part_Mark)(nil),
+		(*Part_Followed)(nil),
 	}
 	file_checkpoint_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}

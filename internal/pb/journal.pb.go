@@ -24,6 +24,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Merge is how regional scores make the global one.
+type Merge int32
+
+const (
+	Merge_MERGE_NONE   Merge = 0
+	Merge_MERGE_SUM    Merge = 1
+	Merge_MERGE_BEST   Merge = 2
+	Merge_MERGE_LATEST Merge = 3
+)
+
+// Enum value maps for Merge.
+var (
+	Merge_name = map[int32]string{
+		0: "MERGE_NONE",
+		1: "MERGE_SUM",
+		2: "MERGE_BEST",
+		3: "MERGE_LATEST",
+	}
+	Merge_value = map[string]int32{
+		"MERGE_NONE":   0,
+		"MERGE_SUM":    1,
+		"MERGE_BEST":   2,
+		"MERGE_LATEST": 3,
+	}
+)
+
+func (x Merge) Enum() *Merge {
+	p := new(Merge)
+	*p = x
+	return p
+}
+
+func (x Merge) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Merge) Descriptor() protoreflect.EnumDescriptor {
+	return file_journal_proto_enumTypes[0].Descriptor()
+}
+
+func (Merge) Type() protoreflect.EnumType {
+	return &file_journal_proto_enumTypes[0]
+}
+
+func (x Merge) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Merge.Descriptor instead.
+func (Merge) EnumDescriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{0}
+}
+
 type Op int32
 
 const (
@@ -34,6 +87,8 @@ const (
 	Op_OP_DELETE      Op = 4
 	Op_OP_HIDE        Op = 5
 	Op_OP_UNHIDE      Op = 6
+	// Sets a member's entry in another region's table. The meta is as stored.
+	Op_OP_MIRROR Op = 7
 )
 
 // Enum value maps for Op.
@@ -46,6 +101,7 @@ var (
 		4: "OP_DELETE",
 		5: "OP_HIDE",
 		6: "OP_UNHIDE",
+		7: "OP_MIRROR",
 	}
 	Op_value = map[string]int32{
 		"OP_UNSPECIFIED": 0,
@@ -55,6 +111,7 @@ var (
 		"OP_DELETE":      4,
 		"OP_HIDE":        5,
 		"OP_UNHIDE":      6,
+		"OP_MIRROR":      7,
 	}
 )
 
@@ -69,11 +126,11 @@ func (x Op) String() string {
 }
 
 func (Op) Descriptor() protoreflect.EnumDescriptor {
-	return file_journal_proto_enumTypes[0].Descriptor()
+	return file_journal_proto_enumTypes[1].Descriptor()
 }
 
 func (Op) Type() protoreflect.EnumType {
-	return &file_journal_proto_enumTypes[0]
+	return &file_journal_proto_enumTypes[1]
 }
 
 func (x Op) Number() protoreflect.EnumNumber {
@@ -82,7 +139,7 @@ func (x Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Op.Descriptor instead.
 func (Op) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{0}
+	return file_journal_proto_rawDescGZIP(), []int{1}
 }
 
 type Outcome int32
@@ -124,11 +181,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_journal_proto_enumTypes[1].Descriptor()
+	return file_journal_proto_enumTypes[2].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_journal_proto_enumTypes[1]
+	return &file_journal_proto_enumTypes[2]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -137,7 +194,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{1}
+	return file_journal_proto_rawDescGZIP(), []int{2}
 }
 
 // Definition is one version of a board's rules.
@@ -156,6 +213,9 @@ type Definition struct {
 	Min           *int64 `protobuf:"zigzag64,8,opt,name=min,proto3,oneof" json:"min,omitempty"`
 	Max           *int64 `protobuf:"zigzag64,9,opt,name=max,proto3,oneof" json:"max,omitempty"`
 	MaxDelta      *int64 `protobuf:"zigzag64,10,opt,name=max_delta,json=maxDelta,proto3,oneof" json:"max_delta,omitempty"`
+	Global        Merge  `protobuf:"varint,11,opt,name=global,proto3,enum=rung.Merge" json:"global,omitempty"`
+	// Present on a global board.
+	Sharing       *Sharing `protobuf:"bytes,12,opt,name=sharing,proto3" json:"sharing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +320,154 @@ func (x *Definition) GetMaxDelta() int64 {
 	return 0
 }
 
+func (x *Definition) GetGlobal() Merge {
+	if x != nil {
+		return x.Global
+	}
+	return Merge_MERGE_NONE
+}
+
+func (x *Definition) GetSharing() *Sharing {
+	if x != nil {
+		return x.Sharing
+	}
+	return nil
+}
+
+// Sharing ties a global board to those of its name in other regions.
+type Sharing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One random id for each time that a region made the board global, sorted. Boards that agree pool
+	// them, and a deletion buries them; so it reaches the boards that it had met, and no later one.
+	Families []uint64 `protobuf:"fixed64,1,rep,packed,name=families,proto3" json:"families,omitempty"`
+	// When the rules were last set, in any region. The later rules win.
+	Changed int64 `protobuf:"fixed64,2,opt,name=changed,proto3" json:"changed,omitempty"`
+	// This catalog's revisions at which the board became global, and last changed.
+	Since    uint64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
+	Revision uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// It came from another region.
+	Adopted       bool `protobuf:"varint,5,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sharing) Reset() {
+	*x = Sharing{}
+	mi := &file_journal_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sharing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sharing) ProtoMessage() {}
+
+func (x *Sharing) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sharing.ProtoReflect.Descriptor instead.
+func (*Sharing) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Sharing) GetFamilies() []uint64 {
+	if x != nil {
+		return x.Families
+	}
+	return nil
+}
+
+func (x *Sharing) GetChanged() int64 {
+	if x != nil {
+		return x.Changed
+	}
+	return 0
+}
+
+func (x *Sharing) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Sharing) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Sharing) GetAdopted() bool {
+	if x != nil {
+		return x.Adopted
+	}
+	return false
+}
+
+type Burial struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Families      []uint64               `protobuf:"fixed64,2,rep,packed,name=families,proto3" json:"families,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Burial) Reset() {
+	*x = Burial{}
+	mi := &file_journal_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Burial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Burial) ProtoMessage() {}
+
+func (x *Burial) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Burial.ProtoReflect.Descriptor instead.
+func (*Burial) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Burial) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Burial) GetFamilies() []uint64 {
+	if x != nil {
+		return x.Families
+	}
+	return nil
+}
+
 // CatalogBatch is one message of the catalog's journal.
 type CatalogBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -271,7 +479,7 @@ type CatalogBatch struct {
 
 func (x *CatalogBatch) Reset() {
 	*x = CatalogBatch{}
-	mi := &file_journal_proto_msgTypes[1]
+	mi := &file_journal_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +491,7 @@ func (x *CatalogBatch) String() string {
 func (*CatalogBatch) ProtoMessage() {}
 
 func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[1]
+	mi := &file_journal_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +504,7 @@ func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogBatch.ProtoReflect.Descriptor instead.
 func (*CatalogBatch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{1}
+	return file_journal_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CatalogBatch) GetChanges() []*CatalogChange {
@@ -326,7 +534,7 @@ type Restore struct {
 
 func (x *Restore) Reset() {
 	*x = Restore{}
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_journal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -338,7 +546,7 @@ func (x *Restore) String() string {
 func (*Restore) ProtoMessage() {}
 
 func (x *Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_journal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -351,7 +559,7 @@ func (x *Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restore.ProtoReflect.Descriptor instead.
 func (*Restore) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{2}
+	return file_journal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Restore) GetPieces() []*Piece {
@@ -383,7 +591,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +603,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +616,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{3}
+	return file_journal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Piece) GetKind() isPiece_Kind {
@@ -476,6 +684,7 @@ type CatalogChange struct {
 	//
 	//	*CatalogChange_Defined
 	//	*CatalogChange_Deleted
+	//	*CatalogChange_Buried
 	Change  isCatalogChange_Change `protobuf_oneof:"change"`
 	Time    int64                  `protobuf:"fixed64,4,opt,name=time,proto3" json:"time,omitempty"`
 	KeyName string                 `protobuf:"bytes,5,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
@@ -487,7 +696,7 @@ type CatalogChange struct {
 
 func (x *CatalogChange) Reset() {
 	*x = CatalogChange{}
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +708,7 @@ func (x *CatalogChange) String() string {
 func (*CatalogChange) ProtoMessage() {}
 
 func (x *CatalogChange) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +721,7 @@ func (x *CatalogChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogChange.ProtoReflect.Descriptor instead.
 func (*CatalogChange) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{4}
+	return file_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CatalogChange) GetRevision() uint64 {
@@ -545,6 +754,15 @@ func (x *CatalogChange) GetDeleted() string {
 		}
 	}
 	return ""
+}
+
+func (x *CatalogChange) GetBuried() *Burial {
+	if x != nil {
+		if x, ok := x.Change.(*CatalogChange_Buried); ok {
+			return x.Buried
+		}
+	}
+	return nil
 }
 
 func (x *CatalogChange) GetTime() int64 {
@@ -580,9 +798,15 @@ type CatalogChange_Deleted struct {
 	Deleted string `protobuf:"bytes,3,opt,name=deleted,proto3,oneof"`
 }
 
+type CatalogChange_Buried struct {
+	Buried *Burial `protobuf:"bytes,7,opt,name=buried,proto3,oneof"`
+}
+
 func (*CatalogChange_Defined) isCatalogChange_Change() {}
 
 func (*CatalogChange_Deleted) isCatalogChange_Change() {}
+
+func (*CatalogChange_Buried) isCatalogChange_Change() {}
 
 // Batch is one message of a shard's journal. Its fields take effect in the order given here. An
 // empty one is a fence: it shows who may write.
@@ -596,15 +820,17 @@ type Batch struct {
 	ForgetSourcesBefore int64     `protobuf:"fixed64,3,opt,name=forget_sources_before,json=forgetSourcesBefore,proto3" json:"forget_sources_before,omitempty"`
 	Records             []*Record `protobuf:"bytes,4,rep,name=records,proto3" json:"records,omitempty"`
 	// Incarnations of deleted boards.
-	Dropped       []uint64 `protobuf:"fixed64,5,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
-	Restore       *Restore `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
+	Dropped       []uint64    `protobuf:"fixed64,5,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
+	Marks         []*Mark     `protobuf:"bytes,6,rep,name=marks,proto3" json:"marks,omitempty"`
+	Followed      []*Followed `protobuf:"bytes,7,rep,name=followed,proto3" json:"followed,omitempty"`
+	Restore       *Restore    `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -616,7 +842,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -629,7 +855,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{5}
+	return file_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Batch) GetDefinitions() [][]byte {
@@ -667,11 +893,173 @@ func (x *Batch) GetDropped() []uint64 {
 	return nil
 }
 
+func (x *Batch) GetMarks() []*Mark {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *Batch) GetFollowed() []*Followed {
+	if x != nil {
+		return x.Followed
+	}
+	return nil
+}
+
 func (x *Batch) GetRestore() *Restore {
 	if x != nil {
 		return x.Restore
 	}
 	return nil
+}
+
+// Mark is how far a shard has followed the same shard of another region.
+type Mark struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Region   string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
+	Lineage  uint64                 `protobuf:"fixed64,2,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Sequence uint64                 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	AsOf     int64                  `protobuf:"fixed64,4,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	// Random, and new whenever the shard has to be taken again in full.
+	Epoch uint64 `protobuf:"fixed64,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// What belongs to no board, such as hides, has been taken in this epoch.
+	Complete      bool `protobuf:"varint,6,opt,name=complete,proto3" json:"complete,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mark) Reset() {
+	*x = Mark{}
+	mi := &file_journal_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mark) ProtoMessage() {}
+
+func (x *Mark) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Mark) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *Mark) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
+}
+
+func (x *Mark) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *Mark) GetAsOf() int64 {
+	if x != nil {
+		return x.AsOf
+	}
+	return 0
+}
+
+func (x *Mark) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Mark) GetComplete() bool {
+	if x != nil {
+		return x.Complete
+	}
+	return false
+}
+
+// Followed says that a region's scores on a board were taken in full in an epoch.
+type Followed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Region        string                 `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
+	Epoch         uint64                 `protobuf:"fixed64,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Followed) Reset() {
+	*x = Followed{}
+	mi := &file_journal_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Followed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Followed) ProtoMessage() {}
+
+func (x *Followed) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Followed.ProtoReflect.Descriptor instead.
+func (*Followed) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Followed) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Followed) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *Followed) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 // Event is what was asked for.
@@ -703,7 +1091,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +1103,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +1116,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{6}
+	return file_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Event) GetBoard() uint64 {
@@ -846,7 +1234,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1246,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1259,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{7}
+	return file_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Refusal) GetCode() string {
@@ -898,7 +1286,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +1298,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1311,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{8}
+	return file_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Standing) GetScore() int64 {
@@ -953,14 +1341,16 @@ type Record struct {
 	// 0 on a board without periods.
 	Period int64 `protobuf:"zigzag64,7,opt,name=period,proto3" json:"period,omitempty"`
 	// The region that took the event; empty for this one.
-	Origin        string `protobuf:"bytes,8,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin string `protobuf:"bytes,8,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Orders hides and their ends over all regions. 0 stands for the event's arrival.
+	Stamp         int64 `protobuf:"fixed64,9,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1362,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1375,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{9}
+	return file_journal_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Record) GetEvent() *Event {
@@ -1044,11 +1434,18 @@ func (x *Record) GetOrigin() string {
 	return ""
 }
 
+func (x *Record) GetStamp() int64 {
+	if x != nil {
+		return x.Stamp
+	}
+	return 0
+}
+
 var File_journal_proto protoreflect.FileDescriptor
 
 const file_journal_proto_rawDesc = "" +
 	"\n" +
-	"\rjournal.proto\x12\x04rung\"\xc5\x02\n" +
+	"\rjournal.proto\x12\x04rung\"\x93\x03\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
@@ -1061,11 +1458,22 @@ const file_journal_proto_rawDesc = "" +
 	"\x03min\x18\b \x01(\x12H\x00R\x03min\x88\x01\x01\x12\x15\n" +
 	"\x03max\x18\t \x01(\x12H\x01R\x03max\x88\x01\x01\x12 \n" +
 	"\tmax_delta\x18\n" +
-	" \x01(\x12H\x02R\bmaxDelta\x88\x01\x01B\x06\n" +
+	" \x01(\x12H\x02R\bmaxDelta\x88\x01\x01\x12#\n" +
+	"\x06global\x18\v \x01(\x0e2\v.rung.MergeR\x06global\x12'\n" +
+	"\asharing\x18\f \x01(\v2\r.rung.SharingR\asharingB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\f\n" +
 	"\n" +
-	"_max_delta\"f\n" +
+	"_max_delta\"\x8b\x01\n" +
+	"\aSharing\x12\x1a\n" +
+	"\bfamilies\x18\x01 \x03(\x06R\bfamilies\x12\x18\n" +
+	"\achanged\x18\x02 \x01(\x10R\achanged\x12\x14\n" +
+	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\x12\x18\n" +
+	"\aadopted\x18\x05 \x01(\bR\aadopted\"8\n" +
+	"\x06Burial\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bfamilies\x18\x02 \x03(\x06R\bfamilies\"f\n" +
 	"\fCatalogBatch\x12-\n" +
 	"\achanges\x18\x01 \x03(\v2\x13.rung.CatalogChangeR\achanges\x12'\n" +
 	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"K\n" +
@@ -1076,23 +1484,38 @@ const file_journal_proto_rawDesc = "" +
 	"\x05clear\x18\x01 \x01(\bH\x00R\x05clear\x12\x1a\n" +
 	"\asection\x18\x02 \x01(\fH\x00R\asection\x12\x1a\n" +
 	"\amessage\x18\x03 \x01(\fH\x00R\amessageB\x06\n" +
-	"\x04kind\"\xc6\x01\n" +
+	"\x04kind\"\xee\x01\n" +
 	"\rCatalogChange\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12,\n" +
 	"\adefined\x18\x02 \x01(\v2\x10.rung.DefinitionH\x00R\adefined\x12\x1a\n" +
-	"\adeleted\x18\x03 \x01(\tH\x00R\adeleted\x12\x12\n" +
+	"\adeleted\x18\x03 \x01(\tH\x00R\adeleted\x12&\n" +
+	"\x06buried\x18\a \x01(\v2\f.rung.BurialH\x00R\x06buried\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\xe7\x01\n" +
+	"\x06change\"\xb5\x02\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
 	"forget_ids\x18\x02 \x01(\rR\tforgetIds\x122\n" +
 	"\x15forget_sources_before\x18\x03 \x01(\x10R\x13forgetSourcesBefore\x12&\n" +
 	"\arecords\x18\x04 \x03(\v2\f.rung.RecordR\arecords\x12\x18\n" +
-	"\adropped\x18\x05 \x03(\x06R\adropped\x12'\n" +
-	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\x88\x03\n" +
+	"\adropped\x18\x05 \x03(\x06R\adropped\x12 \n" +
+	"\x05marks\x18\x06 \x03(\v2\n" +
+	".rung.MarkR\x05marks\x12*\n" +
+	"\bfollowed\x18\a \x03(\v2\x0e.rung.FollowedR\bfollowed\x12'\n" +
+	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\x9b\x01\n" +
+	"\x04Mark\x12\x16\n" +
+	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
+	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x13\n" +
+	"\x05as_of\x18\x04 \x01(\x10R\x04asOf\x12\x14\n" +
+	"\x05epoch\x18\x05 \x01(\x06R\x05epoch\x12\x1a\n" +
+	"\bcomplete\x18\x06 \x01(\bR\bcomplete\"N\n" +
+	"\bFollowed\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
+	"\x06region\x18\x02 \x01(\tR\x06region\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\"\x88\x03\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x18\n" +
@@ -1117,7 +1540,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\"2\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
-	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\x9e\x02\n" +
+	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\xb4\x02\n" +
 	"\x06Record\x12!\n" +
 	"\x05event\x18\x01 \x01(\v2\v.rung.EventR\x05event\x12'\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\r.rung.OutcomeR\aoutcome\x12&\n" +
@@ -1126,7 +1549,15 @@ const file_journal_proto_rawDesc = "" +
 	"\arefusal\x18\x05 \x01(\v2\r.rung.RefusalR\arefusal\x12!\n" +
 	"\frule_version\x18\x06 \x01(\rR\vruleVersion\x12\x16\n" +
 	"\x06period\x18\a \x01(\x12R\x06period\x12\x16\n" +
-	"\x06origin\x18\b \x01(\tR\x06origin*h\n" +
+	"\x06origin\x18\b \x01(\tR\x06origin\x12\x14\n" +
+	"\x05stamp\x18\t \x01(\x10R\x05stamp*H\n" +
+	"\x05Merge\x12\x0e\n" +
+	"\n" +
+	"MERGE_NONE\x10\x00\x12\r\n" +
+	"\tMERGE_SUM\x10\x01\x12\x0e\n" +
+	"\n" +
+	"MERGE_BEST\x10\x02\x12\x10\n" +
+	"\fMERGE_LATEST\x10\x03*w\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -1136,7 +1567,8 @@ const file_journal_proto_rawDesc = "" +
 	"\aOP_BEST\x10\x03\x12\r\n" +
 	"\tOP_DELETE\x10\x04\x12\v\n" +
 	"\aOP_HIDE\x10\x05\x12\r\n" +
-	"\tOP_UNHIDE\x10\x06*z\n" +
+	"\tOP_UNHIDE\x10\x06\x12\r\n" +
+	"\tOP_MIRROR\x10\a*z\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_APPLIED\x10\x01\x12\x15\n" +
@@ -1156,41 +1588,51 @@ func file_journal_proto_rawDescGZIP() []byte {
 	return file_journal_proto_rawDescData
 }
 
-var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_journal_proto_goTypes = []any{
-	(Op)(0),               // 0: rung.Op
-	(Outcome)(0),          // 1: rung.Outcome
-	(*Definition)(nil),    // 2: rung.Definition
-	(*CatalogBatch)(nil),  // 3: rung.CatalogBatch
-	(*Restore)(nil),       // 4: rung.Restore
-	(*Piece)(nil),         // 5: rung.Piece
-	(*CatalogChange)(nil), // 6: rung.CatalogChange
-	(*Batch)(nil),         // 7: rung.Batch
-	(*Event)(nil),         // 8: rung.Event
-	(*Refusal)(nil),       // 9: rung.Refusal
-	(*Standing)(nil),      // 10: rung.Standing
-	(*Record)(nil),        // 11: rung.Record
+	(Merge)(0),            // 0: rung.Merge
+	(Op)(0),               // 1: rung.Op
+	(Outcome)(0),          // 2: rung.Outcome
+	(*Definition)(nil),    // 3: rung.Definition
+	(*Sharing)(nil),       // 4: rung.Sharing
+	(*Burial)(nil),        // 5: rung.Burial
+	(*CatalogBatch)(nil),  // 6: rung.CatalogBatch
+	(*Restore)(nil),       // 7: rung.Restore
+	(*Piece)(nil),         // 8: rung.Piece
+	(*CatalogChange)(nil), // 9: rung.CatalogChange
+	(*Batch)(nil),         // 10: rung.Batch
+	(*Mark)(nil),          // 11: rung.Mark
+	(*Followed)(nil),      // 12: rung.Followed
+	(*Event)(nil),         // 13: rung.Event
+	(*Refusal)(nil),       // 14: rung.Refusal
+	(*Standing)(nil),      // 15: rung.Standing
+	(*Record)(nil),        // 16: rung.Record
 }
 var file_journal_proto_depIdxs = []int32{
-	6,  // 0: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
-	4,  // 1: rung.CatalogBatch.restore:type_name -> rung.Restore
-	5,  // 2: rung.Restore.pieces:type_name -> rung.Piece
-	2,  // 3: rung.CatalogChange.defined:type_name -> rung.Definition
-	11, // 4: rung.Batch.records:type_name -> rung.Record
-	4,  // 5: rung.Batch.restore:type_name -> rung.Restore
-	0,  // 6: rung.Event.op:type_name -> rung.Op
-	9,  // 7: rung.Event.unusable:type_name -> rung.Refusal
-	8,  // 8: rung.Record.event:type_name -> rung.Event
-	1,  // 9: rung.Record.outcome:type_name -> rung.Outcome
-	10, // 10: rung.Record.before:type_name -> rung.Standing
-	10, // 11: rung.Record.after:type_name -> rung.Standing
-	9,  // 12: rung.Record.refusal:type_name -> rung.Refusal
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	0,  // 0: rung.Definition.global:type_name -> rung.Merge
+	4,  // 1: rung.Definition.sharing:type_name -> rung.Sharing
+	9,  // 2: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
+	7,  // 3: rung.CatalogBatch.restore:type_name -> rung.Restore
+	8,  // 4: rung.Restore.pieces:type_name -> rung.Piece
+	3,  // 5: rung.CatalogChange.defined:type_name -> rung.Definition
+	5,  // 6: rung.CatalogChange.buried:type_name -> rung.Burial
+	16, // 7: rung.Batch.records:type_name -> rung.Record
+	11, // 8: rung.Batch.marks:type_name -> rung.Mark
+	12, // 9: rung.Batch.followed:type_name -> rung.Followed
+	7,  // 10: rung.Batch.restore:type_name -> rung.Restore
+	1,  // 11: rung.Event.op:type_name -> rung.Op
+	14, // 12: rung.Event.unusable:type_name -> rung.Refusal
+	13, // 13: rung.Record.event:type_name -> rung.Event
+	2,  // 14: rung.Record.outcome:type_name -> rung.Outcome
+	15, // 15: rung.Record.before:type_name -> rung.Standing
+	15, // 16: rung.Record.after:type_name -> rung.Standing
+	14, // 17: rung.Record.refusal:type_name -> rung.Refusal
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_journal_proto_init() }
@@ -1199,23 +1641,24 @@ func file_journal_proto_init() {
 		return
 	}
 	file_journal_proto_msgTypes[0].OneofWrappers = []any{}
-	file_journal_proto_msgTypes[3].OneofWrappers = []any{
+	file_journal_proto_msgTypes[5].OneofWrappers = []any{
 		(*Piece_Clear)(nil),
 		(*Piece_Section)(nil),
 		(*Piece_Message)(nil),
 	}
-	file_journal_proto_msgTypes[4].OneofWrappers = []any{
+	file_journal_proto_msgTypes[6].OneofWrappers = []any{
 		(*CatalogChange_Defined)(nil),
 		(*CatalogChange_Deleted)(nil),
+		(*CatalogChange_Buried)(nil),
 	}
-	file_journal_proto_msgTypes[6].OneofWrappers = []any{}
+	file_journal_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   10,
+			NumEnums:      3,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

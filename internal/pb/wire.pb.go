@@ -257,58 +257,6 @@ func (x *Greeting) GetStandbys() int32 {
 	return 0
 }
 
-type Position struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lineage       uint64                 `protobuf:"fixed64,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
-	Sequence      uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Position) Reset() {
-	*x = Position{}
-	mi := &file_wire_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Position) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Position) ProtoMessage() {}
-
-func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Position.ProtoReflect.Descriptor instead.
-func (*Position) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *Position) GetLineage() uint64 {
-	if x != nil {
-		return x.Lineage
-	}
-	return 0
-}
-
-func (x *Position) GetSequence() uint64 {
-	if x != nil {
-		return x.Sequence
-	}
-	return 0
-}
-
 // Copy is what a node has of a slot.
 type Copy struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -317,14 +265,18 @@ type Copy struct {
 	// Of an owner: where its fence is. The later of two owners is the real one.
 	Since uint64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
 	// Why it cannot be loaded or written, if so.
-	Fault         string `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
+	Fault string `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
+	// Of an owner: what the copy has of other regions, as of its sequence.
+	Heard []*Heard `protobuf:"bytes,5,rep,name=heard,proto3" json:"heard,omitempty"`
+	// Scores that were written in this region.
+	OwnEntries    uint64 `protobuf:"varint,6,opt,name=own_entries,json=ownEntries,proto3" json:"own_entries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_wire_proto_msgTypes[3]
+	mi := &file_wire_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -336,7 +288,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[3]
+	mi := &file_wire_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -349,7 +301,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{3}
+	return file_wire_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Copy) GetRole() Role {
@@ -380,6 +332,99 @@ func (x *Copy) GetFault() string {
 	return ""
 }
 
+func (x *Copy) GetHeard() []*Heard {
+	if x != nil {
+		return x.Heard
+	}
+	return nil
+}
+
+func (x *Copy) GetOwnEntries() uint64 {
+	if x != nil {
+		return x.OwnEntries
+	}
+	return 0
+}
+
+// Heard is how current a shard's part of another region is.
+type Heard struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Region string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
+	// Nanoseconds since the time up to which it has that region's writes; negative if there is none.
+	Age int64 `protobuf:"varint,2,opt,name=age,proto3" json:"age,omitempty"`
+	// That covers the boards that were global by this revision of the catalog, but for those pending.
+	Revision      uint64   `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	Pending       []uint64 `protobuf:"fixed64,4,rep,packed,name=pending,proto3" json:"pending,omitempty"`
+	Retired       bool     `protobuf:"varint,5,opt,name=retired,proto3" json:"retired,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Heard) Reset() {
+	*x = Heard{}
+	mi := &file_wire_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Heard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Heard) ProtoMessage() {}
+
+func (x *Heard) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Heard.ProtoReflect.Descriptor instead.
+func (*Heard) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Heard) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *Heard) GetAge() int64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *Heard) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Heard) GetPending() []uint64 {
+	if x != nil {
+		return x.Pending
+	}
+	return nil
+}
+
+func (x *Heard) GetRetired() bool {
+	if x != nil {
+		return x.Retired
+	}
+	return false
+}
+
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -401,6 +446,7 @@ type Call struct {
 	//	*Call_Rebuild
 	//	*Call_Scan
 	//	*Call_Leases
+	//	*Call_Feed
 	Body          isCall_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -581,6 +627,15 @@ func (x *Call) GetLeases() *Empty {
 	return nil
 }
 
+func (x *Call) GetFeed() *FeedRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Call_Feed); ok {
+			return x.Feed
+		}
+	}
+	return nil
+}
+
 type isCall_Body interface {
 	isCall_Body()
 }
@@ -640,6 +695,10 @@ type Call_Leases struct {
 	Leases *Empty `protobuf:"bytes,16,opt,name=leases,proto3,oneof"`
 }
 
+type Call_Feed struct {
+	Feed *FeedRequest `protobuf:"bytes,17,opt,name=feed,proto3,oneof"`
+}
+
 func (*Call_Poll) isCall_Body() {}
 
 func (*Call_Write) isCall_Body() {}
@@ -665,6 +724,8 @@ func (*Call_Rebuild) isCall_Body() {}
 func (*Call_Scan) isCall_Body() {}
 
 func (*Call_Leases) isCall_Body() {}
+
+func (*Call_Feed) isCall_Body() {}
 
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -716,6 +777,7 @@ type Reply struct {
 	Digest        *Digest          `protobuf:"bytes,8,opt,name=digest,proto3" json:"digest,omitempty"`
 	Damage        []string         `protobuf:"bytes,9,rep,name=damage,proto3" json:"damage,omitempty"`
 	Leases        []*Lease         `protobuf:"bytes,10,rep,name=leases,proto3" json:"leases,omitempty"`
+	Feed          *Feed            `protobuf:"bytes,11,opt,name=feed,proto3" json:"feed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -816,6 +878,13 @@ func (x *Reply) GetDamage() []string {
 func (x *Reply) GetLeases() []*Lease {
 	if x != nil {
 		return x.Leases
+	}
+	return nil
+}
+
+func (x *Reply) GetFeed() *Feed {
+	if x != nil {
+		return x.Feed
 	}
 	return nil
 }
@@ -991,7 +1060,10 @@ type CatalogRequest struct {
 	//	*CatalogRequest_Define
 	//	*CatalogRequest_Ensure
 	//	*CatalogRequest_Delete
+	//	*CatalogRequest_Adopt
+	//	*CatalogRequest_Bury
 	Request       isCatalogRequest_Request `protobuf_oneof:"request"`
+	Origin        string                   `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1060,6 +1132,31 @@ func (x *CatalogRequest) GetDelete() string {
 	return ""
 }
 
+func (x *CatalogRequest) GetAdopt() *Definition {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Adopt); ok {
+			return x.Adopt
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetBury() *Burial {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Bury); ok {
+			return x.Bury
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
 type isCatalogRequest_Request interface {
 	isCatalogRequest_Request()
 }
@@ -1076,11 +1173,24 @@ type CatalogRequest_Delete struct {
 	Delete string `protobuf:"bytes,3,opt,name=delete,proto3,oneof"`
 }
 
+type CatalogRequest_Adopt struct {
+	// Another region's global board, or its end.
+	Adopt *Definition `protobuf:"bytes,4,opt,name=adopt,proto3,oneof"`
+}
+
+type CatalogRequest_Bury struct {
+	Bury *Burial `protobuf:"bytes,5,opt,name=bury,proto3,oneof"`
+}
+
 func (*CatalogRequest_Define) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Ensure) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Delete) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Adopt) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Bury) isCatalogRequest_Request() {}
 
 type CatalogResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1230,6 +1340,8 @@ type Query struct {
 	// Hidden members, after the one named.
 	Hidden        uint32 `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	HiddenAfter   string `protobuf:"bytes,11,opt,name=hidden_after,json=hiddenAfter,proto3" json:"hidden_after,omitempty"`
+	Global        bool   `protobuf:"varint,12,opt,name=global,proto3" json:"global,omitempty"`
+	Period        int64  `protobuf:"zigzag64,13,opt,name=period,proto3" json:"period,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1339,6 +1451,20 @@ func (x *Query) GetHiddenAfter() string {
 		return x.HiddenAfter
 	}
 	return ""
+}
+
+func (x *Query) GetGlobal() bool {
+	if x != nil {
+		return x.Global
+	}
+	return false
+}
+
+func (x *Query) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
 }
 
 type Freshen struct {
@@ -1630,7 +1756,8 @@ var File_wire_proto protoreflect.FileDescriptor
 const file_wire_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"wire.proto\x12\x04rung\x1a\x10checkpoint.proto\x1a\rjournal.proto\"\x8e\x01\n" +
+	"wire.proto\x12\x04rung\x1a\x10checkpoint.proto\x1a\n" +
+	"feed.proto\x1a\rjournal.proto\"\x8e\x01\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
@@ -1645,16 +1772,22 @@ const file_wire_proto_rawDesc = "" +
 	"\x05seats\x18\x04 \x01(\rR\x05seats\x12 \n" +
 	"\vestablished\x18\x05 \x01(\bR\vestablished\x12&\n" +
 	"\amembers\x18\x06 \x03(\v2\f.rung.MemberR\amembers\x12\x1a\n" +
-	"\bstandbys\x18\a \x01(\x11R\bstandbys\"@\n" +
-	"\bPosition\x12\x18\n" +
-	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x1a\n" +
-	"\bsequence\x18\x02 \x01(\x04R\bsequence\"n\n" +
+	"\bstandbys\x18\a \x01(\x11R\bstandbys\"\xb2\x01\n" +
 	"\x04Copy\x12\x1e\n" +
 	"\x04role\x18\x01 \x01(\x0e2\n" +
 	".rung.RoleR\x04role\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x14\n" +
-	"\x05fault\x18\x04 \x01(\tR\x05fault\"\xb7\x04\n" +
+	"\x05fault\x18\x04 \x01(\tR\x05fault\x12!\n" +
+	"\x05heard\x18\x05 \x03(\v2\v.rung.HeardR\x05heard\x12\x1f\n" +
+	"\vown_entries\x18\x06 \x01(\x04R\n" +
+	"ownEntries\"\x81\x01\n" +
+	"\x05Heard\x12\x16\n" +
+	"\x06region\x18\x01 \x01(\tR\x06region\x12\x10\n" +
+	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
+	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
+	"\aretired\x18\x05 \x01(\bR\aretired\"\xe0\x04\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x12\n" +
@@ -1673,9 +1806,10 @@ const file_wire_proto_rawDesc = "" +
 	"\x06digest\x18\r \x01(\v2\v.rung.EmptyH\x00R\x06digest\x12'\n" +
 	"\arebuild\x18\x0e \x01(\v2\v.rung.EmptyH\x00R\arebuild\x12!\n" +
 	"\x04scan\x18\x0f \x01(\v2\v.rung.EmptyH\x00R\x04scan\x12%\n" +
-	"\x06leases\x18\x10 \x01(\v2\v.rung.EmptyH\x00R\x06leasesB\x06\n" +
+	"\x06leases\x18\x10 \x01(\v2\v.rung.EmptyH\x00R\x06leases\x12'\n" +
+	"\x04feed\x18\x11 \x01(\v2\x11.rung.FeedRequestH\x00R\x04feedB\x06\n" +
 	"\x04body\"\a\n" +
-	"\x05Empty\"\xf0\x02\n" +
+	"\x05Empty\"\x90\x03\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\arefusal\x18\x02 \x01(\v2\r.rung.RefusalR\arefusal\x12*\n" +
@@ -1688,7 +1822,9 @@ const file_wire_proto_rawDesc = "" +
 	"\x06digest\x18\b \x01(\v2\f.rung.DigestR\x06digest\x12\x16\n" +
 	"\x06damage\x18\t \x03(\tR\x06damage\x12#\n" +
 	"\x06leases\x18\n" +
-	" \x03(\v2\v.rung.LeaseR\x06leases\"Q\n" +
+	" \x03(\v2\v.rung.LeaseR\x06leases\x12\x1e\n" +
+	"\x04feed\x18\v \x01(\v2\n" +
+	".rung.FeedR\x04feed\"Q\n" +
 	"\x05Lease\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x18\n" +
 	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
@@ -1698,11 +1834,14 @@ const file_wire_proto_rawDesc = "" +
 	"\x06events\x18\x02 \x03(\v2\v.rung.EventR\x06events\"^\n" +
 	"\x0fCatalogRequests\x120\n" +
 	"\brequests\x18\x01 \x03(\v2\x14.rung.CatalogRequestR\brequests\x12\x19\n" +
-	"\bkey_name\x18\x02 \x01(\tR\akeyName\"{\n" +
+	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\xe1\x01\n" +
 	"\x0eCatalogRequest\x12*\n" +
 	"\x06define\x18\x01 \x01(\v2\x10.rung.DefinitionH\x00R\x06define\x12\x18\n" +
 	"\x06ensure\x18\x02 \x01(\tH\x00R\x06ensure\x12\x18\n" +
-	"\x06delete\x18\x03 \x01(\tH\x00R\x06deleteB\t\n" +
+	"\x06delete\x18\x03 \x01(\tH\x00R\x06delete\x12(\n" +
+	"\x05adopt\x18\x04 \x01(\v2\x10.rung.DefinitionH\x00R\x05adopt\x12\"\n" +
+	"\x04bury\x18\x05 \x01(\v2\f.rung.BurialH\x00R\x04bury\x12\x16\n" +
+	"\x06origin\x18\x0f \x01(\tR\x06originB\t\n" +
 	"\arequest\"\x84\x01\n" +
 	"\rCatalogResult\x120\n" +
 	"\n" +
@@ -1714,7 +1853,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
 	"\x03tie\x18\x02 \x01(\x10R\x03tie\x12\x16\n" +
 	"\x06member\x18\x03 \x01(\fR\x06member\x12\x18\n" +
-	"\awithout\x18\x04 \x01(\tR\awithout\"\xc0\x02\n" +
+	"\awithout\x18\x04 \x01(\tR\awithout\"\xf0\x02\n" +
 	"\x05Query\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06shards\x18\x02 \x03(\rR\x06shards\x12'\n" +
@@ -1727,7 +1866,9 @@ const file_wire_proto_rawDesc = "" +
 	"\x06export\x18\t \x01(\bR\x06export\x12\x16\n" +
 	"\x06hidden\x18\n" +
 	" \x01(\rR\x06hidden\x12!\n" +
-	"\fhidden_after\x18\v \x01(\tR\vhiddenAfterB\x05\n" +
+	"\fhidden_after\x18\v \x01(\tR\vhiddenAfter\x12\x16\n" +
+	"\x06global\x18\f \x01(\bR\x06global\x12\x16\n" +
+	"\x06period\x18\r \x01(\x12R\x06periodB\x05\n" +
 	"\x03_at\"]\n" +
 	"\aFreshen\x12\x16\n" +
 	"\x06strong\x18\x01 \x01(\bR\x06strong\x12\x16\n" +
@@ -1775,8 +1916,8 @@ var file_wire_proto_goTypes = []any{
 	(Role)(0),               // 0: rung.Role
 	(*Member)(nil),          // 1: rung.Member
 	(*Greeting)(nil),        // 2: rung.Greeting
-	(*Position)(nil),        // 3: rung.Position
-	(*Copy)(nil),            // 4: rung.Copy
+	(*Copy)(nil),            // 3: rung.Copy
+	(*Heard)(nil),           // 4: rung.Heard
 	(*Call)(nil),            // 5: rung.Call
 	(*Empty)(nil),           // 6: rung.Empty
 	(*Reply)(nil),           // 7: rung.Reply
@@ -1792,50 +1933,59 @@ var file_wire_proto_goTypes = []any{
 	(*Entry)(nil),           // 17: rung.Entry
 	(*Digest)(nil),          // 18: rung.Digest
 	(*Restore)(nil),         // 19: rung.Restore
-	(*Refusal)(nil),         // 20: rung.Refusal
-	(*Record)(nil),          // 21: rung.Record
-	(*Definition)(nil),      // 22: rung.Definition
-	(*Event)(nil),           // 23: rung.Event
-	(*Hide)(nil),            // 24: rung.Hide
+	(*FeedRequest)(nil),     // 20: rung.FeedRequest
+	(*Refusal)(nil),         // 21: rung.Refusal
+	(*Position)(nil),        // 22: rung.Position
+	(*Record)(nil),          // 23: rung.Record
+	(*Feed)(nil),            // 24: rung.Feed
+	(*Definition)(nil),      // 25: rung.Definition
+	(*Event)(nil),           // 26: rung.Event
+	(*Burial)(nil),          // 27: rung.Burial
+	(*Hide)(nil),            // 28: rung.Hide
 }
 var file_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.Member
 	1,  // 1: rung.Greeting.members:type_name -> rung.Member
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
-	6,  // 3: rung.Call.poll:type_name -> rung.Empty
-	9,  // 4: rung.Call.write:type_name -> rung.Writes
-	10, // 5: rung.Call.change:type_name -> rung.CatalogRequests
-	6,  // 6: rung.Call.release:type_name -> rung.Empty
-	14, // 7: rung.Call.query:type_name -> rung.Query
-	19, // 8: rung.Call.restore:type_name -> rung.Restore
-	6,  // 9: rung.Call.digest:type_name -> rung.Empty
-	6,  // 10: rung.Call.rebuild:type_name -> rung.Empty
-	6,  // 11: rung.Call.scan:type_name -> rung.Empty
-	6,  // 12: rung.Call.leases:type_name -> rung.Empty
-	20, // 13: rung.Reply.refusal:type_name -> rung.Refusal
-	3,  // 14: rung.Reply.position:type_name -> rung.Position
-	4,  // 15: rung.Reply.copies:type_name -> rung.Copy
-	21, // 16: rung.Reply.results:type_name -> rung.Record
-	12, // 17: rung.Reply.changed:type_name -> rung.CatalogResult
-	16, // 18: rung.Reply.answer:type_name -> rung.Answer
-	18, // 19: rung.Reply.digest:type_name -> rung.Digest
-	8,  // 20: rung.Reply.leases:type_name -> rung.Lease
-	22, // 21: rung.Writes.definitions:type_name -> rung.Definition
-	23, // 22: rung.Writes.events:type_name -> rung.Event
-	11, // 23: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	22, // 24: rung.CatalogRequest.define:type_name -> rung.Definition
-	22, // 25: rung.CatalogResult.definition:type_name -> rung.Definition
-	20, // 26: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	22, // 27: rung.Query.board:type_name -> rung.Definition
-	15, // 28: rung.Query.freshen:type_name -> rung.Freshen
-	13, // 29: rung.Query.ahead:type_name -> rung.Key
-	17, // 30: rung.Answer.entries:type_name -> rung.Entry
-	24, // 31: rung.Answer.hides:type_name -> rung.Hide
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	4,  // 3: rung.Copy.heard:type_name -> rung.Heard
+	6,  // 4: rung.Call.poll:type_name -> rung.Empty
+	9,  // 5: rung.Call.write:type_name -> rung.Writes
+	10, // 6: rung.Call.change:type_name -> rung.CatalogRequests
+	6,  // 7: rung.Call.release:type_name -> rung.Empty
+	14, // 8: rung.Call.query:type_name -> rung.Query
+	19, // 9: rung.Call.restore:type_name -> rung.Restore
+	6,  // 10: rung.Call.digest:type_name -> rung.Empty
+	6,  // 11: rung.Call.rebuild:type_name -> rung.Empty
+	6,  // 12: rung.Call.scan:type_name -> rung.Empty
+	6,  // 13: rung.Call.leases:type_name -> rung.Empty
+	20, // 14: rung.Call.feed:type_name -> rung.FeedRequest
+	21, // 15: rung.Reply.refusal:type_name -> rung.Refusal
+	22, // 16: rung.Reply.position:type_name -> rung.Position
+	3,  // 17: rung.Reply.copies:type_name -> rung.Copy
+	23, // 18: rung.Reply.results:type_name -> rung.Record
+	12, // 19: rung.Reply.changed:type_name -> rung.CatalogResult
+	16, // 20: rung.Reply.answer:type_name -> rung.Answer
+	18, // 21: rung.Reply.digest:type_name -> rung.Digest
+	8,  // 22: rung.Reply.leases:type_name -> rung.Lease
+	24, // 23: rung.Reply.feed:type_name -> rung.Feed
+	25, // 24: rung.Writes.definitions:type_name -> rung.Definition
+	26, // 25: rung.Writes.events:type_name -> rung.Event
+	11, // 26: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	25, // 27: rung.CatalogRequest.define:type_name -> rung.Definition
+	25, // 28: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	27, // 29: rung.CatalogRequest.bury:type_name -> rung.Burial
+	25, // 30: rung.CatalogResult.definition:type_name -> rung.Definition
+	21, // 31: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	25, // 32: rung.Query.board:type_name -> rung.Definition
+	15, // 33: rung.Query.freshen:type_name -> rung.Freshen
+	13, // 34: rung.Query.ahead:type_name -> rung.Key
+	17, // 35: rung.Answer.entries:type_name -> rung.Entry
+	28, // 36: rung.Answer.hides:type_name -> rung.Hide
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -1844,6 +1994,7 @@ func file_wire_proto_init() {
 		return
 	}
 	file_checkpoint_proto_init()
+	file_feed_proto_init()
 	file_journal_proto_init()
 	file_wire_proto_msgTypes[4].OneofWrappers = []any{
 		(*Call_Poll)(nil),
@@ -1859,11 +2010,14 @@ func file_wire_proto_init() {
 		(*Call_Rebuild)(nil),
 		(*Call_Scan)(nil),
 		(*Call_Leases)(nil),
+		(*Call_Feed)(nil),
 	}
 	file_wire_proto_msgTypes[10].OneofWrappers = []any{
 		(*CatalogRequest_Define)(nil),
 		(*CatalogRequest_Ensure)(nil),
 		(*CatalogRequest_Delete)(nil),
+		(*CatalogRequest_Adopt)(nil),
+		(*CatalogRequest_Bury)(nil),
 	}
 	file_wire_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}

@@ -1,0 +1,40 @@
+package actors
+
+import (
+	"context"
+	"time"
+
+	"github.com/rungdb/rung/board"
+)
+
+// Decide has a shard's owner work out one batch of its own, between those of events, and returns once
+// that is applied. decide runs in the actor, so it should be quick; after its error nothing is journaled.
+// The node may have stopped being the owner unless something is.
+func (n *Node) Decide(shard int, decide func(*board.Draft, *board.Catalog) error) error {
+	s := n.shards[shard]
+	// Not the caller's context: decide must not run after this has returned.
+	_, err := s.asOwner(context.Background(), func() error {
+		catalog, refusal := n.usableCatalog()
+		if refusal != nil {
+			return refusal
+		}
+		draft := s.data.Draft(time.Now(), s.idLimit())
+		if err := decide(draft, catalog); err != nil || draft.Batch() == nil {
+			return err
+		}
+		return asError(s.commit(s.proposalOf(draft.Batch())))
+	})
+	return err
+}
+
+// Inspect calls look with one shard held still, so it should be quick.
+func (n *Node) Inspect(shard int, look func(*board.State)) error {
+	s := n.shards[shard]
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.data == nil {
+		return s.unreadable()
+	}
+	look(s.data)
+	return nil
+}

@@ -1,0 +1,144 @@
+package board
+
+import (
+	"cmp"
+	"encoding/binary"
+	"io"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// Edit works out one batch of changes on a copy of a catalog.
+type Edit struct {
+	*Catalog
+	Batch pb.CatalogBatch
+	// Outdated are the definitions that it has replaced or deleted.
+	Outdated []*Definition
+
+	now             int64
+	random          io.Reader
+	keyName, origin string // of the request being decided
+	bytes           int
+}
+
+// Edit starts a batch at a time, in Unix nanoseconds. random must never fail.
+func (c *Catalog) Edit(now int64, random io.Reader) *Edit {
+	return &Edit{Catalog: c.Copy(), now: now, random: random}
+}
+
+// Full reports that the batch must be appended before anything more is decided.
+func (e *Edit) Full() bool { return e.bytes >= draftBytes/2 }
+
+// Decide answers a request.
+func (e *Edit) Decide(r *pb.CatalogRequest, keyName string) *pb.CatalogResult {
+	if e.restoring != 0 {
+		return &pb.CatalogResult{Refusal: pb.RefusalOf(ErrRestoring)}
+	}
+	e.keyName, e.origin = keyName, r.Origin
+	var name string
+	var err error
+	revision := e.revision
+	switch kind := r.Request.(type) {
+	case *pb.CatalogRequest_Define:
+		name, err = kind.Define.Name, e.define(kind.Define)
+	case *pb.CatalogRequest_Ensure:
+		name, err = kind.Ensure, e.ensure(kind.Ensure)
+	case *pb.CatalogRequest_Delete:
+		name, err = kind.Delete, e.delete(kind.Delete)
+	case *pb.CatalogRequest_Adopt:
+		if next := e.adoption(kind.Adopt); next != nil {
+			err = e.set(next)
+		}
+	case *pb.CatalogRequest_Bury:
+		e.bury(kind.Bury)
+	default:
+		err = problem.New(problem.Unavailable, "the catalog's owner runs an older release, and does not know this request")
+	}
+	def := e.Get(name)
+	return &pb.CatalogResult{Definition: def, Created: def.GetCreated() > revision, Refusal: pb.RefusalOf(err)}
+}
+
+func (e *Edit) make(change *pb.CatalogChange) {
+	change.Revision, change.Time, change.KeyName, change.Origin = e.revision+1, e.now, e.keyName, e.origin
+	e.Batch.Changes, e.bytes = append(e.Batch.Changes, change), e.bytes+proto.Size(change)+4
+	if old := e.Apply(change); old != nil {
+		e.Outdated = append(e.Outdated, old)
+	}
+}
+
+func (e *Edit) randomBytes(n int) []byte {
+	data := make([]byte, n)
+	_, _ = io.ReadFull(e.random, data)
+	return data
+}
+
+// randomID is odd, and so never 0.
+func (e *Edit) randomID() uint64 { return binary.LittleEndian.Uint64(e.randomBytes(8)) | 1 }
+
+// withRules returns the definition that old, which may be nil, would have under other rules.
+func withRules(old, rules *Definition) *Definition {
+	d := proto.CloneOf(rules)
+	d.Incarnation, d.Created, d.Version, d.Sharing = old.GetIncarnation(), old.GetCreated(), old.GetVersion(), proto.CloneOf(old.GetSharing())
+	return d
+}
+
+func (e *Edit) define(rules *Definition) error {
+	old := e.Get(rules.Name)
+	d := withRules(old, rules)
+	if old != nil {
+		if field := reinterpreted(old, d); field != "" {
+			return problem.New(problem.BoardConflict,
+				"changing %s would reinterpret the scores of board %q; repeat its value, or delete the board first", field, d.Name)
+		}
+		if proto.Equal(old, d) {
+			return nil
+		}
+	}
+	if d.Global != pb.Merge_MERGE_NONE {
+		if d.Sharing == nil {
+			d.Sharing = &pb.Sharing{Families: []uint64{e.randomID()}}
+		}
+		d.Sharing.Changed = max(e.now, d.Sharing.Changed+1)
+	}
+	return e.set(d)
+}
+
+// set makes d the next version of its board, or else a new board.
+func (e *Edit) set(d *Definition) error {
+	revision := e.revision + 1
+	if d.Incarnation == 0 {
+		if e.Len() >= MaxBoards {
+			return problem.New(problem.LimitReached, "the region has its limit of %d boards; delete some", MaxBoards)
+		}
+		d.Incarnation, d.Created = e.randomID(), revision
+	}
+	if d.Version++; d.Sharing != nil {
+		d.Sharing.Since, d.Sharing.Revision = cmp.Or(d.Sharing.Since, revision), revision
+	}
+	e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Defined{Defined: d}})
+	return nil
+}
+
+// ensure is what a write to a board does to the catalog.
+func (e *Edit) ensure(name string) error {
+	if e.Get(name) != nil {
+		return nil
+	}
+	if _, ok := e.deleted.Get(name); ok {
+		return e.notFound(name)
+	}
+	return e.define(Default(name))
+}
+
+func (e *Edit) delete(name string) error {
+	d := e.Get(name)
+	if d == nil {
+		return e.notFound(name)
+	}
+	e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Deleted{Deleted: name}})
+	e.bury(&pb.Burial{Name: name, Families: d.Sharing.GetFamilies()})
+	return nil
+}

@@ -1,0 +1,165 @@
+package board
+
+import (
+	"iter"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/ranking"
+)
+
+// A region's journal tells its followers only who has changed. What it sends of them, and of a scan,
+// is their entry as it is at that moment. So changes and scans can be taken in any order, and more
+// than once: whatever alters an entry after it was read comes later in the journal, and is sent again.
+
+// mirroredBytes is about what an entry takes on the link, besides member and meta.
+const mirroredBytes = 32
+
+// Touched gathers who was changed by this region's own records.
+type Touched struct {
+	catalog *Catalog
+	entries map[Incarnation]map[touch]struct{}
+	hides   map[string]struct{}
+	count   int
+	// Restored says that the shard was replaced as a whole.
+	Restored bool
+}
+
+type touch struct {
+	period int64
+	member string
+}
+
+// NewTouched gathers nothing of boards that are not global in the catalog.
+func NewTouched(catalog *Catalog) *Touched {
+	return &Touched{catalog: catalog, entries: map[Incarnation]map[touch]struct{}{}, hides: map[string]struct{}{}}
+}
+
+// Len counts the records gathered.
+func (t *Touched) Len() int { return t.count }
+
+// Replay takes a message of the shard's journal.
+func (t *Touched) Replay(message []byte) error {
+	var batch pb.Batch
+	if err := proto.Unmarshal(message, &batch); err != nil {
+		return err
+	}
+	t.Restored = t.Restored || batch.Restore != nil
+	for _, r := range batch.Records {
+		switch e := r.Event; {
+		case r.Origin != "" || !taken(r):
+		case e.Op == pb.Op_OP_HIDE || e.Op == pb.Op_OP_UNHIDE:
+			t.hides[e.Member], t.count = struct{}{}, t.count+1
+		default:
+			t.add(e.Board, touch{r.Period, e.Member})
+		}
+	}
+	return nil
+}
+
+func (t *Touched) add(board Incarnation, who touch) {
+	if t.entries[board] == nil {
+		if t.catalog.ByIncarnation(board).GetSharing() == nil {
+			return
+		}
+		t.entries[board] = map[touch]struct{}{}
+	}
+	t.entries[board][who], t.count = struct{}{}, t.count+1
+}
+
+func taken(r *pb.Record) bool {
+	return r.Outcome == pb.Outcome_OUTCOME_APPLIED || r.Outcome == pb.Outcome_OUTCOME_UNCHANGED
+}
+
+// Tell adds to a feed how those who were touched stand now.
+func (t *Touched) Tell(s *State, feed *pb.Feed) {
+	for board, touches := range t.entries {
+		run := &pb.Run{Board: Identity(t.catalog.ByIncarnation(board))}
+		for who := range touches {
+			run.Entries = append(run.Entries, s.boards[board].current("", who))
+		}
+		feed.Changed = append(feed.Changed, run)
+	}
+	for member := range t.hides {
+		if h := s.hides.get(member); h != nil {
+			feed.Hides = append(feed.Hides, h)
+		}
+	}
+}
+
+func (b *shardBoard) current(origin string, who touch) *pb.Mirrored {
+	if it, ok := b.find(tableKey{who.period, origin}).get(who.member); ok {
+		return b.mirrored(who.period, it)
+	}
+	return &pb.Mirrored{Period: who.period, Member: who.member}
+}
+
+func (b *shardBoard) mirrored(period int64, it ranking.Item) *pb.Mirrored {
+	return &pb.Mirrored{Period: period, Member: string(it.Member), Standing: b.direction.standing(it), Meta: slices.Clone(it.Meta)}
+}
+
+func (b *shardBoard) keyOf(m *pb.Mirrored) ranking.Key {
+	return b.direction.key(m.Standing.GetScore(), m.Standing.GetTie(), m.Member)
+}
+
+// walk yields a region's entries by period and rank, after one if that is not nil.
+func (b *shardBoard) walk(origin string, after *pb.Mirrored) iter.Seq2[int64, ranking.Item] {
+	return func(yield func(int64, ranking.Item) bool) {
+		if b == nil {
+			return
+		}
+		for _, period := range b.periods(origin) {
+			group, offset := b.find(tableKey{period, origin}).whole(), 0
+			if after != nil && period < after.Period {
+				continue
+			} else if after != nil && period == after.Period {
+				offset = group.Ahead(following(b.keyOf(after)))
+			}
+			for it := range group.From(offset) {
+				if !yield(period, it) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Scan answers with a run of entries, and takes their size off a budget. A scan needs no stable
+// view: whoever it misses because they moved is in the journal.
+func (s *State) Scan(catalog *Catalog, scan *pb.Scan, budget *int) *pb.Run {
+	*budget -= 256
+	def := catalog.Counterpart(scan.Board)
+	if def == nil || scan.Origin != "" && s.Followed(def.Incarnation, scan.Origin).GetEpoch() != scan.Epoch {
+		return new(pb.Run)
+	}
+	b, run := s.boards[def.Incarnation], &pb.Run{Board: Identity(def), Ended: true}
+	add := func(to *[]*pb.Mirrored, m *pb.Mirrored) {
+		*to, *budget = append(*to, m), *budget-mirroredBytes-len(m.Member)-len(m.Meta)
+	}
+	for _, m := range scan.Doubted {
+		add(&run.Doubted, b.current(scan.Origin, touch{m.Period, m.Member}))
+	}
+	for period, it := range b.walk(scan.Origin, scan.After) {
+		if *budget <= 0 && len(run.Entries) > 0 {
+			run.Ended = false
+			break
+		}
+		add(&run.Entries, b.mirrored(period, it))
+	}
+	return run
+}
+
+// ScanHides adds to a feed the hides after a member, whichever region made them.
+func (s *State) ScanHides(after string, feed *pb.Feed, budget *int) {
+	s.hides.byMember.Ascend(after, func(member string, h *pb.Hide) bool {
+		if member != after {
+			feed.Hides, *budget = append(feed.Hides, h), *budget-mirroredBytes-len(member)-len(h.Reason)
+		}
+		if *budget <= 0 {
+			feed.HidesNext = &member
+		}
+		return *budget > 0
+	})
+}

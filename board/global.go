@@ -1,0 +1,135 @@
+package board
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/ranking"
+)
+
+// A global table is a function of the regions' tables that depends neither on their order nor on
+// which of them is the local one. So regions that hold the same entries rank them the same.
+
+// combine works a member's global entry out again, after their entry in one region has changed.
+func (s *State) combine(p place, observe Observer) {
+	if p.b.merge() == pb.Merge_MERGE_NONE {
+		return
+	}
+	c := combination{merge: p.b.more.merge, direction: p.b.direction}
+	take := func(origin string) {
+		if it, ok := p.b.find(tableKey{p.key.period, origin}).get(p.member); ok {
+			c.add(it)
+		}
+	}
+	take("")
+	for _, origin := range p.b.more.origins {
+		take(origin)
+	}
+	p.key.origin = everywhere
+	s.put(p, c.standing(), c.newest.pack(), observe)
+}
+
+type combination struct {
+	merge     pb.Merge
+	direction direction
+
+	regions    int
+	sum        wide
+	score, tie int64
+	written    int64
+	newest     stored // the meta that was set last
+}
+
+func (c *combination) add(it ranking.Item) {
+	score, tie, notes := c.direction.score(it.Score), c.direction.tie(it.Tie), unpack(it.Meta)
+	written, better := max(tie, notes.written), cmp.Compare(c.direction.score(c.score), it.Score)
+	var wins bool
+	switch c.merge {
+	case pb.Merge_MERGE_SUM:
+		c.sum, wins = c.sum.plus(wideOf(score)), tie > c.tie
+	case pb.Merge_MERGE_BEST:
+		wins = cmp.Or(better, cmp.Compare(c.tie, tie)) > 0 // equalling a score keeps its tie time
+	default:
+		wins = cmp.Or(cmp.Compare(written, c.written), better, cmp.Compare(tie, c.tie)) > 0
+	}
+	if c.regions++; wins || c.regions == 1 {
+		c.score, c.tie, c.written = score, tie, written
+	}
+	if len(notes.meta) > 0 && cmp.Or(cmp.Compare(notes.metaTime, c.newest.metaTime), bytes.Compare(notes.meta, c.newest.meta)) > 0 {
+		c.newest = stored{metaTime: notes.metaTime, meta: notes.meta}
+	}
+}
+
+// standing is nil if no region has the member. A sum stops at the ends of the range: each region
+// has acknowledged its part, so none can be refused.
+func (c *combination) standing() *pb.Standing {
+	if c.regions == 0 {
+		return nil
+	}
+	if c.merge == pb.Merge_MERGE_SUM {
+		c.score, _ = c.sum.narrow()
+	}
+	return &pb.Standing{Score: c.score, Tie: c.tie}
+}
+
+// goGlobal starts a board's global tables as copies of its own.
+func (s *State) goGlobal(b *shardBoard, merge pb.Merge) {
+	b.extras().merge = merge
+	for _, period := range b.periods("") {
+		own, key := b.find(tableKey{period: period}), tableKey{period, everywhere}
+		for i, index := range own.whole() {
+			to := b.tableFor(key).index(i > 0)
+			for it := range (ranking.Group{index}).From(0) {
+				to.Set(it.Key(), it.Meta)
+			}
+		}
+		s.count(key, own.len())
+	}
+}
+
+// periods lists, in order, those in which a region has entries.
+func (b *shardBoard) periods(origin string) (list []int64) {
+	for key, t := range b.tables() {
+		if key.origin == origin && t.len() > 0 {
+			list = append(list, key.period)
+		}
+	}
+	slices.Sort(list)
+	return list
+}
+
+func insertSorted[T cmp.Ordered](list []T, value T) []T {
+	at, found := slices.BinarySearch(list, value)
+	if found {
+		return list
+	}
+	return slices.Insert(list, at, value)
+}
+
+// wide is a 128-bit integer.
+type wide struct {
+	hi int64
+	lo uint64
+}
+
+func wideOf(n int64) wide { return wide{n >> 63, uint64(n)} }
+
+func (w wide) plus(o wide) wide {
+	lo, carry := bits.Add64(w.lo, o.lo, 0)
+	return wide{w.hi + o.hi + int64(carry), lo}
+}
+
+// narrow returns the nearest int64, and whether that is exact.
+func (w wide) narrow() (int64, bool) {
+	switch {
+	case w.hi == int64(w.lo)>>63:
+		return int64(w.lo), true
+	case w.hi < 0:
+		return math.MinInt64, false
+	}
+	return math.MaxInt64, false
+}

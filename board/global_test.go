@@ -1,0 +1,223 @@
+package board
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rungdb/rung/internal/pb"
+)
+
+// adopt takes another region's catalog in, a few changes at a time.
+func (r *region) adopt(from *region) {
+	for after := uint64(0); after < from.catalog.Revision(); {
+		var changes []*pb.CatalogChange
+		changes, after = from.catalog.Shared(after, 1)
+		for _, change := range changes {
+			request := &pb.CatalogRequest{Request: &pb.CatalogRequest_Bury{Bury: change.GetBuried()}}
+			if def := change.GetDefined(); def != nil {
+				request.Request = &pb.CatalogRequest_Adopt{Adopt: def}
+			}
+			must(r.t, r.change(request).Refusal.Err())
+		}
+	}
+}
+
+// link follows one shard of a region, a step at a time, so that writes can come between the steps.
+type link struct {
+	from, to *region
+	name     string
+	shard    int
+	position int
+	scan     *pb.Scan
+}
+
+func (l *link) restart(name string) {
+	l.position, l.scan = len(l.from.journal[l.shard]), &pb.Scan{Board: Identity(l.to.catalog.Get(name))}
+	feed := new(pb.Feed)
+	l.from.shards[l.shard].ScanHides("", feed, new(math.MaxInt))
+	l.take(feed)
+}
+
+func (l *link) step(messages int) (idle bool) {
+	touched, feed, theirs := NewTouched(l.from.catalog), new(pb.Feed), l.from.shards[l.shard]
+	for ; messages > 0 && l.position < len(l.from.journal[l.shard]); messages, l.position = messages-1, l.position+1 {
+		must(l.to.t, touched.Replay(l.from.journal[l.shard][l.position]))
+	}
+	touched.Tell(theirs, feed)
+	if l.scan == nil {
+		l.take(feed)
+		return messages > 0
+	}
+	run := theirs.Scan(l.from.catalog, l.scan, new(500))
+	feed.Changed = append(feed.Changed, run)
+	l.take(feed)
+	if l.to.shards[l.shard].Advance(l.to.catalog.Counterpart(run.Board).Incarnation, l.name, l.scan, run) {
+		l.scan = nil
+	}
+	return false
+}
+
+func (l *link) take(feed *pb.Feed) {
+	l.to.decide(l.shard, func(d *Draft) {
+		for _, h := range feed.Hides {
+			d.MirrorHide(h, l.name)
+		}
+		for _, run := range feed.Changed {
+			for _, m := range slices.Concat(run.Doubted, run.Entries) {
+				d.Mirror(l.to.catalog.Counterpart(run.Board), l.name, m)
+			}
+		}
+	})
+}
+
+// share is a member's part in one region, as the manual describes it.
+type share struct {
+	Entry
+	written, metaTime int64
+}
+
+func naiveGlobal(def *Definition, shares []share) Entry {
+	better := func(a, b share) int {
+		if def.Ascending {
+			return cmp.Compare(b.Score, a.Score)
+		}
+		return cmp.Compare(a.Score, b.Score)
+	}
+	e := slices.MaxFunc(shares, func(a, b share) int {
+		switch def.Global {
+		case pb.Merge_MERGE_BEST:
+			return cmp.Or(better(a, b), cmp.Compare(b.Tie, a.Tie))
+		case pb.Merge_MERGE_LATEST:
+			return cmp.Or(cmp.Compare(a.written, b.written), better(a, b), cmp.Compare(a.Tie, b.Tie))
+		}
+		return cmp.Compare(a.Tie, b.Tie)
+	}).Entry
+	if sum := new(big.Int); def.Global == pb.Merge_MERGE_SUM {
+		for _, s := range shares {
+			sum.Add(sum, big.NewInt(s.Score))
+		}
+		if e.Score = sum.Int64(); !sum.IsInt64() {
+			e.Score = map[int]int64{-1: math.MinInt64, 1: math.MaxInt64}[sum.Sign()]
+		}
+	}
+	e.Meta = slices.MaxFunc(shares, func(a, b share) int { return cmp.Compare(a.metaTime, b.metaTime) }).Meta
+	return e
+}
+
+func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
+	const shards = 2
+	for seed := range uint64(12) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			random, now := rand.New(rand.NewPCG(seed, 4)), time.Unix(1_800_000_000, 0)
+			rules := &Definition{Name: "b", Global: pb.Merge(1 + seed%3), Ascending: seed&1 != 0, EarliestFirst: seed&4 != 0}
+			regions := []*region{newRegion(t, shards), newRegion(t, shards), newRegion(t, shards)}
+			regions[0].define(rules)
+			regions[1].define(rules)
+			var links []*link
+			models, shares, hidden := make([]*naive, 3), map[string]*[3]share{}, map[string]bool{}
+			for i, r := range regions {
+				r.adopt(regions[0])
+				r.adopt(regions[1])
+				models[i] = &naive{rules, map[string]Entry{}, map[string]bool{}, map[string]bool{}}
+				for j, from := range regions {
+					for shard := 0; shard < shards && i != j; shard++ {
+						links = append(links, &link{from: from, to: r, name: fmt.Sprint("r", j), shard: shard})
+					}
+				}
+			}
+			for round := range 3000 {
+				at, e := random.IntN(3), randomEvent(random, 150)
+				r := regions[at]
+				now = now.Add(time.Second)
+				r.now = now
+				record := r.write(r.catalog.Get("b"), e)[0]
+				if models[at].take(e); shares[e.Member] == nil {
+					shares[e.Member] = new([3]share)
+				}
+				switch s := &shares[e.Member][at]; {
+				case e.Op == pb.Op_OP_HIDE || e.Op == pb.Op_OP_UNHIDE:
+					hidden[e.Member] = e.Op == pb.Op_OP_HIDE
+				case e.Op == pb.Op_OP_DELETE:
+					*s = share{}
+				case taken(record):
+					if s.Entry, s.written = models[at].entries[e.Member], max(s.written, timeOf(e)); len(e.Meta) > 0 {
+						s.metaTime = e.Arrival
+					}
+				}
+				if l := links[random.IntN(len(links))]; random.IntN(60) == 0 {
+					l.restart("b")
+				} else {
+					l.step(random.IntN(8))
+				}
+				if round%1000 == 500 {
+					r.restart()
+				}
+			}
+			for _, l := range links {
+				for !l.step(50) {
+					continue
+				}
+			}
+			global := &naive{def: rules, entries: map[string]Entry{}, hidden: hidden}
+			for member, all := range shares {
+				if held := slices.DeleteFunc(all[:], func(s share) bool { return s.Member == "" }); len(held) > 0 {
+					global.entries[member] = naiveGlobal(rules, held)
+				}
+			}
+			for i, r := range regions {
+				r.restart()
+				if got, want := r.entries(Table{Def: r.catalog.Get("b"), Global: true}), global.sorted(); !slices.Equal(got, want) || len(want) < 50 {
+					t.Fatalf("region %d has\n%v\nwant\n%v", i, got, want)
+				}
+			}
+		})
+	}
+}
+
+func TestADeletionReachesOnlyTheBoardsThatItHadMet(t *testing.T) {
+	eu, us, cn := newRegion(t, 1), newRegion(t, 1), newRegion(t, 1)
+	rules := &Definition{Name: "b", Global: pb.Merge_MERGE_SUM}
+	eu.define(rules)
+	us.adopt(eu)
+	met, unmet := us.catalog.Get("b"), cn.define(rules)
+
+	eu.remove("b")
+	if eu.adopt(us); eu.catalog.Get("b") != nil {
+		t.Error("a region that had not heard of the deletion brought the board back")
+	}
+	eu.define(rules)
+	us.adopt(eu)
+	cn.adopt(eu)
+	if again := us.catalog.Get("b"); again == nil || again.Incarnation == met.Incarnation {
+		t.Errorf("deleted and defined again, the board is %v", again)
+	}
+	if kept := cn.catalog.Get("b"); kept.GetIncarnation() != unmet.Incarnation || eu.catalog.Counterpart(kept) == nil {
+		t.Errorf("a board that the deletion had not met is %v", kept)
+	}
+}
+
+func TestTheLaterRulesWinAndOthersAreDisputed(t *testing.T) {
+	eu, us := newRegion(t, 1), newRegion(t, 1)
+	us.now = us.now.Add(time.Second)
+	eu.define(&Definition{Name: "b", Global: pb.Merge_MERGE_SUM, Min: new(int64(1))})
+	us.define(&Definition{Name: "b", Global: pb.Merge_MERGE_SUM, Min: new(int64(2))})
+	eu.define(&Definition{Name: "laps", Global: pb.Merge_MERGE_BEST, Ascending: true})
+	us.define(&Definition{Name: "laps", Global: pb.Merge_MERGE_BEST})
+	eu.adopt(us)
+	us.adopt(eu)
+	settled := eu.catalog.Revision() + us.catalog.Revision()
+	eu.adopt(us)
+	us.adopt(eu)
+	if eu.catalog.Get("b").GetMin() != 2 || us.catalog.Get("b").GetMin() != 2 || eu.catalog.Revision()+us.catalog.Revision() != settled {
+		t.Errorf("the boards are %v and %v, or still changing", eu.catalog.Get("b"), us.catalog.Get("b"))
+	}
+	if theirs := us.catalog.Get("laps"); eu.catalog.Counterpart(theirs) != nil || eu.catalog.Dispute(theirs, "eu", "us") == "" {
+		t.Error("boards of different orders are merged")
+	}
+}

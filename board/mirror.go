@@ -1,0 +1,90 @@
+package board
+
+import (
+	"bytes"
+
+	"github.com/rungdb/rung/internal/pb"
+)
+
+// maxDoubted bounds the members that one request asks about.
+const maxDoubted = 2000
+
+// Mark is how far the shard has followed a region, or nil.
+func (s *State) Mark(region string) *pb.Mark { return s.marks[region] }
+
+// Marks lists those of all regions that the shard has ever followed.
+func (s *State) Marks() []*pb.Mark { return sortedValues(s.marks) }
+
+// Followed is what the shard has of a region's scores on a board, or nil.
+func (s *State) Followed(board Incarnation, region string) *pb.Followed {
+	if b := s.boards[board]; b != nil && b.more != nil {
+		return b.more.followed[region]
+	}
+	return nil
+}
+
+func (s *State) follow(f *pb.Followed) {
+	if b := s.boards[f.Board]; b != nil {
+		if b.extras().followed == nil {
+			b.more.followed = map[string]*pb.Followed{}
+		}
+		b.more.followed[f.Region] = f
+	}
+}
+
+// Advance moves a scan past a run that has been taken into origin's tables, and reports that nothing
+// is left to ask. Whoever those tables have within the run's range, and the run lacks, has gone or
+// moved; the next request asks which.
+func (s *State) Advance(board Incarnation, origin string, scan *pb.Scan, run *pb.Run) (done bool) {
+	b, from := s.boards[board], scan.After
+	sent := make(map[touch]bool, len(run.Entries))
+	for _, m := range run.Entries {
+		sent[touch{m.Period, m.Member}], scan.After = true, m
+	}
+	for _, m := range run.Doubted {
+		sent[touch{m.Period, m.Member}] = true
+	}
+	scan.Doubted = nil
+	for period, it := range b.walk(origin, from) {
+		if last := scan.After; !run.Ended && (period > last.Period || period == last.Period && it.Key().Compare(b.keyOf(last)) > 0) {
+			break
+		}
+		if !sent[touch{period, string(it.Member)}] {
+			if scan.Doubted = append(scan.Doubted, &pb.Mirrored{Period: period, Member: string(it.Member)}); len(scan.Doubted) == maxDoubted {
+				scan.After = b.mirrored(period, it)
+				break
+			}
+		}
+	}
+	return run.Ended && len(scan.Doubted) == 0
+}
+
+// Mirror takes a member's entry in another region, unless the shard has it so already.
+func (d *Draft) Mirror(def *Definition, origin string, m *pb.Mirrored) {
+	b := d.state.boards[def.Incarnation]
+	it, held := b.find(tableKey{m.Period, origin}).get(m.Member)
+	if held == (m.Standing != nil) && (!held || it.Key() == b.keyOf(m) && bytes.Equal(it.Meta, m.Meta)) {
+		return
+	}
+	d.Use(def)
+	d.add(&pb.Record{
+		Event:   &pb.Event{Board: def.Incarnation, Member: m.Member, Op: pb.Op_OP_MIRROR, Meta: m.Meta},
+		Outcome: pb.Outcome_OUTCOME_APPLIED, After: m.Standing, Period: m.Period, Origin: origin,
+	})
+}
+
+// SetMark journals how far a region has been followed, with the records that got the shard there.
+func (d *Draft) SetMark(mark *pb.Mark) {
+	d.batch.Marks = append(d.batch.Marks, mark)
+	d.bytes += recordBytes + len(mark.Region)
+}
+
+// SetFollowed journals what the shard has of a region's scores on a board.
+func (d *Draft) SetFollowed(def *Definition, f *pb.Followed) {
+	d.Use(def)
+	d.batch.Followed = append(d.batch.Followed, f)
+	d.bytes += recordBytes + len(f.Region)
+}
+
+// State is the shard as it is before this batch.
+func (d *Draft) State() *State { return d.state }

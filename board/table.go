@@ -1,0 +1,230 @@
+package board
+
+import (
+	"cmp"
+	"encoding/binary"
+	"iter"
+	"strings"
+	"unique"
+
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/ranking"
+)
+
+// shardBoard is kept small: there is one for each board in each shard.
+type shardBoard struct {
+	definition unique.Handle[string] // encoded, and shared with the other shards
+	version    uint32
+	direction  direction
+	table      table   // that of the zero key
+	more       *extras // nil on a plain board
+}
+
+// extras is what only some boards have.
+type extras struct {
+	tables   map[tableKey]*table
+	merge    pb.Merge
+	origins  []string                // the other regions that have had a table, sorted
+	followed map[string]*pb.Followed // by region; replaced, never changed
+}
+
+// table holds the scores of one period that were written in one region, or all regions' combined.
+type table struct {
+	visible ranking.Index
+	hidden  *ranking.Index // nil until a member here is hidden
+}
+
+type tableKey struct {
+	period int64
+	origin string // empty for this region
+}
+
+// everywhere is the origin of a global table. No region's name has a slash.
+const everywhere = "/global"
+
+// ranked reports that readers see the table. Another region's is only an ingredient.
+func (k tableKey) ranked() bool { return k.origin == "" || k.origin == everywhere }
+
+func (k tableKey) compare(o tableKey) int {
+	return cmp.Or(cmp.Compare(k.period, o.period), strings.Compare(k.origin, o.origin))
+}
+
+func (k tableKey) id(board Incarnation) TableID {
+	return TableID{board, k.period, k.origin == everywhere}
+}
+
+// TableID names one ranking of a board.
+type TableID struct {
+	Board  Incarnation
+	Period int64
+	Global bool
+}
+
+// Table is a ranking to be read.
+type Table struct {
+	Def    *Definition
+	Period int64
+	Global bool
+}
+
+// ID leaves out the definition's version.
+func (t Table) ID() TableID { return TableID{t.Def.Incarnation, t.Period, t.Global} }
+
+// ranking returns nil if the shard has no such table.
+func (s *State) ranking(id TableID) *ranking.Index {
+	b, key := s.board(id.Board), tableKey{period: id.Period}
+	// A shard that has yet to hear that the board is global has no scores but this region's.
+	if id.Global && b.merge() != pb.Merge_MERGE_NONE {
+		key.origin = everywhere
+	}
+	if t := b.find(key); t != nil {
+		return &t.visible
+	}
+	return nil
+}
+
+func (s *State) board(incarnation Incarnation) *shardBoard {
+	if s == nil {
+		return nil
+	}
+	return s.boards[incarnation]
+}
+
+func (b *shardBoard) extras() *extras {
+	if b.more == nil {
+		b.more = &extras{tables: map[tableKey]*table{}}
+	}
+	return b.more
+}
+
+func (b *shardBoard) merge() pb.Merge {
+	if b == nil || b.more == nil {
+		return pb.Merge_MERGE_NONE
+	}
+	return b.more.merge
+}
+
+// find returns nil if there is no such table, or no board.
+func (b *shardBoard) find(key tableKey) *table {
+	switch {
+	case b == nil:
+	case key == tableKey{}:
+		return &b.table
+	case b.more != nil:
+		return b.more.tables[key]
+	}
+	return nil
+}
+
+func (b *shardBoard) tableFor(key tableKey) *table {
+	t := b.find(key)
+	if t == nil {
+		t = new(table)
+		if b.extras().tables[key] = t; key.origin != "" && key.origin[0] != '/' {
+			b.more.origins = insertSorted(b.more.origins, key.origin)
+		}
+	}
+	return t
+}
+
+// tables yields them in no order.
+func (b *shardBoard) tables() iter.Seq2[tableKey, *table] {
+	return func(yield func(tableKey, *table) bool) {
+		if !yield(tableKey{}, &b.table) || b.more == nil {
+			return
+		}
+		for key, t := range b.more.tables {
+			if !yield(key, t) {
+				return
+			}
+		}
+	}
+}
+
+func (t *table) index(hidden bool) *ranking.Index {
+	if !hidden {
+		return &t.visible
+	}
+	if t.hidden == nil {
+		t.hidden = new(ranking.Index)
+	}
+	return t.hidden
+}
+
+// whole is the table with its hidden members.
+func (t *table) whole() ranking.Group {
+	if t.hidden == nil {
+		return ranking.Group{&t.visible}
+	}
+	return ranking.Group{&t.visible, t.hidden}
+}
+
+func (t *table) len() int { return t.whole().Len() }
+
+// get finds a member whether or not they are hidden. The table may be nil.
+func (t *table) get(member string) (ranking.Item, bool) {
+	if t == nil {
+		return ranking.Item{}, false
+	}
+	it, ok := t.visible.Get(member)
+	if !ok && t.hidden != nil {
+		return t.hidden.Get(member)
+	}
+	return it, ok
+}
+
+func (t *table) move(member string, hide bool) (at ranking.Key, moved bool) {
+	if !hide && t.hidden == nil {
+		return at, false
+	}
+	from := t.index(!hide)
+	it, ok := from.Get(member)
+	if ok {
+		at = it.Key()
+		t.index(hide).Set(at, it.Meta)
+		from.Delete(member)
+	}
+	return at, ok
+}
+
+// stored is what an entry holds besides its score. Packed, it is the meta's time (8 bytes), then
+// notes of a tag and a varint each, then the meta, whose brace no tag can be taken for.
+type stored struct {
+	metaTime int64  // by which regions merge it
+	meta     []byte // a JSON object, or empty
+	written  int64  // the time of the last event, where that may be later than the tie time
+}
+
+const metaTimeBytes = 8
+
+// notes are in the order of their tags, from 1. That order is part of the stored format.
+func (s *stored) notes() [1]*int64 { return [...]*int64{&s.written} }
+
+func unpack(data []byte) (s stored) {
+	if len(data) < metaTimeBytes {
+		return s
+	}
+	s.metaTime, s.meta = int64(binary.LittleEndian.Uint64(data)), data[metaTimeBytes:]
+	for notes := s.notes(); len(s.meta) > 0 && s.meta[0] != '{'; {
+		value, n := binary.Varint(s.meta[1:])
+		if tag := int(s.meta[0]); tag >= 1 && tag <= len(notes) {
+			*notes[tag-1] = value
+		}
+		s.meta = s.meta[1+max(n, 0):]
+	}
+	return s
+}
+
+// pack never returns nil.
+func (s stored) pack() []byte {
+	data := binary.LittleEndian.AppendUint64(make([]byte, 0, 24+len(s.meta)), uint64(s.metaTime))
+	for i, note := range s.notes() {
+		if *note != 0 {
+			data = binary.AppendVarint(append(data, byte(i+1)), *note)
+		}
+	}
+	if data = append(data, s.meta...); len(data) == metaTimeBytes {
+		return data[:0]
+	}
+	return data
+}
