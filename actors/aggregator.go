@@ -224,14 +224,6 @@ func (s *aggregators) observer() board.Observer {
 
 func (s *aggregators) outdateAll() { s.each(func(a *aggregator) { a.current.Store(nil) }) }
 
-func (s *aggregators) outdateGlobal() {
-	s.each(func(a *aggregator) {
-		if a.table.Global {
-			a.current.Store(nil)
-		}
-	})
-}
-
 func (s *aggregators) retireIdle(now time.Time) {
 	if now.Sub(s.swept) >= idleAfter {
 		s.swept = now

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
 )
 
 // Decide has a shard's owner work out one batch of its own, between those of events, and returns once
@@ -37,4 +38,19 @@ func (n *Node) Inspect(shard int, look func(*board.State)) error {
 	}
 	look(s.data)
 	return nil
+}
+
+// Find looks through a whole shard for the ids of some erased members, while writes go on.
+func (n *Node) Find(shard int, erased []*pb.Erasure) (map[string]struct{}, error) {
+	s := n.shards[shard]
+	var snap *board.Snapshot
+	_, err := s.asOwner(context.Background(), func() error {
+		snap = s.openSnapshot(s.data)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer s.closeSnapshot(snap)
+	return snap.Find(erased), nil
 }

@@ -67,6 +67,7 @@ type keeper struct {
 	// due is when the keeper next needs a tick, in Unix nanoseconds.
 	due     atomic.Int64
 	ticking atomic.Bool
+	copied  atomic.Uint64
 	tenure
 	following
 

@@ -36,6 +36,8 @@ type Config struct {
 	Alone bool
 	// Salvage accepts the loss of whatever follows damage in a journal.
 	Salvage bool
+	// Copied has each journal wait, up to its size limit, until Node.Copied says that its events are elsewhere.
+	Copied  bool
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
 }

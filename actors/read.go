@@ -16,8 +16,17 @@ const MaxExports = 16
 
 // Read calls read with some shards held still, so it should be quick. They must be in order.
 func (n *Node) Read(t board.Table, shards []int, read func(board.Reader)) error {
-	if err := n.Hold(shards, func(states []*board.State) { read(board.NewReader(t, states)) }); err != nil {
+	var outdated bool
+	err := n.Hold(shards, func(states []*board.State) {
+		r := board.NewReader(t, states)
+		if outdated = r.Outdated(); !outdated {
+			read(r)
+		}
+	})
+	if err != nil {
 		return err
+	} else if outdated {
+		return board.ErrReplaced
 	}
 	return n.stillThere(t.Def)
 }
@@ -81,7 +90,7 @@ func (n *Node) Export(t board.Table, shards []int) (_ *Export, err error) {
 	var views []*ranking.View
 	for _, i := range shards {
 		s := n.shards[i]
-		v, err := s.openView(t.ID())
+		v, err := s.openView(t)
 		if err != nil {
 			return nil, err
 		}
@@ -103,13 +112,16 @@ func (n *Node) stillThere(def *board.Definition) error {
 	return asError(refusal)
 }
 
-func (s *shard) openView(id board.TableID) (*ranking.View, error) {
+func (s *shard) openView(t board.Table) (*ranking.View, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.data == nil {
 		return nil, s.unreadable()
 	}
-	return s.data.View(id), nil
+	if s.data.Replaced(t.Def) {
+		return nil, board.ErrReplaced
+	}
+	return s.data.View(t), nil
 }
 
 func (s *shard) closeView(v *ranking.View) {

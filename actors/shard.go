@@ -42,8 +42,12 @@ type job struct {
 	// halt refuses the rest. After a refusal that a retry may overcome no later write is taken, or
 	// a source's mark would pass the refused one.
 	halt *problem.Error
+	// wary follows the refusal of a wary event, whose sender wants to deal with it before a mark passes it.
+	wary bool
 	done *sync.WaitGroup
 }
+
+var errHeld = problem.New(problem.Busy, "an earlier event was refused; send this one again")
 
 func (j *job) fail(cause *problem.Error) {
 	for _, w := range j.writes {
@@ -75,23 +79,32 @@ func (s *shard) review(defs iter.Seq[*board.Definition]) {
 
 // sweep looks for changes to the catalog that the shard may not have heard of.
 func (s *shard) sweep() {
-	if s.Role() == pb.Role_ROLE_OWNER {
-		s.review(s.data.Definitions())
+	catalog := s.node.Catalog()
+	if catalog == nil || s.Role() != pb.Role_ROLE_OWNER {
+		return
+	}
+	if s.review(s.data.Definitions()); len(s.outdated) > 0 {
+		for def := range catalog.After("") { // a deleted board may have been staged for one that the shard lacks
+			if s.data.Unreplaced(def) {
+				s.outdated[def.Incarnation] = def
+			}
+		}
 	}
 }
 
-// update drops deleted boards, and journals the others' new definitions.
+// update journals boards' new definitions, and then drops the deleted ones, as a replacement needs one of those.
 func (s *shard) update(draft *board.Draft, catalog *board.Catalog) {
 	for incarnation, old := range s.outdated {
 		switch def, gone := catalog.Current(old); {
-		case !s.data.Holds(incarnation) || gone == nil && !s.data.Outdated(def):
+		case gone != nil && !s.data.Holds(incarnation) || gone == nil && !s.data.Outdated(def):
 			delete(s.outdated, incarnation)
-		case draft.Full():
-			return
-		case gone != nil:
-			draft.Drop(incarnation)
-		default:
+		case gone == nil && !draft.Full() && draft.Ready(def):
 			draft.Use(def)
+		}
+	}
+	for incarnation, old := range s.outdated {
+		if _, gone := catalog.Current(old); gone != nil && !draft.Full() {
+			draft.Drop(incarnation)
 		}
 	}
 }
@@ -152,19 +165,28 @@ func decide(draft *board.Draft, catalog *board.Catalog, j *job) {
 		w := j.writes[j.decided]
 		if w.Board != asked {
 			asked = w.Board
-			def, gone = catalog.Current(asked)
+			if def, gone = catalog.Current(asked); !draft.Ready(def) {
+				return
+			}
 		}
 		if refusal := cmp.Or(j.halt, gone); refusal != nil {
 			w.Result = Result{Refusal: refusal}
 			continue
 		}
+		draft.Wary = j.wary
 		r := draft.Decide(def, w.Event)
+		if draft.Wary = false; r == nil {
+			j.halt = errHeld
+			w.Result = Result{Refusal: errHeld}
+			continue
+		}
 		w.Result = Result{Outcome: r.Outcome, Standing: r.After}
 		if r.Refusal != nil {
 			w.Result = Result{Refusal: r.Refusal.Problem()}
 			if w.Result.Refusal.Code.Passing() {
 				j.halt = w.Result.Refusal
 			}
+			j.wary = j.wary || w.Event.Wary
 		}
 	}
 }
@@ -214,12 +236,13 @@ func (s *shard) applyStep(step *pb.Batch) error {
 	defer s.mu.Unlock()
 	// Should Apply fail or panic, no reader may see what it left.
 	data := s.data
+	shape := data.Reshaped()
 	s.data = nil
 	if err := data.Apply(step, s.node.tops.observer()); err != nil {
 		return err
 	}
-	if s.data = data; len(step.Definitions) > 0 {
-		s.node.tops.outdateGlobal() // a board that has become global is read from other tables
+	if s.data = data; data.Reshaped() != shape {
+		s.node.tops.outdateAll()
 	}
 	return nil
 }
@@ -260,12 +283,18 @@ func (s *shard) publish(data *board.State) {
 func (s *shard) snapshot() (journal.SaveFunc, func()) { return s.view(s.data) }
 
 func (s *shard) view(data *board.State) (journal.SaveFunc, func()) {
+	snap := s.openSnapshot(data)
+	return snap.Save, func() { s.closeSnapshot(snap) }
+}
+
+func (s *shard) openSnapshot(data *board.State) *board.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	snap := data.Snapshot()
-	return snap.Save, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		snap.Close()
-	}
+	return data.Snapshot()
+}
+
+func (s *shard) closeSnapshot(snap *board.Snapshot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	snap.Close()
 }

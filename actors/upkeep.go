@@ -3,19 +3,22 @@ package actors
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/journal"
 )
 
 const (
-	trimInterval      = time.Minute
 	retryAfterFailure = 10 * time.Second
 )
 
 // keepJournals checkpoints and trims the logs that this node owns, one at a time, so that it takes one core at most.
 func (n *Node) keepJournals(ctx context.Context) {
 	notBefore, trimmed := make([]time.Time, len(n.keepers)), make([]time.Time, len(n.keepers))
+	trimInterval := min(max(n.store.MaxAge()/4, time.Second), time.Minute)
 	Every(ctx, tickInterval, func(time.Time) {
 		for i, k := range n.keepers {
 			now := time.Now()
@@ -25,6 +28,9 @@ func (n *Node) keepJournals(ctx context.Context) {
 			var err error
 			if k.log.CheckpointDue(now) {
 				err, trimmed[i] = k.checkpoint(ctx), time.Time{}
+			}
+			if i < len(n.shards) && err == nil {
+				err = n.scrub(ctx, i, now)
 			}
 			if now.Sub(trimmed[i]) >= trimInterval {
 				trimmed[i] = now
@@ -49,9 +55,51 @@ func (k *keeper) checkpoint(ctx context.Context) error {
 }
 
 func (k *keeper) trim(ctx context.Context, now time.Time) error {
-	bytes, err := k.log.Trim(ctx, now)
+	held := uint64(math.MaxUint64)
+	if k.node.cfg.Copied {
+		held = k.copied.Load()
+	}
+	bytes, err := k.log.Trim(ctx, now, held)
 	if err == nil {
 		k.node.metrics.journalBytes.WithLabelValues(k.log.Name()).Set(float64(bytes))
 	}
 	return err
+}
+
+// Copied lets a slot's journal be trimmed by age up to a sequence.
+func (n *Node) Copied(slot int, through uint64) { n.keepers[slot].copied.Store(through) }
+
+// scrub gets erased members out of a shard's checkpoints, and sees to it that trimming gets them out
+// of its journal, however idle it is. That costs two checkpoints, so erasures share one scrub for each
+// eighth of the time for which events are kept.
+func (n *Node) scrub(ctx context.Context, shard int, now time.Time) error {
+	var last *pb.Scrub
+	var erased uint64
+	err := n.Inspect(shard, func(s *board.State) {
+		if erased = s.Erased(); len(s.Scrubs()) > 0 {
+			last = s.Scrubs()[len(s.Scrubs())-1]
+		}
+	})
+	if err != nil || erased == last.GetThrough() || now.Sub(time.Unix(0, last.GetTime())) < n.store.MaxAge()/8 {
+		return err
+	}
+	for i := 0; i < journal.PaddingMessages && err == nil; i++ {
+		err = n.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
+			d.Pad()
+			return nil
+		})
+	}
+	k, scrub := n.keepers[shard], &pb.Scrub{Through: erased, Sequence: n.Committed(shard).Sequence, Time: now.UnixNano()}
+	for _, step := range []func(context.Context) error{k.log.PadCheckpoints, k.checkpoint, k.checkpoint} {
+		if err == nil {
+			err = step(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return n.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
+		d.SetScrub(scrub)
+		return nil
+	})
 }

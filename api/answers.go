@@ -8,6 +8,8 @@ type Freshness struct {
 	Total   int                        `json:"total" doc:"Members on the board."`
 	AsOf    instant                    `json:"asOf"`
 	Stale   bool                       `json:"stale" doc:"True if the answer may lack acknowledged writes."`
+	Period  string                     `json:"period,omitempty" doc:"On a board with periods."`
+	Final   bool                       `json:"final,omitempty" doc:"The period's standings are final."`
 	Regions map[string]regionFreshness `json:"regions,omitempty" doc:"With scope=global, by name."`
 }
 
@@ -24,6 +26,7 @@ type Entry struct {
 	Member string  `json:"member"`
 	Score  decimal `json:"score"`
 	Meta   object  `json:"meta,omitempty"`
+	Erased bool    `json:"erased,omitempty" doc:"In final standings: the place stays, and member is empty."`
 }
 
 type memberAnswer struct {

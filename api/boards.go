@@ -1,6 +1,7 @@
 package api
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -15,6 +16,7 @@ type definition struct {
 	Ties     string `json:"ties,omitempty" enum:"latest,earliest" default:"latest" doc:"Who comes first among equal scores."`
 	Decimals *int   `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
 	Global   string `json:"global,omitempty" enum:"sum,best,latest" doc:"How regional scores make the global one. Without it the board stays in its region."`
+	Reset    *reset `json:"reset,omitempty" doc:"Starts the board afresh in every period."`
 	Guard    *guard `json:"guard,omitempty"`
 }
 
@@ -24,7 +26,7 @@ type guard struct {
 	MaxDelta decimal `json:"maxDelta,omitzero" doc:"The most that one event may move a score."`
 }
 
-func (d definition) rules(name string) (*board.Definition, error) {
+func (d definition) rules(name string) (_ *board.Definition, err error) {
 	rules := board.Default(name)
 	rules.Ascending, rules.EarliestFirst = d.Order == "asc", d.Ties == "earliest"
 	switch {
@@ -40,6 +42,9 @@ func (d definition) rules(name string) (*board.Definition, error) {
 		return nil, invalid("decimals must be 0 to %d, found %d", fixed.MaxDecimals, *d.Decimals)
 	case d.Decimals != nil:
 		rules.Decimals = uint32(*d.Decimals)
+	}
+	if rules.Periods, err = d.Reset.rules(); err != nil {
+		return nil, err
 	}
 	if rules.Global = pb.Merge(slices.Index(board.MergeNames, d.Global)); d.Guard == nil {
 		return rules, nil
@@ -74,7 +79,7 @@ func (g *guard) bounds(def *board.Definition) []bound {
 }
 
 func describe(def *board.Definition) definition {
-	d := definition{Name: def.Name, Order: "desc", Ties: "latest", Decimals: new(int(def.Decimals)), Global: board.MergeNames[def.Global]}
+	d := definition{Name: def.Name, Order: "desc", Ties: "latest", Decimals: new(int(def.Decimals)), Global: board.MergeNames[def.Global], Reset: describeReset(def.Periods)}
 	if def.Ascending {
 		d.Order = "asc"
 	}
@@ -145,6 +150,23 @@ func (c *call) getBoard() error {
 
 func (c *call) deleteBoard() error {
 	if _, err := c.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Delete{Delete: c.board}}); err != nil {
+		return err
+	}
+	return c.sendNothing(http.StatusNoContent)
+}
+
+type replaceRequest struct {
+	With string `json:"with" doc:"The board whose scores are taken. It is deleted."`
+}
+
+func (c *call) replaceBoard() error {
+	body, err := decodeBody[replaceRequest](c)
+	if err != nil {
+		return err
+	} else if err := board.CheckName(body.With); err != nil {
+		return fmt.Errorf("with: %w", err)
+	}
+	if _, err := c.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Replace{Replace: &pb.Replace{Name: c.board, With: body.With}}}); err != nil {
 		return err
 	}
 	return c.sendNothing(http.StatusNoContent)

@@ -23,14 +23,14 @@ type call struct {
 	*Server
 	req *fasthttp.RequestCtx
 
-	route         *route
-	board, member string      // from the path
-	query         [][2]string // names and values
-	keyName       string
-	view          cluster.View // of the board being read
-	bodyRead      bool
-	charged       int64  // to bodyMemory
-	out           []byte // room for the answer, reused between calls
+	route             *route
+	board, member, id string      // from the path
+	query             [][2]string // names and values
+	keyName           string
+	view              cluster.View // of the board being read
+	bodyRead          bool
+	charged           int64  // to bodyMemory
+	out               []byte // room for the answer, reused between calls
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
@@ -93,6 +93,8 @@ func (c *call) takePath(segments []string) (err error) {
 			if c.member, err = url.PathUnescape(segments[i]); err == nil {
 				err = board.CheckMember(c.member)
 			}
+		case "{id}":
+			c.id, err = url.PathUnescape(segments[i])
 		}
 		if err != nil {
 			return invalid("in the path: %v", err)

@@ -18,6 +18,7 @@ const cursorCheckBytes = 4
 const (
 	boardListSeed  = 2
 	hiddenListSeed = 4
+	eventListSeed  = 6
 )
 
 func appendCursor(dst, item []byte, seed uint64) []byte {
@@ -45,6 +46,9 @@ func tableSeed(t board.Table) uint64 {
 func appendEntryCursor(dst []byte, table board.Table, last *board.Entry) []byte {
 	item := binary.LittleEndian.AppendUint64(make([]byte, 0, 64), uint64(last.Score))
 	item = binary.LittleEndian.AppendUint64(item, uint64(last.Tie))
+	if table.Period != 0 { // final standings go on by rank, as the last one seen may have no name
+		item = binary.LittleEndian.AppendUint64(item, uint64(last.Ranks[board.Ordinal]))
+	}
 	return appendCursor(dst, append(item, last.Member...), tableSeed(table))
 }
 
@@ -54,7 +58,11 @@ func parseEntryCursor(text string, table board.Table) (board.Entry, error) {
 		return board.Entry{}, err
 	}
 	le := binary.LittleEndian
-	return board.Entry{Score: int64(le.Uint64(item)), Tie: int64(le.Uint64(item[8:])), Member: string(item[16:])}, nil
+	last := board.Entry{Score: int64(le.Uint64(item)), Tie: int64(le.Uint64(item[8:])), Member: string(item[16:])}
+	if table.Period != 0 && len(item) >= 24 {
+		last.Ranks[board.Ordinal], last.Member = int(le.Uint32(item[16:])), string(item[24:])
+	}
+	return last, nil
 }
 
 // after is the name that a list goes on from.

@@ -20,7 +20,6 @@ import (
 const (
 	// maxLabelBytes bounds an id, a source and an action.
 	maxLabelBytes = 256
-	maxAhead      = time.Minute
 	// importSource begins a source that is remembered per board incarnation, so that a file can
 	// go into another board, or into a board that was deleted and made again.
 	importSource = "import:"
@@ -39,6 +38,7 @@ type event struct {
 	Meta   object   `json:"meta,omitempty" doc:"Replaces the member's meta; at most 1 KiB."`
 
 	action string
+	wary   bool
 }
 
 // events is the body of a write: one event or an array.
@@ -138,7 +138,7 @@ func (e *event) record(def *board.Definition, keyName string, now time.Time) *pb
 	op, operand := e.operation()
 	r := &pb.Event{
 		Member: string(e.Member), Op: op, At: (*int64)(e.At), Id: string(e.ID), Source: e.Source,
-		Meta: e.Meta, KeyName: keyName, Action: e.action,
+		Meta: e.Meta, KeyName: keyName, Action: e.action, Wary: e.wary,
 	}
 	if e.Seq != nil {
 		r.Seq = *e.Seq
@@ -147,7 +147,7 @@ func (e *event) record(def *board.Definition, keyName string, now time.Time) *pb
 		r.Source += "@" + strconv.FormatUint(def.Incarnation, 36)
 	}
 	var err error
-	if r.Operand, err = fixed.Parse(string(operand), int(def.Decimals)); err == nil && r.GetAt() > now.Add(maxAhead).UnixNano() {
+	if r.Operand, err = fixed.Parse(string(operand), int(def.Decimals)); err == nil && r.GetAt() > now.Add(board.MaxAhead).UnixNano() {
 		err = problem.New(problem.FutureTime, "the time %s is more than a minute ahead of the node's clock, %s",
 			time.Unix(0, *r.At).UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}

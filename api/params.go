@@ -27,10 +27,18 @@ var (
 	paramMin         = param{name: "min", doc: "The least score counted."}
 	paramMax         = param{name: "max", doc: "The greatest score counted."}
 	paramRank        = param{name: "rank", doc: "Also answer with the member's rank.", choices: booleans}
-	paramFormat      = param{name: "format", doc: "The default is csv.", choices: []string{"csv", "jsonl"}}
+	paramFormat      = param{name: "format", doc: "The default is csv.", choices: []string{"csv", "jsonl", "parquet"}}
 	paramRanks       = param{name: "ranks", doc: "How ties are numbered: 1,2,3,4 (the default) or 1,2,2,4.", choices: []string{"ordinal", "competition"}}
 	paramScope       = param{name: "scope", doc: "This region's scores (the default), or all regions' combined.", choices: []string{"region", "global"}}
 	paramConsistency = param{name: "consistency", doc: "Fail rather than answer stale.", choices: []string{"strong"}}
+	paramPeriod      = param{name: "period", doc: "A period's id, or previous. The default is the current one."}
+
+	paramPeriodLimit = param{name: "limit", doc: "Periods in the page.", least: 1, most: maxPage, usual: maxPage}
+	paramFromPeriod  = param{name: "from", doc: "The first period: an id, previous or current."}
+	paramBoard       = param{name: "board", doc: "Only this board's."}
+	paramFrom        = param{name: "from", doc: "The earliest `at`."}
+	paramTo          = param{name: "to", doc: "The latest `at`."}
+	paramEventFormat = param{name: "format", doc: "The default is jsonl.", choices: []string{"jsonl", "parquet"}}
 
 	paramSlot      = param{name: "shard", doc: "The shard. Without it, the catalog of boards.", most: journal.MaxShards - 1, usual: -1}
 	paramRestoreID = param{name: "id", doc: "A random number that names one run of a restore.", least: 1, most: math.MaxInt64}
@@ -46,7 +54,7 @@ var (
 
 // reading adds the parameters that every read of a board takes.
 func reading(params ...param) []param {
-	return append(params, paramRanks, paramScope, paramConsistency)
+	return append(params, paramRanks, paramScope, paramConsistency, paramPeriod)
 }
 
 func (p param) check(value string) error {

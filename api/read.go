@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -21,13 +22,19 @@ const revalidate = "private, no-cache"
 
 // open begins the read of a board. The members, if any, must show their last acknowledged write.
 func (c *call) open(name string, members ...string) (err error) {
-	c.view, err = c.region.Read(name, cluster.Need{Strong: c.text(paramConsistency) != "", Members: members, Global: c.text(paramScope) == "global"})
+	c.view, err = c.region.Read(name, cluster.Need{
+		Strong: c.text(paramConsistency) != "", Members: members, Global: c.text(paramScope) == "global", Period: c.text(paramPeriod),
+	})
 	return err
 }
 
 // finish adds the fields that every read answers with, and sends.
 func (c *call) finish(out []byte, total int) error {
 	out = strconv.AppendInt(append(out, `,"total":`...), int64(total), 10)
+	if c.view.Def.Periods != nil {
+		out = board.AppendString(append(out, `,"period":`...), board.CalendarOf(c.view.Def).ID(c.view.Period))
+		out = strconv.AppendBool(append(out, `,"final":`...), c.view.Final)
+	}
 	if out = appendFreshness(append(out, ','), c.view.Overall()); c.view.Global {
 		out = c.appendRegions(append(out, `,"regions":`...))
 	}
@@ -88,6 +95,9 @@ func (c *call) getTop() error {
 		out = append(appendEntryCursor(append(out, `,"next":"`...), c.view.Table, &page.Entries[n-1]), '"')
 	}
 	tag := version(out, page.Total)
+	if c.view.Def.Periods != nil {
+		tag += fmt.Sprint("-", c.view.Period, "-", c.view.Final)
+	}
 	if c.view.Overall().Stale {
 		tag += "-stale" // or a 304 would pass for a fresh page
 	}
@@ -112,7 +122,7 @@ func (c *call) topPage() (board.Excerpt, error) {
 	if err != nil {
 		return board.Excerpt{}, err
 	}
-	page, err := c.view.After(last.Key(def), limit, c.ranks())
+	page, err := c.view.After(last, limit, c.ranks())
 	return page.Excerpt(def, c.ranks()), err
 }
 

@@ -3,9 +3,7 @@ package api
 import (
 	"context"
 	"io"
-	"net"
 	"net/http"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -51,39 +49,25 @@ func (c *call) backup() error {
 		s.backups.Add(-1)
 		return problem.New(problem.Busy, "the limit of %d backups are under way", maxBackups)
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	from, to := io.Pipe()
-	go func() {
+	return c.pipe("application/octet-stream", func(ctx context.Context, to io.Writer) error {
 		defer s.backups.Add(-1)
-		err := s.region.Backup(ctx, to)
-		if err != nil && ctx.Err() == nil {
-			s.cfg.Logger.Error("a backup failed", "err", err)
-		}
-		to.CloseWithError(err)
-	}()
-	c.header(http.StatusOK, "application/octet-stream")
-	c.req.SetBodyStream(&backupStream{from, c.req.Conn(), cancel}, chunked)
-	return nil
+		return s.region.Backup(ctx, to)
+	})
 }
 
-type backupStream struct {
-	from   *io.PipeReader
-	conn   net.Conn
-	cancel context.CancelFunc
-}
-
-func (s *backupStream) Read(p []byte) (int, error) {
-	n, err := s.from.Read(p)
+func (c *call) reconcile() error {
+	report, err := c.region.Reconcile(context.Background())
 	if err != nil {
-		return n, err
+		return err
 	}
-	return n, s.conn.SetWriteDeadline(time.Now().Add(sendTimeout))
+	return reply(c, http.StatusOK, report)
 }
 
-func (s *backupStream) Close() error {
-	s.cancel()
-	return s.from.Close()
+type reportAnswer struct {
+	Last *cluster.Report `json:"last,omitempty" doc:"Absent until there has been one."`
 }
+
+func (c *call) getReport() error { return reply(c, http.StatusOK, reportAnswer{c.region.LastReport()}) }
 
 func (c *call) restore() error {
 	data, err := c.body()
@@ -101,6 +85,9 @@ func (c *call) restore() error {
 	}
 	if err != nil {
 		return err
+	}
+	if record.GetHead() == nil && record.GetChunk() == nil {
+		c.setHeader("Rung-Erasures", c.region.Recall(context.Background()))
 	}
 	return c.sendNothing(http.StatusNoContent)
 }

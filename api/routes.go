@@ -97,7 +97,7 @@ func routes() []*route {
 		},
 		{
 			id: "export", method: get, path: "/v1/boards/{board}/export", role: roleRead, handle: (*call).export,
-			summary: "Stream the whole board as CSV or JSON Lines", params: reading(paramFormat), answers: answer[string](),
+			summary: "Stream the whole board as CSV, JSON Lines or Parquet", params: reading(paramFormat), answers: answer[string](),
 		},
 		{
 			id: "deleteMember", method: del, path: "/v1/boards/{board}/members/{member}", role: roleAdmin, handle: (*call).deleteMember,
@@ -119,6 +119,55 @@ func routes() []*route {
 		{
 			id: "deleteBoard", method: del, path: "/v1/boards/{board}", role: roleAdmin, handle: (*call).deleteBoard,
 			summary: "Delete a board and its scores",
+		},
+		{
+			id: "replaceBoard", method: post, path: "/v1/boards/{board}/replace", role: roleAdmin, handle: (*call).replaceBoard,
+			summary: "Give a board the scores of another, all at once", body: reflect.TypeFor[replaceRequest](),
+		},
+		{
+			id: "listPeriods", method: get, path: "/v1/boards/{board}/periods", role: roleRead, handle: (*call).listPeriods,
+			summary: "A board's periods", params: []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramScope, paramConsistency}, answers: answer[periodList](),
+		},
+		{
+			id: "closePeriod", method: post, path: "/v1/boards/{board}/periods/{id}/close", role: roleAdmin, handle: (*call).closePeriod,
+			summary: "End a period now", body: reflect.TypeFor[closeRequest](), answers: answer[cluster.Period](),
+		},
+		{
+			id: "memberHistory", method: get, path: "/v1/boards/{board}/members/{member}/history", role: roleRead, handle: (*call).memberHistory,
+			summary: "A member's places in final periods",
+			params:  []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramRanks, paramScope, paramConsistency}, answers: answer[placingList](),
+		},
+		{
+			id: "memberEvents", method: get, path: "/v1/members/{member}/events", role: roleAdmin, handle: (*call).memberEvents,
+			summary: "A member's events, refused ones too", params: []param{paramBoard, paramFrom, paramTo, paramListLimit, paramCursor}, answers: answer[eventList](),
+		},
+		{
+			id: "listChanges", method: get, path: "/v1/changes", role: roleAdmin, handle: (*call).listChanges,
+			summary: "Who changed which board", params: []param{paramBoard, paramFrom, paramTo, paramListLimit, paramCursor}, answers: answer[eventList](),
+		},
+		{
+			id: "exportEvents", method: get, path: "/v1/events/export", role: roleAdmin, handle: (*call).exportEvents,
+			summary: "Stream all members' events as JSON Lines or Parquet", params: []param{paramBoard, paramFrom, paramTo, paramEventFormat}, answers: answer[string](),
+		},
+		{
+			id: "void", method: post, path: "/v1/boards/{board}/void", role: roleAdmin, handle: (*call).void,
+			summary: "Take one event back", body: reflect.TypeFor[voidRequest](), answers: answer[result](),
+		},
+		{
+			id: "erase", method: del, path: "/v1/members/{member}", role: roleAdmin, handle: (*call).erase,
+			summary: "Erase a member everywhere", answers: map[int]reflect.Type{http.StatusAccepted: reflect.TypeFor[cluster.Receipt]()},
+		},
+		{
+			id: "getReceipt", method: get, path: "/v1/erasures/{id}", role: roleAdmin, handle: (*call).getReceipt,
+			summary: "How far an erasure has come", answers: answer[cluster.Receipt](),
+		},
+		{
+			id: "reconcile", method: post, path: "/v1/reconciliation", role: roleAdmin, handle: (*call).reconcile,
+			summary: "Check files, copies and final standings, and store the report", answers: answer[cluster.Report](),
+		},
+		{
+			id: "getReport", method: get, path: "/v1/reconciliation", role: roleAdmin, handle: (*call).getReport,
+			summary: "The last reconciliation's report", answers: answer[reportAnswer](),
 		},
 		{
 			id: "listHidden", method: get, path: "/v1/hidden", role: roleAdmin, handle: (*call).listHidden,

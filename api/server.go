@@ -133,7 +133,7 @@ func (s *Server) handle(req *fasthttp.RequestCtx, serve func(*call) error) {
 	began := time.Now()
 	c := newCall(s, req)
 	defer c.release()
-	if err := c.guard(serve); err != nil {
+	if err := guarded(func() error { return serve(c) }); err != nil {
 		c.fail(err)
 	}
 	switch status := req.Response.StatusCode(); {
@@ -162,13 +162,13 @@ func (s *Server) handleUnreadable(req *fasthttp.RequestCtx, err error) {
 	})
 }
 
-func (c *call) guard(serve func(*call) error) (err error) {
+func guarded(run func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
 		}
 	}()
-	return serve(c)
+	return run()
 }
 
 func (c *call) serve() error {

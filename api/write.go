@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
@@ -140,7 +142,8 @@ func (c *call) ranksAfter(writes []actors.Write) []int {
 	}
 	for start, end := 0, 0; start < len(writes); start = end {
 		def := writes[start].Board
-		for end < min(len(writes), start+ranksPerLock) && writes[end].Board == def {
+		period := periodOf(&writes[start])
+		for end < min(len(writes), start+ranksPerLock) && writes[end].Board == def && periodOf(&writes[end]) == period {
 			end++
 		}
 		if def == nil {
@@ -150,7 +153,8 @@ func (c *call) ranksAfter(writes []actors.Write) []int {
 		for _, w := range writes[start:end] {
 			members = append(members, w.Event.Member)
 		}
-		if c.open(def.Name) != nil || c.view.Def.Incarnation != def.Incarnation {
+		var err error
+		if c.view, err = c.region.Read(def.Name, cluster.Need{Period: period}); err != nil || c.view.Def.Incarnation != def.Incarnation {
 			continue
 		}
 		page, err := c.view.Members(members, c.ranks())
@@ -161,6 +165,15 @@ func (c *call) ranksAfter(writes []actors.Write) []int {
 		}
 	}
 	return ranks
+}
+
+// periodOf names the period that a write went to, if its board has any.
+func periodOf(w *actors.Write) string {
+	if w.Board.GetPeriods() == nil {
+		return ""
+	}
+	c := board.CalendarOf(w.Board)
+	return c.ID(c.Current(cmp.Or(w.Event.GetAt(), w.Event.Arrival)))
 }
 
 func appendResult(dst []byte, w *actors.Write, rank int) []byte {
@@ -191,12 +204,16 @@ func (c *call) writeOne(def *board.Definition, e *pb.Event) (pb.Outcome, error) 
 	return w.Result.Outcome, nil
 }
 
-func (c *call) deleteMember() error {
+func (c *call) boardToWrite() (*board.Definition, error) {
 	catalog, err := c.region.BoardsToWrite()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	def, err := catalog.Find(c.board)
+	return catalog.Find(c.board)
+}
+
+func (c *call) deleteMember() error {
+	def, err := c.boardToWrite()
 	if err != nil {
 		return err
 	}

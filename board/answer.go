@@ -29,6 +29,19 @@ func (r Reader) Answer(q *pb.Query) *pb.Answer {
 			}
 		}
 	}
+	for _, s := range r.shards {
+		if q.Remains && s != nil {
+			if t := s.ranking(r.table); t != nil {
+				a.Ghosts = append(a.Ghosts, t.ghosts...)
+			}
+			a.Evicted = a.Evicted || s.board(r.table.Def.Incarnation).progress().GetEvicted() >= r.table.Period
+		}
+	}
+	for _, member := range q.Erased {
+		if s := r.shards[ShardOf(member, len(r.shards))]; s != nil && s.ErasureOf(member) != nil {
+			a.Erased = append(a.Erased, member)
+		}
+	}
 	for _, member := range q.Find {
 		if e, ok := r.find(member); ok {
 			a.Entries = append(a.Entries, e.Wire())

@@ -35,6 +35,12 @@ type Catalog struct {
 	globals *btree.Map[uint64, *Definition]
 	burials *btree.Map[uint64, *pb.CatalogChange]
 	buried  *btree.Map[uint64, struct{}] // by family
+
+	seasonal *btree.Map[uint64, *Definition] // by revision
+	ledgers  *btree.Map[Incarnation, *pb.Ledger]
+	finals   *btree.Map[string, *pb.Final]        // by finalKey
+	former   *btree.Map[Incarnation, *Definition] // names the deleted boards in the audit trail
+	report   *pb.Report
 }
 
 // NewCatalog returns an empty catalog.
@@ -43,6 +49,8 @@ func NewCatalog() *Catalog {
 		live: new(btree.Map[string, *Definition]), byIncarnation: new(btree.Map[Incarnation, *Definition]),
 		deleted: new(btree.Map[string, uint64]), deletions: new(btree.Map[uint64, *pb.CatalogChange]),
 		globals: new(btree.Map[uint64, *Definition]), burials: new(btree.Map[uint64, *pb.CatalogChange]), buried: new(btree.Map[uint64, struct{}]),
+		seasonal: new(btree.Map[uint64, *Definition]), ledgers: new(btree.Map[Incarnation, *pb.Ledger]), finals: new(btree.Map[string, *pb.Final]),
+		former: new(btree.Map[Incarnation, *Definition]),
 	}
 }
 
@@ -51,6 +59,7 @@ func (c *Catalog) Copy() *Catalog {
 	next := *c
 	next.live, next.byIncarnation, next.deleted, next.deletions = c.live.Copy(), c.byIncarnation.Copy(), c.deleted.Copy(), c.deletions.Copy()
 	next.globals, next.burials, next.buried = c.globals.Copy(), c.burials.Copy(), c.buried.Copy()
+	next.seasonal, next.ledgers, next.finals, next.former = c.seasonal.Copy(), c.ledgers.Copy(), c.finals.Copy(), c.former.Copy()
 	return &next
 }
 
@@ -65,6 +74,15 @@ func (c *Catalog) ByIncarnation(incarnation Incarnation) *Definition {
 	d, _ := c.byIncarnation.Get(incarnation)
 	return d
 }
+
+// Named is ByIncarnation, and gives of a deleted board what it takes to describe its events.
+func (c *Catalog) Named(incarnation Incarnation) *Definition {
+	former, _ := c.former.Get(incarnation)
+	return cmp.Or(c.ByIncarnation(incarnation), former)
+}
+
+// Deleted counts the boards that have been.
+func (c *Catalog) Deleted() int { return c.former.Len() }
 
 // Len is the number of boards.
 func (c *Catalog) Len() int { return c.live.Len() }
@@ -124,13 +142,23 @@ func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
 		old = c.remove(d.Name)
 		c.live.Set(d.Name, d)
 		if c.byIncarnation.Set(d.Incarnation, d); d.Sharing != nil {
-			c.globals.Set(d.Sharing.Revision, d)
+			c.globals.Set(d.Revision, d)
+		}
+		if d.Periods != nil {
+			c.seasonal.Set(d.Revision, d)
 		}
 		if revision, ok := c.deleted.Delete(d.Name); ok {
 			c.deletions.Delete(revision)
 		}
 	case *pb.CatalogChange_Deleted:
-		old = c.remove(kind.Deleted)
+		if old = c.remove(kind.Deleted); old != nil {
+			c.ledgers.Delete(old.Incarnation)
+			c.dropFinals(old.Incarnation, maxPeriod)
+			c.former.Set(old.Incarnation, &Definition{Name: old.Name, Incarnation: old.Incarnation, Decimals: old.Decimals, Periods: old.Periods})
+			if c.former.Len() > MaxDeletedNames {
+				c.former.PopMin()
+			}
+		}
 		c.deleted.Set(kind.Deleted, change.Revision)
 		if c.deletions.Set(change.Revision, change); c.deletions.Len() > MaxDeletedNames {
 			_, oldest, _ := c.deletions.PopMin()
@@ -138,6 +166,10 @@ func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
 		}
 	case *pb.CatalogChange_Buried:
 		c.applyBurial(change)
+	case *pb.CatalogChange_Posted:
+		c.applyPosting(kind.Posted)
+	case *pb.CatalogChange_Reported:
+		c.report = kind.Reported
 	}
 	return old
 }
@@ -146,7 +178,8 @@ func (c *Catalog) remove(name string) *Definition {
 	old, ok := c.live.Delete(name)
 	if ok {
 		c.byIncarnation.Delete(old.Incarnation)
-		c.globals.Delete(old.Sharing.GetRevision())
+		c.globals.Delete(old.Revision)
+		c.seasonal.Delete(old.Revision)
 	}
 	return old
 }
@@ -162,6 +195,13 @@ func (c *Catalog) Save(write func(section []byte) error) error {
 	})
 	c.deletions.Scan(func(_ uint64, change *pb.CatalogChange) bool { return add(change) })
 	c.burials.Scan(func(_ uint64, change *pb.CatalogChange) bool { return add(change) })
+	post := func(p *pb.Posting) bool { return add(&pb.CatalogChange{Change: &pb.CatalogChange_Posted{Posted: p}}) }
+	c.ledgers.Scan(func(_ Incarnation, l *pb.Ledger) bool { return post(&pb.Posting{Ledger: l}) })
+	c.finals.Scan(func(_ string, f *pb.Final) bool { return post(&pb.Posting{Finals: []*pb.Final{f}}) })
+	c.former.Scan(func(_ Incarnation, d *Definition) bool { return w.add(&pb.Part{Kind: &pb.Part_Former{Former: d}}) })
+	if c.report != nil {
+		add(&pb.CatalogChange{Change: &pb.CatalogChange_Reported{Reported: c.report}})
+	}
 	w.add(&pb.Part{Kind: &pb.Part_Revision{Revision: c.revision}})
 	if c.restoring != 0 {
 		w.add(&pb.Part{Kind: &pb.Part_RestoreUnderWay{RestoreUnderWay: c.restoring}})
@@ -182,6 +222,8 @@ func (c *Catalog) Load(section []byte) error {
 			c.revision = kind.Revision
 		case *pb.Part_RestoreUnderWay:
 			c.restoring = kind.RestoreUnderWay
+		case *pb.Part_Former:
+			c.former.Set(kind.Former.Incarnation, kind.Former)
 		case *pb.Part_Restored:
 			c.restored = kind.Restored
 		default:

@@ -67,6 +67,8 @@ type Snapshot struct {
 	sources     *btree.Map[string, *pb.Source]
 	hides       *btree.Map[string, *pb.Hide]
 	marks       []*pb.Mark
+	erasures    *btree.Map[string, *pb.Erasure]
+	scrubs      []*pb.Scrub
 }
 
 type boardView struct {
@@ -75,6 +77,8 @@ type boardView struct {
 	direction   direction
 	tables      []tableView
 	followed    []*pb.Followed
+	progress    *pb.Progress
+	ghosts      Ghosts
 }
 
 type tableView struct {
@@ -92,10 +96,13 @@ func (s *State) Snapshot() *Snapshot {
 		sources:     s.sources.marks.Copy(),
 		hides:       s.hides.byMember.Copy(),
 		marks:       s.Marks(),
+		erasures:    s.erasures.all.Copy(),
+		scrubs:      s.erasures.scrubs,
 	}
 	for incarnation, b := range s.boards {
-		v := boardView{incarnation: incarnation, definition: b.definition.Value(), direction: b.direction}
+		v := boardView{incarnation: incarnation, definition: b.definition.Value(), direction: b.direction, progress: b.progress()}
 		for key, t := range b.tables() {
+			v.ghosts = append(v.ghosts, t.ghosts...)
 			for _, index := range [...]*ranking.Index{&t.visible, t.hidden} {
 				if index != nil && index.Len() > 0 {
 					v.tables = append(v.tables, tableView{key, index == t.hidden, index.View()})
@@ -137,12 +144,23 @@ func (snap *Snapshot) Save(write func(section []byte) error) error {
 		for _, t := range b.tables {
 			b.save(t, &w)
 		}
+		slices.SortStableFunc(b.ghosts, func(a, b *pb.Ghost) int { return ghostTable(a).key().compare(ghostTable(b).key()) })
+		for _, g := range b.ghosts {
+			w.add(&pb.Part{Kind: &pb.Part_Ghost{Ghost: g}})
+		}
+		if b.progress != nil {
+			w.add(&pb.Part{Kind: &pb.Part_Progress{Progress: b.progress}})
+		}
 		for _, f := range b.followed {
 			w.add(&pb.Part{Kind: &pb.Part_Followed{Followed: f}})
 		}
 	}
 	for _, mark := range snap.marks {
 		w.add(&pb.Part{Kind: &pb.Part_Mark{Mark: mark}})
+	}
+	snap.erasures.Scan(func(_ string, e *pb.Erasure) bool { return w.add(&pb.Part{Kind: &pb.Part_Erasure{Erasure: e}}) })
+	for _, scrub := range snap.scrubs {
+		w.add(&pb.Part{Kind: &pb.Part_Scrub{Scrub: scrub}})
 	}
 	snap.hides.Scan(func(_ string, h *pb.Hide) bool { return w.add(&pb.Part{Kind: &pb.Part_Hide{Hide: h}}) })
 	snap.sources.Scan(func(_ string, s *pb.Source) bool { return w.add(&pb.Part{Kind: &pb.Part_Source{Source: s}}) })
@@ -180,7 +198,8 @@ func (s *State) Load(section []byte) error {
 		case *pb.Part_LastArrival:
 			s.lastArrival = kind.LastArrival
 		case *pb.Part_Definition:
-			return s.define(kind.Definition)
+			_, err := s.define(kind.Definition)
+			return err
 		case *pb.Part_Entries:
 			return s.loadEntries(kind.Entries)
 		case *pb.Part_Hide:
@@ -193,6 +212,16 @@ func (s *State) Load(section []byte) error {
 			s.marks[kind.Mark.Region] = kind.Mark
 		case *pb.Part_Followed:
 			s.follow(kind.Followed)
+		case *pb.Part_Progress:
+			if b := s.boards[kind.Progress.Board]; b != nil {
+				b.extras().progress = kind.Progress
+			}
+		case *pb.Part_Ghost:
+			s.haunt(kind.Ghost)
+		case *pb.Part_Erasure:
+			s.erasures.set(kind.Erasure)
+		case *pb.Part_Scrub:
+			s.erasures.scrubbed(kind.Scrub)
 		default:
 			return fmt.Errorf("a shard checkpoint has a part of unknown kind %T", kind)
 		}

@@ -91,6 +91,8 @@ func reinterpreted(old, next *Definition) string {
 		return "ties"
 	case old.Decimals != next.Decimals:
 		return "decimals"
+	case !proto.Equal(old.Periods, next.Periods):
+		return "reset"
 	case old.Global != next.Global && old.Global != pb.Merge_MERGE_NONE:
 		return "global"
 	}

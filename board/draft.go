@@ -33,10 +33,16 @@ type Draft struct {
 	ids       map[idKey]uint32
 	seqs      map[string]uint64
 	hides     map[string]*pb.Hide
+	erased    uint64
+	spanOf    *Definition
+	span      Span
+	// Wary has events refused as usual, and none taken: Decide returns nil for one that would be.
+	Wary bool
 }
 
 type entryKey struct {
 	board  Incarnation
+	period int64
 	member string
 }
 
@@ -106,19 +112,27 @@ func (s *State) Due(idLimit int) int64 {
 func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 	r := &pb.Record{Event: e}
 	var refusal *problem.Error
+	if d.state.ErasureOf(e.Member) != nil {
+		return &pb.Record{Outcome: pb.Outcome_OUTCOME_REFUSED, Refusal: pb.RefusalOf(ErrErased)}
+	}
 	if def == nil {
 		r.Outcome, refusal = d.decideHide(r)
 	} else {
 		d.Use(def)
-		r.RuleVersion, r.Before = def.Version, d.standing(e)
+		r.RuleVersion, r.Period = def.Version, d.periodOf(def, e)
+		r.Before = d.standing(r)
 		r.After = r.Before
 		r.Outcome, refusal = d.decideScore(def, r)
 	}
-	if refusal != nil {
+	if refusal == errHeld {
+		return nil
+	} else if refusal != nil {
 		r.Outcome, r.Refusal = pb.Outcome_OUTCOME_REFUSED, pb.RefusalOf(refusal)
 	}
 	return d.add(r)
 }
+
+var errHeld = problem.New(problem.Busy, "held back")
 
 func (d *Draft) add(r *pb.Record) *pb.Record {
 	e := r.Event
@@ -139,14 +153,14 @@ func (d *Draft) Use(def *Definition) {
 	d.bytes += len(encoded) + 4
 }
 
-func (d *Draft) standing(e *pb.Event) *pb.Standing {
-	if st, ok := d.standings[entryKey{e.Board, e.Member}]; ok {
+func (d *Draft) standing(r *pb.Record) *pb.Standing {
+	e := r.Event
+	if st, ok := d.standings[entryKey{e.Board, r.Period, e.Member}]; ok {
 		return st
 	}
-	if b := d.state.boards[e.Board]; b != nil {
-		if it, ok := b.table.get(e.Member); ok {
-			return b.direction.standing(it)
-		}
+	b := d.state.boards[e.Board]
+	if it, ok := b.find(tableKey{period: r.Period}).get(e.Member); ok {
+		return b.direction.standing(it)
 	}
 	return nil
 }
@@ -165,9 +179,14 @@ func (d *Draft) decideScore(def *Definition, r *pb.Record) (pb.Outcome, *problem
 	if seen, refusal := d.seen(e, id); seen || refusal != nil {
 		return pb.Outcome_OUTCOME_DUPLICATE, refusal
 	}
+	if refusal := d.checkTime(def, r); refusal != nil {
+		return 0, refusal
+	}
 	after, refusal := evaluate(def, e, r.Before)
-	if refusal == nil {
-		refusal = d.remember(e, id)
+	if refusal == nil && d.Wary {
+		refusal = errHeld
+	} else if refusal == nil {
+		refusal = d.remember(r, id)
 	}
 	if refusal != nil {
 		return 0, refusal
@@ -175,26 +194,28 @@ func (d *Draft) decideScore(def *Definition, r *pb.Record) (pb.Outcome, *problem
 	if after == r.Before {
 		return pb.Outcome_OUTCOME_UNCHANGED, nil
 	}
-	r.After, d.standings[entryKey{e.Board, e.Member}] = after, after
+	r.After, d.standings[entryKey{e.Board, r.Period, e.Member}] = after, after
 	return pb.Outcome_OUTCOME_APPLIED, nil
 }
 
+// seen goes by both the source and the id of an event that has both, as one from Kafka may.
 func (d *Draft) seen(e *pb.Event, id eventID) (bool, *problem.Error) {
-	switch {
-	case e.Id != "":
-		content, ok := d.ids[id.key]
-		if !ok {
-			content, ok = d.state.ids.find(id.key, int(d.batch.ForgetIds))
+	if e.Source != "" {
+		if seq, ok := d.seq(e.Source); ok && e.Seq <= seq {
+			return true, nil
 		}
-		if ok && content != id.content {
-			return false, problem.New(problem.IDConflict, "id %q was already used for member %q with other content", e.Id, e.Member)
-		}
-		return ok, nil
-	case e.Source != "":
-		seq, ok := d.seq(e.Source)
-		return ok && e.Seq <= seq, nil
 	}
-	return false, nil
+	if e.Id == "" {
+		return false, nil
+	}
+	content, ok := d.ids[id.key]
+	if !ok {
+		content, ok = d.state.ids.find(id.key, int(d.batch.ForgetIds))
+	}
+	if ok && content != id.content {
+		return false, problem.New(problem.IDConflict, "id %q was already used for member %q with other content", e.Id, e.Member)
+	}
+	return ok, nil
 }
 
 func (d *Draft) seq(source string) (uint64, bool) {
@@ -206,13 +227,17 @@ func (d *Draft) seq(source string) (uint64, bool) {
 }
 
 // remember makes room for an event that the rules have taken.
-func (d *Draft) remember(e *pb.Event, id eventID) *problem.Error {
-	s := d.state
-	if b := s.boards[e.Board]; b != nil && e.Op != pb.Op_OP_DELETE && b.table.visible.Full() {
+func (d *Draft) remember(r *pb.Record, id eventID) *problem.Error {
+	s, e := d.state, r.Event
+	if t := s.boards[e.Board].find(tableKey{period: r.Period}); t != nil && e.Op != pb.Op_OP_DELETE && t.visible.Full() {
 		return problem.New(problem.LimitReached, "the board has its limit of 16 GiB of member ids and meta in one shard")
 	}
-	switch {
-	case e.Id != "":
+	if e.Source != "" {
+		if _, known := d.seq(e.Source); !known && s.sources.marks.Len()+len(d.seqs) >= MaxSources {
+			return problem.New(problem.IDsFull, "the shard remembers its limit of %d sources; send ids instead", MaxSources)
+		}
+	}
+	if e.Id != "" {
 		if forgotten := int(d.batch.ForgetIds); s.ids.len()-forgotten+len(d.ids) >= d.idLimit {
 			if forgotten >= s.ids.olderThan(d.now-int64(IDMinimumAge)) {
 				return problem.New(problem.IDsFull,
@@ -221,10 +246,8 @@ func (d *Draft) remember(e *pb.Event, id eventID) *problem.Error {
 			d.batch.ForgetIds++
 		}
 		d.ids[id.key] = id.content
-	case e.Source != "":
-		if _, known := d.seq(e.Source); !known && s.sources.marks.Len()+len(d.seqs) >= MaxSources {
-			return problem.New(problem.IDsFull, "the shard remembers its limit of %d sources; send ids instead", MaxSources)
-		}
+	}
+	if e.Source != "" {
 		d.seqs[e.Source] = e.Seq
 	}
 	return nil

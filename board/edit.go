@@ -11,6 +11,8 @@ import (
 	"github.com/rungdb/rung/internal/problem"
 )
 
+const keyBytes = 16
+
 // Edit works out one batch of changes on a copy of a catalog.
 type Edit struct {
 	*Catalog
@@ -18,10 +20,10 @@ type Edit struct {
 	// Outdated are the definitions that it has replaced or deleted.
 	Outdated []*Definition
 
-	now             int64
-	random          io.Reader
-	keyName, origin string // of the request being decided
-	bytes           int
+	now                   int64
+	random                io.Reader
+	keyName, origin, verb string // of the request being decided
+	bytes                 int
 }
 
 // Edit starts a batch at a time, in Unix nanoseconds. random must never fail.
@@ -37,23 +39,38 @@ func (e *Edit) Decide(r *pb.CatalogRequest, keyName string) *pb.CatalogResult {
 	if e.restoring != 0 {
 		return &pb.CatalogResult{Refusal: pb.RefusalOf(ErrRestoring)}
 	}
-	e.keyName, e.origin = keyName, r.Origin
+	e.keyName, e.origin, e.verb = keyName, r.Origin, ""
 	var name string
 	var err error
 	revision := e.revision
 	switch kind := r.Request.(type) {
 	case *pb.CatalogRequest_Define:
+		e.verb = "define"
 		name, err = kind.Define.Name, e.define(kind.Define)
 	case *pb.CatalogRequest_Ensure:
+		e.verb = "define"
 		name, err = kind.Ensure, e.ensure(kind.Ensure)
 	case *pb.CatalogRequest_Delete:
+		e.verb = "delete"
 		name, err = kind.Delete, e.delete(kind.Delete)
 	case *pb.CatalogRequest_Adopt:
+		e.verb = "define"
 		if next := e.adoption(kind.Adopt); next != nil {
 			err = e.set(next)
 		}
 	case *pb.CatalogRequest_Bury:
+		e.verb = "delete"
 		e.bury(kind.Bury)
+	case *pb.CatalogRequest_Close:
+		e.verb = "close"
+		name, err = kind.Close.Name, e.close(kind.Close)
+	case *pb.CatalogRequest_Replace:
+		e.verb = "replace"
+		name, err = kind.Replace.Name, e.replace(kind.Replace)
+	case *pb.CatalogRequest_Post:
+		e.post(kind.Post)
+	case *pb.CatalogRequest_Report:
+		e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Reported{Reported: kind.Report}})
 	default:
 		err = problem.New(problem.Unavailable, "the catalog's owner runs an older release, and does not know this request")
 	}
@@ -62,7 +79,7 @@ func (e *Edit) Decide(r *pb.CatalogRequest, keyName string) *pb.CatalogResult {
 }
 
 func (e *Edit) make(change *pb.CatalogChange) {
-	change.Revision, change.Time, change.KeyName, change.Origin = e.revision+1, e.now, e.keyName, e.origin
+	change.Revision, change.Time, change.KeyName, change.Origin, change.Verb = e.revision+1, e.now, e.keyName, e.origin, e.verb
 	e.Batch.Changes, e.bytes = append(e.Batch.Changes, change), e.bytes+proto.Size(change)+4
 	if old := e.Apply(change); old != nil {
 		e.Outdated = append(e.Outdated, old)
@@ -82,6 +99,7 @@ func (e *Edit) randomID() uint64 { return binary.LittleEndian.Uint64(e.randomByt
 func withRules(old, rules *Definition) *Definition {
 	d := proto.CloneOf(rules)
 	d.Incarnation, d.Created, d.Version, d.Sharing = old.GetIncarnation(), old.GetCreated(), old.GetVersion(), proto.CloneOf(old.GetSharing())
+	d.Revision, d.Seasons, d.Key, d.Replacement = old.GetRevision(), proto.CloneOf(old.GetSeasons()), old.GetKey(), old.GetReplacement()
 	return d
 }
 
@@ -99,7 +117,7 @@ func (e *Edit) define(rules *Definition) error {
 	}
 	if d.Global != pb.Merge_MERGE_NONE {
 		if d.Sharing == nil {
-			d.Sharing = &pb.Sharing{Families: []uint64{e.randomID()}}
+			d.Sharing = &pb.Sharing{Families: []uint64{e.randomID()}, Key: e.randomBytes(keyBytes)}
 		}
 		d.Sharing.Changed = max(e.now, d.Sharing.Changed+1)
 	}
@@ -116,7 +134,14 @@ func (e *Edit) set(d *Definition) error {
 		d.Incarnation, d.Created = e.randomID(), revision
 	}
 	if d.Version++; d.Sharing != nil {
-		d.Sharing.Since, d.Sharing.Revision = cmp.Or(d.Sharing.Since, revision), revision
+		d.Sharing.Since, d.Revision = cmp.Or(d.Sharing.Since, revision), revision
+	}
+	if d.Periods != nil {
+		d.Revision, d.Seasons = revision, cmp.Or(d.Seasons, new(pb.Seasons))
+		d.Seasons.Began = cmp.Or(d.Seasons.Began, e.now)
+	}
+	if d.Key == nil && d.Periods != nil {
+		d.Key = e.randomBytes(keyBytes)
 	}
 	e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Defined{Defined: d}})
 	return nil

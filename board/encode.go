@@ -13,6 +13,9 @@ func (e *Entry) AppendFields(dst []byte, def *Definition, ranks Ranks) []byte {
 	dst = strconv.AppendInt(append(dst, `"rank":`...), int64(e.Ranks[ranks]), 10)
 	dst = AppendString(append(dst, `,"member":`...), e.Member)
 	dst = fixed.Append(append(dst, `,"score":`...), e.Score, int(def.Decimals))
+	if e.Member == "" {
+		dst = append(dst, `,"erased":true`...)
+	}
 	if e.Meta != "" {
 		dst = append(append(dst, `,"meta":`...), e.Meta...)
 	}

@@ -19,10 +19,11 @@ const mirroredBytes = 32
 
 // Touched gathers who was changed by this region's own records.
 type Touched struct {
-	catalog *Catalog
-	entries map[Incarnation]map[touch]struct{}
-	hides   map[string]struct{}
-	count   int
+	catalog  *Catalog
+	entries  map[Incarnation]map[touch]struct{}
+	hides    map[string]struct{}
+	erasures []*pb.Erasure
+	count    int
 	// Restored says that the shard was replaced as a whole.
 	Restored bool
 }
@@ -47,9 +48,18 @@ func (t *Touched) Replay(message []byte) error {
 		return err
 	}
 	t.Restored = t.Restored || batch.Restore != nil
+	t.erasures, t.count = append(t.erasures, batch.Erasures...), t.count+len(batch.Erasures)
+	for _, p := range batch.Progress {
+		t.mention(p.Board)
+	}
+	for _, encoded := range batch.Definitions {
+		if def := new(Definition); proto.Unmarshal(encoded, def) == nil && def.Replacement != nil {
+			t.mention(def.Incarnation)
+		}
+	}
 	for _, r := range batch.Records {
 		switch e := r.Event; {
-		case r.Origin != "" || !taken(r):
+		case r.Origin != "" || !taken(r) || e.Op == pb.Op_OP_ERASE:
 		case e.Op == pb.Op_OP_HIDE || e.Op == pb.Op_OP_UNHIDE:
 			t.hides[e.Member], t.count = struct{}{}, t.count+1
 		default:
@@ -59,14 +69,18 @@ func (t *Touched) Replay(message []byte) error {
 	return nil
 }
 
-func (t *Touched) add(board Incarnation, who touch) {
-	if t.entries[board] == nil {
-		if t.catalog.ByIncarnation(board).GetSharing() == nil {
-			return
-		}
-		t.entries[board] = map[touch]struct{}{}
+// mention has a board's progress told, and reports whether it is global.
+func (t *Touched) mention(board Incarnation) bool {
+	if t.entries[board] == nil && t.catalog.ByIncarnation(board).GetSharing() != nil {
+		t.entries[board], t.count = map[touch]struct{}{}, t.count+1
 	}
-	t.entries[board][who], t.count = struct{}{}, t.count+1
+	return t.entries[board] != nil
+}
+
+func (t *Touched) add(board Incarnation, who touch) {
+	if t.mention(board) {
+		t.entries[board][who], t.count = struct{}{}, t.count+1
+	}
 }
 
 func taken(r *pb.Record) bool {
@@ -76,12 +90,15 @@ func taken(r *pb.Record) bool {
 // Tell adds to a feed how those who were touched stand now.
 func (t *Touched) Tell(s *State, feed *pb.Feed) {
 	for board, touches := range t.entries {
-		run := &pb.Run{Board: Identity(t.catalog.ByIncarnation(board))}
+		run := &pb.Run{Board: Identity(t.catalog.ByIncarnation(board)), Progress: s.boards[board].progress()}
 		for who := range touches {
-			run.Entries = append(run.Entries, s.boards[board].current("", who))
+			if s.ErasureOf(who.member) == nil { // the erasure itself tells of them, without the id
+				run.Entries = append(run.Entries, s.boards[board].current("", who))
+			}
 		}
 		feed.Changed = append(feed.Changed, run)
 	}
+	feed.Erasures = t.erasures
 	for member := range t.hides {
 		if h := s.hides.get(member); h != nil {
 			feed.Hides = append(feed.Hides, h)
@@ -91,28 +108,41 @@ func (t *Touched) Tell(s *State, feed *pb.Feed) {
 
 func (b *shardBoard) current(origin string, who touch) *pb.Mirrored {
 	if it, ok := b.find(tableKey{who.period, origin}).get(who.member); ok {
-		return b.mirrored(who.period, it)
+		return b.mirrored(tableKey{who.period, origin}, it)
 	}
 	return &pb.Mirrored{Period: who.period, Member: who.member}
 }
 
-func (b *shardBoard) mirrored(period int64, it ranking.Item) *pb.Mirrored {
-	return &pb.Mirrored{Period: period, Member: string(it.Member), Standing: b.direction.standing(it), Meta: slices.Clone(it.Meta)}
+func (b *shardBoard) mirrored(key tableKey, it ranking.Item) *pb.Mirrored {
+	m := &pb.Mirrored{Period: key.period, Member: string(it.Member), Standing: b.direction.standing(it), Meta: slices.Clone(it.Meta)}
+	m.Hidden = (key.origin != "" || b.sealed(key)) && b.find(key).isHidden(m.Member)
+	return m
+}
+
+func (t *table) isHidden(member string) (is bool) {
+	if t != nil && t.hidden != nil {
+		_, is = t.hidden.Get(member)
+	}
+	return is
 }
 
 func (b *shardBoard) keyOf(m *pb.Mirrored) ranking.Key {
 	return b.direction.key(m.Standing.GetScore(), m.Standing.GetTie(), m.Member)
 }
 
-// walk yields a region's entries by period and rank, after one if that is not nil.
-func (b *shardBoard) walk(origin string, after *pb.Mirrored) iter.Seq2[int64, ranking.Item] {
+// walk yields a region's entries by period and rank, after one if that is not nil. Unless hiddenFrom
+// is 0, it yields only the hidden ones of sealed periods from that one on.
+func (b *shardBoard) walk(origin string, after *pb.Mirrored, hiddenFrom int64) iter.Seq2[int64, ranking.Item] {
 	return func(yield func(int64, ranking.Item) bool) {
 		if b == nil {
 			return
 		}
 		for _, period := range b.periods(origin) {
 			group, offset := b.find(tableKey{period, origin}).whole(), 0
-			if after != nil && period < after.Period {
+			if hiddenFrom != 0 {
+				group = group[1:]
+			}
+			if after != nil && period < after.Period || hiddenFrom != 0 && (period < hiddenFrom || !b.sealed(tableKey{period: period})) {
 				continue
 			} else if after != nil && period == after.Period {
 				offset = group.Ahead(following(b.keyOf(after)))
@@ -135,31 +165,51 @@ func (s *State) Scan(catalog *Catalog, scan *pb.Scan, budget *int) *pb.Run {
 		return new(pb.Run)
 	}
 	b, run := s.boards[def.Incarnation], &pb.Run{Board: Identity(def), Ended: true}
+	if scan.Origin == "" {
+		run.Progress = b.progress()
+	}
 	add := func(to *[]*pb.Mirrored, m *pb.Mirrored) {
 		*to, *budget = append(*to, m), *budget-mirroredBytes-len(m.Member)-len(m.Meta)
 	}
 	for _, m := range scan.Doubted {
 		add(&run.Doubted, b.current(scan.Origin, touch{m.Period, m.Member}))
 	}
-	for period, it := range b.walk(scan.Origin, scan.After) {
+	for period, it := range b.walk(scan.Origin, scan.After, scan.HiddenFrom) {
 		if *budget <= 0 && len(run.Entries) > 0 {
 			run.Ended = false
 			break
 		}
-		add(&run.Entries, b.mirrored(period, it))
+		add(&run.Entries, b.mirrored(tableKey{period, scan.Origin}, it))
 	}
 	return run
 }
 
-// ScanHides adds to a feed the hides after a member, whichever region made them.
-func (s *State) ScanHides(after string, feed *pb.Feed, budget *int) {
-	s.hides.byMember.Ascend(after, func(member string, h *pb.Hide) bool {
-		if member != after {
-			feed.Hides, *budget = append(feed.Hides, h), *budget-mirroredBytes-len(member)-len(h.Reason)
-		}
-		if *budget <= 0 {
-			feed.HidesNext = &member
+// The roll is what belongs to no board. A place in it is one of these bytes, and the last key sent.
+const rollErasures, rollHides = 0, 1
+
+// ScanRoll adds to a feed the next erasures and hides, whichever region made them.
+func (s *State) ScanRoll(after []byte, feed *pb.Feed, budget *int) {
+	if len(after) == 0 {
+		after = []byte{rollErasures}
+	}
+	last := string(after[1:])
+	goOn := func(part byte, key string, size int) bool {
+		if *budget -= mirroredBytes + size; *budget <= 0 {
+			feed.RollNext = append([]byte{part}, key...)
 		}
 		return *budget > 0
-	})
+	}
+	if after[0] == rollErasures {
+		s.erasures.all.Ascend(last+"\x00", func(key string, e *pb.Erasure) bool {
+			feed.Erasures = append(feed.Erasures, e)
+			return goOn(rollErasures, key, proto.Size(e))
+		})
+		last = ""
+	}
+	if feed.RollNext == nil {
+		s.hides.byMember.Ascend(last+"\x00", func(member string, h *pb.Hide) bool {
+			feed.Hides = append(feed.Hides, h)
+			return goOn(rollHides, member, proto.Size(h))
+		})
+	}
 }

@@ -16,7 +16,7 @@ import (
 
 // combine works a member's global entry out again, after their entry in one region has changed.
 func (s *State) combine(p place, observe Observer) {
-	if p.b.merge() == pb.Merge_MERGE_NONE {
+	if p.b.merge() == pb.Merge_MERGE_NONE || p.b.sealed(tableKey{p.key.period, everywhere}) {
 		return
 	}
 	c := combination{merge: p.b.more.merge, direction: p.b.direction}

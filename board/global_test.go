@@ -40,7 +40,7 @@ type link struct {
 func (l *link) restart(name string) {
 	l.position, l.scan = len(l.from.journal[l.shard]), &pb.Scan{Board: Identity(l.to.catalog.Get(name))}
 	feed := new(pb.Feed)
-	l.from.shards[l.shard].ScanHides("", feed, new(math.MaxInt))
+	l.from.shards[l.shard].ScanRoll(nil, feed, new(math.MaxInt))
 	l.take(feed)
 }
 

@@ -124,7 +124,7 @@ func (d *Draft) expireHides() {
 
 // MirrorHide takes another region's hide, unless this one has a later.
 func (d *Draft) MirrorHide(h *pb.Hide, origin string) {
-	if supersedes(h, d.hide(h.Member)) {
+	if supersedes(h, d.hide(h.Member)) && !d.erases(h.Member) {
 		d.setHide(h, origin)
 	}
 }

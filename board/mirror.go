@@ -44,14 +44,16 @@ func (s *State) Advance(board Incarnation, origin string, scan *pb.Scan, run *pb
 	for _, m := range run.Doubted {
 		sent[touch{m.Period, m.Member}] = true
 	}
-	scan.Doubted = nil
-	for period, it := range b.walk(origin, from) {
+	if scan.Doubted = nil; scan.HiddenFrom != 0 {
+		return run.Ended
+	}
+	for period, it := range b.walk(origin, from, 0) {
 		if last := scan.After; !run.Ended && (period > last.Period || period == last.Period && it.Key().Compare(b.keyOf(last)) > 0) {
 			break
 		}
 		if !sent[touch{period, string(it.Member)}] {
 			if scan.Doubted = append(scan.Doubted, &pb.Mirrored{Period: period, Member: string(it.Member)}); len(scan.Doubted) == maxDoubted {
-				scan.After = b.mirrored(period, it)
+				scan.After = b.mirrored(tableKey{period, origin}, it)
 				break
 			}
 		}
@@ -61,17 +63,20 @@ func (s *State) Advance(board Incarnation, origin string, scan *pb.Scan, run *pb
 
 // Mirror takes a member's entry in another region, unless the shard has it so already.
 func (d *Draft) Mirror(def *Definition, origin string, m *pb.Mirrored) {
-	b := d.state.boards[def.Incarnation]
-	it, held := b.find(tableKey{m.Period, origin}).get(m.Member)
-	if held == (m.Standing != nil) && (!held || it.Key() == b.keyOf(m) && bytes.Equal(it.Meta, m.Meta)) {
+	b, key := d.state.boards[def.Incarnation], tableKey{m.Period, origin}
+	it, held := b.find(key).get(m.Member)
+	same := held == (m.Standing != nil) && (!held || it.Key() == b.keyOf(m) && bytes.Equal(it.Meta, m.Meta) && b.find(key).isHidden(m.Member) == m.Hidden)
+	if same || b.sealed(key) || d.erases(m.Member) {
 		return
 	}
 	d.Use(def)
 	d.add(&pb.Record{
 		Event:   &pb.Event{Board: def.Incarnation, Member: m.Member, Op: pb.Op_OP_MIRROR, Meta: m.Meta},
-		Outcome: pb.Outcome_OUTCOME_APPLIED, After: m.Standing, Period: m.Period, Origin: origin,
+		Outcome: pb.Outcome_OUTCOME_APPLIED, After: m.Standing, Period: m.Period, Origin: origin, Hidden: m.Hidden,
 	})
 }
+
+func (d *Draft) erases(member string) bool { return d.state.ErasureOf(member) != nil }
 
 // SetMark journals how far a region has been followed, with the records that got the shard there.
 func (d *Draft) SetMark(mark *pb.Mark) {

@@ -148,7 +148,7 @@ func checkReads(t *testing.T, random *rand.Rand, r *region, model *naive) {
 	}
 	var views []*ranking.View
 	for _, s := range r.shards {
-		if v := s.View(TableID{Board: def.Incarnation}); v != nil {
+		if v := s.View(Table{Def: def}); v != nil {
 			defer v.Close()
 			views = append(views, v)
 		}

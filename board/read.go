@@ -24,6 +24,8 @@ type Entry struct {
 	Tie    int64
 	Meta   string // a JSON object, or empty
 	Ranks  [2]int // by Ranks
+	// Token stands for the member in final standings. It is all that an erased one has; their Member is empty.
+	Token uint64
 }
 
 // Key is the entry's place in its board's order.
@@ -40,7 +42,7 @@ type Page struct {
 // Reader answers questions about one board from all its shards, none of which may change meanwhile.
 type Reader struct {
 	shards    []*State
-	table     TableID
+	table     Table
 	direction direction
 	group     ranking.Group
 }
@@ -48,13 +50,18 @@ type Reader struct {
 // NewReader reads a table from the region's shards, in order. Those that another node answers
 // for are nil.
 func NewReader(t Table, shards []*State) Reader {
-	r := Reader{shards, t.ID(), directionOf(t.Def), make(ranking.Group, 0, min(len(shards), 64))}
+	r := Reader{shards, t, directionOf(t.Def), make(ranking.Group, 0, min(len(shards), 64))}
 	for _, s := range shards {
-		if index := s.ranking(r.table); index != nil {
-			r.group = append(r.group, index)
+		if held := s.ranking(t); held != nil {
+			r.group = append(r.group, &held.visible)
 		}
 	}
 	return r
+}
+
+// Outdated reports that a shard has newer scores than the reader's definition knows of.
+func (r Reader) Outdated() bool {
+	return slices.ContainsFunc(r.shards, func(s *State) bool { return s.Replaced(r.table.Def) })
 }
 
 // Total is the number of ranked members.
@@ -62,11 +69,11 @@ func (r Reader) Total() int { return r.group.Len() }
 
 // find returns a ranked member's entry, without ranks.
 func (r Reader) find(member string) (Entry, bool) {
-	index := r.shards[ShardOf(member, len(r.shards))].ranking(r.table)
-	if index == nil {
+	t := r.shards[ShardOf(member, len(r.shards))].ranking(r.table)
+	if t == nil {
 		return Entry{}, false
 	}
-	it, ok := index.Get(member)
+	it, ok := t.visible.Get(member)
 	return r.direction.entry(it, member), ok
 }
 
@@ -125,10 +132,11 @@ func (r Reader) Around(member string, limit int) (Page, bool) {
 	if !ok {
 		return Page{}, false
 	}
-	return r.Page(aroundOffset(e.Ranks[Ordinal], limit, r.Total()), limit), true
+	return r.Page(AroundOffset(e.Ranks[Ordinal], limit, r.Total()), limit), true
 }
 
-func aroundOffset(rank, limit, total int) int { return max(min(rank-1-limit/2, total-limit), 0) }
+// AroundOffset is where the page around a rank begins.
+func AroundOffset(rank, limit, total int) int { return max(min(rank-1-limit/2, total-limit), 0) }
 
 // Count is the number of members with a score from least to most.
 func (r Reader) Count(least, most int64) int {
@@ -154,9 +162,9 @@ func Sort(def *Definition, entries []Entry, ranks Ranks) (positions []int) {
 
 // View is one shard's part of a board as it was at one moment, or nil if it has none. It needs
 // the state to itself, and so does closing it.
-func (s *State) View(id TableID) *ranking.View {
-	if index := s.ranking(id); index != nil {
-		return index.View()
+func (s *State) View(t Table) *ranking.View {
+	if held := s.ranking(t); held != nil {
+		return held.visible.View()
 	}
 	return nil
 }

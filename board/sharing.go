@@ -131,7 +131,14 @@ func (c *Catalog) adoption(theirs *Definition) *Definition {
 	}
 	next := withRules(mine, winner)
 	if mine == nil {
-		next.Sharing = &pb.Sharing{Adopted: true}
+		next.Sharing = &pb.Sharing{Adopted: true, Key: theirs.Sharing.Key}
+	}
+	if bytes.Compare(theirs.Sharing.Key, next.Sharing.Key) < 0 {
+		next.Sharing.Key = theirs.Sharing.Key
+	}
+	if next.Periods != nil {
+		next.Seasons = cmp.Or(next.Seasons, new(pb.Seasons))
+		mergeSeasons(next.Seasons, theirs.Seasons)
 	}
 	next.Sharing.Changed = winner.Sharing.Changed
 	for _, family := range theirs.Sharing.Families {

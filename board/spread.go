@@ -152,7 +152,7 @@ func (s Spread) Around(member string, limit int, ranks Ranks) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	return s.cut(w, aroundOffset(w.ahead+1, limit, w.total), limit, ranks)
+	return s.cut(w, AroundOffset(w.ahead+1, limit, w.total), limit, ranks)
 }
 
 // Page returns up to limit entries, after the first offset.

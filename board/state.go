@@ -25,15 +25,17 @@ type State struct {
 	ids         idLog
 	sources     sources
 	hides       hides
+	erasures    erasures
 	marks       map[string]*pb.Mark // by region; replaced, never changed
 	lastArrival int64
 	// entries counts those of all tables, and ownEntries those written in this region.
 	entries, ownEntries int
+	reshaped            uint64
 }
 
 // NewState returns an empty shard.
 func NewState() *State {
-	return &State{boards: map[Incarnation]*shardBoard{}, sources: newSources(), hides: newHides(), marks: map[string]*pb.Mark{}}
+	return &State{boards: map[Incarnation]*shardBoard{}, sources: newSources(), hides: newHides(), erasures: newErasures(), marks: map[string]*pb.Mark{}}
 }
 
 // Entries is the number of scores held, hidden ones included.
@@ -41,6 +43,9 @@ func (s *State) Entries() int { return s.entries }
 
 // OwnEntries is the number of those that were written in this region.
 func (s *State) OwnEntries() int { return s.ownEntries }
+
+// Reshaped changes whenever readers' tables have changed in a way that no Observer hears of.
+func (s *State) Reshaped() uint64 { return s.reshaped }
 
 // IDs is the number of event ids remembered.
 func (s *State) IDs() int { return s.ids.len() }
@@ -51,10 +56,10 @@ func (s *State) LastArrival() int64 { return s.lastArrival }
 // Holds reports whether the shard has anything of a board.
 func (s *State) Holds(board Incarnation) bool { return s.boards[board] != nil }
 
-// Outdated reports that the shard holds a board under an earlier version than def.
+// Outdated reports that the shard holds a board, or its replacement, under an earlier version than def.
 func (s *State) Outdated(def *Definition) bool {
 	b := s.boards[def.Incarnation]
-	return b != nil && b.version < def.Version
+	return b != nil && b.version < def.Version || s.Unreplaced(def)
 }
 
 // Definitions yields the definition that the shard last used for each of its boards.
@@ -81,9 +86,16 @@ func (s *State) Apply(batch *pb.Batch, observe Observer) error {
 	if err := restore(s, batch.Restore, NewState); err != nil {
 		return err
 	}
+	if batch.Restore != nil {
+		s.erasures.scrubs = nil // the backup may have traces of what was erased after its checkpoint
+	}
 	for _, encoded := range batch.Definitions {
-		if err := s.define(encoded); err != nil {
+		def, err := s.define(encoded)
+		if err != nil {
 			return err
+		}
+		if s.Unreplaced(def) {
+			s.replace(def.Incarnation, def.Replacement)
 		}
 	}
 	s.ids.forget(int(batch.ForgetIds))
@@ -107,6 +119,15 @@ func (s *State) Apply(batch *pb.Batch, observe Observer) error {
 	for _, f := range batch.Followed {
 		s.follow(f)
 	}
+	for _, p := range batch.Progress {
+		s.advance(p)
+	}
+	for _, e := range batch.Erasures {
+		s.erasures.set(e)
+	}
+	if batch.Scrub != nil {
+		s.erasures.scrubbed(batch.Scrub)
+	}
 	return nil
 }
 
@@ -127,6 +148,7 @@ func Steps(batch *pb.Batch, records int) iter.Seq[*pb.Batch] {
 			}
 		}
 		step.Records, step.Dropped, step.Marks, step.Followed = rest, batch.Dropped, batch.Marks, batch.Followed
+		step.Progress, step.Erasures, step.Scrub = batch.Progress, batch.Erasures, batch.Scrub
 		yield(step)
 	}
 }
@@ -140,10 +162,10 @@ func (s *State) Replay(message []byte) error {
 	return s.Apply(&batch, nil)
 }
 
-func (s *State) define(encoded []byte) error {
+func (s *State) define(encoded []byte) (*Definition, error) {
 	var d Definition
 	if err := proto.Unmarshal(encoded, &d); err != nil {
-		return fmt.Errorf("definition: %w", err)
+		return nil, fmt.Errorf("definition: %w", err)
 	}
 	b := s.boards[d.Incarnation]
 	if b == nil {
@@ -153,8 +175,9 @@ func (s *State) define(encoded []byte) error {
 	b.definition, b.version = unique.Make(string(encoded)), d.Version
 	if d.Global != b.merge() {
 		s.goGlobal(b, d.Global)
+		s.reshaped++
 	}
-	return nil
+	return &d, nil
 }
 
 func (s *State) apply(r *pb.Record, observe Observer) error {
@@ -169,6 +192,10 @@ func (s *State) apply(r *pb.Record, observe Observer) error {
 		}
 		return nil
 	}
+	if e.GetOp() == pb.Op_OP_ERASE {
+		s.erase(r, observe)
+		return nil
+	}
 	b := s.boards[e.GetBoard()]
 	if b == nil {
 		return fmt.Errorf("a record names board %#x, which the shard has no definition of", e.GetBoard())
@@ -180,9 +207,14 @@ func (s *State) apply(r *pb.Record, observe Observer) error {
 		s.sources.advance(&pb.Source{Name: e.Source, Seq: e.Seq, Heard: e.Arrival})
 	}
 	if r.Outcome == pb.Outcome_OUTCOME_APPLIED || len(e.Meta) > 0 || b.merge() == pb.Merge_MERGE_LATEST {
-		key := tableKey{r.Period, r.Origin}
-		s.put(place{e.Board, b, key, e.Member}, r.After, b.storedAfter(r), observe)
-		s.combine(place{e.Board, b, key, e.Member}, observe)
+		p := place{e.Board, b, tableKey{r.Period, r.Origin}, e.Member}
+		if r.Origin != "" {
+			b.tableFor(p.key).move(e.Member, false)
+		}
+		if s.put(p, r.After, b.storedAfter(r), observe); r.Hidden {
+			b.tableFor(p.key).move(e.Member, true)
+		}
+		s.combine(p, observe)
 	}
 	return nil
 }
@@ -194,7 +226,7 @@ func (b *shardBoard) storedAfter(r *pb.Record) []byte {
 		return append([]byte{}, e.Meta...)
 	}
 	// A write that leaves the score as it was keeps the tie time, yet makes its region the latest.
-	late := b.merge() == pb.Merge_MERGE_LATEST && r.After != nil && timeOf(e) > r.After.Tie
+	late := b.merge() == pb.Merge_MERGE_LATEST && r.After != nil && (timeOf(e) > r.After.Tie || e.Op == pb.Op_OP_VOID)
 	if len(e.Meta) == 0 && !late {
 		return nil
 	}
@@ -203,7 +235,9 @@ func (b *shardBoard) storedAfter(r *pb.Record) []byte {
 		old, _ := b.find(tableKey{period: r.Period}).get(e.Member)
 		next = unpack(old.Meta)
 	}
-	if late {
+	if late && e.Op == pb.Op_OP_VOID {
+		next.written = r.Stamp
+	} else if late {
 		next.written = max(next.written, timeOf(e))
 	}
 	if len(e.Meta) > 0 {
@@ -244,7 +278,7 @@ func (s *State) put(p place, st *pb.Standing, stored []byte, observe Observer) {
 	}
 	s.count(p.key, index.Len()-had)
 	if observe != nil && !hidden && p.key.ranked() {
-		observe(p.key.id(p.board), reach, index.Len()-had)
+		observe(p.b.id(p.board, p.key), reach, index.Len()-had)
 	}
 }
 
@@ -258,12 +292,12 @@ func (s *State) count(key tableKey, entries int) {
 func (s *State) move(member string, hide bool, observe Observer) {
 	for board, b := range s.boards {
 		for key, t := range b.tables() {
-			if !key.ranked() {
+			if !key.ranked() || b.sealed(key) {
 				continue
 			}
 			had := t.visible.Len()
 			if reach, moved := t.move(member, hide); moved && observe != nil {
-				observe(key.id(board), reach, t.visible.Len()-had)
+				observe(b.id(board, key), reach, t.visible.Len()-had)
 			}
 		}
 	}

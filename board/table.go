@@ -26,12 +26,14 @@ type extras struct {
 	merge    pb.Merge
 	origins  []string                // the other regions that have had a table, sorted
 	followed map[string]*pb.Followed // by region; replaced, never changed
+	progress *pb.Progress
 }
 
 // table holds the scores of one period that were written in one region, or all regions' combined.
 type table struct {
 	visible ranking.Index
 	hidden  *ranking.Index // nil until a member here is hidden
+	ghosts  Ghosts         // in the order of their erasure
 }
 
 type tableKey struct {
@@ -49,8 +51,11 @@ func (k tableKey) compare(o tableKey) int {
 	return cmp.Or(cmp.Compare(k.period, o.period), strings.Compare(k.origin, o.origin))
 }
 
-func (k tableKey) id(board Incarnation) TableID {
-	return TableID{board, k.period, k.origin == everywhere}
+// derived reports that the table is no region's scores and not their combination.
+func (k tableKey) derived() bool { return k.origin != everywhere && strings.HasPrefix(k.origin, "/") }
+
+func (b *shardBoard) id(board Incarnation, k tableKey) TableID {
+	return TableID{board, k.period, k.origin == everywhere, b.progress().GetReplaced()}
 }
 
 // TableID names one ranking of a board.
@@ -58,6 +63,15 @@ type TableID struct {
 	Board  Incarnation
 	Period int64
 	Global bool
+	// Replaced tells a board's scores from those that they replaced. It plays no part outside memory.
+	Replaced uint32
+}
+
+func (id TableID) key() tableKey {
+	if id.Global {
+		return tableKey{id.Period, everywhere}
+	}
+	return tableKey{period: id.Period}
 }
 
 // Table is a ranking to be read.
@@ -68,19 +82,21 @@ type Table struct {
 }
 
 // ID leaves out the definition's version.
-func (t Table) ID() TableID { return TableID{t.Def.Incarnation, t.Period, t.Global} }
+func (t Table) ID() TableID {
+	return TableID{t.Def.Incarnation, t.Period, t.Global, t.Def.Replacement.GetVersion()}
+}
 
 // ranking returns nil if the shard has no such table.
-func (s *State) ranking(id TableID) *ranking.Index {
-	b, key := s.board(id.Board), tableKey{period: id.Period}
+func (s *State) ranking(t Table) *table {
+	b, key := s.board(t.Def.Incarnation), t.ID().key()
 	// A shard that has yet to hear that the board is global has no scores but this region's.
-	if id.Global && b.merge() != pb.Merge_MERGE_NONE {
-		key.origin = everywhere
+	if b.merge() == pb.Merge_MERGE_NONE {
+		key.origin = ""
 	}
-	if t := b.find(key); t != nil {
-		return &t.visible
+	if r := t.Def.Replacement; r != nil && key == (tableKey{period: r.Period}) && s.Unreplaced(t.Def) {
+		return s.board(r.Staged).find(tableKey{})
 	}
-	return nil
+	return b.find(key)
 }
 
 func (s *State) board(incarnation Incarnation) *shardBoard {
@@ -108,10 +124,10 @@ func (b *shardBoard) merge() pb.Merge {
 func (b *shardBoard) find(key tableKey) *table {
 	switch {
 	case b == nil:
+	case b.more != nil && b.more.tables[key] != nil: // a replacement puts the zero key's there too
+		return b.more.tables[key]
 	case key == tableKey{}:
 		return &b.table
-	case b.more != nil:
-		return b.more.tables[key]
 	}
 	return nil
 }
@@ -130,7 +146,7 @@ func (b *shardBoard) tableFor(key tableKey) *table {
 // tables yields them in no order.
 func (b *shardBoard) tables() iter.Seq2[tableKey, *table] {
 	return func(yield func(tableKey, *table) bool) {
-		if !yield(tableKey{}, &b.table) || b.more == nil {
+		if b.find(tableKey{}) == &b.table && !yield(tableKey{}, &b.table) || b.more == nil {
 			return
 		}
 		for key, t := range b.more.tables {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"time"
+
+	"github.com/go-json-experiment/json"
 )
 
 // Board is a board's definition. Zero fields take the defaults.
@@ -14,7 +16,17 @@ type Board struct {
 	Decimals *int   `json:"decimals,omitzero" yaml:"decimals"`
 	// Global is "sum", "best" or "latest" for a board that all regions share.
 	Global string `json:"global,omitzero" yaml:"global"`
+	Reset  Reset  `json:"reset,omitzero" yaml:"reset"`
 	Guard  Guard  `json:"guard,omitzero" yaml:"guard"`
+}
+
+// Reset gives a board periods. Its fields read as in the API.
+type Reset struct {
+	Every    string `json:"every" yaml:"every"`
+	Timezone string `json:"timezone,omitzero" yaml:"timezone"`
+	Time     string `json:"time,omitzero" yaml:"time"`
+	Start    string `json:"start,omitzero" yaml:"start"`
+	Grace    string `json:"grace,omitzero" yaml:"grace"`
 }
 
 // Guard bounds a board's scores. An empty score is no bound.
@@ -61,6 +73,15 @@ func (c *Client) Unhide(ctx context.Context, member string) error {
 // DeleteBoard deletes a board and its scores.
 func (c *Client) DeleteBoard(ctx context.Context, name string) error {
 	return c.remove(ctx, boardPath(name))
+}
+
+// Replace gives a board the scores of another, all at once, and deletes that. It is tried once.
+func (c *Client) Replace(ctx context.Context, board, with string) error {
+	body, err := json.Marshal(map[string]string{"with": with})
+	if err == nil {
+		_, err = c.exchange(ctx, request{method: http.MethodPost, path: boardPath(board) + "/replace", body: body})
+	}
+	return err
 }
 
 // DeleteMember removes one entry.

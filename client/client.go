@@ -92,10 +92,10 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Detail }
 
-// IsNotFound reports that a board or member does not exist.
+// IsNotFound reports that a board, a member or the like does not exist.
 func IsNotFound(err error) bool {
 	e, ok := errors.AsType[*Error](err)
-	return ok && (e.Code == "board_not_found" || e.Code == "member_not_found")
+	return ok && strings.HasSuffix(e.Code, "_not_found")
 }
 
 // Ping asks each node once, until one is up.

@@ -23,6 +23,8 @@ type Query struct {
 	Strong bool
 	// Global reads all regions' scores combined.
 	Global bool
+	// Period is an id, or "previous".
+	Period string
 }
 
 func (q Query) values() url.Values {
@@ -38,6 +40,7 @@ func (q Query) values() url.Values {
 	set(q.Competition, "ranks", "competition")
 	set(q.Strong, "consistency", "strong")
 	set(q.Global, "scope", "global")
+	set(q.Period != "", "period", q.Period)
 	return v
 }
 
@@ -47,6 +50,8 @@ type Entry struct {
 	Member string          `json:"member"`
 	Score  Score           `json:"score"`
 	Meta   json.RawMessage `json:"meta,omitempty"`
+	// Erased is a place in final standings that has lost its Member.
+	Erased bool `json:"erased,omitzero"`
 	// Position is the rank among the members of a Lookup.
 	Position int `json:"position,omitzero"`
 }
@@ -56,6 +61,9 @@ type Freshness struct {
 	Total int       `json:"total"`
 	AsOf  time.Time `json:"asOf"`
 	Stale bool      `json:"stale"`
+	// On a board with periods.
+	Period string `json:"period,omitzero"`
+	Final  bool   `json:"final,omitzero"`
 }
 
 // Regions tells how fresh each region's part of a global read is.
@@ -125,7 +133,7 @@ type Export struct {
 	Stale bool
 }
 
-// Export streams a board as "csv" or "jsonl". The caller closes it.
+// Export streams a board as "csv", "jsonl" or "parquet". The caller closes it.
 func (c *Client) Export(ctx context.Context, board, format string, q Query) (Export, error) {
 	v := q.values()
 	v.Set("format", format)

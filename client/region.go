@@ -26,7 +26,9 @@ type Cluster struct {
 		Lag      uint64   `json:"lag"`
 		MovingTo string   `json:"movingTo"`
 	} `json:"shards"`
-	Peers []struct {
+	// History is the kind of history database, or "none".
+	History string `json:"history"`
+	Peers   []struct {
 		Region string    `json:"region"`
 		State  string    `json:"state"`
 		AsOf   time.Time `json:"asOf"`
@@ -90,6 +92,21 @@ func (c *Client) VerifyFiles(ctx context.Context) ([]Scanned, error) {
 	return answer.Nodes, err
 }
 
+// Report is the outcome of a reconciliation.
+type Report struct {
+	Periods  int       `json:"periods"`
+	Faults   int       `json:"faults"`
+	Findings []string  `json:"findings"`
+	Files    []Scanned `json:"files"`
+	Shards   []Verdict `json:"shards"`
+}
+
+// Reconcile checks the files, every copy of every shard, and all final standings.
+func (c *Client) Reconcile(ctx context.Context) (Report, error) {
+	report, _, err := fetch[Report](ctx, c, request{method: http.MethodPost, path: "/v1/reconciliation", patient: true})
+	return report, err
+}
+
 // Backup streams a backup of the region. The caller closes it.
 func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 	body, _, err := c.stream(ctx, request{method: http.MethodGet, path: "/v1/backup"})
@@ -102,4 +119,13 @@ func (c *Client) RestoreRecord(ctx context.Context, id int64, record []byte) err
 	query := url.Values{"id": {strconv.FormatInt(id, 10)}}
 	_, err := c.exchange(ctx, request{method: http.MethodPost, path: "/v1/restore", query: query, body: record})
 	return err
+}
+
+// FinishRestore is RestoreRecord for the last record. It says what became of the erasures since the backup.
+func (c *Client) FinishRestore(ctx context.Context, id int64, record []byte) (erasures string, _ error) {
+	res, err := c.open(ctx, request{method: http.MethodPost, path: "/v1/restore", query: url.Values{"id": {strconv.FormatInt(id, 10)}}, body: record})
+	if err != nil {
+		return "", err
+	}
+	return res.Header.Get("Rung-Erasures"), res.Body.Close()
 }

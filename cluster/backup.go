@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -17,14 +19,18 @@ import (
 // chunkBytes keeps a chunk within one journal message, unless a single piece is larger.
 const chunkBytes = 768 << 10
 
+// placesPerChunk keeps a run of archived standings under 4 MiB, which is the most that a reader takes.
+const placesPerChunk = 2500
+
 // Backup writes each slot's newest checkpoint and the journal after it, holding no state in memory.
 // It has every write acknowledged before it began. The catalog comes last, so that it knows every
 // board that the shards do.
 func (r *Region) Backup(ctx context.Context, to io.Writer) error {
-	if _, err := r.node.Boards(); err != nil {
+	catalog, err := r.node.Boards()
+	if err != nil {
 		return err
 	}
-	w := backup.NewWriter(to, &pb.BackupHead{Shards: uint32(r.Shards()), Region: r.cfg.Region, Time: time.Now().UnixNano()})
+	w := backup.NewWriter(to, &pb.BackupHead{Shards: uint32(r.Shards()), Region: r.cfg.Region, Time: time.Now().UnixNano(), Archive: catalog.Archived()})
 	for slot := range r.slots {
 		reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Confirm{Confirm: true}})
 		if err != nil {
@@ -40,7 +46,67 @@ func (r *Region) Backup(ctx context.Context, to io.Writer) error {
 			return journalProblem(err)
 		}
 	}
+	if r.history != nil && r.history.Embedded() {
+		if err := r.backUpHistory(ctx, w); err != nil {
+			return err
+		}
+	}
 	return w.End()
+}
+
+// backUpHistory adds the standings in the embedded database, which would be lost with the node.
+func (r *Region) backUpHistory(ctx context.Context, w *backup.Writer) error {
+	catalog, err := r.node.Boards()
+	if err != nil {
+		return err
+	}
+	for def := range catalog.Seasonal(0) {
+		if catalog.Ledger(def.Incarnation) == nil {
+			continue
+		}
+		finals, err := r.history.Finals(ctx, def.Incarnation, 0, math.MaxInt64)
+		if err != nil {
+			return err
+		}
+		for _, f := range finals {
+			v, err := r.viewOf(tableOf(def, f))
+			for offset, a := 0, (&archived{*v, int(f.Total)}); err == nil && offset <= a.total; offset += placesPerChunk {
+				var page board.Page
+				page, err = a.page(offset, placesPerChunk)
+				run := &pb.Archived{Name: def.Name, Final: f, Last: offset+placesPerChunk > a.total}
+				for _, e := range page.Entries {
+					run.Places = append(run.Places, &pb.Place{
+						Rank: uint64(e.Ranks[board.Ordinal]), Competition: uint64(e.Ranks[board.Competition]), Member: e.Member,
+						Standing: &pb.Standing{Score: e.Score, Tie: e.Tie}, Meta: []byte(e.Meta), Token: e.Token,
+					})
+				}
+				w.Write(&pb.BackupChunk{Slot: uint32(r.catalogSlot()), Archived: run})
+				err = cmp.Or(err, w.Err())
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Region) restoreHistory(ctx context.Context, def *board.Definition, run *pb.Archived) error {
+	if r.history == nil || def == nil { // BeginRestore has seen to it that memory has them too
+		return nil
+	}
+	err := r.history.PutEntries(ctx, board.IDOf(run.Final), func(yield func(board.Entry) bool) {
+		for _, p := range run.Places {
+			e := board.Entry{Member: p.Member, Score: p.Standing.GetScore(), Tie: p.Standing.GetTie(), Meta: string(p.Meta), Token: p.Token}
+			if e.Ranks = [2]int{int(p.Rank), int(p.Competition)}; !yield(e) {
+				return
+			}
+		}
+	})
+	if err != nil || !run.Last {
+		return err
+	}
+	return r.history.PutFinal(ctx, def, run.Final)
 }
 
 // copier is a journal.Machine that passes on what it is given. If that fails, the caller is to end
@@ -90,6 +156,8 @@ func (r *Region) BeginRestore(ctx context.Context, id uint64, head *pb.BackupHea
 		return problem.New(problem.BoardConflict, "the backup has %d shards, and the region %d; create it with --shards %[1]d", head.Shards, r.Shards())
 	case r.foreignNamed(head.Region) != nil:
 		return problem.New(problem.BoardConflict, "the backup is of region %s, a peer of this one; its scores would count twice", head.Region)
+	case head.Archive && r.history == nil:
+		return problem.New(problem.BoardConflict, "the backup has periods that are only in a history database; give the region --history-db")
 	case catalog == nil:
 		return board.ErrRestoring
 	case catalog.Restoring() != 0 || catalog.Len() == 0 || !catalog.AllAdopted(): // the catalog's owner judges these
@@ -136,6 +204,8 @@ func (r *Region) Restore(ctx context.Context, id uint64, chunk *pb.BackupChunk) 
 		return problem.New(problem.BoardConflict, "this restore has not begun, or another has taken its place")
 	case chunk == nil:
 		return r.restore(ctx, slot, new(pb.Restore))
+	case chunk.Archived.GetFinal() != nil:
+		return r.restoreHistory(ctx, catalog.ByIncarnation(chunk.Archived.Final.Board), chunk.Archived)
 	case int(chunk.Slot) > slot:
 		return problem.New(problem.InvalidRequest, "the chunk is of shard %d, and the region has %d", chunk.Slot, slot)
 	}

@@ -46,6 +46,10 @@ func (r *Region) feedHere(ctx context.Context, req *pb.FeedRequest) (*pb.Feed, e
 	if slot == r.catalogSlot() {
 		return r.catalogFeed(req)
 	}
+	if req.Receipt != nil {
+		receipt, err := r.receiptHere(ctx, slot, req.Receipt)
+		return &pb.Feed{Receipt: receipt}, err
+	}
 	after := positionOf(req.After)
 	if req.Wait && after.Lineage == r.node.Committed(slot).Lineage {
 		r.node.AwaitChange(slot, after.Sequence, feedHold)
@@ -84,8 +88,8 @@ func (r *Region) feedHere(ctx context.Context, req *pb.FeedRequest) (*pb.Feed, e
 		touched.Tell(s, feed)
 		feed.Retired = r.retired(s)
 		budget := feedScanBytes
-		if req.HidesAfter != nil {
-			s.ScanHides(*req.HidesAfter, feed, &budget)
+		if req.RollAfter != nil {
+			s.ScanRoll(req.RollAfter, feed, &budget)
 		}
 		for _, scan := range req.Scans {
 			if budget > 0 {

@@ -190,6 +190,8 @@ type Need struct {
 	Members []string
 	// Global reads all regions' scores combined.
 	Global bool
+	// Period is an id, "previous", or empty for the current one.
+	Period string
 }
 
 // Freshness says how fresh a read is.

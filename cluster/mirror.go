@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -33,8 +34,8 @@ type shardFollower struct {
 	markedAt  time.Time
 	heardAt   time.Time
 
-	hidesAfter *string // nil unless they are being scanned
-	scans      scanQueue
+	rollAfter []byte // nil unless the roll is being scanned
+	scans     scanQueue
 }
 
 func (f *shardFollower) run(ctx context.Context) {
@@ -54,9 +55,9 @@ func (f *shardFollower) run(ctx context.Context) {
 }
 
 func (f *shardFollower) begin(mark *pb.Mark) {
-	f.mark, f.scans, f.hidesAfter = mark, scanQueue{}, nil
+	f.mark, f.scans, f.rollAfter = mark, scanQueue{}, nil
 	if mark != nil && !mark.Complete {
-		f.hidesAfter = new("")
+		f.rollAfter = []byte{}
 	}
 }
 
@@ -71,7 +72,7 @@ func (f *shardFollower) round(ctx context.Context, busy bool) (bool, error) {
 	}
 	f.publish()
 	req := &pb.FeedRequest{
-		After: &pb.Position{Lineage: f.mark.GetLineage(), Sequence: f.mark.GetSequence()}, Wait: !busy, Scans: f.scans.next(), HidesAfter: f.hidesAfter,
+		After: &pb.Position{Lineage: f.mark.GetLineage(), Sequence: f.mark.GetSequence()}, Wait: !busy, Scans: f.scans.next(), RollAfter: f.rollAfter,
 	}
 	sent := time.Now()
 	feed, err := f.call(ctx, req)
@@ -86,7 +87,7 @@ func (f *shardFollower) round(ctx context.Context, busy bool) (bool, error) {
 		return false, err
 	}
 	mark := proto.CloneOf(f.mark)
-	mark.Sequence, mark.Complete = feed.Position.Sequence, mark.Complete || feed.HidesNext == nil
+	mark.Sequence, mark.Complete = feed.Position.Sequence, mark.Complete || feed.RollNext == nil
 	confirmed := sent.Add(time.Duration(feed.Held))
 	if !feed.More {
 		mark.AsOf = confirmed.UnixNano()
@@ -94,13 +95,13 @@ func (f *shardFollower) round(ctx context.Context, busy bool) (bool, error) {
 	if busy, err = f.take(catalog, feed, mark); err != nil {
 		return false, err
 	}
-	if f.mark, f.hidesAfter = mark, feed.HidesNext; !feed.More {
+	if f.mark, f.rollAfter = mark, feed.RollNext; !feed.More {
 		f.heardAt = confirmed
 	}
 	if err = f.inherit(feed.Retired); err == nil {
 		f.publish()
 	}
-	return busy || feed.More || f.hidesAfter != nil, err
+	return busy || len(f.scans.waiting) > len(req.Scans) && len(req.Scans) == 0 || feed.More || f.rollAfter != nil, err
 }
 
 // decide journals a batch, unless the shard is no longer as this follower left it.
@@ -148,23 +149,28 @@ func (f *shardFollower) restart(at *pb.Position) error {
 // take journals a feed's entries, and with the last of them the mark. It reports that a scan moved.
 func (f *shardFollower) take(catalog *board.Catalog, feed *pb.Feed, mark *pb.Mark) (moved bool, _ error) {
 	var steps []func(*board.Draft)
-	mirror := func(def *board.Definition, origin string, entries []*pb.Mirrored) {
-		for _, m := range entries {
-			steps = append(steps, func(d *board.Draft) { d.Mirror(def, origin, m) })
+	mirror := func(def *board.Definition, origin string, run *pb.Run) {
+		for _, m := range slices.Concat(run.Doubted, run.Entries) {
+			if m.Period == 0 || m.Period > run.Progress.GetEvicted() { // what the peer has dropped has not been deleted
+				steps = append(steps, func(d *board.Draft) { d.Mirror(def, origin, m) })
+			}
 		}
+	}
+	for _, e := range feed.Erasures {
+		steps = append(steps, func(d *board.Draft) { _ = d.Remember(e, false) }) // only one that is swept can fail
 	}
 	for _, h := range feed.Hides {
 		steps = append(steps, func(d *board.Draft) { d.MirrorHide(h, f.from.Region) })
 	}
 	for _, run := range feed.Changed {
 		if def := catalog.Counterpart(run.Board); def != nil {
-			mirror(def, f.from.Region, run.Entries)
+			mirror(def, f.from.Region, run)
+			steps = append(steps, func(d *board.Draft) { f.scans.hear(d, def, f.mark, run.Progress) })
 		}
 	}
 	for i, run := range feed.Scanned {
 		if scan := f.scans.waiting[i]; catalog.Counterpart(run.Board).GetIncarnation() == scan.def.Incarnation {
-			mirror(scan.def, scan.origin, run.Doubted)
-			mirror(scan.def, scan.origin, run.Entries)
+			mirror(scan.def, scan.origin, run)
 			moved = true
 		} else {
 			run.Board = nil
@@ -188,7 +194,7 @@ func (f *shardFollower) take(catalog *board.Catalog, feed *pb.Feed, mark *pb.Mar
 		return false, nil
 	}
 	return moved, f.decide(func(d *board.Draft) error {
-		f.scans.advance(d, catalog, feed.Scanned)
+		f.scans.advance(d, catalog, feed)
 		return nil
 	})
 }

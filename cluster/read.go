@@ -1,8 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
@@ -17,10 +20,13 @@ type View struct {
 	// Freshness is that of this region's scores.
 	Freshness
 	Abroad []Abroad // of a global read
+	// Final says that the period's standings are.
+	Final bool
 
 	region *Region
 	strong bool
 	latest []int // shards
+	ended  bool  // the period is over
 	whole  bool  // this node holds every shard, and has freshened them
 }
 
@@ -51,8 +57,11 @@ func (r *Region) Read(name string, need Need) (View, error) {
 		}
 		v.join(f)
 	}
-	switch v.Global = need.Global; {
-	case err != nil || !need.Global:
+	if v.Global = need.Global; err == nil {
+		err = v.choose(boards, need.Period)
+	}
+	switch {
+	case err != nil || !need.Global || v.Final && v.Def.Sharing != nil:
 		return v, err
 	case v.Def.Sharing == nil:
 		return v, r.notGlobal(v.Def)
@@ -109,8 +118,23 @@ func (r *Region) begin(need Need) (v View, err error) {
 	return v, err
 }
 
-// answer asks this node's copies if it has them all, and otherwise the nodes that do.
-func answer[T any](v *View, local func() (T, error), spread func(*parts) (T, error)) (result T, _ error) {
+// answer starts again if it finds that the board's scores have been replaced.
+func answer[T any](v *View, local func() (T, error), spread func(*parts) (T, error)) (T, error) {
+	for tries := 0; ; tries++ {
+		result, err := answerOnce(v, local, spread)
+		if err == nil || err.Error() != board.ErrReplaced.Detail || tries == 3 {
+			return result, err
+		}
+		boards, _, err := v.region.Boards()
+		if err != nil {
+			return result, err
+		}
+		v.Def = cmp.Or(boards.ByIncarnation(v.Def.Incarnation), v.Def)
+	}
+}
+
+// answerOnce asks this node's copies if it has them all, and otherwise the nodes that do.
+func answerOnce[T any](v *View, local func() (T, error), spread func(*parts) (T, error)) (result T, _ error) {
 	r := v.region
 	if v.whole {
 		if result, err := local(); err == nil || r.net == nil || problem.From(err).Code != problem.Unavailable {
@@ -135,8 +159,9 @@ func reading[T any](v *View, read func(board.Reader) T) func() (T, error) {
 	}
 }
 
-// Members returns the entries of those who are ranked, with the given kind of rank.
-func (v *View) Members(members []string, ranks board.Ranks) (board.Page, error) {
+// The methods below read what the shards have in their indexes.
+
+func (v *View) members(members []string, ranks board.Ranks) (board.Page, error) {
 	return answer(v, reading(v, func(r board.Reader) board.Page {
 		page := board.Page{Total: r.Total()}
 		for _, member := range members {
@@ -148,8 +173,7 @@ func (v *View) Members(members []string, ranks board.Ranks) (board.Page, error) 
 	}), func(p *parts) (board.Page, error) { return p.spread().Members(members, ranks) })
 }
 
-// Top returns a page by its offset.
-func (v *View) Top(offset, limit int, ranks board.Ranks) (board.Excerpt, error) {
+func (v *View) top(offset, limit int, ranks board.Ranks) (board.Excerpt, error) {
 	return answer(v, func() (board.Excerpt, error) { return v.region.node.Top(v.Table, offset, limit, ranks) },
 		func(p *parts) (board.Excerpt, error) {
 			page, err := p.spread().Page(offset, limit, ranks)
@@ -157,32 +181,40 @@ func (v *View) Top(offset, limit int, ranks board.Ranks) (board.Excerpt, error) 
 		})
 }
 
-// After returns the page that follows a key.
-func (v *View) After(key ranking.Key, limit int, ranks board.Ranks) (board.Page, error) {
+func (v *View) after(key ranking.Key, limit int, ranks board.Ranks) (board.Page, error) {
 	return answer(v, reading(v, func(r board.Reader) board.Page { return r.After(key, limit) }),
 		func(p *parts) (board.Page, error) { return p.spread().After(key, limit, ranks) })
 }
 
-// Around returns the page around a member; it is empty if they are not ranked.
-func (v *View) Around(member string, limit int, ranks board.Ranks) (board.Page, error) {
+func (v *View) around(member string, limit int, ranks board.Ranks) (board.Page, error) {
 	return answer(v, reading(v, func(r board.Reader) board.Page {
 		page, _ := r.Around(member, limit)
 		return page
 	}), func(p *parts) (board.Page, error) { return p.spread().Around(member, limit, ranks) })
 }
 
-// Count returns the number of scores from least to most, and of all.
-func (v *View) Count(least, most int64) (count, total int, _ error) {
-	both, err := answer(v, reading(v, func(r board.Reader) [2]int { return [2]int{r.Count(least, most), r.Total()} }),
+// count returns the number of scores from least to most, and of all.
+func (v *View) count(least, most int64) ([2]int, error) {
+	return answer(v, reading(v, func(r board.Reader) [2]int { return [2]int{r.Count(least, most), r.Total()} }),
 		func(p *parts) ([2]int, error) {
 			count, total, err := p.spread().Count(least, most)
 			return [2]int{count, total}, err
 		})
-	return both[0], both[1], err
 }
 
-// Export begins an export of the board.
-func (v *View) Export() (*actors.Export, error) {
+// collect joins all shards' answers to a query that asks for no ranks.
+func (v *View) collect(q *pb.Query) (*pb.Answer, error) {
+	return answer(v, reading(v, func(r board.Reader) *pb.Answer { return r.Answer(q) }), func(p *parts) (*pb.Answer, error) {
+		answers, err := p.ask(board.All, q)
+		all := new(pb.Answer)
+		for _, a := range answers {
+			proto.Merge(all, cmp.Or(a, new(pb.Answer)))
+		}
+		return all, err
+	})
+}
+
+func (v *View) export() (*actors.Export, error) {
 	node := v.region.node
 	return answer(v, func() (*actors.Export, error) { return node.Export(v.Table, node.AllShards()) }, (*parts).export)
 }

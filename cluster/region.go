@@ -17,8 +17,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/webhook"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -34,6 +36,14 @@ type Config struct {
 	Secret   []byte
 	Standbys int
 	Peers    []Peer
+
+	// History is nil for a region that keeps its final periods in memory. Run closes it.
+	History *history.DB
+	// KeepFinal is how long a final period stays in memory, and HistoryMaxAge an event in History.
+	KeepFinal, HistoryMaxAge time.Duration
+	// VerifyEvery is 0 for no schedule.
+	VerifyEvery time.Duration
+	Webhook     *webhook.Sender // may be nil
 
 	Journal journal.Config
 	Node    actors.Config
@@ -55,10 +65,17 @@ type Region struct {
 	slots   []*slot
 	running chan struct{}
 
-	loaded    chan struct{}
-	waiting   atomic.Pointer[string] // what the node is waiting for until then
-	exports   exportSessions
-	verifying sync.Mutex
+	loaded                 chan struct{}
+	waiting                atomic.Pointer[string] // what the node is waiting for until then
+	exports                exportSessions
+	verifying, reconciling sync.Mutex
+	searches               chan struct{} // bounds those of the journal
+
+	history                           *history.DB
+	finalizing, archiving, announcing *agenda
+	dutyFailures                      *prometheus.CounterVec
+	historyLag                        prometheus.Gauge
+	historyGaps                       prometheus.Counter
 }
 
 // Open makes every check that can be made at once, and takes the node's ports or, if it is alone,
@@ -66,6 +83,8 @@ type Region struct {
 func Open(ctx context.Context, cfg Config) (_ *Region, err error) {
 	r := &Region{cfg: cfg, logger: cfg.Logger, running: make(chan struct{}), loaded: make(chan struct{})}
 	r.cfg.Journal.Logger, r.cfg.Node.Logger, r.cfg.Node.Metrics = cfg.Logger, cfg.Logger, cfg.Metrics
+	r.history, r.cfg.Node.Copied, r.searches = cfg.History, cfg.History != nil && !cfg.History.Embedded(), make(chan struct{}, maxSearches)
+	r.finalizing, r.archiving, r.announcing = newAgenda(), newAgenda(), newAgenda()
 	r.waiting.Store(new("the node is loading its shards"))
 	if r.cfg.Node.Alone = len(cfg.Join) == 0; !r.cfg.Node.Alone {
 		r.net, err = openNetwork(ctx, r)
@@ -92,6 +111,9 @@ func (r *Region) closeLinks() {
 // Run serves the region until ctx ends. Call Leave first, for a stop that no client notices.
 func (r *Region) Run(ctx context.Context) (err error) {
 	defer r.closeLinks()
+	if r.history != nil {
+		defer func() { err = errors.Join(err, r.history.Close()) }()
+	}
 	if r.net != nil {
 		err = r.net.openJournal(ctx)
 	}
@@ -126,7 +148,7 @@ func (r *Region) Run(ctx context.Context) (err error) {
 		defer duties.Wait()
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		for _, duty := range []func(context.Context){r.followPeers} {
+		for _, duty := range r.duties() {
 			duties.Go(func() {
 				select {
 				case <-r.loaded:
@@ -143,6 +165,23 @@ func (r *Region) Run(ctx context.Context) (err error) {
 		return nil
 	})
 	return group.Wait()
+}
+
+// duties are what the node does in the background, each for the slots that it owns at the time.
+func (r *Region) duties() []func(context.Context) {
+	duties := []func(context.Context){r.followPeers, r.sweepErased, func(ctx context.Context) { r.tend(ctx, r.finalizing, "finalize", r.finalize) }}
+	if r.history != nil {
+		duties = append(duties, r.keepHistory, r.dropDeleted, func(ctx context.Context) { r.tend(ctx, r.archiving, "archive", r.archive) })
+	} else {
+		r.logger.Info("without --history-db, final periods stay in memory")
+	}
+	if r.cfg.Webhook != nil {
+		duties = append(duties, func(ctx context.Context) { r.tend(ctx, r.announcing, "announce", r.announce) })
+	}
+	if r.cfg.VerifyEvery > 0 {
+		duties = append(duties, r.reconcileOnSchedule)
+	}
+	return duties
 }
 
 func closed(c <-chan struct{}) bool {

@@ -1,7 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
@@ -32,6 +35,10 @@ type boardScan struct {
 	scanKey
 	def     *board.Definition
 	request *pb.Scan
+	// first is the peer's progress as of the scan's first run.
+	first *pb.Progress
+	// sealed is the last period that a scan of the hidden covers.
+	sealed int64
 }
 
 // refill queues the boards that have become global.
@@ -44,18 +51,40 @@ func (q *scanQueue) refill(s *board.State, catalog *board.Catalog, peer string, 
 	}
 	for def := range catalog.Globals(q.checked) {
 		for _, m := range append([]*pb.Mark{mark}, q.relayed...) {
-			key := scanKey{def.Incarnation, m.Region, m.Epoch}
-			if q.queued[key] || s.Followed(def.Incarnation, m.Region).GetEpoch() == m.Epoch {
-				continue
-			}
-			scan := &boardScan{key, def, &pb.Scan{Board: board.Identity(def)}}
-			if m.Region != peer {
-				scan.request.Origin, scan.request.Epoch = m.Region, m.Epoch
-			}
-			q.waiting, q.queued[key] = append(q.waiting, scan), true
+			q.queue(def, m, m.Region != peer, s.Followed(def.Incarnation, m.Region))
 		}
 	}
 	q.checked = max(q.checked, catalog.Revision())
+}
+
+// queue adds the scan that a board needs, if any: a full one, or one of who was hidden in the
+// periods that the peer has sealed.
+func (q *scanQueue) queue(def *board.Definition, m *pb.Mark, relayed bool, f *pb.Followed) {
+	scan := &boardScan{scanKey: scanKey{def.Incarnation, m.Region, m.Epoch}, def: def, request: &pb.Scan{Board: board.Identity(def)}}
+	switch {
+	case q.queued[scan.scanKey] || f.GetEpoch() == m.Epoch && (relayed || f.Sealed >= f.Heard.GetSealed()):
+		return
+	case relayed:
+		scan.request.Origin, scan.request.Epoch = m.Region, m.Epoch
+	case f.GetEpoch() == m.Epoch:
+		scan.request.HiddenFrom, scan.sealed = f.Sealed+1, f.Heard.Sealed
+	}
+	q.waiting, q.queued[scan.scanKey] = append(q.waiting, scan), true
+}
+
+// hear journals a peer's progress with a board that has been taken in full. After a replacement it
+// has to be taken again.
+func (q *scanQueue) hear(d *board.Draft, def *board.Definition, m *pb.Mark, progress *pb.Progress) {
+	old := d.State().Followed(def.Incarnation, m.Region)
+	if old.GetEpoch() != m.Epoch || proto.Equal(old.Heard, progress) {
+		return
+	}
+	f := &pb.Followed{Board: old.Board, Region: old.Region, Epoch: old.Epoch, Heard: progress, Sealed: old.Sealed}
+	if progress.GetReplaced() != old.Heard.GetReplaced() {
+		f.Epoch = 0
+	}
+	d.SetFollowed(def, f)
+	q.queue(def, m, false, f)
 }
 
 // relay has every board looked at again if the retired regions have changed.
@@ -74,29 +103,48 @@ func (q *scanQueue) next() (scans []*pb.Scan) {
 
 // advance follows the taking of the first scans' runs. Those with more to do go to the back, so that
 // a large board, or one that the peer does not have yet, holds up no other.
-func (q *scanQueue) advance(d *board.Draft, catalog *board.Catalog, runs []*pb.Run) {
-	answered := q.waiting[:len(runs)]
-	q.waiting = q.waiting[len(runs):]
+func (q *scanQueue) advance(d *board.Draft, catalog *board.Catalog, feed *pb.Feed) {
+	answered := q.waiting[:len(feed.Scanned)]
+	q.waiting = q.waiting[len(answered):]
 	for i, scan := range answered {
-		def, s := catalog.ByIncarnation(scan.board), d.State()
+		def, run, mark := catalog.ByIncarnation(scan.board), feed.Scanned[i], d.State().Mark(scan.origin)
+		if scan.first == nil && run.Board != nil {
+			scan.first = cmp.Or(run.Progress, new(pb.Progress))
+		}
+		relayed := scan.request.Origin != ""
 		switch {
-		case def == nil || s.Mark(scan.origin).GetEpoch() != scan.epoch:
-		case runs[i].Board == nil && scan.request.Origin != "": // the board is younger than the retirement
-		case runs[i].Board != nil && !d.Full() && s.Advance(scan.board, scan.origin, scan.request, runs[i]):
-			d.SetFollowed(def, &pb.Followed{Board: scan.board, Region: scan.origin, Epoch: scan.epoch})
+		case def == nil || mark.GetEpoch() != scan.epoch || run.Board == nil && relayed: // the board is younger than the retirement
+			delete(q.queued, scan.scanKey)
+		// A seal counts only once the changes before it have all come.
+		case run.Board != nil && !d.Full() && d.State().Advance(scan.board, scan.origin, scan.request, run) && (scan.request.HiddenFrom == 0 || !feed.More):
+			delete(q.queued, scan.scanKey)
+			f := scan.outcome(d.State().Followed(scan.board, scan.origin), run)
+			d.SetFollowed(def, f)
+			q.queue(def, mark, relayed, f)
 		default:
 			scan.def, scan.request.Board, q.waiting = def, board.Identity(def), append(q.waiting, scan)
-			continue
 		}
-		delete(q.queued, scan.scanKey)
 	}
+}
+
+func (s *boardScan) outcome(old *pb.Followed, last *pb.Run) *pb.Followed {
+	f := &pb.Followed{Board: s.board, Region: s.origin, Epoch: s.epoch, Heard: last.Progress}
+	if s.request.HiddenFrom != 0 {
+		f.Epoch, f.Sealed = old.GetEpoch(), s.sealed
+	}
+	if last.Progress.GetReplaced() != s.first.Replaced || s.request.HiddenFrom != 0 && s.first.Replaced != old.GetHeard().GetReplaced() {
+		f.Epoch = 0
+	}
+	return f
 }
 
 // covered returns a revision such that the boards that were global by then have been taken, but for some.
 func (q *scanQueue) covered() (revision uint64, pending []board.Incarnation) {
 	revision = q.checked
 	for _, scan := range q.waiting {
-		if len(pending) < maxPending {
+		if scan.request.HiddenFrom != 0 {
+			continue
+		} else if len(pending) < maxPending {
 			pending = append(pending, scan.board)
 		} else {
 			revision = min(revision, scan.def.Sharing.Since-1)

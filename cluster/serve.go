@@ -59,6 +59,24 @@ func (r *Region) serve(ctx context.Context, call *pb.Call) *pb.Reply {
 		reply.Leases = r.leases()
 	case *pb.Call_Feed:
 		reply.Feed, err = r.feedHere(ctx, body.Feed)
+	case *pb.Call_Advance:
+		reply.Surveys, err = r.advanceHere(ctx, slot, body.Advance)
+		at = r.node.Committed(slot)
+	case *pb.Call_Void:
+		reply.Results = make([]*pb.Record, 1)
+		if reply.Results[0], err = r.voidHere(slot, body.Void); err != nil {
+			reply.Results = nil
+		}
+		at = r.node.Committed(slot)
+	case *pb.Call_Erase:
+		reply.Erasure, err = r.eraseHere(ctx, slot, body.Erase)
+		at = r.node.Committed(slot)
+	case *pb.Call_Recall:
+		if r.history != nil {
+			_, err = r.recallHere(ctx, slot)
+		}
+	case *pb.Call_Acknowledge:
+		r.slots[slot].acknowledge(body.Acknowledge)
 	case *pb.Call_Release:
 		at, err = r.net.release(ctx, slot)
 	case *pb.Call_Query:

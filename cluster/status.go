@@ -5,17 +5,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/rungdb/rung/internal/pb"
 )
 
 // Status is the region as this node sees it.
 type Status struct {
-	Region string        `json:"region"`
-	Nodes  []NodeStatus  `json:"nodes"`
-	Shards []ShardStatus `json:"shards"`
+	Region  string        `json:"region"`
+	Nodes   []NodeStatus  `json:"nodes"`
+	Shards  []ShardStatus `json:"shards"`
+	History string        `json:"history" enum:"sqlite,mysql,clickhouse,none" doc:"With none, final periods stay in memory."`
 	// Peers are the other regions.
 	Peers     []PeerStatus `json:"peers,omitempty"`
 	Conflicts []Conflict   `json:"conflicts,omitempty"`
@@ -63,7 +61,10 @@ func (r *Region) nodes() []*peer { return append([]*peer{here}, r.peers()...) }
 
 // Status goes by the other nodes' last answers, which are up to half a second old.
 func (r *Region) Status() Status {
-	s := Status{Region: r.cfg.Region, Peers: r.peerStatus(), Conflicts: r.conflicts()}
+	s := Status{Region: r.cfg.Region, Peers: r.peerStatus(), Conflicts: r.conflicts(), History: "none"}
+	if r.history != nil {
+		s.History = r.history.Kind
+	}
 	for _, p := range r.nodes() {
 		m := r.memberOf(p)
 		node := NodeStatus{m.Name, m.Zone, m.Address, m.Seat > 0, "up"}
@@ -101,45 +102,3 @@ func (r *Region) shardStatus(shard int) ShardStatus {
 }
 
 func behind(c, owner *pb.Copy) uint64 { return max(owner.GetSequence(), c.Sequence) - c.Sequence }
-
-func (r *Region) registerMetrics() {
-	gauge := func(name, help string, value func() int) {
-		promauto.With(r.cfg.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
-	}
-	shards := func(name, help string, counts func(shard int) bool) {
-		gauge(name, help, func() int {
-			return len(slices.DeleteFunc(slices.Clone(r.node.AllShards()), func(i int) bool { return !counts(i) }))
-		})
-	}
-	for _, f := range r.abroad {
-		promauto.With(r.cfg.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "rung_peer_lag_seconds", Help: "Age of the slowest shard's part of another region.", ConstLabels: prometheus.Labels{"peer": f.Region},
-		}, func() float64 {
-			peers := r.peerStatus()
-			return peers[slices.IndexFunc(peers, func(p PeerStatus) bool { return p.Region == f.Region })].Lag
-		})
-	}
-	gauge("rung_board_conflicts", "Global boards that a peer defines in a way that cannot be merged.", func() int { return len(r.conflicts()) })
-	gauge("rung_ready", "1 while every shard can be read and written.", func() int {
-		if r.Ready() != nil {
-			return 0
-		}
-		return 1
-	})
-	gauge("rung_nodes", "Nodes that answer, this one included.", func() int {
-		return len(slices.DeleteFunc(r.nodes(), func(p *peer) bool { return p != here && p.copies.Load() == nil }))
-	})
-	shards("rung_shards_owned", "Shards that this node owns.", func(i int) bool { return r.node.Role(i) == pb.Role_ROLE_OWNER })
-	shards("rung_shards_standby", "Shards that it stands by for.", func(i int) bool { return r.node.Role(i) == pb.Role_ROLE_STANDBY })
-	shards("rung_shards_moving", "Shards that are not with their planned owner.", func(i int) bool { return r.shardStatus(i).MovingTo != "" })
-	shards("rung_shards_stale", "Copies here that cannot be confirmed as current.", func(i int) bool { return r.slots[i].failing.Load() })
-	gauge("rung_standby_lag_messages", "Journal messages by which this node's slowest copy is behind its owner.", func() (lag int) {
-		for slot := range r.slots {
-			if c := r.node.Copy(slot); c.Role == pb.Role_ROLE_STANDBY {
-				_, claim := r.ownerOf(slot)
-				lag = max(lag, int(behind(c, claim)))
-			}
-		}
-		return lag
-	})
-}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,7 +24,8 @@ import (
 // A request is a line "METHOD PATH [BODY]", where ~ stands for /v1/boards and $next for the last
 // cursor. The next line is the status, followed by either the whole JSON answer, in which … matches
 // anything, or a digest of it: entries as rank:member=score, results as outcome=score, or an
-// error's code and part of its detail. The line "crash" is kill -9 and a restart. Every answer
+// error's code and part of its detail. The line "crash" is kill -9 and a restart, and a request
+// after "until" is repeated until it gets its answer. $ref is the last ref that was answered. Every answer
 // must also fit the node's OpenAPI document.
 func TestScripts(t *testing.T) {
 	files, _ := filepath.Glob("testdata/api/*.txt")
@@ -41,9 +43,9 @@ func TestScripts(t *testing.T) {
 }
 
 func play(t *testing.T, n *node, file string, lines []string) {
-	spec, next := loadSpec(t, n), ""
+	spec, next, ref := loadSpec(t, n), "", ""
 	for i := 0; i < len(lines); i++ {
-		line := strings.ReplaceAll(lines[i], "$next", next)
+		line, until := strings.CutPrefix(strings.NewReplacer("$next", next, "$ref", ref).Replace(lines[i]), "until ")
 		if line == "" || line[0] == '#' {
 			continue
 		} else if line == "crash" {
@@ -52,32 +54,44 @@ func play(t *testing.T, n *node, file string, lines []string) {
 		}
 		request := strings.SplitN(line+" ", " ", 3)
 		path := strings.Replace(request[1], "~", "/v1/boards", 1)
-		a := n.call(request[0], path, request[2])
-		if err := spec.check(request[0], path, a); err != nil {
-			t.Errorf("%s:%d: the answer does not fit the OpenAPI document: %v", file, i+1, err)
-		}
 		i++
 		status, want, _ := strings.Cut(lines[i], " ")
-		got, cursor := digest(a.body)
-		if next = cmp.Or(cursor, next); strings.HasPrefix(want, "{") {
-			got = a.body
-		}
-		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(want), "…", ".*") + "$"
-		if strconv.Itoa(a.status) != status || !regexp.MustCompile(pattern).MatchString(got) {
-			t.Errorf("%s:%d: %s\n got %d %s\nwant %s", file, i, line, a.status, got, lines[i])
+		pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(want), "…", ".*") + "$")
+		for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+			a := n.call(request[0], path, request[2])
+			if err := spec.check(request[0], path, a); err != nil {
+				t.Errorf("%s:%d: the answer does not fit the OpenAPI document: %v", file, i, err)
+			}
+			got, cursor := digest(a.body)
+			if next = cmp.Or(cursor, next); strings.HasPrefix(want, "{") {
+				got = a.body
+			}
+			for _, found := range refField.FindAllStringSubmatch(a.body, -1) {
+				ref = found[1]
+			}
+			if strconv.Itoa(a.status) == status && pattern.MatchString(got) {
+				break
+			} else if !until || time.Now().After(deadline) {
+				t.Errorf("%s:%d: %s\n got %d %s\nwant %s", file, i, line, a.status, got, lines[i])
+				break
+			}
 		}
 	}
 }
 
+var refField = regexp.MustCompile(`"ref":"([^"]*)"`)
+
 func digest(body string) (text, next string) {
 	var v struct {
 		client.Result
-		Rank    int             `json:"rank"`
-		Count   *int            `json:"count"`
-		Results []client.Result `json:"results"`
-		Entries []client.Entry  `json:"entries"`
-		Total   *int            `json:"total"`
-		Next    string          `json:"next"`
+		Rank    int               `json:"rank"`
+		Count   *int              `json:"count"`
+		Results []client.Result   `json:"results"`
+		Entries []client.Entry    `json:"entries"`
+		Total   *int              `json:"total"`
+		Next    string            `json:"next"`
+		Events  []client.Recorded `json:"events"`
+		Periods []client.Placing  `json:"periods"`
 	}
 	if json.Unmarshal([]byte(body), &v) != nil {
 		return strings.ReplaceAll(body, "\n", " | "), ""
@@ -95,6 +109,12 @@ func digest(body string) (text, next string) {
 	}
 	for _, r := range v.Results {
 		parts = append(parts, fmt.Sprintf("%s=%s%s", r.Outcome, r.Score, r.Code))
+	}
+	for _, e := range v.Events {
+		parts = append(parts, fmt.Sprintf("%s%s:%s:%s>%s", e.Op, e.Operand, e.Outcome, e.Before, e.After))
+	}
+	for _, p := range v.Periods {
+		parts = append(parts, fmt.Sprintf("%s:%d=%s/%d", p.ID, p.Rank, p.Score, p.Total))
 	}
 	for _, e := range v.Entries {
 		parts = append(parts, fmt.Sprintf("%d:%s=%s", e.Rank, e.Member, e.Score))

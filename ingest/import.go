@@ -46,6 +46,8 @@ type Options struct {
 	Zone *time.Location
 	// Label tells apart imports of one file that should each count.
 	Label string
+	// Replace sends the rows to a board of their own, and then swaps that in.
+	Replace bool
 	// Progress, if set, is given each pass over the file to wrap.
 	Progress func(doing string, bytes int64, file io.Reader) io.Reader
 }
@@ -54,7 +56,7 @@ type Options struct {
 type Summary struct {
 	Rows int
 	// Taken counted now; Repeated were dealt with by an earlier run.
-	Taken, Repeated, Refused int
+	Taken, Repeated, Refused, Erased int
 }
 
 // Import sends a file's rows to a board. Run again with the same bytes and options, it counts
@@ -65,6 +67,26 @@ func Import(ctx context.Context, c *client.Client, file *os.File, opts Options) 
 	if err != nil {
 		return Summary{}, fmt.Errorf("nothing was imported: %w", err)
 	}
+	if !opts.Replace {
+		return im.run(ctx)
+	}
+	// The same file is staged under the same name, so that an interrupted run goes on.
+	staged := client.Board{Name: fmt.Sprintf("staged-%.12x", sha256.Sum256([]byte(opts.Board+"/"+im.source)))}
+	staged.Order, staged.Ties, staged.Decimals, staged.Guard = im.target.Order, im.target.Ties, im.target.Decimals, im.target.Guard
+	if _, _, err := c.Define(ctx, staged); err != nil {
+		return Summary{}, err
+	}
+	im.opts.Board = staged.Name
+	if _, err = im.run(ctx); im.summary.Refused > 0 {
+		err = errors.Join(im.refused.err(), c.DeleteBoard(ctx, staged.Name))
+	}
+	if err != nil {
+		return im.summary, fmt.Errorf("the board is as it was: %w", err)
+	}
+	return im.summary, c.Replace(ctx, opts.Board, staged.Name)
+}
+
+func (im *importer) run(ctx context.Context) (Summary, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	batches := make(chan batch)
 	group.Go(func() error {
@@ -94,6 +116,7 @@ type importer struct {
 	file   *os.File
 	opts   Options
 
+	target   client.Board
 	checked  os.FileInfo
 	notation notation
 	source   string
@@ -114,6 +137,19 @@ func (im *importer) pass(doing string) io.Reader {
 	return r
 }
 
+// open begins a pass, by the end of which hash has had the whole file.
+func (im *importer) open(doing string, hash io.Writer) (rows, error) {
+	if !isParquet(im.file) {
+		return openRows(io.TeeReader(im.pass(doing), hash), im.opts)
+	}
+	if hash != io.Discard {
+		if _, err := io.Copy(hash, im.pass(doing)); err != nil {
+			return nil, err
+		}
+	}
+	return newParquetRows(im.file, im.checked.Size(), im.opts)
+}
+
 func (im *importer) prepare(ctx context.Context) error {
 	def, err := im.definition(ctx)
 	if err != nil {
@@ -123,7 +159,7 @@ func (im *importer) prepare(ctx context.Context) error {
 		return err
 	}
 	hash := sha256.New()
-	file, err := openRows(io.TeeReader(im.pass("checking"), hash), im.opts)
+	file, err := im.open("checking", hash)
 	if err != nil {
 		return err
 	}
@@ -134,6 +170,9 @@ func (im *importer) prepare(ctx context.Context) error {
 	o := im.opts
 	options := fmt.Sprintf("%q %q %q %q %q %q", o.Op, o.MemberColumn, o.ScoreColumn, o.AtColumn, im.notation.name, o.Zone)
 	_, _ = fmt.Fprintf(hash, "%s %q", strings.ToLower(options), o.Label) // a hash never fails
+	if o.Replace && c.rows == 0 {
+		return errors.New("the file has no rows, and --replace would empty the board")
+	}
 	im.source, im.summary.Rows = fmt.Sprintf("import:%x", hash.Sum(nil)[:16]), c.rows
 	return nil
 }
@@ -142,7 +181,7 @@ func (im *importer) prepare(ctx context.Context) error {
 func (im *importer) definition(ctx context.Context) (*board.Definition, error) {
 	def := board.Default(im.opts.Board)
 	b, err := im.client.Board(ctx, im.opts.Board)
-	if client.IsNotFound(err) {
+	if im.target = b; client.IsNotFound(err) && !im.opts.Replace {
 		return def, nil
 	}
 	if err != nil {
@@ -163,7 +202,7 @@ func (im *importer) definition(ctx context.Context) (*board.Definition, error) {
 }
 
 func (im *importer) readBatches(ctx context.Context, batches chan<- batch) error {
-	file, err := openRows(im.pass("importing"), im.opts)
+	file, err := im.open("importing", io.Discard)
 	if err != nil {
 		return err
 	}
@@ -213,6 +252,8 @@ func (im *importer) send(ctx context.Context, b batch) error {
 		switch {
 		case r.Code == string(problem.BoardNotFound):
 			return r.Err()
+		case r.Code == string(problem.Erased):
+			im.summary.Erased++
 		case r.Outcome == client.Duplicate:
 			im.summary.Repeated++
 		case r.Err() == nil:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -87,7 +88,7 @@ func (f *fixture) appendUpTo(last int) {
 func (f *fixture) checkpoint() { f.must(f.log.Checkpoint(f.Context(), f.log.Point(), f.state.save)) }
 
 func (f *fixture) trim(now time.Time) (first uint64) {
-	_, err := f.log.Trim(f.Context(), now)
+	_, err := f.log.Trim(f.Context(), now, math.MaxUint64)
 	f.must(err)
 	ext, err := f.log.events.extent(f.Context())
 	f.must(err)
@@ -223,7 +224,7 @@ func TestTrimmingBySize(t *testing.T) {
 	f.appendUpTo(100)
 	f.checkpoint()
 	f.checkpoint()
-	if size, err := f.log.Trim(t.Context(), time.Now()); err != nil || size > 2000 || size < 1500 {
+	if size, err := f.log.Trim(t.Context(), time.Now(), 0); err != nil || size > 2000 || size < 1500 {
 		t.Errorf("trimmed to %d bytes, %v; want a little under 2000", size, err)
 	}
 }

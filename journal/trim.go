@@ -1,15 +1,17 @@
 package journal
 
 import (
+	"cmp"
 	"context"
+	"math/rand/v2"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 )
 
 // Trim drops events beyond the store's age and size limits, but none that the older checkpoint
-// needs. It returns the bytes that the log then holds.
-func (l *Log) Trim(ctx context.Context, now time.Time) (bytes uint64, _ error) {
+// needs, and by age none after the sequence held. It returns the bytes that the log then holds.
+func (l *Log) Trim(ctx context.Context, now time.Time, held uint64) (bytes uint64, _ error) {
 	cfg := l.events.store.cfg
 	share, cutoff := uint64(cfg.MaxBytes)/uint64(cfg.Shards), now.Add(-cfg.MaxAge)
 	_, older := l.checkpoints.kept()
@@ -25,15 +27,11 @@ func (l *Log) Trim(ctx context.Context, now time.Time) (bytes uint64, _ error) {
 			keep += 1 + uint64(float64(ext.Msgs)*float64(ext.Bytes-share)/float64(ext.Bytes))
 		}
 		if ext.Msgs > 0 && ext.FirstTime.Before(cutoff) {
-			young, err := l.events.fetch(ctx, server.JSApiMsgGetRequest{StartTime: &cutoff, Batch: 1})
+			young, err := l.Seek(ctx, cutoff)
 			if err != nil {
 				return ext.Bytes, err
 			}
-			if len(young) == 0 {
-				keep = ext.LastSeq + 1
-			} else {
-				keep = max(keep, young[0].sequence)
-			}
+			keep = max(keep, min(cmp.Or(young, ext.LastSeq+1)-1, held)+1)
 		}
 		if keep = min(keep, older.GetSequence()+1); keep <= first {
 			return ext.Bytes, nil
@@ -42,4 +40,46 @@ func (l *Log) Trim(ctx context.Context, now time.Time) (bytes uint64, _ error) {
 			return ext.Bytes, err
 		}
 	}
+}
+
+// Seek returns the first sequence written at or after a time, or 0 if there is none.
+func (l *Log) Seek(ctx context.Context, t time.Time) (uint64, error) {
+	found, err := l.events.fetch(ctx, server.JSApiMsgGetRequest{StartTime: &t, Batch: 1})
+	if len(found) == 0 {
+		return 0, err
+	}
+	return found[0].sequence, nil
+}
+
+// Extent is what a log holds.
+type Extent struct {
+	Lineage uint64
+	// First is beyond Last if it is empty.
+	First, Last uint64
+}
+
+// Extent may be behind in a cluster.
+func (l *Log) Extent(ctx context.Context) (Extent, error) {
+	ext, err := l.events.extent(ctx)
+	return Extent{ext.lineage, max(ext.FirstSeq, 1), ext.LastSeq}, err
+}
+
+// MaxAge is how long events are kept.
+func (s *Store) MaxAge() time.Duration { return s.cfg.MaxAge }
+
+// PaddingMessages of nearly MaxMessageBytes are more than one of JetStream's files holds. Trimming
+// removes whole files, and may leave what it has dropped at the head of the first that it keeps. So
+// what came before such padding is off the disk once the padding has been dropped.
+const PaddingMessages = 5
+
+// PadCheckpoints puts padding after the checkpoints. It may not run beside Checkpoint.
+func (l *Log) PadCheckpoints(ctx context.Context) error {
+	c := &l.checkpoints
+	ext, err := c.extent(ctx)
+	f := frame{Position{Sequence: ext.LastSeq}, rand.Uint64(), make([]byte, MaxMessageBytes)}
+	for i := 0; i < PaddingMessages && err == nil; i++ {
+		f.Sequence++
+		err = c.store.disk.during(len(f.payload), func() error { return c.append(ctx, dataSubject, f) })
+	}
+	return err
 }

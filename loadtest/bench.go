@@ -36,6 +36,7 @@ var (
 	rankRow = row{name: "rank, 1 a request", kind: kindRank, batch: 1}
 	topRow  = row{name: "top 100", kind: kindTop, batch: 1}
 	pageRow = row{name: "page half way down, 1 connection", kind: kindPage, batch: 1, alone: true}
+	addRow  = row{name: "durable add, 1 a request", kind: kindAdd, batch: 1}
 	addsRow = row{name: "durable adds, 1,000 a request", kind: kindAdd, batch: 1000}
 )
 
@@ -154,7 +155,7 @@ func (cmd *benchCommand) Run(ctx context.Context, c *cli) error {
 		}
 		err := report.rows(ctx, cmd.roundFlags, c.Seed, rankRow, topRow, pageRow,
 			row{name: "ranks, 100 a request", kind: kindRank, batch: 100},
-			row{name: "durable add, 1 a request", kind: kindAdd, batch: 1}, addsRow)
+			addRow, addsRow)
 		if err != nil {
 			return err
 		}
@@ -184,7 +185,7 @@ func (cmd *tiesCommand) Run(ctx context.Context, c *cli) error {
 		defer t.close()
 		t.name, targets = name, append(targets, t)
 	}
-	targets[2].protocol.(*rungProtocol).at = "1700000000000"
+	targets[2].rung().at = "1700000000000"
 	report := newComparison(targets)
 	err = report.fill(ctx, func(i int) population { return population{p.size, uint64(min(i, 1))} })
 	if err == nil {

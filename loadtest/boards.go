@@ -25,7 +25,7 @@ func (cmd *boardsCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	defer t.close()
-	node := t.protocol.(*rungProtocol).client
+	node := t.rung().client
 	name := func(board int) string { return "guild-" + strconv.Itoa(board) }
 
 	status("filling")

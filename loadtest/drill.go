@@ -21,7 +21,7 @@ import (
 const drillLimit = 4 * time.Minute
 
 type drillCommand struct {
-	Faults []string `arg:"" optional:"" help:"Any of kill-one, kill-all, pause, partition, gossip-cut, join-leave, rolling-restart, wipe, bit-flip, truncate, region-delay, region-cut and region-failover. Default: all."`
+	Faults []string `arg:"" optional:"" help:"Any of kill-one, kill-all, pause, partition, gossip-cut, join-leave, rolling-restart, wipe, bit-flip, truncate, region-delay, region-cut, region-failover and kafka-backlog. Default: all."`
 	Short  bool     `help:"Stay in each state for 1 s instead of 10."`
 	Logs   string   `placeholder:"DIR" type:"existingdir" help:"Keep the nodes' logs there."`
 }
@@ -58,7 +58,8 @@ func choose[F any](names []string, all []F, nameOf func(F) string) (chosen []F) 
 func (cmd *drillCommand) Run(ctx context.Context, c *cli) (err error) {
 	inCluster := choose(cmd.Faults, faults, func(f fault) string { return f.name })
 	ofRegions := choose(cmd.Faults, regionFaults, func(f regionFault) string { return f.name })
-	all := len(inCluster) + len(ofRegions)
+	ofKafka := choose(cmd.Faults, []string{backlogDrill}, strings.Clone)
+	all := len(inCluster) + len(ofRegions) + len(ofKafka)
 	if all < len(cmd.Faults) {
 		return fmt.Errorf("not all of %q are drills; --help lists them", cmd.Faults)
 	}
@@ -69,6 +70,11 @@ func (cmd *drillCommand) Run(ctx context.Context, c *cli) (err error) {
 	if len(ofRegions) > 0 && err == nil {
 		more, err = cmd.drillRegions(ctx, c, ofRegions)
 		passed += more
+	}
+	for i := 0; i < len(ofKafka) && err == nil; i++ {
+		if err = cmd.drillBacklog(ctx, c); err == nil {
+			passed++
+		}
 	}
 	fmt.Printf("drills: %d passed, %d failed, %d skipped\n", passed, all-passed-skipped, skipped)
 	return err

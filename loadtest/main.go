@@ -25,6 +25,7 @@ type cli struct {
 	Ties    tiesCommand    `cmd:"" help:"Compare a board on one score with a board of distinct scores."`
 	Boards  boardsCommand  `cmd:"" help:"Measure the memory and idle CPU of many small boards."`
 	Scale   scaleCommand   `cmd:"" help:"Compare regions of 1, 3 and 5 nodes on this machine."`
+	Seasons seasonsCommand `cmd:"" help:"Close a large period under load, and measure what periods and the audit trail cost."`
 	Drill   drillCommand   `cmd:"" help:"Break a cluster under load, and check that no write is lost or doubled."`
 }
 

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"strconv"
@@ -32,10 +33,15 @@ type rungProtocol struct {
 	headers string
 	// at, unless empty, is the time of every event.
 	at string
+	// period, unless empty, is the one whose ranks are read.
+	period string
 }
 
 // startRung starts a node of its own, with the default settings.
-func (c *cli) startRung(ctx context.Context) (_ *target, err error) {
+func (c *cli) startRung(ctx context.Context) (*target, error) { return c.startRungWith(ctx, nil) }
+
+// startRungWith defines the board first, if it is given.
+func (c *cli) startRungWith(ctx context.Context, def *client.Board, args ...string) (_ *target, err error) {
 	program, err := c.rungd()
 	if err != nil {
 		return nil, err
@@ -44,18 +50,62 @@ func (c *cli) startRung(ctx context.Context) (_ *target, err error) {
 	if t.dir, err = os.MkdirTemp(c.Dir, "rung-load-"); err != nil {
 		return nil, err
 	}
-	node, err := child.StartNode(ctx, program, "--listen", "127.0.0.1:0", "--data", t.dir)
+	node, err := child.StartNode(ctx, append([]string{program, "--listen", "127.0.0.1:0", "--data", t.dir}, args...)...)
 	if err == nil {
 		t.processes, err = append(t.processes, node.Process), node.AwaitReady(ctx)
 	}
 	if err == nil {
 		t.protocol, err = newRungProtocol(node.URL, "")
 	}
+	if err == nil && def != nil {
+		b := *def
+		b.Name = t.rung().board
+		_, _, err = t.rung().client.Define(ctx, b)
+	}
 	if err != nil {
 		t.close()
 		return nil, err
 	}
 	return t, nil
+}
+
+// restart is kill -9 and a start on the same address and data. It returns when the node is ready.
+func (t *target) restart(ctx context.Context, c *cli, args ...string) error {
+	program, err := c.rungd()
+	if err != nil {
+		return err
+	}
+	t.processes[0].Kill()
+	node, err := child.StartNode(ctx, append([]string{program, "--listen", t.rung().urls[0].Host, "--data", t.dir}, args...)...)
+	if err != nil {
+		return err
+	}
+	t.processes[0] = node.Process
+	return node.AwaitReady(ctx)
+}
+
+// rung is for a target that is one.
+func (t *target) rung() *rungProtocol { return t.protocol.(*rungProtocol) }
+
+// metric sums the series of one name.
+func (p *rungProtocol) metric(ctx context.Context, name string) (sum float64, _ error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.urls[0].String()+"/metrics", nil)
+	if err != nil {
+		return 0, err
+	}
+	res, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return 0, err
+	}
+	defer res.Body.Close()
+	lines := bufio.NewScanner(res.Body)
+	for lines.Scan() {
+		if line := lines.Text(); strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
+			value, _ := strconv.ParseFloat(line[strings.LastIndexByte(line, ' ')+1:], 64)
+			sum += value
+		}
+	}
+	return sum, lines.Err()
 }
 
 // useRung works on a new board of a running node, and deletes it afterwards.
@@ -108,6 +158,9 @@ func (p *rungProtocol) encode(dst []byte, o *op) []byte {
 		dst = fmt.Appendf(p.begin(dst, "GET ", "/top"), "?limit=%d&offset=%d", pageSize, o.offset)
 	case o.kind == kindRank && len(o.members) == 1:
 		dst = appendID(p.begin(dst, "GET ", "/members/"), o.members[0])
+		if p.period != "" {
+			dst = append(append(dst, "?period="...), p.period...)
+		}
 	case o.kind == kindRank:
 		return p.post(dst, "/lookup", o, appendLookup)
 	default:

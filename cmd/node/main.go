@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/ingest/kafka"
 	"github.com/rungdb/rung/internal/flags"
 	"github.com/rungdb/rung/internal/when"
 	"github.com/rungdb/rung/journal"
@@ -39,6 +41,14 @@ type options struct {
 	IDMemory        flags.Size    `name:"id-memory" default:"1GiB" help:"Memory for event ids, at 40 bytes each."`
 	MaxWaiting      int           `default:"250000" help:"Events that may wait for the journal before writes get 429."`
 	Salvage         bool          `help:"Cut damaged journals at the damage, losing what follows it, and exit."`
+
+	HistoryDB         string        `name:"history-db" placeholder:"URL" help:"mysql://… or clickhouse://…, for final standings and events. Default: on one node, SQLite in --data, for standings."`
+	KeepFinal         when.Duration `default:"7d" help:"How long a final period stays in memory."`
+	HistoryMaxAge     when.Duration `default:"365d" help:"How long events are kept in --history-db."`
+	VerifyEvery       when.Duration `default:"1d" help:"How often the region is reconciled; 0s for never."`
+	WebhookURL        string        `name:"webhook-url" placeholder:"URL" help:"Is told of each period that becomes final."`
+	WebhookSecretFile string        `placeholder:"FILE" help:"At least 16 bytes with which that is signed."`
+	Kafka             kafka.Config  `embed:"" prefix:"kafka-"`
 
 	LogLevel slog.Level       `default:"info" help:"debug, info, warn or error."`
 	Version  kong.VersionFlag `env:"-" help:"Print the version."`
@@ -70,6 +80,12 @@ func (o *options) Validate() error {
 	}
 	if o.Salvage && len(o.Join) > 0 {
 		return errors.New("--salvage is for a region of one node; in a cluster, empty the damaged node's directory and start it again")
+	}
+	if second := when.Duration(time.Second); o.HistoryMaxAge < second || o.VerifyEvery != 0 && o.VerifyEvery < second {
+		return errors.New("--history-max-age and --verify-every must be at least 1s")
+	}
+	if err := o.Kafka.Check(); err != nil {
+		return err
 	}
 	if o.MaxWaiting < 1 {
 		return fmt.Errorf("--max-waiting must be at least 1, found %d", o.MaxWaiting)

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,8 +18,11 @@ import (
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/api"
 	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/history"
+	"github.com/rungdb/rung/ingest/kafka"
 	"github.com/rungdb/rung/internal/flags"
 	"github.com/rungdb/rung/internal/textfile"
+	"github.com/rungdb/rung/internal/webhook"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -26,7 +30,7 @@ import (
 const leaveTimeout = 10 * time.Second
 
 // Run owns the order of start and stop. Whatever can be refused is checked before the data
-// directory is touched. At the end the node hands its shards over while it still serves; then HTTP
+// directory is touched. At the end the node stops reading Kafka, and hands its shards over while it still serves; then HTTP
 // drains, and then the actors and the journal.
 func (o *options) Run(ctx context.Context) error {
 	began, logger := time.Now(), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: o.LogLevel}))
@@ -56,7 +60,21 @@ func (o *options) Run(ctx context.Context) error {
 	defer stopRegion()
 	webCtx, stopWeb := context.WithCancel(regionCtx)
 	go paceGC(regionCtx, len(o.Join) > 0)
+	server, consumed := api.New(region, web), make(chan struct{})
 	group.Go(func() error { return advise(region.Run(regionCtx)) })
+	group.Go(func() error {
+		defer close(consumed)
+		if len(o.Kafka.Brokers) == 0 || o.Salvage {
+			return nil
+		}
+		consumer := kafka.New(o.Kafka, o.Region, server, logger, registry)
+		select {
+		case <-region.Loaded():
+			return consumer.Run(ctx)
+		case <-ctx.Done():
+			return nil
+		}
+	})
 	group.Go(func() error {
 		defer stopWeb()
 		select {
@@ -69,6 +87,7 @@ func (o *options) Run(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 		<-ctx.Done()
+		<-consumed
 		leaving, cancel := context.WithTimeout(regionCtx, leaveTimeout)
 		defer cancel()
 		region.Leave(leaving)
@@ -81,7 +100,7 @@ func (o *options) Run(ctx context.Context) error {
 			return nil
 		}
 		logger.Info("listening", "url", scheme+listener.Addr().String(), "data", o.Data)
-		return api.New(region, web).Run(webCtx, listener)
+		return server.Run(webCtx, listener)
 	})
 	return group.Wait()
 }
@@ -149,6 +168,18 @@ func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registr
 		},
 		Node:   actors.Config{MaxWaiting: o.MaxWaiting, IDBytes: int64(o.IDMemory), Salvage: o.Salvage},
 		Logger: logger, Metrics: registry,
+		KeepFinal: time.Duration(o.KeepFinal), HistoryMaxAge: time.Duration(o.HistoryMaxAge), VerifyEvery: time.Duration(o.VerifyEvery),
+	}
+	if o.HistoryDB != "" {
+		cfg.History, err = history.Open(o.HistoryDB)
+	} else if len(o.Join) == 0 {
+		cfg.History, err = history.OpenFile(filepath.Join(o.Data, "history.db"))
+	}
+	if err != nil {
+		return cfg, fmt.Errorf("--history-db: %w", err)
+	}
+	if cfg.Webhook, err = o.webhook("--webhook-url", o.WebhookURL); err != nil {
+		return cfg, err
 	}
 	if o.Shards != nil {
 		cfg.Journal.Shards = *o.Shards
@@ -162,4 +193,22 @@ func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registr
 		}
 	}
 	return cfg, nil
+}
+
+// webhook returns nil for an empty address.
+func (o *options) webhook(flag, address string) (_ *webhook.Sender, err error) {
+	if address == "" {
+		return nil, nil
+	}
+	var secret []byte
+	if o.WebhookSecretFile != "" {
+		if secret, err = os.ReadFile(o.WebhookSecretFile); err != nil {
+			return nil, fmt.Errorf("--webhook-secret-file: %w", err)
+		}
+	}
+	sender, err := webhook.New(address, secret)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return sender, nil
 }

@@ -110,12 +110,14 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 	_, err = pass("restoring", func(chunk *pb.BackupChunk) error {
 		return send(&pb.BackupRecord{Kind: &pb.BackupRecord_Chunk{Chunk: chunk}})
 	})
+	var erasures string
 	if err == nil {
-		err = send(&pb.BackupRecord{Kind: &pb.BackupRecord_End{}})
+		end, _ := proto.Marshal(&pb.BackupRecord{Kind: &pb.BackupRecord_End{}}) // it has no text
+		erasures, err = node.FinishRestore(ctx, id, end)
 	}
 	if bar.end(); err != nil {
 		return fmt.Errorf("%w\nThe region serves nothing until the same command has been run to its end", err)
 	}
-	fmt.Printf("restored region %s as of %s\n", printable(head.Region), time.Unix(0, head.Time).UTC().Format(time.RFC3339))
+	fmt.Printf("restored region %s as of %s\n%s\n", printable(head.Region), time.Unix(0, head.Time).UTC().Format(time.RFC3339), printable(erasures))
 	return nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,7 +11,7 @@ import (
 
 type exportCommand struct {
 	Board  string `arg:""`
-	Format string `enum:"csv,jsonl" default:"csv" help:"csv, or jsonl, which carries meta too."`
+	Format string `enum:"csv,jsonl,parquet" default:"csv" help:"csv, or jsonl or parquet, which carry meta too."`
 	readFlags
 }
 
@@ -26,11 +27,18 @@ func (cmd *exportCommand) Run(ctx context.Context, c *cli) error {
 	defer export.Close()
 	warnIfStale(export.Stale)
 	var rows io.Reader = export
-	if !isTerminal(os.Stdout) {
+	if !isTerminal(os.Stdout) && cmd.Format != "parquet" {
 		var bar progress
 		bar.begin("exporting", int64(export.Total))
 		defer bar.end()
 		rows = io.TeeReader(export, counter(func(data []byte) { bar.add(bytes.Count(data, []byte("\n"))) }))
+	}
+	return copyOut(rows, cmd.Format)
+}
+
+func copyOut(rows io.Reader, format string) error {
+	if format == "parquet" && isTerminal(os.Stdout) {
+		return errors.New("parquet is not text; send it to a file with >")
 	}
 	if _, err := io.Copy(os.Stdout, rows); err != nil {
 		return fmt.Errorf("the export is incomplete: %w", err)

@@ -23,6 +23,7 @@ type importCommand struct {
 	Decimal  string    `enum:",point,comma" default:"" placeholder:"point|comma" help:"The decimal mark, where the file leaves it in doubt."`
 	Timezone string    `placeholder:"ZONE" help:"The zone of times without one, such as UTC or Europe/Paris."`
 	Label    string    `help:"Counts a file again that was imported under another label, or none."`
+	Replace  bool      `help:"Swap the file in for all of the board's scores, at once, when it has been sent."`
 }
 
 func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
@@ -30,7 +31,7 @@ func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
 	defer bar.end()
 	opts := ingest.Options{
 		Board: cmd.Board, Op: cmd.Op, MemberColumn: cmd.Member, ScoreColumn: cmd.Score, AtColumn: cmd.At,
-		Decimal: cmd.Decimal, Label: cmd.Label, Progress: bar.reading,
+		Decimal: cmd.Decimal, Label: cmd.Label, Replace: cmd.Replace, Progress: bar.reading,
 	}
 	if cmd.Timezone != "" {
 		if opts.Zone, err = time.LoadLocation(cmd.Timezone); err != nil {
@@ -48,7 +49,16 @@ func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
 	defer file.Close()
 
 	done, err := ingest.Import(ctx, node, file, opts)
-	bar.end()
+	if bar.end(); done.Erased > 0 {
+		fmt.Printf("%d rows are of erased members, and were left out\n", done.Erased)
+	}
+	if cmd.Replace {
+		if err != nil {
+			return fmt.Errorf("%s: %w", cmd.File, err)
+		}
+		fmt.Printf("replaced the scores of %s with %d rows\n", printable(cmd.Board), done.Rows-done.Erased)
+		return nil
+	}
 	if err == nil || done.Taken+done.Repeated > 0 {
 		fmt.Printf("imported %d of %d rows into %s\n", done.Taken, done.Rows, printable(cmd.Board))
 	}

@@ -20,15 +20,16 @@ type cli struct {
 	Key     string           `help:"API key. RUNG_KEY keeps it out of the process list."`
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 
-	Import  importCommand  `cmd:"" help:"Send the rows of a CSV, TSV or JSON Lines file to a board."`
+	Import  importCommand  `cmd:"" help:"Send the rows of a CSV, TSV, JSON Lines or Parquet file to a board."`
 	Export  exportCommand  `cmd:"" help:"Write a whole board to standard output."`
 	Top     topCommand     `cmd:"" help:"Show the top of a board."`
 	Rank    rankCommand    `cmd:"" help:"Show one member's rank."`
+	Events  eventsCommand  `cmd:"" help:"Show a member's events, or export everybody's."`
 	Apply   applyCommand   `cmd:"" help:"Define the boards in a YAML or JSON file."`
 	Status  statusCommand  `cmd:"" help:"Show the nodes, and who has each shard."`
 	Backup  backupCommand  `cmd:"" help:"Write a backup of a running region to a file."`
 	Restore restoreCommand `cmd:"" help:"Load a backup into a running region that has no boards."`
-	Verify  verifyCommand  `cmd:"" help:"Check every copy of every shard against the journal, and the journal's files."`
+	Verify  verifyCommand  `cmd:"" help:"Check every copy of every shard against the journal, the journal's files, and final standings."`
 }
 
 func main() { flags.Run("rung", "The command line of the Rung leaderboard server.", new(cli)) }
@@ -57,12 +58,13 @@ func (c *cli) connect(ctx context.Context) (*client.Client, error) {
 
 // readFlags is shared by the commands that show ranks.
 type readFlags struct {
-	Ranks string `enum:"ordinal,competition" default:"ordinal" help:"Number ties 1,2,3,4 (ordinal) or 1,2,2,4 (competition)."`
-	Scope string `enum:"region,global" default:"region" help:"This region's scores, or all regions' combined (global)."`
+	Ranks  string `enum:"ordinal,competition" default:"ordinal" help:"Number ties 1,2,3,4 (ordinal) or 1,2,2,4 (competition)."`
+	Scope  string `enum:"region,global" default:"region" help:"This region's scores, or all regions' combined (global)."`
+	Period string `placeholder:"ID" help:"A period's id, or previous. Default: the current one."`
 }
 
 func (f readFlags) query() client.Query {
-	return client.Query{Competition: f.Ranks == "competition", Global: f.Scope == "global"}
+	return client.Query{Competition: f.Ranks == "competition", Global: f.Scope == "global", Period: f.Period}
 }
 
 // warnIfStale keeps an answer that may be behind from passing for a current one.

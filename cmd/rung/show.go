@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -35,7 +36,7 @@ func (cmd *topCommand) Run(ctx context.Context, c *cli) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RANK\tMEMBER\tSCORE")
 	for _, e := range page.Entries {
-		fmt.Fprintf(table, "%d\t%s\t%s\n", e.Rank, printable(e.Member), e.Score)
+		fmt.Fprintf(table, "%d\t%s\t%s\n", e.Rank, printable(cmp.Or(e.Member, "(erased)")), e.Score)
 	}
 	return table.Flush()
 }

@@ -45,6 +45,9 @@ func (*statusCommand) Run(ctx context.Context, c *cli) error {
 			fmt.Fprintf(table, "shard %d is moving from %s to %s\n", s.ID, printable(s.Owner), printable(s.MovingTo))
 		}
 	}
+	if region.History == "none" {
+		fmt.Fprintln(table, "there is no --history-db, so final periods stay in memory")
+	}
 	return errors.Join(table.Flush(), err, showPeers(region))
 }
 
@@ -81,47 +84,31 @@ func (*verifyCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return err
 	}
-	// Files come first: damage there explains a journal that cannot be replayed.
-	scans, err := node.VerifyFiles(ctx)
+	report, err := node.Reconcile(ctx)
 	if err != nil {
 		return err
 	}
-	faults := 0
-	for _, scan := range scans {
+	for _, scan := range report.Files {
 		if len(scan.Damage) == 0 {
 			fmt.Printf("%s: its files are sound\n", printable(scan.Node))
 		}
-		for _, damage := range scan.Damage {
-			fmt.Printf("%s: %s\n", printable(scan.Node), damage)
-			faults++
-		}
 	}
-	region, err := node.Cluster(ctx)
-	if err != nil {
-		return err
-	}
-	for shard := client.Catalog; shard < len(region.Shards); shard++ {
-		v, err := node.Verify(ctx, shard)
-		if err != nil {
-			return err
-		}
-		agreeing := 0
+	for _, v := range report.Shards {
+		agreeing, sums := 0, v.Copies[0].Journal
 		for _, c := range v.Copies {
 			if !c.Rebuilt {
 				agreeing++
-				continue
 			}
-			fmt.Printf("%s on %s has %s, and the journal %s; it is being rebuilt\n", v.Name, printable(c.Node), sums(c.Found), sums(c.Journal))
-			faults++
 		}
-		fmt.Printf("%s: %d of %d copies agree with the journal: %s\n", v.Name, agreeing, len(v.Copies), sums(v.Copies[0].Journal))
+		fmt.Printf("%s: %d of %d copies agree with the journal: count %d, score sum %s, checksum %s\n",
+			v.Name, agreeing, len(v.Copies), sums.Count, sums.ScoreSum, sums.Checksum)
 	}
-	if faults > 0 {
-		return fmt.Errorf("found %d fault(s); docs/operating.md says how to repair damaged files", faults)
+	fmt.Printf("%d final standings were checked\n", report.Periods)
+	for _, finding := range report.Findings {
+		fmt.Println(printable(finding))
+	}
+	if report.Faults > 0 {
+		return fmt.Errorf("found %d fault(s); docs/operating.md says how to repair damaged files", report.Faults)
 	}
 	return nil
-}
-
-func sums(s client.Sums) string {
-	return fmt.Sprintf("count %d, score sum %s, checksum %s", s.Count, s.ScoreSum, s.Checksum)
 }

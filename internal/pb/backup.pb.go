@@ -124,10 +124,12 @@ func (*BackupRecord_Chunk) isBackupRecord_Kind() {}
 func (*BackupRecord_End) isBackupRecord_Kind() {}
 
 type BackupHead struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Shards        uint32                 `protobuf:"varint,1,opt,name=shards,proto3" json:"shards,omitempty"`
-	Region        string                 `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
-	Time          int64                  `protobuf:"fixed64,3,opt,name=time,proto3" json:"time,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Shards uint32                 `protobuf:"varint,1,opt,name=shards,proto3" json:"shards,omitempty"`
+	Region string                 `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
+	Time   int64                  `protobuf:"fixed64,3,opt,name=time,proto3" json:"time,omitempty"`
+	// Some of its standings are only in a history database. Those of the embedded one are in the backup.
+	Archive       bool `protobuf:"varint,4,opt,name=archive,proto3" json:"archive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -183,12 +185,21 @@ func (x *BackupHead) GetTime() int64 {
 	return 0
 }
 
+func (x *BackupHead) GetArchive() bool {
+	if x != nil {
+		return x.Archive
+	}
+	return false
+}
+
 // BackupChunk fits one journal message.
 type BackupChunk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A shard's number or, after the last of those, the catalog.
-	Slot          uint32   `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
-	Pieces        []*Piece `protobuf:"bytes,2,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	Slot   uint32   `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
+	Pieces []*Piece `protobuf:"bytes,2,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	// Instead of pieces, after the catalog's: a run of archived standings.
+	Archived      *Archived `protobuf:"bytes,3,opt,name=archived,proto3" json:"archived,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -237,6 +248,165 @@ func (x *BackupChunk) GetPieces() []*Piece {
 	return nil
 }
 
+func (x *BackupChunk) GetArchived() *Archived {
+	if x != nil {
+		return x.Archived
+	}
+	return nil
+}
+
+type Archived struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Final         *Final                 `protobuf:"bytes,2,opt,name=final,proto3" json:"final,omitempty"`
+	Places        []*Place               `protobuf:"bytes,3,rep,name=places,proto3" json:"places,omitempty"`
+	Last          bool                   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Archived) Reset() {
+	*x = Archived{}
+	mi := &file_backup_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Archived) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Archived) ProtoMessage() {}
+
+func (x *Archived) ProtoReflect() protoreflect.Message {
+	mi := &file_backup_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Archived.ProtoReflect.Descriptor instead.
+func (*Archived) Descriptor() ([]byte, []int) {
+	return file_backup_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Archived) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Archived) GetFinal() *Final {
+	if x != nil {
+		return x.Final
+	}
+	return nil
+}
+
+func (x *Archived) GetPlaces() []*Place {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+func (x *Archived) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+type Place struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rank          uint64                 `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
+	Competition   uint64                 `protobuf:"varint,2,opt,name=competition,proto3" json:"competition,omitempty"`
+	Member        string                 `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
+	Standing      *Standing              `protobuf:"bytes,4,opt,name=standing,proto3" json:"standing,omitempty"`
+	Meta          []byte                 `protobuf:"bytes,5,opt,name=meta,proto3" json:"meta,omitempty"`
+	Token         uint64                 `protobuf:"fixed64,6,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Place) Reset() {
+	*x = Place{}
+	mi := &file_backup_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Place) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Place) ProtoMessage() {}
+
+func (x *Place) ProtoReflect() protoreflect.Message {
+	mi := &file_backup_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Place.ProtoReflect.Descriptor instead.
+func (*Place) Descriptor() ([]byte, []int) {
+	return file_backup_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Place) GetRank() uint64 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Place) GetCompetition() uint64 {
+	if x != nil {
+		return x.Competition
+	}
+	return 0
+}
+
+func (x *Place) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *Place) GetStanding() *Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+func (x *Place) GetMeta() []byte {
+	if x != nil {
+		return x.Meta
+	}
+	return nil
+}
+
+func (x *Place) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
 var File_backup_proto protoreflect.FileDescriptor
 
 const file_backup_proto_rawDesc = "" +
@@ -246,15 +416,29 @@ const file_backup_proto_rawDesc = "" +
 	"\x04head\x18\x01 \x01(\v2\x10.rung.BackupHeadH\x00R\x04head\x12)\n" +
 	"\x05chunk\x18\x02 \x01(\v2\x11.rung.BackupChunkH\x00R\x05chunk\x12\x12\n" +
 	"\x03end\x18\x03 \x01(\fH\x00R\x03endB\x06\n" +
-	"\x04kind\"P\n" +
+	"\x04kind\"j\n" +
 	"\n" +
 	"BackupHead\x12\x16\n" +
 	"\x06shards\x18\x01 \x01(\rR\x06shards\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x10R\x04time\"F\n" +
+	"\x04time\x18\x03 \x01(\x10R\x04time\x12\x18\n" +
+	"\aarchive\x18\x04 \x01(\bR\aarchive\"r\n" +
 	"\vBackupChunk\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12#\n" +
-	"\x06pieces\x18\x02 \x03(\v2\v.rung.PieceR\x06piecesB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
+	"\x06pieces\x18\x02 \x03(\v2\v.rung.PieceR\x06pieces\x12*\n" +
+	"\barchived\x18\x03 \x01(\v2\x0e.rung.ArchivedR\barchived\"z\n" +
+	"\bArchived\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
+	"\x05final\x18\x02 \x01(\v2\v.rung.FinalR\x05final\x12#\n" +
+	"\x06places\x18\x03 \x03(\v2\v.rung.PlaceR\x06places\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\"\xab\x01\n" +
+	"\x05Place\x12\x12\n" +
+	"\x04rank\x18\x01 \x01(\x04R\x04rank\x12 \n" +
+	"\vcompetition\x18\x02 \x01(\x04R\vcompetition\x12\x16\n" +
+	"\x06member\x18\x03 \x01(\tR\x06member\x12*\n" +
+	"\bstanding\x18\x04 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x12\n" +
+	"\x04meta\x18\x05 \x01(\fR\x04meta\x12\x14\n" +
+	"\x05token\x18\x06 \x01(\x06R\x05tokenB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
 
 var (
 	file_backup_proto_rawDescOnce sync.Once
@@ -268,22 +452,30 @@ func file_backup_proto_rawDescGZIP() []byte {
 	return file_backup_proto_rawDescData
 }
 
-var file_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_backup_proto_goTypes = []any{
 	(*BackupRecord)(nil), // 0: rung.BackupRecord
 	(*BackupHead)(nil),   // 1: rung.BackupHead
 	(*BackupChunk)(nil),  // 2: rung.BackupChunk
-	(*Piece)(nil),        // 3: rung.Piece
+	(*Archived)(nil),     // 3: rung.Archived
+	(*Place)(nil),        // 4: rung.Place
+	(*Piece)(nil),        // 5: rung.Piece
+	(*Final)(nil),        // 6: rung.Final
+	(*Standing)(nil),     // 7: rung.Standing
 }
 var file_backup_proto_depIdxs = []int32{
 	1, // 0: rung.BackupRecord.head:type_name -> rung.BackupHead
 	2, // 1: rung.BackupRecord.chunk:type_name -> rung.BackupChunk
-	3, // 2: rung.BackupChunk.pieces:type_name -> rung.Piece
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	5, // 2: rung.BackupChunk.pieces:type_name -> rung.Piece
+	3, // 3: rung.BackupChunk.archived:type_name -> rung.Archived
+	6, // 4: rung.Archived.final:type_name -> rung.Final
+	4, // 5: rung.Archived.places:type_name -> rung.Place
+	7, // 6: rung.Place.standing:type_name -> rung.Standing
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_backup_proto_init() }
@@ -303,7 +495,7 @@ func file_backup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_backup_proto_rawDesc), len(file_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -85,6 +85,11 @@ type Part struct {
 	//	*Part_Restored
 	//	*Part_Mark
 	//	*Part_Followed
+	//	*Part_Progress
+	//	*Part_Erasure
+	//	*Part_Scrub
+	//	*Part_Ghost
+	//	*Part_Former
 	Kind          isPart_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -235,6 +240,51 @@ func (x *Part) GetFollowed() *Followed {
 	return nil
 }
 
+func (x *Part) GetProgress() *Progress {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Progress); ok {
+			return x.Progress
+		}
+	}
+	return nil
+}
+
+func (x *Part) GetErasure() *Erasure {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Erasure); ok {
+			return x.Erasure
+		}
+	}
+	return nil
+}
+
+func (x *Part) GetScrub() *Scrub {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Scrub); ok {
+			return x.Scrub
+		}
+	}
+	return nil
+}
+
+func (x *Part) GetGhost() *Ghost {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Ghost); ok {
+			return x.Ghost
+		}
+	}
+	return nil
+}
+
+func (x *Part) GetFormer() *Definition {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Former); ok {
+			return x.Former
+		}
+	}
+	return nil
+}
+
 type isPart_Kind interface {
 	isPart_Kind()
 }
@@ -292,6 +342,27 @@ type Part_Followed struct {
 	Followed *Followed `protobuf:"bytes,12,opt,name=followed,proto3,oneof"`
 }
 
+type Part_Progress struct {
+	Progress *Progress `protobuf:"bytes,13,opt,name=progress,proto3,oneof"`
+}
+
+type Part_Erasure struct {
+	Erasure *Erasure `protobuf:"bytes,14,opt,name=erasure,proto3,oneof"`
+}
+
+type Part_Scrub struct {
+	Scrub *Scrub `protobuf:"bytes,15,opt,name=scrub,proto3,oneof"`
+}
+
+type Part_Ghost struct {
+	Ghost *Ghost `protobuf:"bytes,16,opt,name=ghost,proto3,oneof"`
+}
+
+type Part_Former struct {
+	// Of the catalog: the name and decimals of a deleted board.
+	Former *Definition `protobuf:"bytes,17,opt,name=former,proto3,oneof"`
+}
+
 func (*Part_LastArrival) isPart_Kind() {}
 
 func (*Part_Definition) isPart_Kind() {}
@@ -315,6 +386,16 @@ func (*Part_Restored) isPart_Kind() {}
 func (*Part_Mark) isPart_Kind() {}
 
 func (*Part_Followed) isPart_Kind() {}
+
+func (*Part_Progress) isPart_Kind() {}
+
+func (*Part_Erasure) isPart_Kind() {}
+
+func (*Part_Scrub) isPart_Kind() {}
+
+func (*Part_Ghost) isPart_Kind() {}
+
+func (*Part_Former) isPart_Kind() {}
 
 // Entries is a run of one table's members, in rank order.
 type Entries struct {
@@ -676,7 +757,7 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\x10checkpoint.proto\x12\x04rung\x1a\rjournal.proto\"+\n" +
 	"\aSection\x12 \n" +
 	"\x05parts\x18\x01 \x03(\v2\n" +
-	".rung.PartR\x05parts\"\xc7\x03\n" +
+	".rung.PartR\x05parts\"\x96\x05\n" +
 	"\x04Part\x12#\n" +
 	"\flast_arrival\x18\x01 \x01(\x10H\x00R\vlastArrival\x12 \n" +
 	"\n" +
@@ -694,7 +775,12 @@ const file_checkpoint_proto_rawDesc = "" +
 	" \x01(\x06H\x00R\brestored\x12 \n" +
 	"\x04mark\x18\v \x01(\v2\n" +
 	".rung.MarkH\x00R\x04mark\x12,\n" +
-	"\bfollowed\x18\f \x01(\v2\x0e.rung.FollowedH\x00R\bfollowedB\x06\n" +
+	"\bfollowed\x18\f \x01(\v2\x0e.rung.FollowedH\x00R\bfollowed\x12,\n" +
+	"\bprogress\x18\r \x01(\v2\x0e.rung.ProgressH\x00R\bprogress\x12)\n" +
+	"\aerasure\x18\x0e \x01(\v2\r.rung.ErasureH\x00R\aerasure\x12#\n" +
+	"\x05scrub\x18\x0f \x01(\v2\v.rung.ScrubH\x00R\x05scrub\x12#\n" +
+	"\x05ghost\x18\x10 \x01(\v2\v.rung.GhostH\x00R\x05ghost\x12*\n" +
+	"\x06former\x18\x11 \x01(\v2\x10.rung.DefinitionH\x00R\x06formerB\x06\n" +
 	"\x04kind\"\xac\x02\n" +
 	"\aEntries\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
@@ -752,20 +838,30 @@ var file_checkpoint_proto_goTypes = []any{
 	(*CatalogChange)(nil), // 6: rung.CatalogChange
 	(*Mark)(nil),          // 7: rung.Mark
 	(*Followed)(nil),      // 8: rung.Followed
+	(*Progress)(nil),      // 9: rung.Progress
+	(*Erasure)(nil),       // 10: rung.Erasure
+	(*Scrub)(nil),         // 11: rung.Scrub
+	(*Ghost)(nil),         // 12: rung.Ghost
+	(*Definition)(nil),    // 13: rung.Definition
 }
 var file_checkpoint_proto_depIdxs = []int32{
-	1, // 0: rung.Section.parts:type_name -> rung.Part
-	2, // 1: rung.Part.entries:type_name -> rung.Entries
-	3, // 2: rung.Part.hide:type_name -> rung.Hide
-	4, // 3: rung.Part.source:type_name -> rung.Source
-	6, // 4: rung.Part.change:type_name -> rung.CatalogChange
-	7, // 5: rung.Part.mark:type_name -> rung.Mark
-	8, // 6: rung.Part.followed:type_name -> rung.Followed
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	1,  // 0: rung.Section.parts:type_name -> rung.Part
+	2,  // 1: rung.Part.entries:type_name -> rung.Entries
+	3,  // 2: rung.Part.hide:type_name -> rung.Hide
+	4,  // 3: rung.Part.source:type_name -> rung.Source
+	6,  // 4: rung.Part.change:type_name -> rung.CatalogChange
+	7,  // 5: rung.Part.mark:type_name -> rung.Mark
+	8,  // 6: rung.Part.followed:type_name -> rung.Followed
+	9,  // 7: rung.Part.progress:type_name -> rung.Progress
+	10, // 8: rung.Part.erasure:type_name -> rung.Erasure
+	11, // 9: rung.Part.scrub:type_name -> rung.Scrub
+	12, // 10: rung.Part.ghost:type_name -> rung.Ghost
+	13, // 11: rung.Part.former:type_name -> rung.Definition
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_checkpoint_proto_init() }
@@ -787,6 +883,11 @@ func file_checkpoint_proto_init() {
 		(*Part_Restored)(nil),
 		(*Part_Mark)(nil),
 		(*Part_Followed)(nil),
+		(*Part_Progress)(nil),
+		(*Part_Erasure)(nil),
+		(*Part_Scrub)(nil),
+		(*Part_Ghost)(nil),
+		(*Part_Former)(nil),
 	}
 	file_checkpoint_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}

@@ -88,8 +88,10 @@ type FeedRequest struct {
 	// Wait a moment for a change, if there is none.
 	Wait  bool    `protobuf:"varint,6,opt,name=wait,proto3" json:"wait,omitempty"`
 	Scans []*Scan `protobuf:"bytes,7,rep,name=scans,proto3" json:"scans,omitempty"`
-	// Asks for hides, after the member named.
-	HidesAfter    *string `protobuf:"bytes,8,opt,name=hides_after,json=hidesAfter,proto3,oneof" json:"hides_after,omitempty"`
+	// Asks for erasures and then hides. Empty at the start.
+	RollAfter []byte `protobuf:"bytes,8,opt,name=roll_after,json=rollAfter,proto3,oneof" json:"roll_after,omitempty"`
+	// Asks for nothing but how far an erasure has come.
+	Receipt       *Erasure `protobuf:"bytes,9,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,11 +175,18 @@ func (x *FeedRequest) GetScans() []*Scan {
 	return nil
 }
 
-func (x *FeedRequest) GetHidesAfter() string {
-	if x != nil && x.HidesAfter != nil {
-		return *x.HidesAfter
+func (x *FeedRequest) GetRollAfter() []byte {
+	if x != nil {
+		return x.RollAfter
 	}
-	return ""
+	return nil
+}
+
+func (x *FeedRequest) GetReceipt() *Erasure {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
 }
 
 // Scan asks for a run of a board's entries.
@@ -190,7 +199,9 @@ type Scan struct {
 	// Absent at the start.
 	After *Mirrored `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`
 	// Members that the asker holds and the last run lacked.
-	Doubted       []*Mirrored `protobuf:"bytes,5,rep,name=doubted,proto3" json:"doubted,omitempty"`
+	Doubted []*Mirrored `protobuf:"bytes,5,rep,name=doubted,proto3" json:"doubted,omitempty"`
+	// Unless 0, asks only for those who were hidden when this period or a later one was sealed.
+	HiddenFrom    int64 `protobuf:"zigzag64,6,opt,name=hidden_from,json=hiddenFrom,proto3" json:"hidden_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +271,13 @@ func (x *Scan) GetDoubted() []*Mirrored {
 	return nil
 }
 
+func (x *Scan) GetHiddenFrom() int64 {
+	if x != nil {
+		return x.HiddenFrom
+	}
+	return 0
+}
+
 // Mirrored is a member's entry in one region, as it is now.
 type Mirrored struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -269,6 +287,7 @@ type Mirrored struct {
 	Standing *Standing `protobuf:"bytes,3,opt,name=standing,proto3" json:"standing,omitempty"`
 	// As stored.
 	Meta          []byte `protobuf:"bytes,4,opt,name=meta,proto3" json:"meta,omitempty"`
+	Hidden        bool   `protobuf:"varint,5,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -331,6 +350,13 @@ func (x *Mirrored) GetMeta() []byte {
 	return nil
 }
 
+func (x *Mirrored) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
+}
+
 type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The serving region's definition, without its rules. Absent if it cannot serve the scan.
@@ -338,6 +364,7 @@ type Run struct {
 	Entries       []*Mirrored `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
 	Doubted       []*Mirrored `protobuf:"bytes,3,rep,name=doubted,proto3" json:"doubted,omitempty"`
 	Ended         bool        `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
+	Progress      *Progress   `protobuf:"bytes,5,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -400,6 +427,13 @@ func (x *Run) GetEnded() bool {
 	return false
 }
 
+func (x *Run) GetProgress() *Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
 type Feed struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Refusal  *Refusal               `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
@@ -414,14 +448,16 @@ type Feed struct {
 	// For the first scans, in order; the rest did not fit.
 	Scanned []*Run  `protobuf:"bytes,7,rep,name=scanned,proto3" json:"scanned,omitempty"`
 	Hides   []*Hide `protobuf:"bytes,8,rep,name=hides,proto3" json:"hides,omitempty"`
-	// Where to go on with hides_after; absent at the end.
-	HidesNext *string `protobuf:"bytes,9,opt,name=hides_next,json=hidesNext,proto3,oneof" json:"hides_next,omitempty"`
-	Retired   []*Mark `protobuf:"bytes,10,rep,name=retired,proto3" json:"retired,omitempty"`
+	// Where to go on with roll_after; absent at the end.
+	RollNext []byte  `protobuf:"bytes,9,opt,name=roll_next,json=rollNext,proto3,oneof" json:"roll_next,omitempty"`
+	Retired  []*Mark `protobuf:"bytes,10,rep,name=retired,proto3" json:"retired,omitempty"`
 	// Of the catalog.
 	Changes []*CatalogChange `protobuf:"bytes,11,rep,name=changes,proto3" json:"changes,omitempty"`
 	Peers   []string         `protobuf:"bytes,12,rep,name=peers,proto3" json:"peers,omitempty"`
 	// Names of the asker's global boards that a board that is not global has here.
-	Occupied      []string `protobuf:"bytes,13,rep,name=occupied,proto3" json:"occupied,omitempty"`
+	Occupied      []string   `protobuf:"bytes,13,rep,name=occupied,proto3" json:"occupied,omitempty"`
+	Erasures      []*Erasure `protobuf:"bytes,14,rep,name=erasures,proto3" json:"erasures,omitempty"`
+	Receipt       *Receipt   `protobuf:"bytes,15,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -512,11 +548,11 @@ func (x *Feed) GetHides() []*Hide {
 	return nil
 }
 
-func (x *Feed) GetHidesNext() string {
-	if x != nil && x.HidesNext != nil {
-		return *x.HidesNext
+func (x *Feed) GetRollNext() []byte {
+	if x != nil {
+		return x.RollNext
 	}
-	return ""
+	return nil
 }
 
 func (x *Feed) GetRetired() []*Mark {
@@ -547,6 +583,97 @@ func (x *Feed) GetOccupied() []string {
 	return nil
 }
 
+func (x *Feed) GetErasures() []*Erasure {
+	if x != nil {
+		return x.Erasures
+	}
+	return nil
+}
+
+func (x *Feed) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// Receipt says which of a region's stores have no trace of an erased member.
+type Receipt struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Erasure       *Erasure               `protobuf:"bytes,1,opt,name=erasure,proto3" json:"erasure,omitempty"`
+	Boards        bool                   `protobuf:"varint,2,opt,name=boards,proto3" json:"boards,omitempty"`
+	Database      bool                   `protobuf:"varint,3,opt,name=database,proto3" json:"database,omitempty"`
+	Checkpoints   bool                   `protobuf:"varint,4,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	Journal       bool                   `protobuf:"varint,5,opt,name=journal,proto3" json:"journal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_feed_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_feed_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_feed_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Receipt) GetErasure() *Erasure {
+	if x != nil {
+		return x.Erasure
+	}
+	return nil
+}
+
+func (x *Receipt) GetBoards() bool {
+	if x != nil {
+		return x.Boards
+	}
+	return false
+}
+
+func (x *Receipt) GetDatabase() bool {
+	if x != nil {
+		return x.Database
+	}
+	return false
+}
+
+func (x *Receipt) GetCheckpoints() bool {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return false
+}
+
+func (x *Receipt) GetJournal() bool {
+	if x != nil {
+		return x.Journal
+	}
+	return false
+}
+
 var File_feed_proto protoreflect.FileDescriptor
 
 const file_feed_proto_rawDesc = "" +
@@ -555,7 +682,7 @@ const file_feed_proto_rawDesc = "" +
 	"feed.proto\x12\x04rung\x1a\x10checkpoint.proto\x1a\rjournal.proto\"@\n" +
 	"\bPosition\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x1a\n" +
-	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\xf9\x01\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\x9f\x02\n" +
 	"\vFeedRequest\x12\x14\n" +
 	"\x05asker\x18\x01 \x01(\tR\x05asker\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x16\n" +
@@ -564,26 +691,31 @@ const file_feed_proto_rawDesc = "" +
 	"\x05after\x18\x05 \x01(\v2\x0e.rung.PositionR\x05after\x12\x12\n" +
 	"\x04wait\x18\x06 \x01(\bR\x04wait\x12 \n" +
 	"\x05scans\x18\a \x03(\v2\n" +
-	".rung.ScanR\x05scans\x12$\n" +
-	"\vhides_after\x18\b \x01(\tH\x00R\n" +
-	"hidesAfter\x88\x01\x01B\x0e\n" +
-	"\f_hides_after\"\xac\x01\n" +
+	".rung.ScanR\x05scans\x12\"\n" +
+	"\n" +
+	"roll_after\x18\b \x01(\fH\x00R\trollAfter\x88\x01\x01\x12'\n" +
+	"\areceipt\x18\t \x01(\v2\r.rung.ErasureR\areceiptB\r\n" +
+	"\v_roll_after\"\xcd\x01\n" +
 	"\x04Scan\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x12$\n" +
 	"\x05after\x18\x04 \x01(\v2\x0e.rung.MirroredR\x05after\x12(\n" +
-	"\adoubted\x18\x05 \x03(\v2\x0e.rung.MirroredR\adoubted\"z\n" +
+	"\adoubted\x18\x05 \x03(\v2\x0e.rung.MirroredR\adoubted\x12\x1f\n" +
+	"\vhidden_from\x18\x06 \x01(\x12R\n" +
+	"hiddenFrom\"\x92\x01\n" +
 	"\bMirrored\x12\x16\n" +
 	"\x06period\x18\x01 \x01(\x12R\x06period\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12*\n" +
 	"\bstanding\x18\x03 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x12\n" +
-	"\x04meta\x18\x04 \x01(\fR\x04meta\"\x97\x01\n" +
+	"\x04meta\x18\x04 \x01(\fR\x04meta\x12\x16\n" +
+	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\xc3\x01\n" +
 	"\x03Run\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12(\n" +
 	"\aentries\x18\x02 \x03(\v2\x0e.rung.MirroredR\aentries\x12(\n" +
 	"\adoubted\x18\x03 \x03(\v2\x0e.rung.MirroredR\adoubted\x12\x14\n" +
-	"\x05ended\x18\x04 \x01(\bR\x05ended\"\xc3\x03\n" +
+	"\x05ended\x18\x04 \x01(\bR\x05ended\x12*\n" +
+	"\bprogress\x18\x05 \x01(\v2\x0e.rung.ProgressR\bprogress\"\x94\x04\n" +
 	"\x04Feed\x12'\n" +
 	"\arefusal\x18\x01 \x01(\v2\r.rung.RefusalR\arefusal\x12*\n" +
 	"\bposition\x18\x02 \x01(\v2\x0e.rung.PositionR\bposition\x12\x18\n" +
@@ -593,16 +725,24 @@ const file_feed_proto_rawDesc = "" +
 	"\achanged\x18\x06 \x03(\v2\t.rung.RunR\achanged\x12#\n" +
 	"\ascanned\x18\a \x03(\v2\t.rung.RunR\ascanned\x12 \n" +
 	"\x05hides\x18\b \x03(\v2\n" +
-	".rung.HideR\x05hides\x12\"\n" +
-	"\n" +
-	"hides_next\x18\t \x01(\tH\x00R\thidesNext\x88\x01\x01\x12$\n" +
+	".rung.HideR\x05hides\x12 \n" +
+	"\troll_next\x18\t \x01(\fH\x00R\brollNext\x88\x01\x01\x12$\n" +
 	"\aretired\x18\n" +
 	" \x03(\v2\n" +
 	".rung.MarkR\aretired\x12-\n" +
 	"\achanges\x18\v \x03(\v2\x13.rung.CatalogChangeR\achanges\x12\x14\n" +
 	"\x05peers\x18\f \x03(\tR\x05peers\x12\x1a\n" +
-	"\boccupied\x18\r \x03(\tR\boccupiedB\r\n" +
-	"\v_hides_nextB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
+	"\boccupied\x18\r \x03(\tR\boccupied\x12)\n" +
+	"\berasures\x18\x0e \x03(\v2\r.rung.ErasureR\berasures\x12'\n" +
+	"\areceipt\x18\x0f \x01(\v2\r.rung.ReceiptR\areceiptB\f\n" +
+	"\n" +
+	"_roll_next\"\xa2\x01\n" +
+	"\aReceipt\x12'\n" +
+	"\aerasure\x18\x01 \x01(\v2\r.rung.ErasureR\aerasure\x12\x16\n" +
+	"\x06boards\x18\x02 \x01(\bR\x06boards\x12\x1a\n" +
+	"\bdatabase\x18\x03 \x01(\bR\bdatabase\x12 \n" +
+	"\vcheckpoints\x18\x04 \x01(\bR\vcheckpoints\x12\x18\n" +
+	"\ajournal\x18\x05 \x01(\bR\ajournalB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
 
 var (
 	file_feed_proto_rawDescOnce sync.Once
@@ -616,7 +756,7 @@ func file_feed_proto_rawDescGZIP() []byte {
 	return file_feed_proto_rawDescData
 }
 
-var file_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_feed_proto_goTypes = []any{
 	(*Position)(nil),      // 0: rung.Position
 	(*FeedRequest)(nil),   // 1: rung.FeedRequest
@@ -624,35 +764,43 @@ var file_feed_proto_goTypes = []any{
 	(*Mirrored)(nil),      // 3: rung.Mirrored
 	(*Run)(nil),           // 4: rung.Run
 	(*Feed)(nil),          // 5: rung.Feed
-	(*Definition)(nil),    // 6: rung.Definition
-	(*Standing)(nil),      // 7: rung.Standing
-	(*Refusal)(nil),       // 8: rung.Refusal
-	(*Hide)(nil),          // 9: rung.Hide
-	(*Mark)(nil),          // 10: rung.Mark
-	(*CatalogChange)(nil), // 11: rung.CatalogChange
+	(*Receipt)(nil),       // 6: rung.Receipt
+	(*Erasure)(nil),       // 7: rung.Erasure
+	(*Definition)(nil),    // 8: rung.Definition
+	(*Standing)(nil),      // 9: rung.Standing
+	(*Progress)(nil),      // 10: rung.Progress
+	(*Refusal)(nil),       // 11: rung.Refusal
+	(*Hide)(nil),          // 12: rung.Hide
+	(*Mark)(nil),          // 13: rung.Mark
+	(*CatalogChange)(nil), // 14: rung.CatalogChange
 }
 var file_feed_proto_depIdxs = []int32{
 	0,  // 0: rung.FeedRequest.after:type_name -> rung.Position
 	2,  // 1: rung.FeedRequest.scans:type_name -> rung.Scan
-	6,  // 2: rung.Scan.board:type_name -> rung.Definition
-	3,  // 3: rung.Scan.after:type_name -> rung.Mirrored
-	3,  // 4: rung.Scan.doubted:type_name -> rung.Mirrored
-	7,  // 5: rung.Mirrored.standing:type_name -> rung.Standing
-	6,  // 6: rung.Run.board:type_name -> rung.Definition
-	3,  // 7: rung.Run.entries:type_name -> rung.Mirrored
-	3,  // 8: rung.Run.doubted:type_name -> rung.Mirrored
-	8,  // 9: rung.Feed.refusal:type_name -> rung.Refusal
-	0,  // 10: rung.Feed.position:type_name -> rung.Position
-	4,  // 11: rung.Feed.changed:type_name -> rung.Run
-	4,  // 12: rung.Feed.scanned:type_name -> rung.Run
-	9,  // 13: rung.Feed.hides:type_name -> rung.Hide
-	10, // 14: rung.Feed.retired:type_name -> rung.Mark
-	11, // 15: rung.Feed.changes:type_name -> rung.CatalogChange
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	7,  // 2: rung.FeedRequest.receipt:type_name -> rung.Erasure
+	8,  // 3: rung.Scan.board:type_name -> rung.Definition
+	3,  // 4: rung.Scan.after:type_name -> rung.Mirrored
+	3,  // 5: rung.Scan.doubted:type_name -> rung.Mirrored
+	9,  // 6: rung.Mirrored.standing:type_name -> rung.Standing
+	8,  // 7: rung.Run.board:type_name -> rung.Definition
+	3,  // 8: rung.Run.entries:type_name -> rung.Mirrored
+	3,  // 9: rung.Run.doubted:type_name -> rung.Mirrored
+	10, // 10: rung.Run.progress:type_name -> rung.Progress
+	11, // 11: rung.Feed.refusal:type_name -> rung.Refusal
+	0,  // 12: rung.Feed.position:type_name -> rung.Position
+	4,  // 13: rung.Feed.changed:type_name -> rung.Run
+	4,  // 14: rung.Feed.scanned:type_name -> rung.Run
+	12, // 15: rung.Feed.hides:type_name -> rung.Hide
+	13, // 16: rung.Feed.retired:type_name -> rung.Mark
+	14, // 17: rung.Feed.changes:type_name -> rung.CatalogChange
+	7,  // 18: rung.Feed.erasures:type_name -> rung.Erasure
+	6,  // 19: rung.Feed.receipt:type_name -> rung.Receipt
+	7,  // 20: rung.Receipt.erasure:type_name -> rung.Erasure
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_feed_proto_init() }
@@ -670,7 +818,7 @@ func file_feed_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_feed_proto_rawDesc), len(file_feed_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -24,6 +24,64 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Every int32
+
+const (
+	Every_EVERY_MANUAL Every = 0
+	Every_EVERY_HOUR   Every = 1
+	Every_EVERY_DAY    Every = 2
+	Every_EVERY_WEEK   Every = 3
+	Every_EVERY_MONTH  Every = 4
+	Every_EVERY_LENGTH Every = 5
+)
+
+// Enum value maps for Every.
+var (
+	Every_name = map[int32]string{
+		0: "EVERY_MANUAL",
+		1: "EVERY_HOUR",
+		2: "EVERY_DAY",
+		3: "EVERY_WEEK",
+		4: "EVERY_MONTH",
+		5: "EVERY_LENGTH",
+	}
+	Every_value = map[string]int32{
+		"EVERY_MANUAL": 0,
+		"EVERY_HOUR":   1,
+		"EVERY_DAY":    2,
+		"EVERY_WEEK":   3,
+		"EVERY_MONTH":  4,
+		"EVERY_LENGTH": 5,
+	}
+)
+
+func (x Every) Enum() *Every {
+	p := new(Every)
+	*p = x
+	return p
+}
+
+func (x Every) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Every) Descriptor() protoreflect.EnumDescriptor {
+	return file_journal_proto_enumTypes[0].Descriptor()
+}
+
+func (Every) Type() protoreflect.EnumType {
+	return &file_journal_proto_enumTypes[0]
+}
+
+func (x Every) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Every.Descriptor instead.
+func (Every) EnumDescriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{0}
+}
+
 // Merge is how regional scores make the global one.
 type Merge int32
 
@@ -61,11 +119,11 @@ func (x Merge) String() string {
 }
 
 func (Merge) Descriptor() protoreflect.EnumDescriptor {
-	return file_journal_proto_enumTypes[0].Descriptor()
+	return file_journal_proto_enumTypes[1].Descriptor()
 }
 
 func (Merge) Type() protoreflect.EnumType {
-	return &file_journal_proto_enumTypes[0]
+	return &file_journal_proto_enumTypes[1]
 }
 
 func (x Merge) Number() protoreflect.EnumNumber {
@@ -74,7 +132,7 @@ func (x Merge) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Merge.Descriptor instead.
 func (Merge) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{0}
+	return file_journal_proto_rawDescGZIP(), []int{1}
 }
 
 type Op int32
@@ -89,6 +147,8 @@ const (
 	Op_OP_UNHIDE      Op = 6
 	// Sets a member's entry in another region's table. The meta is as stored.
 	Op_OP_MIRROR Op = 7
+	Op_OP_VOID   Op = 8
+	Op_OP_ERASE  Op = 9
 )
 
 // Enum value maps for Op.
@@ -102,6 +162,8 @@ var (
 		5: "OP_HIDE",
 		6: "OP_UNHIDE",
 		7: "OP_MIRROR",
+		8: "OP_VOID",
+		9: "OP_ERASE",
 	}
 	Op_value = map[string]int32{
 		"OP_UNSPECIFIED": 0,
@@ -112,6 +174,8 @@ var (
 		"OP_HIDE":        5,
 		"OP_UNHIDE":      6,
 		"OP_MIRROR":      7,
+		"OP_VOID":        8,
+		"OP_ERASE":       9,
 	}
 )
 
@@ -126,11 +190,11 @@ func (x Op) String() string {
 }
 
 func (Op) Descriptor() protoreflect.EnumDescriptor {
-	return file_journal_proto_enumTypes[1].Descriptor()
+	return file_journal_proto_enumTypes[2].Descriptor()
 }
 
 func (Op) Type() protoreflect.EnumType {
-	return &file_journal_proto_enumTypes[1]
+	return &file_journal_proto_enumTypes[2]
 }
 
 func (x Op) Number() protoreflect.EnumNumber {
@@ -139,7 +203,7 @@ func (x Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Op.Descriptor instead.
 func (Op) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{1}
+	return file_journal_proto_rawDescGZIP(), []int{2}
 }
 
 type Outcome int32
@@ -181,11 +245,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_journal_proto_enumTypes[2].Descriptor()
+	return file_journal_proto_enumTypes[3].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_journal_proto_enumTypes[2]
+	return &file_journal_proto_enumTypes[3]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -194,7 +258,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{2}
+	return file_journal_proto_rawDescGZIP(), []int{3}
 }
 
 // Definition is one version of a board's rules.
@@ -215,7 +279,15 @@ type Definition struct {
 	MaxDelta      *int64 `protobuf:"zigzag64,10,opt,name=max_delta,json=maxDelta,proto3,oneof" json:"max_delta,omitempty"`
 	Global        Merge  `protobuf:"varint,11,opt,name=global,proto3,enum=rung.Merge" json:"global,omitempty"`
 	// Present on a global board.
-	Sharing       *Sharing `protobuf:"bytes,12,opt,name=sharing,proto3" json:"sharing,omitempty"`
+	Sharing *Sharing `protobuf:"bytes,12,opt,name=sharing,proto3" json:"sharing,omitempty"`
+	// The catalog revision of the last change. Only a global board or one with periods has it.
+	Revision uint64 `protobuf:"varint,13,opt,name=revision,proto3" json:"revision,omitempty"`
+	Periods  *Reset `protobuf:"bytes,14,opt,name=periods,proto3" json:"periods,omitempty"`
+	// Of a board with periods.
+	Seasons *Seasons `protobuf:"bytes,15,opt,name=seasons,proto3" json:"seasons,omitempty"`
+	// Keys the hashes of members and users. Only a board that needs it has it.
+	Key           []byte       `protobuf:"bytes,16,opt,name=key,proto3" json:"key,omitempty"`
+	Replacement   *Replacement `protobuf:"bytes,17,opt,name=replacement,proto3" json:"replacement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +406,747 @@ func (x *Definition) GetSharing() *Sharing {
 	return nil
 }
 
+func (x *Definition) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Definition) GetPeriods() *Reset {
+	if x != nil {
+		return x.Periods
+	}
+	return nil
+}
+
+func (x *Definition) GetSeasons() *Seasons {
+	if x != nil {
+		return x.Seasons
+	}
+	return nil
+}
+
+func (x *Definition) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Definition) GetReplacement() *Replacement {
+	if x != nil {
+		return x.Replacement
+	}
+	return nil
+}
+
+// Reset says how time is cut into periods.
+type Reset struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Every    Every                  `protobuf:"varint,1,opt,name=every,proto3,enum=rung.Every" json:"every,omitempty"`
+	Timezone string                 `protobuf:"bytes,2,opt,name=timezone,proto3" json:"timezone,omitempty"`
+	// From midnight to the cut.
+	Time          int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	Length        int64 `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
+	Start         int64 `protobuf:"fixed64,5,opt,name=start,proto3" json:"start,omitempty"`
+	Grace         int64 `protobuf:"varint,6,opt,name=grace,proto3" json:"grace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reset) Reset() {
+	*x = Reset{}
+	mi := &file_journal_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reset) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reset) ProtoMessage() {}
+
+func (x *Reset) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reset.ProtoReflect.Descriptor instead.
+func (*Reset) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Reset) GetEvery() Every {
+	if x != nil {
+		return x.Every
+	}
+	return Every_EVERY_MANUAL
+}
+
+func (x *Reset) GetTimezone() string {
+	if x != nil {
+		return x.Timezone
+	}
+	return ""
+}
+
+func (x *Reset) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Reset) GetLength() int64 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+func (x *Reset) GetStart() int64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Reset) GetGrace() int64 {
+	if x != nil {
+		return x.Grace
+	}
+	return 0
+}
+
+// Seasons is what has become of a board's periods, beyond its rules.
+type Seasons struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the board came to this region.
+	Began int64 `protobuf:"fixed64,1,opt,name=began,proto3" json:"began,omitempty"`
+	// The latest periods that were ended by hand, in order.
+	Cuts []*Cut `protobuf:"bytes,2,rep,name=cuts,proto3" json:"cuts,omitempty"`
+	// Sorted by region.
+	Waivers       []*Waiver `protobuf:"bytes,3,rep,name=waivers,proto3" json:"waivers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Seasons) Reset() {
+	*x = Seasons{}
+	mi := &file_journal_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seasons) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seasons) ProtoMessage() {}
+
+func (x *Seasons) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seasons.ProtoReflect.Descriptor instead.
+func (*Seasons) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Seasons) GetBegan() int64 {
+	if x != nil {
+		return x.Began
+	}
+	return 0
+}
+
+func (x *Seasons) GetCuts() []*Cut {
+	if x != nil {
+		return x.Cuts
+	}
+	return nil
+}
+
+func (x *Seasons) GetWaivers() []*Waiver {
+	if x != nil {
+		return x.Waivers
+	}
+	return nil
+}
+
+type Cut struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Period        int64                  `protobuf:"zigzag64,1,opt,name=period,proto3" json:"period,omitempty"`
+	End           int64                  `protobuf:"fixed64,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cut) Reset() {
+	*x = Cut{}
+	mi := &file_journal_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cut) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cut) ProtoMessage() {}
+
+func (x *Cut) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cut.ProtoReflect.Descriptor instead.
+func (*Cut) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Cut) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Cut) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+// Waiver lets global standings become final without waiting for a region.
+type Waiver struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Region        string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
+	Through       int64                  `protobuf:"zigzag64,2,opt,name=through,proto3" json:"through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Waiver) Reset() {
+	*x = Waiver{}
+	mi := &file_journal_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Waiver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Waiver) ProtoMessage() {}
+
+func (x *Waiver) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Waiver.ProtoReflect.Descriptor instead.
+func (*Waiver) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Waiver) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *Waiver) GetThrough() int64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+// Replacement gives a board, in one period, the scores of another that has been deleted for it.
+type Replacement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The rule version that brought it.
+	Version       uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Staged        uint64 `protobuf:"fixed64,2,opt,name=staged,proto3" json:"staged,omitempty"`
+	Period        int64  `protobuf:"zigzag64,3,opt,name=period,proto3" json:"period,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replacement) Reset() {
+	*x = Replacement{}
+	mi := &file_journal_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replacement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replacement) ProtoMessage() {}
+
+func (x *Replacement) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
+func (*Replacement) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Replacement) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Replacement) GetStaged() uint64 {
+	if x != nil {
+		return x.Staged
+	}
+	return 0
+}
+
+func (x *Replacement) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+// Ledger is how far a board's periods have come. Its numbers only rise, but for first.
+type Ledger struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Board    uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Regional *Stage                 `protobuf:"bytes,2,opt,name=regional,proto3" json:"regional,omitempty"`
+	Global   *Stage                 `protobuf:"bytes,3,opt,name=global,proto3" json:"global,omitempty"`
+	// Periods up to this one are only in the history database.
+	Evicted int64 `protobuf:"zigzag64,4,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	// How many Finals have gone there with them.
+	Archived      uint64 `protobuf:"varint,5,opt,name=archived,proto3" json:"archived,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ledger) Reset() {
+	*x = Ledger{}
+	mi := &file_journal_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ledger) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ledger) ProtoMessage() {}
+
+func (x *Ledger) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
+func (*Ledger) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Ledger) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Ledger) GetRegional() *Stage {
+	if x != nil {
+		return x.Regional
+	}
+	return nil
+}
+
+func (x *Ledger) GetGlobal() *Stage {
+	if x != nil {
+		return x.Global
+	}
+	return nil
+}
+
+func (x *Ledger) GetEvicted() int64 {
+	if x != nil {
+		return x.Evicted
+	}
+	return 0
+}
+
+func (x *Ledger) GetArchived() uint64 {
+	if x != nil {
+		return x.Archived
+	}
+	return 0
+}
+
+// Stage holds the last period to have reached each step.
+type Stage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         int64                  `protobuf:"zigzag64,1,opt,name=first,proto3" json:"first,omitempty"`
+	Final         int64                  `protobuf:"zigzag64,2,opt,name=final,proto3" json:"final,omitempty"`
+	Announced     int64                  `protobuf:"zigzag64,3,opt,name=announced,proto3" json:"announced,omitempty"`
+	Stored        int64                  `protobuf:"zigzag64,4,opt,name=stored,proto3" json:"stored,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stage) Reset() {
+	*x = Stage{}
+	mi := &file_journal_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stage) ProtoMessage() {}
+
+func (x *Stage) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stage.ProtoReflect.Descriptor instead.
+func (*Stage) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Stage) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Stage) GetFinal() int64 {
+	if x != nil {
+		return x.Final
+	}
+	return 0
+}
+
+func (x *Stage) GetAnnounced() int64 {
+	if x != nil {
+		return x.Announced
+	}
+	return 0
+}
+
+func (x *Stage) GetStored() int64 {
+	if x != nil {
+		return x.Stored
+	}
+	return 0
+}
+
+// Final records a period's standings. One that was empty and ended on time needs none.
+type Final struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Board    uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Global   bool                   `protobuf:"varint,2,opt,name=global,proto3" json:"global,omitempty"`
+	Period   int64                  `protobuf:"zigzag64,3,opt,name=period,proto3" json:"period,omitempty"`
+	Start    int64                  `protobuf:"fixed64,4,opt,name=start,proto3" json:"start,omitempty"`
+	End      int64                  `protobuf:"fixed64,5,opt,name=end,proto3" json:"end,omitempty"`
+	Total    uint64                 `protobuf:"varint,6,opt,name=total,proto3" json:"total,omitempty"`
+	Checksum []byte                 `protobuf:"bytes,7,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	// That of the tokens.
+	Key []byte `protobuf:"bytes,8,opt,name=key,proto3" json:"key,omitempty"`
+	// Regions that may not be in it in full.
+	Without       []string `protobuf:"bytes,9,rep,name=without,proto3" json:"without,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Final) Reset() {
+	*x = Final{}
+	mi := &file_journal_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Final) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Final) ProtoMessage() {}
+
+func (x *Final) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Final.ProtoReflect.Descriptor instead.
+func (*Final) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Final) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Final) GetGlobal() bool {
+	if x != nil {
+		return x.Global
+	}
+	return false
+}
+
+func (x *Final) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Final) GetStart() int64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Final) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+func (x *Final) GetTotal() uint64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *Final) GetChecksum() []byte {
+	if x != nil {
+		return x.Checksum
+	}
+	return nil
+}
+
+func (x *Final) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Final) GetWithout() []string {
+	if x != nil {
+		return x.Without
+	}
+	return nil
+}
+
+type Posting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ledger        *Ledger                `protobuf:"bytes,1,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	Finals        []*Final               `protobuf:"bytes,2,rep,name=finals,proto3" json:"finals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Posting) Reset() {
+	*x = Posting{}
+	mi := &file_journal_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Posting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Posting) ProtoMessage() {}
+
+func (x *Posting) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Posting.ProtoReflect.Descriptor instead.
+func (*Posting) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Posting) GetLedger() *Ledger {
+	if x != nil {
+		return x.Ledger
+	}
+	return nil
+}
+
+func (x *Posting) GetFinals() []*Final {
+	if x != nil {
+		return x.Finals
+	}
+	return nil
+}
+
+// Report is the outcome of a reconciliation.
+type Report struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Time    int64                  `protobuf:"fixed64,1,opt,name=time,proto3" json:"time,omitempty"`
+	Copies  uint32                 `protobuf:"varint,2,opt,name=copies,proto3" json:"copies,omitempty"`
+	Periods uint32                 `protobuf:"varint,3,opt,name=periods,proto3" json:"periods,omitempty"`
+	Faults  uint32                 `protobuf:"varint,4,opt,name=faults,proto3" json:"faults,omitempty"`
+	// The first of them.
+	Findings      []string `protobuf:"bytes,5,rep,name=findings,proto3" json:"findings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Report) Reset() {
+	*x = Report{}
+	mi := &file_journal_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Report) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Report) ProtoMessage() {}
+
+func (x *Report) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Report.ProtoReflect.Descriptor instead.
+func (*Report) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Report) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Report) GetCopies() uint32 {
+	if x != nil {
+		return x.Copies
+	}
+	return 0
+}
+
+func (x *Report) GetPeriods() uint32 {
+	if x != nil {
+		return x.Periods
+	}
+	return 0
+}
+
+func (x *Report) GetFaults() uint32 {
+	if x != nil {
+		return x.Faults
+	}
+	return 0
+}
+
+func (x *Report) GetFindings() []string {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
 // Sharing ties a global board to those of its name in other regions.
 type Sharing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -342,9 +1155,10 @@ type Sharing struct {
 	Families []uint64 `protobuf:"fixed64,1,rep,packed,name=families,proto3" json:"families,omitempty"`
 	// When the rules were last set, in any region. The later rules win.
 	Changed int64 `protobuf:"fixed64,2,opt,name=changed,proto3" json:"changed,omitempty"`
-	// This catalog's revisions at which the board became global, and last changed.
-	Since    uint64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
-	Revision uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// This catalog's revision at which the board became global.
+	Since uint64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
+	// Keys the tokens of global standings. The least of the regions' wins.
+	Key []byte `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
 	// It came from another region.
 	Adopted       bool `protobuf:"varint,5,opt,name=adopted,proto3" json:"adopted,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -353,7 +1167,7 @@ type Sharing struct {
 
 func (x *Sharing) Reset() {
 	*x = Sharing{}
-	mi := &file_journal_proto_msgTypes[1]
+	mi := &file_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -365,7 +1179,7 @@ func (x *Sharing) String() string {
 func (*Sharing) ProtoMessage() {}
 
 func (x *Sharing) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[1]
+	mi := &file_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -378,7 +1192,7 @@ func (x *Sharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sharing.ProtoReflect.Descriptor instead.
 func (*Sharing) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{1}
+	return file_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Sharing) GetFamilies() []uint64 {
@@ -402,11 +1216,11 @@ func (x *Sharing) GetSince() uint64 {
 	return 0
 }
 
-func (x *Sharing) GetRevision() uint64 {
+func (x *Sharing) GetKey() []byte {
 	if x != nil {
-		return x.Revision
+		return x.Key
 	}
-	return 0
+	return nil
 }
 
 func (x *Sharing) GetAdopted() bool {
@@ -426,7 +1240,7 @@ type Burial struct {
 
 func (x *Burial) Reset() {
 	*x = Burial{}
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -438,7 +1252,7 @@ func (x *Burial) String() string {
 func (*Burial) ProtoMessage() {}
 
 func (x *Burial) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -451,7 +1265,7 @@ func (x *Burial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Burial.ProtoReflect.Descriptor instead.
 func (*Burial) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{2}
+	return file_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Burial) GetName() string {
@@ -479,7 +1293,7 @@ type CatalogBatch struct {
 
 func (x *CatalogBatch) Reset() {
 	*x = CatalogBatch{}
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -491,7 +1305,7 @@ func (x *CatalogBatch) String() string {
 func (*CatalogBatch) ProtoMessage() {}
 
 func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -504,7 +1318,7 @@ func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogBatch.ProtoReflect.Descriptor instead.
 func (*CatalogBatch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{3}
+	return file_journal_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CatalogBatch) GetChanges() []*CatalogChange {
@@ -534,7 +1348,7 @@ type Restore struct {
 
 func (x *Restore) Reset() {
 	*x = Restore{}
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +1360,7 @@ func (x *Restore) String() string {
 func (*Restore) ProtoMessage() {}
 
 func (x *Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +1373,7 @@ func (x *Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restore.ProtoReflect.Descriptor instead.
 func (*Restore) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{4}
+	return file_journal_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Restore) GetPieces() []*Piece {
@@ -591,7 +1405,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +1417,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +1430,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{5}
+	return file_journal_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Piece) GetKind() isPiece_Kind {
@@ -685,9 +1499,13 @@ type CatalogChange struct {
 	//	*CatalogChange_Defined
 	//	*CatalogChange_Deleted
 	//	*CatalogChange_Buried
-	Change  isCatalogChange_Change `protobuf_oneof:"change"`
-	Time    int64                  `protobuf:"fixed64,4,opt,name=time,proto3" json:"time,omitempty"`
-	KeyName string                 `protobuf:"bytes,5,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
+	//	*CatalogChange_Posted
+	//	*CatalogChange_Reported
+	Change isCatalogChange_Change `protobuf_oneof:"change"`
+	// What was asked for, as the audit trail names it. Empty for what the servers do by themselves.
+	Verb    string `protobuf:"bytes,10,opt,name=verb,proto3" json:"verb,omitempty"`
+	Time    int64  `protobuf:"fixed64,4,opt,name=time,proto3" json:"time,omitempty"`
+	KeyName string `protobuf:"bytes,5,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
 	// The region that made the change; empty for this one.
 	Origin        string `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -696,7 +1514,7 @@ type CatalogChange struct {
 
 func (x *CatalogChange) Reset() {
 	*x = CatalogChange{}
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +1526,7 @@ func (x *CatalogChange) String() string {
 func (*CatalogChange) ProtoMessage() {}
 
 func (x *CatalogChange) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +1539,7 @@ func (x *CatalogChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogChange.ProtoReflect.Descriptor instead.
 func (*CatalogChange) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{6}
+	return file_journal_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CatalogChange) GetRevision() uint64 {
@@ -765,6 +1583,31 @@ func (x *CatalogChange) GetBuried() *Burial {
 	return nil
 }
 
+func (x *CatalogChange) GetPosted() *Posting {
+	if x != nil {
+		if x, ok := x.Change.(*CatalogChange_Posted); ok {
+			return x.Posted
+		}
+	}
+	return nil
+}
+
+func (x *CatalogChange) GetReported() *Report {
+	if x != nil {
+		if x, ok := x.Change.(*CatalogChange_Reported); ok {
+			return x.Reported
+		}
+	}
+	return nil
+}
+
+func (x *CatalogChange) GetVerb() string {
+	if x != nil {
+		return x.Verb
+	}
+	return ""
+}
+
 func (x *CatalogChange) GetTime() int64 {
 	if x != nil {
 		return x.Time
@@ -802,11 +1645,23 @@ type CatalogChange_Buried struct {
 	Buried *Burial `protobuf:"bytes,7,opt,name=buried,proto3,oneof"`
 }
 
+type CatalogChange_Posted struct {
+	Posted *Posting `protobuf:"bytes,8,opt,name=posted,proto3,oneof"`
+}
+
+type CatalogChange_Reported struct {
+	Reported *Report `protobuf:"bytes,9,opt,name=reported,proto3,oneof"`
+}
+
 func (*CatalogChange_Defined) isCatalogChange_Change() {}
 
 func (*CatalogChange_Deleted) isCatalogChange_Change() {}
 
 func (*CatalogChange_Buried) isCatalogChange_Change() {}
+
+func (*CatalogChange_Posted) isCatalogChange_Change() {}
+
+func (*CatalogChange_Reported) isCatalogChange_Change() {}
 
 // Batch is one message of a shard's journal. Its fields take effect in the order given here. An
 // empty one is a fence: it shows who may write.
@@ -820,17 +1675,22 @@ type Batch struct {
 	ForgetSourcesBefore int64     `protobuf:"fixed64,3,opt,name=forget_sources_before,json=forgetSourcesBefore,proto3" json:"forget_sources_before,omitempty"`
 	Records             []*Record `protobuf:"bytes,4,rep,name=records,proto3" json:"records,omitempty"`
 	// Incarnations of deleted boards.
-	Dropped       []uint64    `protobuf:"fixed64,5,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
-	Marks         []*Mark     `protobuf:"bytes,6,rep,name=marks,proto3" json:"marks,omitempty"`
-	Followed      []*Followed `protobuf:"bytes,7,rep,name=followed,proto3" json:"followed,omitempty"`
-	Restore       *Restore    `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
+	Dropped  []uint64    `protobuf:"fixed64,5,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
+	Marks    []*Mark     `protobuf:"bytes,6,rep,name=marks,proto3" json:"marks,omitempty"`
+	Followed []*Followed `protobuf:"bytes,7,rep,name=followed,proto3" json:"followed,omitempty"`
+	Progress []*Progress `protobuf:"bytes,8,rep,name=progress,proto3" json:"progress,omitempty"`
+	Erasures []*Erasure  `protobuf:"bytes,9,rep,name=erasures,proto3" json:"erasures,omitempty"`
+	Scrub    *Scrub      `protobuf:"bytes,10,opt,name=scrub,proto3" json:"scrub,omitempty"`
+	// Means nothing; it pushes what came before into files that trimming removes whole.
+	Padding       []byte   `protobuf:"bytes,11,opt,name=padding,proto3" json:"padding,omitempty"`
+	Restore       *Restore `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +1702,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +1715,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{7}
+	return file_journal_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Batch) GetDefinitions() [][]byte {
@@ -907,6 +1767,34 @@ func (x *Batch) GetFollowed() []*Followed {
 	return nil
 }
 
+func (x *Batch) GetProgress() []*Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+func (x *Batch) GetErasures() []*Erasure {
+	if x != nil {
+		return x.Erasures
+	}
+	return nil
+}
+
+func (x *Batch) GetScrub() *Scrub {
+	if x != nil {
+		return x.Scrub
+	}
+	return nil
+}
+
+func (x *Batch) GetPadding() []byte {
+	if x != nil {
+		return x.Padding
+	}
+	return nil
+}
+
 func (x *Batch) GetRestore() *Restore {
 	if x != nil {
 		return x.Restore
@@ -931,7 +1819,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1831,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1844,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{8}
+	return file_journal_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Mark) GetRegion() string {
@@ -1003,17 +1891,21 @@ func (x *Mark) GetComplete() bool {
 
 // Followed says that a region's scores on a board were taken in full in an epoch.
 type Followed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
-	Region        string                 `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
-	Epoch         uint64                 `protobuf:"fixed64,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Board  uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Region string                 `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
+	Epoch  uint64                 `protobuf:"fixed64,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The region's own, as last heard.
+	Heard *Progress `protobuf:"bytes,4,opt,name=heard,proto3" json:"heard,omitempty"`
+	// Up to this period, who was hidden there when it was sealed has been taken too.
+	Sealed        int64 `protobuf:"zigzag64,5,opt,name=sealed,proto3" json:"sealed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Followed) Reset() {
 	*x = Followed{}
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1917,7 @@ func (x *Followed) String() string {
 func (*Followed) ProtoMessage() {}
 
 func (x *Followed) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1930,7 @@ func (x *Followed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Followed.ProtoReflect.Descriptor instead.
 func (*Followed) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{9}
+	return file_journal_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Followed) GetBoard() uint64 {
@@ -1058,6 +1950,349 @@ func (x *Followed) GetRegion() string {
 func (x *Followed) GetEpoch() uint64 {
 	if x != nil {
 		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Followed) GetHeard() *Progress {
+	if x != nil {
+		return x.Heard
+	}
+	return nil
+}
+
+func (x *Followed) GetSealed() int64 {
+	if x != nil {
+		return x.Sealed
+	}
+	return 0
+}
+
+// Progress holds the last of a board's periods that a shard has sealed and dropped.
+type Progress struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Board        uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Sealed       int64                  `protobuf:"zigzag64,2,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	SealedGlobal int64                  `protobuf:"zigzag64,3,opt,name=sealed_global,json=sealedGlobal,proto3" json:"sealed_global,omitempty"`
+	Evicted      int64                  `protobuf:"zigzag64,4,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	// The version of the last Replacement that it has made.
+	Replaced      uint32 `protobuf:"varint,5,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress) Reset() {
+	*x = Progress{}
+	mi := &file_journal_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress) ProtoMessage() {}
+
+func (x *Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
+func (*Progress) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Progress) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Progress) GetSealed() int64 {
+	if x != nil {
+		return x.Sealed
+	}
+	return 0
+}
+
+func (x *Progress) GetSealedGlobal() int64 {
+	if x != nil {
+		return x.SealedGlobal
+	}
+	return 0
+}
+
+func (x *Progress) GetEvicted() int64 {
+	if x != nil {
+		return x.Evicted
+	}
+	return 0
+}
+
+func (x *Progress) GetReplaced() uint32 {
+	if x != nil {
+		return x.Replaced
+	}
+	return 0
+}
+
+// Erasure is all that remains of a member.
+type Erasure struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The top 24 bits of the hash that placed them, which some millionth of all members share.
+	Bucket uint32 `protobuf:"varint,1,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	// Random, and the HMAC-SHA256 of their id under it, cut to 16 bytes each.
+	Key     []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Mac     []byte `protobuf:"bytes,3,opt,name=mac,proto3" json:"mac,omitempty"`
+	Time    int64  `protobuf:"fixed64,4,opt,name=time,proto3" json:"time,omitempty"`
+	KeyName string `protobuf:"bytes,5,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
+	// It came without the id, and the shard has yet to be searched for that.
+	Unswept bool `protobuf:"varint,6,opt,name=unswept,proto3" json:"unswept,omitempty"`
+	// Counts the shard's finished erasures, from 1.
+	Number        uint64 `protobuf:"varint,7,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Erasure) Reset() {
+	*x = Erasure{}
+	mi := &file_journal_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Erasure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Erasure) ProtoMessage() {}
+
+func (x *Erasure) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Erasure.ProtoReflect.Descriptor instead.
+func (*Erasure) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Erasure) GetBucket() uint32 {
+	if x != nil {
+		return x.Bucket
+	}
+	return 0
+}
+
+func (x *Erasure) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Erasure) GetMac() []byte {
+	if x != nil {
+		return x.Mac
+	}
+	return nil
+}
+
+func (x *Erasure) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Erasure) GetKeyName() string {
+	if x != nil {
+		return x.KeyName
+	}
+	return ""
+}
+
+func (x *Erasure) GetUnswept() bool {
+	if x != nil {
+		return x.Unswept
+	}
+	return false
+}
+
+func (x *Erasure) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+// Scrub says that no checkpoint has a trace of the erasures up to a number, and no message after a sequence.
+type Scrub struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Through       uint64                 `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"`
+	Sequence      uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Time          int64                  `protobuf:"fixed64,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scrub) Reset() {
+	*x = Scrub{}
+	mi := &file_journal_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scrub) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scrub) ProtoMessage() {}
+
+func (x *Scrub) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scrub.ProtoReflect.Descriptor instead.
+func (*Scrub) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Scrub) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *Scrub) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *Scrub) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+// Ghost is an erased member's place in sealed standings.
+type Ghost struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Period        int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
+	Global        bool                   `protobuf:"varint,3,opt,name=global,proto3" json:"global,omitempty"`
+	Rank          uint64                 `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
+	Competition   uint64                 `protobuf:"varint,5,opt,name=competition,proto3" json:"competition,omitempty"`
+	Standing      *Standing              `protobuf:"bytes,6,opt,name=standing,proto3" json:"standing,omitempty"`
+	Token         uint64                 `protobuf:"fixed64,7,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ghost) Reset() {
+	*x = Ghost{}
+	mi := &file_journal_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ghost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ghost) ProtoMessage() {}
+
+func (x *Ghost) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ghost.ProtoReflect.Descriptor instead.
+func (*Ghost) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Ghost) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Ghost) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Ghost) GetGlobal() bool {
+	if x != nil {
+		return x.Global
+	}
+	return false
+}
+
+func (x *Ghost) GetRank() uint64 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Ghost) GetCompetition() uint64 {
+	if x != nil {
+		return x.Competition
+	}
+	return 0
+}
+
+func (x *Ghost) GetStanding() *Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+func (x *Ghost) GetToken() uint64 {
+	if x != nil {
+		return x.Token
 	}
 	return 0
 }
@@ -1084,14 +2319,18 @@ type Event struct {
 	Reason string `protobuf:"bytes,13,opt,name=reason,proto3" json:"reason,omitempty"`
 	Until  *int64 `protobuf:"fixed64,14,opt,name=until,proto3,oneof" json:"until,omitempty"`
 	// Why the receiving node could not take the event as sent. The detail quotes the value.
-	Unusable      *Refusal `protobuf:"bytes,15,opt,name=unusable,proto3" json:"unusable,omitempty"`
+	Unusable *Refusal `protobuf:"bytes,15,opt,name=unusable,proto3" json:"unusable,omitempty"`
+	// Of a void: the event's place in this journal, as sequence × 65,536 + index.
+	Voids uint64 `protobuf:"varint,16,opt,name=voids,proto3" json:"voids,omitempty"`
+	// After such an event is refused, its request's later ones are not taken until they are sent again.
+	Wary          bool `protobuf:"varint,17,opt,name=wary,proto3" json:"wary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_journal_proto_msgTypes[10]
+	mi := &file_journal_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1103,7 +2342,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[10]
+	mi := &file_journal_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1116,7 +2355,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{10}
+	return file_journal_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Event) GetBoard() uint64 {
@@ -1224,6 +2463,20 @@ func (x *Event) GetUnusable() *Refusal {
 	return nil
 }
 
+func (x *Event) GetVoids() uint64 {
+	if x != nil {
+		return x.Voids
+	}
+	return 0
+}
+
+func (x *Event) GetWary() bool {
+	if x != nil {
+		return x.Wary
+	}
+	return false
+}
+
 type Refusal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
@@ -1234,7 +2487,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_journal_proto_msgTypes[11]
+	mi := &file_journal_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +2499,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[11]
+	mi := &file_journal_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +2512,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{11}
+	return file_journal_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Refusal) GetCode() string {
@@ -1286,7 +2539,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_journal_proto_msgTypes[12]
+	mi := &file_journal_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +2551,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[12]
+	mi := &file_journal_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +2564,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{12}
+	return file_journal_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Standing) GetScore() int64 {
@@ -1343,14 +2596,19 @@ type Record struct {
 	// The region that took the event; empty for this one.
 	Origin string `protobuf:"bytes,8,opt,name=origin,proto3" json:"origin,omitempty"`
 	// Orders hides and their ends over all regions. 0 stands for the event's arrival.
-	Stamp         int64 `protobuf:"fixed64,9,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// Of a void: the time of the last event that still counts, if that is known.
+	Stamp int64 `protobuf:"fixed64,9,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// Of a mirrored entry: its region sealed the period with the member hidden.
+	Hidden bool `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	// Of an erasure.
+	Ghosts        []*Ghost `protobuf:"bytes,11,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_journal_proto_msgTypes[13]
+	mi := &file_journal_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1362,7 +2620,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[13]
+	mi := &file_journal_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1375,7 +2633,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{13}
+	return file_journal_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Record) GetEvent() *Event {
@@ -1441,11 +2699,25 @@ func (x *Record) GetStamp() int64 {
 	return 0
 }
 
+func (x *Record) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
+}
+
+func (x *Record) GetGhosts() []*Ghost {
+	if x != nil {
+		return x.Ghosts
+	}
+	return nil
+}
+
 var File_journal_proto protoreflect.FileDescriptor
 
 const file_journal_proto_rawDesc = "" +
 	"\n" +
-	"\rjournal.proto\x12\x04rung\"\x93\x03\n" +
+	"\rjournal.proto\x12\x04rung\"\xc6\x04\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
@@ -1460,16 +2732,72 @@ const file_journal_proto_rawDesc = "" +
 	"\tmax_delta\x18\n" +
 	" \x01(\x12H\x02R\bmaxDelta\x88\x01\x01\x12#\n" +
 	"\x06global\x18\v \x01(\x0e2\v.rung.MergeR\x06global\x12'\n" +
-	"\asharing\x18\f \x01(\v2\r.rung.SharingR\asharingB\x06\n" +
+	"\asharing\x18\f \x01(\v2\r.rung.SharingR\asharing\x12\x1a\n" +
+	"\brevision\x18\r \x01(\x04R\brevision\x12%\n" +
+	"\aperiods\x18\x0e \x01(\v2\v.rung.ResetR\aperiods\x12'\n" +
+	"\aseasons\x18\x0f \x01(\v2\r.rung.SeasonsR\aseasons\x12\x10\n" +
+	"\x03key\x18\x10 \x01(\fR\x03key\x123\n" +
+	"\vreplacement\x18\x11 \x01(\v2\x11.rung.ReplacementR\vreplacementB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\f\n" +
 	"\n" +
-	"_max_delta\"\x8b\x01\n" +
+	"_max_delta\"\x9e\x01\n" +
+	"\x05Reset\x12!\n" +
+	"\x05every\x18\x01 \x01(\x0e2\v.rung.EveryR\x05every\x12\x1a\n" +
+	"\btimezone\x18\x02 \x01(\tR\btimezone\x12\x12\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\x12\x16\n" +
+	"\x06length\x18\x04 \x01(\x03R\x06length\x12\x14\n" +
+	"\x05start\x18\x05 \x01(\x10R\x05start\x12\x14\n" +
+	"\x05grace\x18\x06 \x01(\x03R\x05grace\"f\n" +
+	"\aSeasons\x12\x14\n" +
+	"\x05began\x18\x01 \x01(\x10R\x05began\x12\x1d\n" +
+	"\x04cuts\x18\x02 \x03(\v2\t.rung.CutR\x04cuts\x12&\n" +
+	"\awaivers\x18\x03 \x03(\v2\f.rung.WaiverR\awaivers\"/\n" +
+	"\x03Cut\x12\x16\n" +
+	"\x06period\x18\x01 \x01(\x12R\x06period\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x10R\x03end\":\n" +
+	"\x06Waiver\x12\x16\n" +
+	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x12R\athrough\"W\n" +
+	"\vReplacement\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
+	"\x06staged\x18\x02 \x01(\x06R\x06staged\x12\x16\n" +
+	"\x06period\x18\x03 \x01(\x12R\x06period\"\xa2\x01\n" +
+	"\x06Ledger\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12'\n" +
+	"\bregional\x18\x02 \x01(\v2\v.rung.StageR\bregional\x12#\n" +
+	"\x06global\x18\x03 \x01(\v2\v.rung.StageR\x06global\x12\x18\n" +
+	"\aevicted\x18\x04 \x01(\x12R\aevicted\x12\x1a\n" +
+	"\barchived\x18\x05 \x01(\x04R\barchived\"i\n" +
+	"\x05Stage\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x12R\x05first\x12\x14\n" +
+	"\x05final\x18\x02 \x01(\x12R\x05final\x12\x1c\n" +
+	"\tannounced\x18\x03 \x01(\x12R\tannounced\x12\x16\n" +
+	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\xd3\x01\n" +
+	"\x05Final\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
+	"\x06global\x18\x02 \x01(\bR\x06global\x12\x16\n" +
+	"\x06period\x18\x03 \x01(\x12R\x06period\x12\x14\n" +
+	"\x05start\x18\x04 \x01(\x10R\x05start\x12\x10\n" +
+	"\x03end\x18\x05 \x01(\x10R\x03end\x12\x14\n" +
+	"\x05total\x18\x06 \x01(\x04R\x05total\x12\x1a\n" +
+	"\bchecksum\x18\a \x01(\fR\bchecksum\x12\x10\n" +
+	"\x03key\x18\b \x01(\fR\x03key\x12\x18\n" +
+	"\awithout\x18\t \x03(\tR\awithout\"T\n" +
+	"\aPosting\x12$\n" +
+	"\x06ledger\x18\x01 \x01(\v2\f.rung.LedgerR\x06ledger\x12#\n" +
+	"\x06finals\x18\x02 \x03(\v2\v.rung.FinalR\x06finals\"\x82\x01\n" +
+	"\x06Report\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\x10R\x04time\x12\x16\n" +
+	"\x06copies\x18\x02 \x01(\rR\x06copies\x12\x18\n" +
+	"\aperiods\x18\x03 \x01(\rR\aperiods\x12\x16\n" +
+	"\x06faults\x18\x04 \x01(\rR\x06faults\x12\x1a\n" +
+	"\bfindings\x18\x05 \x03(\tR\bfindings\"\x81\x01\n" +
 	"\aSharing\x12\x1a\n" +
 	"\bfamilies\x18\x01 \x03(\x06R\bfamilies\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\x10R\achanged\x12\x14\n" +
-	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevision\x12\x18\n" +
+	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x10\n" +
+	"\x03key\x18\x04 \x01(\fR\x03key\x12\x18\n" +
 	"\aadopted\x18\x05 \x01(\bR\aadopted\"8\n" +
 	"\x06Burial\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
@@ -1484,16 +2812,20 @@ const file_journal_proto_rawDesc = "" +
 	"\x05clear\x18\x01 \x01(\bH\x00R\x05clear\x12\x1a\n" +
 	"\asection\x18\x02 \x01(\fH\x00R\asection\x12\x1a\n" +
 	"\amessage\x18\x03 \x01(\fH\x00R\amessageB\x06\n" +
-	"\x04kind\"\xee\x01\n" +
+	"\x04kind\"\xd7\x02\n" +
 	"\rCatalogChange\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12,\n" +
 	"\adefined\x18\x02 \x01(\v2\x10.rung.DefinitionH\x00R\adefined\x12\x1a\n" +
 	"\adeleted\x18\x03 \x01(\tH\x00R\adeleted\x12&\n" +
-	"\x06buried\x18\a \x01(\v2\f.rung.BurialH\x00R\x06buried\x12\x12\n" +
+	"\x06buried\x18\a \x01(\v2\f.rung.BurialH\x00R\x06buried\x12'\n" +
+	"\x06posted\x18\b \x01(\v2\r.rung.PostingH\x00R\x06posted\x12*\n" +
+	"\breported\x18\t \x01(\v2\f.rung.ReportH\x00R\breported\x12\x12\n" +
+	"\x04verb\x18\n" +
+	" \x01(\tR\x04verb\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\xb5\x02\n" +
+	"\x06change\"\xc9\x03\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
@@ -1503,7 +2835,12 @@ const file_journal_proto_rawDesc = "" +
 	"\adropped\x18\x05 \x03(\x06R\adropped\x12 \n" +
 	"\x05marks\x18\x06 \x03(\v2\n" +
 	".rung.MarkR\x05marks\x12*\n" +
-	"\bfollowed\x18\a \x03(\v2\x0e.rung.FollowedR\bfollowed\x12'\n" +
+	"\bfollowed\x18\a \x03(\v2\x0e.rung.FollowedR\bfollowed\x12*\n" +
+	"\bprogress\x18\b \x03(\v2\x0e.rung.ProgressR\bprogress\x12)\n" +
+	"\berasures\x18\t \x03(\v2\r.rung.ErasureR\berasures\x12!\n" +
+	"\x05scrub\x18\n" +
+	" \x01(\v2\v.rung.ScrubR\x05scrub\x12\x18\n" +
+	"\apadding\x18\v \x01(\fR\apadding\x12'\n" +
 	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\x9b\x01\n" +
 	"\x04Mark\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
@@ -1511,11 +2848,39 @@ const file_journal_proto_rawDesc = "" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x13\n" +
 	"\x05as_of\x18\x04 \x01(\x10R\x04asOf\x12\x14\n" +
 	"\x05epoch\x18\x05 \x01(\x06R\x05epoch\x12\x1a\n" +
-	"\bcomplete\x18\x06 \x01(\bR\bcomplete\"N\n" +
+	"\bcomplete\x18\x06 \x01(\bR\bcomplete\"\x8c\x01\n" +
 	"\bFollowed\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\"\x88\x03\n" +
+	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x12$\n" +
+	"\x05heard\x18\x04 \x01(\v2\x0e.rung.ProgressR\x05heard\x12\x16\n" +
+	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\x93\x01\n" +
+	"\bProgress\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
+	"\x06sealed\x18\x02 \x01(\x12R\x06sealed\x12#\n" +
+	"\rsealed_global\x18\x03 \x01(\x12R\fsealedGlobal\x12\x18\n" +
+	"\aevicted\x18\x04 \x01(\x12R\aevicted\x12\x1a\n" +
+	"\breplaced\x18\x05 \x01(\rR\breplaced\"\xa6\x01\n" +
+	"\aErasure\x12\x16\n" +
+	"\x06bucket\x18\x01 \x01(\rR\x06bucket\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x10\n" +
+	"\x03mac\x18\x03 \x01(\fR\x03mac\x12\x12\n" +
+	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
+	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x18\n" +
+	"\aunswept\x18\x06 \x01(\bR\aunswept\x12\x16\n" +
+	"\x06number\x18\a \x01(\x04R\x06number\"Q\n" +
+	"\x05Scrub\x12\x18\n" +
+	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x12\n" +
+	"\x04time\x18\x03 \x01(\x10R\x04time\"\xc5\x01\n" +
+	"\x05Ghost\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x16\n" +
+	"\x06global\x18\x03 \x01(\bR\x06global\x12\x12\n" +
+	"\x04rank\x18\x04 \x01(\x04R\x04rank\x12 \n" +
+	"\vcompetition\x18\x05 \x01(\x04R\vcompetition\x12*\n" +
+	"\bstanding\x18\x06 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x14\n" +
+	"\x05token\x18\a \x01(\x06R\x05token\"\xb2\x03\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x18\n" +
@@ -1532,7 +2897,9 @@ const file_journal_proto_rawDesc = "" +
 	"\x06action\x18\f \x01(\tR\x06action\x12\x16\n" +
 	"\x06reason\x18\r \x01(\tR\x06reason\x12\x19\n" +
 	"\x05until\x18\x0e \x01(\x10H\x01R\x05until\x88\x01\x01\x12)\n" +
-	"\bunusable\x18\x0f \x01(\v2\r.rung.RefusalR\bunusableB\x05\n" +
+	"\bunusable\x18\x0f \x01(\v2\r.rung.RefusalR\bunusable\x12\x14\n" +
+	"\x05voids\x18\x10 \x01(\x04R\x05voids\x12\x12\n" +
+	"\x04wary\x18\x11 \x01(\bR\x04waryB\x05\n" +
 	"\x03_atB\b\n" +
 	"\x06_until\"5\n" +
 	"\aRefusal\x12\x12\n" +
@@ -1540,7 +2907,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\"2\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
-	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\xb4\x02\n" +
+	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\xf1\x02\n" +
 	"\x06Record\x12!\n" +
 	"\x05event\x18\x01 \x01(\v2\v.rung.EventR\x05event\x12'\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\r.rung.OutcomeR\aoutcome\x12&\n" +
@@ -1550,14 +2917,26 @@ const file_journal_proto_rawDesc = "" +
 	"\frule_version\x18\x06 \x01(\rR\vruleVersion\x12\x16\n" +
 	"\x06period\x18\a \x01(\x12R\x06period\x12\x16\n" +
 	"\x06origin\x18\b \x01(\tR\x06origin\x12\x14\n" +
-	"\x05stamp\x18\t \x01(\x10R\x05stamp*H\n" +
+	"\x05stamp\x18\t \x01(\x10R\x05stamp\x12\x16\n" +
+	"\x06hidden\x18\n" +
+	" \x01(\bR\x06hidden\x12#\n" +
+	"\x06ghosts\x18\v \x03(\v2\v.rung.GhostR\x06ghosts*k\n" +
+	"\x05Every\x12\x10\n" +
+	"\fEVERY_MANUAL\x10\x00\x12\x0e\n" +
+	"\n" +
+	"EVERY_HOUR\x10\x01\x12\r\n" +
+	"\tEVERY_DAY\x10\x02\x12\x0e\n" +
+	"\n" +
+	"EVERY_WEEK\x10\x03\x12\x0f\n" +
+	"\vEVERY_MONTH\x10\x04\x12\x10\n" +
+	"\fEVERY_LENGTH\x10\x05*H\n" +
 	"\x05Merge\x12\x0e\n" +
 	"\n" +
 	"MERGE_NONE\x10\x00\x12\r\n" +
 	"\tMERGE_SUM\x10\x01\x12\x0e\n" +
 	"\n" +
 	"MERGE_BEST\x10\x02\x12\x10\n" +
-	"\fMERGE_LATEST\x10\x03*w\n" +
+	"\fMERGE_LATEST\x10\x03*\x92\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -1568,7 +2947,9 @@ const file_journal_proto_rawDesc = "" +
 	"\tOP_DELETE\x10\x04\x12\v\n" +
 	"\aOP_HIDE\x10\x05\x12\r\n" +
 	"\tOP_UNHIDE\x10\x06\x12\r\n" +
-	"\tOP_MIRROR\x10\a*z\n" +
+	"\tOP_MIRROR\x10\a\x12\v\n" +
+	"\aOP_VOID\x10\b\x12\f\n" +
+	"\bOP_ERASE\x10\t*z\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_APPLIED\x10\x01\x12\x15\n" +
@@ -1588,51 +2969,84 @@ func file_journal_proto_rawDescGZIP() []byte {
 	return file_journal_proto_rawDescData
 }
 
-var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_journal_proto_goTypes = []any{
-	(Merge)(0),            // 0: rung.Merge
-	(Op)(0),               // 1: rung.Op
-	(Outcome)(0),          // 2: rung.Outcome
-	(*Definition)(nil),    // 3: rung.Definition
-	(*Sharing)(nil),       // 4: rung.Sharing
-	(*Burial)(nil),        // 5: rung.Burial
-	(*CatalogBatch)(nil),  // 6: rung.CatalogBatch
-	(*Restore)(nil),       // 7: rung.Restore
-	(*Piece)(nil),         // 8: rung.Piece
-	(*CatalogChange)(nil), // 9: rung.CatalogChange
-	(*Batch)(nil),         // 10: rung.Batch
-	(*Mark)(nil),          // 11: rung.Mark
-	(*Followed)(nil),      // 12: rung.Followed
-	(*Event)(nil),         // 13: rung.Event
-	(*Refusal)(nil),       // 14: rung.Refusal
-	(*Standing)(nil),      // 15: rung.Standing
-	(*Record)(nil),        // 16: rung.Record
+	(Every)(0),            // 0: rung.Every
+	(Merge)(0),            // 1: rung.Merge
+	(Op)(0),               // 2: rung.Op
+	(Outcome)(0),          // 3: rung.Outcome
+	(*Definition)(nil),    // 4: rung.Definition
+	(*Reset)(nil),         // 5: rung.Reset
+	(*Seasons)(nil),       // 6: rung.Seasons
+	(*Cut)(nil),           // 7: rung.Cut
+	(*Waiver)(nil),        // 8: rung.Waiver
+	(*Replacement)(nil),   // 9: rung.Replacement
+	(*Ledger)(nil),        // 10: rung.Ledger
+	(*Stage)(nil),         // 11: rung.Stage
+	(*Final)(nil),         // 12: rung.Final
+	(*Posting)(nil),       // 13: rung.Posting
+	(*Report)(nil),        // 14: rung.Report
+	(*Sharing)(nil),       // 15: rung.Sharing
+	(*Burial)(nil),        // 16: rung.Burial
+	(*CatalogBatch)(nil),  // 17: rung.CatalogBatch
+	(*Restore)(nil),       // 18: rung.Restore
+	(*Piece)(nil),         // 19: rung.Piece
+	(*CatalogChange)(nil), // 20: rung.CatalogChange
+	(*Batch)(nil),         // 21: rung.Batch
+	(*Mark)(nil),          // 22: rung.Mark
+	(*Followed)(nil),      // 23: rung.Followed
+	(*Progress)(nil),      // 24: rung.Progress
+	(*Erasure)(nil),       // 25: rung.Erasure
+	(*Scrub)(nil),         // 26: rung.Scrub
+	(*Ghost)(nil),         // 27: rung.Ghost
+	(*Event)(nil),         // 28: rung.Event
+	(*Refusal)(nil),       // 29: rung.Refusal
+	(*Standing)(nil),      // 30: rung.Standing
+	(*Record)(nil),        // 31: rung.Record
 }
 var file_journal_proto_depIdxs = []int32{
-	0,  // 0: rung.Definition.global:type_name -> rung.Merge
-	4,  // 1: rung.Definition.sharing:type_name -> rung.Sharing
-	9,  // 2: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
-	7,  // 3: rung.CatalogBatch.restore:type_name -> rung.Restore
-	8,  // 4: rung.Restore.pieces:type_name -> rung.Piece
-	3,  // 5: rung.CatalogChange.defined:type_name -> rung.Definition
-	5,  // 6: rung.CatalogChange.buried:type_name -> rung.Burial
-	16, // 7: rung.Batch.records:type_name -> rung.Record
-	11, // 8: rung.Batch.marks:type_name -> rung.Mark
-	12, // 9: rung.Batch.followed:type_name -> rung.Followed
-	7,  // 10: rung.Batch.restore:type_name -> rung.Restore
-	1,  // 11: rung.Event.op:type_name -> rung.Op
-	14, // 12: rung.Event.unusable:type_name -> rung.Refusal
-	13, // 13: rung.Record.event:type_name -> rung.Event
-	2,  // 14: rung.Record.outcome:type_name -> rung.Outcome
-	15, // 15: rung.Record.before:type_name -> rung.Standing
-	15, // 16: rung.Record.after:type_name -> rung.Standing
-	14, // 17: rung.Record.refusal:type_name -> rung.Refusal
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	1,  // 0: rung.Definition.global:type_name -> rung.Merge
+	15, // 1: rung.Definition.sharing:type_name -> rung.Sharing
+	5,  // 2: rung.Definition.periods:type_name -> rung.Reset
+	6,  // 3: rung.Definition.seasons:type_name -> rung.Seasons
+	9,  // 4: rung.Definition.replacement:type_name -> rung.Replacement
+	0,  // 5: rung.Reset.every:type_name -> rung.Every
+	7,  // 6: rung.Seasons.cuts:type_name -> rung.Cut
+	8,  // 7: rung.Seasons.waivers:type_name -> rung.Waiver
+	11, // 8: rung.Ledger.regional:type_name -> rung.Stage
+	11, // 9: rung.Ledger.global:type_name -> rung.Stage
+	10, // 10: rung.Posting.ledger:type_name -> rung.Ledger
+	12, // 11: rung.Posting.finals:type_name -> rung.Final
+	20, // 12: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
+	18, // 13: rung.CatalogBatch.restore:type_name -> rung.Restore
+	19, // 14: rung.Restore.pieces:type_name -> rung.Piece
+	4,  // 15: rung.CatalogChange.defined:type_name -> rung.Definition
+	16, // 16: rung.CatalogChange.buried:type_name -> rung.Burial
+	13, // 17: rung.CatalogChange.posted:type_name -> rung.Posting
+	14, // 18: rung.CatalogChange.reported:type_name -> rung.Report
+	31, // 19: rung.Batch.records:type_name -> rung.Record
+	22, // 20: rung.Batch.marks:type_name -> rung.Mark
+	23, // 21: rung.Batch.followed:type_name -> rung.Followed
+	24, // 22: rung.Batch.progress:type_name -> rung.Progress
+	25, // 23: rung.Batch.erasures:type_name -> rung.Erasure
+	26, // 24: rung.Batch.scrub:type_name -> rung.Scrub
+	18, // 25: rung.Batch.restore:type_name -> rung.Restore
+	24, // 26: rung.Followed.heard:type_name -> rung.Progress
+	30, // 27: rung.Ghost.standing:type_name -> rung.Standing
+	2,  // 28: rung.Event.op:type_name -> rung.Op
+	29, // 29: rung.Event.unusable:type_name -> rung.Refusal
+	28, // 30: rung.Record.event:type_name -> rung.Event
+	3,  // 31: rung.Record.outcome:type_name -> rung.Outcome
+	30, // 32: rung.Record.before:type_name -> rung.Standing
+	30, // 33: rung.Record.after:type_name -> rung.Standing
+	29, // 34: rung.Record.refusal:type_name -> rung.Refusal
+	27, // 35: rung.Record.ghosts:type_name -> rung.Ghost
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_journal_proto_init() }
@@ -1641,24 +3055,26 @@ func file_journal_proto_init() {
 		return
 	}
 	file_journal_proto_msgTypes[0].OneofWrappers = []any{}
-	file_journal_proto_msgTypes[5].OneofWrappers = []any{
+	file_journal_proto_msgTypes[15].OneofWrappers = []any{
 		(*Piece_Clear)(nil),
 		(*Piece_Section)(nil),
 		(*Piece_Message)(nil),
 	}
-	file_journal_proto_msgTypes[6].OneofWrappers = []any{
+	file_journal_proto_msgTypes[16].OneofWrappers = []any{
 		(*CatalogChange_Defined)(nil),
 		(*CatalogChange_Deleted)(nil),
 		(*CatalogChange_Buried)(nil),
+		(*CatalogChange_Posted)(nil),
+		(*CatalogChange_Reported)(nil),
 	}
-	file_journal_proto_msgTypes[10].OneofWrappers = []any{}
+	file_journal_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   14,
+			NumEnums:      4,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -447,6 +447,11 @@ type Call struct {
 	//	*Call_Scan
 	//	*Call_Leases
 	//	*Call_Feed
+	//	*Call_Advance
+	//	*Call_Void
+	//	*Call_Erase
+	//	*Call_Recall
+	//	*Call_Acknowledge
 	Body          isCall_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -636,6 +641,51 @@ func (x *Call) GetFeed() *FeedRequest {
 	return nil
 }
 
+func (x *Call) GetAdvance() *Advance {
+	if x != nil {
+		if x, ok := x.Body.(*Call_Advance); ok {
+			return x.Advance
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetVoid() *VoidRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Call_Void); ok {
+			return x.Void
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetErase() *Event {
+	if x != nil {
+		if x, ok := x.Body.(*Call_Erase); ok {
+			return x.Erase
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetRecall() *Empty {
+	if x != nil {
+		if x, ok := x.Body.(*Call_Recall); ok {
+			return x.Recall
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetAcknowledge() uint64 {
+	if x != nil {
+		if x, ok := x.Body.(*Call_Acknowledge); ok {
+			return x.Acknowledge
+		}
+	}
+	return 0
+}
+
 type isCall_Body interface {
 	isCall_Body()
 }
@@ -699,6 +749,29 @@ type Call_Feed struct {
 	Feed *FeedRequest `protobuf:"bytes,17,opt,name=feed,proto3,oneof"`
 }
 
+type Call_Advance struct {
+	Advance *Advance `protobuf:"bytes,18,opt,name=advance,proto3,oneof"`
+}
+
+type Call_Void struct {
+	Void *VoidRequest `protobuf:"bytes,19,opt,name=void,proto3,oneof"`
+}
+
+type Call_Erase struct {
+	// The member, and the key's name.
+	Erase *Event `protobuf:"bytes,20,opt,name=erase,proto3,oneof"`
+}
+
+type Call_Recall struct {
+	// Has the owner apply the erasures that the history database knows of.
+	Recall *Empty `protobuf:"bytes,21,opt,name=recall,proto3,oneof"`
+}
+
+type Call_Acknowledge struct {
+	// Has the node's reads wait for a sequence.
+	Acknowledge uint64 `protobuf:"varint,22,opt,name=acknowledge,proto3,oneof"`
+}
+
 func (*Call_Poll) isCall_Body() {}
 
 func (*Call_Write) isCall_Body() {}
@@ -726,6 +799,16 @@ func (*Call_Scan) isCall_Body() {}
 func (*Call_Leases) isCall_Body() {}
 
 func (*Call_Feed) isCall_Body() {}
+
+func (*Call_Advance) isCall_Body() {}
+
+func (*Call_Void) isCall_Body() {}
+
+func (*Call_Erase) isCall_Body() {}
+
+func (*Call_Recall) isCall_Body() {}
+
+func (*Call_Acknowledge) isCall_Body() {}
 
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -763,6 +846,198 @@ func (*Empty) Descriptor() ([]byte, []int) {
 	return file_wire_proto_rawDescGZIP(), []int{5}
 }
 
+// Advance has a shard make some progress with boards' periods, and tell how they stand.
+type Advance struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Boards        []*Definition          `protobuf:"bytes,1,rep,name=boards,proto3" json:"boards,omitempty"`
+	Progress      []*Progress            `protobuf:"bytes,2,rep,name=progress,proto3" json:"progress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Advance) Reset() {
+	*x = Advance{}
+	mi := &file_wire_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Advance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Advance) ProtoMessage() {}
+
+func (x *Advance) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Advance.ProtoReflect.Descriptor instead.
+func (*Advance) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Advance) GetBoards() []*Definition {
+	if x != nil {
+		return x.Boards
+	}
+	return nil
+}
+
+func (x *Advance) GetProgress() []*Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+type Survey struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those in which the shard has entries or ghosts.
+	Periods       []int64 `protobuf:"zigzag64,1,rep,packed,name=periods,proto3" json:"periods,omitempty"`
+	GlobalPeriods []int64 `protobuf:"zigzag64,2,rep,packed,name=global_periods,json=globalPeriods,proto3" json:"global_periods,omitempty"`
+	// Of the regions whose scores it has in full, while no erasure is half done.
+	Followed      []*Followed `protobuf:"bytes,3,rep,name=followed,proto3" json:"followed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Survey) Reset() {
+	*x = Survey{}
+	mi := &file_wire_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Survey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Survey) ProtoMessage() {}
+
+func (x *Survey) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Survey.ProtoReflect.Descriptor instead.
+func (*Survey) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Survey) GetPeriods() []int64 {
+	if x != nil {
+		return x.Periods
+	}
+	return nil
+}
+
+func (x *Survey) GetGlobalPeriods() []int64 {
+	if x != nil {
+		return x.GlobalPeriods
+	}
+	return nil
+}
+
+func (x *Survey) GetFollowed() []*Followed {
+	if x != nil {
+		return x.Followed
+	}
+	return nil
+}
+
+type VoidRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Board  *Definition            `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
+	Member string                 `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	// The event's id, or else its place.
+	Id            string    `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	Ref           *Position `protobuf:"bytes,4,opt,name=ref,proto3" json:"ref,omitempty"`
+	KeyName       string    `protobuf:"bytes,5,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VoidRequest) Reset() {
+	*x = VoidRequest{}
+	mi := &file_wire_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VoidRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VoidRequest) ProtoMessage() {}
+
+func (x *VoidRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VoidRequest.ProtoReflect.Descriptor instead.
+func (*VoidRequest) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *VoidRequest) GetBoard() *Definition {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *VoidRequest) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *VoidRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *VoidRequest) GetRef() *Position {
+	if x != nil {
+		return x.Ref
+	}
+	return nil
+}
+
+func (x *VoidRequest) GetKeyName() string {
+	if x != nil {
+		return x.KeyName
+	}
+	return ""
+}
+
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -778,13 +1053,15 @@ type Reply struct {
 	Damage        []string         `protobuf:"bytes,9,rep,name=damage,proto3" json:"damage,omitempty"`
 	Leases        []*Lease         `protobuf:"bytes,10,rep,name=leases,proto3" json:"leases,omitempty"`
 	Feed          *Feed            `protobuf:"bytes,11,opt,name=feed,proto3" json:"feed,omitempty"`
+	Surveys       []*Survey        `protobuf:"bytes,12,rep,name=surveys,proto3" json:"surveys,omitempty"`
+	Erasure       *Erasure         `protobuf:"bytes,13,opt,name=erasure,proto3" json:"erasure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_wire_proto_msgTypes[6]
+	mi := &file_wire_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -796,7 +1073,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[6]
+	mi := &file_wire_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -809,7 +1086,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{6}
+	return file_wire_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Reply) GetId() uint64 {
@@ -889,6 +1166,20 @@ func (x *Reply) GetFeed() *Feed {
 	return nil
 }
 
+func (x *Reply) GetSurveys() []*Survey {
+	if x != nil {
+		return x.Surveys
+	}
+	return nil
+}
+
+func (x *Reply) GetErasure() *Erasure {
+	if x != nil {
+		return x.Erasure
+	}
+	return nil
+}
+
 type Lease struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Slot          uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
@@ -900,7 +1191,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +1203,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +1216,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{7}
+	return file_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Lease) GetSlot() uint32 {
@@ -959,7 +1250,7 @@ type Writes struct {
 
 func (x *Writes) Reset() {
 	*x = Writes{}
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1262,7 @@ func (x *Writes) String() string {
 func (*Writes) ProtoMessage() {}
 
 func (x *Writes) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1275,7 @@ func (x *Writes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writes.ProtoReflect.Descriptor instead.
 func (*Writes) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{8}
+	return file_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Writes) GetDefinitions() []*Definition {
@@ -1011,7 +1302,7 @@ type CatalogRequests struct {
 
 func (x *CatalogRequests) Reset() {
 	*x = CatalogRequests{}
-	mi := &file_wire_proto_msgTypes[9]
+	mi := &file_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1314,7 @@ func (x *CatalogRequests) String() string {
 func (*CatalogRequests) ProtoMessage() {}
 
 func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[9]
+	mi := &file_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1327,7 @@ func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequests.ProtoReflect.Descriptor instead.
 func (*CatalogRequests) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{9}
+	return file_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CatalogRequests) GetRequests() []*CatalogRequest {
@@ -1062,6 +1353,10 @@ type CatalogRequest struct {
 	//	*CatalogRequest_Delete
 	//	*CatalogRequest_Adopt
 	//	*CatalogRequest_Bury
+	//	*CatalogRequest_Close
+	//	*CatalogRequest_Replace
+	//	*CatalogRequest_Post
+	//	*CatalogRequest_Report
 	Request       isCatalogRequest_Request `protobuf_oneof:"request"`
 	Origin        string                   `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1070,7 +1365,7 @@ type CatalogRequest struct {
 
 func (x *CatalogRequest) Reset() {
 	*x = CatalogRequest{}
-	mi := &file_wire_proto_msgTypes[10]
+	mi := &file_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1377,7 @@ func (x *CatalogRequest) String() string {
 func (*CatalogRequest) ProtoMessage() {}
 
 func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[10]
+	mi := &file_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1390,7 @@ func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequest.ProtoReflect.Descriptor instead.
 func (*CatalogRequest) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{10}
+	return file_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CatalogRequest) GetRequest() isCatalogRequest_Request {
@@ -1150,6 +1445,42 @@ func (x *CatalogRequest) GetBury() *Burial {
 	return nil
 }
 
+func (x *CatalogRequest) GetClose() *Close {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Close); ok {
+			return x.Close
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetReplace() *Replace {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Replace); ok {
+			return x.Replace
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetPost() *Posting {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Post); ok {
+			return x.Post
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetReport() *Report {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Report); ok {
+			return x.Report
+		}
+	}
+	return nil
+}
+
 func (x *CatalogRequest) GetOrigin() string {
 	if x != nil {
 		return x.Origin
@@ -1182,6 +1513,22 @@ type CatalogRequest_Bury struct {
 	Bury *Burial `protobuf:"bytes,5,opt,name=bury,proto3,oneof"`
 }
 
+type CatalogRequest_Close struct {
+	Close *Close `protobuf:"bytes,6,opt,name=close,proto3,oneof"`
+}
+
+type CatalogRequest_Replace struct {
+	Replace *Replace `protobuf:"bytes,7,opt,name=replace,proto3,oneof"`
+}
+
+type CatalogRequest_Post struct {
+	Post *Posting `protobuf:"bytes,8,opt,name=post,proto3,oneof"`
+}
+
+type CatalogRequest_Report struct {
+	Report *Report `protobuf:"bytes,9,opt,name=report,proto3,oneof"`
+}
+
 func (*CatalogRequest_Define) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Ensure) isCatalogRequest_Request() {}
@@ -1191,6 +1538,127 @@ func (*CatalogRequest_Delete) isCatalogRequest_Request() {}
 func (*CatalogRequest_Adopt) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Bury) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Close) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Replace) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Post) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Report) isCatalogRequest_Request() {}
+
+type Close struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Period int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
+	// Regions that its global standings are not to wait for.
+	Without       []string `protobuf:"bytes,3,rep,name=without,proto3" json:"without,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Close) Reset() {
+	*x = Close{}
+	mi := &file_wire_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Close) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Close) ProtoMessage() {}
+
+func (x *Close) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Close.ProtoReflect.Descriptor instead.
+func (*Close) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Close) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Close) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Close) GetWithout() []string {
+	if x != nil {
+		return x.Without
+	}
+	return nil
+}
+
+type Replace struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	With          string                 `protobuf:"bytes,2,opt,name=with,proto3" json:"with,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replace) Reset() {
+	*x = Replace{}
+	mi := &file_wire_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replace) ProtoMessage() {}
+
+func (x *Replace) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replace.ProtoReflect.Descriptor instead.
+func (*Replace) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Replace) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Replace) GetWith() string {
+	if x != nil {
+		return x.With
+	}
+	return ""
+}
 
 type CatalogResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1203,7 +1671,7 @@ type CatalogResult struct {
 
 func (x *CatalogResult) Reset() {
 	*x = CatalogResult{}
-	mi := &file_wire_proto_msgTypes[11]
+	mi := &file_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1683,7 @@ func (x *CatalogResult) String() string {
 func (*CatalogResult) ProtoMessage() {}
 
 func (x *CatalogResult) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[11]
+	mi := &file_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1696,7 @@ func (x *CatalogResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogResult.ProtoReflect.Descriptor instead.
 func (*CatalogResult) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{11}
+	return file_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CatalogResult) GetDefinition() *Definition {
@@ -1266,7 +1734,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_wire_proto_msgTypes[12]
+	mi := &file_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1746,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[12]
+	mi := &file_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1759,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{12}
+	return file_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Key) GetScore() int64 {
@@ -1338,17 +1806,21 @@ type Query struct {
 	At     *uint64 `protobuf:"varint,8,opt,name=at,proto3,oneof" json:"at,omitempty"`
 	Export bool    `protobuf:"varint,9,opt,name=export,proto3" json:"export,omitempty"`
 	// Hidden members, after the one named.
-	Hidden        uint32 `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
-	HiddenAfter   string `protobuf:"bytes,11,opt,name=hidden_after,json=hiddenAfter,proto3" json:"hidden_after,omitempty"`
-	Global        bool   `protobuf:"varint,12,opt,name=global,proto3" json:"global,omitempty"`
-	Period        int64  `protobuf:"zigzag64,13,opt,name=period,proto3" json:"period,omitempty"`
+	Hidden      uint32 `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	HiddenAfter string `protobuf:"bytes,11,opt,name=hidden_after,json=hiddenAfter,proto3" json:"hidden_after,omitempty"`
+	Global      bool   `protobuf:"varint,12,opt,name=global,proto3" json:"global,omitempty"`
+	Period      int64  `protobuf:"zigzag64,13,opt,name=period,proto3" json:"period,omitempty"`
+	// Asks for the table's ghosts, and whether it has been evicted.
+	Remains bool `protobuf:"varint,14,opt,name=remains,proto3" json:"remains,omitempty"`
+	// Asks which of these members have been erased.
+	Erased        []string `protobuf:"bytes,15,rep,name=erased,proto3" json:"erased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_wire_proto_msgTypes[13]
+	mi := &file_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1832,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[13]
+	mi := &file_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1845,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{13}
+	return file_wire_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Query) GetBoard() *Definition {
@@ -1467,6 +1939,20 @@ func (x *Query) GetPeriod() int64 {
 	return 0
 }
 
+func (x *Query) GetRemains() bool {
+	if x != nil {
+		return x.Remains
+	}
+	return false
+}
+
+func (x *Query) GetErased() []string {
+	if x != nil {
+		return x.Erased
+	}
+	return nil
+}
+
 type Freshen struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Strong bool                   `protobuf:"varint,1,opt,name=strong,proto3" json:"strong,omitempty"`
@@ -1479,7 +1965,7 @@ type Freshen struct {
 
 func (x *Freshen) Reset() {
 	*x = Freshen{}
-	mi := &file_wire_proto_msgTypes[14]
+	mi := &file_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1977,7 @@ func (x *Freshen) String() string {
 func (*Freshen) ProtoMessage() {}
 
 func (x *Freshen) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[14]
+	mi := &file_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1990,7 @@ func (x *Freshen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freshen.ProtoReflect.Descriptor instead.
 func (*Freshen) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{14}
+	return file_wire_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Freshen) GetStrong() bool {
@@ -1538,13 +2024,16 @@ type Answer struct {
 	Ahead         []uint64 `protobuf:"varint,5,rep,packed,name=ahead,proto3" json:"ahead,omitempty"`
 	Export        uint64   `protobuf:"varint,6,opt,name=export,proto3" json:"export,omitempty"`
 	Hides         []*Hide  `protobuf:"bytes,7,rep,name=hides,proto3" json:"hides,omitempty"`
+	Ghosts        []*Ghost `protobuf:"bytes,8,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
+	Evicted       bool     `protobuf:"varint,9,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	Erased        []string `protobuf:"bytes,10,rep,name=erased,proto3" json:"erased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +2045,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +2058,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{15}
+	return file_wire_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Answer) GetTotal() uint64 {
@@ -1621,6 +2110,27 @@ func (x *Answer) GetHides() []*Hide {
 	return nil
 }
 
+func (x *Answer) GetGhosts() []*Ghost {
+	if x != nil {
+		return x.Ghosts
+	}
+	return nil
+}
+
+func (x *Answer) GetEvicted() bool {
+	if x != nil {
+		return x.Evicted
+	}
+	return false
+}
+
+func (x *Answer) GetErased() []string {
+	if x != nil {
+		return x.Erased
+	}
+	return nil
+}
+
 type Entry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Member        string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
@@ -1633,7 +2143,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +2155,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +2168,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{16}
+	return file_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Entry) GetMember() string {
@@ -1702,7 +2212,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_wire_proto_msgTypes[17]
+	mi := &file_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +2224,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[17]
+	mi := &file_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +2237,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{17}
+	return file_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Digest) GetCount() uint64 {
@@ -1787,7 +2297,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
-	"\aretired\x18\x05 \x01(\bR\aretired\"\xe0\x04\n" +
+	"\aretired\x18\x05 \x01(\bR\aretired\"\xa4\x06\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x12\n" +
@@ -1807,9 +2317,27 @@ const file_wire_proto_rawDesc = "" +
 	"\arebuild\x18\x0e \x01(\v2\v.rung.EmptyH\x00R\arebuild\x12!\n" +
 	"\x04scan\x18\x0f \x01(\v2\v.rung.EmptyH\x00R\x04scan\x12%\n" +
 	"\x06leases\x18\x10 \x01(\v2\v.rung.EmptyH\x00R\x06leases\x12'\n" +
-	"\x04feed\x18\x11 \x01(\v2\x11.rung.FeedRequestH\x00R\x04feedB\x06\n" +
+	"\x04feed\x18\x11 \x01(\v2\x11.rung.FeedRequestH\x00R\x04feed\x12)\n" +
+	"\aadvance\x18\x12 \x01(\v2\r.rung.AdvanceH\x00R\aadvance\x12'\n" +
+	"\x04void\x18\x13 \x01(\v2\x11.rung.VoidRequestH\x00R\x04void\x12#\n" +
+	"\x05erase\x18\x14 \x01(\v2\v.rung.EventH\x00R\x05erase\x12%\n" +
+	"\x06recall\x18\x15 \x01(\v2\v.rung.EmptyH\x00R\x06recall\x12\"\n" +
+	"\vacknowledge\x18\x16 \x01(\x04H\x00R\vacknowledgeB\x06\n" +
 	"\x04body\"\a\n" +
-	"\x05Empty\"\x90\x03\n" +
+	"\x05Empty\"_\n" +
+	"\aAdvance\x12(\n" +
+	"\x06boards\x18\x01 \x03(\v2\x10.rung.DefinitionR\x06boards\x12*\n" +
+	"\bprogress\x18\x02 \x03(\v2\x0e.rung.ProgressR\bprogress\"u\n" +
+	"\x06Survey\x12\x18\n" +
+	"\aperiods\x18\x01 \x03(\x12R\aperiods\x12%\n" +
+	"\x0eglobal_periods\x18\x02 \x03(\x12R\rglobalPeriods\x12*\n" +
+	"\bfollowed\x18\x03 \x03(\v2\x0e.rung.FollowedR\bfollowed\"\x9a\x01\n" +
+	"\vVoidRequest\x12&\n" +
+	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
+	"\x06member\x18\x02 \x01(\tR\x06member\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\x12 \n" +
+	"\x03ref\x18\x04 \x01(\v2\x0e.rung.PositionR\x03ref\x12\x19\n" +
+	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\xe1\x03\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\arefusal\x18\x02 \x01(\v2\r.rung.RefusalR\arefusal\x12*\n" +
@@ -1824,7 +2352,9 @@ const file_wire_proto_rawDesc = "" +
 	"\x06leases\x18\n" +
 	" \x03(\v2\v.rung.LeaseR\x06leases\x12\x1e\n" +
 	"\x04feed\x18\v \x01(\v2\n" +
-	".rung.FeedR\x04feed\"Q\n" +
+	".rung.FeedR\x04feed\x12&\n" +
+	"\asurveys\x18\f \x03(\v2\f.rung.SurveyR\asurveys\x12'\n" +
+	"\aerasure\x18\r \x01(\v2\r.rung.ErasureR\aerasure\"Q\n" +
 	"\x05Lease\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x18\n" +
 	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
@@ -1834,15 +2364,26 @@ const file_wire_proto_rawDesc = "" +
 	"\x06events\x18\x02 \x03(\v2\v.rung.EventR\x06events\"^\n" +
 	"\x0fCatalogRequests\x120\n" +
 	"\brequests\x18\x01 \x03(\v2\x14.rung.CatalogRequestR\brequests\x12\x19\n" +
-	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\xe1\x01\n" +
+	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\xfe\x02\n" +
 	"\x0eCatalogRequest\x12*\n" +
 	"\x06define\x18\x01 \x01(\v2\x10.rung.DefinitionH\x00R\x06define\x12\x18\n" +
 	"\x06ensure\x18\x02 \x01(\tH\x00R\x06ensure\x12\x18\n" +
 	"\x06delete\x18\x03 \x01(\tH\x00R\x06delete\x12(\n" +
 	"\x05adopt\x18\x04 \x01(\v2\x10.rung.DefinitionH\x00R\x05adopt\x12\"\n" +
-	"\x04bury\x18\x05 \x01(\v2\f.rung.BurialH\x00R\x04bury\x12\x16\n" +
+	"\x04bury\x18\x05 \x01(\v2\f.rung.BurialH\x00R\x04bury\x12#\n" +
+	"\x05close\x18\x06 \x01(\v2\v.rung.CloseH\x00R\x05close\x12)\n" +
+	"\areplace\x18\a \x01(\v2\r.rung.ReplaceH\x00R\areplace\x12#\n" +
+	"\x04post\x18\b \x01(\v2\r.rung.PostingH\x00R\x04post\x12&\n" +
+	"\x06report\x18\t \x01(\v2\f.rung.ReportH\x00R\x06report\x12\x16\n" +
 	"\x06origin\x18\x0f \x01(\tR\x06originB\t\n" +
-	"\arequest\"\x84\x01\n" +
+	"\arequest\"M\n" +
+	"\x05Close\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x18\n" +
+	"\awithout\x18\x03 \x03(\tR\awithout\"1\n" +
+	"\aReplace\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04with\x18\x02 \x01(\tR\x04with\"\x84\x01\n" +
 	"\rCatalogResult\x120\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x10.rung.DefinitionR\n" +
@@ -1853,7 +2394,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
 	"\x03tie\x18\x02 \x01(\x10R\x03tie\x12\x16\n" +
 	"\x06member\x18\x03 \x01(\fR\x06member\x12\x18\n" +
-	"\awithout\x18\x04 \x01(\tR\awithout\"\xf0\x02\n" +
+	"\awithout\x18\x04 \x01(\tR\awithout\"\xa2\x03\n" +
 	"\x05Query\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06shards\x18\x02 \x03(\rR\x06shards\x12'\n" +
@@ -1868,12 +2409,14 @@ const file_wire_proto_rawDesc = "" +
 	" \x01(\rR\x06hidden\x12!\n" +
 	"\fhidden_after\x18\v \x01(\tR\vhiddenAfter\x12\x16\n" +
 	"\x06global\x18\f \x01(\bR\x06global\x12\x16\n" +
-	"\x06period\x18\r \x01(\x12R\x06periodB\x05\n" +
+	"\x06period\x18\r \x01(\x12R\x06period\x12\x18\n" +
+	"\aremains\x18\x0e \x01(\bR\aremains\x12\x16\n" +
+	"\x06erased\x18\x0f \x03(\tR\x06erasedB\x05\n" +
 	"\x03_at\"]\n" +
 	"\aFreshen\x12\x16\n" +
 	"\x06strong\x18\x01 \x01(\bR\x06strong\x12\x16\n" +
 	"\x06latest\x18\x02 \x03(\rR\x06latest\x12\"\n" +
-	"\facknowledged\x18\x03 \x03(\x04R\facknowledged\"\xbd\x01\n" +
+	"\facknowledged\x18\x03 \x03(\x04R\facknowledged\"\x94\x02\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\x04R\x05total\x12\x14\n" +
 	"\x05stale\x18\x02 \x01(\bR\x05stale\x12\x10\n" +
@@ -1882,7 +2425,11 @@ const file_wire_proto_rawDesc = "" +
 	"\x05ahead\x18\x05 \x03(\x04R\x05ahead\x12\x16\n" +
 	"\x06export\x18\x06 \x01(\x04R\x06export\x12 \n" +
 	"\x05hides\x18\a \x03(\v2\n" +
-	".rung.HideR\x05hides\"[\n" +
+	".rung.HideR\x05hides\x12#\n" +
+	"\x06ghosts\x18\b \x03(\v2\v.rung.GhostR\x06ghosts\x12\x18\n" +
+	"\aevicted\x18\t \x01(\bR\aevicted\x12\x16\n" +
+	"\x06erased\x18\n" +
+	" \x03(\tR\x06erased\"[\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12\x14\n" +
 	"\x05score\x18\x02 \x01(\x12R\x05score\x12\x10\n" +
@@ -1911,7 +2458,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_wire_proto_goTypes = []any{
 	(Role)(0),               // 0: rung.Role
 	(*Member)(nil),          // 1: rung.Member
@@ -1920,28 +2467,39 @@ var file_wire_proto_goTypes = []any{
 	(*Heard)(nil),           // 4: rung.Heard
 	(*Call)(nil),            // 5: rung.Call
 	(*Empty)(nil),           // 6: rung.Empty
-	(*Reply)(nil),           // 7: rung.Reply
-	(*Lease)(nil),           // 8: rung.Lease
-	(*Writes)(nil),          // 9: rung.Writes
-	(*CatalogRequests)(nil), // 10: rung.CatalogRequests
-	(*CatalogRequest)(nil),  // 11: rung.CatalogRequest
-	(*CatalogResult)(nil),   // 12: rung.CatalogResult
-	(*Key)(nil),             // 13: rung.Key
-	(*Query)(nil),           // 14: rung.Query
-	(*Freshen)(nil),         // 15: rung.Freshen
-	(*Answer)(nil),          // 16: rung.Answer
-	(*Entry)(nil),           // 17: rung.Entry
-	(*Digest)(nil),          // 18: rung.Digest
-	(*Restore)(nil),         // 19: rung.Restore
-	(*FeedRequest)(nil),     // 20: rung.FeedRequest
-	(*Refusal)(nil),         // 21: rung.Refusal
-	(*Position)(nil),        // 22: rung.Position
-	(*Record)(nil),          // 23: rung.Record
-	(*Feed)(nil),            // 24: rung.Feed
-	(*Definition)(nil),      // 25: rung.Definition
+	(*Advance)(nil),         // 7: rung.Advance
+	(*Survey)(nil),          // 8: rung.Survey
+	(*VoidRequest)(nil),     // 9: rung.VoidRequest
+	(*Reply)(nil),           // 10: rung.Reply
+	(*Lease)(nil),           // 11: rung.Lease
+	(*Writes)(nil),          // 12: rung.Writes
+	(*CatalogRequests)(nil), // 13: rung.CatalogRequests
+	(*CatalogRequest)(nil),  // 14: rung.CatalogRequest
+	(*Close)(nil),           // 15: rung.Close
+	(*Replace)(nil),         // 16: rung.Replace
+	(*CatalogResult)(nil),   // 17: rung.CatalogResult
+	(*Key)(nil),             // 18: rung.Key
+	(*Query)(nil),           // 19: rung.Query
+	(*Freshen)(nil),         // 20: rung.Freshen
+	(*Answer)(nil),          // 21: rung.Answer
+	(*Entry)(nil),           // 22: rung.Entry
+	(*Digest)(nil),          // 23: rung.Digest
+	(*Restore)(nil),         // 24: rung.Restore
+	(*FeedRequest)(nil),     // 25: rung.FeedRequest
 	(*Event)(nil),           // 26: rung.Event
-	(*Burial)(nil),          // 27: rung.Burial
-	(*Hide)(nil),            // 28: rung.Hide
+	(*Definition)(nil),      // 27: rung.Definition
+	(*Progress)(nil),        // 28: rung.Progress
+	(*Followed)(nil),        // 29: rung.Followed
+	(*Position)(nil),        // 30: rung.Position
+	(*Refusal)(nil),         // 31: rung.Refusal
+	(*Record)(nil),          // 32: rung.Record
+	(*Feed)(nil),            // 33: rung.Feed
+	(*Erasure)(nil),         // 34: rung.Erasure
+	(*Burial)(nil),          // 35: rung.Burial
+	(*Posting)(nil),         // 36: rung.Posting
+	(*Report)(nil),          // 37: rung.Report
+	(*Hide)(nil),            // 38: rung.Hide
+	(*Ghost)(nil),           // 39: rung.Ghost
 }
 var file_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.Member
@@ -1949,43 +2507,59 @@ var file_wire_proto_depIdxs = []int32{
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
 	4,  // 3: rung.Copy.heard:type_name -> rung.Heard
 	6,  // 4: rung.Call.poll:type_name -> rung.Empty
-	9,  // 5: rung.Call.write:type_name -> rung.Writes
-	10, // 6: rung.Call.change:type_name -> rung.CatalogRequests
+	12, // 5: rung.Call.write:type_name -> rung.Writes
+	13, // 6: rung.Call.change:type_name -> rung.CatalogRequests
 	6,  // 7: rung.Call.release:type_name -> rung.Empty
-	14, // 8: rung.Call.query:type_name -> rung.Query
-	19, // 9: rung.Call.restore:type_name -> rung.Restore
+	19, // 8: rung.Call.query:type_name -> rung.Query
+	24, // 9: rung.Call.restore:type_name -> rung.Restore
 	6,  // 10: rung.Call.digest:type_name -> rung.Empty
 	6,  // 11: rung.Call.rebuild:type_name -> rung.Empty
 	6,  // 12: rung.Call.scan:type_name -> rung.Empty
 	6,  // 13: rung.Call.leases:type_name -> rung.Empty
-	20, // 14: rung.Call.feed:type_name -> rung.FeedRequest
-	21, // 15: rung.Reply.refusal:type_name -> rung.Refusal
-	22, // 16: rung.Reply.position:type_name -> rung.Position
-	3,  // 17: rung.Reply.copies:type_name -> rung.Copy
-	23, // 18: rung.Reply.results:type_name -> rung.Record
-	12, // 19: rung.Reply.changed:type_name -> rung.CatalogResult
-	16, // 20: rung.Reply.answer:type_name -> rung.Answer
-	18, // 21: rung.Reply.digest:type_name -> rung.Digest
-	8,  // 22: rung.Reply.leases:type_name -> rung.Lease
-	24, // 23: rung.Reply.feed:type_name -> rung.Feed
-	25, // 24: rung.Writes.definitions:type_name -> rung.Definition
-	26, // 25: rung.Writes.events:type_name -> rung.Event
-	11, // 26: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	25, // 27: rung.CatalogRequest.define:type_name -> rung.Definition
-	25, // 28: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	27, // 29: rung.CatalogRequest.bury:type_name -> rung.Burial
-	25, // 30: rung.CatalogResult.definition:type_name -> rung.Definition
-	21, // 31: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	25, // 32: rung.Query.board:type_name -> rung.Definition
-	15, // 33: rung.Query.freshen:type_name -> rung.Freshen
-	13, // 34: rung.Query.ahead:type_name -> rung.Key
-	17, // 35: rung.Answer.entries:type_name -> rung.Entry
-	28, // 36: rung.Answer.hides:type_name -> rung.Hide
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	25, // 14: rung.Call.feed:type_name -> rung.FeedRequest
+	7,  // 15: rung.Call.advance:type_name -> rung.Advance
+	9,  // 16: rung.Call.void:type_name -> rung.VoidRequest
+	26, // 17: rung.Call.erase:type_name -> rung.Event
+	6,  // 18: rung.Call.recall:type_name -> rung.Empty
+	27, // 19: rung.Advance.boards:type_name -> rung.Definition
+	28, // 20: rung.Advance.progress:type_name -> rung.Progress
+	29, // 21: rung.Survey.followed:type_name -> rung.Followed
+	27, // 22: rung.VoidRequest.board:type_name -> rung.Definition
+	30, // 23: rung.VoidRequest.ref:type_name -> rung.Position
+	31, // 24: rung.Reply.refusal:type_name -> rung.Refusal
+	30, // 25: rung.Reply.position:type_name -> rung.Position
+	3,  // 26: rung.Reply.copies:type_name -> rung.Copy
+	32, // 27: rung.Reply.results:type_name -> rung.Record
+	17, // 28: rung.Reply.changed:type_name -> rung.CatalogResult
+	21, // 29: rung.Reply.answer:type_name -> rung.Answer
+	23, // 30: rung.Reply.digest:type_name -> rung.Digest
+	11, // 31: rung.Reply.leases:type_name -> rung.Lease
+	33, // 32: rung.Reply.feed:type_name -> rung.Feed
+	8,  // 33: rung.Reply.surveys:type_name -> rung.Survey
+	34, // 34: rung.Reply.erasure:type_name -> rung.Erasure
+	27, // 35: rung.Writes.definitions:type_name -> rung.Definition
+	26, // 36: rung.Writes.events:type_name -> rung.Event
+	14, // 37: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	27, // 38: rung.CatalogRequest.define:type_name -> rung.Definition
+	27, // 39: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	35, // 40: rung.CatalogRequest.bury:type_name -> rung.Burial
+	15, // 41: rung.CatalogRequest.close:type_name -> rung.Close
+	16, // 42: rung.CatalogRequest.replace:type_name -> rung.Replace
+	36, // 43: rung.CatalogRequest.post:type_name -> rung.Posting
+	37, // 44: rung.CatalogRequest.report:type_name -> rung.Report
+	27, // 45: rung.CatalogResult.definition:type_name -> rung.Definition
+	31, // 46: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	27, // 47: rung.Query.board:type_name -> rung.Definition
+	20, // 48: rung.Query.freshen:type_name -> rung.Freshen
+	18, // 49: rung.Query.ahead:type_name -> rung.Key
+	22, // 50: rung.Answer.entries:type_name -> rung.Entry
+	38, // 51: rung.Answer.hides:type_name -> rung.Hide
+	39, // 52: rung.Answer.ghosts:type_name -> rung.Ghost
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -2011,22 +2585,31 @@ func file_wire_proto_init() {
 		(*Call_Scan)(nil),
 		(*Call_Leases)(nil),
 		(*Call_Feed)(nil),
+		(*Call_Advance)(nil),
+		(*Call_Void)(nil),
+		(*Call_Erase)(nil),
+		(*Call_Recall)(nil),
+		(*Call_Acknowledge)(nil),
 	}
-	file_wire_proto_msgTypes[10].OneofWrappers = []any{
+	file_wire_proto_msgTypes[13].OneofWrappers = []any{
 		(*CatalogRequest_Define)(nil),
 		(*CatalogRequest_Ensure)(nil),
 		(*CatalogRequest_Delete)(nil),
 		(*CatalogRequest_Adopt)(nil),
 		(*CatalogRequest_Bury)(nil),
+		(*CatalogRequest_Close)(nil),
+		(*CatalogRequest_Replace)(nil),
+		(*CatalogRequest_Post)(nil),
+		(*CatalogRequest_Report)(nil),
 	}
-	file_wire_proto_msgTypes[13].OneofWrappers = []any{}
+	file_wire_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -34,6 +34,12 @@ const (
 	FutureTime       Code = "future_time"
 	UnknownAction    Code = "unknown_action"
 	LimitReached     Code = "limit_reached"
+	PeriodNotFound   Code = "period_not_found"
+	EventNotFound    Code = "event_not_found"
+	ReceiptNotFound  Code = "receipt_not_found"
+	PeriodFinal      Code = "period_final"
+	Erased           Code = "erased"
+	Late             Code = "late"
 	Busy             Code = "busy"
 	IDsFull          Code = "ids_full"
 	Internal         Code = "internal"
@@ -67,6 +73,12 @@ var Statuses = map[Code]int{
 	FutureTime:       http.StatusUnprocessableEntity,
 	UnknownAction:    http.StatusUnprocessableEntity,
 	LimitReached:     http.StatusUnprocessableEntity,
+	PeriodNotFound:   http.StatusNotFound,
+	EventNotFound:    http.StatusNotFound,
+	ReceiptNotFound:  http.StatusNotFound,
+	PeriodFinal:      http.StatusConflict,
+	Erased:           http.StatusGone,
+	Late:             http.StatusUnprocessableEntity,
 	Busy:             http.StatusTooManyRequests,
 	IDsFull:          http.StatusTooManyRequests,
 	Internal:         http.StatusInternalServerError,

@@ -46,3 +46,13 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	*d = Duration(parsed)
 	return nil
 }
+
+// String uses the largest unit that leaves a whole number.
+func (d Duration) String() string {
+	for i, unit := range [...]time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
+		if d > 0 && time.Duration(d)%unit == 0 {
+			return fmt.Sprintf("%d%c", time.Duration(d)/unit, "dhms"[i])
+		}
+	}
+	return time.Duration(d).String()
+}

@@ -1,0 +1,60 @@
+package api
+
+import (
+	"bytes"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// indexBits hold an event's place in its message.
+const indexBits = 14
+
+// Inbound is an event that came from a queue, not in a request.
+type Inbound struct {
+	// Index is its place in its message's array, or -1 if it came alone.
+	Index int
+	event event
+}
+
+// Decode reads what POST /v1/scores takes. The message's place in an ordered source makes its events
+// count once, but for those that name a source of their own.
+func Decode(message []byte, source string, offset uint64) ([]Inbound, error) {
+	var body events
+	if len(message) > maxBodyBytes {
+		return nil, problem.New(problem.TooLarge, "the message has %d bytes, and the limit is %d", len(message), maxBodyBytes)
+	}
+	if err := explain(json.Unmarshal(bytes.TrimPrefix(message, []byte("\uFEFF")), &body, strict)); err != nil {
+		return nil, err
+	}
+	if err := body.check(""); err != nil {
+		return nil, err
+	}
+	list := make([]Inbound, len(body.list))
+	for i, e := range body.list {
+		if e.wary = true; e.Source == "" {
+			e.Source, e.Seq = source, new(offset<<indexBits|uint64(i))
+		}
+		if list[i] = (Inbound{i, e}); !body.array {
+			list[i].Index = -1
+		}
+	}
+	return list, nil
+}
+
+// Take writes events in order, and returns each one's refusal or nil. Once one is refused for good,
+// the later ones of its shard get a passing refusal rather than be taken: the caller can then deal
+// with it before its source's mark passes it, after which it would look like a duplicate.
+func (s *Server) Take(keyName string, inbound []Inbound) ([]*problem.Error, error) {
+	list := make([]event, len(inbound))
+	for i := range inbound {
+		list[i] = inbound[i].event
+	}
+	writes, err := (&call{Server: s, keyName: keyName}).write(list)
+	refusals := make([]*problem.Error, len(writes))
+	for i := range writes {
+		refusals[i] = writes[i].Result.Refusal
+	}
+	return refusals, err
+}

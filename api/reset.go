@@ -1,0 +1,104 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/when"
+)
+
+const (
+	defaultGrace = 5 * time.Minute
+	// maxSpan bounds a period's length, its grace and a window.
+	maxSpan = 3660 * 24 * time.Hour
+)
+
+var everyNames = []string{
+	pb.Every_EVERY_MANUAL: "manual", pb.Every_EVERY_HOUR: "hour", pb.Every_EVERY_DAY: "day", pb.Every_EVERY_WEEK: "week", pb.Every_EVERY_MONTH: "month",
+}
+
+type reset struct {
+	Every    string   `json:"every" doc:"hour, day, week, month, manual, or a duration such as 14d."`
+	Timezone string   `json:"timezone,omitempty" doc:"Of hour, day, week and month. The default is UTC."`
+	Time     string   `json:"time,omitempty" doc:"Of day, week and month: the cut, like 04:00. The default is midnight."`
+	Start    *instant `json:"start,omitempty" doc:"Of a duration: when period 1 begins. The default is the Unix epoch."`
+	Grace    string   `json:"grace,omitempty" doc:"How long after its end a period takes events. The default is 5m."`
+}
+
+// span reads a duration from least to maxSpan.
+func span(field, text string, least time.Duration) (int64, error) {
+	var d when.Duration
+	if err := d.UnmarshalText([]byte(text)); err != nil {
+		return 0, invalid("%s: %.200v", field, err)
+	}
+	if time.Duration(d) < least || time.Duration(d) > maxSpan {
+		return 0, invalid("%s must be %v to %v, found %.40s", field, when.Duration(least), when.Duration(maxSpan), text)
+	}
+	return int64(d), nil
+}
+
+func (r *reset) rules() (_ *pb.Reset, err error) {
+	if r == nil {
+		return nil, nil
+	}
+	rules := &pb.Reset{Every: pb.Every(slices.Index(everyNames, r.Every))}
+	if rules.Every < 0 {
+		if rules.Length, err = span("reset: every", r.Every, time.Second); err != nil {
+			return nil, invalid("reset: every must be hour, day, week, month, manual, or a duration of 1s to 3660d, found %.40q", r.Every)
+		}
+		rules.Every = pb.Every_EVERY_LENGTH
+	}
+	if rules.Grace, err = span("reset: grace", cmp.Or(r.Grace, defaultGrace.String()), 0); err != nil {
+		return nil, err
+	}
+	if _, err := board.Zone(r.Timezone); err != nil {
+		return nil, fmt.Errorf("reset: %w", err)
+	}
+	if r.Timezone != "UTC" {
+		rules.Timezone = r.Timezone
+	}
+	if r.Start != nil {
+		rules.Start = int64(*r.Start)
+	}
+	if rules.Time, err = timeOfDay(r.Time); err != nil {
+		return nil, err
+	}
+	switch byDate := rules.Every >= pb.Every_EVERY_DAY && rules.Every <= pb.Every_EVERY_MONTH; {
+	case rules.Time != 0 && !byDate:
+		return nil, invalid("reset: time goes with day, week and month")
+	case r.Start != nil && (rules.Every != pb.Every_EVERY_LENGTH || rules.Start < 0):
+		return nil, invalid("reset: start goes with a duration, and is in 1970 or later")
+	}
+	return rules, nil
+}
+
+func timeOfDay(text string) (int64, error) {
+	for _, layout := range []string{"15:04", time.TimeOnly} {
+		if t, err := time.Parse(layout, cmp.Or(text, "00:00")); err == nil {
+			return int64(t.Sub(t.Truncate(24 * time.Hour)).Truncate(time.Second)), nil
+		}
+	}
+	return 0, invalid("reset: time must read like 04:00, found %.40q", text)
+}
+
+func describeReset(rules *pb.Reset) *reset {
+	if rules == nil {
+		return nil
+	}
+	r := &reset{Every: when.Duration(rules.Length).String(), Timezone: cmp.Or(rules.Timezone, "UTC"), Grace: when.Duration(rules.Grace).String()}
+	if rules.Every != pb.Every_EVERY_LENGTH {
+		r.Every = everyNames[rules.Every]
+	}
+	if rules.Time != 0 {
+		r.Time = strings.TrimSuffix(time.Unix(0, rules.Time).UTC().Format(time.TimeOnly), ":00")
+	}
+	if rules.Start != 0 {
+		r.Start = new(instant(rules.Start))
+	}
+	return r
+}

@@ -1,0 +1,126 @@
+package board
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/rungdb/rung/internal/pb"
+)
+
+func (r *region) trail(member string, from Place, take func(Place, *pb.Record) error) {
+	for sequence, message := range r.journal[ShardOf(member, len(r.shards))] {
+		must(r.t, Trail(message, member, func(index int, record *pb.Record) error {
+			if at := PlaceOf(uint64(sequence+1), index); at >= from {
+				return take(at, record)
+			}
+			return nil
+		}))
+	}
+}
+
+func (r *region) void(def *Definition, member, id string) (record *pb.Record) {
+	u := NewUndoing(def)
+	r.trail(member, 0, func(at Place, record *pb.Record) error {
+		u.Find(at, record, record.Event.Id == id)
+		return nil
+	})
+	if !u.Moot() {
+		r.trail(member, u.Start(), u.Replay)
+	}
+	r.decide(ShardOf(member, len(r.shards)), func(d *Draft) {
+		var err error
+		record, err = d.Void(def, u, "")
+		must(r.t, err)
+	})
+	return record
+}
+
+func TestAVoidLeavesWhatTheOtherEventsGive(t *testing.T) {
+	for seed := range uint64(40) {
+		random, r := rand.New(rand.NewPCG(seed, 5)), newRegion(t, 1)
+		def := r.define(&Definition{Name: "b", Ascending: seed&1 != 0})
+		var sent []*pb.Event
+		voided := map[string]bool{}
+		for i := range 60 {
+			if len(sent) > 0 && random.IntN(3) == 0 {
+				if e := sent[random.IntN(len(sent))]; e.Id != "" {
+					if record := r.void(def, e.Member, e.Id); (record.Outcome == pb.Outcome_OUTCOME_UNCHANGED) != voided[e.Id] {
+						t.Fatalf("seed %d: voiding %s gives %v", seed, e.Id, record)
+					}
+					voided[e.Id] = true
+				}
+			} else {
+				e := &pb.Event{Member: []string{"a", "ab"}[random.IntN(2)], Op: pb.Op(1 + random.IntN(3)), Operand: random.Int64N(7) - 3, Id: fmt.Sprint(i)}
+				if random.IntN(15) == 0 {
+					e.Op, e.Id = pb.Op_OP_DELETE, ""
+				}
+				r.write(def, e)
+				sent = append(sent, e)
+			}
+			model := &naive{def, map[string]Entry{}, map[string]bool{}, map[string]bool{}}
+			for _, e := range sent {
+				if !voided[e.Id] {
+					model.take(e)
+				}
+			}
+			if got, want := r.entries(Table{Def: def}), model.sorted(); !slices.Equal(got, want) {
+				t.Fatalf("seed %d, step %d: the board is %v, want %v", seed, i, got, want)
+			}
+		}
+		r.restart()
+	}
+}
+
+func TestErasedPlacesAreWovenBackIn(t *testing.T) {
+	random, r := rand.New(rand.NewPCG(6, 6)), newRegion(t, 3)
+	def := r.define(&Definition{Name: "b", Periods: &pb.Reset{}})
+	table := Table{Def: def, Period: 1}
+	for i := range 40 {
+		r.write(def, &pb.Event{Member: fmt.Sprint("m", i), Op: pb.Op_OP_SET, Operand: random.Int64N(4), At: new(int64(1))})
+	}
+	for shard := range r.shards {
+		r.decide(shard, func(d *Draft) { d.Advance(def, &pb.Progress{Board: def.Incarnation, Sealed: 1}) })
+	}
+	want := r.entries(table)
+	for _, i := range random.Perm(len(want)) {
+		e := want[i]
+		g := &pb.Ghost{Board: def.Incarnation, Period: 1, Rank: uint64(i + 1), Competition: uint64(e.Ranks[Competition]), Standing: &pb.Standing{Score: e.Score, Tie: e.Tie}}
+		r.decide(ShardOf(e.Member, 3), func(d *Draft) {
+			if d.Erase(e.Member, nil) == nil {
+				t.Fatal("a member was erased without their place being kept")
+			}
+			must(t, d.Erase(e.Member, []*pb.Ghost{g}))
+		})
+		want[i].Member = ""
+		reader, offset := NewReader(table, r.shards), random.IntN(len(want))
+		ghosts := Ghosts(reader.Answer(&pb.Query{Remains: true}).Ghosts)
+		ghosts.Sort()
+		if got := slices.Collect(ghosts.Weave(def, offset, slices.Values(reader.Page(offset-ghosts.Among(offset), 99).Entries))); !slices.Equal(got, want[offset:]) {
+			t.Fatalf("from %d the standings are\n%v\nwant\n%v", offset, got, want[offset:])
+		}
+	}
+	r.restart()
+}
+
+func TestAReplacementShowsAtOnceThoughShardsMakeItOneByOne(t *testing.T) {
+	r := newRegion(t, 4)
+	old, staged := r.define(&Definition{Name: "b"}), r.define(&Definition{Name: "staged"})
+	for i := range 12 {
+		r.write(old, &pb.Event{Member: fmt.Sprint("old", i%3), Op: pb.Op_OP_SET})
+		r.write(staged, &pb.Event{Member: fmt.Sprint("new", i), Op: pb.Op_OP_SET})
+	}
+	want, edit := r.entries(Table{Def: staged}), r.catalog.Edit(0, r.random)
+	def := edit.Decide(&pb.CatalogRequest{Request: &pb.CatalogRequest_Replace{Replace: &pb.Replace{Name: "b", With: "staged"}}}, "").Definition
+	for shard := range r.shards {
+		if got := r.entries(Table{Def: def}); !slices.Equal(got, want) || NewReader(Table{Def: old}, r.shards).Outdated() != (shard > 0) {
+			t.Fatalf("after %d shards the board is %v", shard, got)
+		}
+		r.decide(shard, func(d *Draft) { d.Ready(def) })
+		r.restart()
+	}
+	if got := r.entries(Table{Def: def}); !slices.Equal(got, want) {
+		t.Errorf("the board is %v", got)
+	}
+}

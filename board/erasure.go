@@ -1,0 +1,223 @@
+package board
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"iter"
+	"slices"
+
+	"github.com/tidwall/btree"
+	"github.com/zeebo/xxh3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/ranking"
+)
+
+const (
+	// MaxErasures is the most erased members in one shard.
+	MaxErasures = 1_000_000
+	// ErasureKeyBytes is the length of an erasure's key, and of its hash.
+	ErasureKeyBytes = 16
+	maxScrubs       = 32
+)
+
+// ErrErased refuses a write. It is journaled nowhere, and names nobody.
+var ErrErased = problem.New(problem.Erased, "the member has been erased, and that id takes no more writes")
+
+// Bucket narrows a search for a member without telling who they are.
+func Bucket(member string) uint32 { return uint32(xxh3.HashString(member) >> 40) }
+
+func keyed(key []byte, text string) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(text))
+	return mac.Sum(nil)[:ErasureKeyBytes]
+}
+
+// NewErasure takes a random key.
+func NewErasure(member string, key []byte) *pb.Erasure {
+	return &pb.Erasure{Bucket: Bucket(member), Key: key, Mac: keyed(key, member)}
+}
+
+// Matches reports that an erasure is this member's.
+func Matches(e *pb.Erasure, member string) bool { return bytes.Equal(keyed(e.Key, member), e.Mac) }
+
+func erasureKey(bucket uint32, key []byte) string {
+	return string(append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+ErasureKeyBytes), bucket), key...))
+}
+
+// erasures holds what remains of erased members. A stored Erasure is replaced, never changed.
+type erasures struct {
+	all, unswept *btree.Map[string, *pb.Erasure] // by erasureKey
+	finished     *btree.Map[uint64, *pb.Erasure] // by number
+	scrubs       []*pb.Scrub                     // oldest first
+}
+
+func newErasures() erasures {
+	return erasures{all: new(btree.Map[string, *pb.Erasure]), unswept: new(btree.Map[string, *pb.Erasure]), finished: new(btree.Map[uint64, *pb.Erasure])}
+}
+
+func (x *erasures) set(e *pb.Erasure) {
+	key := erasureKey(e.Bucket, e.Key)
+	if x.all.Set(key, e); e.Unswept {
+		x.unswept.Set(key, e)
+	} else {
+		x.unswept.Delete(key)
+		x.finished.Set(e.Number, e)
+	}
+}
+
+func (x *erasures) scrubbed(s *pb.Scrub) {
+	x.scrubs = append(slices.Clone(x.scrubs[max(len(x.scrubs)+1-maxScrubs, 0):]), s)
+}
+
+// ErasureOf returns nil unless the member has been erased.
+func (s *State) ErasureOf(member string) (found *pb.Erasure) {
+	if s.erasures.all.Len() == 0 {
+		return nil
+	}
+	bucket := Bucket(member)
+	s.erasures.all.Ascend(erasureKey(bucket, nil), func(_ string, e *pb.Erasure) bool {
+		if e.Bucket == bucket && Matches(e, member) {
+			found = e
+		}
+		return e.Bucket == bucket && found == nil
+	})
+	return found
+}
+
+// Erasure finds the shard's own record of one, by its bucket and key.
+func (s *State) Erasure(like *pb.Erasure) *pb.Erasure {
+	e, _ := s.erasures.all.Get(erasureKey(like.Bucket, like.Key))
+	return e
+}
+
+// Unswept lists the erasures whose members have yet to be looked for.
+func (s *State) Unswept() []*pb.Erasure { return s.erasures.unswept.Values() }
+
+// ErasuresAfter yields the finished erasures in order, starting after a number.
+func (s *State) ErasuresAfter(number uint64) iter.Seq[*pb.Erasure] {
+	return func(yield func(*pb.Erasure) bool) {
+		s.erasures.finished.Ascend(number+1, func(_ uint64, e *pb.Erasure) bool { return yield(e) })
+	}
+}
+
+// Erased is the number of the last finished erasure.
+func (s *State) Erased() uint64 { return uint64(s.erasures.finished.Len()) }
+
+// Scrubs lists the latest, oldest first. It must not be changed.
+func (s *State) Scrubs() []*pb.Scrub { return s.erasures.scrubs }
+
+// Sealed lists the sealed tables that rank a member.
+func (s *State) Sealed(member string) (tables []TableID) {
+	for board, b := range s.boards {
+		for key, t := range b.tables() {
+			if key.ranked() && b.sealed(key) {
+				if _, ok := t.visible.Get(member); ok {
+					tables = append(tables, TableID{Board: board, Period: key.period, Global: key.origin == everywhere})
+				}
+			}
+		}
+	}
+	return tables
+}
+
+// Find returns the ids that a snapshot has of some erased members.
+func (snap *Snapshot) Find(erased []*pb.Erasure) map[string]struct{} {
+	found, byBucket := map[string]struct{}{}, map[uint32][]*pb.Erasure{}
+	for _, e := range erased {
+		byBucket[e.Bucket] = append(byBucket[e.Bucket], e)
+	}
+	try := func(member []byte) {
+		for _, e := range byBucket[uint32(xxh3.Hash(member)>>40)] {
+			if Matches(e, string(member)) {
+				found[string(member)] = struct{}{}
+			}
+		}
+	}
+	for _, b := range snap.boards {
+		for _, t := range b.tables {
+			for it := range ranking.Scan(t.view) {
+				try(it.Member)
+			}
+		}
+	}
+	snap.hides.Scan(func(member string, _ *pb.Hide) bool {
+		try([]byte(member))
+		return true
+	})
+	return found
+}
+
+// Erase removes a member from the shard. ghosts must cover their places in sealed tables.
+func (d *Draft) Erase(member string, ghosts []*pb.Ghost) error {
+	held := d.state.Sealed(member)
+	ghosts = slices.DeleteFunc(ghosts, func(g *pb.Ghost) bool { return !slices.Contains(held, ghostTable(g)) })
+	if len(ghosts) < len(held) {
+		return problem.New(problem.Unavailable, "a period was sealed during the erasure")
+	}
+	if d.bytes += 64 * len(ghosts); d.Full() {
+		return problem.New(problem.LimitReached, "the member is in %d final standings in memory, and the limit is %d; lower --keep-final", len(ghosts), draftBytes/64)
+	}
+	d.add(&pb.Record{Event: &pb.Event{Member: member, Op: pb.Op_OP_ERASE}, Outcome: pb.Outcome_OUTCOME_APPLIED, Ghosts: ghosts})
+	return nil
+}
+
+func ghostTable(g *pb.Ghost) TableID {
+	return TableID{Board: g.Board, Period: g.Period, Global: g.Global}
+}
+
+// Remember journals an erasure, unless the shard has it that far. One that is not swept bars its
+// member's writes, and leaves their entries to be looked for.
+func (d *Draft) Remember(e *pb.Erasure, swept bool) error {
+	known := d.state.Erasure(e)
+	if known != nil && (!swept || !known.Unswept) || slices.ContainsFunc(d.batch.Erasures, func(o *pb.Erasure) bool { return bytes.Equal(o.Key, e.Key) }) {
+		return nil
+	}
+	if known == nil && swept && d.state.erasures.all.Len() >= MaxErasures {
+		return problem.New(problem.LimitReached, "the shard has its limit of %d erased members", MaxErasures)
+	}
+	e = proto.CloneOf(e)
+	if e.Unswept, e.Number = !swept, 0; swept {
+		d.erased++
+		e.Number = d.state.Erased() + d.erased
+	}
+	d.batch.Erasures = append(d.batch.Erasures, e)
+	d.bytes += recordBytes + len(e.KeyName)
+	return nil
+}
+
+// Pad journals bytes that mean nothing.
+func (d *Draft) Pad() { d.batch.Padding, d.bytes = make([]byte, draftBytes), d.bytes+draftBytes }
+
+// SetScrub journals that erasures have left the checkpoints.
+func (d *Draft) SetScrub(s *pb.Scrub) { d.batch.Scrub, d.bytes = s, d.bytes+recordBytes }
+
+func (s *State) erase(r *pb.Record, observe Observer) {
+	member := r.Event.Member
+	s.hides.remove(member)
+	for board, b := range s.boards {
+		for key, t := range b.tables() {
+			for _, index := range t.whole() {
+				if reach, existed := index.Delete(member); existed {
+					if s.count(key, -1); observe != nil && key.ranked() && index == &t.visible {
+						observe(b.id(board, key), reach, -1)
+					}
+				}
+			}
+		}
+	}
+	for _, g := range r.Ghosts {
+		s.haunt(g)
+	}
+}
+
+func (s *State) haunt(g *pb.Ghost) {
+	if b := s.boards[g.Board]; b != nil {
+		t := b.tableFor(ghostTable(g).key())
+		t.ghosts = append(t.ghosts, g)
+	}
+}

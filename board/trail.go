@@ -1,0 +1,66 @@
+package board
+
+import (
+	"bytes"
+	"errors"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/internal/pb"
+)
+
+var recordsField = new(pb.Batch).ProtoReflect().Descriptor().Fields().ByName("records").Number()
+
+// Trail passes on the records of a shard's message that belong in the audit trail: all, or one
+// member's. It decodes only those that have the member's bytes in them, which is most of its speed.
+func Trail(message []byte, member string, take func(index int, r *pb.Record) error) error {
+	needle := []byte(member)
+	if !bytes.Contains(message, needle) {
+		return nil
+	}
+	for index := 0; len(message) > 0; {
+		field, _, size := protowire.ConsumeField(message)
+		if size < 0 {
+			return errors.New("a message of the journal does not decode")
+		}
+		whole := message[:size]
+		if message = message[size:]; field != recordsField {
+			continue
+		}
+		if index++; !bytes.Contains(whole, needle) {
+			continue
+		}
+		var one pb.Batch
+		if err := proto.Unmarshal(whole, &one); err != nil {
+			return err
+		}
+		r := one.Records[0]
+		if e := r.Event; e.Op != pb.Op_OP_MIRROR && e.Op != pb.Op_OP_ERASE && (member == "" || e.Member == member) {
+			if err := take(index-1, r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Changes passes on those of a catalog's message that somebody asked for.
+func Changes(message []byte, take func(index int, c *pb.CatalogChange) error) error {
+	var batch pb.CatalogBatch
+	if err := proto.Unmarshal(message, &batch); err != nil {
+		return err
+	}
+	for i, c := range batch.Changes {
+		if c.GetDefined() == nil && c.GetDeleted() == "" {
+			continue
+		}
+		if c.Verb == "" || c.GetDefined() == nil { // format 1 began without verbs, and a replacement deletes the staged board
+			c.Verb = map[bool]string{true: "define", false: "delete"}[c.GetDefined() != nil]
+		}
+		if err := take(i, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package board
+
+import (
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// Place is where a record lies in its shard's journal.
+type Place = uint64
+
+// PlaceOf relies on a batch having under 65,536 records.
+func PlaceOf(sequence uint64, index int) Place { return sequence<<16 | uint64(index) }
+
+// Counted reports that a record is a sender's event that took effect, or might have with another
+// score before it.
+func Counted(r *pb.Record) bool {
+	return taken(r) && HasOperand(r.Event.Op)
+}
+
+// HasOperand tells senders' operations from administrators'.
+func HasOperand(op pb.Op) bool {
+	return op == pb.Op_OP_ADD || op == pb.Op_OP_SET || op == pb.Op_OP_BEST
+}
+
+// Undoing works out a member's standing as if one event had never come. It is given their records
+// on one board twice, in order: all of them to Find, and those from Start on to Replay. The other
+// events keep their outcomes: none is refused or taken in hindsight.
+type Undoing struct {
+	def *Definition
+	// Target is nil until the event has been found.
+	Target *pb.Record
+	place  Place
+	voided map[Place]Place // by what
+
+	began          bool
+	standing, last *pb.Standing // as it would be, and as the last record left it
+	written        int64
+}
+
+// NewUndoing begins a void on a board.
+func NewUndoing(def *Definition) *Undoing { return &Undoing{def: def, voided: map[Place]Place{}} }
+
+// Find takes the next record. Of several that are the target, as an id can be after a day, the last counts.
+func (u *Undoing) Find(at Place, r *pb.Record, isTarget bool) {
+	if isTarget {
+		u.Target, u.place = r, at
+	} else if r.Event.Op == pb.Op_OP_VOID {
+		u.voided[r.Event.Voids] = at
+	}
+}
+
+// Moot reports that the target has no effect to take back.
+func (u *Undoing) Moot() bool { return !Counted(u.Target) || u.voided[u.place] != 0 }
+
+// Start is the first record to replay. A record's standing before it includes the events that were
+// voided only later, so the replay must begin before those.
+func (u *Undoing) Start() Place {
+	for start, moved := u.place, true; ; {
+		if !moved {
+			return start
+		}
+		moved = false
+		for event, void := range u.voided {
+			if event < start && void > start {
+				start, moved = event, true
+			}
+		}
+	}
+}
+
+// ErrNotHeld refuses a void that would have to guess.
+var ErrNotHeld = problem.New(problem.EventNotFound,
+	"the member's events since that one are no longer all held, or the board has been replaced or restored since; use set instead")
+
+// Replay takes the next record from Start on.
+func (u *Undoing) Replay(at Place, r *pb.Record) error {
+	if r.Period != u.Target.Period {
+		return nil
+	}
+	if !u.began {
+		if at != u.Start() {
+			return ErrNotHeld
+		}
+		u.began, u.standing, u.last = true, r.Before, r.Before
+	}
+	if !sameStanding(r.Before, u.last) || r.RuleVersion < u.def.Replacement.GetVersion() {
+		return ErrNotHeld
+	}
+	e := r.Event
+	switch u.last = r.After; {
+	case e.Op == pb.Op_OP_VOID && u.voided[e.Voids] != at:
+		return problem.New(problem.Busy, "another void of this member came meanwhile")
+	case e.Op == pb.Op_OP_DELETE && taken(r):
+		u.standing, u.written = nil, 0
+	case Counted(r) && at != u.place && u.voided[at] == 0:
+		after, refusal := evaluate(&Definition{Ascending: u.def.Ascending, Decimals: u.def.Decimals}, e, u.standing)
+		if u.standing, u.written = after, max(u.written, timeOf(e)); refusal != nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+func sameStanding(a, b *pb.Standing) bool {
+	return (a == nil) == (b == nil) && a.GetScore() == b.GetScore() && a.GetTie() == b.GetTie()
+}
+
+// Void journals an undoing that has been given every record up to this batch.
+func (d *Draft) Void(def *Definition, u *Undoing, keyName string) (*pb.Record, error) {
+	target := u.Target
+	e := &pb.Event{Board: def.Incarnation, Member: target.Event.Member, Op: pb.Op_OP_VOID, Arrival: d.now, KeyName: keyName, Voids: u.place}
+	r := &pb.Record{Event: e, Outcome: pb.Outcome_OUTCOME_UNCHANGED, RuleVersion: def.Version, Period: target.Period}
+	r.Before = d.standing(r)
+	r.After = r.Before
+	switch {
+	case d.state.ErasureOf(e.Member) != nil:
+		return nil, ErrErased
+	case u.Moot():
+		return r, nil
+	case d.state.boards[e.Board].sealed(tableKey{period: r.Period}):
+		return nil, problem.New(problem.PeriodFinal, "the event is in period %s, whose standings are final", CalendarOf(def).ID(r.Period))
+	case !u.began || !sameStanding(r.Before, u.last) || target.RuleVersion < def.Replacement.GetVersion():
+		return nil, ErrNotHeld
+	}
+	r.Outcome, r.After, r.Stamp = pb.Outcome_OUTCOME_APPLIED, u.standing, u.written
+	d.Use(def)
+	return d.add(r), nil
+}

@@ -1,0 +1,268 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/history"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/journal"
+)
+
+const (
+	// maxSearches bounds the searches of the journal under way on one node. Others wait for searchPatience.
+	maxSearches    = 4
+	searchPatience = 5 * time.Second
+	eventsPerQuery = 5000
+)
+
+// ErrEnough ends a walk through the audit trail early.
+var ErrEnough = errors.New("enough events have been read")
+
+// Trail says which events are wanted.
+type Trail struct {
+	// Member is empty for everybody's.
+	Member string
+	// After is the zero value for the oldest.
+	After history.Ref
+	// Since may be given to skip most events that arrived before it, in Unix nanoseconds.
+	Since int64
+}
+
+// Lacks says what a walk could not include.
+type Lacks struct {
+	// Lost is the last sequence of the present journal that is in neither it nor the database, though later ones were copied.
+	Lost uint64
+	// Detail is empty unless the database is down or has a gap.
+	Detail string
+	Down   bool
+}
+
+func (r *Region) eachEvent(catalog *board.Catalog, slot int, at journal.Position, message []byte, member string, take func(history.Event) error) error {
+	ref := func(index int) history.Ref {
+		return history.Ref{Lineage: at.Lineage, Place: board.PlaceOf(at.Sequence, index)}
+	}
+	if slot == r.catalogSlot() {
+		return board.Changes(message, func(index int, c *pb.CatalogChange) error {
+			return take(history.Event{Ref: ref(index), Board: c.GetDefined().GetName() + c.GetDeleted(), Change: c})
+		})
+	}
+	return board.Trail(message, member, func(index int, record *pb.Record) error {
+		def := catalog.Named(record.Event.Board)
+		if def == nil && record.Event.Board != 0 { // it is newer than this catalog
+			if newer, _, err := r.Boards(); err == nil {
+				def = newer.Named(record.Event.Board)
+			}
+			if def == nil {
+				return nil // or was deleted too long ago to be described
+			}
+		}
+		return take(history.Event{Ref: ref(index), Board: def.GetName(), Decimals: int(def.GetDecimals()), Record: record})
+	})
+}
+
+// withoutErased goes by the shard as it is now.
+func (r *Region) withoutErased(slot int, events []history.Event) ([]history.Event, error) {
+	if slot == r.catalogSlot() || len(events) == 0 {
+		return events, nil
+	}
+	q := &pb.Query{Board: new(board.Definition), Shards: []uint32{uint32(slot)}, Freshen: &pb.Freshen{Latest: []uint32{uint32(slot)}, Acknowledged: []uint64{0}}}
+	for _, e := range events {
+		q.Erased = append(q.Erased, e.Record.Event.Member)
+	}
+	slices.Sort(q.Erased)
+	q.Erased = slices.Compact(q.Erased)
+	reply, err := r.askOwnerPatiently(context.Background(), &pb.Call{Slot: uint32(slot), Body: &pb.Call_Query{Query: q}})
+	erased := reply.GetAnswer().GetErased()
+	return slices.DeleteFunc(events, func(e history.Event) bool {
+		_, is := slices.BinarySearch(erased, e.Record.Event.Member)
+		return is
+	}), err
+}
+
+func (r *Region) admitSearch() (done func(), _ error) {
+	select {
+	case r.searches <- struct{}{}:
+		return func() { <-r.searches }, nil
+	case <-time.After(searchPatience):
+		return nil, problem.New(problem.Busy, "the limit of %d searches of the journal are under way", maxSearches)
+	}
+}
+
+// Events passes on a member's events, or with none named everybody's shard by shard, until take
+// returns ErrEnough. They are oldest first, and include all that were acknowledged.
+func (r *Region) Events(ctx context.Context, t Trail, take func(history.Event) error) (lacks Lacks, err error) {
+	slots := r.node.AllShards()
+	if t.Member != "" {
+		slots = []int{board.ShardOf(t.Member, r.Shards())}
+	}
+	return r.events(ctx, slots, t, take)
+}
+
+// Changes is Events for the changes to boards.
+func (r *Region) Changes(ctx context.Context, t Trail, take func(history.Event) error) (Lacks, error) {
+	return r.events(ctx, []int{r.catalogSlot()}, t, take)
+}
+
+func (r *Region) events(ctx context.Context, slots []int, t Trail, take func(history.Event) error) (lacks Lacks, _ error) {
+	done, err := r.admitSearch()
+	if err != nil {
+		return lacks, err
+	}
+	defer done()
+	for _, slot := range slots {
+		var held []history.Event
+		flush := func() error {
+			events, err := r.withoutErased(slot, held)
+			for _, e := range events {
+				if err == nil {
+					err = take(e)
+				}
+			}
+			held = held[:0]
+			return err
+		}
+		reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Confirm{Confirm: false}})
+		if err != nil {
+			return lacks, err
+		}
+		w := walk{Region: r, slot: slot, trail: t, end: positionOf(reply.Position), database: true, take: func(e history.Event) error {
+			if held = append(held, e); len(held) < 1000 {
+				return nil
+			}
+			return flush()
+		}}
+		if err = w.run(ctx); err == nil {
+			err = flush()
+		}
+		if lacks.Detail = cmp.Or(lacks.Detail, w.lacks.Detail); errors.Is(err, ErrEnough) {
+			break
+		} else if err != nil {
+			return lacks, err
+		}
+	}
+	return lacks, nil
+}
+
+// walk goes through one slot's events: those that only the database has, and then the journal.
+type walk struct {
+	*Region
+	slot     int
+	trail    Trail
+	end      journal.Position
+	database bool
+	take     func(history.Event) error
+
+	first uint64 // of the journal
+	lacks Lacks
+}
+
+func (w *walk) run(ctx context.Context) error {
+	catalog, err := w.node.Boards()
+	if err != nil {
+		return err
+	}
+	log, take := w.store.Log(w.slot), w.take
+	w.take = func(e history.Event) error {
+		if after := w.trail.After; e.Lineage == after.Lineage && e.Place <= after.Place {
+			return nil
+		}
+		w.trail.After = e.Ref
+		return take(e)
+	}
+	// The journal may be trimmed under the walk, which then goes on from the database.
+	for damage := error(nil); ; {
+		ext, err := log.Extent(ctx)
+		if err != nil || ext.First <= w.first {
+			return journalProblem(cmp.Or(err, damage))
+		}
+		if w.first = ext.First; w.database && w.history != nil && !w.history.Embedded() {
+			if err := w.fromDatabase(ctx); err != nil {
+				return err
+			}
+		}
+		from := w.first
+		if w.trail.After.Lineage == w.end.Lineage {
+			from = max(from, w.trail.After.Place>>16)
+		}
+		if w.trail.Since != 0 {
+			if since, err := log.Seek(ctx, time.Unix(0, w.trail.Since)); err == nil {
+				from = max(from, since)
+			}
+		}
+		var failed error
+		_, damage = log.Read(ctx, journal.Position{Lineage: w.end.Lineage, Sequence: from - 1}, w.end.Sequence, func(sequence uint64, message []byte) error {
+			failed = w.eachEvent(catalog, w.slot, journal.Position{Lineage: w.end.Lineage, Sequence: sequence}, message, w.trail.Member, w.take)
+			return failed
+		})
+		if failed != nil || damage == nil {
+			return failed
+		}
+	}
+}
+
+// fromDatabase fails only as take does. A database that is down is noted in lacks.
+func (w *walk) fromDatabase(ctx context.Context) error {
+	ask := func() (context.Context, func()) { return context.WithTimeout(ctx, historyTimeout) }
+	asking, cancel := ask()
+	defer cancel()
+	journals, err := w.history.Journals(asking, w.cfg.Region, w.slot)
+	var gaps []history.Gap
+	if err == nil {
+		gaps, err = w.history.Gaps(asking, w.end.Lineage)
+	}
+	if i := slices.IndexFunc(journals, func(j history.Journal) bool { return j.Lineage == w.end.Lineage }); i >= 0 && journals[i].Copied+1 < w.first {
+		gaps = append(gaps, history.Gap{First: journals[i].Copied + 1, Last: w.first - 1})
+	}
+	for _, g := range gaps {
+		w.lacks = Lacks{max(w.lacks.Lost, g.Last), "some events were trimmed from the journal before the history database had them", false}
+	}
+	if after := w.trail.After.Lineage; after != 0 {
+		if journals = journals[max(slices.IndexFunc(journals, func(j history.Journal) bool { return j.Lineage == after }), 0):]; after == w.end.Lineage {
+			journals = slices.DeleteFunc(journals, func(j history.Journal) bool { return j.Lineage != after })
+		}
+	}
+	for _, j := range journals {
+		before := board.Place(math.MaxInt64)
+		if j.Lineage == w.end.Lineage {
+			before = board.PlaceOf(w.first, 0)
+		}
+		for more := true; more && err == nil; {
+			after := history.Ref{Lineage: j.Lineage}
+			if w.trail.After.Lineage == j.Lineage {
+				after = w.trail.After
+			}
+			var events []history.Event
+			asking, cancel := ask()
+			events, err = w.history.Events(asking, after, before, w.trail.Member, eventsPerQuery)
+			cancel()
+			for _, e := range events {
+				if err := w.take(e); err != nil {
+					return err
+				}
+			}
+			more = len(events) == eventsPerQuery
+		}
+	}
+	if err != nil {
+		w.lacks = Lacks{w.first - 1, fmt.Sprintf("events older than the journal are left out: %v", err), true}
+	}
+	return nil
+}
+
+// HistoryUp fails if events are copied to a database that does not answer.
+func (r *Region) HistoryUp() error {
+	if r.history == nil || r.history.Embedded() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), historyTimeout)
+	defer cancel()
+	return r.history.Ping(ctx)
+}

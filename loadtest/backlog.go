@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rungdb/rung/client"
+)
+
+const backlogDrill = "kafka-backlog"
+
+// drillBacklog fills a topic of an in-process broker, and kills the node that works it off half way.
+// One event in a thousand is refused, and must be in the dead-letter topic.
+func (cmd *drillCommand) drillBacklog(ctx context.Context, c *cli) error {
+	status(backlogDrill)
+	ctx, cancel := context.WithTimeout(ctx, drillLimit)
+	defer cancel()
+	brokers, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(4, "scores"), kfake.SeedTopics(1, "scores.dead"))
+	if err != nil {
+		return err
+	}
+	defer brokers.Close()
+	topic, err := kgo.NewClient(kgo.SeedBrokers(brokers.ListenAddrs()...), kgo.DefaultProduceTopic("scores"), kgo.ConsumeTopics("scores.dead"))
+	if err != nil {
+		return err
+	}
+	defer topic.Close()
+	t, err := c.startRungWith(ctx, &client.Board{Guard: client.Guard{MaxDelta: "10"}})
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	t.population, t.model = population{size: batchMembers}, make([]atomic.Int64, batchMembers)
+	events, random, produced := 100_000*int(cmd.hold()/time.Second), rand.New(rand.NewPCG(c.Seed, 0)), kgo.AbortingFirstErrPromise(topic)
+	refused := map[string]bool{}
+	for n := range events {
+		member, amount := n%batchMembers, 1+random.Int64N(10)
+		if n > batchMembers && random.IntN(1000) == 0 {
+			amount = int64(n)
+		}
+		r := kgo.KeyStringRecord(fmt.Sprint(member), fmt.Sprintf(`{"board":"%s","member":"%s","add":%d}`, t.rung().board, appendID(nil, member), amount))
+		if topic.Produce(ctx, r, produced.Promise()); amount > 10 {
+			refused[string(r.Value)] = true
+		} else {
+			t.model[member].Add(amount)
+		}
+	}
+	if err := produced.Err(); err != nil {
+		return err
+	}
+	began, dead := time.Now(), len(refused)
+	for _, toTheEnd := range []bool{false, true} {
+		if err := t.restart(ctx, c, "--kafka-brokers", brokers.ListenAddrs()[0], "--kafka-topic", "scores"); err != nil {
+			return err
+		}
+		err := await(ctx, "the backlog is worked off", func() bool {
+			taken, _ := t.rung().metric(ctx, `rung_events_total{outcome="applied"}`)
+			lag, err := t.rung().metric(ctx, "rung_kafka_lag_messages")
+			up, _ := t.rung().metric(ctx, "rung_kafka_up")
+			return !toTheEnd && taken > float64(events)/3 || err == nil && up == 1 && lag == 0
+		})
+		if err != nil {
+			return err
+		}
+	}
+	took := time.Since(began)
+	for len(refused) > 0 && ctx.Err() == nil {
+		topic.PollFetches(ctx).EachRecord(func(r *kgo.Record) { delete(refused, string(r.Value)) })
+	}
+	if len(refused) > 0 {
+		return errors.New("refused events are missing from the dead-letter topic")
+	}
+	fmt.Printf("%s: %s events in %.1f s through a kill -9; all %d that were refused are in the dead-letter topic\n", backlogDrill, count(float64(events)), took.Seconds(), dead)
+	return t.check(ctx)
+}
