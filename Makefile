@@ -5,11 +5,12 @@ BINDIR  ?= $(if $(PREFIX),$(PREFIX)/bin,$(or $(shell $(GO) env GOBIN),$(shell $(
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # The race detector needs a C compiler; without one the tests run without it.
 RACE    ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),$(if $(shell command -v $$($(GO) env CC)),-race))
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X github.com/rungdb/rung/internal/flags.Version=$(VERSION)'
 LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build run cluster regions install test drill vet lint proto clean bin/rungd bin/rung bin/rung-load
+.PHONY: build run demo cluster regions install dist test drill vet lint proto clean bin/rungd bin/rung bin/rung-load
 
 build: bin/rungd bin/rung bin/rung-load
 
@@ -26,12 +27,27 @@ run: bin/rungd
 cluster regions: bin/rungd
 	exec deploy/local.sh $@ $(ARGS)
 
+demo: build
+	exec bin/rung-load demo $(ARGS)
+
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+	  name=rung-$(VERSION)-$$platform; mkdir -p dist/$$name; \
+	  for program in rungd:cmd/node rung:cmd/rung rung-load:loadtest; do \
+	    GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o dist/$$name/$${program%:*} ./$${program#*:}; \
+	  done; \
+	  cp -R README.md CHANGELOG.md docs deploy dist/$$name; \
+	  tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz >SHA256SUMS
+
 install: build
 	mkdir -p '$(DESTDIR)$(BINDIR)'
 	install bin/rungd bin/rung bin/rung-load '$(DESTDIR)$(BINDIR)'
 
 test:
-	$(GO) test $(RACE) -count=1 ./...
+	$(GO) test $(RACE) -count=1 -parallel 4 ./...
 
 # A short form of every fault drill.
 drill: build
@@ -49,4 +65,4 @@ proto:
 	protoc --plugin=bin/protoc-gen-go -I internal/pb --go_out=internal/pb --go_opt=paths=source_relative internal/pb/*.proto
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

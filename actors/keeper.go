@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
@@ -65,9 +66,10 @@ type keeper struct {
 	// fault is why writes are refused, if they are. Senders check it so as not to queue behind a repair.
 	fault atomic.Pointer[problem.Error]
 	// due is when the keeper next needs a tick, in Unix nanoseconds.
-	due     atomic.Int64
-	ticking atomic.Bool
-	copied  atomic.Uint64
+	due           atomic.Int64
+	ticking       atomic.Bool
+	appendSeconds prometheus.Observer
+	copied        atomic.Uint64
 	tenure
 	following
 
@@ -186,7 +188,7 @@ func (k *keeper) commit(p *proposal) *problem.Error {
 		k.due.Store(0)
 		return failure
 	default:
-		k.node.metrics.appendSeconds.Observe(time.Since(p.offered).Seconds())
+		k.appendSeconds.Observe(time.Since(p.offered).Seconds())
 		return k.conclude(p, err)
 	}
 }

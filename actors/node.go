@@ -21,6 +21,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -36,6 +37,8 @@ type Config struct {
 	Alone bool
 	// Salvage accepts the loss of whatever follows damage in a journal.
 	Salvage bool
+	// MemoryFull, unless nil, is set while new members are to be refused.
+	MemoryFull *atomic.Bool
 	// Copied has each journal wait, up to its size limit, until Node.Copied says that its events are elsewhere.
 	Copied  bool
 	Logger  *slog.Logger
@@ -64,6 +67,8 @@ type Node struct {
 	ids      atomic.Int64
 	idBudget int64
 	exports  atomic.Int64
+	// Requests counts reads and writes, so that background work can make way for them.
+	Requests atomic.Uint64
 }
 
 // New returns a node that refuses everything until Run has loaded it.
@@ -74,7 +79,7 @@ func New(store *journal.Store, cfg Config) *Node {
 	}
 	n.tops.node = n
 	for i := range store.Shards() {
-		s := &shard{outdated: map[board.Incarnation]*board.Definition{}}
+		s := &shard{number: i, outdated: map[board.Incarnation]*board.Definition{}}
 		s.init(n, store.Log(i), s)
 		n.shards, n.keepers, n.all = append(n.shards, s), append(n.keepers, &s.keeper), append(n.all, i)
 	}
@@ -102,7 +107,7 @@ func (n *Node) Run(ctx context.Context) error {
 
 	var background sync.WaitGroup
 	defer background.Wait()
-	background.Go(func() { n.keepJournals(ctx) })
+	background.Go(func() { n.keepJournals(wait.Paced(ctx, &n.Requests)) })
 	Every(ctx, tickInterval, func(now time.Time) {
 		for _, k := range n.keepers {
 			k.tickIfDue(now)
@@ -161,6 +166,9 @@ func (n *Node) stop() {
 
 // Loaded is closed once the node can be used. One that is alone has loaded every slot by then.
 func (n *Node) Loaded() <-chan struct{} { return n.loaded }
+
+// MemoryFull reports that the node takes no new members.
+func (n *Node) MemoryFull() bool { return n.cfg.MemoryFull != nil && n.cfg.MemoryFull.Load() }
 
 // Shards is the region's shard count.
 func (n *Node) Shards() int { return len(n.shards) }

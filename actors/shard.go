@@ -29,6 +29,7 @@ type shard struct {
 	mu   sync.RWMutex
 	data *board.State // nil while it cannot be read
 
+	number                   int
 	entries, ownEntries, ids atomic.Int64
 
 	waiting  []*job
@@ -125,12 +126,14 @@ func (s *shard) propose(now time.Time) *proposal {
 		return nil
 	}
 	draft := s.data.Draft(now, s.idLimit())
+	draft.NoRoom = s.node.MemoryFull()
 	draft.Expire()
 	taken := 0
 	for ; taken < len(s.waiting) && !draft.Full(); taken++ {
 		decide(draft, catalog, s.waiting[taken])
 	}
 	s.update(draft, catalog)
+	draft.Age()
 	batch := draft.Batch()
 	if batch == nil && taken == 0 {
 		s.due.Store(s.data.Due(s.idLimit()))
@@ -144,7 +147,10 @@ func (s *shard) propose(now time.Time) *proposal {
 func (s *shard) proposalOf(batch *pb.Batch) *proposal {
 	p := new(proposal)
 	if batch != nil {
-		p.payload, p.apply = marshal(batch), func() error { return s.apply(batch) }
+		p.payload, p.apply = marshal(batch), func() error {
+			s.node.metrics.decided(s.number, s.node.Catalog(), batch)
+			return s.apply(batch)
+		}
 		s.due.Store(0) // should the append fail, a tick tries what is left
 	}
 	return p
@@ -183,7 +189,8 @@ func decide(draft *board.Draft, catalog *board.Catalog, j *job) {
 		w.Result = Result{Outcome: r.Outcome, Standing: r.After}
 		if r.Refusal != nil {
 			w.Result = Result{Refusal: r.Refusal.Problem()}
-			if w.Result.Refusal.Code.Passing() {
+			// Without a source, a new member who finds no room holds up no other.
+			if code := w.Result.Refusal.Code; code.Passing() && (code != problem.MemoryFull || w.Event.Source != "") {
 				j.halt = w.Result.Refusal
 			}
 			j.wary = j.wary || w.Event.Wary

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -47,7 +48,14 @@ func (n *Node) keepJournals(ctx context.Context) {
 
 func (k *keeper) checkpoint(ctx context.Context) error {
 	began := time.Now()
-	err := k.withSnapshot(func(at journal.Point, save journal.SaveFunc) error { return k.log.Checkpoint(ctx, at, save) })
+	err := k.withSnapshot(func(at journal.Point, save journal.SaveFunc) error {
+		return k.log.Checkpoint(ctx, at, func(write func([]byte) error) error {
+			return save(func(section []byte) error {
+				wait.Breathe(ctx)
+				return write(section)
+			})
+		})
+	})
 	if err == nil {
 		k.node.metrics.checkpointSeconds.Observe(time.Since(began).Seconds())
 	}

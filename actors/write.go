@@ -15,6 +15,8 @@ type Write struct {
 	Board  *board.Definition // nil for hiding
 	Event  *pb.Event
 	Result Result
+	// Shard is given for visits, which have no member to place them.
+	Shard int
 }
 
 // Result is a refusal, or else an outcome and where the member stands after it.
@@ -51,7 +53,10 @@ func (n *Node) Stamp(writes []*Write) map[int][]*Write {
 	stamp := n.clock.reserve(len(writes))
 	for i, w := range writes {
 		w.Event.Board, w.Event.Arrival = w.Board.GetIncarnation(), stamp+int64(i)
-		at := board.ShardOf(w.Event.Member, len(n.shards))
+		at := w.Shard
+		if w.Event.Visits == nil {
+			at = board.ShardOf(w.Event.Member, len(n.shards))
+		}
 		byShard[at] = append(byShard[at], w)
 	}
 	return byShard

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"io"
 	"math"
@@ -37,6 +38,9 @@ type auditEvent struct {
 	Period      string      `json:"period,omitempty"`
 	RuleVersion uint32      `json:"ruleVersion,omitzero" required:"false"`
 	Action      string      `json:"action,omitempty"`
+	Count       uint32      `json:"count,omitzero" required:"false"`
+	Tags        []string    `json:"tags,omitempty"`
+	User        string      `json:"user,omitempty" doc:"A keyed hash, which differs from board to board."`
 	Source      string      `json:"source,omitempty"`
 	Seq         uint64      `json:"seq,omitzero" required:"false"`
 	Meta        object      `json:"meta,omitempty"`
@@ -52,7 +56,7 @@ func describeEvent(catalog *board.Catalog, e history.Event) auditEvent {
 		Ref: e.String(), Board: e.Board, At: instant(e.Arrival()), Arrival: instant(e.Arrival()), Op: e.Op(), Outcome: e.Outcome(), Key: e.KeyName(),
 	}
 	if def := e.Change.GetDefined(); e.Change != nil {
-		if a.Region = e.Change.Origin; def != nil {
+		if a.Region = e.Change.Origin; def != nil && def.Counter == nil {
 			a.Definition, a.RuleVersion = new(describe(def)), def.Version
 		}
 		if cuts := def.GetSeasons().GetCuts(); a.Op == "close" && len(cuts) > 0 {
@@ -69,11 +73,12 @@ func describeEvent(catalog *board.Catalog, e history.Event) auditEvent {
 	}
 	a.Member, a.ID, a.At, a.Before, a.After = sent.Member, sent.Id, cmp.Or(instant(sent.GetAt()), a.At), score(r.Before), score(r.After)
 	a.RuleVersion, a.Action, a.Source, a.Seq, a.Meta, a.Region = r.RuleVersion, sent.Action, sent.Source, sent.Seq, sent.Meta, r.Origin
+	a.Count, a.Tags, a.User = sent.Count, sent.Tags, hex.EncodeToString(sent.User)
 	a.Code, a.Detail = r.Refusal.GetCode(), r.Refusal.GetDetail()+sent.Reason
 	if at := strings.LastIndexByte(a.Source, '@'); at > 0 && strings.HasPrefix(a.Source, importSource) {
 		a.Source = a.Source[:at]
 	}
-	if board.HasOperand(sent.Op) && sent.Unusable == nil {
+	if board.HasOperand(sent.Op) && sent.Unusable == nil && (sent.Op != pb.Op_OP_ACTION || board.Counted(r)) {
 		a.Operand = score(&pb.Standing{Score: sent.Operand})
 	}
 	if def := catalog.Named(sent.Board); def.GetPeriods() != nil && r.Period > 0 {

@@ -64,6 +64,16 @@ func ParseKeys(text string) (*Keys, error) {
 	return keys, nil
 }
 
+// Names lists the keys' names. Keys may be nil.
+func (keys *Keys) Names() (names []string) {
+	if keys != nil {
+		for _, k := range keys.byHash {
+			names = append(names, k.name)
+		}
+	}
+	return names
+}
+
 func (c *call) authorise(needs role) error {
 	if c.cfg.Keys == nil {
 		return c.checkLocal()

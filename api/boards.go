@@ -1,29 +1,38 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/when"
 )
 
 type definition struct {
-	Name     string `json:"name,omitempty" doc:"If sent, the same as in the path."`
-	Order    string `json:"order,omitempty" enum:"desc,asc" default:"desc" doc:"asc ranks the lowest score first."`
-	Ties     string `json:"ties,omitempty" enum:"latest,earliest" default:"latest" doc:"Who comes first among equal scores."`
-	Decimals *int   `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
-	Global   string `json:"global,omitempty" enum:"sum,best,latest" doc:"How regional scores make the global one. Without it the board stays in its region."`
-	Reset    *reset `json:"reset,omitempty" doc:"Starts the board afresh in every period."`
-	Guard    *guard `json:"guard,omitempty"`
+	Name     string             `json:"name,omitempty" doc:"If sent, the same as in the path."`
+	Order    string             `json:"order,omitempty" enum:"desc,asc" default:"desc" doc:"asc ranks the lowest score first."`
+	Ties     string             `json:"ties,omitempty" enum:"latest,earliest" default:"latest" doc:"Who comes first among equal scores."`
+	Decimals *int               `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
+	Global   string             `json:"global,omitempty" enum:"sum,best,latest" doc:"How regional scores make the global one. Without it the board stays in its region."`
+	Reset    *reset             `json:"reset,omitempty" doc:"Starts the board afresh in every period."`
+	Window   *window            `json:"window,omitempty" doc:"Lets points fade with age."`
+	Actions  map[string]action  `json:"actions,omitempty"`
+	Boosts   map[string]decimal `json:"boosts,omitempty" doc:"By tag: what an action is multiplied by."`
+	Public   bool               `json:"public,omitzero" required:"false" doc:"Anybody may read it, from any site, and shared caches may keep it."`
+	MaxAge   string             `json:"maxAge,omitempty" doc:"How long a cache may keep a page. The default is 1s if the board is public, and otherwise not at all."`
+	Guard    *guard             `json:"guard,omitempty"`
 }
 
 type guard struct {
-	Min      decimal `json:"min,omitzero" doc:"The least score allowed."`
-	Max      decimal `json:"max,omitzero" doc:"The greatest score allowed."`
-	MaxDelta decimal `json:"maxDelta,omitzero" doc:"The most that one event may move a score."`
+	Min                    decimal `json:"min,omitzero" doc:"The least score allowed."`
+	Max                    decimal `json:"max,omitzero" doc:"The greatest score allowed."`
+	MaxDelta               decimal `json:"maxDelta,omitzero" doc:"The most that one event may move a score."`
+	EventsPerUserPerSecond *int    `json:"eventsPerUserPerSecond,omitempty" doc:"On each node. An event without user counts for its member."`
 }
 
 func (d definition) rules(name string) (_ *board.Definition, err error) {
@@ -46,8 +55,22 @@ func (d definition) rules(name string) (_ *board.Definition, err error) {
 	if rules.Periods, err = d.Reset.rules(); err != nil {
 		return nil, err
 	}
+	if rules.Public = d.Public; d.MaxAge != "" {
+		age, err := span("maxAge", d.MaxAge, 0)
+		if rules.MaxAge = new(uint32(age / int64(time.Second))); err != nil || age%int64(time.Second) != 0 {
+			return nil, cmp.Or(err, invalid("maxAge must be whole seconds, found %.40s", d.MaxAge))
+		}
+	}
+	if err := d.scoring(rules); err != nil {
+		return nil, err
+	}
 	if rules.Global = pb.Merge(slices.Index(board.MergeNames, d.Global)); d.Guard == nil {
 		return rules, nil
+	}
+	if rate := d.Guard.EventsPerUserPerSecond; rate != nil {
+		if rules.EventsPerUserPerSecond = uint32(*rate); *rate < 1 || *rate > maxRate {
+			return nil, invalid("guard: eventsPerUserPerSecond must be 1 to %d, found %d", maxRate, *rate)
+		}
 	}
 	for _, b := range d.Guard.bounds(rules) {
 		if *b.text != "" {
@@ -86,7 +109,14 @@ func describe(def *board.Definition) definition {
 	if def.EarliestFirst {
 		d.Ties = "earliest"
 	}
+	if d.Public = def.Public; def.MaxAge != nil {
+		d.MaxAge = when.Duration(time.Duration(*def.MaxAge) * time.Second).String()
+	}
+	d.describeScoring(def)
 	g := new(guard)
+	if def.EventsPerUserPerSecond > 0 {
+		d.Guard, g.EventsPerUserPerSecond = g, new(int(def.EventsPerUserPerSecond))
+	}
 	for _, b := range g.bounds(def) {
 		if *b.score != nil {
 			d.Guard, *b.text = g, decimal(fixed.Format(**b.score, int(def.Decimals)))
@@ -108,10 +138,14 @@ func (c *call) putBoard() error {
 	if err != nil {
 		return err
 	}
+	return reply(c, createdOrOK(result), describe(result.Definition))
+}
+
+func createdOrOK(result *pb.CatalogResult) int {
 	if result.Created {
-		return reply(c, http.StatusCreated, describe(result.Definition))
+		return http.StatusCreated
 	}
-	return reply(c, http.StatusOK, describe(result.Definition))
+	return http.StatusOK
 }
 
 func (c *call) change(request *pb.CatalogRequest) (*pb.CatalogResult, error) {
@@ -188,6 +222,9 @@ func (c *call) listBoards() error {
 	}
 	var list boardList
 	for def := range catalog.After(after) {
+		if def.Counter != nil {
+			continue
+		}
 		if n := len(list.Boards); n == c.number(paramListLimit) {
 			list.Next = nameCursor(list.Boards[n-1].Name, boardListSeed)
 			break

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"crypto/tls"
 	"net/http"
 	"net/url"
@@ -26,6 +27,7 @@ type call struct {
 	route             *route
 	board, member, id string      // from the path
 	query             [][2]string // names and values
+	anonymous         bool        // it is let in only because its board is public
 	keyName           string
 	view              cluster.View // of the board being read
 	bodyRead          bool
@@ -58,6 +60,8 @@ func (c *call) match() error {
 	path, method := string(c.req.URI().PathOriginal()), string(c.req.Method())
 	if method == http.MethodHead {
 		method = http.MethodGet
+	} else if asked := c.req.Request.Header.Peek("Access-Control-Request-Method"); method == http.MethodOptions && asked != nil {
+		method = string(asked)
 	}
 	segments := make([]string, 0, 8)
 	for segment := range strings.SplitSeq(path, "/") {
@@ -93,7 +97,7 @@ func (c *call) takePath(segments []string) (err error) {
 			if c.member, err = url.PathUnescape(segments[i]); err == nil {
 				err = board.CheckMember(c.member)
 			}
-		case "{id}":
+		case "{id}", "{name}":
 			c.id, err = url.PathUnescape(segments[i])
 		}
 		if err != nil {
@@ -187,7 +191,7 @@ func (c *call) sendNothing(status int) error {
 }
 
 func reply[T any](c *call, status int, body T) error {
-	data, err := json.Marshal(body)
+	data, err := json.Marshal(body, json.Deterministic(true))
 	if err != nil {
 		return err
 	}
@@ -203,22 +207,32 @@ type problemDocument struct {
 	Stale  bool         `json:"stale,omitzero" required:"false" doc:"What was not found may exist, as this node's copy may be behind."`
 }
 
-func (c *call) fail(err error) {
-	p, path := problem.From(err), string(c.req.URI().PathOriginal())
+// describe logs a fault of the node's own, and keeps its cause from the sender.
+func (c *call) describe(err error) problemDocument {
+	p, route := problem.From(err), "none"
+	if c.route != nil {
+		route = c.route.id // not the path, which may name a member
+	}
 	if p.Code == problem.Internal {
-		c.cfg.Logger.Error("a request failed", "method", string(c.req.Method()), "path", path, "err", err)
+		c.cfg.Logger.Error("a request failed", "route", route, "board", c.board, "err", err)
 		p.Detail = "the node failed; its log has the cause"
 	}
+	status := p.Code.Status()
+	return problemDocument{http.StatusText(status), status, p.Code, strings.ToValidUTF8(p.Detail, "?"), c.view.Overall().Stale && status == http.StatusNotFound}
+}
+
+func (c *call) fail(err error) {
 	if length := c.req.Request.Header.ContentLength(); !c.bodyRead && (length > 0 || length == chunked) {
 		c.linger()
 	}
+	c.setHeader("Cache-Control", "no-store")
 	// Valid text always encodes.
-	status, detail := p.Code.Status(), strings.ToValidUTF8(p.Detail, "?")
-	if strings.HasPrefix(path, rankV1Prefix) {
-		_ = reply(c, status, rankV1Error{status, detail})
+	p := c.describe(err)
+	if bytes.HasPrefix(c.req.URI().PathOriginal(), []byte(rankV1Prefix)) {
+		_ = reply(c, p.Status, rankV1Error{p.Status, p.Detail})
 		return
 	}
-	_ = reply(c, status, problemDocument{http.StatusText(status), status, p.Code, detail, c.view.Overall().Stale && status == http.StatusNotFound})
+	_ = reply(c, p.Status, p)
 	c.req.SetContentType(problemType)
 }
 

@@ -16,9 +16,10 @@ const cursorCheckBytes = 4
 
 // Seeds of the lists that are not boards. An incarnation is odd, so none is the same.
 const (
-	boardListSeed  = 2
-	hiddenListSeed = 4
-	eventListSeed  = 6
+	boardListSeed   = 2
+	hiddenListSeed  = 4
+	counterListSeed = 8
+	eventListSeed   = 6
 )
 
 func appendCursor(dst, item []byte, seed uint64) []byte {

@@ -20,6 +20,8 @@ import (
 const (
 	// maxLabelBytes bounds an id, a source and an action.
 	maxLabelBytes = 256
+	maxTags       = 16
+	maxCount      = 1_000_000_000
 	// importSource begins a source that is remembered per board incarnation, so that a file can
 	// go into another board, or into a board that was deleted and made again.
 	importSource = "import:"
@@ -28,17 +30,22 @@ const (
 type event struct {
 	Board  string   `json:"board,omitempty" doc:"Required on /v1/scores."`
 	Member label    `json:"member" doc:"1 to 256 bytes of UTF-8, compared exactly."`
-	Add    decimal  `json:"add,omitempty" doc:"Add to the score. Give exactly one of add, set and best."`
+	Add    decimal  `json:"add,omitempty" doc:"Add to the score. Give exactly one of add, set, best and action."`
 	Set    decimal  `json:"set,omitempty" doc:"Replace the score."`
 	Best   decimal  `json:"best,omitempty" doc:"Replace the score if this is better."`
+	Action label    `json:"action,omitempty" doc:"Add the weight that the board gives it."`
+	Count  *int     `json:"count,omitempty" doc:"How many times the action happened. The default is 1."`
+	Tags   []string `json:"tags,omitempty" doc:"The action is multiplied by the board's boost of each."`
+	User   label    `json:"user,omitempty" doc:"Who caused the event. It is stored as a keyed hash."`
 	ID     label    `json:"id,omitempty" doc:"Makes a retry count once, for 24 hours."`
 	Source string   `json:"source,omitempty" doc:"With seq, instead of id, for a sender that keeps its events in order."`
 	Seq    *uint64  `json:"seq,omitempty"`
 	At     *instant `json:"at,omitempty" doc:"The tie time. The default is the time of arrival."`
 	Meta   object   `json:"meta,omitempty" doc:"Replaces the member's meta; at most 1 KiB."`
 
-	action string
-	wary   bool
+	// note is an action that is only recorded.
+	note string
+	wary bool
 }
 
 // events is the body of a write: one event or an array.
@@ -86,8 +93,16 @@ func (e *event) check(pathBoard string) error {
 		return err
 	}
 	switch _, operand := e.operation(); {
-	case operand == "" || len(operand) != len(e.Add)+len(e.Set)+len(e.Best):
-		return invalid("an event needs exactly one of add, set and best")
+	case (operand == "") == (e.Action == "") || len(operand) != len(e.Add)+len(e.Set)+len(e.Best):
+		return invalid("an event needs exactly one of add, set, best and action")
+	case e.Action == "" && (e.Count != nil || len(e.Tags) > 0):
+		return invalid("count and tags go with action")
+	case e.Count != nil && (*e.Count < 1 || *e.Count > maxCount):
+		return invalid("count must be 1 to %d, found %d", maxCount, *e.Count)
+	case len(e.Tags) > maxTags || slices.ContainsFunc(e.Tags, func(tag string) bool { return len(tag) > maxFactorNameBytes }):
+		return invalid("an event may have %d tags of %d bytes", maxTags, maxFactorNameBytes)
+	case len(e.Action) > maxLabelBytes || len(e.User) > maxLabelBytes:
+		return invalid("action and user may have %d bytes, found %d", maxLabelBytes, max(len(e.Action), len(e.User)))
 	case len(e.ID) > maxLabelBytes || len(e.Source) > maxLabelBytes:
 		return invalid("id and source may have %d bytes, found %d", maxLabelBytes, max(len(e.ID), len(e.Source)))
 	case (e.Source == "") != (e.Seq == nil):
@@ -106,6 +121,8 @@ func (e *event) operation() (pb.Op, decimal) {
 		return pb.Op_OP_ADD, e.Add
 	case e.Set != "":
 		return pb.Op_OP_SET, e.Set
+	case e.Best == "" && e.Action != "":
+		return pb.Op_OP_ACTION, ""
 	}
 	return pb.Op_OP_BEST, e.Best
 }
@@ -138,16 +155,22 @@ func (e *event) record(def *board.Definition, keyName string, now time.Time) *pb
 	op, operand := e.operation()
 	r := &pb.Event{
 		Member: string(e.Member), Op: op, At: (*int64)(e.At), Id: string(e.ID), Source: e.Source,
-		Meta: e.Meta, KeyName: keyName, Action: e.action, Wary: e.wary,
+		Meta: e.Meta, KeyName: keyName, Action: string(e.Action) + e.note, Tags: e.Tags, Wary: e.wary,
 	}
 	if e.Seq != nil {
 		r.Seq = *e.Seq
+	}
+	if e.Count != nil {
+		r.Count = uint32(*e.Count)
+	}
+	if e.User != "" {
+		r.User = board.HashUser(def, string(e.User))
 	}
 	if strings.HasPrefix(e.Source, importSource) {
 		r.Source += "@" + strconv.FormatUint(def.Incarnation, 36)
 	}
 	var err error
-	if r.Operand, err = fixed.Parse(string(operand), int(def.Decimals)); err == nil && r.GetAt() > now.Add(board.MaxAhead).UnixNano() {
+	if r.Operand, err = fixed.Parse(string(cmp.Or(operand, "0")), int(def.Decimals)); err == nil && r.GetAt() > now.Add(board.MaxAhead).UnixNano() {
 		err = problem.New(problem.FutureTime, "the time %s is more than a minute ahead of the node's clock, %s",
 			time.Unix(0, *r.At).UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}

@@ -50,7 +50,7 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 		op.Description = "Needs the role " + roleNames[r.role] + " on a node with keys."
 		op.Security = []map[string][]string{{"key": {}}}
 	}
-	for _, name := range []string{"board", "member", "id"} {
+	for _, name := range []string{"board", "member", "id", "name"} {
 		if strings.Contains(r.path, "{"+name+"}") {
 			op.Parameters = append(op.Parameters, &huma.Param{Name: name, In: "path", Required: true, Schema: &huma.Schema{Type: huma.TypeString}})
 		}

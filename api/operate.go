@@ -1,10 +1,12 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
 	"runtime/pprof"
 	"time"
 
+	"github.com/rungdb/rung/console"
 	"github.com/rungdb/rung/internal/problem"
 )
 
@@ -39,5 +41,18 @@ func (c *call) profile() error {
 	case <-time.After(time.Duration(c.number(paramSeconds)) * time.Second):
 	case <-c.req.Done():
 	}
+	return nil
+}
+
+func (c *call) serveConsole() error {
+	data, mediaType, ok := console.File(cmp.Or(c.id, "index.html"))
+	if !ok {
+		return problem.New(problem.NoRoute, "the console has no file %.100q", c.id)
+	}
+	c.header(http.StatusOK, mediaType)
+	c.setHeader("Content-Security-Policy", console.Policy)
+	c.setHeader("Referrer-Policy", "no-referrer")
+	c.setHeader("Cache-Control", "no-cache")
+	c.req.SetBody(data)
 	return nil
 }

@@ -35,6 +35,8 @@ var (
 
 	paramPeriodLimit = param{name: "limit", doc: "Periods in the page.", least: 1, most: maxPage, usual: maxPage}
 	paramFromPeriod  = param{name: "from", doc: "The first period: an id, previous or current."}
+	paramRecent      = param{name: "recent", doc: "The time whose gains are compared with those of five times as long before. The default is 5m."}
+	paramUser        = param{name: "user", doc: "Also answer whether this user is counted."}
 	paramBoard       = param{name: "board", doc: "Only this board's."}
 	paramFrom        = param{name: "from", doc: "The earliest `at`."}
 	paramTo          = param{name: "to", doc: "The latest `at`."}

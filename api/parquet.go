@@ -50,6 +50,7 @@ type eventRow struct {
 	Period      string       `parquet:"period,optional,dict"`
 	RuleVersion int64        `parquet:"rule_version"`
 	Action      string       `parquet:"action,optional,dict"`
+	User        string       `parquet:"user,optional"`
 	Code        string       `parquet:"code,optional,dict"`
 	Voids       string       `parquet:"voids,optional"`
 	Meta        string       `parquet:"meta,optional"`
@@ -85,7 +86,7 @@ func entryRowOf(def *board.Definition, e board.Entry, ranks board.Ranks) entryRo
 func eventRowOf(e auditEvent) eventRow {
 	return eventRow{
 		e.Ref, e.Board, e.Member, e.ID, int64(e.At) / 1000, int64(e.Arrival) / 1000, e.Op, e.Operand.wide(), e.Outcome, e.Before.wide(), e.After.wide(),
-		e.Key, e.Period, int64(e.RuleVersion), e.Action, e.Code, e.Voids, string(e.Meta),
+		e.Key, e.Period, int64(e.RuleVersion), e.Action, e.User, e.Code, e.Voids, string(e.Meta),
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/problem"
 )
 
 // rankV1Prefix begins the two routes whose shape is given by existing integrations.
@@ -21,8 +20,8 @@ type rankV1Error struct {
 
 type rankUpdateRequest struct {
 	BizID      label    `json:"bizId" doc:"The member."`
-	ActionType label    `json:"actionType,omitempty" doc:"Recorded with the event."`
-	ScoreDelta decimal  `json:"scoreDelta" doc:"The amount to add."`
+	ActionType label    `json:"actionType,omitempty" doc:"With scoreDelta it is only recorded. Without, the board's weight for it is added."`
+	ScoreDelta decimal  `json:"scoreDelta,omitempty" doc:"The amount to add."`
 	RankKey    string   `json:"rankKey" doc:"The board."`
 	RequestID  label    `json:"requestId,omitempty" doc:"Makes a retry count once."`
 	Timestamp  *instant `json:"timestamp,omitempty"`
@@ -48,8 +47,6 @@ func (r rankUpdateRequest) check() error {
 		return invalid("requestId and actionType may have %d bytes, found %d", maxLabelBytes, max(len(r.RequestID), len(r.ActionType)))
 	case r.ScoreDelta == "" && r.ActionType == "":
 		return invalid("scoreDelta is missing")
-	case r.ScoreDelta == "":
-		return problem.New(problem.UnknownAction, "board %q has no weight for actionType %q; send scoreDelta", r.RankKey, r.ActionType)
 	}
 	return nil
 }
@@ -62,9 +59,11 @@ func (c *call) rankUpdate() error {
 	if err != nil {
 		return err
 	}
-	writes, err := c.write([]event{{
-		Board: r.RankKey, Member: r.BizID, Add: r.ScoreDelta, ID: r.RequestID, At: r.Timestamp, action: string(r.ActionType),
-	}})
+	e := event{Board: r.RankKey, Member: r.BizID, Add: r.ScoreDelta, ID: r.RequestID, At: r.Timestamp, note: string(r.ActionType)}
+	if r.ScoreDelta == "" {
+		e.Action, e.note = r.ActionType, ""
+	}
+	writes, err := c.write([]event{e})
 	if err != nil {
 		return err
 	}

@@ -17,19 +17,26 @@ import (
 	"github.com/rungdb/rung/internal/problem"
 )
 
-// revalidate keeps a browser from showing a page that lacks its user's own write.
-const revalidate = "private, no-cache"
-
 // open begins the read of a board. The members, if any, must show their last acknowledged write.
 func (c *call) open(name string, members ...string) (err error) {
 	c.view, err = c.region.Read(name, cluster.Need{
 		Strong: c.text(paramConsistency) != "", Members: members, Global: c.text(paramScope) == "global", Period: c.text(paramPeriod),
 	})
+	if err == nil && c.anonymous && !c.view.Def.Public {
+		return problem.New(problem.Unauthorized, "the board is no longer public; send an API key")
+	}
 	return err
 }
 
 // finish adds the fields that every read answers with, and sends.
 func (c *call) finish(out []byte, total int) error {
+	if c.view.Def.Public && c.req.IsGet() {
+		c.cacheControl(c.view.Def)
+	}
+	return c.send(http.StatusOK, c.appendEnd(out, total))
+}
+
+func (c *call) appendEnd(out []byte, total int) []byte {
 	out = strconv.AppendInt(append(out, `,"total":`...), int64(total), 10)
 	if c.view.Def.Periods != nil {
 		out = board.AppendString(append(out, `,"period":`...), board.CalendarOf(c.view.Def).ID(c.view.Period))
@@ -38,7 +45,7 @@ func (c *call) finish(out []byte, total int) error {
 	if out = appendFreshness(append(out, ','), c.view.Overall()); c.view.Global {
 		out = c.appendRegions(append(out, `,"regions":`...))
 	}
-	return c.send(http.StatusOK, append(out, '}'))
+	return append(out, '}')
 }
 
 func appendFreshness(dst []byte, f cluster.Freshness) []byte {
@@ -83,31 +90,39 @@ func (c *call) getMember() error {
 }
 
 func (c *call) getTop() error {
-	if err := c.open(c.board); err != nil {
-		return err
-	}
-	page, err := c.topPage()
+	out, total, tag, err := c.top()
 	if err != nil {
 		return err
 	}
-	out := appendEntries(c.out, page)
+	tag = `W/"` + tag + `"`
+	c.setHeader("ETag", tag)
+	c.cacheControl(c.view.Def)
+	if known := c.requestHeader("If-None-Match"); known == "*" || strings.Contains(known, tag[2:]) {
+		return c.sendNothing(http.StatusNotModified)
+	}
+	return c.send(http.StatusOK, c.appendEnd(out, total))
+}
+
+// top returns a page but for its end, and a tag of all that it shows besides asOf.
+func (c *call) top() (out []byte, total int, tag string, _ error) {
+	if err := c.open(c.board); err != nil {
+		return nil, 0, "", err
+	}
+	page, err := c.topPage()
+	if err != nil {
+		return nil, 0, "", err
+	}
+	out = appendEntries(c.out, page)
 	if n := len(page.Entries); n > 0 && page.Entries[n-1].Ranks[board.Ordinal] < page.Total {
 		out = append(appendEntryCursor(append(out, `,"next":"`...), c.view.Table, &page.Entries[n-1]), '"')
 	}
-	tag := version(out, page.Total)
-	if c.view.Def.Periods != nil {
+	if tag = version(out, page.Total); c.view.Def.Periods != nil {
 		tag += fmt.Sprint("-", c.view.Period, "-", c.view.Final)
 	}
 	if c.view.Overall().Stale {
 		tag += "-stale" // or a 304 would pass for a fresh page
 	}
-	tag = `W/"` + tag + `"`
-	c.setHeader("ETag", tag)
-	c.setHeader("Cache-Control", revalidate)
-	if known := c.requestHeader("If-None-Match"); known == "*" || strings.Contains(known, tag[2:]) {
-		return c.sendNothing(http.StatusNotModified)
-	}
-	return c.finish(out, page.Total)
+	return out, page.Total, tag, nil
 }
 
 func (c *call) topPage() (board.Excerpt, error) {

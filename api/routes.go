@@ -16,6 +16,8 @@ type route struct {
 	params                    []param
 	handle                    func(*call) error
 	whileLoading              bool
+	// public needs no key if its board is public.
+	public bool
 
 	// For the OpenAPI document. Without answers, success is 204.
 	body    reflect.Type
@@ -56,11 +58,11 @@ func routes() []*route {
 	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
 	return []*route{
 		{
-			id: "getMember", method: get, path: "/v1/boards/{board}/members/{member}", role: roleRead, handle: (*call).getMember,
+			id: "getMember", method: get, path: "/v1/boards/{board}/members/{member}", role: roleRead, public: true, handle: (*call).getMember,
 			summary: "A member's rank, score and percentile", params: reading(), answers: answer[memberAnswer](),
 		},
 		{
-			id: "getTop", method: get, path: "/v1/boards/{board}/top", role: roleRead, handle: (*call).getTop,
+			id: "getTop", method: get, path: "/v1/boards/{board}/top", role: roleRead, public: true, handle: (*call).getTop,
 			summary: "A page of the board", params: reading(paramLimit, paramOffset, paramCursor), answers: answer[pageAnswer](),
 		},
 		{
@@ -74,16 +76,16 @@ func routes() []*route {
 			body: reflect.TypeFor[events](), answers: answer[writeAnswer](http.StatusMultiStatus, http.StatusServiceUnavailable),
 		},
 		{
-			id: "getAround", method: get, path: "/v1/boards/{board}/members/{member}/around", role: roleRead, handle: (*call).getAround,
+			id: "getAround", method: get, path: "/v1/boards/{board}/members/{member}/around", role: roleRead, public: true, handle: (*call).getAround,
 			summary: "The entries around a member", params: reading(paramAroundLimit), answers: answer[pageAnswer](),
 		},
 		{
-			id: "lookup", method: post, path: "/v1/boards/{board}/lookup", role: roleRead, handle: (*call).lookup,
+			id: "lookup", method: post, path: "/v1/boards/{board}/lookup", role: roleRead, public: true, handle: (*call).lookup,
 			summary: "Rank a list of members, such as friends", params: reading(),
 			body: reflect.TypeFor[lookupRequest](), answers: answer[lookupAnswer](),
 		},
 		{
-			id: "count", method: get, path: "/v1/boards/{board}/count", role: roleRead, handle: (*call).count,
+			id: "count", method: get, path: "/v1/boards/{board}/count", role: roleRead, public: true, handle: (*call).count,
 			summary: "Count the scores in a range", params: reading(paramMin, paramMax), answers: answer[countAnswer](),
 		},
 		{
@@ -91,13 +93,18 @@ func routes() []*route {
 			summary: "Add to a score", body: reflect.TypeFor[rankUpdateRequest](), answers: answer[rankUpdateAnswer](),
 		},
 		{
-			id: "rankList", method: get, path: rankV1Prefix + "list", role: roleRead, handle: (*call).rankList,
+			id: "rankList", method: get, path: rankV1Prefix + "list", role: roleRead, public: true, handle: (*call).rankList,
 			summary: "A numbered page, with one member's rank",
 			params:  reading(paramRankKey, paramPage, paramSize, paramBizID, paramNeedTotal), answers: answer[rankListAnswer](),
 		},
 		{
 			id: "export", method: get, path: "/v1/boards/{board}/export", role: roleRead, handle: (*call).export,
 			summary: "Stream the whole board as CSV, JSON Lines or Parquet", params: reading(paramFormat), answers: answer[string](),
+		},
+		{
+			id: "watch", method: get, path: "/v1/boards/{board}/watch", role: roleRead, public: true, handle: (*call).watch,
+			summary: "Server-sent events: the top page at once, and whenever it changes",
+			params:  []param{paramLimit, paramRanks, paramScope, paramPeriod, paramConsistency}, answers: answer[string](),
 		},
 		{
 			id: "deleteMember", method: del, path: "/v1/boards/{board}/members/{member}", role: roleAdmin, handle: (*call).deleteMember,
@@ -125,7 +132,7 @@ func routes() []*route {
 			summary: "Give a board the scores of another, all at once", body: reflect.TypeFor[replaceRequest](),
 		},
 		{
-			id: "listPeriods", method: get, path: "/v1/boards/{board}/periods", role: roleRead, handle: (*call).listPeriods,
+			id: "listPeriods", method: get, path: "/v1/boards/{board}/periods", role: roleRead, public: true, handle: (*call).listPeriods,
 			summary: "A board's periods", params: []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramScope, paramConsistency}, answers: answer[periodList](),
 		},
 		{
@@ -133,7 +140,7 @@ func routes() []*route {
 			summary: "End a period now", body: reflect.TypeFor[closeRequest](), answers: answer[cluster.Period](),
 		},
 		{
-			id: "memberHistory", method: get, path: "/v1/boards/{board}/members/{member}/history", role: roleRead, handle: (*call).memberHistory,
+			id: "memberHistory", method: get, path: "/v1/boards/{board}/members/{member}/history", role: roleRead, public: true, handle: (*call).memberHistory,
 			summary: "A member's places in final periods",
 			params:  []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramRanks, paramScope, paramConsistency}, answers: answer[placingList](),
 		},
@@ -170,6 +177,30 @@ func routes() []*route {
 			summary: "The last reconciliation's report", answers: answer[reportAnswer](),
 		},
 		{
+			id: "listAnomalies", method: get, path: "/v1/boards/{board}/anomalies", role: roleAdmin, handle: (*call).listAnomalies,
+			summary: "Members whose recent gain stands out", params: []param{paramRecent, paramListLimit}, answers: answer[anomalyList](),
+		},
+		{
+			id: "visit", method: post, path: "/v1/counters/{name}/visits", role: roleWrite, handle: onCounter((*call).visit),
+			summary: "Count users, or take their heartbeats", body: reflect.TypeFor[visitsRequest](), answers: answer[visitsAnswer](),
+		},
+		{
+			id: "getCounter", method: get, path: "/v1/counters/{name}", role: roleRead, handle: onCounter((*call).getCounter),
+			summary: "A counter's count", params: []param{paramUser, paramConsistency}, answers: answer[counterAnswer](),
+		},
+		{
+			id: "putCounter", method: put, path: "/v1/counters/{name}", role: roleAdmin, handle: onCounter((*call).putCounter),
+			summary: "Create a counter", body: reflect.TypeFor[counterDefinition](), answers: answer[counterDefinition](http.StatusCreated),
+		},
+		{
+			id: "deleteCounter", method: del, path: "/v1/counters/{name}", role: roleAdmin, handle: onCounter((*call).deleteBoard),
+			summary: "Delete a counter",
+		},
+		{
+			id: "listCounters", method: get, path: "/v1/counters", role: roleRead, handle: (*call).listCounters,
+			summary: "List the counters by name", params: []param{paramListLimit, paramCursor}, answers: answer[counterList](),
+		},
+		{
 			id: "listHidden", method: get, path: "/v1/hidden", role: roleAdmin, handle: (*call).listHidden,
 			summary: "List the hidden members", params: []param{paramListLimit, paramCursor}, answers: answer[hiddenList](),
 		},
@@ -201,6 +232,14 @@ func routes() []*route {
 		{
 			id: "restore", method: post, path: "/v1/restore", role: roleAdmin, handle: (*call).restore,
 			summary: "Take the next record of a backup, as rung restore sends them", params: []param{paramRestoreID},
+		},
+		{
+			id: "console", method: get, path: "/", handle: (*call).serveConsole, whileLoading: true,
+			summary: "The web console", answers: answer[string](),
+		},
+		{
+			id: "consoleFile", method: get, path: "/console/{name}", handle: (*call).serveConsole, whileLoading: true,
+			summary: "One of its files", answers: answer[string](),
 		},
 		{
 			id: "health", method: get, path: "/healthz", handle: (*call).health, whileLoading: true,

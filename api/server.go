@@ -5,6 +5,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -56,6 +57,7 @@ type Config struct {
 	Logger  *slog.Logger
 	Metrics *prometheus.Registry
 	Version string
+	Rates   Rates
 }
 
 // Server answers HTTP requests from a node.
@@ -69,14 +71,18 @@ type Server struct {
 	// bodyMemory is what the requests under way are estimated to hold.
 	bodyMemory atomic.Int64
 	backups    atomic.Int64
+	watches    watches
+	limits     *limits
+	turnedAway prometheus.Counter
 }
 
 // New returns a server; it starts nothing.
 func New(region *cluster.Region, cfg Config) *Server {
 	f := promauto.With(cfg.Metrics)
 	s := &Server{
-		cfg: cfg, region: region, routes: routes(),
-		metrics: fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{})),
+		cfg: cfg, region: region, routes: routes(), limits: newLimits(cfg.Rates, cfg.Keys),
+		turnedAway: f.NewCounter(prometheus.CounterOpts{Name: "rung_rate_limited_events_total", Help: "Events over a board's limit for one user."}),
+		metrics:    fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{})),
 		requests: f.NewCounterVec(prometheus.CounterOpts{
 			Name: "rung_http_requests_total", Help: "Requests by route and status.",
 		}, []string{"route", "status"}),
@@ -84,6 +90,7 @@ func New(region *cluster.Region, cfg Config) *Server {
 			Name: "rung_http_request_seconds", Help: "Time to answer, by route.", Buckets: prometheus.ExponentialBuckets(0.00005, 2, 18),
 		}, []string{"route"}),
 	}
+	s.watches.init(s)
 	for _, r := range s.routes {
 		r.prepare(s)
 	}
@@ -104,6 +111,7 @@ func (s *Server) Run(ctx context.Context, tcp *net.TCPListener) error {
 		NoDefaultServerHeader: true, NoDefaultContentType: true, SecureErrorLogMessage: true, CloseOnShutdown: true,
 	}
 	listener := newListener(tcp, s.cfg.Logger)
+	defer context.AfterFunc(ctx, s.watches.end)()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	var served net.Listener = listener
 	if s.cfg.TLS != nil {
@@ -172,18 +180,20 @@ func guarded(run func() error) (err error) {
 }
 
 func (c *call) serve() error {
-	noRoute := c.match()
-	needs := roleRead
+	needs, unfit := roleRead, c.match()
 	if c.route != nil {
 		needs = c.route.role
 	}
-	if err := c.authorise(needs); err != nil {
+	if unfit == nil {
+		unfit = c.parse()
+	}
+	if c.req.IsOptions() && c.route != nil {
+		return c.preflight()
+	}
+	if err := c.admit(needs); err != nil {
 		return err
 	}
-	if noRoute != nil {
-		return noRoute
-	}
-	if err := c.parse(); err != nil {
+	if err := cmp.Or(unfit, c.limitRequest()); err != nil {
 		return err
 	}
 	if !c.route.whileLoading {

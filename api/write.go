@@ -78,8 +78,23 @@ func (c *call) write(list []event) ([]actors.Write, error) {
 		return nil, err
 	}
 	sent := make([]*actors.Write, 0, len(list))
+	var limited map[string]*problem.Error // by source
 	for i := range writes {
-		if w := &writes[i]; w.Board != nil {
+		w, e := &writes[i], &list[i]
+		// After an ordered sender's event is turned away, a later one would take its mark past that.
+		refusal := limited[e.Source]
+		if refusal == nil {
+			refusal = c.limitUser(w.Board, e, now)
+		}
+		if refusal != nil {
+			if w.Board, w.Result.Refusal = nil, refusal; e.Source != "" {
+				if limited == nil {
+					limited = map[string]*problem.Error{}
+				}
+				limited[e.Source] = refusal
+			}
+		}
+		if w.Board != nil {
 			w.Event = list[i].record(w.Board, c.keyName, now)
 			sent = append(sent, w)
 		} else {
@@ -113,6 +128,9 @@ func (c *call) findBoards(list []event, writes []actors.Write, now time.Time) er
 			continue
 		}
 		w.Result.Refusal = e.record(board.Default(e.Board), "", now).Unusable.Problem()
+		if e.Action != "" {
+			w.Result.Refusal = board.UnknownAction(board.Default(e.Board), string(e.Action))
+		}
 		if _, listed := place[e.Board]; !listed && w.Result.Refusal == nil {
 			place[e.Board], create = len(create), append(create, &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: e.Board}})
 		}

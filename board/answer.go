@@ -37,6 +37,16 @@ func (r Reader) Answer(q *pb.Query) *pb.Answer {
 			a.Evicted = a.Evicted || s.board(r.table.Def.Incarnation).progress().GetEvicted() >= r.table.Period
 		}
 	}
+	if q.CountedAt != 0 {
+		a.Censuses = []*pb.Census{{Histogram: make([]uint32, rankBits+2)}}
+		for shard, s := range r.shards {
+			var visitor *pb.Visits
+			if shard == int(q.VisitorShard) {
+				visitor = q.Visitor
+			}
+			s.census(r.table.Def, q.CountedAt, visitor, a.Censuses[0])
+		}
+	}
 	for _, member := range q.Erased {
 		if s := r.shards[ShardOf(member, len(r.shards))]; s != nil && s.ErasureOf(member) != nil {
 			a.Erased = append(a.Erased, member)

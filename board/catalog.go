@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
@@ -110,6 +111,8 @@ func (c *Catalog) Current(d *Definition) (*Definition, *problem.Error) {
 		return d, nil
 	}
 	switch known := c.Get(d.Name); {
+	case known.GetIncarnation() != d.Incarnation && d.Counter != nil:
+		return nil, c.notFound(d.Name)
 	case known.GetIncarnation() != d.Incarnation:
 		return nil, problem.New(problem.BoardNotFound, "board %q was deleted", d.Name)
 	case known.Version > d.Version:
@@ -127,6 +130,9 @@ func (c *Catalog) Find(name string) (*Definition, error) {
 }
 
 func (c *Catalog) notFound(name string) *problem.Error {
+	if counter, ok := strings.CutPrefix(name, CounterPrefix); ok {
+		return problem.New(problem.CounterNotFound, "there is no counter %q; define it with PUT", counter)
+	}
 	if _, ok := c.deleted.Get(name); ok {
 		return problem.New(problem.BoardNotFound, "board %q was deleted; define it with PUT to use the name again", name)
 	}

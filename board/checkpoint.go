@@ -79,6 +79,8 @@ type boardView struct {
 	followed    []*pb.Followed
 	progress    *pb.Progress
 	ghosts      Ghosts
+	times       []int64 // of the sketches
+	sketches    []*sketch
 }
 
 type tableView struct {
@@ -110,7 +112,9 @@ func (s *State) Snapshot() *Snapshot {
 			}
 		}
 		if b.more != nil {
-			v.followed = sortedValues(b.more.followed)
+			if v.followed = sortedValues(b.more.followed); b.more.counter != nil {
+				v.times, v.sketches = b.more.counter.sketches()
+			}
 		}
 		snap.boards = append(snap.boards, v)
 	}
@@ -147,6 +151,9 @@ func (snap *Snapshot) Save(write func(section []byte) error) error {
 		slices.SortStableFunc(b.ghosts, func(a, b *pb.Ghost) int { return ghostTable(a).key().compare(ghostTable(b).key()) })
 		for _, g := range b.ghosts {
 			w.add(&pb.Part{Kind: &pb.Part_Ghost{Ghost: g}})
+		}
+		for i, s := range b.sketches {
+			s.save(b.incarnation, b.times[i], &w)
 		}
 		if b.progress != nil {
 			w.add(&pb.Part{Kind: &pb.Part_Progress{Progress: b.progress}})
@@ -216,6 +223,8 @@ func (s *State) Load(section []byte) error {
 			if b := s.boards[kind.Progress.Board]; b != nil {
 				b.extras().progress = kind.Progress
 			}
+		case *pb.Part_Sketch:
+			return s.loadSketch(kind.Sketch)
 		case *pb.Part_Ghost:
 			s.haunt(kind.Ghost)
 		case *pb.Part_Erasure:
@@ -253,6 +262,7 @@ func (s *State) loadEntries(run *pb.Entries) error {
 	}
 	index.Reserve(int(run.Total))
 	s.count(tableKey{run.Period, run.Origin}, n)
+	s.reschedule(run.Board, b)
 	return nil
 }
 

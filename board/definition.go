@@ -12,7 +12,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/ranking"
@@ -60,28 +59,6 @@ func CheckText(what, text string, maxBytes int) error {
 	return nil
 }
 
-// CheckBounds refuses a score that the board's guard does not allow.
-func CheckBounds(d *Definition, score int64) *problem.Error {
-	switch {
-	case d.Min != nil && score < *d.Min:
-		return problem.New(problem.OutOfBounds, "score %s is under the board's min of %s", format(d, score), format(d, *d.Min))
-	case d.Max != nil && score > *d.Max:
-		return problem.New(problem.OutOfBounds, "score %s is over the board's max of %s", format(d, score), format(d, *d.Max))
-	}
-	return nil
-}
-
-// CheckDelta refuses a step from one score to another that the board's guard does not allow.
-func CheckDelta(d *Definition, from, to int64) *problem.Error {
-	if size := uint64(max(from, to) - min(from, to)); d.MaxDelta != nil && size > uint64(*d.MaxDelta) {
-		return problem.New(problem.DeltaTooLarge, "the step from %s to %s is over the board's maxDelta of %s",
-			format(d, from), format(d, to), format(d, *d.MaxDelta))
-	}
-	return nil
-}
-
-func format(d *Definition, score int64) string { return fixed.Format(score, int(d.Decimals)) }
-
 // reinterpreted names a field whose change would give stored scores another meaning.
 func reinterpreted(old, next *Definition) string {
 	switch {
@@ -93,6 +70,10 @@ func reinterpreted(old, next *Definition) string {
 		return "decimals"
 	case !proto.Equal(old.Periods, next.Periods):
 		return "reset"
+	case !proto.Equal(old.Window, next.Window):
+		return "window"
+	case !proto.Equal(old.Counter, next.Counter):
+		return "its kind or span"
 	case old.Global != next.Global && old.Global != pb.Merge_MERGE_NONE:
 		return "global"
 	}

@@ -4,7 +4,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 )
@@ -13,7 +12,7 @@ const (
 	// draftBytes leaves room under the journal's 1 MiB for the record that crosses it.
 	draftBytes = 900 << 10
 	// recordBytes is at least what a record takes besides its texts.
-	recordBytes = 160
+	recordBytes = 220
 	// expiriesPerBatch bounds how long one tick holds the shard's lock.
 	expiriesPerBatch = 20_000
 	unhidesPerBatch  = 256
@@ -33,11 +32,15 @@ type Draft struct {
 	ids       map[idKey]uint32
 	seqs      map[string]uint64
 	hides     map[string]*pb.Hide
+	tallies   map[entryKey]*pb.Tally
+	onces     map[entryKey]bool // by onceID
 	erased    uint64
 	spanOf    *Definition
 	span      Span
 	// Wary has events refused as usual, and none taken: Decide returns nil for one that would be.
 	Wary bool
+	// NoRoom refuses what would bring a new member to a board, or a new user to an exact counter.
+	NoRoom bool
 }
 
 type entryKey struct {
@@ -54,6 +57,8 @@ func (s *State) Draft(now time.Time, idLimit int) *Draft {
 		standings: map[entryKey]*pb.Standing{},
 		ids:       map[idKey]uint32{},
 		seqs:      map[string]uint64{},
+		tallies:   map[entryKey]*pb.Tally{},
+		onces:     map[entryKey]bool{},
 		hides:     map[string]*pb.Hide{},
 	}
 }
@@ -89,7 +94,7 @@ func (d *Draft) Expire() {
 	d.expireHides()
 }
 
-// Due is when Expire next has work, in Unix nanoseconds.
+// Due is when Expire or Age next has work, in Unix nanoseconds.
 func (s *State) Due(idLimit int) int64 {
 	due := int64(math.MaxInt64)
 	if s.ids.len() > 0 {
@@ -105,11 +110,17 @@ func (s *State) Due(idLimit int) int64 {
 	if h, ok := s.hides.byEnd.Min(); ok {
 		due = min(due, *h.Until)
 	}
+	if next, ok := s.schedule.Min(); ok {
+		due = min(due, next.due)
+	}
 	return due
 }
 
 // Decide adds an event's record to the batch. def is the board's definition, or nil for hiding.
 func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
+	if e.Op == pb.Op_OP_VISIT {
+		return d.visit(def, e)
+	}
 	r := &pb.Record{Event: e}
 	var refusal *problem.Error
 	if d.state.ErasureOf(e.Member) != nil {
@@ -127,18 +138,25 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 	if refusal == errHeld {
 		return nil
 	} else if refusal != nil {
-		r.Outcome, r.Refusal = pb.Outcome_OUTCOME_REFUSED, pb.RefusalOf(refusal)
+		r.Outcome, r.Refusal, r.Tally, r.Moot = pb.Outcome_OUTCOME_REFUSED, pb.RefusalOf(refusal), nil, false
 	}
 	return d.add(r)
 }
 
-var errHeld = problem.New(problem.Busy, "held back")
+var (
+	errHeld      = problem.New(problem.Busy, "held back")
+	errNoRoom    = problem.New(problem.MemoryFull, "the node is at its memory limit, and takes no new members; delete a board, or raise --memory-limit")
+	errTableFull = problem.New(problem.LimitReached, "the board or counter has its limit of 16 GiB of ids and meta in one shard")
+)
 
 func (d *Draft) add(r *pb.Record) *pb.Record {
 	e := r.Event
 	d.batch.Records = append(d.batch.Records, r)
 	d.bytes += recordBytes + len(e.Member) + len(e.Id) + len(e.Source) + len(e.Meta) + len(e.KeyName) +
 		len(e.Action) + len(e.Reason) + len(r.Origin) + len(e.Unusable.GetDetail()) + len(r.Refusal.GetDetail())
+	for _, tag := range e.Tags {
+		d.bytes += len(tag) + 2
+	}
 	return r
 }
 
@@ -182,7 +200,7 @@ func (d *Draft) decideScore(def *Definition, r *pb.Record) (pb.Outcome, *problem
 	if refusal := d.checkTime(def, r); refusal != nil {
 		return 0, refusal
 	}
-	after, refusal := evaluate(def, e, r.Before)
+	after, once, refusal := d.evaluate(def, r)
 	if refusal == nil && d.Wary {
 		refusal = errHeld
 	} else if refusal == nil {
@@ -191,11 +209,32 @@ func (d *Draft) decideScore(def *Definition, r *pb.Record) (pb.Outcome, *problem
 	if refusal != nil {
 		return 0, refusal
 	}
+	key := entryKey{e.Board, r.Period, e.Member}
+	if once && !r.Moot {
+		d.markOnce(def, r)
+	}
+	if r.Tally != nil {
+		d.standings[key], d.tallies[key] = after, r.Tally
+	}
 	if after == r.Before {
 		return pb.Outcome_OUTCOME_UNCHANGED, nil
 	}
-	r.After, d.standings[entryKey{e.Board, r.Period, e.Member}] = after, after
+	r.After, d.standings[key] = after, after
 	return pb.Outcome_OUTCOME_APPLIED, nil
+}
+
+func (d *Draft) evaluate(def *Definition, r *pb.Record) (after *pb.Standing, once bool, refusal *problem.Error) {
+	if r.Event.Op == pb.Op_OP_ACTION {
+		if once, refusal = d.weigh(def, r); refusal != nil || r.Moot {
+			return r.Before, once, refusal
+		}
+	}
+	if def.Window != nil && r.Event.Op != pb.Op_OP_DELETE {
+		after, refusal = d.tally(def, r)
+	} else {
+		after, refusal = evaluate(def, r.Event, r.Before)
+	}
+	return after, once, refusal
 }
 
 // seen goes by both the source and the id of an event that has both, as one from Kafka may.
@@ -229,8 +268,15 @@ func (d *Draft) seq(source string) (uint64, bool) {
 // remember makes room for an event that the rules have taken.
 func (d *Draft) remember(r *pb.Record, id eventID) *problem.Error {
 	s, e := d.state, r.Event
-	if t := s.boards[e.Board].find(tableKey{period: r.Period}); t != nil && e.Op != pb.Op_OP_DELETE && t.visible.Full() {
-		return problem.New(problem.LimitReached, "the board has its limit of 16 GiB of member ids and meta in one shard")
+	full := func(origin string) bool {
+		t := s.boards[e.Board].find(tableKey{r.Period, origin})
+		return t != nil && t.visible.Full()
+	}
+	if e.Op != pb.Op_OP_DELETE && full("") || e.Op == pb.Op_OP_ACTION && full(onceKey.origin) {
+		return errTableFull
+	}
+	if d.NoRoom && r.Before == nil && e.Op != pb.Op_OP_DELETE && !r.Moot {
+		return errNoRoom
 	}
 	if e.Source != "" {
 		if _, known := d.seq(e.Source); !known && s.sources.marks.Len()+len(d.seqs) >= MaxSources {
@@ -251,35 +297,4 @@ func (d *Draft) remember(r *pb.Record, id eventID) *problem.Error {
 		d.seqs[e.Source] = e.Seq
 	}
 	return nil
-}
-
-// evaluate applies a board's rules. It returns before itself if the score stays as it was.
-func evaluate(def *Definition, e *pb.Event, before *pb.Standing) (*pb.Standing, *problem.Error) {
-	old, score := before.GetScore(), e.Operand
-	switch e.Op {
-	case pb.Op_OP_DELETE:
-		return nil, nil
-	case pb.Op_OP_ADD:
-		if score += old; (score > old) != (e.Operand > 0) {
-			return nil, problem.New(problem.Overflow, "%s plus %s is outside the board's range, %s",
-				format(def, old), format(def, e.Operand), fixed.Range(int(def.Decimals)))
-		}
-	}
-	if refusal := CheckBounds(def, score); refusal != nil {
-		return nil, refusal
-	}
-	if dir := directionOf(def); before != nil && (score == old || e.Op == pb.Op_OP_BEST && dir.score(score) > dir.score(old)) {
-		return before, nil
-	}
-	// A first set or best is no step from anything.
-	if before != nil || e.Op == pb.Op_OP_ADD {
-		if refusal := CheckDelta(def, old, score); refusal != nil {
-			return nil, refusal
-		}
-	}
-	tie := timeOf(e)
-	if before != nil {
-		tie = max(tie, before.Tie)
-	}
-	return &pb.Standing{Score: score, Tie: tie}, nil
 }

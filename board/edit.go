@@ -107,7 +107,9 @@ func (e *Edit) define(rules *Definition) error {
 	old := e.Get(rules.Name)
 	d := withRules(old, rules)
 	if old != nil {
-		if field := reinterpreted(old, d); field != "" {
+		if field := reinterpreted(old, d); field != "" && d.Counter != nil {
+			return problem.New(problem.BoardConflict, "counter %q cannot change %s; delete it first", d.Name[len(CounterPrefix):], field)
+		} else if field != "" {
 			return problem.New(problem.BoardConflict,
 				"changing %s would reinterpret the scores of board %q; repeat its value, or delete the board first", field, d.Name)
 		}
@@ -131,7 +133,7 @@ func (e *Edit) set(d *Definition) error {
 		if e.Len() >= MaxBoards {
 			return problem.New(problem.LimitReached, "the region has its limit of %d boards; delete some", MaxBoards)
 		}
-		d.Incarnation, d.Created = e.randomID(), revision
+		d.Incarnation, d.Created, d.Key = e.randomID(), revision, e.randomBytes(keyBytes)
 	}
 	if d.Version++; d.Sharing != nil {
 		d.Sharing.Since, d.Revision = cmp.Or(d.Sharing.Since, revision), revision
@@ -139,9 +141,6 @@ func (e *Edit) set(d *Definition) error {
 	if d.Periods != nil {
 		d.Revision, d.Seasons = revision, cmp.Or(d.Seasons, new(pb.Seasons))
 		d.Seasons.Began = cmp.Or(d.Seasons.Began, e.now)
-	}
-	if d.Key == nil && d.Periods != nil {
-		d.Key = e.randomBytes(keyBytes)
 	}
 	e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Defined{Defined: d}})
 	return nil

@@ -208,7 +208,9 @@ func (s *State) erase(r *pb.Record, observe Observer) {
 					}
 				}
 			}
+			b.dropIfEmpty(key)
 		}
+		s.reschedule(board, b)
 	}
 	for _, g := range r.Ghosts {
 		s.haunt(g)

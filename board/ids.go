@@ -41,7 +41,14 @@ func idOf(e *pb.Event) eventID {
 	b = append(binary.AppendUvarint(b, uint64(len(e.Member))), e.Member...)
 	key := xxh3.Hash128(append(b, e.Id...))
 
-	b = binary.AppendVarint(append(b[:0], byte(e.Op)), e.Operand)
+	operand := e.Operand
+	if e.Op == pb.Op_OP_ACTION { // its operand depends on the rules of the moment
+		operand = int64(e.Count)
+	}
+	b = append(binary.AppendVarint(append(b[:0], byte(e.Op)), operand), e.User...)
+	for _, tag := range e.Tags {
+		b = append(binary.AppendUvarint(b, uint64(len(tag))), tag...)
+	}
 	b = append(binary.AppendUvarint(b, uint64(len(e.Action))), e.Action...)
 	b = append(binary.AppendUvarint(b, uint64(len(e.Meta))), e.Meta...)
 	if e.At != nil {

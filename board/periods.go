@@ -58,8 +58,8 @@ func (s *State) advance(p *pb.Progress) {
 	b.extras().progress = furthest(old, p)
 	for key, t := range b.tables() {
 		switch {
-		case key.period < 1 || key.derived():
-		case key.period <= p.Evicted:
+		case key.period < 1:
+		case key.period <= p.Evicted || key.origin == onceKey.origin && key.period <= p.Sealed:
 			s.count(key, -t.len())
 			delete(b.more.tables, key)
 			s.reshaped++

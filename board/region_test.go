@@ -54,6 +54,7 @@ func (r *region) write(def *Definition, events ...*pb.Event) []*pb.Record {
 		}
 	}
 	for at, d := range drafts {
+		d.Age()
 		r.commit(at, d.Batch())
 	}
 	return records
@@ -70,9 +71,10 @@ func (r *region) commit(at int, batch *pb.Batch) {
 func (r *region) pass(d time.Duration) {
 	r.now = r.now.Add(d)
 	for at, s := range r.shards {
-		if s.Due(r.idLimit) <= r.now.UnixNano() {
+		for s.Due(r.idLimit) <= r.now.UnixNano() {
 			draft := s.Draft(r.now, r.idLimit)
 			draft.Expire()
+			draft.Age()
 			r.commit(at, draft.Batch())
 		}
 	}

@@ -25,6 +25,9 @@ func (e *Edit) replace(r *pb.Replace) error {
 	if err != nil {
 		return err
 	}
+	if old.Window != nil {
+		return problem.New(problem.BoardConflict, "board %q has a window, and its scores cannot be replaced", old.Name)
+	}
 	plain := &Definition{Ascending: old.Ascending, EarliestFirst: old.EarliestFirst, Decimals: old.Decimals}
 	if staged == old || staged.Sharing != nil || staged.Replacement != nil || reinterpreted(plain, staged) != "" {
 		return problem.New(problem.BoardConflict, "%q must be another board with the order, ties and decimals of %q, "+

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"unique"
 
+	"github.com/tidwall/btree"
 	"github.com/zeebo/xxh3"
 	"google.golang.org/protobuf/proto"
 
@@ -30,12 +31,14 @@ type State struct {
 	lastArrival int64
 	// entries counts those of all tables, and ownEntries those written in this region.
 	entries, ownEntries int
+	schedule            *schedule
+	withdrawals         uint64
 	reshaped            uint64
 }
 
 // NewState returns an empty shard.
 func NewState() *State {
-	return &State{boards: map[Incarnation]*shardBoard{}, sources: newSources(), hides: newHides(), erasures: newErasures(), marks: map[string]*pb.Mark{}}
+	return &State{boards: map[Incarnation]*shardBoard{}, sources: newSources(), hides: newHides(), schedule: newSchedule(), erasures: newErasures(), marks: map[string]*pb.Mark{}}
 }
 
 // Entries is the number of scores held, hidden ones included.
@@ -46,6 +49,24 @@ func (s *State) OwnEntries() int { return s.ownEntries }
 
 // Reshaped changes whenever readers' tables have changed in a way that no Observer hears of.
 func (s *State) Reshaped() uint64 { return s.reshaped }
+
+// Bytes estimates the memory of the shard's tables and ids. It takes time in proportion to the tables.
+func (s *State) Bytes() int64 {
+	bytes := IDBytes * s.ids.len()
+	for _, b := range s.boards {
+		for _, t := range b.tables() {
+			if bytes += t.visible.Bytes(); t.hidden != nil {
+				bytes += t.hidden.Bytes()
+			}
+		}
+	}
+	return int64(bytes)
+}
+
+// Withdrawals changes whenever a member is hidden, shown again or erased. It is 0 until one has been.
+func (s *State) Withdrawals() uint64 {
+	return s.withdrawals + uint64(s.hides.byMember.Len()) + s.Erased()
+}
 
 // IDs is the number of event ids remembered.
 func (s *State) IDs() int { return s.ids.len() }
@@ -110,8 +131,13 @@ func (s *State) Apply(batch *pb.Batch, observe Observer) error {
 			for key, t := range b.tables() {
 				s.count(key, -t.len())
 			}
-			delete(s.boards, board)
+			if delete(s.boards, board); b.timed() {
+				s.schedule.Delete(appointment{b.more.due, board})
+			}
 		}
+	}
+	for _, p := range batch.Pruned {
+		s.prune(p)
 	}
 	for _, mark := range batch.Marks {
 		s.marks[mark.Region] = mark
@@ -148,7 +174,7 @@ func Steps(batch *pb.Batch, records int) iter.Seq[*pb.Batch] {
 			}
 		}
 		step.Records, step.Dropped, step.Marks, step.Followed = rest, batch.Dropped, batch.Marks, batch.Followed
-		step.Progress, step.Erasures, step.Scrub = batch.Progress, batch.Erasures, batch.Scrub
+		step.Progress, step.Erasures, step.Scrub, step.Pruned = batch.Progress, batch.Erasures, batch.Scrub, batch.Pruned
 		yield(step)
 	}
 }
@@ -170,7 +196,11 @@ func (s *State) define(encoded []byte) (*Definition, error) {
 	b := s.boards[d.Incarnation]
 	if b == nil {
 		b = &shardBoard{direction: directionOf(&d)}
-		s.boards[d.Incarnation] = b
+		if s.boards[d.Incarnation] = b; d.Window != nil {
+			b.extras().window, b.more.buckets = d.Window, make([]btree.Set[int64], len(d.Window.Steps))
+		} else if d.Counter != nil {
+			b.extras().counter = &counter{rules: d.Counter}
+		}
 	}
 	b.definition, b.version = unique.Make(string(encoded)), d.Version
 	if d.Global != b.merge() {
@@ -189,11 +219,13 @@ func (s *State) apply(r *pb.Record, observe Observer) error {
 	if e.GetOp() == pb.Op_OP_HIDE || e.GetOp() == pb.Op_OP_UNHIDE {
 		if hide := hideOf(r); s.hides.set(hide) {
 			s.move(e.Member, !hide.Lifted, observe)
+			s.withdrawals++
 		}
 		return nil
 	}
 	if e.GetOp() == pb.Op_OP_ERASE {
 		s.erase(r, observe)
+		s.withdrawals++
 		return nil
 	}
 	b := s.boards[e.GetBoard()]
@@ -206,99 +238,19 @@ func (s *State) apply(r *pb.Record, observe Observer) error {
 	if e.Source != "" {
 		s.sources.advance(&pb.Source{Name: e.Source, Seq: e.Seq, Heard: e.Arrival})
 	}
-	if r.Outcome == pb.Outcome_OUTCOME_APPLIED || len(e.Meta) > 0 || b.merge() == pb.Merge_MERGE_LATEST {
-		p := place{e.Board, b, tableKey{r.Period, r.Origin}, e.Member}
-		if r.Origin != "" {
-			b.tableFor(p.key).move(e.Member, false)
-		}
-		if s.put(p, r.After, b.storedAfter(r), observe); r.Hidden {
-			b.tableFor(p.key).move(e.Member, true)
-		}
-		s.combine(p, observe)
+	p := place{e.Board, b, tableKey{r.Period, r.Origin}, e.Member}
+	switch {
+	case e.Op == pb.Op_OP_VISIT:
+		s.visit(b, e)
+	case e.Op == pb.Op_OP_AGE:
+		s.age(p, r.Tally, observe)
+	case r.Moot:
+	case r.Outcome == pb.Outcome_OUTCOME_APPLIED || len(e.Meta) > 0 || b.more != nil:
+		s.store(p, r, observe)
 	}
+	if r.Once != 0 {
+		s.applyOnce(b, r)
+	}
+	s.reschedule(e.Board, b)
 	return nil
-}
-
-// storedAfter is what is to be stored beside a record's score, or nil if that stays as it is.
-func (b *shardBoard) storedAfter(r *pb.Record) []byte {
-	e := r.Event
-	if e.Op == pb.Op_OP_MIRROR {
-		return append([]byte{}, e.Meta...)
-	}
-	// A write that leaves the score as it was keeps the tie time, yet makes its region the latest.
-	late := b.merge() == pb.Merge_MERGE_LATEST && r.After != nil && (timeOf(e) > r.After.Tie || e.Op == pb.Op_OP_VOID)
-	if len(e.Meta) == 0 && !late {
-		return nil
-	}
-	var next stored
-	if b.more != nil {
-		old, _ := b.find(tableKey{period: r.Period}).get(e.Member)
-		next = unpack(old.Meta)
-	}
-	if late && e.Op == pb.Op_OP_VOID {
-		next.written = r.Stamp
-	} else if late {
-		next.written = max(next.written, timeOf(e))
-	}
-	if len(e.Meta) > 0 {
-		next.metaTime, next.meta = e.Arrival, e.Meta
-	}
-	return next.pack()
-}
-
-// timeOf is when an event happened.
-func timeOf(e *pb.Event) int64 {
-	if e.At != nil {
-		return *e.At
-	}
-	return e.Arrival
-}
-
-// place is a member's entry in one table, whether or not they have one.
-type place struct {
-	board  Incarnation
-	b      *shardBoard
-	key    tableKey
-	member string
-}
-
-// put sets an entry or, with a nil standing, removes it. Nil stored bytes keep those it has.
-func (s *State) put(p place, st *pb.Standing, stored []byte, observe Observer) {
-	hidden := p.key.ranked() && s.hides.has(p.member)
-	index := p.b.tableFor(p.key).index(hidden)
-	had := index.Len()
-	var reach ranking.Key
-	if st == nil {
-		reach, _ = index.Delete(p.member)
-	} else {
-		reach = p.b.direction.key(st.Score, st.Tie, p.member)
-		if old, existed := index.Set(reach, stored); existed && old.Compare(reach) < 0 {
-			reach = old
-		}
-	}
-	s.count(p.key, index.Len()-had)
-	if observe != nil && !hidden && p.key.ranked() {
-		observe(p.b.id(p.board, p.key), reach, index.Len()-had)
-	}
-}
-
-func (s *State) count(key tableKey, entries int) {
-	if s.entries += entries; key.origin == "" {
-		s.ownEntries += entries
-	}
-}
-
-// move takes a member out of every ranking, or puts them back.
-func (s *State) move(member string, hide bool, observe Observer) {
-	for board, b := range s.boards {
-		for key, t := range b.tables() {
-			if !key.ranked() || b.sealed(key) {
-				continue
-			}
-			had := t.visible.Len()
-			if reach, moved := t.move(member, hide); moved && observe != nil {
-				observe(b.id(board, key), reach, t.visible.Len()-had)
-			}
-		}
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/tidwall/btree"
+
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/ranking"
 )
@@ -27,6 +29,11 @@ type extras struct {
 	origins  []string                // the other regions that have had a table, sorted
 	followed map[string]*pb.Followed // by region; replaced, never changed
 	progress *pb.Progress
+
+	window  *pb.Window
+	buckets []btree.Set[int64] // those with a table, by step
+	counter *counter
+	due     int64 // its place in the schedule
 }
 
 // table holds the scores of one period that were written in one region, or all regions' combined.
@@ -50,9 +57,6 @@ func (k tableKey) ranked() bool { return k.origin == "" || k.origin == everywher
 func (k tableKey) compare(o tableKey) int {
 	return cmp.Or(cmp.Compare(k.period, o.period), strings.Compare(k.origin, o.origin))
 }
-
-// derived reports that the table is no region's scores and not their combination.
-func (k tableKey) derived() bool { return k.origin != everywhere && strings.HasPrefix(k.origin, "/") }
 
 func (b *shardBoard) id(board Incarnation, k tableKey) TableID {
 	return TableID{board, k.period, k.origin == everywhere, b.progress().GetReplaced()}
@@ -138,6 +142,8 @@ func (b *shardBoard) tableFor(key tableKey) *table {
 		t = new(table)
 		if b.extras().tables[key] = t; key.origin != "" && key.origin[0] != '/' {
 			b.more.origins = insertSorted(b.more.origins, key.origin)
+		} else if step, ok := key.step(); ok {
+			b.more.buckets[step].Insert(key.period)
 		}
 	}
 	return t
@@ -206,15 +212,16 @@ func (t *table) move(member string, hide bool) (at ranking.Key, moved bool) {
 // stored is what an entry holds besides its score. Packed, it is the meta's time (8 bytes), then
 // notes of a tag and a varint each, then the meta, whose brace no tag can be taken for.
 type stored struct {
-	metaTime int64  // by which regions merge it
-	meta     []byte // a JSON object, or empty
-	written  int64  // the time of the last event, where that may be later than the tie time
+	metaTime   int64  // by which regions merge it
+	meta       []byte // a JSON object, or empty
+	written    int64  // the time of the last event, where that may be later than the tie time
+	rest, mass int64  // on a board with a window
 }
 
 const metaTimeBytes = 8
 
 // notes are in the order of their tags, from 1. That order is part of the stored format.
-func (s *stored) notes() [1]*int64 { return [...]*int64{&s.written} }
+func (s *stored) notes() [3]*int64 { return [...]*int64{&s.written, &s.rest, &s.mass} }
 
 func unpack(data []byte) (s stored) {
 	if len(data) < metaTimeBytes {

@@ -3,6 +3,7 @@ package board
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -13,9 +14,20 @@ import (
 var recordsField = new(pb.Batch).ProtoReflect().Descriptor().Fields().ByName("records").Number()
 
 // Trail passes on the records of a shard's message that belong in the audit trail: all, or one
-// member's. It decodes only those that have the member's bytes in them, which is most of its speed.
+// member's.
 func Trail(message []byte, member string, take func(index int, r *pb.Record) error) error {
-	needle := []byte(member)
+	return records(message, []byte(member), func(index int, r *pb.Record) error {
+		if member != "" && r.Event.Member != member {
+			return nil
+		}
+		return take(index, r)
+	})
+}
+
+var unaudited = []pb.Op{pb.Op_OP_MIRROR, pb.Op_OP_ERASE, pb.Op_OP_AGE, pb.Op_OP_VISIT}
+
+// records decodes only those that have some bytes in them, which is most of a search's speed.
+func records(message, needle []byte, take func(index int, r *pb.Record) error) error {
 	if !bytes.Contains(message, needle) {
 		return nil
 	}
@@ -35,8 +47,7 @@ func Trail(message []byte, member string, take func(index int, r *pb.Record) err
 		if err := proto.Unmarshal(whole, &one); err != nil {
 			return err
 		}
-		r := one.Records[0]
-		if e := r.Event; e.Op != pb.Op_OP_MIRROR && e.Op != pb.Op_OP_ERASE && (member == "" || e.Member == member) {
+		if r := one.Records[0]; !slices.Contains(unaudited, r.Event.Op) {
 			if err := take(index-1, r); err != nil {
 				return err
 			}

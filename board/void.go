@@ -14,12 +14,12 @@ func PlaceOf(sequence uint64, index int) Place { return sequence<<16 | uint64(in
 // Counted reports that a record is a sender's event that took effect, or might have with another
 // score before it.
 func Counted(r *pb.Record) bool {
-	return taken(r) && HasOperand(r.Event.Op)
+	return taken(r) && HasOperand(r.Event.Op) && !r.Moot
 }
 
 // HasOperand tells senders' operations from administrators'.
 func HasOperand(op pb.Op) bool {
-	return op == pb.Op_OP_ADD || op == pb.Op_OP_SET || op == pb.Op_OP_BEST
+	return op == pb.Op_OP_ADD || op == pb.Op_OP_SET || op == pb.Op_OP_BEST || op == pb.Op_OP_ACTION
 }
 
 // Undoing works out a member's standing as if one event had never come. It is given their records
@@ -32,7 +32,7 @@ type Undoing struct {
 	place  Place
 	voided map[Place]Place // by what
 
-	began          bool
+	began, deleted bool
 	standing, last *pb.Standing // as it would be, and as the last record left it
 	written        int64
 }
@@ -55,7 +55,7 @@ func (u *Undoing) Moot() bool { return !Counted(u.Target) || u.voided[u.place] !
 // Start is the first record to replay. A record's standing before it includes the events that were
 // voided only later, so the replay must begin before those.
 func (u *Undoing) Start() Place {
-	for start, moved := u.place, true; ; {
+	for start, moved := u.place, u.def.Window == nil; ; {
 		if !moved {
 			return start
 		}
@@ -77,6 +77,9 @@ func (u *Undoing) Replay(at Place, r *pb.Record) error {
 	if r.Period != u.Target.Period {
 		return nil
 	}
+	if u.def.Window != nil {
+		return u.watch(at, r)
+	}
 	if !u.began {
 		if at != u.Start() {
 			return ErrNotHeld
@@ -89,7 +92,7 @@ func (u *Undoing) Replay(at Place, r *pb.Record) error {
 	e := r.Event
 	switch u.last = r.After; {
 	case e.Op == pb.Op_OP_VOID && u.voided[e.Voids] != at:
-		return problem.New(problem.Busy, "another void of this member came meanwhile")
+		return errVoidedMeanwhile
 	case e.Op == pb.Op_OP_DELETE && taken(r):
 		u.standing, u.written = nil, 0
 	case Counted(r) && at != u.place && u.voided[at] == 0:
@@ -98,6 +101,18 @@ func (u *Undoing) Replay(at Place, r *pb.Record) error {
 			return refusal
 		}
 	}
+	return nil
+}
+
+var errVoidedMeanwhile = problem.New(problem.Busy, "another void of this member came meanwhile")
+
+// watch is Replay on a board with a window, where points are simply taken out of their bucket, unless
+// a deletion has taken them already.
+func (u *Undoing) watch(at Place, r *pb.Record) error {
+	if r.Event.Op == pb.Op_OP_VOID && r.Event.Voids == u.place {
+		return errVoidedMeanwhile
+	}
+	u.began, u.deleted = u.began || at == u.place, u.deleted || r.Event.Op == pb.Op_OP_DELETE && taken(r)
 	return nil
 }
 
@@ -119,10 +134,17 @@ func (d *Draft) Void(def *Definition, u *Undoing, keyName string) (*pb.Record, e
 		return r, nil
 	case d.state.boards[e.Board].sealed(tableKey{period: r.Period}):
 		return nil, problem.New(problem.PeriodFinal, "the event is in period %s, whose standings are final", CalendarOf(def).ID(r.Period))
-	case !u.began || !sameStanding(r.Before, u.last) || target.RuleVersion < def.Replacement.GetVersion():
+	case !u.began || def.Window == nil && !sameStanding(r.Before, u.last) || target.RuleVersion < def.Replacement.GetVersion():
 		return nil, ErrNotHeld
 	}
-	r.Outcome, r.After, r.Stamp = pb.Outcome_OUTCOME_APPLIED, u.standing, u.written
+	if r.Outcome, r.Moot = pb.Outcome_OUTCOME_APPLIED, u.deleted; def.Window == nil {
+		r.After, r.Stamp = u.standing, u.written
+	} else if !u.deleted {
+		d.untally(def, r, target)
+	}
+	if r.Once = target.Once; r.Once != 0 {
+		e.Action, e.User = target.Event.Action, target.Event.User
+	}
 	d.Use(def)
 	return d.add(r), nil
 }

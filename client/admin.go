@@ -17,7 +17,37 @@ type Board struct {
 	// Global is "sum", "best" or "latest" for a board that all regions share.
 	Global string `json:"global,omitzero" yaml:"global"`
 	Reset  Reset  `json:"reset,omitzero" yaml:"reset"`
-	Guard  Guard  `json:"guard,omitzero" yaml:"guard"`
+	// Public lets anybody read the board, and MaxAge, a duration, lets caches keep its pages.
+	Public bool   `json:"public,omitzero" yaml:"public"`
+	MaxAge string `json:"maxAge,omitzero" yaml:"maxAge"`
+	// Scoring is nil unless the board has a window, actions or boosts.
+	*Scoring `json:",inline" yaml:",inline"`
+	Guard    Guard `json:"guard,omitzero" yaml:"guard"`
+}
+
+// Scoring holds the rules of a trending board.
+type Scoring struct {
+	Window  *Window           `json:"window,omitzero" yaml:"window"`
+	Actions map[string]Action `json:"actions,omitempty" yaml:"actions"`
+	Boosts  map[string]Score  `json:"boosts,omitempty" yaml:"boosts"`
+}
+
+// Window says what a point is worth by age.
+type Window struct {
+	Bucket string `json:"bucket" yaml:"bucket"`
+	Steps  []Step `json:"steps" yaml:"steps"`
+}
+
+// Step is a weight up to an age.
+type Step struct {
+	UpTo   string `json:"upTo,omitzero" yaml:"upTo"`
+	Weight Score  `json:"weight,omitzero" yaml:"weight"`
+}
+
+// Action is what one kind of event is worth.
+type Action struct {
+	Weight Score `json:"weight" yaml:"weight"`
+	Once   bool  `json:"once,omitzero" yaml:"once"`
 }
 
 // Reset gives a board periods. Its fields read as in the API.
@@ -31,9 +61,10 @@ type Reset struct {
 
 // Guard bounds a board's scores. An empty score is no bound.
 type Guard struct {
-	Min      Score `json:"min,omitzero" yaml:"min"`
-	Max      Score `json:"max,omitzero" yaml:"max"`
-	MaxDelta Score `json:"maxDelta,omitzero" yaml:"maxDelta"`
+	Min                    Score `json:"min,omitzero" yaml:"min"`
+	Max                    Score `json:"max,omitzero" yaml:"max"`
+	MaxDelta               Score `json:"maxDelta,omitzero" yaml:"maxDelta"`
+	EventsPerUserPerSecond int   `json:"eventsPerUserPerSecond,omitzero" yaml:"eventsPerUserPerSecond"`
 }
 
 // Define creates a board or replaces its whole definition, and returns it as stored.

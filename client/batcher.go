@@ -37,7 +37,7 @@ func (c *Client) Submit(ctx context.Context, e *Event) (Result, error) {
 	}
 	c.identify(e)
 	s, b := &submission{event: *e, done: make(chan struct{})}, &c.batcher
-	s.event.Meta = slices.Clone(e.Meta) // the request may outlive this call
+	s.event.Meta, s.event.Tags = slices.Clone(e.Meta), slices.Clone(e.Tags) // the request may outlive this call
 	b.mu.Lock()
 	if b.waiting = append(b.waiting, s); b.senders < batchesInFlight {
 		b.senders++

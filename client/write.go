@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/rungdb/rung/internal/problem"
 )
 
 const (
@@ -18,13 +20,18 @@ const (
 	requestBytes  = 4 << 20
 )
 
-// Event changes one member's score. Give exactly one of Add, Set and Best.
+// Event changes one member's score. Give exactly one of Add, Set, Best and Action.
 type Event struct {
 	Board  string `json:"board"`
 	Member string `json:"member"`
 	Add    Score  `json:"add,omitzero"`
 	Set    Score  `json:"set,omitzero"`
 	Best   Score  `json:"best,omitzero"`
+	// Action adds the board's weight for it, times Count if that is given, times the boost of each of Tags.
+	Action string   `json:"action,omitzero"`
+	Count  int      `json:"count,omitzero"`
+	Tags   []string `json:"tags,omitempty"`
+	User   string   `json:"user,omitzero"`
 	// ID makes the event count once. The client sets one if there is neither ID nor Source; set
 	// your own, such as a match's, to be safe across restarts of your program too.
 	ID string `json:"id,omitzero"`
@@ -69,7 +76,9 @@ func (r Result) Err() error {
 // after an error the same slice can be written again and nothing counts twice.
 func (c *Client) Write(ctx context.Context, events []Event) ([]Result, error) {
 	results, encoded := make([]Result, len(events)), make([][]byte, len(events))
+	ordered := make([]bool, len(events))
 	for i := range events {
+		ordered[i] = events[i].Source != ""
 		results[i] = Result{Member: events[i].Member, Outcome: Unknown, Detail: "the event was not confirmed"}
 	}
 	for i := range events {
@@ -83,7 +92,7 @@ func (c *Client) Write(ctx context.Context, events []Event) ([]Result, error) {
 		for bytes := 0; end < len(events) && end-start < requestEvents && bytes < requestBytes; end++ {
 			bytes += len(encoded[end])
 		}
-		if err := c.writeBatch(ctx, encoded[start:end], results[start:end]); err != nil {
+		if err := c.writeBatch(ctx, encoded[start:end], results[start:end], ordered[start:end]); err != nil {
 			if start > 0 {
 				err = fmt.Errorf("from event %d on: %w", start, err)
 			}
@@ -100,7 +109,7 @@ func (c *Client) identify(e *Event) {
 }
 
 // writeBatch resends what was not taken before anything later is sent, as a source requires.
-func (c *Client) writeBatch(ctx context.Context, encoded [][]byte, results []Result) error {
+func (c *Client) writeBatch(ctx context.Context, encoded [][]byte, results []Result, ordered []bool) error {
 	open := make([]int, len(encoded))
 	for i := range open {
 		open[i] = i
@@ -124,7 +133,7 @@ func (c *Client) writeBatch(ctx context.Context, encoded [][]byte, results []Res
 		sent := open
 		open = nil
 		for n, r := range answer.Results {
-			if results[sent[n]] = r; r.Outcome == Unknown || r.Code == "ids_full" {
+			if results[sent[n]] = r; r.Outcome == Unknown || r.Code == "ids_full" || problem.Code(r.Code).Passing() && ordered[sent[n]] {
 				open = append(open, sent[n])
 				err = &Error{Status: http.StatusServiceUnavailable, Code: r.Code, Detail: r.Detail}
 			}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"runtime"
 	"slices"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wait"
 )
 
 // archive copies final periods to the history database, and frees those that have been kept for their time.
@@ -182,6 +182,9 @@ func (r *Region) checkStored(ctx context.Context, t board.Table, f *pb.Final, me
 			return err
 		}
 		for _, row := range rows {
+			if sum.Count%breathEvery == 0 {
+				wait.Breathe(ctx)
+			}
 			token, competition := row.Token, row.Ranks[board.Ordinal]
 			if sum.Add(&row); sum.Count > 1 && row.Score == last.Score {
 				competition = last.Ranks[board.Competition]
@@ -195,7 +198,6 @@ func (r *Region) checkStored(ctx context.Context, t board.Table, f *pb.Final, me
 				return difference(t, "the database's row of rank %d is wrong or missing", sum.Count)
 			}
 		}
-		runtime.Gosched()
 	}
 	if sum.Count != int(f.Total) || !bytes.Equal(sum.Sum(), f.Checksum) {
 		return difference(t, "the database has %d entries with checksum %x, and the record %d with %x", sum.Count, sum.Sum(), f.Total, f.Checksum)

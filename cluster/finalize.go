@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"runtime"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wait"
 )
 
 // A period becomes final in three steps, each safe to repeat: every shard seals it, its standings
@@ -241,7 +241,7 @@ func (r *Region) eachSealed(ctx context.Context, t board.Table, use func(iter.Se
 	err = use(func(yield func(board.Entry) bool) {
 		for e := range export.Entries {
 			if e.Ranks[board.Ordinal]%breathEvery == 0 {
-				if runtime.Gosched(); ctx.Err() != nil {
+				if wait.Breathe(ctx); ctx.Err() != nil {
 					return
 				}
 			}

@@ -30,7 +30,7 @@ func (r *Region) registerMetrics() {
 	gauge("rung_board_conflicts", "Global boards that a peer defines in a way that cannot be merged.", func() int { return len(r.conflicts()) })
 	f := promauto.With(r.cfg.Metrics)
 	r.dutyFailures = f.NewCounterVec(prometheus.CounterOpts{Name: "rung_duty_failures_total", Help: "Background work that failed, and is tried again."}, []string{"duty"})
-	for _, duty := range []string{"finalize", "archive", "announce", "erase", "copy history"} {
+	for _, duty := range []string{"finalize", "archive", "announce", "erase", "purge", "copy history"} {
 		r.dutyFailures.WithLabelValues(duty)
 	}
 	r.historyLag = f.NewGauge(prometheus.GaugeOpts{Name: "rung_history_lag_messages", Help: "Journal messages of this node's shards that have yet to be copied."})

@@ -70,7 +70,9 @@ func (f *shardFollower) round(ctx context.Context, busy bool) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	f.publish()
+	if f.publish(); f.node.MemoryFull() {
+		return false, nil // the peer's part goes stale, and is taken once there is room
+	}
 	req := &pb.FeedRequest{
 		After: &pb.Position{Lineage: f.mark.GetLineage(), Sequence: f.mark.GetSequence()}, Wait: !busy, Scans: f.scans.next(), RollAfter: f.rollAfter,
 	}

@@ -38,6 +38,15 @@ func (r *Region) Boards() (*board.Catalog, Freshness, error) {
 	return boards, f, err
 }
 
+// Public reports that this node knows a board as one that anybody may read. It waits for nothing.
+func (r *Region) Public(name string) bool {
+	if !closed(r.loaded) {
+		return false
+	}
+	c := r.node.Catalog()
+	return c != nil && c.Get(name).GetPublic()
+}
+
 // Read begins a read of a board. Even with an error, the view says whether it was stale.
 func (r *Region) Read(name string, need Need) (View, error) {
 	// What is said of other regions must not be newer than the copies that are freshened next.
@@ -97,6 +106,7 @@ func (v *View) Overall() Freshness {
 
 func (r *Region) begin(need Need) (v View, err error) {
 	v = View{region: r, strong: need.Strong, whole: true}
+	r.node.Requests.Add(1)
 	if r.net == nil {
 		v.Freshness, err = r.freshen(nil, nil, false)
 		return v, err

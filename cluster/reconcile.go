@@ -13,6 +13,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wait"
 )
 
 // maxFindings bounds a stored report.
@@ -52,6 +53,7 @@ func (r *Region) Reconcile(ctx context.Context) (*Report, error) {
 		return nil, problem.New(problem.Busy, "a verification is under way on this node")
 	}
 	defer r.reconciling.Unlock()
+	ctx = wait.Paced(ctx, &r.node.Requests)
 	// Files come first: damage there explains a journal that cannot be replayed.
 	report := &Report{Time: time.Now().UTC(), Files: r.Scan(ctx)}
 	for _, scan := range report.Files {

@@ -20,6 +20,7 @@ import (
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/internal/webhook"
 	"github.com/rungdb/rung/journal"
 )
@@ -43,7 +44,9 @@ type Config struct {
 	KeepFinal, HistoryMaxAge time.Duration
 	// VerifyEvery is 0 for no schedule.
 	VerifyEvery time.Duration
-	Webhook     *webhook.Sender // may be nil
+	// Purges are told when caches should drop what they have.
+	Purge   *webhook.Sender // may be nil
+	Webhook *webhook.Sender // may be nil
 
 	Journal journal.Config
 	Node    actors.Config
@@ -152,7 +155,7 @@ func (r *Region) Run(ctx context.Context) (err error) {
 			duties.Go(func() {
 				select {
 				case <-r.loaded:
-					duty(ctx)
+					duty(wait.Paced(ctx, &r.node.Requests))
 				case <-ctx.Done():
 				}
 			})
@@ -169,7 +172,7 @@ func (r *Region) Run(ctx context.Context) (err error) {
 
 // duties are what the node does in the background, each for the slots that it owns at the time.
 func (r *Region) duties() []func(context.Context) {
-	duties := []func(context.Context){r.followPeers, r.sweepErased, func(ctx context.Context) { r.tend(ctx, r.finalizing, "finalize", r.finalize) }}
+	duties := []func(context.Context){r.followPeers, r.lapseAbsent, r.sweepErased, func(ctx context.Context) { r.tend(ctx, r.finalizing, "finalize", r.finalize) }}
 	if r.history != nil {
 		duties = append(duties, r.keepHistory, r.dropDeleted, func(ctx context.Context) { r.tend(ctx, r.archiving, "archive", r.archive) })
 	} else {
@@ -177,6 +180,9 @@ func (r *Region) duties() []func(context.Context) {
 	}
 	if r.cfg.Webhook != nil {
 		duties = append(duties, func(ctx context.Context) { r.tend(ctx, r.announcing, "announce", r.announce) })
+	}
+	if r.cfg.Purge != nil {
+		duties = append(duties, r.purgeCaches)
 	}
 	if r.cfg.VerifyEvery > 0 {
 		duties = append(duties, r.reconcileOnSchedule)

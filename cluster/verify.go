@@ -13,6 +13,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -81,7 +82,10 @@ func (r *Region) Verify(ctx context.Context, slot int) (Verdict, error) {
 	for _, i := range order {
 		var want *pb.Digest
 		if err == nil {
-			err = log.CatchUp(ctx, replies[i].Position.Sequence, state.Replay)
+			err = log.CatchUp(ctx, replies[i].Position.Sequence, func(message []byte) error {
+				wait.Breathe(ctx)
+				return state.Replay(message)
+			})
 		}
 		if err == nil {
 			want, err = board.Digest(state.Save)

@@ -40,8 +40,9 @@ func standing[T any](v *View, live func() (T, error), past func(standings) (T, e
 	if !v.ended {
 		return live()
 	}
-	before, err := v.remains()
-	for tries := 0; err == nil && tries < 10; tries++ {
+	before := &pb.Answer{Evicted: v.evicted()} // ghosts only come, so finding none afterwards is enough
+	for range 10 {
+		var err error
 		switch {
 		case before.Evicted:
 			s, err := v.archived()
@@ -61,13 +62,20 @@ func standing[T any](v *View, live func() (T, error), past func(standings) (T, e
 		if export, ok := any(result).(*actors.Export); ok && export != nil {
 			export.Close()
 		}
-		before = after
+		if before = after; err != nil {
+			return result, err
+		}
 	}
-	return result, cmp.Or(err, error(unavailable("members are being erased too fast to read the period")))
+	return result, unavailable("members are being erased too fast to read the period")
+}
+
+func (v *View) evicted() bool {
+	c := v.region.node.Catalog()
+	return c != nil && v.Period <= c.Ledger(v.Def.Incarnation).GetEvicted()
 }
 
 func (v *View) remains() (*pb.Answer, error) {
-	if c := v.region.node.Catalog(); c != nil && v.Period <= c.Ledger(v.Def.Incarnation).GetEvicted() {
+	if v.evicted() {
 		return &pb.Answer{Evicted: true}, nil
 	}
 	a, err := v.collect(&pb.Query{Remains: true})
@@ -143,15 +151,34 @@ func (r *Region) tokenKey(t board.Table) []byte {
 
 // blankErased takes out the names that the database has yet to lose.
 func (v *View) blankErased(entries []board.Entry) error {
-	q := new(pb.Query)
-	for _, e := range entries {
-		q.Erased = append(q.Erased, e.Member)
+	members := make([]string, len(entries))
+	for i, e := range entries {
+		members[i] = e.Member
 	}
-	a, err := v.collect(q)
+	erased, err := v.Erased(members)
 	for i := range entries {
-		if e := &entries[i]; slices.Contains(a.GetErased(), e.Member) {
+		if e := &entries[i]; slices.Contains(erased, e.Member) {
 			e.Member, e.Meta = "", ""
 		}
 	}
 	return err
+}
+
+// Erased reports which of some members have been.
+func (v *View) Erased(members []string) ([]string, error) {
+	a, err := v.collect(&pb.Query{Erased: members})
+	return a.GetErased(), err
+}
+
+// Census reads a counter, and looks for a user in it unless that is empty.
+func (v *View) Census(user string) (count uint64, visited bool, _ error) {
+	q := &pb.Query{CountedAt: time.Now().UnixNano()}
+	if user != "" {
+		for shard, visits := range board.Deal(v.Def, []string{user}, v.region.Shards()) {
+			q.VisitorShard, q.Visitor = uint32(shard), visits[0]
+		}
+	}
+	a, err := v.collect(q)
+	count, visited = board.Count(v.Def, a.GetCensuses())
+	return count, visited, err
 }

@@ -22,6 +22,7 @@ func (r *Region) Write(writes []*actors.Write) error {
 		return refusal
 	}
 	defer r.node.Dismiss(len(writes))
+	r.node.Requests.Add(1)
 	var done sync.WaitGroup
 	for shard, part := range r.node.Stamp(writes) {
 		if r.net == nil {

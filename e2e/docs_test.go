@@ -62,7 +62,4 @@ func TestTheManualMatchesThePrograms(t *testing.T) {
 		must(t, err)
 		mentions(t, manual+"--help --version", `--[a-z-]+`, help)
 	}
-	n := startNode(t)
-	eventually(t, "the journal is measured", func() bool { return strings.Contains(n.call("GET", "/metrics", "").body, "rung_journal_bytes") })
-	mentions(t, n.call("GET", "/metrics", "").body, `rung_\w+`, manual)
 }

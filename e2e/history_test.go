@@ -182,7 +182,7 @@ func TestEventsOutliveTheJournalAndADatabaseThatIsDown(t *testing.T) {
 			write("ana", `"best":80`)
 			write("ana", `"best":99999,"id":"bug"`)
 			db.comesTo("SELECT count(*) FROM rung_events WHERE member = 'ana'", "2")
-			db.process.Kill()
+			must(t, db.process.Stop())
 			write("ana", `"best":90`)
 			n.crash()
 			n.call("GET", "/v1/members/ana/events", "").is(t, 200, `"incomplete":"events older than the journal are left out`)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	_ "modernc.org/sqlite" // registers the driver
+
+	"github.com/rungdb/rung/internal/wait"
 )
 
 // sqlConn is SQLite or MySQL.
@@ -83,7 +85,10 @@ func (c *sqlConn) query(ctx context.Context, statement string, args, into []valu
 		return err
 	}
 	defer rows.Close()
-	for rows.Next() {
+	for n := 1; rows.Next(); n++ {
+		if n%128 == 0 {
+			wait.Breathe(ctx)
+		}
 		if err := rows.Scan(into...); err != nil {
 			return err
 		}
@@ -106,6 +111,7 @@ func (c *sqlConn) insert(ctx context.Context, t table, rows []value) error {
 	}
 	var prepared *sql.Stmt
 	for part := range slices.Chunk(rows, width*perStatement) {
+		wait.Breathe(ctx)
 		statement := "REPLACE INTO " + t.name + " VALUES " + marks(width) + strings.Repeat(", "+marks(width), len(part)/width-1)
 		if !c.sqlite || len(part) < width*perStatement {
 			_, err = tx.ExecContext(ctx, statement, part...)

@@ -124,6 +124,14 @@ func (s *Store) Log(slot int) *Log { return s.logs[slot] }
 // FreeBytes is the space left on the data directory's disk.
 func (s *Store) FreeBytes() int64 { return s.disk.free() }
 
+// DiskBytes is that disk's size, or 0 on a node without a journal.
+func (s *Store) DiskBytes() int64 {
+	if s.disk == nil {
+		return 0
+	}
+	return s.disk.bytes()
+}
+
 // Writable returns ErrDiskFull while appends are refused for want of space.
 func (s *Store) Writable() error { return s.disk.check(0) }
 

@@ -56,12 +56,13 @@ type Extent struct {
 	Lineage uint64
 	// First is beyond Last if it is empty.
 	First, Last uint64
+	Bytes       uint64
 }
 
 // Extent may be behind in a cluster.
 func (l *Log) Extent(ctx context.Context) (Extent, error) {
 	ext, err := l.events.extent(ctx)
-	return Extent{ext.lineage, max(ext.FirstSeq, 1), ext.LastSeq}, err
+	return Extent{ext.lineage, max(ext.FirstSeq, 1), ext.LastSeq, ext.Bytes}, err
 }
 
 // MaxAge is how long events are kept.

@@ -20,13 +20,16 @@ type cli struct {
 	Seed    uint64           `default:"1" help:"The same seed gives the same requests."`
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 
-	Traffic trafficCommand `cmd:"" name:"run" default:"withargs" help:"Fill a board, run one mix of requests, and check every score (the default)."`
-	Bench   benchCommand   `cmd:"" help:"Measure each kind of request on a large board."`
-	Ties    tiesCommand    `cmd:"" help:"Compare a board on one score with a board of distinct scores."`
-	Boards  boardsCommand  `cmd:"" help:"Measure the memory and idle CPU of many small boards."`
-	Scale   scaleCommand   `cmd:"" help:"Compare regions of 1, 3 and 5 nodes on this machine."`
-	Seasons seasonsCommand `cmd:"" help:"Close a large period under load, and measure what periods and the audit trail cost."`
-	Drill   drillCommand   `cmd:"" help:"Break a cluster under load, and check that no write is lost or doubled."`
+	Traffic  trafficCommand  `cmd:"" name:"run" default:"withargs" help:"Fill a board, run one mix of requests, and check every score (the default)."`
+	Bench    benchCommand    `cmd:"" help:"Measure each kind of request on a large board."`
+	Ties     tiesCommand     `cmd:"" help:"Compare a board on one score with a board of distinct scores."`
+	Boards   boardsCommand   `cmd:"" help:"Measure the memory and idle CPU of many small boards."`
+	Scale    scaleCommand    `cmd:"" help:"Compare regions of 1, 3 and 5 nodes on this machine."`
+	Seasons  seasonsCommand  `cmd:"" help:"Close a large period under load, and measure what periods and the audit trail cost."`
+	Trending trendingCommand `cmd:"" help:"Measure a hot member, a changing top and an expiring bucket."`
+	Accuracy accuracyCommand `cmd:"" help:"Measure the counters' error, and the hits and false alarms of anomalies."`
+	Demo     demoCommand     `cmd:"" help:"Start a node with simulated traffic, to try the console."`
+	Drill    drillCommand    `cmd:"" help:"Break a cluster under load, and check that no write is lost or doubled."`
 }
 
 func main() { flags.Run("rung-load", "Load generator and benchmark for Rung.", new(cli)) }

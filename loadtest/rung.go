@@ -153,7 +153,7 @@ func (p *rungProtocol) dial(ctx context.Context) (net.Conn, error) {
 func (p *rungProtocol) encode(dst []byte, o *op) []byte {
 	switch {
 	case o.kind == kindTop:
-		dst = strconv.AppendInt(p.begin(dst, "GET ", "/top?limit="), topSize, 10)
+		dst = strconv.AppendInt(p.begin(dst, "GET ", "/top?limit="), int64(cmp.Or(o.top, topSize)), 10)
 	case o.kind == kindPage:
 		dst = fmt.Appendf(p.begin(dst, "GET ", "/top"), "?limit=%d&offset=%d", pageSize, o.offset)
 	case o.kind == kindRank && len(o.members) == 1:

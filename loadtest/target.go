@@ -44,7 +44,9 @@ type target struct {
 	cleanup   func()
 
 	population
-	model []atomic.Int64
+	// fillWith is kindSet, or kindAdd for a board that takes no set.
+	fillWith kind
+	model    []atomic.Int64
 }
 
 func (t *target) close() {
@@ -146,7 +148,7 @@ func (t *target) fill(ctx context.Context, p population) (float64, error) {
 	var next atomic.Int64
 	began := time.Now()
 	err := t.connect(ctx, connections, func(ctx context.Context, c *connection) error {
-		for o := (op{kind: kindSet}); ctx.Err() == nil; {
+		for o := (op{kind: t.fillWith}); ctx.Err() == nil; {
 			o.members, o.amounts = o.members[:0], o.amounts[:0]
 			end := int(next.Add(batch))
 			for member := end - batch; member < min(end, p.size); member++ {

@@ -67,6 +67,8 @@ type op struct {
 	members []int
 	amounts []int64
 	offset  int
+	// top is the size of a top page, if not the usual.
+	top int
 	// id, unless empty, begins the id of each event.
 	id string
 }
@@ -80,6 +82,9 @@ type workload struct {
 	read  kind
 	batch int // members in a write, or in a rank request
 	ids   bool
+	// hot is the share of the writes that go to member 0.
+	hot float64
+	top int
 }
 
 // generator makes request number n from the seed alone, so that it is the same whichever
@@ -102,7 +107,7 @@ func (w workload) generator() *generator {
 // request is valid until the next call.
 func (g *generator) request(n int64) *op {
 	g.source.Seed(g.seed*scatter, uint64(n)*scatter)
-	g.op = op{kind: kindAdd, members: g.op.members[:0], amounts: g.op.amounts[:0], offset: g.size / 2}
+	g.op = op{kind: kindAdd, members: g.op.members[:0], amounts: g.op.amounts[:0], offset: g.size / 2, top: g.top}
 	count := g.batch
 	if g.random.Float64() < g.reads {
 		if g.op.kind = g.read; g.reads < 1 || g.read != kindRank {
@@ -115,6 +120,9 @@ func (g *generator) request(n int64) *op {
 		member := g.random.IntN(g.size)
 		if g.zipf {
 			member = int(g.skewed.Uint64())
+		}
+		if g.op.kind == kindAdd && g.hot > 0 && g.random.Float64() < g.hot {
+			member = 0
 		}
 		g.op.members, g.op.amounts = append(g.op.members, member), append(g.op.amounts, 1+g.random.Int64N(g.maxStep()))
 	}

@@ -9,6 +9,7 @@ package ranking
 import (
 	"cmp"
 	"hash/maphash"
+	"math"
 	"slices"
 	"strings"
 )
@@ -203,4 +204,30 @@ func (x *Index) rebuild() {
 	for _, it := range items {
 		x.Set(it.Key(), it.Meta)
 	}
+}
+
+// Least is the first entry's score, or the greatest of all if there is none.
+func (x *Index) Least() int64 {
+	switch {
+	case x.count == 0:
+		return math.MaxInt64
+	case x.tree == nil:
+		return x.only.scores[0]
+	}
+	return x.tree.branchAt(0).scores[0]
+}
+
+// Bytes estimates the index's memory, in constant time.
+func (x *Index) Bytes() int {
+	const entryBytes, leafBytes = 8 + 8 + 4, 128
+	bytes := len(x.records.chunks) * chunkBytes
+	if len(x.records.chunks) == 1 {
+		bytes = cap(x.records.chunks[0])
+	}
+	if x.tree != nil {
+		return bytes + (len(x.tree.leaves)-len(x.tree.spareIDs))*(leafCap*entryBytes+leafBytes) + x.tree.members.Bytes()
+	} else if x.only != nil {
+		bytes += cap(x.only.refs)*entryBytes + leafBytes
+	}
+	return bytes
 }

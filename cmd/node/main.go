@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -19,12 +21,15 @@ import (
 )
 
 type options struct {
-	Listen   string `default:"127.0.0.1:7700" help:"HTTP address. One that is not loopback needs --keys-file."`
-	Data     string `default:"./data" help:"Directory of the journal and checkpoints."`
-	KeysFile string `placeholder:"FILE" help:"API keys, one ROLE KEY NAME a line; roles are read, write and admin."`
-	Shards   *int   `placeholder:"16" help:"Shard count, 1 to 1024. Fixed when the data directory is created."`
-	TLSCert  string `name:"tls-cert" placeholder:"FILE" help:"Serve HTTPS with this PEM certificate chain."`
-	TLSKey   string `name:"tls-key" placeholder:"FILE" help:"Its private key."`
+	Listen       string         `default:"127.0.0.1:7700" help:"HTTP address. One that is not loopback needs --keys-file."`
+	Data         string         `default:"./data" help:"Directory of the journal and checkpoints."`
+	KeysFile     string         `placeholder:"FILE" help:"API keys, one ROLE KEY NAME a line; roles are read, write and admin."`
+	Shards       *int           `placeholder:"16" help:"Shard count, 1 to 1024. Fixed when the data directory is created."`
+	TLSCert      string         `name:"tls-cert" placeholder:"FILE" help:"Serve HTTPS with this PEM certificate chain."`
+	KeyRate      int            `placeholder:"N" help:"Requests a second that this node takes with each key. Default: no limit."`
+	KeyRates     map[string]int `placeholder:"NAME=N;…" help:"The same for keys by name; 0 is no limit."`
+	UserReadRate int            `default:"100" help:"Reads a second for each user that requests name in the header Rung-User."`
+	TLSKey       string         `name:"tls-key" placeholder:"FILE" help:"Its private key."`
 
 	Name          string         `default:"${host}" help:"This node's name, unique in its region."`
 	Zone          string         `help:"Where it runs. A shard's copies are spread over zones."`
@@ -39,6 +44,7 @@ type options struct {
 	JournalMaxBytes flags.Size    `placeholder:"SIZE" help:"The most that they may take. Default: a quarter of the disk, up to 16GiB."`
 	CheckpointBytes flags.Size    `default:"128MiB" help:"Journal growth, over all shards, that brings a checkpoint of a small state."`
 	IDMemory        flags.Size    `name:"id-memory" default:"1GiB" help:"Memory for event ids, at 40 bytes each."`
+	MemoryLimit     flags.Size    `placeholder:"SIZE" help:"At this, new members are refused. Default: 80% of the container's or the machine's memory."`
 	MaxWaiting      int           `default:"250000" help:"Events that may wait for the journal before writes get 429."`
 	Salvage         bool          `help:"Cut damaged journals at the damage, losing what follows it, and exit."`
 
@@ -48,6 +54,8 @@ type options struct {
 	VerifyEvery       when.Duration `default:"1d" help:"How often the region is reconciled; 0s for never."`
 	WebhookURL        string        `name:"webhook-url" placeholder:"URL" help:"Is told of each period that becomes final."`
 	WebhookSecretFile string        `placeholder:"FILE" help:"At least 16 bytes with which that is signed."`
+	PurgeURL          string        `name:"purge-url" placeholder:"URL" help:"Is posted to when a member is hidden or erased; with {board} in it, once for each public board."`
+	PurgeHeader       []string      `sep:"none" placeholder:"'NAME: VALUE'" help:"Is sent with that. Repeatable."`
 	Kafka             kafka.Config  `embed:"" prefix:"kafka-"`
 
 	LogLevel slog.Level       `default:"info" help:"debug, info, warn or error."`
@@ -86,6 +94,9 @@ func (o *options) Validate() error {
 	}
 	if err := o.Kafka.Check(); err != nil {
 		return err
+	}
+	if slices.Min(append(slices.Collect(maps.Values(o.KeyRates)), o.KeyRate, o.UserReadRate)) < 0 {
+		return errors.New("--key-rate, --key-rates and --user-read-rate must be 0 or more")
 	}
 	if o.MaxWaiting < 1 {
 		return fmt.Errorf("--max-waiting must be at least 1, found %d", o.MaxWaiting)

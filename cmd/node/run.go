@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -45,6 +46,8 @@ func (o *options) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	memory := newMemoryGuard(int64(o.MemoryLimit), registry)
+	cfg.Node.MemoryFull = &memory.full
 	listener, err := o.listen(web.Keys != nil)
 	if err != nil {
 		return err
@@ -60,6 +63,7 @@ func (o *options) Run(ctx context.Context) error {
 	defer stopRegion()
 	webCtx, stopWeb := context.WithCancel(regionCtx)
 	go paceGC(regionCtx, len(o.Join) > 0)
+	go memory.run(regionCtx, logger)
 	server, consumed := api.New(region, web), make(chan struct{})
 	group.Go(func() error { return advise(region.Run(regionCtx)) })
 	group.Go(func() error {
@@ -119,6 +123,7 @@ func advise(err error) error {
 
 func (o *options) apiConfig(logger *slog.Logger, registry *prometheus.Registry) (cfg api.Config, scheme string, err error) {
 	cfg = api.Config{Logger: logger, Metrics: registry, Version: flags.Version}
+	cfg.Rates = api.Rates{Key: o.KeyRate, ByKeyName: o.KeyRates, UserReads: o.UserReadRate}
 	if cfg.Keys, err = o.keys(); err != nil || o.TLSCert == "" {
 		return cfg, "http://", err
 	}
@@ -132,6 +137,9 @@ func (o *options) apiConfig(logger *slog.Logger, registry *prometheus.Registry) 
 
 func (o *options) keys() (*api.Keys, error) {
 	if o.KeysFile == "" {
+		if o.KeyRate > 0 || len(o.KeyRates) > 0 {
+			return nil, errors.New("--key-rate and --key-rates need --keys-file")
+		}
 		return nil, nil
 	}
 	text, err := textfile.Read(o.KeysFile)
@@ -141,6 +149,11 @@ func (o *options) keys() (*api.Keys, error) {
 	keys, err := api.ParseKeys(string(text))
 	if err != nil {
 		return nil, fmt.Errorf("--keys-file %s: %w", o.KeysFile, err)
+	}
+	for name := range o.KeyRates {
+		if !slices.Contains(keys.Names(), name) {
+			return nil, fmt.Errorf("--key-rates: no key in %s is named %q", o.KeysFile, name)
+		}
 	}
 	return keys, nil
 }
@@ -178,7 +191,7 @@ func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registr
 	if err != nil {
 		return cfg, fmt.Errorf("--history-db: %w", err)
 	}
-	if cfg.Webhook, err = o.webhook("--webhook-url", o.WebhookURL); err != nil {
+	if err := o.webhooks(&cfg); err != nil {
 		return cfg, err
 	}
 	if o.Shards != nil {
@@ -195,20 +208,22 @@ func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registr
 	return cfg, nil
 }
 
-// webhook returns nil for an empty address.
-func (o *options) webhook(flag, address string) (_ *webhook.Sender, err error) {
-	if address == "" {
-		return nil, nil
-	}
+func (o *options) webhooks(cfg *cluster.Config) (err error) {
 	var secret []byte
 	if o.WebhookSecretFile != "" {
 		if secret, err = os.ReadFile(o.WebhookSecretFile); err != nil {
-			return nil, fmt.Errorf("--webhook-secret-file: %w", err)
+			return fmt.Errorf("--webhook-secret-file: %w", err)
 		}
 	}
-	sender, err := webhook.New(address, secret)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
+	if o.WebhookURL != "" {
+		if cfg.Webhook, err = webhook.New(o.WebhookURL, append([]byte{}, secret...)); err != nil { // it must be signed
+			return fmt.Errorf("--webhook-url: %w", err)
+		}
 	}
-	return sender, nil
+	if o.PurgeURL != "" {
+		if cfg.Purge, err = webhook.New(o.PurgeURL, secret, o.PurgeHeader...); err != nil {
+			return fmt.Errorf("--purge-url: %w", err)
+		}
+	}
+	return nil
 }

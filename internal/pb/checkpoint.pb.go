@@ -90,6 +90,7 @@ type Part struct {
 	//	*Part_Scrub
 	//	*Part_Ghost
 	//	*Part_Former
+	//	*Part_Sketch
 	Kind          isPart_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -285,6 +286,15 @@ func (x *Part) GetFormer() *Definition {
 	return nil
 }
 
+func (x *Part) GetSketch() *Sketch {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Sketch); ok {
+			return x.Sketch
+		}
+	}
+	return nil
+}
+
 type isPart_Kind interface {
 	isPart_Kind()
 }
@@ -363,6 +373,11 @@ type Part_Former struct {
 	Former *Definition `protobuf:"bytes,17,opt,name=former,proto3,oneof"`
 }
 
+type Part_Sketch struct {
+	// Of a shard.
+	Sketch *Sketch `protobuf:"bytes,18,opt,name=sketch,proto3,oneof"`
+}
+
 func (*Part_LastArrival) isPart_Kind() {}
 
 func (*Part_Definition) isPart_Kind() {}
@@ -396,6 +411,8 @@ func (*Part_Scrub) isPart_Kind() {}
 func (*Part_Ghost) isPart_Kind() {}
 
 func (*Part_Former) isPart_Kind() {}
+
+func (*Part_Sketch) isPart_Kind() {}
 
 // Entries is a run of one table's members, in rank order.
 type Entries struct {
@@ -526,6 +543,76 @@ func (x *Entries) GetMetas() []byte {
 	return nil
 }
 
+// Sketch is some of one bucket of a counter.
+type Sketch struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Board     uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Time      int64                  `protobuf:"fixed64,2,opt,name=time,proto3" json:"time,omitempty"`
+	Registers []byte                 `protobuf:"bytes,3,opt,name=registers,proto3" json:"registers,omitempty"`
+	// In Roaring's portable format for 64 bits.
+	Numbers       []byte `protobuf:"bytes,4,opt,name=numbers,proto3" json:"numbers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sketch) Reset() {
+	*x = Sketch{}
+	mi := &file_checkpoint_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sketch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sketch) ProtoMessage() {}
+
+func (x *Sketch) ProtoReflect() protoreflect.Message {
+	mi := &file_checkpoint_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sketch.ProtoReflect.Descriptor instead.
+func (*Sketch) Descriptor() ([]byte, []int) {
+	return file_checkpoint_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Sketch) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Sketch) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Sketch) GetRegisters() []byte {
+	if x != nil {
+		return x.Registers
+	}
+	return nil
+}
+
+func (x *Sketch) GetNumbers() []byte {
+	if x != nil {
+		return x.Numbers
+	}
+	return nil
+}
+
 type Hide struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Member string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
@@ -541,7 +628,7 @@ type Hide struct {
 
 func (x *Hide) Reset() {
 	*x = Hide{}
-	mi := &file_checkpoint_proto_msgTypes[3]
+	mi := &file_checkpoint_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +640,7 @@ func (x *Hide) String() string {
 func (*Hide) ProtoMessage() {}
 
 func (x *Hide) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[3]
+	mi := &file_checkpoint_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +653,7 @@ func (x *Hide) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hide.ProtoReflect.Descriptor instead.
 func (*Hide) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{3}
+	return file_checkpoint_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Hide) GetMember() string {
@@ -622,7 +709,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_checkpoint_proto_msgTypes[4]
+	mi := &file_checkpoint_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +721,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[4]
+	mi := &file_checkpoint_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +734,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{4}
+	return file_checkpoint_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Source) GetName() string {
@@ -687,7 +774,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_checkpoint_proto_msgTypes[5]
+	mi := &file_checkpoint_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +786,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[5]
+	mi := &file_checkpoint_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +799,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{5}
+	return file_checkpoint_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Commit) GetLineage() uint64 {
@@ -757,7 +844,7 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\x10checkpoint.proto\x12\x04rung\x1a\rjournal.proto\"+\n" +
 	"\aSection\x12 \n" +
 	"\x05parts\x18\x01 \x03(\v2\n" +
-	".rung.PartR\x05parts\"\x96\x05\n" +
+	".rung.PartR\x05parts\"\xbe\x05\n" +
 	"\x04Part\x12#\n" +
 	"\flast_arrival\x18\x01 \x01(\x10H\x00R\vlastArrival\x12 \n" +
 	"\n" +
@@ -780,7 +867,8 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\aerasure\x18\x0e \x01(\v2\r.rung.ErasureH\x00R\aerasure\x12#\n" +
 	"\x05scrub\x18\x0f \x01(\v2\v.rung.ScrubH\x00R\x05scrub\x12#\n" +
 	"\x05ghost\x18\x10 \x01(\v2\v.rung.GhostH\x00R\x05ghost\x12*\n" +
-	"\x06former\x18\x11 \x01(\v2\x10.rung.DefinitionH\x00R\x06formerB\x06\n" +
+	"\x06former\x18\x11 \x01(\v2\x10.rung.DefinitionH\x00R\x06former\x12&\n" +
+	"\x06sketch\x18\x12 \x01(\v2\f.rung.SketchH\x00R\x06sketchB\x06\n" +
 	"\x04kind\"\xac\x02\n" +
 	"\aEntries\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
@@ -795,7 +883,12 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\amembers\x18\t \x01(\fR\amembers\x12!\n" +
 	"\fmeta_lengths\x18\n" +
 	" \x03(\rR\vmetaLengths\x12\x14\n" +
-	"\x05metas\x18\v \x01(\fR\x05metas\"\xa1\x01\n" +
+	"\x05metas\x18\v \x01(\fR\x05metas\"j\n" +
+	"\x06Sketch\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x10R\x04time\x12\x1c\n" +
+	"\tregisters\x18\x03 \x01(\fR\tregisters\x12\x18\n" +
+	"\anumbers\x18\x04 \x01(\fR\anumbers\"\xa1\x01\n" +
 	"\x04Hide\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
@@ -827,41 +920,43 @@ func file_checkpoint_proto_rawDescGZIP() []byte {
 	return file_checkpoint_proto_rawDescData
 }
 
-var file_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_checkpoint_proto_goTypes = []any{
 	(*Section)(nil),       // 0: rung.Section
 	(*Part)(nil),          // 1: rung.Part
 	(*Entries)(nil),       // 2: rung.Entries
-	(*Hide)(nil),          // 3: rung.Hide
-	(*Source)(nil),        // 4: rung.Source
-	(*Commit)(nil),        // 5: rung.Commit
-	(*CatalogChange)(nil), // 6: rung.CatalogChange
-	(*Mark)(nil),          // 7: rung.Mark
-	(*Followed)(nil),      // 8: rung.Followed
-	(*Progress)(nil),      // 9: rung.Progress
-	(*Erasure)(nil),       // 10: rung.Erasure
-	(*Scrub)(nil),         // 11: rung.Scrub
-	(*Ghost)(nil),         // 12: rung.Ghost
-	(*Definition)(nil),    // 13: rung.Definition
+	(*Sketch)(nil),        // 3: rung.Sketch
+	(*Hide)(nil),          // 4: rung.Hide
+	(*Source)(nil),        // 5: rung.Source
+	(*Commit)(nil),        // 6: rung.Commit
+	(*CatalogChange)(nil), // 7: rung.CatalogChange
+	(*Mark)(nil),          // 8: rung.Mark
+	(*Followed)(nil),      // 9: rung.Followed
+	(*Progress)(nil),      // 10: rung.Progress
+	(*Erasure)(nil),       // 11: rung.Erasure
+	(*Scrub)(nil),         // 12: rung.Scrub
+	(*Ghost)(nil),         // 13: rung.Ghost
+	(*Definition)(nil),    // 14: rung.Definition
 }
 var file_checkpoint_proto_depIdxs = []int32{
 	1,  // 0: rung.Section.parts:type_name -> rung.Part
 	2,  // 1: rung.Part.entries:type_name -> rung.Entries
-	3,  // 2: rung.Part.hide:type_name -> rung.Hide
-	4,  // 3: rung.Part.source:type_name -> rung.Source
-	6,  // 4: rung.Part.change:type_name -> rung.CatalogChange
-	7,  // 5: rung.Part.mark:type_name -> rung.Mark
-	8,  // 6: rung.Part.followed:type_name -> rung.Followed
-	9,  // 7: rung.Part.progress:type_name -> rung.Progress
-	10, // 8: rung.Part.erasure:type_name -> rung.Erasure
-	11, // 9: rung.Part.scrub:type_name -> rung.Scrub
-	12, // 10: rung.Part.ghost:type_name -> rung.Ghost
-	13, // 11: rung.Part.former:type_name -> rung.Definition
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	4,  // 2: rung.Part.hide:type_name -> rung.Hide
+	5,  // 3: rung.Part.source:type_name -> rung.Source
+	7,  // 4: rung.Part.change:type_name -> rung.CatalogChange
+	8,  // 5: rung.Part.mark:type_name -> rung.Mark
+	9,  // 6: rung.Part.followed:type_name -> rung.Followed
+	10, // 7: rung.Part.progress:type_name -> rung.Progress
+	11, // 8: rung.Part.erasure:type_name -> rung.Erasure
+	12, // 9: rung.Part.scrub:type_name -> rung.Scrub
+	13, // 10: rung.Part.ghost:type_name -> rung.Ghost
+	14, // 11: rung.Part.former:type_name -> rung.Definition
+	3,  // 12: rung.Part.sketch:type_name -> rung.Sketch
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_checkpoint_proto_init() }
@@ -888,15 +983,16 @@ func file_checkpoint_proto_init() {
 		(*Part_Scrub)(nil),
 		(*Part_Ghost)(nil),
 		(*Part_Former)(nil),
+		(*Part_Sketch)(nil),
 	}
-	file_checkpoint_proto_msgTypes[3].OneofWrappers = []any{}
+	file_checkpoint_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_checkpoint_proto_rawDesc), len(file_checkpoint_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

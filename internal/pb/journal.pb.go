@@ -149,21 +149,29 @@ const (
 	Op_OP_MIRROR Op = 7
 	Op_OP_VOID   Op = 8
 	Op_OP_ERASE  Op = 9
+	// The operand is what the owner worked out.
+	Op_OP_ACTION Op = 10
+	// Moves a member's points in one bucket on from a step.
+	Op_OP_AGE   Op = 11
+	Op_OP_VISIT Op = 12
 )
 
 // Enum value maps for Op.
 var (
 	Op_name = map[int32]string{
-		0: "OP_UNSPECIFIED",
-		1: "OP_ADD",
-		2: "OP_SET",
-		3: "OP_BEST",
-		4: "OP_DELETE",
-		5: "OP_HIDE",
-		6: "OP_UNHIDE",
-		7: "OP_MIRROR",
-		8: "OP_VOID",
-		9: "OP_ERASE",
+		0:  "OP_UNSPECIFIED",
+		1:  "OP_ADD",
+		2:  "OP_SET",
+		3:  "OP_BEST",
+		4:  "OP_DELETE",
+		5:  "OP_HIDE",
+		6:  "OP_UNHIDE",
+		7:  "OP_MIRROR",
+		8:  "OP_VOID",
+		9:  "OP_ERASE",
+		10: "OP_ACTION",
+		11: "OP_AGE",
+		12: "OP_VISIT",
 	}
 	Op_value = map[string]int32{
 		"OP_UNSPECIFIED": 0,
@@ -176,6 +184,9 @@ var (
 		"OP_MIRROR":      7,
 		"OP_VOID":        8,
 		"OP_ERASE":       9,
+		"OP_ACTION":      10,
+		"OP_AGE":         11,
+		"OP_VISIT":       12,
 	}
 )
 
@@ -285,9 +296,19 @@ type Definition struct {
 	Periods  *Reset `protobuf:"bytes,14,opt,name=periods,proto3" json:"periods,omitempty"`
 	// Of a board with periods.
 	Seasons *Seasons `protobuf:"bytes,15,opt,name=seasons,proto3" json:"seasons,omitempty"`
-	// Keys the hashes of members and users. Only a board that needs it has it.
-	Key           []byte       `protobuf:"bytes,16,opt,name=key,proto3" json:"key,omitempty"`
-	Replacement   *Replacement `protobuf:"bytes,17,opt,name=replacement,proto3" json:"replacement,omitempty"`
+	// Keys the hashes of members and users. The first boards of format 1 have none, and use their incarnation.
+	Key         []byte       `protobuf:"bytes,16,opt,name=key,proto3" json:"key,omitempty"`
+	Replacement *Replacement `protobuf:"bytes,17,opt,name=replacement,proto3" json:"replacement,omitempty"`
+	Window      *Window      `protobuf:"bytes,18,opt,name=window,proto3" json:"window,omitempty"`
+	// Both sorted by name. A weight is in the board's units, and a boost in millionths.
+	Actions                []*Factor `protobuf:"bytes,19,rep,name=actions,proto3" json:"actions,omitempty"`
+	Boosts                 []*Factor `protobuf:"bytes,20,rep,name=boosts,proto3" json:"boosts,omitempty"`
+	EventsPerUserPerSecond uint32    `protobuf:"varint,21,opt,name=events_per_user_per_second,json=eventsPerUserPerSecond,proto3" json:"events_per_user_per_second,omitempty"`
+	// Makes this a counter, whose name begins with a slash.
+	Counter *Counter `protobuf:"bytes,22,opt,name=counter,proto3" json:"counter,omitempty"`
+	Public  bool     `protobuf:"varint,23,opt,name=public,proto3" json:"public,omitempty"`
+	// How long a cache may keep a page, in seconds.
+	MaxAge        *uint32 `protobuf:"varint,24,opt,name=max_age,json=maxAge,proto3,oneof" json:"max_age,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -441,6 +462,478 @@ func (x *Definition) GetReplacement() *Replacement {
 	return nil
 }
 
+func (x *Definition) GetWindow() *Window {
+	if x != nil {
+		return x.Window
+	}
+	return nil
+}
+
+func (x *Definition) GetActions() []*Factor {
+	if x != nil {
+		return x.Actions
+	}
+	return nil
+}
+
+func (x *Definition) GetBoosts() []*Factor {
+	if x != nil {
+		return x.Boosts
+	}
+	return nil
+}
+
+func (x *Definition) GetEventsPerUserPerSecond() uint32 {
+	if x != nil {
+		return x.EventsPerUserPerSecond
+	}
+	return 0
+}
+
+func (x *Definition) GetCounter() *Counter {
+	if x != nil {
+		return x.Counter
+	}
+	return nil
+}
+
+func (x *Definition) GetPublic() bool {
+	if x != nil {
+		return x.Public
+	}
+	return false
+}
+
+func (x *Definition) GetMaxAge() uint32 {
+	if x != nil && x.MaxAge != nil {
+		return *x.MaxAge
+	}
+	return 0
+}
+
+type Window struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Bucket        int64                  `protobuf:"varint,1,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	Steps         []*Step                `protobuf:"bytes,2,rep,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Window) Reset() {
+	*x = Window{}
+	mi := &file_journal_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Window) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Window) ProtoMessage() {}
+
+func (x *Window) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Window.ProtoReflect.Descriptor instead.
+func (*Window) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Window) GetBucket() int64 {
+	if x != nil {
+		return x.Bucket
+	}
+	return 0
+}
+
+func (x *Window) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+type Step struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 on a last step that never ends.
+	UpTo int64 `protobuf:"varint,1,opt,name=up_to,json=upTo,proto3" json:"up_to,omitempty"`
+	// In millionths.
+	Weight        int64 `protobuf:"varint,2,opt,name=weight,proto3" json:"weight,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+	mi := &file_journal_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Step.ProtoReflect.Descriptor instead.
+func (*Step) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Step) GetUpTo() int64 {
+	if x != nil {
+		return x.UpTo
+	}
+	return 0
+}
+
+func (x *Step) GetWeight() int64 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+type Factor struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         int64                  `protobuf:"zigzag64,2,opt,name=value,proto3" json:"value,omitempty"`
+	Once          bool                   `protobuf:"varint,3,opt,name=once,proto3" json:"once,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Factor) Reset() {
+	*x = Factor{}
+	mi := &file_journal_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Factor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Factor) ProtoMessage() {}
+
+func (x *Factor) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Factor.ProtoReflect.Descriptor instead.
+func (*Factor) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Factor) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Factor) GetValue() int64 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+func (x *Factor) GetOnce() bool {
+	if x != nil {
+		return x.Once
+	}
+	return false
+}
+
+type Counter struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Online bool                   `protobuf:"varint,1,opt,name=online,proto3" json:"online,omitempty"`
+	Exact  bool                   `protobuf:"varint,2,opt,name=exact,proto3" json:"exact,omitempty"`
+	// The window or the time to live; 0 for neither.
+	Span          int64 `protobuf:"varint,3,opt,name=span,proto3" json:"span,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Counter) Reset() {
+	*x = Counter{}
+	mi := &file_journal_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Counter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Counter) ProtoMessage() {}
+
+func (x *Counter) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Counter.ProtoReflect.Descriptor instead.
+func (*Counter) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Counter) GetOnline() bool {
+	if x != nil {
+		return x.Online
+	}
+	return false
+}
+
+func (x *Counter) GetExact() bool {
+	if x != nil {
+		return x.Exact
+	}
+	return false
+}
+
+func (x *Counter) GetSpan() int64 {
+	if x != nil {
+		return x.Span
+	}
+	return 0
+}
+
+// Visits are one shard's share of some users.
+type Visits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is a register's place in the shard × 64 + its value.
+	Registers []uint32 `protobuf:"varint,1,rep,packed,name=registers,proto3" json:"registers,omitempty"`
+	// Numeric ids, divided by the shard count.
+	Numbers []uint64 `protobuf:"varint,2,rep,packed,name=numbers,proto3" json:"numbers,omitempty"`
+	// Keyed hashes of 16 bytes.
+	Hashes        []byte `protobuf:"bytes,3,opt,name=hashes,proto3" json:"hashes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Visits) Reset() {
+	*x = Visits{}
+	mi := &file_journal_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Visits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Visits) ProtoMessage() {}
+
+func (x *Visits) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Visits.ProtoReflect.Descriptor instead.
+func (*Visits) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Visits) GetRegisters() []uint32 {
+	if x != nil {
+		return x.Registers
+	}
+	return nil
+}
+
+func (x *Visits) GetNumbers() []uint64 {
+	if x != nil {
+		return x.Numbers
+	}
+	return nil
+}
+
+func (x *Visits) GetHashes() []byte {
+	if x != nil {
+		return x.Hashes
+	}
+	return nil
+}
+
+// Tally is where an event's points went on a board with a window, and what its member then holds.
+type Tally struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Bucket int64                  `protobuf:"zigzag64,1,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	Step   uint32                 `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	// The exact weighted sum less the score, in millionths of a unit.
+	Rest int64 `protobuf:"zigzag64,3,opt,name=rest,proto3" json:"rest,omitempty"`
+	// The sum, over the events that are held, of one more than each one's size.
+	Mass          int64 `protobuf:"varint,4,opt,name=mass,proto3" json:"mass,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tally) Reset() {
+	*x = Tally{}
+	mi := &file_journal_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tally) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tally) ProtoMessage() {}
+
+func (x *Tally) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tally.ProtoReflect.Descriptor instead.
+func (*Tally) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Tally) GetBucket() int64 {
+	if x != nil {
+		return x.Bucket
+	}
+	return 0
+}
+
+func (x *Tally) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Tally) GetRest() int64 {
+	if x != nil {
+		return x.Rest
+	}
+	return 0
+}
+
+func (x *Tally) GetMass() int64 {
+	if x != nil {
+		return x.Mass
+	}
+	return 0
+}
+
+// Prune removes the oldest of a board's marks, or of a counter's users and buckets.
+type Prune struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Through       int64                  `protobuf:"fixed64,2,opt,name=through,proto3" json:"through,omitempty"`
+	Limit         uint32                 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Prune) Reset() {
+	*x = Prune{}
+	mi := &file_journal_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Prune) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Prune) ProtoMessage() {}
+
+func (x *Prune) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Prune.ProtoReflect.Descriptor instead.
+func (*Prune) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Prune) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Prune) GetThrough() int64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *Prune) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
 // Reset says how time is cut into periods.
 type Reset struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -457,7 +950,7 @@ type Reset struct {
 
 func (x *Reset) Reset() {
 	*x = Reset{}
-	mi := &file_journal_proto_msgTypes[1]
+	mi := &file_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +962,7 @@ func (x *Reset) String() string {
 func (*Reset) ProtoMessage() {}
 
 func (x *Reset) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[1]
+	mi := &file_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +975,7 @@ func (x *Reset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reset.ProtoReflect.Descriptor instead.
 func (*Reset) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{1}
+	return file_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Reset) GetEvery() Every {
@@ -542,7 +1035,7 @@ type Seasons struct {
 
 func (x *Seasons) Reset() {
 	*x = Seasons{}
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +1047,7 @@ func (x *Seasons) String() string {
 func (*Seasons) ProtoMessage() {}
 
 func (x *Seasons) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +1060,7 @@ func (x *Seasons) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seasons.ProtoReflect.Descriptor instead.
 func (*Seasons) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{2}
+	return file_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Seasons) GetBegan() int64 {
@@ -601,7 +1094,7 @@ type Cut struct {
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +1106,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +1119,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{3}
+	return file_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Cut) GetPeriod() int64 {
@@ -654,7 +1147,7 @@ type Waiver struct {
 
 func (x *Waiver) Reset() {
 	*x = Waiver{}
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +1159,7 @@ func (x *Waiver) String() string {
 func (*Waiver) ProtoMessage() {}
 
 func (x *Waiver) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +1172,7 @@ func (x *Waiver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiver.ProtoReflect.Descriptor instead.
 func (*Waiver) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{4}
+	return file_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Waiver) GetRegion() string {
@@ -709,7 +1202,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +1214,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +1227,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{5}
+	return file_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Replacement) GetVersion() uint32 {
@@ -774,7 +1267,7 @@ type Ledger struct {
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +1279,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +1292,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{6}
+	return file_journal_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Ledger) GetBoard() uint64 {
@@ -850,7 +1343,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +1355,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_journal_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +1368,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{7}
+	return file_journal_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Stage) GetFirst() int64 {
@@ -926,7 +1419,7 @@ type Final struct {
 
 func (x *Final) Reset() {
 	*x = Final{}
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1431,7 @@ func (x *Final) String() string {
 func (*Final) ProtoMessage() {}
 
 func (x *Final) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_journal_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1444,7 @@ func (x *Final) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Final.ProtoReflect.Descriptor instead.
 func (*Final) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{8}
+	return file_journal_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Final) GetBoard() uint64 {
@@ -1027,7 +1520,7 @@ type Posting struct {
 
 func (x *Posting) Reset() {
 	*x = Posting{}
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1532,7 @@ func (x *Posting) String() string {
 func (*Posting) ProtoMessage() {}
 
 func (x *Posting) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_journal_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1545,7 @@ func (x *Posting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Posting.ProtoReflect.Descriptor instead.
 func (*Posting) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{9}
+	return file_journal_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Posting) GetLedger() *Ledger {
@@ -1084,7 +1577,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_journal_proto_msgTypes[10]
+	mi := &file_journal_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1589,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[10]
+	mi := &file_journal_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1602,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{10}
+	return file_journal_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Report) GetTime() int64 {
@@ -1167,7 +1660,7 @@ type Sharing struct {
 
 func (x *Sharing) Reset() {
 	*x = Sharing{}
-	mi := &file_journal_proto_msgTypes[11]
+	mi := &file_journal_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1672,7 @@ func (x *Sharing) String() string {
 func (*Sharing) ProtoMessage() {}
 
 func (x *Sharing) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[11]
+	mi := &file_journal_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1685,7 @@ func (x *Sharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sharing.ProtoReflect.Descriptor instead.
 func (*Sharing) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{11}
+	return file_journal_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Sharing) GetFamilies() []uint64 {
@@ -1240,7 +1733,7 @@ type Burial struct {
 
 func (x *Burial) Reset() {
 	*x = Burial{}
-	mi := &file_journal_proto_msgTypes[12]
+	mi := &file_journal_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1252,7 +1745,7 @@ func (x *Burial) String() string {
 func (*Burial) ProtoMessage() {}
 
 func (x *Burial) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[12]
+	mi := &file_journal_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1265,7 +1758,7 @@ func (x *Burial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Burial.ProtoReflect.Descriptor instead.
 func (*Burial) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{12}
+	return file_journal_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Burial) GetName() string {
@@ -1293,7 +1786,7 @@ type CatalogBatch struct {
 
 func (x *CatalogBatch) Reset() {
 	*x = CatalogBatch{}
-	mi := &file_journal_proto_msgTypes[13]
+	mi := &file_journal_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1798,7 @@ func (x *CatalogBatch) String() string {
 func (*CatalogBatch) ProtoMessage() {}
 
 func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[13]
+	mi := &file_journal_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1811,7 @@ func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogBatch.ProtoReflect.Descriptor instead.
 func (*CatalogBatch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{13}
+	return file_journal_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CatalogBatch) GetChanges() []*CatalogChange {
@@ -1348,7 +1841,7 @@ type Restore struct {
 
 func (x *Restore) Reset() {
 	*x = Restore{}
-	mi := &file_journal_proto_msgTypes[14]
+	mi := &file_journal_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1853,7 @@ func (x *Restore) String() string {
 func (*Restore) ProtoMessage() {}
 
 func (x *Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[14]
+	mi := &file_journal_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1866,7 @@ func (x *Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restore.ProtoReflect.Descriptor instead.
 func (*Restore) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{14}
+	return file_journal_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Restore) GetPieces() []*Piece {
@@ -1405,7 +1898,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_journal_proto_msgTypes[15]
+	mi := &file_journal_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +1910,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[15]
+	mi := &file_journal_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +1923,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{15}
+	return file_journal_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Piece) GetKind() isPiece_Kind {
@@ -1514,7 +2007,7 @@ type CatalogChange struct {
 
 func (x *CatalogChange) Reset() {
 	*x = CatalogChange{}
-	mi := &file_journal_proto_msgTypes[16]
+	mi := &file_journal_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +2019,7 @@ func (x *CatalogChange) String() string {
 func (*CatalogChange) ProtoMessage() {}
 
 func (x *CatalogChange) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[16]
+	mi := &file_journal_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +2032,7 @@ func (x *CatalogChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogChange.ProtoReflect.Descriptor instead.
 func (*CatalogChange) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{16}
+	return file_journal_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CatalogChange) GetRevision() uint64 {
@@ -1683,6 +2176,7 @@ type Batch struct {
 	Scrub    *Scrub      `protobuf:"bytes,10,opt,name=scrub,proto3" json:"scrub,omitempty"`
 	// Means nothing; it pushes what came before into files that trimming removes whole.
 	Padding       []byte   `protobuf:"bytes,11,opt,name=padding,proto3" json:"padding,omitempty"`
+	Pruned        []*Prune `protobuf:"bytes,12,rep,name=pruned,proto3" json:"pruned,omitempty"`
 	Restore       *Restore `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1690,7 +2184,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_journal_proto_msgTypes[17]
+	mi := &file_journal_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +2196,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[17]
+	mi := &file_journal_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +2209,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{17}
+	return file_journal_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Batch) GetDefinitions() [][]byte {
@@ -1795,6 +2289,13 @@ func (x *Batch) GetPadding() []byte {
 	return nil
 }
 
+func (x *Batch) GetPruned() []*Prune {
+	if x != nil {
+		return x.Pruned
+	}
+	return nil
+}
+
 func (x *Batch) GetRestore() *Restore {
 	if x != nil {
 		return x.Restore
@@ -1819,7 +2320,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_journal_proto_msgTypes[18]
+	mi := &file_journal_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1831,7 +2332,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[18]
+	mi := &file_journal_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1844,7 +2345,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{18}
+	return file_journal_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Mark) GetRegion() string {
@@ -1905,7 +2406,7 @@ type Followed struct {
 
 func (x *Followed) Reset() {
 	*x = Followed{}
-	mi := &file_journal_proto_msgTypes[19]
+	mi := &file_journal_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +2418,7 @@ func (x *Followed) String() string {
 func (*Followed) ProtoMessage() {}
 
 func (x *Followed) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[19]
+	mi := &file_journal_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +2431,7 @@ func (x *Followed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Followed.ProtoReflect.Descriptor instead.
 func (*Followed) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{19}
+	return file_journal_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Followed) GetBoard() uint64 {
@@ -1983,7 +2484,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_journal_proto_msgTypes[20]
+	mi := &file_journal_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1995,7 +2496,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[20]
+	mi := &file_journal_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2008,7 +2509,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{20}
+	return file_journal_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Progress) GetBoard() uint64 {
@@ -2066,7 +2567,7 @@ type Erasure struct {
 
 func (x *Erasure) Reset() {
 	*x = Erasure{}
-	mi := &file_journal_proto_msgTypes[21]
+	mi := &file_journal_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2078,7 +2579,7 @@ func (x *Erasure) String() string {
 func (*Erasure) ProtoMessage() {}
 
 func (x *Erasure) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[21]
+	mi := &file_journal_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2091,7 +2592,7 @@ func (x *Erasure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Erasure.ProtoReflect.Descriptor instead.
 func (*Erasure) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{21}
+	return file_journal_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Erasure) GetBucket() uint32 {
@@ -2155,7 +2656,7 @@ type Scrub struct {
 
 func (x *Scrub) Reset() {
 	*x = Scrub{}
-	mi := &file_journal_proto_msgTypes[22]
+	mi := &file_journal_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2167,7 +2668,7 @@ func (x *Scrub) String() string {
 func (*Scrub) ProtoMessage() {}
 
 func (x *Scrub) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[22]
+	mi := &file_journal_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,7 +2681,7 @@ func (x *Scrub) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scrub.ProtoReflect.Descriptor instead.
 func (*Scrub) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{22}
+	return file_journal_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Scrub) GetThrough() uint64 {
@@ -2220,7 +2721,7 @@ type Ghost struct {
 
 func (x *Ghost) Reset() {
 	*x = Ghost{}
-	mi := &file_journal_proto_msgTypes[23]
+	mi := &file_journal_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2232,7 +2733,7 @@ func (x *Ghost) String() string {
 func (*Ghost) ProtoMessage() {}
 
 func (x *Ghost) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[23]
+	mi := &file_journal_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2245,7 +2746,7 @@ func (x *Ghost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ghost.ProtoReflect.Descriptor instead.
 func (*Ghost) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{23}
+	return file_journal_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Ghost) GetBoard() uint64 {
@@ -2323,14 +2824,19 @@ type Event struct {
 	// Of a void: the event's place in this journal, as sequence × 65,536 + index.
 	Voids uint64 `protobuf:"varint,16,opt,name=voids,proto3" json:"voids,omitempty"`
 	// After such an event is refused, its request's later ones are not taken until they are sent again.
-	Wary          bool `protobuf:"varint,17,opt,name=wary,proto3" json:"wary,omitempty"`
+	Wary  bool   `protobuf:"varint,17,opt,name=wary,proto3" json:"wary,omitempty"`
+	Count uint32 `protobuf:"varint,18,opt,name=count,proto3" json:"count,omitempty"`
+	// A keyed hash.
+	User          []byte   `protobuf:"bytes,19,opt,name=user,proto3" json:"user,omitempty"`
+	Tags          []string `protobuf:"bytes,20,rep,name=tags,proto3" json:"tags,omitempty"`
+	Visits        *Visits  `protobuf:"bytes,21,opt,name=visits,proto3" json:"visits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_journal_proto_msgTypes[24]
+	mi := &file_journal_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2342,7 +2848,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[24]
+	mi := &file_journal_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2355,7 +2861,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{24}
+	return file_journal_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Event) GetBoard() uint64 {
@@ -2477,6 +2983,34 @@ func (x *Event) GetWary() bool {
 	return false
 }
 
+func (x *Event) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Event) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *Event) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Event) GetVisits() *Visits {
+	if x != nil {
+		return x.Visits
+	}
+	return nil
+}
+
 type Refusal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
@@ -2487,7 +3021,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_journal_proto_msgTypes[25]
+	mi := &file_journal_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2499,7 +3033,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[25]
+	mi := &file_journal_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2512,7 +3046,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{25}
+	return file_journal_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Refusal) GetCode() string {
@@ -2539,7 +3073,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_journal_proto_msgTypes[26]
+	mi := &file_journal_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2551,7 +3085,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[26]
+	mi := &file_journal_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2564,7 +3098,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{26}
+	return file_journal_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Standing) GetScore() int64 {
@@ -2601,14 +3135,19 @@ type Record struct {
 	// Of a mirrored entry: its region sealed the period with the member hidden.
 	Hidden bool `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	// Of an erasure.
-	Ghosts        []*Ghost `protobuf:"bytes,11,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
+	Ghosts []*Ghost `protobuf:"bytes,11,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
+	Tally  *Tally   `protobuf:"bytes,12,opt,name=tally,proto3" json:"tally,omitempty"`
+	// Until when the event's user counts no more for its member and action. On a void, any time frees them.
+	Once int64 `protobuf:"fixed64,13,opt,name=once,proto3" json:"once,omitempty"`
+	// It was taken and has no effect: its user had counted, or it was older than the window.
+	Moot          bool `protobuf:"varint,14,opt,name=moot,proto3" json:"moot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_journal_proto_msgTypes[27]
+	mi := &file_journal_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2620,7 +3159,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[27]
+	mi := &file_journal_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2633,7 +3172,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{27}
+	return file_journal_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Record) GetEvent() *Event {
@@ -2713,11 +3252,32 @@ func (x *Record) GetGhosts() []*Ghost {
 	return nil
 }
 
+func (x *Record) GetTally() *Tally {
+	if x != nil {
+		return x.Tally
+	}
+	return nil
+}
+
+func (x *Record) GetOnce() int64 {
+	if x != nil {
+		return x.Once
+	}
+	return 0
+}
+
+func (x *Record) GetMoot() bool {
+	if x != nil {
+		return x.Moot
+	}
+	return false
+}
+
 var File_journal_proto protoreflect.FileDescriptor
 
 const file_journal_proto_rawDesc = "" +
 	"\n" +
-	"\rjournal.proto\x12\x04rung\"\xc6\x04\n" +
+	"\rjournal.proto\x12\x04rung\"\xe1\x06\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
@@ -2737,11 +3297,48 @@ const file_journal_proto_rawDesc = "" +
 	"\aperiods\x18\x0e \x01(\v2\v.rung.ResetR\aperiods\x12'\n" +
 	"\aseasons\x18\x0f \x01(\v2\r.rung.SeasonsR\aseasons\x12\x10\n" +
 	"\x03key\x18\x10 \x01(\fR\x03key\x123\n" +
-	"\vreplacement\x18\x11 \x01(\v2\x11.rung.ReplacementR\vreplacementB\x06\n" +
+	"\vreplacement\x18\x11 \x01(\v2\x11.rung.ReplacementR\vreplacement\x12$\n" +
+	"\x06window\x18\x12 \x01(\v2\f.rung.WindowR\x06window\x12&\n" +
+	"\aactions\x18\x13 \x03(\v2\f.rung.FactorR\aactions\x12$\n" +
+	"\x06boosts\x18\x14 \x03(\v2\f.rung.FactorR\x06boosts\x12:\n" +
+	"\x1aevents_per_user_per_second\x18\x15 \x01(\rR\x16eventsPerUserPerSecond\x12'\n" +
+	"\acounter\x18\x16 \x01(\v2\r.rung.CounterR\acounter\x12\x16\n" +
+	"\x06public\x18\x17 \x01(\bR\x06public\x12\x1c\n" +
+	"\amax_age\x18\x18 \x01(\rH\x03R\x06maxAge\x88\x01\x01B\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\f\n" +
 	"\n" +
-	"_max_delta\"\x9e\x01\n" +
+	"_max_deltaB\n" +
+	"\n" +
+	"\b_max_age\"B\n" +
+	"\x06Window\x12\x16\n" +
+	"\x06bucket\x18\x01 \x01(\x03R\x06bucket\x12 \n" +
+	"\x05steps\x18\x02 \x03(\v2\n" +
+	".rung.StepR\x05steps\"3\n" +
+	"\x04Step\x12\x13\n" +
+	"\x05up_to\x18\x01 \x01(\x03R\x04upTo\x12\x16\n" +
+	"\x06weight\x18\x02 \x01(\x03R\x06weight\"F\n" +
+	"\x06Factor\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x12R\x05value\x12\x12\n" +
+	"\x04once\x18\x03 \x01(\bR\x04once\"K\n" +
+	"\aCounter\x12\x16\n" +
+	"\x06online\x18\x01 \x01(\bR\x06online\x12\x14\n" +
+	"\x05exact\x18\x02 \x01(\bR\x05exact\x12\x12\n" +
+	"\x04span\x18\x03 \x01(\x03R\x04span\"X\n" +
+	"\x06Visits\x12\x1c\n" +
+	"\tregisters\x18\x01 \x03(\rR\tregisters\x12\x18\n" +
+	"\anumbers\x18\x02 \x03(\x04R\anumbers\x12\x16\n" +
+	"\x06hashes\x18\x03 \x01(\fR\x06hashes\"[\n" +
+	"\x05Tally\x12\x16\n" +
+	"\x06bucket\x18\x01 \x01(\x12R\x06bucket\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\rR\x04step\x12\x12\n" +
+	"\x04rest\x18\x03 \x01(\x12R\x04rest\x12\x12\n" +
+	"\x04mass\x18\x04 \x01(\x03R\x04mass\"M\n" +
+	"\x05Prune\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x10R\athrough\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\x9e\x01\n" +
 	"\x05Reset\x12!\n" +
 	"\x05every\x18\x01 \x01(\x0e2\v.rung.EveryR\x05every\x12\x1a\n" +
 	"\btimezone\x18\x02 \x01(\tR\btimezone\x12\x12\n" +
@@ -2825,7 +3422,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\xc9\x03\n" +
+	"\x06change\"\xee\x03\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
@@ -2840,7 +3437,8 @@ const file_journal_proto_rawDesc = "" +
 	"\berasures\x18\t \x03(\v2\r.rung.ErasureR\berasures\x12!\n" +
 	"\x05scrub\x18\n" +
 	" \x01(\v2\v.rung.ScrubR\x05scrub\x12\x18\n" +
-	"\apadding\x18\v \x01(\fR\apadding\x12'\n" +
+	"\apadding\x18\v \x01(\fR\apadding\x12#\n" +
+	"\x06pruned\x18\f \x03(\v2\v.rung.PruneR\x06pruned\x12'\n" +
 	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\x9b\x01\n" +
 	"\x04Mark\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
@@ -2880,7 +3478,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x04rank\x18\x04 \x01(\x04R\x04rank\x12 \n" +
 	"\vcompetition\x18\x05 \x01(\x04R\vcompetition\x12*\n" +
 	"\bstanding\x18\x06 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x14\n" +
-	"\x05token\x18\a \x01(\x06R\x05token\"\xb2\x03\n" +
+	"\x05token\x18\a \x01(\x06R\x05token\"\x96\x04\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x18\n" +
@@ -2899,7 +3497,11 @@ const file_journal_proto_rawDesc = "" +
 	"\x05until\x18\x0e \x01(\x10H\x01R\x05until\x88\x01\x01\x12)\n" +
 	"\bunusable\x18\x0f \x01(\v2\r.rung.RefusalR\bunusable\x12\x14\n" +
 	"\x05voids\x18\x10 \x01(\x04R\x05voids\x12\x12\n" +
-	"\x04wary\x18\x11 \x01(\bR\x04waryB\x05\n" +
+	"\x04wary\x18\x11 \x01(\bR\x04wary\x12\x14\n" +
+	"\x05count\x18\x12 \x01(\rR\x05count\x12\x12\n" +
+	"\x04user\x18\x13 \x01(\fR\x04user\x12\x12\n" +
+	"\x04tags\x18\x14 \x03(\tR\x04tags\x12$\n" +
+	"\x06visits\x18\x15 \x01(\v2\f.rung.VisitsR\x06visitsB\x05\n" +
 	"\x03_atB\b\n" +
 	"\x06_until\"5\n" +
 	"\aRefusal\x12\x12\n" +
@@ -2907,7 +3509,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\"2\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
-	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\xf1\x02\n" +
+	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\xbc\x03\n" +
 	"\x06Record\x12!\n" +
 	"\x05event\x18\x01 \x01(\v2\v.rung.EventR\x05event\x12'\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\r.rung.OutcomeR\aoutcome\x12&\n" +
@@ -2920,7 +3522,10 @@ const file_journal_proto_rawDesc = "" +
 	"\x05stamp\x18\t \x01(\x10R\x05stamp\x12\x16\n" +
 	"\x06hidden\x18\n" +
 	" \x01(\bR\x06hidden\x12#\n" +
-	"\x06ghosts\x18\v \x03(\v2\v.rung.GhostR\x06ghosts*k\n" +
+	"\x06ghosts\x18\v \x03(\v2\v.rung.GhostR\x06ghosts\x12!\n" +
+	"\x05tally\x18\f \x01(\v2\v.rung.TallyR\x05tally\x12\x12\n" +
+	"\x04once\x18\r \x01(\x10R\x04once\x12\x12\n" +
+	"\x04moot\x18\x0e \x01(\bR\x04moot*k\n" +
 	"\x05Every\x12\x10\n" +
 	"\fEVERY_MANUAL\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -2936,7 +3541,7 @@ const file_journal_proto_rawDesc = "" +
 	"\tMERGE_SUM\x10\x01\x12\x0e\n" +
 	"\n" +
 	"MERGE_BEST\x10\x02\x12\x10\n" +
-	"\fMERGE_LATEST\x10\x03*\x92\x01\n" +
+	"\fMERGE_LATEST\x10\x03*\xbb\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -2949,7 +3554,12 @@ const file_journal_proto_rawDesc = "" +
 	"\tOP_UNHIDE\x10\x06\x12\r\n" +
 	"\tOP_MIRROR\x10\a\x12\v\n" +
 	"\aOP_VOID\x10\b\x12\f\n" +
-	"\bOP_ERASE\x10\t*z\n" +
+	"\bOP_ERASE\x10\t\x12\r\n" +
+	"\tOP_ACTION\x10\n" +
+	"\x12\n" +
+	"\n" +
+	"\x06OP_AGE\x10\v\x12\f\n" +
+	"\bOP_VISIT\x10\f*z\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_APPLIED\x10\x01\x12\x15\n" +
@@ -2970,83 +3580,98 @@ func file_journal_proto_rawDescGZIP() []byte {
 }
 
 var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_journal_proto_goTypes = []any{
 	(Every)(0),            // 0: rung.Every
 	(Merge)(0),            // 1: rung.Merge
 	(Op)(0),               // 2: rung.Op
 	(Outcome)(0),          // 3: rung.Outcome
 	(*Definition)(nil),    // 4: rung.Definition
-	(*Reset)(nil),         // 5: rung.Reset
-	(*Seasons)(nil),       // 6: rung.Seasons
-	(*Cut)(nil),           // 7: rung.Cut
-	(*Waiver)(nil),        // 8: rung.Waiver
-	(*Replacement)(nil),   // 9: rung.Replacement
-	(*Ledger)(nil),        // 10: rung.Ledger
-	(*Stage)(nil),         // 11: rung.Stage
-	(*Final)(nil),         // 12: rung.Final
-	(*Posting)(nil),       // 13: rung.Posting
-	(*Report)(nil),        // 14: rung.Report
-	(*Sharing)(nil),       // 15: rung.Sharing
-	(*Burial)(nil),        // 16: rung.Burial
-	(*CatalogBatch)(nil),  // 17: rung.CatalogBatch
-	(*Restore)(nil),       // 18: rung.Restore
-	(*Piece)(nil),         // 19: rung.Piece
-	(*CatalogChange)(nil), // 20: rung.CatalogChange
-	(*Batch)(nil),         // 21: rung.Batch
-	(*Mark)(nil),          // 22: rung.Mark
-	(*Followed)(nil),      // 23: rung.Followed
-	(*Progress)(nil),      // 24: rung.Progress
-	(*Erasure)(nil),       // 25: rung.Erasure
-	(*Scrub)(nil),         // 26: rung.Scrub
-	(*Ghost)(nil),         // 27: rung.Ghost
-	(*Event)(nil),         // 28: rung.Event
-	(*Refusal)(nil),       // 29: rung.Refusal
-	(*Standing)(nil),      // 30: rung.Standing
-	(*Record)(nil),        // 31: rung.Record
+	(*Window)(nil),        // 5: rung.Window
+	(*Step)(nil),          // 6: rung.Step
+	(*Factor)(nil),        // 7: rung.Factor
+	(*Counter)(nil),       // 8: rung.Counter
+	(*Visits)(nil),        // 9: rung.Visits
+	(*Tally)(nil),         // 10: rung.Tally
+	(*Prune)(nil),         // 11: rung.Prune
+	(*Reset)(nil),         // 12: rung.Reset
+	(*Seasons)(nil),       // 13: rung.Seasons
+	(*Cut)(nil),           // 14: rung.Cut
+	(*Waiver)(nil),        // 15: rung.Waiver
+	(*Replacement)(nil),   // 16: rung.Replacement
+	(*Ledger)(nil),        // 17: rung.Ledger
+	(*Stage)(nil),         // 18: rung.Stage
+	(*Final)(nil),         // 19: rung.Final
+	(*Posting)(nil),       // 20: rung.Posting
+	(*Report)(nil),        // 21: rung.Report
+	(*Sharing)(nil),       // 22: rung.Sharing
+	(*Burial)(nil),        // 23: rung.Burial
+	(*CatalogBatch)(nil),  // 24: rung.CatalogBatch
+	(*Restore)(nil),       // 25: rung.Restore
+	(*Piece)(nil),         // 26: rung.Piece
+	(*CatalogChange)(nil), // 27: rung.CatalogChange
+	(*Batch)(nil),         // 28: rung.Batch
+	(*Mark)(nil),          // 29: rung.Mark
+	(*Followed)(nil),      // 30: rung.Followed
+	(*Progress)(nil),      // 31: rung.Progress
+	(*Erasure)(nil),       // 32: rung.Erasure
+	(*Scrub)(nil),         // 33: rung.Scrub
+	(*Ghost)(nil),         // 34: rung.Ghost
+	(*Event)(nil),         // 35: rung.Event
+	(*Refusal)(nil),       // 36: rung.Refusal
+	(*Standing)(nil),      // 37: rung.Standing
+	(*Record)(nil),        // 38: rung.Record
 }
 var file_journal_proto_depIdxs = []int32{
 	1,  // 0: rung.Definition.global:type_name -> rung.Merge
-	15, // 1: rung.Definition.sharing:type_name -> rung.Sharing
-	5,  // 2: rung.Definition.periods:type_name -> rung.Reset
-	6,  // 3: rung.Definition.seasons:type_name -> rung.Seasons
-	9,  // 4: rung.Definition.replacement:type_name -> rung.Replacement
-	0,  // 5: rung.Reset.every:type_name -> rung.Every
-	7,  // 6: rung.Seasons.cuts:type_name -> rung.Cut
-	8,  // 7: rung.Seasons.waivers:type_name -> rung.Waiver
-	11, // 8: rung.Ledger.regional:type_name -> rung.Stage
-	11, // 9: rung.Ledger.global:type_name -> rung.Stage
-	10, // 10: rung.Posting.ledger:type_name -> rung.Ledger
-	12, // 11: rung.Posting.finals:type_name -> rung.Final
-	20, // 12: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
-	18, // 13: rung.CatalogBatch.restore:type_name -> rung.Restore
-	19, // 14: rung.Restore.pieces:type_name -> rung.Piece
-	4,  // 15: rung.CatalogChange.defined:type_name -> rung.Definition
-	16, // 16: rung.CatalogChange.buried:type_name -> rung.Burial
-	13, // 17: rung.CatalogChange.posted:type_name -> rung.Posting
-	14, // 18: rung.CatalogChange.reported:type_name -> rung.Report
-	31, // 19: rung.Batch.records:type_name -> rung.Record
-	22, // 20: rung.Batch.marks:type_name -> rung.Mark
-	23, // 21: rung.Batch.followed:type_name -> rung.Followed
-	24, // 22: rung.Batch.progress:type_name -> rung.Progress
-	25, // 23: rung.Batch.erasures:type_name -> rung.Erasure
-	26, // 24: rung.Batch.scrub:type_name -> rung.Scrub
-	18, // 25: rung.Batch.restore:type_name -> rung.Restore
-	24, // 26: rung.Followed.heard:type_name -> rung.Progress
-	30, // 27: rung.Ghost.standing:type_name -> rung.Standing
-	2,  // 28: rung.Event.op:type_name -> rung.Op
-	29, // 29: rung.Event.unusable:type_name -> rung.Refusal
-	28, // 30: rung.Record.event:type_name -> rung.Event
-	3,  // 31: rung.Record.outcome:type_name -> rung.Outcome
-	30, // 32: rung.Record.before:type_name -> rung.Standing
-	30, // 33: rung.Record.after:type_name -> rung.Standing
-	29, // 34: rung.Record.refusal:type_name -> rung.Refusal
-	27, // 35: rung.Record.ghosts:type_name -> rung.Ghost
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	22, // 1: rung.Definition.sharing:type_name -> rung.Sharing
+	12, // 2: rung.Definition.periods:type_name -> rung.Reset
+	13, // 3: rung.Definition.seasons:type_name -> rung.Seasons
+	16, // 4: rung.Definition.replacement:type_name -> rung.Replacement
+	5,  // 5: rung.Definition.window:type_name -> rung.Window
+	7,  // 6: rung.Definition.actions:type_name -> rung.Factor
+	7,  // 7: rung.Definition.boosts:type_name -> rung.Factor
+	8,  // 8: rung.Definition.counter:type_name -> rung.Counter
+	6,  // 9: rung.Window.steps:type_name -> rung.Step
+	0,  // 10: rung.Reset.every:type_name -> rung.Every
+	14, // 11: rung.Seasons.cuts:type_name -> rung.Cut
+	15, // 12: rung.Seasons.waivers:type_name -> rung.Waiver
+	18, // 13: rung.Ledger.regional:type_name -> rung.Stage
+	18, // 14: rung.Ledger.global:type_name -> rung.Stage
+	17, // 15: rung.Posting.ledger:type_name -> rung.Ledger
+	19, // 16: rung.Posting.finals:type_name -> rung.Final
+	27, // 17: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
+	25, // 18: rung.CatalogBatch.restore:type_name -> rung.Restore
+	26, // 19: rung.Restore.pieces:type_name -> rung.Piece
+	4,  // 20: rung.CatalogChange.defined:type_name -> rung.Definition
+	23, // 21: rung.CatalogChange.buried:type_name -> rung.Burial
+	20, // 22: rung.CatalogChange.posted:type_name -> rung.Posting
+	21, // 23: rung.CatalogChange.reported:type_name -> rung.Report
+	38, // 24: rung.Batch.records:type_name -> rung.Record
+	29, // 25: rung.Batch.marks:type_name -> rung.Mark
+	30, // 26: rung.Batch.followed:type_name -> rung.Followed
+	31, // 27: rung.Batch.progress:type_name -> rung.Progress
+	32, // 28: rung.Batch.erasures:type_name -> rung.Erasure
+	33, // 29: rung.Batch.scrub:type_name -> rung.Scrub
+	11, // 30: rung.Batch.pruned:type_name -> rung.Prune
+	25, // 31: rung.Batch.restore:type_name -> rung.Restore
+	31, // 32: rung.Followed.heard:type_name -> rung.Progress
+	37, // 33: rung.Ghost.standing:type_name -> rung.Standing
+	2,  // 34: rung.Event.op:type_name -> rung.Op
+	36, // 35: rung.Event.unusable:type_name -> rung.Refusal
+	9,  // 36: rung.Event.visits:type_name -> rung.Visits
+	35, // 37: rung.Record.event:type_name -> rung.Event
+	3,  // 38: rung.Record.outcome:type_name -> rung.Outcome
+	37, // 39: rung.Record.before:type_name -> rung.Standing
+	37, // 40: rung.Record.after:type_name -> rung.Standing
+	36, // 41: rung.Record.refusal:type_name -> rung.Refusal
+	34, // 42: rung.Record.ghosts:type_name -> rung.Ghost
+	10, // 43: rung.Record.tally:type_name -> rung.Tally
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_journal_proto_init() }
@@ -3055,26 +3680,26 @@ func file_journal_proto_init() {
 		return
 	}
 	file_journal_proto_msgTypes[0].OneofWrappers = []any{}
-	file_journal_proto_msgTypes[15].OneofWrappers = []any{
+	file_journal_proto_msgTypes[22].OneofWrappers = []any{
 		(*Piece_Clear)(nil),
 		(*Piece_Section)(nil),
 		(*Piece_Message)(nil),
 	}
-	file_journal_proto_msgTypes[16].OneofWrappers = []any{
+	file_journal_proto_msgTypes[23].OneofWrappers = []any{
 		(*CatalogChange_Defined)(nil),
 		(*CatalogChange_Deleted)(nil),
 		(*CatalogChange_Buried)(nil),
 		(*CatalogChange_Posted)(nil),
 		(*CatalogChange_Reported)(nil),
 	}
-	file_journal_proto_msgTypes[24].OneofWrappers = []any{}
+	file_journal_proto_msgTypes[31].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   28,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

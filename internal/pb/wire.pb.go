@@ -1813,7 +1813,11 @@ type Query struct {
 	// Asks for the table's ghosts, and whether it has been evicted.
 	Remains bool `protobuf:"varint,14,opt,name=remains,proto3" json:"remains,omitempty"`
 	// Asks which of these members have been erased.
-	Erased        []string `protobuf:"bytes,15,rep,name=erased,proto3" json:"erased,omitempty"`
+	Erased []string `protobuf:"bytes,15,rep,name=erased,proto3" json:"erased,omitempty"`
+	// Asks for a counter's count at this time, and whether one user is in it.
+	CountedAt     int64   `protobuf:"fixed64,16,opt,name=counted_at,json=countedAt,proto3" json:"counted_at,omitempty"`
+	Visitor       *Visits `protobuf:"bytes,17,opt,name=visitor,proto3" json:"visitor,omitempty"`
+	VisitorShard  uint32  `protobuf:"varint,18,opt,name=visitor_shard,json=visitorShard,proto3" json:"visitor_shard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1953,6 +1957,27 @@ func (x *Query) GetErased() []string {
 	return nil
 }
 
+func (x *Query) GetCountedAt() int64 {
+	if x != nil {
+		return x.CountedAt
+	}
+	return 0
+}
+
+func (x *Query) GetVisitor() *Visits {
+	if x != nil {
+		return x.Visitor
+	}
+	return nil
+}
+
+func (x *Query) GetVisitorShard() uint32 {
+	if x != nil {
+		return x.VisitorShard
+	}
+	return 0
+}
+
 type Freshen struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Strong bool                   `protobuf:"varint,1,opt,name=strong,proto3" json:"strong,omitempty"`
@@ -2019,14 +2044,15 @@ type Answer struct {
 	Total uint64                 `protobuf:"varint,1,opt,name=total,proto3" json:"total,omitempty"`
 	Stale bool                   `protobuf:"varint,2,opt,name=stale,proto3" json:"stale,omitempty"`
 	// Nanoseconds since the oldest of the shards was confirmed.
-	Age           int64    `protobuf:"varint,3,opt,name=age,proto3" json:"age,omitempty"`
-	Entries       []*Entry `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
-	Ahead         []uint64 `protobuf:"varint,5,rep,packed,name=ahead,proto3" json:"ahead,omitempty"`
-	Export        uint64   `protobuf:"varint,6,opt,name=export,proto3" json:"export,omitempty"`
-	Hides         []*Hide  `protobuf:"bytes,7,rep,name=hides,proto3" json:"hides,omitempty"`
-	Ghosts        []*Ghost `protobuf:"bytes,8,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
-	Evicted       bool     `protobuf:"varint,9,opt,name=evicted,proto3" json:"evicted,omitempty"`
-	Erased        []string `protobuf:"bytes,10,rep,name=erased,proto3" json:"erased,omitempty"`
+	Age           int64     `protobuf:"varint,3,opt,name=age,proto3" json:"age,omitempty"`
+	Entries       []*Entry  `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
+	Ahead         []uint64  `protobuf:"varint,5,rep,packed,name=ahead,proto3" json:"ahead,omitempty"`
+	Export        uint64    `protobuf:"varint,6,opt,name=export,proto3" json:"export,omitempty"`
+	Hides         []*Hide   `protobuf:"bytes,7,rep,name=hides,proto3" json:"hides,omitempty"`
+	Ghosts        []*Ghost  `protobuf:"bytes,8,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
+	Evicted       bool      `protobuf:"varint,9,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	Erased        []string  `protobuf:"bytes,10,rep,name=erased,proto3" json:"erased,omitempty"`
+	Censuses      []*Census `protobuf:"bytes,11,rep,name=censuses,proto3" json:"censuses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2131,6 +2157,75 @@ func (x *Answer) GetErased() []string {
 	return nil
 }
 
+func (x *Answer) GetCensuses() []*Census {
+	if x != nil {
+		return x.Censuses
+	}
+	return nil
+}
+
+// Census is some shards' part of a counter.
+type Census struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Users uint64                 `protobuf:"varint,1,opt,name=users,proto3" json:"users,omitempty"`
+	// How many registers have each value.
+	Histogram     []uint32 `protobuf:"varint,2,rep,packed,name=histogram,proto3" json:"histogram,omitempty"`
+	Visited       bool     `protobuf:"varint,3,opt,name=visited,proto3" json:"visited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Census) Reset() {
+	*x = Census{}
+	mi := &file_wire_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Census) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Census) ProtoMessage() {}
+
+func (x *Census) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Census.ProtoReflect.Descriptor instead.
+func (*Census) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Census) GetUsers() uint64 {
+	if x != nil {
+		return x.Users
+	}
+	return 0
+}
+
+func (x *Census) GetHistogram() []uint32 {
+	if x != nil {
+		return x.Histogram
+	}
+	return nil
+}
+
+func (x *Census) GetVisited() bool {
+	if x != nil {
+		return x.Visited
+	}
+	return false
+}
+
 type Entry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Member        string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
@@ -2143,7 +2238,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_wire_proto_msgTypes[21]
+	mi := &file_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2155,7 +2250,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[21]
+	mi := &file_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2168,7 +2263,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{21}
+	return file_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Entry) GetMember() string {
@@ -2212,7 +2307,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_wire_proto_msgTypes[22]
+	mi := &file_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2224,7 +2319,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[22]
+	mi := &file_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2237,7 +2332,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{22}
+	return file_wire_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Digest) GetCount() uint64 {
@@ -2394,7 +2489,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
 	"\x03tie\x18\x02 \x01(\x10R\x03tie\x12\x16\n" +
 	"\x06member\x18\x03 \x01(\fR\x06member\x12\x18\n" +
-	"\awithout\x18\x04 \x01(\tR\awithout\"\xa2\x03\n" +
+	"\awithout\x18\x04 \x01(\tR\awithout\"\x8e\x04\n" +
 	"\x05Query\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06shards\x18\x02 \x03(\rR\x06shards\x12'\n" +
@@ -2411,12 +2506,16 @@ const file_wire_proto_rawDesc = "" +
 	"\x06global\x18\f \x01(\bR\x06global\x12\x16\n" +
 	"\x06period\x18\r \x01(\x12R\x06period\x12\x18\n" +
 	"\aremains\x18\x0e \x01(\bR\aremains\x12\x16\n" +
-	"\x06erased\x18\x0f \x03(\tR\x06erasedB\x05\n" +
+	"\x06erased\x18\x0f \x03(\tR\x06erased\x12\x1d\n" +
+	"\n" +
+	"counted_at\x18\x10 \x01(\x10R\tcountedAt\x12&\n" +
+	"\avisitor\x18\x11 \x01(\v2\f.rung.VisitsR\avisitor\x12#\n" +
+	"\rvisitor_shard\x18\x12 \x01(\rR\fvisitorShardB\x05\n" +
 	"\x03_at\"]\n" +
 	"\aFreshen\x12\x16\n" +
 	"\x06strong\x18\x01 \x01(\bR\x06strong\x12\x16\n" +
 	"\x06latest\x18\x02 \x03(\rR\x06latest\x12\"\n" +
-	"\facknowledged\x18\x03 \x03(\x04R\facknowledged\"\x94\x02\n" +
+	"\facknowledged\x18\x03 \x03(\x04R\facknowledged\"\xbe\x02\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\x04R\x05total\x12\x14\n" +
 	"\x05stale\x18\x02 \x01(\bR\x05stale\x12\x10\n" +
@@ -2429,7 +2528,12 @@ const file_wire_proto_rawDesc = "" +
 	"\x06ghosts\x18\b \x03(\v2\v.rung.GhostR\x06ghosts\x12\x18\n" +
 	"\aevicted\x18\t \x01(\bR\aevicted\x12\x16\n" +
 	"\x06erased\x18\n" +
-	" \x03(\tR\x06erased\"[\n" +
+	" \x03(\tR\x06erased\x12(\n" +
+	"\bcensuses\x18\v \x03(\v2\f.rung.CensusR\bcensuses\"V\n" +
+	"\x06Census\x12\x14\n" +
+	"\x05users\x18\x01 \x01(\x04R\x05users\x12\x1c\n" +
+	"\thistogram\x18\x02 \x03(\rR\thistogram\x12\x18\n" +
+	"\avisited\x18\x03 \x01(\bR\avisited\"[\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12\x14\n" +
 	"\x05score\x18\x02 \x01(\x12R\x05score\x12\x10\n" +
@@ -2458,7 +2562,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_wire_proto_goTypes = []any{
 	(Role)(0),               // 0: rung.Role
 	(*Member)(nil),          // 1: rung.Member
@@ -2482,24 +2586,26 @@ var file_wire_proto_goTypes = []any{
 	(*Query)(nil),           // 19: rung.Query
 	(*Freshen)(nil),         // 20: rung.Freshen
 	(*Answer)(nil),          // 21: rung.Answer
-	(*Entry)(nil),           // 22: rung.Entry
-	(*Digest)(nil),          // 23: rung.Digest
-	(*Restore)(nil),         // 24: rung.Restore
-	(*FeedRequest)(nil),     // 25: rung.FeedRequest
-	(*Event)(nil),           // 26: rung.Event
-	(*Definition)(nil),      // 27: rung.Definition
-	(*Progress)(nil),        // 28: rung.Progress
-	(*Followed)(nil),        // 29: rung.Followed
-	(*Position)(nil),        // 30: rung.Position
-	(*Refusal)(nil),         // 31: rung.Refusal
-	(*Record)(nil),          // 32: rung.Record
-	(*Feed)(nil),            // 33: rung.Feed
-	(*Erasure)(nil),         // 34: rung.Erasure
-	(*Burial)(nil),          // 35: rung.Burial
-	(*Posting)(nil),         // 36: rung.Posting
-	(*Report)(nil),          // 37: rung.Report
-	(*Hide)(nil),            // 38: rung.Hide
-	(*Ghost)(nil),           // 39: rung.Ghost
+	(*Census)(nil),          // 22: rung.Census
+	(*Entry)(nil),           // 23: rung.Entry
+	(*Digest)(nil),          // 24: rung.Digest
+	(*Restore)(nil),         // 25: rung.Restore
+	(*FeedRequest)(nil),     // 26: rung.FeedRequest
+	(*Event)(nil),           // 27: rung.Event
+	(*Definition)(nil),      // 28: rung.Definition
+	(*Progress)(nil),        // 29: rung.Progress
+	(*Followed)(nil),        // 30: rung.Followed
+	(*Position)(nil),        // 31: rung.Position
+	(*Refusal)(nil),         // 32: rung.Refusal
+	(*Record)(nil),          // 33: rung.Record
+	(*Feed)(nil),            // 34: rung.Feed
+	(*Erasure)(nil),         // 35: rung.Erasure
+	(*Burial)(nil),          // 36: rung.Burial
+	(*Posting)(nil),         // 37: rung.Posting
+	(*Report)(nil),          // 38: rung.Report
+	(*Visits)(nil),          // 39: rung.Visits
+	(*Hide)(nil),            // 40: rung.Hide
+	(*Ghost)(nil),           // 41: rung.Ghost
 }
 var file_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.Member
@@ -2511,55 +2617,57 @@ var file_wire_proto_depIdxs = []int32{
 	13, // 6: rung.Call.change:type_name -> rung.CatalogRequests
 	6,  // 7: rung.Call.release:type_name -> rung.Empty
 	19, // 8: rung.Call.query:type_name -> rung.Query
-	24, // 9: rung.Call.restore:type_name -> rung.Restore
+	25, // 9: rung.Call.restore:type_name -> rung.Restore
 	6,  // 10: rung.Call.digest:type_name -> rung.Empty
 	6,  // 11: rung.Call.rebuild:type_name -> rung.Empty
 	6,  // 12: rung.Call.scan:type_name -> rung.Empty
 	6,  // 13: rung.Call.leases:type_name -> rung.Empty
-	25, // 14: rung.Call.feed:type_name -> rung.FeedRequest
+	26, // 14: rung.Call.feed:type_name -> rung.FeedRequest
 	7,  // 15: rung.Call.advance:type_name -> rung.Advance
 	9,  // 16: rung.Call.void:type_name -> rung.VoidRequest
-	26, // 17: rung.Call.erase:type_name -> rung.Event
+	27, // 17: rung.Call.erase:type_name -> rung.Event
 	6,  // 18: rung.Call.recall:type_name -> rung.Empty
-	27, // 19: rung.Advance.boards:type_name -> rung.Definition
-	28, // 20: rung.Advance.progress:type_name -> rung.Progress
-	29, // 21: rung.Survey.followed:type_name -> rung.Followed
-	27, // 22: rung.VoidRequest.board:type_name -> rung.Definition
-	30, // 23: rung.VoidRequest.ref:type_name -> rung.Position
-	31, // 24: rung.Reply.refusal:type_name -> rung.Refusal
-	30, // 25: rung.Reply.position:type_name -> rung.Position
+	28, // 19: rung.Advance.boards:type_name -> rung.Definition
+	29, // 20: rung.Advance.progress:type_name -> rung.Progress
+	30, // 21: rung.Survey.followed:type_name -> rung.Followed
+	28, // 22: rung.VoidRequest.board:type_name -> rung.Definition
+	31, // 23: rung.VoidRequest.ref:type_name -> rung.Position
+	32, // 24: rung.Reply.refusal:type_name -> rung.Refusal
+	31, // 25: rung.Reply.position:type_name -> rung.Position
 	3,  // 26: rung.Reply.copies:type_name -> rung.Copy
-	32, // 27: rung.Reply.results:type_name -> rung.Record
+	33, // 27: rung.Reply.results:type_name -> rung.Record
 	17, // 28: rung.Reply.changed:type_name -> rung.CatalogResult
 	21, // 29: rung.Reply.answer:type_name -> rung.Answer
-	23, // 30: rung.Reply.digest:type_name -> rung.Digest
+	24, // 30: rung.Reply.digest:type_name -> rung.Digest
 	11, // 31: rung.Reply.leases:type_name -> rung.Lease
-	33, // 32: rung.Reply.feed:type_name -> rung.Feed
+	34, // 32: rung.Reply.feed:type_name -> rung.Feed
 	8,  // 33: rung.Reply.surveys:type_name -> rung.Survey
-	34, // 34: rung.Reply.erasure:type_name -> rung.Erasure
-	27, // 35: rung.Writes.definitions:type_name -> rung.Definition
-	26, // 36: rung.Writes.events:type_name -> rung.Event
+	35, // 34: rung.Reply.erasure:type_name -> rung.Erasure
+	28, // 35: rung.Writes.definitions:type_name -> rung.Definition
+	27, // 36: rung.Writes.events:type_name -> rung.Event
 	14, // 37: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	27, // 38: rung.CatalogRequest.define:type_name -> rung.Definition
-	27, // 39: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	35, // 40: rung.CatalogRequest.bury:type_name -> rung.Burial
+	28, // 38: rung.CatalogRequest.define:type_name -> rung.Definition
+	28, // 39: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	36, // 40: rung.CatalogRequest.bury:type_name -> rung.Burial
 	15, // 41: rung.CatalogRequest.close:type_name -> rung.Close
 	16, // 42: rung.CatalogRequest.replace:type_name -> rung.Replace
-	36, // 43: rung.CatalogRequest.post:type_name -> rung.Posting
-	37, // 44: rung.CatalogRequest.report:type_name -> rung.Report
-	27, // 45: rung.CatalogResult.definition:type_name -> rung.Definition
-	31, // 46: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	27, // 47: rung.Query.board:type_name -> rung.Definition
+	37, // 43: rung.CatalogRequest.post:type_name -> rung.Posting
+	38, // 44: rung.CatalogRequest.report:type_name -> rung.Report
+	28, // 45: rung.CatalogResult.definition:type_name -> rung.Definition
+	32, // 46: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	28, // 47: rung.Query.board:type_name -> rung.Definition
 	20, // 48: rung.Query.freshen:type_name -> rung.Freshen
 	18, // 49: rung.Query.ahead:type_name -> rung.Key
-	22, // 50: rung.Answer.entries:type_name -> rung.Entry
-	38, // 51: rung.Answer.hides:type_name -> rung.Hide
-	39, // 52: rung.Answer.ghosts:type_name -> rung.Ghost
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	39, // 50: rung.Query.visitor:type_name -> rung.Visits
+	23, // 51: rung.Answer.entries:type_name -> rung.Entry
+	40, // 52: rung.Answer.hides:type_name -> rung.Hide
+	41, // 53: rung.Answer.ghosts:type_name -> rung.Ghost
+	22, // 54: rung.Answer.censuses:type_name -> rung.Census
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -2609,7 +2717,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

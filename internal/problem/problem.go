@@ -40,6 +40,10 @@ const (
 	PeriodFinal      Code = "period_final"
 	Erased           Code = "erased"
 	Late             Code = "late"
+	CounterNotFound  Code = "counter_not_found"
+	WrongOperation   Code = "wrong_operation"
+	RateLimited      Code = "rate_limited"
+	MemoryFull       Code = "memory_full"
 	Busy             Code = "busy"
 	IDsFull          Code = "ids_full"
 	Internal         Code = "internal"
@@ -79,6 +83,10 @@ var Statuses = map[Code]int{
 	PeriodFinal:      http.StatusConflict,
 	Erased:           http.StatusGone,
 	Late:             http.StatusUnprocessableEntity,
+	CounterNotFound:  http.StatusNotFound,
+	WrongOperation:   http.StatusUnprocessableEntity,
+	RateLimited:      http.StatusTooManyRequests,
+	MemoryFull:       http.StatusTooManyRequests,
 	Busy:             http.StatusTooManyRequests,
 	IDsFull:          http.StatusTooManyRequests,
 	Internal:         http.StatusInternalServerError,

@@ -69,6 +69,9 @@ func (t *Table) Remove(hash, ref uint32) {
 	}
 }
 
+// Bytes is the table's memory.
+func (t *Table) Bytes() int { return 8 * len(t.cells) }
+
 // Reserve makes room for n references in all.
 func (t *Table) Reserve(n int) {
 	if cells := n * 3 / 2; cells > len(t.cells) {

@@ -12,7 +12,10 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 const minSecretBytes = 16
@@ -21,27 +24,51 @@ const minSecretBytes = 16
 type Sender struct {
 	url    string
 	secret []byte
-	client http.Client
+	header http.Header
+	client *http.Client
 }
 
-// New takes a secret of raw bytes or, after "whsec_", of base64.
-func New(address string, secret []byte) (*Sender, error) {
+// New takes a secret of raw bytes or, after "whsec_", of base64; with none, nothing is signed. Headers
+// read "Name: value".
+func New(address string, secret []byte, headers ...string) (*Sender, error) {
 	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("it is not an http or https URL")
 	}
-	secret = bytes.TrimSpace(secret)
+	if secret != nil {
+		secret = append([]byte{}, bytes.TrimSpace(secret)...)
+	}
 	if encoded, ok := bytes.CutPrefix(secret, []byte("whsec_")); ok {
 		var err error
 		if secret, err = base64.StdEncoding.AppendDecode(nil, encoded); err != nil {
 			return nil, fmt.Errorf("its secret begins with whsec_, and is not base64 after that: %w", err)
 		}
 	}
-	if len(secret) < minSecretBytes {
+	if secret != nil && len(secret) < minSecretBytes {
 		return nil, fmt.Errorf("it needs --webhook-secret-file with at least %d bytes, found %d", minSecretBytes, len(secret))
+	}
+	header := http.Header{"Content-Type": {"application/json"}}
+	for _, line := range headers {
+		name, value, ok := strings.Cut(line, ":")
+		if header.Set(name, strings.TrimSpace(value)); !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, errors.New(`its header does not read "Name: value"`)
+		}
 	}
 	// A redirect would turn the POST into a GET, whose success would pass for delivery.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Sender{address, secret, http.Client{Timeout: 10 * time.Second, CheckRedirect: stay}}, nil
+	return &Sender{address, secret, header, &http.Client{Timeout: 10 * time.Second, CheckRedirect: stay}}, nil
+}
+
+// Has reports that the address has a placeholder.
+func (s *Sender) Has(placeholder string) bool { return strings.Contains(s.url, placeholder) }
+
+// With fills a placeholder in. The text stays one segment of a path, or one value of a query.
+func (s *Sender) With(placeholder, text string) *Sender {
+	filled, escaped := *s, strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
+	if strings.Trim(text, ".") == "" {
+		escaped = strings.ReplaceAll(text, ".", "%2E")
+	}
+	filled.url = strings.ReplaceAll(s.url, placeholder, escaped)
+	return &filled
 }
 
 // Send succeeds if the answer is 2xx. Its errors do not quote the URL, which may hold a token.
@@ -52,10 +79,12 @@ func (s *Sender) Send(ctx context.Context, id string, body []byte) error {
 	}
 	now, mac := strconv.FormatInt(time.Now().Unix(), 10), hmac.New(sha256.New, s.secret)
 	fmt.Fprintf(mac, "%s.%s.%s", id, now, body)
-	req.Header.Set("Content-Type", "application/json")
+	req.Header = s.header.Clone()
 	req.Header.Set("Webhook-Id", id)
 	req.Header.Set("Webhook-Timestamp", now)
-	req.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	if s.secret != nil {
+		req.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	}
 	res, err := s.client.Do(req)
 	if err != nil {
 		return errors.Unwrap(err)

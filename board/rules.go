@@ -1,0 +1,60 @@
+package board
+
+import (
+	"github.com/rungdb/rung/internal/fixed"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// CheckBounds refuses a score that the board's guard does not allow.
+func CheckBounds(d *Definition, score int64) *problem.Error {
+	switch {
+	case d.Min != nil && score < *d.Min:
+		return problem.New(problem.OutOfBounds, "score %s is under the board's min of %s", format(d, score), format(d, *d.Min))
+	case d.Max != nil && score > *d.Max:
+		return problem.New(problem.OutOfBounds, "score %s is over the board's max of %s", format(d, score), format(d, *d.Max))
+	}
+	return nil
+}
+
+// CheckDelta refuses a step from one score to another that the board's guard does not allow.
+func CheckDelta(d *Definition, from, to int64) *problem.Error {
+	if size := uint64(max(from, to) - min(from, to)); d.MaxDelta != nil && size > uint64(*d.MaxDelta) {
+		return problem.New(problem.DeltaTooLarge, "the step from %s to %s is over the board's maxDelta of %s",
+			format(d, from), format(d, to), format(d, *d.MaxDelta))
+	}
+	return nil
+}
+
+func format(d *Definition, score int64) string { return fixed.Format(score, int(d.Decimals)) }
+
+// evaluate applies a board's rules. It returns before itself if the score stays as it was.
+func evaluate(def *Definition, e *pb.Event, before *pb.Standing) (*pb.Standing, *problem.Error) {
+	old, score := before.GetScore(), e.Operand
+	switch e.Op {
+	case pb.Op_OP_DELETE:
+		return nil, nil
+	case pb.Op_OP_ADD, pb.Op_OP_ACTION:
+		if score += old; (score > old) != (e.Operand > 0) {
+			return nil, problem.New(problem.Overflow, "%s plus %s is outside the board's range, %s",
+				format(def, old), format(def, e.Operand), fixed.Range(int(def.Decimals)))
+		}
+	}
+	if refusal := CheckBounds(def, score); refusal != nil {
+		return nil, refusal
+	}
+	if dir := directionOf(def); before != nil && (score == old || e.Op == pb.Op_OP_BEST && dir.score(score) > dir.score(old)) {
+		return before, nil
+	}
+	// A first set or best is no step from anything.
+	if before != nil || e.Op == pb.Op_OP_ADD || e.Op == pb.Op_OP_ACTION {
+		if refusal := CheckDelta(def, old, score); refusal != nil {
+			return nil, refusal
+		}
+	}
+	tie := timeOf(e)
+	if before != nil {
+		tie = max(tie, before.Tie)
+	}
+	return &pb.Standing{Score: score, Tie: tie}, nil
+}

@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/journal"
+)
+
+const (
+	// spans is how many times the recent time is looked back over.
+	spans = 6
+	// anomalyBytes bounds the journal that one look reads, over all shards.
+	anomalyBytes = 128 << 20
+)
+
+// Findings are the anomalies from Recent to To, against the time from From to Recent.
+type Findings struct {
+	From, Recent, To time.Time
+	Anomalies        []board.Anomaly
+}
+
+// Anomalies reads the journal when it is asked, so that writes pay nothing for it. It looks back less
+// far if the region is too busy for that, or the board has not been written for that long.
+func (v *View) Anomalies(ctx context.Context, recent time.Duration) (Findings, error) {
+	r := v.region
+	done, err := r.admitSearch()
+	if err != nil {
+		return Findings{}, err
+	}
+	defer done()
+	now := time.Now()
+	starts, from, err := r.reach(ctx, now, spans*recent)
+	if err != nil {
+		return Findings{}, err
+	}
+	// Where the board's first event lies decides what is recent, so it is looked for first.
+	first := now.UnixNano()
+	read := func(take func(*pb.Record) (more bool)) error {
+		for shard, start := range starts {
+			more := true
+			_, err := r.store.Log(shard).Read(ctx, start.Position, start.end, func(_ uint64, message []byte) error {
+				if err := board.Arrivals(message, v.Def.Incarnation, func(r *pb.Record) { more = take(r) && more }); err != nil || more {
+					return err
+				}
+				return journal.ErrEnough
+			})
+			if err != nil {
+				return unavailable("cannot read the journal: %v", err)
+			}
+		}
+		return nil
+	}
+	err = read(func(r *pb.Record) bool {
+		first = min(first, r.Event.Arrival)
+		return false
+	})
+	f := Findings{From: time.Unix(0, max(first, from.UnixNano())), To: now}
+	f.Recent = now.Add(-min(recent, now.Sub(f.From)/3))
+	d := board.NewDetector(v.Def, f.From.UnixNano(), f.Recent.UnixNano(), now.UnixNano())
+	if err == nil {
+		err = read(func(r *pb.Record) bool {
+			d.Take(r)
+			return true
+		})
+	}
+	f.Anomalies = d.Anomalies()
+	return f, err
+}
+
+type stretch struct {
+	journal.Position
+	end uint64
+}
+
+// reach halves a time until the journals' messages in it fit the budget, by their average size.
+func (r *Region) reach(ctx context.Context, now time.Time, back time.Duration) (stretches []stretch, from time.Time, _ error) {
+	for ; ; back /= 2 {
+		var bytes float64
+		stretches, from = stretches[:0], now.Add(-back)
+		for shard := range r.Shards() {
+			ext, err := r.store.Log(shard).Extent(ctx)
+			var first uint64
+			if err == nil {
+				first, err = r.store.Log(shard).Seek(ctx, from)
+			}
+			if err != nil {
+				return nil, from, unavailable("cannot read the journal: %v", err)
+			} else if first == 0 || first > ext.Last {
+				first = ext.Last + 1
+			}
+			stretches = append(stretches, stretch{journal.Position{Lineage: ext.Lineage, Sequence: first - 1}, ext.Last})
+			bytes += float64(ext.Bytes) * float64(ext.Last+1-first) / float64(max(ext.Last+1-ext.First, 1))
+		}
+		if bytes <= anomalyBytes || back < time.Second {
+			return stretches, from, nil
+		}
+	}
+}
