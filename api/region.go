@@ -55,6 +55,13 @@ func (c *call) backup() error {
 	})
 }
 
+func (c *call) checkpoint() error {
+	if err := c.region.Checkpoint(context.Background()); err != nil {
+		return err
+	}
+	return c.sendNothing(http.StatusNoContent)
+}
+
 func (c *call) reconcile() error {
 	report, err := c.region.Reconcile(context.Background())
 	if err != nil {

@@ -226,6 +226,10 @@ func routes() []*route {
 			summary: "Have every journal node check its files", answers: answer[scanAnswer](),
 		},
 		{
+			id: "checkpoint", method: post, path: "/v1/checkpoint", role: roleAdmin, handle: (*call).checkpoint,
+			summary: "Begin a checkpoint of every shard",
+		},
+		{
 			id: "backup", method: get, path: "/v1/backup", role: roleAdmin, handle: (*call).backup,
 			summary: "Stream a backup of the region", answers: answer[string](),
 		},

@@ -107,6 +107,12 @@ func (c *Client) Reconcile(ctx context.Context) (Report, error) {
 	return report, err
 }
 
+// Checkpoint begins one of every shard.
+func (c *Client) Checkpoint(ctx context.Context) error {
+	_, err := c.exchange(ctx, request{method: http.MethodPost, path: "/v1/checkpoint"})
+	return err
+}
+
 // Backup streams a backup of the region. The caller closes it.
 func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 	body, _, err := c.stream(ctx, request{method: http.MethodGet, path: "/v1/backup"})

@@ -22,6 +22,14 @@ const chunkBytes = 768 << 10
 // placesPerChunk keeps a run of archived standings under 4 MiB, which is the most that a reader takes.
 const placesPerChunk = 2500
 
+// Checkpoint has every slot's owner write one soon, which makes the next start and backup quicker.
+func (r *Region) Checkpoint(ctx context.Context) (err error) {
+	for slot := 0; slot < len(r.slots) && err == nil; slot++ {
+		_, err = r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Checkpoint{Checkpoint: new(pb.Empty)}})
+	}
+	return err
+}
+
 // Backup writes each slot's newest checkpoint and the journal after it, holding no state in memory.
 // It has every write acknowledged before it began. The catalog comes last, so that it knows every
 // board that the shards do.

@@ -77,6 +77,8 @@ func (r *Region) serve(ctx context.Context, call *pb.Call) *pb.Reply {
 		}
 	case *pb.Call_Acknowledge:
 		r.slots[slot].acknowledge(body.Acknowledge)
+	case *pb.Call_Checkpoint:
+		r.store.Log(slot).WantCheckpoint()
 	case *pb.Call_Release:
 		at, err = r.net.release(ctx, slot)
 	case *pb.Call_Query:

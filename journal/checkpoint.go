@@ -37,7 +37,7 @@ type checkpoints struct {
 	wanted       bool
 }
 
-// CheckpointDue reports that replay has grown long enough for a checkpoint. Waiting for half the
+// CheckpointDue reports that replay has grown long enough for a checkpoint. Waiting for a quarter of the
 // last one's size bounds replay, and the bytes that checkpoints write, by the size of the state.
 func (l *Log) CheckpointDue(now time.Time) bool {
 	c := &l.checkpoints
@@ -45,7 +45,15 @@ func (l *Log) CheckpointDue(now time.Time) bool {
 	defer c.mu.Unlock()
 	grown, cfg := l.weight.Load()-c.weight, c.store.cfg
 	return c.wanted || grown > 0 &&
-		(grown >= max(cfg.CheckpointBytes/int64(cfg.Shards), int64(c.newer.GetBytes()/2)) || now.Sub(c.since) >= checkpointAge)
+		(grown >= max(cfg.CheckpointBytes/int64(cfg.Shards), int64(c.newer.GetBytes()/4)) || now.Sub(c.since) >= checkpointAge)
+}
+
+// WantCheckpoint makes one due.
+func (l *Log) WantCheckpoint() {
+	c := &l.checkpoints
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wanted = true
 }
 
 // DamagedCheckpoints counts the faults that recovery has found in this log's checkpoints.

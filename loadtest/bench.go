@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -141,6 +142,7 @@ type benchCommand struct {
 	againstFlags
 	boardFlags `set:"members=10000000"`
 	roundFlags
+	All bool `help:"Also measure a deep page, and adds with ids."`
 }
 
 func (cmd *benchCommand) Run(ctx context.Context, c *cli) error {
@@ -149,20 +151,25 @@ func (cmd *benchCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	return c.sideBySide(ctx, c.startRung, cmd.againstFlags, func(targets []*target) error {
+		memory := newComparison(targets)
+		if err := memory.fill(ctx, func(int) population { return p }); err != nil {
+			return err
+		}
+		if len(targets) > 1 {
+			front, err := startFront(ctx, targets[1])
+			if err != nil {
+				return err
+			}
+			defer front.processes[1].Kill()
+			targets = append(slices.Clone(targets), front)
+		}
 		report := newComparison(targets)
-		if err := report.fill(ctx, func(int) population { return p }); err != nil {
-			return err
+		err := report.rows(ctx, cmd.roundFlags, c.Seed, rankRow, topRow, row{name: "ranks, 100 a request", kind: kindRank, batch: 100}, addRow, addsRow)
+		memory.memory("resident memory, after the adds")
+		if err == nil && cmd.All { // last, as remembered ids take memory that the sorted set has no use for
+			err = report.rows(ctx, cmd.roundFlags, c.Seed, pageRow, row{name: "the same adds, with ids on Rung", kind: kindAdd, batch: 1000, ids: true})
 		}
-		err := report.rows(ctx, cmd.roundFlags, c.Seed, rankRow, topRow, pageRow,
-			row{name: "ranks, 100 a request", kind: kindRank, batch: 100},
-			addRow, addsRow)
-		if err != nil {
-			return err
-		}
-		report.memory("resident memory, after the adds")
-		// Last, as remembered ids take memory that the sorted set has no use for.
-		err = report.rows(ctx, cmd.roundFlags, c.Seed, row{name: "the same adds, with ids on Rung", kind: kindAdd, batch: 1000, ids: true})
-		return errors.Join(err, report.print())
+		return errors.Join(err, report.print(), memory.print())
 	})
 }
 

@@ -29,6 +29,10 @@ type cli struct {
 	Trending trendingCommand `cmd:"" help:"Measure a hot member, a changing top and an expiring bucket."`
 	Accuracy accuracyCommand `cmd:"" help:"Measure the counters' error, and the hits and false alarms of anomalies."`
 	Demo     demoCommand     `cmd:"" help:"Start a node with simulated traffic, to try the console."`
+	Huge     hugeCommand     `cmd:"" help:"Fill, crash, load and check a board of 100 million members."`
+	Churn    churnCommand    `cmd:"" help:"Watch memory and disk while members come and go."`
+	Watchers watchersCommand `cmd:"" help:"Measure many watchers of one board."`
+	Front    frontCommand    `cmd:"" hidden:""`
 	Drill    drillCommand    `cmd:"" help:"Break a cluster under load, and check that no write is lost or doubled."`
 }
 

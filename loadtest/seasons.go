@@ -11,8 +11,8 @@ import (
 	"github.com/rungdb/rung/client"
 )
 
-// steadyRate is the requests a second under which background work is measured.
-const steadyRate = 10_000
+// The load under which background work is measured, in requests a second, and its connections.
+const steadyRate, steadyConnections = 10_000, 256
 
 type seasonsCommand struct {
 	boardFlags `set:"members=10000000"`
@@ -24,7 +24,7 @@ type seasonsCommand struct {
 func (t *target) under(ctx context.Context, w workload, report *table, name string, done func() (bool, error)) error {
 	all, began := &measurement{byKind: newTallies()}, time.Now()
 	for over := false; !over; w.seed++ {
-		m, err := t.measure(ctx, w, pace{connections: 256, duration: 5 * time.Second, rate: steadyRate})
+		m, err := t.measure(ctx, w, pace{connections: steadyConnections, duration: 5 * time.Second, rate: steadyRate})
 		if err != nil {
 			return err
 		}

@@ -143,9 +143,15 @@ func (c *connection) do(o *op) error {
 
 // fill gives every member their first score, and returns the members set a second.
 func (t *target) fill(ctx context.Context, p population) (float64, error) {
+	return t.fillFrom(ctx, 0, p)
+}
+
+// fillFrom leaves the members before the first as they are.
+func (t *target) fillFrom(ctx context.Context, first int, p population) (float64, error) {
 	const batch, connections = 1000, 16
-	t.population, t.model = p, make([]atomic.Int64, p.size)
+	t.population, t.model = p, append(t.model[:first], make([]atomic.Int64, p.size-first)...)
 	var next atomic.Int64
+	next.Store(int64(first))
 	began := time.Now()
 	err := t.connect(ctx, connections, func(ctx context.Context, c *connection) error {
 		for o := (op{kind: t.fillWith}); ctx.Err() == nil; {
@@ -163,7 +169,7 @@ func (t *target) fill(ctx context.Context, p population) (float64, error) {
 		}
 		return ctx.Err()
 	})
-	return float64(p.size) / time.Since(began).Seconds(), err
+	return float64(p.size-first) / time.Since(began).Seconds(), err
 }
 
 // check compares the whole board with the model.

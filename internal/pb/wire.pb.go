@@ -452,6 +452,7 @@ type Call struct {
 	//	*Call_Erase
 	//	*Call_Recall
 	//	*Call_Acknowledge
+	//	*Call_Checkpoint
 	Body          isCall_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -686,6 +687,15 @@ func (x *Call) GetAcknowledge() uint64 {
 	return 0
 }
 
+func (x *Call) GetCheckpoint() *Empty {
+	if x != nil {
+		if x, ok := x.Body.(*Call_Checkpoint); ok {
+			return x.Checkpoint
+		}
+	}
+	return nil
+}
+
 type isCall_Body interface {
 	isCall_Body()
 }
@@ -772,6 +782,10 @@ type Call_Acknowledge struct {
 	Acknowledge uint64 `protobuf:"varint,22,opt,name=acknowledge,proto3,oneof"`
 }
 
+type Call_Checkpoint struct {
+	Checkpoint *Empty `protobuf:"bytes,23,opt,name=checkpoint,proto3,oneof"`
+}
+
 func (*Call_Poll) isCall_Body() {}
 
 func (*Call_Write) isCall_Body() {}
@@ -809,6 +823,8 @@ func (*Call_Erase) isCall_Body() {}
 func (*Call_Recall) isCall_Body() {}
 
 func (*Call_Acknowledge) isCall_Body() {}
+
+func (*Call_Checkpoint) isCall_Body() {}
 
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2392,7 +2408,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
-	"\aretired\x18\x05 \x01(\bR\aretired\"\xa4\x06\n" +
+	"\aretired\x18\x05 \x01(\bR\aretired\"\xd3\x06\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x12\n" +
@@ -2417,7 +2433,10 @@ const file_wire_proto_rawDesc = "" +
 	"\x04void\x18\x13 \x01(\v2\x11.rung.VoidRequestH\x00R\x04void\x12#\n" +
 	"\x05erase\x18\x14 \x01(\v2\v.rung.EventH\x00R\x05erase\x12%\n" +
 	"\x06recall\x18\x15 \x01(\v2\v.rung.EmptyH\x00R\x06recall\x12\"\n" +
-	"\vacknowledge\x18\x16 \x01(\x04H\x00R\vacknowledgeB\x06\n" +
+	"\vacknowledge\x18\x16 \x01(\x04H\x00R\vacknowledge\x12-\n" +
+	"\n" +
+	"checkpoint\x18\x17 \x01(\v2\v.rung.EmptyH\x00R\n" +
+	"checkpointB\x06\n" +
 	"\x04body\"\a\n" +
 	"\x05Empty\"_\n" +
 	"\aAdvance\x12(\n" +
@@ -2627,47 +2646,48 @@ var file_wire_proto_depIdxs = []int32{
 	9,  // 16: rung.Call.void:type_name -> rung.VoidRequest
 	27, // 17: rung.Call.erase:type_name -> rung.Event
 	6,  // 18: rung.Call.recall:type_name -> rung.Empty
-	28, // 19: rung.Advance.boards:type_name -> rung.Definition
-	29, // 20: rung.Advance.progress:type_name -> rung.Progress
-	30, // 21: rung.Survey.followed:type_name -> rung.Followed
-	28, // 22: rung.VoidRequest.board:type_name -> rung.Definition
-	31, // 23: rung.VoidRequest.ref:type_name -> rung.Position
-	32, // 24: rung.Reply.refusal:type_name -> rung.Refusal
-	31, // 25: rung.Reply.position:type_name -> rung.Position
-	3,  // 26: rung.Reply.copies:type_name -> rung.Copy
-	33, // 27: rung.Reply.results:type_name -> rung.Record
-	17, // 28: rung.Reply.changed:type_name -> rung.CatalogResult
-	21, // 29: rung.Reply.answer:type_name -> rung.Answer
-	24, // 30: rung.Reply.digest:type_name -> rung.Digest
-	11, // 31: rung.Reply.leases:type_name -> rung.Lease
-	34, // 32: rung.Reply.feed:type_name -> rung.Feed
-	8,  // 33: rung.Reply.surveys:type_name -> rung.Survey
-	35, // 34: rung.Reply.erasure:type_name -> rung.Erasure
-	28, // 35: rung.Writes.definitions:type_name -> rung.Definition
-	27, // 36: rung.Writes.events:type_name -> rung.Event
-	14, // 37: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	28, // 38: rung.CatalogRequest.define:type_name -> rung.Definition
-	28, // 39: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	36, // 40: rung.CatalogRequest.bury:type_name -> rung.Burial
-	15, // 41: rung.CatalogRequest.close:type_name -> rung.Close
-	16, // 42: rung.CatalogRequest.replace:type_name -> rung.Replace
-	37, // 43: rung.CatalogRequest.post:type_name -> rung.Posting
-	38, // 44: rung.CatalogRequest.report:type_name -> rung.Report
-	28, // 45: rung.CatalogResult.definition:type_name -> rung.Definition
-	32, // 46: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	28, // 47: rung.Query.board:type_name -> rung.Definition
-	20, // 48: rung.Query.freshen:type_name -> rung.Freshen
-	18, // 49: rung.Query.ahead:type_name -> rung.Key
-	39, // 50: rung.Query.visitor:type_name -> rung.Visits
-	23, // 51: rung.Answer.entries:type_name -> rung.Entry
-	40, // 52: rung.Answer.hides:type_name -> rung.Hide
-	41, // 53: rung.Answer.ghosts:type_name -> rung.Ghost
-	22, // 54: rung.Answer.censuses:type_name -> rung.Census
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	6,  // 19: rung.Call.checkpoint:type_name -> rung.Empty
+	28, // 20: rung.Advance.boards:type_name -> rung.Definition
+	29, // 21: rung.Advance.progress:type_name -> rung.Progress
+	30, // 22: rung.Survey.followed:type_name -> rung.Followed
+	28, // 23: rung.VoidRequest.board:type_name -> rung.Definition
+	31, // 24: rung.VoidRequest.ref:type_name -> rung.Position
+	32, // 25: rung.Reply.refusal:type_name -> rung.Refusal
+	31, // 26: rung.Reply.position:type_name -> rung.Position
+	3,  // 27: rung.Reply.copies:type_name -> rung.Copy
+	33, // 28: rung.Reply.results:type_name -> rung.Record
+	17, // 29: rung.Reply.changed:type_name -> rung.CatalogResult
+	21, // 30: rung.Reply.answer:type_name -> rung.Answer
+	24, // 31: rung.Reply.digest:type_name -> rung.Digest
+	11, // 32: rung.Reply.leases:type_name -> rung.Lease
+	34, // 33: rung.Reply.feed:type_name -> rung.Feed
+	8,  // 34: rung.Reply.surveys:type_name -> rung.Survey
+	35, // 35: rung.Reply.erasure:type_name -> rung.Erasure
+	28, // 36: rung.Writes.definitions:type_name -> rung.Definition
+	27, // 37: rung.Writes.events:type_name -> rung.Event
+	14, // 38: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	28, // 39: rung.CatalogRequest.define:type_name -> rung.Definition
+	28, // 40: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	36, // 41: rung.CatalogRequest.bury:type_name -> rung.Burial
+	15, // 42: rung.CatalogRequest.close:type_name -> rung.Close
+	16, // 43: rung.CatalogRequest.replace:type_name -> rung.Replace
+	37, // 44: rung.CatalogRequest.post:type_name -> rung.Posting
+	38, // 45: rung.CatalogRequest.report:type_name -> rung.Report
+	28, // 46: rung.CatalogResult.definition:type_name -> rung.Definition
+	32, // 47: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	28, // 48: rung.Query.board:type_name -> rung.Definition
+	20, // 49: rung.Query.freshen:type_name -> rung.Freshen
+	18, // 50: rung.Query.ahead:type_name -> rung.Key
+	39, // 51: rung.Query.visitor:type_name -> rung.Visits
+	23, // 52: rung.Answer.entries:type_name -> rung.Entry
+	40, // 53: rung.Answer.hides:type_name -> rung.Hide
+	41, // 54: rung.Answer.ghosts:type_name -> rung.Ghost
+	22, // 55: rung.Answer.censuses:type_name -> rung.Census
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -2698,6 +2718,7 @@ func file_wire_proto_init() {
 		(*Call_Erase)(nil),
 		(*Call_Recall)(nil),
 		(*Call_Acknowledge)(nil),
+		(*Call_Checkpoint)(nil),
 	}
 	file_wire_proto_msgTypes[13].OneofWrappers = []any{
 		(*CatalogRequest_Define)(nil),
