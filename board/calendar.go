@@ -127,13 +127,15 @@ func floorDiv(a, b int64) int64 { return (a - (a%b+b)%b) / b }
 
 // nominal is never later than the period of t.
 func (c Calendar) nominal(t int64) int64 {
-	if c.reset.Every == pb.Every_EVERY_MANUAL {
+	switch c.reset.Every {
+	case pb.Every_EVERY_MANUAL:
 		return 1
-	} else if c.reset.Every == pb.Every_EVERY_LENGTH {
+	case pb.Every_EVERY_LENGTH:
 		return floorDiv(max(t, c.reset.Start-1)-c.reset.Start, c.reset.Length) + 1
+	default:
+		_, offset := time.Unix(0, t).In(c.zone).Zone()
+		return c.numberOf(time.Unix(int64(offset), t-c.reset.Time).UTC())
 	}
-	_, offset := time.Unix(0, t).In(c.zone).Zone()
-	return c.numberOf(time.Unix(int64(offset), t-c.reset.Time).UTC())
 }
 
 // numberOf and wallOf go between a period's number and a reading of the wall clock, written in UTC.

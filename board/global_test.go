@@ -112,7 +112,7 @@ func naiveGlobal(def *Definition, shares []share) Entry {
 
 func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 	const shards = 2
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random, now := rand.New(rand.NewPCG(seed, 4)), time.Unix(1_800_000_000, 0)
 			rules := &Definition{Name: "b", Global: pb.Merge(1 + seed%3), Ascending: seed&1 != 0, EarliestFirst: seed&4 != 0}

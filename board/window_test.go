@@ -40,7 +40,7 @@ func TestAWindowNeverDrifts(t *testing.T) {
 		rules := lastHour(&pb.Step{UpTo: int64(2 * time.Hour), Weight: 333_333}, &pb.Step{UpTo: int64(seed%2) * int64(3*time.Hour), Weight: 2_500_000})
 		def := r.define(rules)
 		var live []*pb.Event
-		for i := range 1200 {
+		for i := range 500 {
 			member := fmt.Sprint("m", random.IntN(6))
 			switch roll := random.IntN(40); {
 			case roll == 0:

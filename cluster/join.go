@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -67,11 +66,7 @@ func openBorder(ctx context.Context, r *Region) (*link, error) {
 	}
 	shards, _, err := journal.Inspect(r.cfg.Journal)
 	if err == nil {
-		err = errors.Join(checkPorts(listen), r.dialPeers(creds.tls))
-	}
-	l := &link{tls: creds.tls, address: listen.At(linkPort), serve: r.serveRemote, feed: r.serveFeed}
-	if err == nil && shards == 0 {
-		err = r.checkPeerShards(ctx, l, r.cfg.Journal.Shards)
+		err = checkPorts(listen)
 	}
 	if err != nil {
 		return nil, err
@@ -79,7 +74,15 @@ func openBorder(ctx context.Context, r *Region) (*link, error) {
 	greeting := &pb.Greeting{
 		Self: &pb.Member{Name: r.cfg.Name}, Region: r.cfg.Region, Shards: uint32(cmp.Or(shards, r.cfg.Journal.Shards, journal.DefaultShards)),
 	}
+	l := &link{tls: creds.tls, address: listen.At(linkPort), serve: r.serveRemote, feed: r.serveFeed}
 	if err := l.start(listen, r.logger, func() *pb.Greeting { return greeting }); err != nil {
+		return nil, err
+	}
+	if err = r.dialPeers(creds.tls); err == nil && shards == 0 {
+		err = r.checkPeerShards(ctx, l, r.cfg.Journal.Shards)
+	}
+	if err != nil {
+		l.stop()
 		return nil, err
 	}
 	return l, nil

@@ -56,6 +56,7 @@ type pendingCall struct {
 	reply chan *pb.Reply // nil is sent if the connection is lost
 }
 
+// start must come before any other use of gRPC, as Proto.Actor sets its global logger without a lock.
 func (l *link) start(listen journal.Address, logger *slog.Logger, greet func() *pb.Greeting) (err error) {
 	// A restarted node receives its predecessor's replies, so its ids must not repeat those.
 	l.system, l.lastID, l.pending = actors.NewSystem(logger), uint64(time.Now().UnixNano()), map[uint64]pendingCall{}

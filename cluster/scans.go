@@ -142,11 +142,11 @@ func (s *boardScan) outcome(old *pb.Followed, last *pb.Run) *pb.Followed {
 func (q *scanQueue) covered() (revision uint64, pending []board.Incarnation) {
 	revision = q.checked
 	for _, scan := range q.waiting {
-		if scan.request.HiddenFrom != 0 {
-			continue
-		} else if len(pending) < maxPending {
+		switch {
+		case scan.request.HiddenFrom != 0:
+		case len(pending) < maxPending:
 			pending = append(pending, scan.board)
-		} else {
+		default:
 			revision = min(revision, scan.def.Sharing.Since-1)
 		}
 	}

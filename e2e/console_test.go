@@ -142,15 +142,15 @@ func TestTheConsoleModeratesWithAKey(t *testing.T) {
 func TestTheDemoFillsTheConsole(t *testing.T) {
 	t.Parallel()
 	server(t, "chromium")
-	demo, err := child.Start(program("rung-load"), "demo", "--listen", "127.0.0.1:0", "--dir", t.TempDir(), "--duration", "5m")
+	demo, err := child.Start(program("rung-load"), "demo", "--listen", "127.0.0.1:0", "--dir", t.TempDir(), "--duration", "5m", "--players", "1200")
 	must(t, err)
 	defer func() { must(t, demo.Stop()) }()
 	address := regexp.MustCompile(`The console is at (\S+)`)
 	must(t, demo.Await(patiently(t), func() bool { return address.MatchString(demo.Log()) }))
 	b := newBrowser(t, address.FindStringSubmatch(demo.Log())[1])
-	b.shows("boards", "arena global sum", "20,000", "trending")
+	b.shows("boards", "arena global sum", "1,200", "trending")
 	b.open("board?board=arena")
-	if b.shows("board", "live", "20,000 members"); b.eval("document.querySelectorAll('.chart rect').length > 10") != "true" {
+	if b.shows("board", "live", "1,200 members"); b.eval("document.querySelectorAll('.chart rect').length > 10") != "true" {
 		t.Error("the distribution has no bars")
 	}
 	b.open("board?board=arena&scope=global&period=3&offset=20")

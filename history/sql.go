@@ -113,13 +113,14 @@ func (c *sqlConn) insert(ctx context.Context, t table, rows []value) error {
 	for part := range slices.Chunk(rows, width*perStatement) {
 		wait.Breathe(ctx)
 		statement := "REPLACE INTO " + t.name + " VALUES " + marks(width) + strings.Repeat(", "+marks(width), len(part)/width-1)
-		if !c.sqlite || len(part) < width*perStatement {
+		switch {
+		case !c.sqlite || len(part) < width*perStatement:
 			_, err = tx.ExecContext(ctx, statement, part...)
-		} else if prepared == nil {
+		case prepared == nil:
 			if prepared, err = tx.PrepareContext(ctx, statement); err == nil {
 				_, err = prepared.Exec(part...)
 			}
-		} else {
+		default:
 			_, err = prepared.Exec(part...) // a context would cost a goroutine for each
 		}
 		if err != nil {

@@ -58,7 +58,7 @@ func newParquetRows(file io.ReaderAt, size int64, opts Options) (*parquetRows, e
 			r.columns[i] = f.Root().Columns()[found]
 		}
 	}
-	r.reader = parquet.NewReader(f) //nolint:staticcheck // as above
+	r.reader = parquet.NewReader(f)
 	return r, nil
 }
 

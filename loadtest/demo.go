@@ -13,10 +13,9 @@ import (
 	"github.com/rungdb/rung/internal/child"
 )
 
-const demoPlayers = 20_000
-
 type demoCommand struct {
 	Listen   string        `default:"127.0.0.1:7700" help:"The node's address."`
+	Players  int           `default:"20000"`
 	Duration time.Duration `default:"8h" help:"It stops by itself after this."`
 }
 
@@ -44,13 +43,14 @@ func handle(n int) string {
 // simulation is players whose skill falls with their number, and topics that rise and fall in turn.
 type simulation struct {
 	*rand.Rand
-	began time.Time
+	began   time.Time
+	players int
 }
 
-func (s simulation) player() int { return int(demoPlayers * math.Pow(s.Float64(), 3)) }
+func (s simulation) player() int { return int(float64(s.players) * math.Pow(s.Float64(), 3)) }
 
 func (s simulation) season() (events []client.Event) {
-	for n := range demoPlayers {
+	for n := range s.players {
 		skill := 3300 - 210*math.Log(float64(n+1))
 		events = append(events, client.Event{Board: "arena", Member: handle(n), Add: client.Int(int64(min(max(skill+330*s.NormFloat64(), 0), 5000)))})
 	}
@@ -68,7 +68,7 @@ func (s simulation) moment() (events []client.Event, users []string) {
 	}
 	hot := int(time.Since(s.began) / (40 * time.Second))
 	for range 20 {
-		e := client.Event{Board: "trending", Member: topics[(hot+int(3*s.ExpFloat64()))%len(topics)], User: handle(s.IntN(demoPlayers))}
+		e := client.Event{Board: "trending", Member: topics[(hot+int(3*s.ExpFloat64()))%len(topics)], User: handle(s.IntN(s.players))}
 		if e.Action = []string{"VIEW", "VIEW", "VIEW", "LIKE", "SHARE"}[s.IntN(5)]; s.IntN(10) == 0 {
 			e.Tags = []string{"newUser"}
 		}
@@ -98,7 +98,7 @@ func (cmd *demoCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	defer node.Kill()
-	if err = simulate(ctx, node.URL, simulation{rand.New(rand.NewPCG(c.Seed, 7)), time.Now()}); ctx.Err() != nil {
+	if err = simulate(ctx, node.URL, simulation{rand.New(rand.NewPCG(c.Seed, 7)), time.Now(), max(cmd.Players, 1)}); ctx.Err() != nil {
 		return nil
 	}
 	return err
