@@ -145,6 +145,8 @@ func (c *catalog) rebuild(ctx context.Context, salvage bool) error {
 	return err
 }
 
+func (c *catalog) gathers() bool { return false }
+
 func (c *catalog) withdraw() { c.current.Store(nil) }
 
 func (c *catalog) snapshot() (journal.SaveFunc, func()) { return c.current.Load().Save, func() {} }

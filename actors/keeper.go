@@ -28,6 +28,8 @@ type kept interface {
 	replay(message []byte) error
 	// owned is called when the keeper becomes the owner.
 	owned()
+	// gathers reports that jobs are waiting, and that more of them would make the append worth more.
+	gathers() bool
 	// propose decides the next batch from the waiting jobs, or returns nil if there is nothing to do.
 	propose(now time.Time) *proposal
 	// refuse answers all waiting jobs, none of which has been proposed in full.
@@ -51,7 +53,9 @@ type (
 	enqueue func()
 	// flush goes to the back of the mailbox, so that the jobs before it share one append.
 	flush struct{}
-	tick  struct{}
+	// turn does so too, once the keeper has waited for it. It is called to end it.
+	turn func()
+	tick struct{}
 )
 
 // keeper is the actor that holds one slot's log and state. As the owner it decides, appends,
@@ -114,10 +118,14 @@ func (k *keeper) Receive(c actor.Context) {
 		m()
 		k.flushSoon()
 	case flush:
-		k.flushing = false
-		if k.step() {
-			k.flushSoon()
+		if k.state.gathers() {
+			k.send(turn(k.node.turns.take()))
+		} else {
+			k.flush()
 		}
+	case turn:
+		defer m()
+		k.flush()
 	case journal.Announcement:
 		k.hear(m)
 	case tick:
@@ -134,6 +142,12 @@ func (k *keeper) flushSoon() {
 	if !k.flushing {
 		k.flushing = true
 		k.send(flush{})
+	}
+}
+
+func (k *keeper) flush() {
+	if k.flushing = false; k.step() {
+		k.flushSoon()
 	}
 }
 

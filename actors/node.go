@@ -60,6 +60,7 @@ type Node struct {
 	all     []int
 	keepers []*keeper // by slot
 	tops    aggregators
+	turns   turns
 	loaded  chan struct{}
 
 	clock    clock
@@ -75,7 +76,7 @@ type Node struct {
 func New(store *journal.Store, cfg Config) *Node {
 	n := &Node{
 		born: time.Now(), cfg: cfg, store: store, logger: cfg.Logger, catalog: &catalog{},
-		loaded: make(chan struct{}), idBudget: max(cfg.IDBytes/board.IDBytes, int64(store.Shards())),
+		turns: make(turns, runtime.GOMAXPROCS(0)), loaded: make(chan struct{}), idBudget: max(cfg.IDBytes/board.IDBytes, int64(store.Shards())),
 	}
 	n.tops.node = n
 	for i := range store.Shards() {

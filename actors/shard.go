@@ -118,6 +118,11 @@ func (s *shard) idLimit() int {
 	return int(max(n.idBudget/int64(len(n.shards)), s.ids.Load()+n.idBudget-n.ids.Load()))
 }
 
+func (s *shard) gathers() bool {
+	const worthAnAppend = 32
+	return len(s.waiting) > 0 && len(s.waiting)*len(s.waiting[0].writes) < worthAnAppend
+}
+
 func (s *shard) propose(now time.Time) *proposal {
 	catalog, refusal := s.node.usableCatalog()
 	if refusal != nil {

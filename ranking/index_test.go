@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -194,4 +195,26 @@ func BenchmarkTenMillion(b *testing.B) {
 			g[i%len(g)].Set(Key{rand.Int64N(1e9), 0, keys[i].Member}, nil)
 		}
 	})
+}
+
+// BenchmarkAhead ranks among 10 million members in 16 indexes, which is far more than a cache holds.
+func BenchmarkAhead(b *testing.B) {
+	for _, scores := range []int64{math.MaxInt64, 10_000} {
+		r, g, keys := rand.New(rand.NewPCG(1, 2)), make(Group, 16), make([]Key, 0, 1<<20)
+		for i := range g {
+			g[i] = new(Index)
+			for n := range 10_000_000 / len(g) {
+				k := Key{r.Int64N(scores), r.Int64(), strconv.Itoa(n*len(g) + i)}
+				if g[i].Set(k, nil); n < cap(keys)/len(g) {
+					keys = append(keys, k)
+				}
+			}
+		}
+		r.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+		b.Run(fmt.Sprint(scores, " scores"), func(b *testing.B) {
+			for i := 0; b.Loop(); i++ {
+				g.Ahead(keys[i%len(keys)])
+			}
+		})
+	}
 }

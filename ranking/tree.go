@@ -13,10 +13,13 @@ import (
 // tree is what an index needs once it has more than one leaf.
 type tree struct {
 	branches *btree.BTreeG[bounded] // the first one's bound is First
-	counts   fenwick                // by branch ordinal
-	members  slots.Table            // id → record
-	leaves   []*leaf                // by leaf id
-	spareIDs []uint32
+	// By branch ordinal: the branches, their bounds and their counts, as arrays that can be searched in step.
+	ordered      []*branch
+	scores, ties []int64
+	counts       fenwick
+	members      slots.Table // id → record
+	leaves       []*leaf     // by leaf id
+	spareIDs     []uint32
 }
 
 // bounded repeats a branch's bound in the B-tree, so that a search reads no branch but the last.
@@ -45,17 +48,21 @@ func (t *tree) branchFor(k Key) (b *branch) {
 
 // branchAt returns nil beyond either end.
 func (t *tree) branchAt(ordinal int) *branch {
-	it, _ := t.branches.GetAt(ordinal)
-	return it.branch
+	if ordinal < 0 || ordinal >= len(t.ordered) {
+		return nil
+	}
+	return t.ordered[ordinal]
 }
 
 // recount numbers the branches again. It follows a branch's split or removal, which takes
 // thousands of changes to bring about.
 func (t *tree) recount() {
-	t.counts = t.counts[:0]
+	clear(t.ordered)
+	t.ordered, t.scores, t.ties, t.counts = t.ordered[:0], t.scores[:0], t.ties[:0], t.counts[:0]
 	t.branches.Scan(func(it bounded) bool {
 		it.branch.ordinal = len(t.counts)
-		t.counts = append(t.counts, int32(it.branch.count()))
+		t.ordered, t.counts = append(t.ordered, it.branch), append(t.counts, int32(it.branch.count()))
+		t.scores, t.ties = append(t.scores, it.bound.Score), append(t.ties, it.bound.Tie)
 		return true
 	})
 	t.counts.build()
