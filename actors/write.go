@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"iter"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,18 +50,21 @@ func (r Result) Reported() pb.Outcome {
 }
 
 // Stamp gives a request's events their boards and times of arrival, and sorts them into shards.
-func (n *Node) Stamp(writes []*Write) map[int][]*Write {
-	byShard := make(map[int][]*Write, min(len(writes), len(n.shards)))
+func (n *Node) Stamp(writes []*Write) iter.Seq2[int, []*Write] {
 	stamp := n.clock.reserve(len(writes))
 	for i, w := range writes {
-		w.Event.Board, w.Event.Arrival = w.Board.GetIncarnation(), stamp+int64(i)
-		at := w.Shard
-		if w.Event.Visits == nil {
-			at = board.ShardOf(w.Event.Member, len(n.shards))
+		if w.Event.Board, w.Event.Arrival = w.Board.GetIncarnation(), stamp+int64(i); w.Event.Visits == nil {
+			w.Shard = board.ShardOf(w.Event.Member, len(n.shards))
 		}
-		byShard[at] = append(byShard[at], w)
 	}
-	return byShard
+	if len(writes) == 1 {
+		return func(yield func(int, []*Write) bool) { yield(writes[0].Shard, writes) }
+	}
+	byShard := make(map[int][]*Write, min(len(writes), len(n.shards)))
+	for _, w := range writes {
+		byShard[w.Shard] = append(byShard[w.Shard], w)
+	}
+	return maps.All(byShard)
 }
 
 // Write hands stamped, admitted events to their shard, in order. done is told when each has its

@@ -38,13 +38,16 @@ func (t *target) under(ctx context.Context, w workload, report *table, name stri
 		}
 	}
 	reads, writes := all.byKind[w.read], all.byKind[kindAdd]
+	both := newTallies()[kindAdd]
+	both.latency.Merge(reads.latency)
+	both.latency.Merge(writes.latency)
 	report.add(name, fmt.Sprintf("%.0f s", time.Since(began).Seconds()), count(float64(reads.items+writes.items)/time.Since(began).Seconds()),
-		millis(reads.percentile(99)), millis(reads.percentile(99.9)), millis(writes.percentile(99)), millis(writes.percentile(99.9)), fmt.Sprint(all.refused))
+		millis(both.percentile(99)), millis(both.percentile(99.9)), millis(reads.percentile(99)), millis(writes.percentile(99)), fmt.Sprint(all.refused))
 	return nil
 }
 
 func underTable() *table {
-	return newTable("while", "for", "requests/s", "reads p99", "p99.9", "writes p99", "p99.9", "refused or unsent")
+	return newTable("while", "for", "requests/s", "p99", "p99.9", "reads p99", "writes p99", "refused or unsent")
 }
 
 func once() (bool, error) { return true, nil }

@@ -3,7 +3,7 @@ package ranking
 import "sort"
 
 const (
-	branchCap   = 64
+	branchCap   = 32
 	branchRoomy = branchCap * 3 / 4
 )
 

@@ -3,7 +3,7 @@ package ranking
 import "slices"
 
 const (
-	leafCap      = 128
+	leafCap      = 256
 	smallLeafCap = 4
 	// A leaf under leafThin joins a neighbour if both fit in leafRoomy, which leaves room to insert
 	// without splitting again.
