@@ -18,7 +18,7 @@ func (l *Log) feedSubject() string { return "feed." + l.name }
 // Announce tells the followers of the last append.
 func (l *Log) Announce() {
 	if store := l.events.store; store.cfg.Cluster != nil {
-		_ = store.server.conn.Publish(l.feedSubject(), l.appended.encode()) // they catch up without it
+		_ = store.server.conn.Publish(l.feedSubject(), l.appended.encode(nil)) // they catch up without it
 	}
 	l.appended = frame{}
 }

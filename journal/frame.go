@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 )
@@ -30,8 +31,9 @@ const (
 	checksumBytes    = 8
 )
 
-func (f frame) encode() []byte {
-	b := append(make([]byte, 0, frameHeaderBytes+len(f.payload)+checksumBytes), FormatVersion)
+// encode overwrites room.
+func (f frame) encode(room []byte) []byte {
+	b := append(slices.Grow(room[:0], frameHeaderBytes+len(f.payload)+checksumBytes), FormatVersion)
 	for _, field := range [...]uint64{f.Lineage, f.Sequence, f.writer} {
 		b = binary.LittleEndian.AppendUint64(b, field)
 	}

@@ -324,7 +324,7 @@ func TestAnInterruptedCheckpointDoesNotCount(t *testing.T) {
 }
 
 func TestAFrameHasItsOwnChecksum(t *testing.T) {
-	data := frame{Position{1, 2}, 3, []byte("payload")}.encode()
+	data := frame{Position{1, 2}, 3, []byte("payload")}.encode(nil)
 	for at := range data {
 		if _, err := decodeFrame(flip(slices.Clone(data), at)); err == nil {
 			t.Errorf("a flip in byte %d goes unnoticed", at)

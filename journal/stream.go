@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -140,15 +141,19 @@ func (s *stream) mark() uint64 {
 	return s.store.marks.get(s.slot)
 }
 
+// rooms are for encoded frames. The connection copies a message before it returns.
+var rooms = sync.Pool{New: func() any { return new([]byte) }}
+
 // append offers a frame for its sequence. Offering the same frame again is safe, and is the way to
 // settle ErrUnknown. A writer must have one append in flight at most: of two, a stale writer's
 // first would be rejected and its second could be accepted.
 func (s *stream) append(ctx context.Context, subject string, f frame) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	data := f.encode()
-	for {
-		err := s.offer(ctx, &nats.Msg{Subject: s.name + "." + subject, Data: data}, f)
+	data := rooms.Get().(*[]byte)
+	defer rooms.Put(data)
+	for *data = f.encode(*data); ; {
+		err := s.offer(ctx, &nats.Msg{Subject: s.name + "." + subject, Data: *data}, f)
 		if err == nil && s.store.cfg.Cluster == nil {
 			s.store.marks.set(s.slot, f.Sequence)
 		}
