@@ -173,7 +173,7 @@ func reading[T any](v *View, read func(board.Reader) T) func() (T, error) {
 
 func (v *View) members(members []string, ranks board.Ranks) (board.Page, error) {
 	return answer(v, reading(v, func(r board.Reader) board.Page {
-		page := board.Page{Total: r.Total()}
+		page := board.Page{Entries: make([]board.Entry, 0, len(members)), Total: r.Total()}
 		for _, member := range members {
 			if e, ok := r.Member(member, ranks); ok {
 				page.Entries = append(page.Entries, e)
