@@ -70,6 +70,7 @@ type Node struct {
 	exports  atomic.Int64
 	// Requests counts reads and writes, so that background work can make way for them.
 	Requests atomic.Uint64
+	busy     atomic.Bool
 }
 
 // New returns a node that refuses everything until Run has loaded it.
@@ -109,7 +110,11 @@ func (n *Node) Run(ctx context.Context) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	background.Go(func() { n.keepJournals(wait.Paced(ctx, &n.Requests)) })
+	var seen uint64
 	Every(ctx, tickInterval, func(now time.Time) {
+		requests := n.Requests.Load()
+		n.busy.Store(float64(requests-seen) >= wait.BusyRate*tickInterval.Seconds())
+		seen = requests
 		for _, k := range n.keepers {
 			k.tickIfDue(now)
 		}

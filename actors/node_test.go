@@ -269,3 +269,19 @@ func TestStampsRiseWhenTheClockIsBehind(t *testing.T) {
 		t.Errorf("stamps are %d and %d after the last", first-ahead, second-ahead)
 	}
 }
+
+func TestSmallJobsOvertakeABacklogButNotTheirOwnMember(t *testing.T) {
+	of := func(n int, member, source string) *job {
+		return &job{writes: slices.Repeat([]*Write{{Event: &pb.Event{Member: member, Source: source}}}, n)}
+	}
+	jobs := []*job{of(backlogEvents, "hot", ""), of(1, "ana", ""), of(1, "hot", ""), of(1, "bo", "s"), of(1, "bo", ""), of(50, "ana", ""), of(1, "ana", ""), of(2, "cy", "")}
+	waiting := slices.Clone(jobs)
+	overtake(waiting)
+	var order []int
+	for _, j := range waiting {
+		order = append(order, slices.Index(jobs, j))
+	}
+	if want := []int{1, 7, 0, 2, 3, 4, 5, 6}; !slices.Equal(order, want) {
+		t.Errorf("the order is %v, want %v", order, want)
+	}
+}

@@ -33,6 +33,7 @@ type shard struct {
 	entries, ownEntries, ids atomic.Int64
 
 	waiting  []*job
+	aged     time.Time
 	outdated map[board.Incarnation]*board.Definition // boards that may have to be dropped or redefined
 }
 
@@ -133,12 +134,16 @@ func (s *shard) propose(now time.Time) *proposal {
 	draft := s.data.Draft(now, s.idLimit())
 	draft.NoRoom = s.node.MemoryFull()
 	draft.Expire()
-	taken := 0
+	overtake(s.waiting)
+	var taken, events int
 	for ; taken < len(s.waiting) && !draft.Full(); taken++ {
 		decide(draft, catalog, s.waiting[taken])
+		events += s.waiting[taken].decided
 	}
 	s.update(draft, catalog)
-	draft.Age()
+	if most := s.ageable(now, events); most > 0 {
+		draft.Age(most)
+	}
 	batch := draft.Batch()
 	if batch == nil && taken == 0 {
 		s.due.Store(s.data.Due(s.idLimit()))

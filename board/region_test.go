@@ -54,7 +54,7 @@ func (r *region) write(def *Definition, events ...*pb.Event) []*pb.Record {
 		}
 	}
 	for at, d := range drafts {
-		d.Age()
+		d.Age(math.MaxInt)
 		r.commit(at, d.Batch())
 	}
 	return records
@@ -74,7 +74,7 @@ func (r *region) pass(d time.Duration) {
 		for s.Due(r.idLimit) <= r.now.UnixNano() {
 			draft := s.Draft(r.now, r.idLimit)
 			draft.Expire()
-			draft.Age()
+			draft.Age(math.MaxInt)
 			r.commit(at, draft.Batch())
 		}
 	}

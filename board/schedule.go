@@ -15,6 +15,8 @@ const (
 	ageBytes = 100 << 10
 	// prunedPerBatch bounds how long readers wait for it.
 	prunedPerBatch = 4000
+	// prunedPerMove take about as long as one entry of a bucket does.
+	prunedPerMove = 8
 	// pruneSlack lets what has expired gather. Reads and rules go by its times, not by its presence.
 	pruneSlack = int64(time.Second)
 )
@@ -89,9 +91,9 @@ func (b *shardBoard) pruneDue() int64 {
 }
 
 // Age decides what time has done to windows and counters. It comes after all events, as those were
-// decided by the state before it.
-func (d *Draft) Age() {
-	budget, prunable := ageBytes, prunedPerBatch
+// decided by the state before it. It does the work of moving up to most entries.
+func (d *Draft) Age(most int) {
+	budget, prunable := ageBytes, prunedPerMove*min(most, prunedPerBatch/prunedPerMove)
 	d.state.schedule.Scan(func(a appointment) bool {
 		if a.due > d.now {
 			return false
@@ -108,7 +110,8 @@ func (d *Draft) Age() {
 					return false
 				}
 				for it := range (ranking.Group{&b.find(tableKey{bucket, stepOrigins[step]}).visible}).From(0) {
-					if budget -= 48 + len(it.Member); budget <= 0 {
+					if budget, most = budget-48-len(it.Member), most-1; budget <= 0 || most < 0 {
+						budget = 0
 						break
 					}
 					d.add(&pb.Record{

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rungdb/rung/internal/child"
 	"github.com/rungdb/rung/internal/problem"
 )
 
@@ -46,6 +47,51 @@ func TestTheReadmeWritesAScoreAndReadsTheTop(t *testing.T) {
 	if err != nil || !strings.Contains(out, `"outcome":"applied"`) || !strings.Contains(out, `{"rank":1,"member":"ana","score":5}`) {
 		t.Errorf("%q gave %v: %s", lines, err, out)
 	}
+}
+
+// examples returns a page's blocks of code in a language, aimed at a node.
+func (n *node) examples(page, language string) (code string) {
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readAll(n.t, "../docs/"+page), -1) {
+		code += strings.ReplaceAll(block[1], "localhost:7700", n.listen)
+	}
+	return code
+}
+
+func TestTheTutorialRuns(t *testing.T) {
+	t.Parallel()
+	curl, python := server(t, "curl"), server(t, "python3")
+	n := startNode(t)
+	for _, step := range []struct {
+		want string
+		argv []string
+	}{
+		{`{"rank":1,"member":"ana","score":70}`, []string{"sh", "-ec", strings.ReplaceAll(n.examples("tutorial.md", "sh"), "curl", curl+" --fail")}},
+		{"1 bo 50\n2 cy 45\n3 ana 30\n", []string{python, "-c", n.examples("tutorial.md", "python")}},
+		{"1 di 60\n2 bo 50\n3 cy 45\n", []string{"go", "run", writeFile(t, "main.go", n.examples("tutorial.md", "go"))}},
+	} {
+		if out, err := run(t, step.argv...); err != nil || !strings.Contains(out, step.want) {
+			t.Fatalf("%s gave %v: %s\nwant %s", step.argv[0], err, out, step.want)
+		}
+	}
+}
+
+func TestASortedSetIsCopiedInItsOrder(t *testing.T) {
+	t.Parallel()
+	server(t, "jq")
+	dir, n := t.TempDir(), startNode(t)
+	socket := filepath.Join(dir, "s")
+	redis, err := child.Start(server(t, "redis-server"), "--port", "0", "--unixsocket", socket, "--dir", dir)
+	must(t, err)
+	defer redis.Kill()
+	eventually(t, "Redis takes the scores", func() bool {
+		out, _ := run(t, "redis-cli", "-s", socket, "ZADD", "arena", "5", "ana", "5", "zoë, \"z\"", "0.1", "007", "9007199254740992", "bo")
+		return out == "4\n"
+	})
+	script := strings.NewReplacer("redis-cli", "redis-cli -s s", "rung import", program("rung")+" --url "+n.URL+" import").Replace(n.examples("from-redis.md", "sh"))
+	if out, err := run(t, "sh", "-ec", "cd \"$0\"\n"+script, dir); err != nil {
+		t.Fatal(err, out)
+	}
+	n.holds("arena", `bo=9007199254740992 zoë, "z"=5 ana=5 007=0.1`)
 }
 
 func TestTheManualMatchesThePrograms(t *testing.T) {

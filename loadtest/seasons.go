@@ -17,6 +17,7 @@ const steadyRate, steadyConnections = 10_000, 256
 type seasonsCommand struct {
 	boardFlags `set:"members=10000000"`
 	roundFlags
+	Archive  bool   `help:"Go on until the period is in SQLite, which under load takes minutes for each million members."`
 	Baseline string `placeholder:"PATH" help:"Another rungd, whose writes to a plain board are measured too."`
 }
 
@@ -108,6 +109,8 @@ func (cmd *seasonsCommand) closing(ctx context.Context, c *cli, p population) er
 		return err
 	} else if first.Total != p.size {
 		return fmt.Errorf("the final standings have %d members, want %d", first.Total, p.size)
+	} else if !cmd.Archive {
+		return report.print()
 	}
 	status("archiving")
 	w.read, t.rung().period = kindTop, "" // the new period's, as the old one leaves memory

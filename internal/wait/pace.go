@@ -9,8 +9,8 @@ import (
 const (
 	// breath is how long background work runs before it looks up.
 	breath = time.Millisecond
-	// At busyRate requests a second it rests as long as it has worked, and at most mostRest times that.
-	busyRate = 2000
+	// BusyRate is the requests a second at which it rests as long as it has worked. It rests at most mostRest times that.
+	BusyRate = 2000
 	mostRest = 4
 )
 
@@ -38,6 +38,6 @@ func Breathe(ctx context.Context) {
 	// A long time since is mostly waiting, for the disk or for something to do.
 	worked, came := min(time.Since(p.since), 20*breath), p.requests.Load()-p.seen
 	rate := float64(came) / time.Since(p.since).Seconds()
-	time.Sleep(time.Duration(float64(worked) * min(rate/busyRate, mostRest)))
+	time.Sleep(time.Duration(float64(worked) * min(rate/BusyRate, mostRest)))
 	p.seen, p.since = p.requests.Load(), time.Now()
 }
