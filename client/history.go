@@ -14,9 +14,11 @@ type Period struct {
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
 	// State is "open", "closing" or "final".
-	State    string   `json:"state"`
-	Total    int      `json:"total"`
-	Checksum string   `json:"checksum"`
+	State    string `json:"state"`
+	Total    int    `json:"total"`
+	Checksum string `json:"checksum"`
+	// Stored is set once the history database has a checked copy, and Archived once reads come from there.
+	Stored   bool     `json:"stored"`
 	Archived bool     `json:"archived"`
 	Without  []string `json:"without"`
 }

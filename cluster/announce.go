@@ -47,7 +47,7 @@ func (r *Region) announceScope(ctx context.Context, def *board.Definition, globa
 	}
 	for _, p := range periods {
 		a := announcement{"period.final", r.cfg.Region, def.Name, map[bool]string{true: "global", false: "region"}[global], p}
-		a.Period.Archived = false // the body is the same every time
+		a.Period.Stored, a.Period.Archived = false, false // the body is the same every time
 		id := sha256.Sum256(fmt.Appendln(nil, def.Key, a.Scope, p.Number))
 		body, _ := json.Marshal(a) // its texts are valid
 		if err = r.cfg.Webhook.Send(ctx, fmt.Sprintf("final_%x", id[:16]), body); err != nil {

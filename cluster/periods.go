@@ -21,6 +21,7 @@ type Period struct {
 	State      string    `json:"state" enum:"open,closing,final"`
 	Total      *int      `json:"total,omitempty" doc:"When final."`
 	Checksum   string    `json:"checksum,omitempty" doc:"When final."`
+	Stored     bool      `json:"stored,omitzero" required:"false" doc:"Its standings have been copied to the history database, and the copy checked."`
 	Archived   bool      `json:"archived,omitzero" required:"false" doc:"It is read from the history database."`
 	WaitingFor []string  `json:"waitingFor,omitempty" doc:"Regions that keep global standings from becoming final, as far as this node can tell."`
 	Without    []string  `json:"without,omitempty" doc:"Regions whose last scores the final global standings may lack."`
@@ -74,6 +75,7 @@ func (r *Region) describe(catalog *board.Catalog, def *board.Definition, global 
 			empty := &pb.Final{Start: span.Start, End: span.End, Checksum: board.NewChecksum(t, nil).Sum()}
 			f := cmp.Or(catalog.Final(t.ID()), archived[finalID(t)], empty)
 			p.State, p.Total, p.Checksum, p.Without = "final", new(int(f.Total)), hex.EncodeToString(f.Checksum), f.Without
+			p.Stored = f != empty && n <= board.Stage(ledger, global).GetStored()
 			span.Start, span.End = f.Start, f.End
 		} else if span.End <= now {
 			p.State = "closing"

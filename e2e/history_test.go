@@ -113,17 +113,15 @@ func TestFinalPeriodsMoveToTheDatabase(t *testing.T) {
 			n.start()
 			final := n.playSeason()
 			inMemory := n.seasonReads()
+			n.firstPeriod(func(p client.Period) bool { return p.Stored }) // until then the node would undo what is planted
 			db.comesTo("SELECT total FROM rung_periods", "302")
 			plant := func(score string) {
 				_, err := db.ask(db.update("rung_standings") + "score = " + score + " WHERE place = 302")
 				must(t, err)
 				db.comesTo("SELECT score FROM rung_standings WHERE place = 302", score)
 			}
-			eventually(t, "a planted difference is caught, and mended from memory", func() bool {
-				plant("1")
-				out, err := n.tryRung("verify")
-				return err != nil && strings.Contains(out, "row of rank 302 is wrong or missing; they have been stored again")
-			})
+			plant("1")
+			refuses(t, "row of rank 302 is wrong or missing; they have been stored again", program("rung"), "--url", n.URL, "verify")
 			if n.metric("rung_reconcile_faults") != 1 || !strings.Contains(n.call("GET", "/v1/reconciliation", "").body, "row of rank 302") {
 				t.Error("the fault is not in the metric and the stored report")
 			}
