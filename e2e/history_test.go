@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -225,6 +226,7 @@ func TestAPeriodThatEndedWhileTheNodeWasDownIsAnnouncedUntilTaken(t *testing.T) 
 	const secret = "sixteen bytes or more"
 	var mu sync.Mutex
 	var ids, bodies []string
+	takeFrom := math.MaxInt // none is taken before the crash, which could have it sent once more
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		mac := hmac.New(sha256.New, []byte(secret))
@@ -234,7 +236,7 @@ func TestAPeriodThatEndedWhileTheNodeWasDownIsAnnouncedUntilTaken(t *testing.T) 
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if ids, bodies = append(ids, r.Header.Get("Webhook-Id")), append(bodies, string(body)); len(ids) < 3 {
+		if ids, bodies = append(ids, r.Header.Get("Webhook-Id")), append(bodies, string(body)); len(ids) < takeFrom {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
 	}))
@@ -256,13 +258,16 @@ func TestAPeriodThatEndedWhileTheNodeWasDownIsAnnouncedUntilTaken(t *testing.T) 
 	n.start()
 	heard(1)
 	n.crash()
-	heard(3)
+	mu.Lock()
+	takeFrom = len(ids) + 3
+	mu.Unlock()
+	heard(takeFrom)
 	n.call("POST", "/v1/boards/s/periods/2/close", "")
-	heard(4)
+	heard(takeFrom + 1)
 	mu.Lock()
 	defer mu.Unlock()
 	want := fmt.Sprintf(`"state":"final","total":1,"checksum":"%s"`, n.checksum())
-	if len(slices.Compact(slices.Clone(ids))) != 2 || bodies[0] != bodies[2] || !strings.Contains(bodies[0], want) || !strings.Contains(bodies[3], `"id":"2"`) {
+	if len(slices.Compact(slices.Clone(ids))) != 2 || bodies[0] != bodies[takeFrom-1] || !strings.Contains(bodies[0], want) || !strings.Contains(bodies[takeFrom], `"id":"2"`) {
 		t.Errorf("the webhook got %q with %q", ids, bodies)
 	}
 	eventually(t, "a scheduled reconciliation", func() bool { return n.metric("rung_reconcile_timestamp_seconds") > 0 })

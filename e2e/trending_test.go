@@ -43,9 +43,8 @@ func TestAnomaliesNameTheBotAndChangeNothing(t *testing.T) {
 		_, err := n.client.Write(ctx, list)
 		must(t, err)
 	}
-	var found []client.Anomaly
 	write(20, func(i int) client.Event { return client.Event{Member: fmt.Sprint("m", i)} })
-	eventually(t, "there is a time to compare with", func() bool { return n.metric("rung_process_start_time_seconds") < float64(time.Now().Unix()-4) })
+	time.Sleep(8 * time.Second) // a time to compare with; only the last third of a new board's life is recent
 	write(600, func(i int) client.Event {
 		return []client.Event{{Member: "farmed", User: "a-secret-user"}, {Member: "viral", User: fmt.Sprint(i)}, {Member: fmt.Sprint("m", i%100), User: fmt.Sprint(i)}}[i%3]
 	})
@@ -91,7 +90,7 @@ func TestAGlobalWindowFadesAlsoInARegionThatIsCutOff(t *testing.T) {
 	eu.region.Follow("us")
 	us.region.Follow("eu")
 	boot(eu, us)
-	eu.call("PUT", "/v1/boards/w", `{"global":"sum","window":{"bucket":"1s","steps":[{"upTo":"4s"},{"upTo":"8s","weight":0.5}]}}`)
+	eu.call("PUT", "/v1/boards/w", `{"global":"sum","window":{"bucket":"1s","steps":[{"upTo":"4s"},{"upTo":"12s","weight":0.5}]}}`)
 	us.send("w", `{"member":"hot","add":10}`)
 	eu.send("w", `{"member":"hot","add":2}`)
 	allComeTo("~/w/top?scope=global", "1:hot=6 of 1", eu, us)
