@@ -15,9 +15,11 @@ import (
 )
 
 // A part is cut at partBytes and a section at sectionBytes; together they stay under the journal's 1 MiB.
+// Requests wait while a section is made and synced, so it is small. Where parts are cut goes into
+// the Digest, which nodes of different versions compare.
 const (
 	partBytes    = 256 << 10
-	sectionBytes = 512 << 10
+	sectionBytes = 64 << 10
 )
 
 // sectionWriter gathers parts into sections. After an error it takes nothing more.

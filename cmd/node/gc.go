@@ -14,7 +14,7 @@ const (
 	// for each write, and its journal reads twice as many blocks again after each cycle.
 	headroomAlone     = 48 << 20
 	headroomInCluster = 192 << 20
-	// Beyond this size a cycle is long enough to hold requests up, so half as much again makes cycles rare.
+	// Beyond this size a cycle is long enough to hold requests up, so a third more makes cycles rare.
 	largeHeap = 768 << 20
 	// A node that allocates less than quietBytes in quietPeriod is idle.
 	quietBytes  = 4 << 20
@@ -42,7 +42,7 @@ func paceGC(ctx context.Context, inCluster bool) {
 	defer ticker.Stop()
 	for idle, allocated := false, int64(0); ; {
 		live := max(gauge("/gc/heap/live:bytes"), 4<<20)
-		headroom := max(minHeadroom, live/16, (live-largeHeap)/2, 32*gauge("/gc/heap/objects:objects"))
+		headroom := max(minHeadroom, live/16, (live-largeHeap)/3, 32*gauge("/gc/heap/objects:objects"))
 		if !idle {
 			debug.SetGCPercent(int(100 * headroom / live))
 			debug.SetMemoryLimit(givenLimit)
