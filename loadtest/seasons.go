@@ -17,7 +17,7 @@ const steadyRate, steadyConnections = 10_000, 256
 type seasonsCommand struct {
 	boardFlags `set:"members=10000000"`
 	roundFlags
-	Archive  bool   `help:"Go on until the period is in SQLite, which under load takes minutes for each million members."`
+	Archive  bool   `help:"Go on until the period is in SQLite, which takes minutes on a large board."`
 	Baseline string `placeholder:"PATH" help:"Another rungd, whose writes to a plain board are measured too."`
 }
 
