@@ -107,14 +107,13 @@ func (s *scribe) resume(ctx context.Context, lineage uint64) error {
 		j = journals[i]
 	} else { // what was trimmed before there was a database is no gap
 		ext, err := s.store.Log(s.slot).Extent(ctx)
-		if j.Copied, journals = ext.First-1, append(journals, j); err == nil {
-			err = s.history.PutEvents(ctx, s.cfg.Region, s.slot, j, nil)
-		}
 		if err != nil {
 			return err
 		}
+		j.Copied, journals = ext.First-1, append(journals, j)
 	}
-	if j.Copied, err = s.history.LastCopied(ctx, j); err != nil {
+	// Nothing is trimmed on the word of events alone: once they expire, it would look like a gap.
+	if err := s.history.PutEvents(ctx, s.cfg.Region, s.slot, j, nil); err != nil {
 		return err
 	}
 	s.journal, s.read, s.lineages = j, j.Copied, nil

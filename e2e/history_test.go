@@ -203,6 +203,25 @@ func TestEventsOutliveTheJournalAndADatabaseThatIsDown(t *testing.T) {
 				t.Error(out)
 			}
 
+			// A database that fails between taking events and noting so has lost none.
+			db.comesTo("SELECT count(*) FROM rung_events WHERE member = 'ana'", "4")
+			n.Kill()
+			const progress = "SELECT max(copied) FROM rung_progress WHERE shard = 0"
+			eventually(t, "the note is undone", func() bool {
+				_, err := db.ask(db.update("rung_progress") + "copied = 0 WHERE shard = 0")
+				must(t, err)
+				copied, _ := db.ask(progress)
+				return copied == "0"
+			})
+			n.start()
+			if body := n.call("GET", "/v1/members/ana/events", "").body; strings.Contains(body, "incomplete") {
+				t.Error(body)
+			}
+			eventually(t, "it is noted again, as the events will expire", func() bool {
+				copied, err := db.ask(progress)
+				return err == nil && copied != "0"
+			})
+
 			// Past the size limit the journal waits no longer.
 			db.process.Kill()
 			n.args = append(n.args, "--journal-max-bytes", "1")

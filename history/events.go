@@ -82,12 +82,14 @@ func (db *DB) Journals(ctx context.Context, region string, slot int) (journals [
 			journals = append(journals, Journal{uint64(lineage), began, uint64(copied)})
 			return nil
 		})
+	for i := 0; i < len(journals) && err == nil; i++ {
+		journals[i].Copied, err = db.lastCopied(ctx, journals[i])
+	}
 	return journals, err
 }
 
-// LastCopied is the sequence of a journal's last event here. It is ahead of Journal.Copied if the
-// copying was interrupted between the two.
-func (db *DB) LastCopied(ctx context.Context, j Journal) (uint64, error) {
+// lastCopied looks for events beyond a journal's row, as PutEvents may have been interrupted between the two.
+func (db *DB) lastCopied(ctx context.Context, j Journal) (uint64, error) {
 	var place int64
 	err := db.query(ctx, "SELECT place FROM rung_events WHERE lineage = ? AND place >= ? ORDER BY place DESC LIMIT 1",
 		[]value{int64(j.Lineage), int64(board.PlaceOf(j.Copied, 0))}, []value{&place}, func() error { return nil })
