@@ -103,8 +103,11 @@ func (n *Node) Export(t board.Table, shards []int) (_ *Export, err error) {
 }
 
 // stillThere follows a read: the shards drop a deleted board one by one, so the read may have
-// found only some of it.
+// found only some of it. An empty definition stands for a read of what all boards share.
 func (n *Node) stillThere(def *board.Definition) error {
+	if def.GetIncarnation() == 0 {
+		return nil
+	}
 	catalog, refusal := n.usableCatalog()
 	if refusal == nil {
 		_, refusal = catalog.Current(def)

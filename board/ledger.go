@@ -84,6 +84,19 @@ func (c *Catalog) Archived() (some bool) {
 	return some
 }
 
+// ConcludedSince reports that a period has become final, or a board been replaced, since an older
+// catalog. Both take for granted that the shards have everything that was written before.
+func (c *Catalog) ConcludedSince(old *Catalog) bool {
+	for def := range c.After("") {
+		now, then := c.Ledger(def.Incarnation), old.Ledger(def.Incarnation)
+		if now.GetRegional().GetFinal() != then.GetRegional().GetFinal() || now.GetGlobal().GetFinal() != then.GetGlobal().GetFinal() ||
+			def.Replacement != nil && def.Replacement.Version != old.ByIncarnation(def.Incarnation).GetReplacement().GetVersion() {
+			return true
+		}
+	}
+	return false
+}
+
 // Report is the last reconciliation's, or nil.
 func (c *Catalog) Report() *pb.Report { return c.report }
 

@@ -205,13 +205,16 @@ func (r *Region) checkStored(ctx context.Context, t board.Table, f *pb.Final, me
 	return nil
 }
 
+const dropEvery = time.Second
+
 // dropDeleted removes from the database the standings of boards that the catalog knows to be deleted.
-// One that it does not know at all may be another region's, or be about to be restored.
+// One that it does not know at all may be another region's, or be about to be restored. It waits
+// for backups, whose catalog may still have the board.
 func (r *Region) dropDeleted(ctx context.Context) {
 	done := 0
-	actors.Every(ctx, time.Second, func(time.Time) {
+	actors.Every(ctx, dropEvery, func(time.Time) {
 		catalog, err := r.node.Boards()
-		if err != nil || catalog.Deleted() == done || r.node.Role(r.catalogSlot()) != pb.Role_ROLE_OWNER {
+		if err != nil || catalog.Deleted() == done || r.backups.Load() > 0 || r.node.Role(r.catalogSlot()) != pb.Role_ROLE_OWNER {
 			return
 		}
 		stored, err := r.history.Boards(ctx)

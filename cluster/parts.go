@@ -120,8 +120,6 @@ func (r *Region) serveQuery(q *pb.Query) (a *pb.Answer, err error) {
 	switch a = new(pb.Answer); {
 	case q.Hidden > 0:
 		a.Hides, err = r.node.Hidden(shards, q.HiddenAfter, int(q.Hidden))
-	case q.Board.GetIncarnation() == 0:
-		err = r.node.Hold(shards, func(states []*board.State) { a = board.NewReader(table, states).Answer(q) })
 	case q.Export:
 		a, err = r.openExport(table, shards)
 	default:

@@ -73,6 +73,7 @@ type Region struct {
 	exports                exportSessions
 	verifying, reconciling sync.Mutex
 	searches               chan struct{} // bounds those of the journal
+	backups                atomic.Int32  // under way
 
 	history                           *history.DB
 	finalizing, archiving, announcing *agenda

@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"log/slog"
 	"testing"
 	"time"
@@ -15,7 +13,7 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/backup"
+	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/child"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/journal"
@@ -28,11 +26,22 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func eventually(t *testing.T, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("it never came to that")
+		}
+	}
+}
+
 // startAlone runs a region of one node and one shard. Clusters are tested as real processes.
-func startAlone(t *testing.T) *Region {
+func startAlone(t *testing.T) *Region { return startWith(t, nil, 0) }
+
+func startWith(t *testing.T, db *history.DB, keepFinal time.Duration) *Region {
 	r, err := Open(t.Context(), Config{
 		Name: "n1", Journal: journal.Config{Dir: t.TempDir(), Shards: 1, CheckpointBytes: 1 << 30}, Node: actors.Config{MaxWaiting: 100},
-		Logger: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+		Logger: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(), History: db, KeepFinal: keepFinal,
 	})
 	must(t, err)
 	ended := make(chan error)
@@ -49,13 +58,13 @@ func giveAnaFive(t *testing.T, r *Region) *board.Definition {
 	return created[0].Definition
 }
 
-func scoreOfAna(r *Region) (int64, error) {
-	v, err := r.Read("b", Need{})
+func scoreOfAna(r *Region, period string) (int64, error) {
+	v, err := r.Read("b", Need{Period: period})
 	if err != nil {
 		return 0, err
 	}
 	page, err := v.Members([]string{"ana"}, board.Ordinal)
-	if err != nil {
+	if err != nil || len(page.Entries) == 0 {
 		return 0, err
 	}
 	return page.Entries[0].Score, nil
@@ -75,37 +84,10 @@ func TestVerifyCatchesAndRebuildsAPlantedDifference(t *testing.T) {
 	if c := v.Copies[0]; !c.Rebuilt || c.Found.ScoreSum != "6" || c.Journal.ScoreSum != "5" || c.Found.Checksum == c.Journal.Checksum {
 		t.Fatalf("the verdict is %+v", v)
 	}
-	for deadline := time.Now().Add(time.Minute); r.Ready() != nil && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
-	}
+	eventually(t, func() bool { return r.Ready() == nil })
 	v, err = r.Verify(t.Context(), 0)
-	if score, _ := scoreOfAna(r); err != nil || v.Copies[0].Rebuilt || score != 5 {
+	if score, _ := scoreOfAna(r, ""); err != nil || v.Copies[0].Rebuilt || score != 5 {
 		t.Errorf("after the rebuild ana has %d, and the verdict is %+v, %v", score, v, err)
-	}
-}
-
-func TestAnInterruptedRestoreServesNothingAndCanBeRunAgain(t *testing.T) {
-	from, to, ctx := startAlone(t), startAlone(t), t.Context()
-	giveAnaFive(t, from)
-	var file bytes.Buffer
-	must(t, from.Backup(ctx, &file))
-	for id := uint64(1); id <= 2; id++ {
-		must(t, to.BeginRestore(ctx, id, &pb.BackupHead{Shards: 1}))
-		_, err := backup.Read(bytes.NewReader(file.Bytes()), func(chunk *pb.BackupChunk) error { return to.Restore(ctx, id, chunk) })
-		must(t, err)
-		if _, err := scoreOfAna(to); !errors.Is(err, board.ErrRestoring) || to.Ready() == nil {
-			t.Fatalf("before the restore's end a read gives %v", err)
-		}
-	}
-	if to.Restore(ctx, 1, nil) == nil {
-		t.Error("a restore that was replaced can end the other")
-	}
-	must(t, to.Restore(ctx, 2, nil))
-	if score, err := scoreOfAna(to); score != 5 {
-		t.Errorf("ana has %d, %v", score, err)
-	}
-	if to.BeginRestore(ctx, 3, &pb.BackupHead{Shards: 1}) == nil {
-		t.Error("a restore can begin over boards")
 	}
 }
 

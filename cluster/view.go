@@ -166,7 +166,10 @@ func (v *View) blankErased(entries []board.Entry) error {
 
 // Erased reports which of some members have been.
 func (v *View) Erased(members []string) ([]string, error) {
-	a, err := v.collect(&pb.Query{Erased: members})
+	anyBoard := *v // a backup reads on after its board's deletion
+	anyBoard.Table = board.Table{Def: new(board.Definition)}
+	a, err := anyBoard.collect(&pb.Query{Erased: members})
+	v.Freshness = anyBoard.Freshness
 	return a.GetErased(), err
 }
 

@@ -51,7 +51,7 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 	var size uint64
 	counted := counter(func(data []byte) { size += uint64(len(data)) })
 	_, err = backup.Read(io.TeeReader(stream, io.MultiWriter(to, counted)), func(chunk *pb.BackupChunk) error {
-		bar.add(int(chunk.Slot) - int(bar.done))
+		bar.add(max(int(chunk.Slot)-int(bar.done), 0))
 		return nil
 	})
 	if bar.end(); err != nil {
