@@ -91,9 +91,10 @@ func (n *Node) scrub(ctx context.Context, shard int, now time.Time) error {
 	if err != nil || erased == last.GetThrough() || now.Sub(time.Unix(0, last.GetTime())) < n.store.MaxAge()/8 {
 		return err
 	}
-	for i := 0; i < journal.PaddingMessages && err == nil; i++ {
+	padding, messages := n.store.Padding()
+	for i := 0; i < messages && err == nil; i++ {
 		err = n.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
-			d.Pad()
+			d.Pad(padding)
 			return nil
 		})
 	}

@@ -191,7 +191,7 @@ func (d *Draft) Remember(e *pb.Erasure, swept bool) error {
 }
 
 // Pad journals bytes that mean nothing.
-func (d *Draft) Pad() { d.batch.Padding, d.bytes = make([]byte, draftBytes), d.bytes+draftBytes }
+func (d *Draft) Pad(padding []byte) { d.batch.Padding, d.bytes = padding, d.bytes+len(padding) }
 
 // SetScrub journals that erasures have left the checkpoints.
 func (d *Draft) SetScrub(s *pb.Scrub) { d.batch.Scrub, d.bytes = s, d.bytes+recordBytes }

@@ -237,8 +237,7 @@ func (r *Region) receiptHere(ctx context.Context, shard int, like *pb.Erasure) (
 	ctx, cancel := context.WithTimeout(ctx, receiptTimeout)
 	defer cancel()
 	if i := slices.IndexFunc(scrubs, func(s *pb.Scrub) bool { return s.Through >= receipt.Erasure.Number }); i >= 0 {
-		ext, err := r.store.Log(shard).Extent(ctx)
-		receipt.Checkpoints, receipt.Journal = true, err == nil && ext.First > scrubs[i].Sequence
+		receipt.Checkpoints, receipt.Journal = r.store.Log(shard).Forgot(ctx, scrubs[i].Sequence)
 	}
 	if receipt.Database = r.history == nil; r.history != nil {
 		done, _ := r.history.Erasures(ctx, shard, like.Key) // one that is down shows as not done

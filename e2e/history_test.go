@@ -1,18 +1,15 @@
 package e2e
 
 import (
-	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
-	"io/fs"
 	"math"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,23 +78,6 @@ func (n *node) checksum() string {
 		fmt.Fprintf(sum, "%d,%s,%s\n", e.Rank, e.Score, e.Token)
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil))
-}
-
-func (n *node) erase(member string) client.Receipt {
-	n.t.Helper()
-	receipt, err := n.client.Erase(patiently(n.t), member)
-	must(n.t, err)
-	return receipt
-}
-
-func filesWith(t *testing.T, dir, text string) (paths []string) {
-	must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
-		if data, _ := os.ReadFile(path); bytes.Contains(data, []byte(text)) {
-			paths = append(paths, path)
-		}
-		return nil
-	}))
-	return paths
 }
 
 func TestFinalPeriodsMoveToTheDatabase(t *testing.T) {

@@ -50,6 +50,8 @@ type extent struct {
 	// the state there.
 	origin uint64
 	shards int
+	// followers are as the leader sees them.
+	followers []*jetstream.PeerInfo
 }
 
 func (s *stream) damage(format string, args ...any) error {
@@ -121,6 +123,9 @@ func (s *stream) extent(ctx context.Context) (extent, error) {
 		return extent{}, fmt.Errorf("%s has no leader", s.name)
 	}
 	e := extent{StreamState: info.State, origin: max(info.Config.FirstSeq, 1) - 1}
+	if info.Cluster != nil {
+		e.followers = info.Cluster.Replicas
+	}
 	if e.lineage, err = strconv.ParseUint(info.Config.Metadata["lineage"], 16, 64); err == nil {
 		e.shards, err = strconv.Atoi(info.Config.Metadata["shards"])
 	}

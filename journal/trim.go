@@ -3,7 +3,6 @@ package journal
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -67,20 +66,3 @@ func (l *Log) Extent(ctx context.Context) (Extent, error) {
 
 // MaxAge is how long events are kept.
 func (s *Store) MaxAge() time.Duration { return s.cfg.MaxAge }
-
-// PaddingMessages of nearly MaxMessageBytes are more than one of JetStream's files holds. Trimming
-// removes whole files, and may leave what it has dropped at the head of the first that it keeps. So
-// what came before such padding is off the disk once the padding has been dropped.
-const PaddingMessages = 5
-
-// PadCheckpoints puts padding after the checkpoints. It may not run beside Checkpoint.
-func (l *Log) PadCheckpoints(ctx context.Context) error {
-	c := &l.checkpoints
-	ext, err := c.extent(ctx)
-	f := frame{Position{Sequence: ext.LastSeq}, rand.Uint64(), make([]byte, MaxMessageBytes)}
-	for i := 0; i < PaddingMessages && err == nil; i++ {
-		f.Sequence++
-		err = c.store.disk.during(len(f.payload), func() error { return c.append(ctx, dataSubject, f) })
-	}
-	return err
-}
