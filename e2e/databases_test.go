@@ -40,12 +40,6 @@ func server(t *testing.T, name string) string {
 	return ""
 }
 
-func freePort(t *testing.T) int {
-	hosts, err := child.LoopbackHosts(1)
-	must(t, err)
-	return hosts[0].Port
-}
-
 func (d *database) start() {
 	var err error
 	d.process, err = child.Start(d.command...)

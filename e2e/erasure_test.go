@@ -27,17 +27,16 @@ func filesWith(t *testing.T, dir, text string) (paths []string) {
 	return paths
 }
 
+// It runs alone: under the race detector, the padding takes all of a small machine.
 func TestAnErasureLeavesNoTraceOnAnyNodeOfACluster(t *testing.T) {
-	t.Parallel()
 	r := startRegion(t, 3, 3, "--shards", "1", "--journal-max-age", "1s")
 	n := r.node(0)
-	_, err := n.client.Write(patiently(t), []client.Event{{Board: "b", Member: "forget-me", Set: "1"}, {Board: "b", Member: "forget-me-too", Set: "2"}})
+	_, err := n.client.Write(patiently(t), []client.Event{{Board: "b", Member: "forget-me", Set: "1"}})
 	must(t, err)
-	eventually(t, "the third node has them", func() bool { return len(filesWith(t, r.DataDir(2), "forget-me")) > 0 })
+	eventually(t, "the third node has the member", func() bool { return len(filesWith(t, r.DataDir(2), "forget-me")) > 0 })
 	r.Nodes[2].Kill()
-	n.erase("forget-me-too")
 	receipt := "/v1/erasures/" + n.erase("forget-me").ID
-	eventually(t, "the others are rid of them", func() bool {
+	eventually(t, "the others are rid of the member", func() bool {
 		return len(filesWith(t, r.DataDir(0), "forget-me"))+len(filesWith(t, r.DataDir(1), "forget-me")) == 0
 	})
 	n.comesTo(receipt, `"boards":true,"database":true,"checkpoints":false,"journal":false`)

@@ -85,6 +85,12 @@ func writeFile(t *testing.T, name, text string) string {
 	return path
 }
 
+func freePort(t *testing.T) int {
+	hosts, err := child.LoopbackHosts(1)
+	must(t, err)
+	return hosts[0].Port
+}
+
 // node is a rungd that keeps its address and data over restarts.
 type node struct {
 	*child.Node
@@ -98,7 +104,7 @@ type node struct {
 }
 
 func newNode(t *testing.T, args ...string) *node {
-	return &node{t: t, dir: t.TempDir(), listen: "127.0.0.1:0", args: args}
+	return &node{t: t, dir: t.TempDir(), listen: fmt.Sprint("127.0.0.1:", freePort(t)), args: args}
 }
 
 func startNode(t *testing.T, args ...string) *node {
@@ -121,7 +127,6 @@ func (n *node) launch() {
 		checkLog(n.t, started.Log())
 	})
 	if n.Node = started; n.client == nil {
-		n.listen = strings.TrimPrefix(n.URL, "http://")
 		n.client, err = client.New(client.Config{URL: n.URL, RetryFor: patience})
 		must(n.t, err)
 	}

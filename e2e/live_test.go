@@ -144,16 +144,18 @@ func TestAtTheMemoryLimitNewMembersAreRefused(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--shards", "2", "--memory-limit", "64MiB")
 	n.call("POST", "/v1/boards/b/scores", `{"member":"old","add":1}`)
-	impatient, sent := connect(t, client.Config{URL: n.URL, RetryFor: -1}), 0
-	eventually(t, "a new member is refused", func() bool {
+	impatient := connect(t, client.Config{URL: n.URL, RetryFor: -1})
+	for sent := 0; n.call("POST", "/v1/boards/b/scores", fmt.Sprintf(`{"member":"new%d","add":1}`, sent)).status != 429; {
+		if sent > 200_000 {
+			t.Fatal("200 MB of members are taken")
+		}
 		events := make([]client.Event, 2000)
 		for i := range events {
 			sent++
 			events[i] = client.Event{Board: "large", Member: fmt.Sprint(sent), Set: "0", Meta: fmt.Appendf(nil, `{"a":"%01000d"}`, 0)}
 		}
 		_, _ = impatient.Write(patiently(t), events)
-		return n.call("POST", "/v1/boards/b/scores", fmt.Sprintf(`{"member":"new%d","add":1}`, sent)).status == 429
-	})
+	}
 	n.args = append(n.args, "--memory-limit", "1MiB") // so that it stays full for now
 	n.crash()
 	eventually(t, "the node is full", func() bool { return strings.Contains(n.Log(), "refuses new members") })

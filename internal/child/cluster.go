@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 // JournalNodes is how many of a Cluster's hosts keep the journal: the first ones.
@@ -27,10 +28,18 @@ type Host struct {
 
 func (h Host) at(offset int) string { return net.JoinHostPort(h.IP, strconv.Itoa(h.Port+offset)) }
 
+const loopbackPlaces = 4000
+
+// Places are dealt in turn, as one that has been dealt looks free until its node starts, and while that is down.
+var (
+	firstPlace  = mathrand.IntN(loopbackPlaces)
+	placesDealt atomic.Int32
+)
+
 // LoopbackHosts finds free ports, below those that the system hands out.
 func LoopbackHosts(n int) (hosts []Host, _ error) {
 	for try := 0; len(hosts) < n; try++ {
-		h := Host{IP: "127.0.0.1", Port: 10_000 + 5*mathrand.IntN(4000)}
+		h := Host{IP: "127.0.0.1", Port: 10_000 + 5*((firstPlace+int(placesDealt.Add(1)))%loopbackPlaces)}
 		var err error
 		for offset := 0; offset < 5 && err == nil; offset++ {
 			var l net.Listener
@@ -38,7 +47,7 @@ func LoopbackHosts(n int) (hosts []Host, _ error) {
 				err = l.Close()
 			}
 		}
-		if err == nil && !slices.ContainsFunc(hosts, func(o Host) bool { return o.Port == h.Port }) {
+		if err == nil {
 			hosts = append(hosts, h)
 		} else if try > 1000 {
 			return nil, errors.Join(errors.New("no free ports"), err)
