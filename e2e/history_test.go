@@ -69,7 +69,7 @@ func (n *node) readsAs(want []string) {
 // checksum is worked out as the manual says.
 func (n *node) checksum() string {
 	sum := sha256.New()
-	for line := range strings.Lines(n.call("GET", "/v1/boards/s/export?period=1&format=jsonl", "").body) {
+	for line := range strings.Lines(strings.TrimPrefix(n.fresh("GET", "/v1/boards/s/export?period=1&format=jsonl", ""), "200 ")) {
 		var e struct {
 			client.Entry
 			Token string

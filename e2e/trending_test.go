@@ -101,14 +101,11 @@ func TestAGlobalWindowFadesAlsoInARegionThatIsCutOff(t *testing.T) {
 // One cluster serves all that must also work in one, as it takes long to start.
 func TestSeasonsAndTrendsInACluster(t *testing.T) {
 	t.Parallel()
-	r, ctx := startRegion(t, 3, 3, "--shards", "4", "--standbys", "1"), patiently(t)
+	r := startRegion(t, 3, 3, "--shards", "4", "--standbys", "1")
 	nodes := []*node{r.node(0), r.node(1), r.node(2)}
 	final := nodes[1].playSeason()
-	nodes[2].erase("forget-me")
 	want := nodes[0].seasonReads()
-	if nodes[1].readsAs(want); strings.Contains(strings.Join(want, ""), "forget-me") || nodes[2].checksum() != final.Checksum {
-		t.Error("the erased member shows, or the checksum no longer holds")
-	}
+	nodes[1].readsAs(want)
 	if out := nodes[0].rung("status"); !strings.Contains(out, "final periods stay in memory") {
 		t.Error(out)
 	}
@@ -116,8 +113,8 @@ func TestSeasonsAndTrendsInACluster(t *testing.T) {
 	trending := client.Board{Name: "t", Scoring: &client.Scoring{
 		Window: &client.Window{Bucket: "1m", Steps: []client.Step{{UpTo: "1h"}}}, Actions: map[string]client.Action{"LIKE": {Weight: "1", Once: true}},
 	}}
-	_, _, err := nodes[0].client.Define(ctx, trending)
-	must(t, errors.Join(err, nodes[0].client.DefineCounter(ctx, "c", client.Counter{Kind: "unique", Exact: true})))
+	_, _, err := nodes[0].client.Define(patiently(t), trending)
+	must(t, errors.Join(err, nodes[0].client.DefineCounter(patiently(t), "c", client.Counter{Kind: "unique", Exact: true})))
 	like := func(n *node) {
 		var events []client.Event
 		for i := range 40 {
@@ -150,4 +147,10 @@ func TestSeasonsAndTrendsInACluster(t *testing.T) {
 	must(t, err)
 	nodes[2].comesTo("~/s/members/ana/history", "2:1=1/1")
 	nodes[2].readsAs(want)
+
+	nodes[2].erase("forget-me") // last, as the padding that follows is slow under the race detector
+	want = nodes[1].seasonReads()
+	if nodes[2].readsAs(want); strings.Contains(strings.Join(want, ""), "forget-me") || nodes[1].checksum() != final.Checksum {
+		t.Error("the erased member shows, or the checksum no longer holds")
+	}
 }
