@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/backup"
@@ -20,9 +19,7 @@ func TestAnInterruptedRestoreServesNothingAndCanBeRunAgain(t *testing.T) {
 	var file bytes.Buffer
 	must(t, from.Backup(ctx, &file))
 	for id := uint64(1); id <= 2; id++ {
-		must(t, to.BeginRestore(ctx, id, &pb.BackupHead{Shards: 1}))
-		_, err := backup.Read(bytes.NewReader(file.Bytes()), func(chunk *pb.BackupChunk) error { return to.Restore(ctx, id, chunk) })
-		must(t, err)
+		restoreAllButTheEnd(t, to, id, file.Bytes())
 		if _, err := scoreOfAna(to, ""); !errors.Is(err, board.ErrRestoring) || to.Ready() == nil {
 			t.Fatalf("before the restore's end a read gives %v", err)
 		}
@@ -64,24 +61,15 @@ func backUp(t *testing.T, r *Region, meanwhile func()) []byte {
 	return file.Bytes()
 }
 
+func restoreAllButTheEnd(t *testing.T, r *Region, id uint64, file []byte) {
+	must(t, r.BeginRestore(t.Context(), id, &pb.BackupHead{Shards: 1}))
+	_, err := backup.Read(bytes.NewReader(file), func(chunk *pb.BackupChunk) error { return r.Restore(t.Context(), id, chunk) })
+	must(t, err)
+}
+
 func restoreInto(t *testing.T, r *Region, file []byte) error {
-	must(t, r.BeginRestore(t.Context(), 1, &pb.BackupHead{Shards: 1}))
-	_, err := backup.Read(bytes.NewReader(file), func(chunk *pb.BackupChunk) error { return r.Restore(t.Context(), 1, chunk) })
-	must(t, err)
+	restoreAllButTheEnd(t, r, 1, file)
 	return r.Restore(t.Context(), 1, nil)
-}
-
-func change(t *testing.T, r *Region, request *pb.CatalogRequest) *board.Definition {
-	results, err := r.Change("", request)
-	must(t, err)
-	if refusal := results[0].Refusal; refusal != nil {
-		t.Fatal(refusal)
-	}
-	return results[0].Definition
-}
-
-func setAna(t *testing.T, r *Region, def *board.Definition, score int64) {
-	must(t, r.Write([]*actors.Write{{Board: def, Event: &pb.Event{Member: "ana", Op: pb.Op_OP_SET, Operand: score}}}))
 }
 
 func startWithSQLite(t *testing.T, keepFinal time.Duration) *Region {

@@ -51,11 +51,23 @@ func startWith(t *testing.T, db *history.DB, keepFinal time.Duration) *Region {
 	return r
 }
 
-func giveAnaFive(t *testing.T, r *Region) *board.Definition {
-	created, err := r.Change("", &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: "b"}})
+func change(t *testing.T, r *Region, request *pb.CatalogRequest) *board.Definition {
+	results, err := r.Change("", request)
 	must(t, err)
-	must(t, r.Write([]*actors.Write{{Board: created[0].Definition, Event: &pb.Event{Member: "ana", Op: pb.Op_OP_SET, Operand: 5}}}))
-	return created[0].Definition
+	if refusal := results[0].Refusal; refusal != nil {
+		t.Fatal(refusal)
+	}
+	return results[0].Definition
+}
+
+func setAna(t *testing.T, r *Region, def *board.Definition, score int64) {
+	must(t, r.Write([]*actors.Write{{Board: def, Event: &pb.Event{Member: "ana", Op: pb.Op_OP_SET, Operand: score}}}))
+}
+
+func giveAnaFive(t *testing.T, r *Region) *board.Definition {
+	def := change(t, r, &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: "b"}})
+	setAna(t, r, def, 5)
+	return def
 }
 
 func scoreOfAna(r *Region, period string) (int64, error) {

@@ -53,5 +53,6 @@ func (l *Log) Forgot(ctx context.Context, sequence uint64) (checkpoints, events 
 
 // away allows for a busy follower, which is often a message or two behind.
 func away(p *jetstream.PeerInfo) bool {
-	return !p.Current && (p.Active == 0 || p.Active > 2*time.Second || p.Lag >= paddingAlone)
+	const silentFor, behindBy = 2 * time.Second, 5
+	return !p.Current && (p.Active == 0 || p.Active > silentFor || p.Lag >= behindBy)
 }
