@@ -45,6 +45,7 @@ var (
 	paramSlot      = param{name: "shard", doc: "The shard. Without it, the catalog of boards.", most: journal.MaxShards - 1, usual: -1}
 	paramRestoreID = param{name: "id", doc: "A random number that names one run of a restore.", least: 1, most: math.MaxInt64}
 	paramProfile   = param{name: "kind", doc: "The default is cpu.", choices: []string{"cpu", "heap", "goroutine"}}
+	paramFor       = param{name: "for", doc: "With reads: ready while reads are answered, stale ones too.", choices: []string{"reads"}}
 	paramSeconds   = param{name: "seconds", doc: "How long to record.", least: 1, most: 300, usual: 30}
 
 	paramRankKey   = param{name: "rankKey", doc: "The board."}

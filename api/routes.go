@@ -251,7 +251,7 @@ func routes() []*route {
 		},
 		{
 			id: "ready", method: get, path: "/readyz", handle: (*call).ready, whileLoading: true,
-			summary: "Every shard can be read and written", answers: answer[statusAnswer](),
+			summary: "Every shard can be read and written", params: []param{paramFor}, answers: answer[statusAnswer](),
 		},
 		{
 			id: "metrics", method: get, path: "/metrics", role: roleRead, handle: (*call).serveMetrics, whileLoading: true,
