@@ -32,6 +32,7 @@ type cli struct {
 	Huge     hugeCommand     `cmd:"" help:"Fill, crash, load and check a board of 100 million members."`
 	Churn    churnCommand    `cmd:"" help:"Watch memory and disk while members come and go."`
 	Watchers watchersCommand `cmd:"" help:"Measure many watchers of one board."`
+	Limits   limitsCommand   `cmd:"" help:"Check that a node stays within --memory-limit, whatever its callers do."`
 	Front    frontCommand    `cmd:"" hidden:""`
 	Drill    drillCommand    `cmd:"" help:"Break a cluster under load, and check that no write is lost or doubled."`
 }
