@@ -53,13 +53,19 @@ func TestAVoidLeavesWhatTheOtherEventsGive(t *testing.T) {
 				}
 			} else {
 				e := &pb.Event{Member: []string{"a", "ab"}[random.IntN(2)], Op: pb.Op(1 + random.IntN(3)), Operand: random.Int64N(7) - 3, Id: fmt.Sprint(i)}
+				if random.IntN(3) == 0 {
+					e.Meta = fmt.Appendf(nil, `{"n":%d}`, random.IntN(4))
+				}
+				if random.IntN(3) == 0 {
+					e.At = new(1 + random.Int64N(3))
+				}
 				if random.IntN(15) == 0 {
-					e.Op, e.Id = pb.Op_OP_DELETE, ""
+					e.Op, e.Id, e.Meta = pb.Op_OP_DELETE, "", nil
 				}
 				r.write(def, e)
 				sent = append(sent, e)
 			}
-			model := &naive{def, map[string]Entry{}, map[string]bool{}, map[string]bool{}}
+			model := newNaive(def)
 			for _, e := range sent {
 				if !voided[e.Id] {
 					model.take(e)

@@ -12,7 +12,7 @@ const (
 	// draftBytes leaves room under the journal's 1 MiB for the record that crosses it.
 	draftBytes = 900 << 10
 	// recordBytes is at least what a record takes besides its texts.
-	recordBytes = 220
+	recordBytes = 250
 	// expiriesPerBatch bounds how long one tick holds the shard's lock.
 	expiriesPerBatch = 20_000
 	unhidesPerBatch  = 256
@@ -27,20 +27,26 @@ type Draft struct {
 	batch   pb.Batch
 	bytes   int
 
-	versions  map[Incarnation]uint32
-	standings map[entryKey]*pb.Standing // nil for a deleted entry
-	ids       map[idKey]uint32
-	seqs      map[string]uint64
-	hides     map[string]*pb.Hide
-	tallies   map[entryKey]*pb.Tally
-	onces     map[entryKey]bool // by onceID
-	erased    uint64
-	spanOf    *Definition
-	span      Span
+	versions map[Incarnation]uint32
+	entries  map[entryKey]draftEntry
+	ids      map[idKey]uint32
+	seqs     map[string]uint64
+	hides    map[string]*pb.Hide
+	tallies  map[entryKey]*pb.Tally
+	onces    map[entryKey]bool // by onceID
+	erased   uint64
+	spanOf   *Definition
+	span     Span
 	// Wary has events refused as usual, and none taken: Decide returns nil for one that would be.
 	Wary bool
 	// NoRoom refuses what would bring a new member to a board, or a new user to an exact counter.
 	NoRoom bool
+}
+
+// draftEntry is an entry as the batch so far leaves it.
+type draftEntry struct {
+	standing *pb.Standing // nil if the member has no score
+	meta     entryMeta
 }
 
 type entryKey struct {
@@ -53,13 +59,13 @@ type entryKey struct {
 func (s *State) Draft(now time.Time, idLimit int) *Draft {
 	return &Draft{
 		state: s, now: now.UnixNano(), idLimit: idLimit,
-		versions:  map[Incarnation]uint32{},
-		standings: map[entryKey]*pb.Standing{},
-		ids:       map[idKey]uint32{},
-		seqs:      map[string]uint64{},
-		tallies:   map[entryKey]*pb.Tally{},
-		onces:     map[entryKey]bool{},
-		hides:     map[string]*pb.Hide{},
+		versions: map[Incarnation]uint32{},
+		entries:  map[entryKey]draftEntry{},
+		ids:      map[idKey]uint32{},
+		seqs:     map[string]uint64{},
+		tallies:  map[entryKey]*pb.Tally{},
+		onces:    map[entryKey]bool{},
+		hides:    map[string]*pb.Hide{},
 	}
 }
 
@@ -131,9 +137,9 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 	} else {
 		d.Use(def)
 		r.RuleVersion, r.Period = def.Version, d.periodOf(def, e)
-		r.Before = d.standing(r)
-		r.After = r.Before
-		r.Outcome, refusal = d.decideScore(def, r)
+		entry := d.entry(r)
+		r.Before, r.After = entry.standing, entry.standing
+		r.Outcome, refusal = d.decideScore(def, r, entry.meta)
 	}
 	if refusal == errHeld {
 		return nil
@@ -153,6 +159,7 @@ func (d *Draft) add(r *pb.Record) *pb.Record {
 	e := r.Event
 	d.batch.Records = append(d.batch.Records, r)
 	d.bytes += recordBytes + len(e.Member) + len(e.Id) + len(e.Source) + len(e.Meta) + len(e.KeyName) +
+		len(r.MetaChange.GetOld()) +
 		len(e.Action) + len(e.Reason) + len(r.Origin) + len(e.Unusable.GetDetail()) + len(r.Refusal.GetDetail())
 	for _, tag := range e.Tags {
 		d.bytes += len(tag) + 2
@@ -171,21 +178,21 @@ func (d *Draft) Use(def *Definition) {
 	d.bytes += len(encoded) + 4
 }
 
-func (d *Draft) standing(r *pb.Record) *pb.Standing {
+func (d *Draft) entry(r *pb.Record) draftEntry {
 	e := r.Event
-	if st, ok := d.standings[entryKey{e.Board, r.Period, e.Member}]; ok {
-		return st
+	if entry, ok := d.entries[entryKey{e.Board, r.Period, e.Member}]; ok {
+		return entry
 	}
 	b := d.state.boards[e.Board]
 	if it, ok := b.find(tableKey{period: r.Period}).get(e.Member); ok {
-		return b.direction.standing(it)
+		return draftEntry{b.direction.standing(it), unpack(it.Meta).meta}
 	}
-	return nil
+	return draftEntry{}
 }
 
 // decideScore sets r.After if the event is taken. A refused event leaves no trace in the state,
 // so sending it again has it decided afresh.
-func (d *Draft) decideScore(def *Definition, r *pb.Record) (pb.Outcome, *problem.Error) {
+func (d *Draft) decideScore(def *Definition, r *pb.Record, meta entryMeta) (pb.Outcome, *problem.Error) {
 	e := r.Event
 	if e.Unusable != nil {
 		return 0, e.Unusable.Problem()
@@ -213,13 +220,17 @@ func (d *Draft) decideScore(def *Definition, r *pb.Record) (pb.Outcome, *problem
 	if once && !r.Moot {
 		d.markOnce(def, r)
 	}
-	if r.Tally != nil {
-		d.standings[key], d.tallies[key] = after, r.Tally
+	if r.Moot {
+		return pb.Outcome_OUTCOME_UNCHANGED, nil
 	}
+	if r.Tally != nil {
+		d.tallies[key] = r.Tally
+	}
+	d.entries[key] = draftEntry{after, changeMeta(r, meta, after)}
 	if after == r.Before {
 		return pb.Outcome_OUTCOME_UNCHANGED, nil
 	}
-	r.After, d.standings[key] = after, after
+	r.After = after
 	return pb.Outcome_OUTCOME_APPLIED, nil
 }
 

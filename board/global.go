@@ -30,7 +30,7 @@ func (s *State) combine(p place, observe Observer) {
 		take(origin)
 	}
 	p.key.origin = everywhere
-	s.put(p, c.standing(), c.newest.pack(), observe)
+	s.put(p, c.standing(), stored{meta: c.meta()}.pack(), observe)
 }
 
 type combination struct {
@@ -41,27 +41,46 @@ type combination struct {
 	sum        wide
 	score, tie int64
 	written    int64
-	newest     stored // the meta that was set last
+	winners    entryMeta // the meta of the region whose score stands
+	newest     entryMeta // the meta that was set last, of those that fit any score
 }
 
 func (c *combination) add(it ranking.Item) {
 	score, tie, notes := c.direction.score(it.Score), c.direction.tie(it.Tie), unpack(it.Meta)
 	written, better := max(tie, notes.written), cmp.Compare(c.direction.score(c.score), it.Score)
+	// Regions that are level in all else must still have one winner, whichever of them is the local one.
+	byMeta := cmp.Or(bytes.Compare(notes.meta.json, c.winners.json), cmp.Compare(notes.meta.op, c.winners.op))
 	var wins bool
 	switch c.merge {
 	case pb.Merge_MERGE_SUM:
 		c.sum, wins = c.sum.plus(wideOf(score)), tie > c.tie
 	case pb.Merge_MERGE_BEST:
-		wins = cmp.Or(better, cmp.Compare(c.tie, tie)) > 0 // equalling a score keeps its tie time
+		wins = cmp.Or(better, cmp.Compare(c.tie, tie), byMeta) > 0 // equalling a score keeps its tie time
 	default:
-		wins = cmp.Or(cmp.Compare(written, c.written), better, cmp.Compare(tie, c.tie)) > 0
+		wins = cmp.Or(cmp.Compare(written, c.written), better, cmp.Compare(tie, c.tie), byMeta) > 0
 	}
 	if c.regions++; wins || c.regions == 1 {
-		c.score, c.tie, c.written = score, tie, written
+		c.score, c.tie, c.written, c.winners = score, tie, written, notes.meta
 	}
-	if len(notes.meta) > 0 && cmp.Or(cmp.Compare(notes.metaTime, c.newest.metaTime), bytes.Compare(notes.meta, c.newest.meta)) > 0 {
-		c.newest = stored{metaTime: notes.metaTime, meta: notes.meta}
+	meta := notes.meta
+	fitsAnyScore := c.merge == pb.Merge_MERGE_SUM || !meta.describesScore()
+	if len(meta.json) > 0 && fitsAnyScore && newer(meta, c.newest) {
+		c.newest = meta
 	}
+}
+
+func newer(a, b entryMeta) bool {
+	return cmp.Or(cmp.Compare(a.arrival, b.arrival), bytes.Compare(a.json, b.json)) > 0
+}
+
+// meta is that of the region whose score stands, if one region's does and it has any. Meta of the
+// first release has no operation, and merges by its age alone, so that old journals replay as they did.
+func (c *combination) meta() entryMeta {
+	meta := c.newest
+	if c.merge != pb.Merge_MERGE_SUM && c.winners.op != pb.Op_OP_UNSPECIFIED {
+		meta = c.winners
+	}
+	return entryMeta{json: meta.json, arrival: meta.arrival}
 }
 
 // standing is nil if no region has the member. A sum stops at the ends of the range: each region

@@ -80,6 +80,7 @@ func (l *link) take(feed *pb.Feed) {
 type share struct {
 	Entry
 	written, metaTime int64
+	metaOp            pb.Op
 }
 
 func naiveGlobal(def *Definition, shares []share) Entry {
@@ -92,9 +93,9 @@ func naiveGlobal(def *Definition, shares []share) Entry {
 	e := slices.MaxFunc(shares, func(a, b share) int {
 		switch def.Global {
 		case pb.Merge_MERGE_BEST:
-			return cmp.Or(better(a, b), cmp.Compare(b.Tie, a.Tie))
+			return cmp.Or(better(a, b), cmp.Compare(b.Tie, a.Tie), cmp.Compare(a.Meta, b.Meta))
 		case pb.Merge_MERGE_LATEST:
-			return cmp.Or(cmp.Compare(a.written, b.written), better(a, b), cmp.Compare(a.Tie, b.Tie))
+			return cmp.Or(cmp.Compare(a.written, b.written), better(a, b), cmp.Compare(a.Tie, b.Tie), cmp.Compare(a.Meta, b.Meta))
 		}
 		return cmp.Compare(a.Tie, b.Tie)
 	}).Entry
@@ -106,7 +107,17 @@ func naiveGlobal(def *Definition, shares []share) Entry {
 			e.Score = map[int]int64{-1: math.MinInt64, 1: math.MaxInt64}[sum.Sign()]
 		}
 	}
-	e.Meta = slices.MaxFunc(shares, func(a, b share) int { return cmp.Compare(a.metaTime, b.metaTime) }).Meta
+	if def.Global != pb.Merge_MERGE_SUM && e.Meta != "" {
+		return e
+	}
+	var newest share
+	for _, s := range shares {
+		fits := def.Global == pb.Merge_MERGE_SUM || s.metaOp != pb.Op_OP_BEST
+		if fits && s.Meta != "" && s.metaTime > newest.metaTime {
+			newest = s
+		}
+	}
+	e.Meta = newest.Meta
 	return e
 }
 
@@ -124,7 +135,7 @@ func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 			for i, r := range regions {
 				r.adopt(regions[0])
 				r.adopt(regions[1])
-				models[i] = &naive{rules, map[string]Entry{}, map[string]bool{}, map[string]bool{}}
+				models[i] = newNaive(rules)
 				for j, from := range regions {
 					for shard := 0; shard < shards && i != j; shard++ {
 						links = append(links, &link{from: from, to: r, name: fmt.Sprint("r", j), shard: shard})
@@ -146,7 +157,9 @@ func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 				case e.Op == pb.Op_OP_DELETE:
 					*s = share{}
 				case taken(record):
-					if s.Entry, s.written = models[at].entries[e.Member], max(s.written, timeOf(e)); len(e.Meta) > 0 {
+					s.Entry, s.written = models[at].entries[e.Member], max(s.written, timeOf(e))
+					s.metaOp = models[at].metaOps[e.Member]
+					if s.Meta == string(e.Meta) {
 						s.metaTime = e.Arrival
 					}
 				}

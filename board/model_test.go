@@ -20,6 +20,11 @@ type naive struct {
 	entries map[string]Entry
 	hidden  map[string]bool
 	ids     map[string]bool
+	metaOps map[string]pb.Op // of the events that the entries' meta came with
+}
+
+func newNaive(def *Definition) *naive {
+	return &naive{def, map[string]Entry{}, map[string]bool{}, map[string]bool{}, map[string]pb.Op{}}
 }
 
 func (n *naive) take(e *pb.Event) pb.Outcome {
@@ -32,6 +37,7 @@ func (n *naive) take(e *pb.Event) pb.Outcome {
 		return outcome(was != n.hidden[e.Member])
 	case pb.Op_OP_DELETE:
 		delete(n.entries, e.Member)
+		delete(n.metaOps, e.Member)
 		return outcome(had)
 	}
 	if e.Id != "" && n.ids[id] {
@@ -47,11 +53,23 @@ func (n *naive) take(e *pb.Event) pb.Outcome {
 	case e.Op == pb.Op_OP_SET || !had || better:
 		next.Score = e.Operand
 	}
-	changed := !had || next.Score != old.Score
-	if changed {
-		next.Tie = max(old.Tie, cmp.Or(e.GetAt(), e.Arrival))
+	at, isBest := cmp.Or(e.GetAt(), e.Arrival), e.Op == pb.Op_OP_BEST
+	equals := isBest && had && e.Operand == old.Score
+	changed := !had || next.Score != old.Score || equals && at < old.Tie
+	if changed && isBest {
+		next.Tie = at
+	} else if changed {
+		next.Tie = max(old.Tie, at)
 	}
-	next.Member, next.Meta = e.Member, cmp.Or(string(e.Meta), old.Meta)
+	meta, oldIsOfBest := string(e.Meta), n.metaOps[e.Member] == pb.Op_OP_BEST
+	stands := !isBest || changed || equals && at == old.Tie && (!oldIsOfBest || meta > old.Meta)
+	if stands && meta != "" {
+		next.Meta, n.metaOps[e.Member] = meta, e.Op
+	} else if changed && oldIsOfBest && e.Op != pb.Op_OP_ADD {
+		next.Meta = ""
+		delete(n.metaOps, e.Member)
+	}
+	next.Member = e.Member
 	n.entries[e.Member], n.ids[id] = next, true
 	return outcome(changed)
 }
@@ -119,7 +137,7 @@ func TestCoreAgreesWithSortedSlice(t *testing.T) {
 			t.Run(fmt.Sprintf("%d shards, seed %d", shards, seed), func(t *testing.T) {
 				random, r := rand.New(rand.NewPCG(seed, uint64(shards))), newRegion(t, shards)
 				def := &Definition{Name: "b", Incarnation: 7, Version: 1, Ascending: seed&1 != 0, EarliestFirst: seed&2 != 0}
-				model := &naive{def, map[string]Entry{}, map[string]bool{}, map[string]bool{}}
+				model := newNaive(def)
 				for round, members := range []int{1, 5, 50, 3000, 3000, 50} {
 					events := make([]*pb.Event, 10+members)
 					for i := range events {

@@ -188,7 +188,7 @@ func firstWith(score int64) ranking.Key { return ranking.Key{Score: score, Tie: 
 func (d direction) entry(it ranking.Item, member string) Entry {
 	e := Entry{Member: member, Score: d.score(it.Score), Tie: d.tie(it.Tie)}
 	if len(it.Meta) > 0 {
-		e.Meta = string(unpack(it.Meta).meta)
+		e.Meta = string(unpack(it.Meta).meta.json)
 	}
 	return e
 }

@@ -28,7 +28,7 @@ func CheckDelta(d *Definition, from, to int64) *problem.Error {
 
 func format(d *Definition, score int64) string { return fixed.Format(score, int(d.Decimals)) }
 
-// evaluate applies a board's rules. It returns before itself if the score stays as it was.
+// evaluate applies a board's rules. It returns before itself if the score and the tie time stay as they were.
 func evaluate(def *Definition, e *pb.Event, before *pb.Standing) (*pb.Standing, *problem.Error) {
 	old, score := before.GetScore(), e.Operand
 	switch e.Op {
@@ -43,7 +43,13 @@ func evaluate(def *Definition, e *pb.Event, before *pb.Standing) (*pb.Standing, 
 	if refusal := CheckBounds(def, score); refusal != nil {
 		return nil, refusal
 	}
-	if dir := directionOf(def); before != nil && (score == old || e.Op == pb.Op_OP_BEST && dir.score(score) > dir.score(old)) {
+	if before != nil && score == old {
+		if e.Op == pb.Op_OP_BEST && timeOf(e) < before.Tie {
+			return &pb.Standing{Score: score, Tie: timeOf(e)}, nil
+		}
+		return before, nil
+	}
+	if dir := directionOf(def); before != nil && e.Op == pb.Op_OP_BEST && dir.score(score) > dir.score(old) {
 		return before, nil
 	}
 	// A first set or best is no step from anything.
@@ -52,9 +58,15 @@ func evaluate(def *Definition, e *pb.Event, before *pb.Standing) (*pb.Standing, 
 			return nil, refusal
 		}
 	}
-	tie := timeOf(e)
-	if before != nil {
-		tie = max(tie, before.Tie)
+	return &pb.Standing{Score: score, Tie: tieAfter(e, before)}, nil
+}
+
+// tieAfter is the tie time of a score that an event has changed. A best has its own time, so that the
+// order of arrival plays no part. Any other score is reached no earlier than the one before it, unless
+// that one's time lies in the future, where only a wrong clock can have put it.
+func tieAfter(e *pb.Event, before *pb.Standing) int64 {
+	if before == nil || e.Op == pb.Op_OP_BEST || before.Tie > e.Arrival+2*int64(MaxAhead) {
+		return timeOf(e)
 	}
-	return &pb.Standing{Score: score, Tie: tie}, nil
+	return max(timeOf(e), before.Tie)
 }

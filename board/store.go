@@ -29,7 +29,10 @@ func (b *shardBoard) storedAfter(r *pb.Record) []byte {
 	}
 	// A write that leaves the score as it was keeps the tie time, yet makes its region the latest.
 	late := b.merge() == pb.Merge_MERGE_LATEST && r.After != nil && (timeOf(e) > r.After.Tie || e.Op == pb.Op_OP_VOID)
-	if len(e.Meta) == 0 && !late && r.Tally == nil {
+	// A best that is dated earlier moves the tie time back, and must not make its region less recent.
+	backdated := b.merge() == pb.Merge_MERGE_LATEST && e.Op == pb.Op_OP_BEST && r.Before.GetTie() > r.After.GetTie()
+	meta, setsMeta := metaSetBy(r)
+	if !setsMeta && !late && !backdated && r.Tally == nil {
 		return nil
 	}
 	var next stored
@@ -41,12 +44,14 @@ func (b *shardBoard) storedAfter(r *pb.Record) []byte {
 		next.written = r.Stamp
 	} else if late {
 		next.written = max(next.written, timeOf(e))
+	} else if backdated {
+		next.written = max(next.written, r.Before.Tie)
 	}
 	if r.Tally != nil {
 		next.rest, next.mass = r.Tally.Rest, r.Tally.Mass
 	}
-	if len(e.Meta) > 0 {
-		next.metaTime, next.meta = e.Arrival, e.Meta
+	if setsMeta {
+		next.meta = meta
 	}
 	return next.pack()
 }

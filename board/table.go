@@ -212,41 +212,56 @@ func (t *table) move(member string, hide bool) (at ranking.Key, moved bool) {
 // stored is what an entry holds besides its score. Packed, it is the meta's time (8 bytes), then
 // notes of a tag and a varint each, then the meta, whose brace no tag can be taken for.
 type stored struct {
-	metaTime   int64  // by which regions merge it
-	meta       []byte // a JSON object, or empty
-	written    int64  // the time of the last event, where that may be later than the tie time
-	rest, mass int64  // on a board with a window
+	meta       entryMeta
+	written    int64 // the time of the last event, where that may be later than the tie time
+	rest, mass int64 // on a board with a window
 }
 
 const metaTimeBytes = 8
 
-// notes are in the order of their tags, from 1. That order is part of the stored format.
-func (s *stored) notes() [3]*int64 { return [...]*int64{&s.written, &s.rest, &s.mass} }
+// Tags of the notes. They are part of the stored format.
+const (
+	noteWritten = 1 + iota
+	noteRest
+	noteMass
+	noteMetaOp
+)
 
 func unpack(data []byte) (s stored) {
 	if len(data) < metaTimeBytes {
 		return s
 	}
-	s.metaTime, s.meta = int64(binary.LittleEndian.Uint64(data)), data[metaTimeBytes:]
-	for notes := s.notes(); len(s.meta) > 0 && s.meta[0] != '{'; {
-		value, n := binary.Varint(s.meta[1:])
-		if tag := int(s.meta[0]); tag >= 1 && tag <= len(notes) {
-			*notes[tag-1] = value
+	s.meta.arrival = int64(binary.LittleEndian.Uint64(data))
+	data = data[metaTimeBytes:]
+	for len(data) > 0 && data[0] != '{' {
+		value, n := binary.Varint(data[1:])
+		switch data[0] {
+		case noteWritten:
+			s.written = value
+		case noteRest:
+			s.rest = value
+		case noteMass:
+			s.mass = value
+		case noteMetaOp:
+			s.meta.op = pb.Op(value)
 		}
-		s.meta = s.meta[1+max(n, 0):]
+		data = data[1+max(n, 0):]
 	}
+	s.meta.json = data
 	return s
 }
 
 // pack never returns nil.
 func (s stored) pack() []byte {
-	data := binary.LittleEndian.AppendUint64(make([]byte, 0, 24+len(s.meta)), uint64(s.metaTime))
-	for i, note := range s.notes() {
-		if *note != 0 {
-			data = binary.AppendVarint(append(data, byte(i+1)), *note)
+	data := binary.LittleEndian.AppendUint64(make([]byte, 0, 24+len(s.meta.json)), uint64(s.meta.arrival))
+	notes := [...]int64{noteWritten: s.written, noteRest: s.rest, noteMass: s.mass, noteMetaOp: int64(s.meta.op)}
+	for tag, value := range notes {
+		if value != 0 {
+			data = binary.AppendVarint(append(data, byte(tag)), value)
 		}
 	}
-	if data = append(data, s.meta...); len(data) == metaTimeBytes {
+	data = append(data, s.meta.json...)
+	if len(data) == metaTimeBytes {
 		return data[:0]
 	}
 	return data

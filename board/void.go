@@ -31,10 +31,14 @@ type Undoing struct {
 	Target *pb.Record
 	place  Place
 	voided map[Place]Place // by what
+	// lastMeta is the last record with meta before the target.
+	lastMeta   *pb.Record
+	lastMetaAt Place
 
 	began, deleted bool
 	standing, last *pb.Standing // as it would be, and as the last record left it
 	written        int64
+	meta           metaReplay
 }
 
 // NewUndoing begins a void on a board.
@@ -47,6 +51,9 @@ func (u *Undoing) Find(at Place, r *pb.Record, isTarget bool) {
 	} else if r.Event.Op == pb.Op_OP_VOID {
 		u.voided[r.Event.Voids] = at
 	}
+	if u.Target == nil && Counted(r) && len(r.Event.Meta) > 0 {
+		u.lastMeta, u.lastMetaAt = r, at
+	}
 }
 
 // Moot reports that the target has no effect to take back.
@@ -55,7 +62,7 @@ func (u *Undoing) Moot() bool { return !Counted(u.Target) || u.voided[u.place] !
 // Start is the first record to replay. A record's standing before it includes the events that were
 // voided only later, so the replay must begin before those.
 func (u *Undoing) Start() Place {
-	for start, moved := u.place, u.def.Window == nil; ; {
+	for start, moved := u.place, true; ; {
 		if !moved {
 			return start
 		}
@@ -77,6 +84,10 @@ func (u *Undoing) Replay(at Place, r *pb.Record) error {
 	if r.Period != u.Target.Period {
 		return nil
 	}
+	if u.lastMeta != nil && u.lastMeta.Period == r.Period && u.lastMetaAt < at && u.voided[u.lastMetaAt] == 0 {
+		u.meta.earlier, _ = metaSetBy(u.lastMeta)
+	}
+	u.meta.observe(r)
 	if u.def.Window != nil {
 		return u.watch(at, r)
 	}
@@ -95,13 +106,19 @@ func (u *Undoing) Replay(at Place, r *pb.Record) error {
 		return errVoidedMeanwhile
 	case e.Op == pb.Op_OP_DELETE && taken(r):
 		u.standing, u.written = nil, 0
-	case Counted(r) && at != u.place && u.voided[at] == 0:
+	case u.stillCounts(at, r):
 		after, refusal := evaluate(&Definition{Ascending: u.def.Ascending, Decimals: u.def.Decimals}, e, u.standing)
-		if u.standing, u.written = after, max(u.written, timeOf(e)); refusal != nil {
+		if refusal != nil {
 			return refusal
 		}
+		u.meta.step(effectOnMeta(e, u.standing, after), metaOf(e))
+		u.standing, u.written = after, max(u.written, timeOf(e))
 	}
 	return nil
+}
+
+func (u *Undoing) stillCounts(at Place, r *pb.Record) bool {
+	return Counted(r) && at != u.place && u.voided[at] == 0
 }
 
 var errVoidedMeanwhile = problem.New(problem.Busy, "another void of this member came meanwhile")
@@ -112,7 +129,14 @@ func (u *Undoing) watch(at Place, r *pb.Record) error {
 	if r.Event.Op == pb.Op_OP_VOID && r.Event.Voids == u.place {
 		return errVoidedMeanwhile
 	}
-	u.began, u.deleted = u.began || at == u.place, u.deleted || r.Event.Op == pb.Op_OP_DELETE && taken(r)
+	u.began = u.began || at == u.place
+	u.deleted = u.deleted || u.began && r.Event.Op == pb.Op_OP_DELETE && taken(r)
+	if r.Before == nil {
+		u.meta.step(metaReplaced, entryMeta{})
+	}
+	if u.stillCounts(at, r) && len(r.Event.Meta) > 0 {
+		u.meta.step(metaReplaced, metaOf(r.Event))
+	}
 	return nil
 }
 
@@ -125,8 +149,8 @@ func (d *Draft) Void(def *Definition, u *Undoing, keyName string) (*pb.Record, e
 	target := u.Target
 	e := &pb.Event{Board: def.Incarnation, Member: target.Event.Member, Op: pb.Op_OP_VOID, Arrival: d.now, KeyName: keyName, Voids: u.place}
 	r := &pb.Record{Event: e, Outcome: pb.Outcome_OUTCOME_UNCHANGED, RuleVersion: def.Version, Period: target.Period}
-	r.Before = d.standing(r)
-	r.After = r.Before
+	current := d.entry(r)
+	r.Before, r.After = current.standing, current.standing
 	switch {
 	case d.state.ErasureOf(e.Member) != nil:
 		return nil, ErrErased
@@ -141,6 +165,9 @@ func (d *Draft) Void(def *Definition, u *Undoing, keyName string) (*pb.Record, e
 		r.After, r.Stamp = u.standing, u.written
 	} else if !u.deleted {
 		d.untally(def, r, target)
+	}
+	if !r.Moot {
+		u.meta.restore(r, current.meta)
 	}
 	if r.Once = target.Once; r.Once != 0 {
 		e.Action, e.User = target.Event.Action, target.Event.User

@@ -97,7 +97,7 @@ func (b *shardBoard) holding(member string) holding {
 
 func (d *Draft) holding(r *pb.Record) holding {
 	key := entryKey{r.Event.Board, 0, r.Event.Member}
-	if _, decided := d.standings[key]; !decided {
+	if _, decided := d.entries[key]; !decided {
 		return d.state.boards[key.board].holding(key.member)
 	} else if t := d.tallies[key]; r.Before != nil {
 		return holding{r.Before, t.Rest, t.Mass}
@@ -137,9 +137,7 @@ func (d *Draft) tally(def *Definition, r *pb.Record) (*pb.Standing, *problem.Err
 	if r.Before != nil && h.standing.Score == r.Before.Score {
 		return r.Before, nil
 	}
-	if h.standing.Tie = timeOf(e); r.Before != nil {
-		h.standing.Tie = max(h.standing.Tie, r.Before.Tie)
-	}
+	h.standing.Tie = tieAfter(e, r.Before)
 	return h.standing, nil
 }
 

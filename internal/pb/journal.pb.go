@@ -3140,7 +3140,9 @@ type Record struct {
 	// Until when the event's user counts no more for its member and action. On a void, any time frees them.
 	Once int64 `protobuf:"fixed64,13,opt,name=once,proto3" json:"once,omitempty"`
 	// It was taken and has no effect: its user had counted, or it was older than the window.
-	Moot          bool `protobuf:"varint,14,opt,name=moot,proto3" json:"moot,omitempty"`
+	Moot bool `protobuf:"varint,14,opt,name=moot,proto3" json:"moot,omitempty"`
+	// Without it, the event's meta is stored if it has any.
+	MetaChange    *MetaChange `protobuf:"bytes,16,opt,name=meta_change,json=metaChange,proto3" json:"meta_change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3271,6 +3273,102 @@ func (x *Record) GetMoot() bool {
 		return x.Moot
 	}
 	return false
+}
+
+func (x *Record) GetMetaChange() *MetaChange {
+	if x != nil {
+		return x.MetaChange
+	}
+	return nil
+}
+
+// MetaChange is what a record does to its entry's meta.
+type MetaChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The entry keeps what it has. Otherwise it gets the event's meta, even if that is empty.
+	Ignored bool `protobuf:"varint,1,opt,name=ignored,proto3" json:"ignored,omitempty"`
+	// Of a void: the operation and the arrival of the event whose meta it brings back.
+	Op   Op    `protobuf:"varint,2,opt,name=op,proto3,enum=rung.Op" json:"op,omitempty"`
+	Time int64 `protobuf:"fixed64,3,opt,name=time,proto3" json:"time,omitempty"`
+	// The meta that was replaced, which a void needs once its own event has been trimmed. It is absent
+	// if it equals the event's.
+	Old           []byte `protobuf:"bytes,4,opt,name=old,proto3,oneof" json:"old,omitempty"`
+	OldOp         Op     `protobuf:"varint,5,opt,name=old_op,json=oldOp,proto3,enum=rung.Op" json:"old_op,omitempty"`
+	OldTime       int64  `protobuf:"fixed64,6,opt,name=old_time,json=oldTime,proto3" json:"old_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MetaChange) Reset() {
+	*x = MetaChange{}
+	mi := &file_journal_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MetaChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MetaChange) ProtoMessage() {}
+
+func (x *MetaChange) ProtoReflect() protoreflect.Message {
+	mi := &file_journal_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MetaChange.ProtoReflect.Descriptor instead.
+func (*MetaChange) Descriptor() ([]byte, []int) {
+	return file_journal_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *MetaChange) GetIgnored() bool {
+	if x != nil {
+		return x.Ignored
+	}
+	return false
+}
+
+func (x *MetaChange) GetOp() Op {
+	if x != nil {
+		return x.Op
+	}
+	return Op_OP_UNSPECIFIED
+}
+
+func (x *MetaChange) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *MetaChange) GetOld() []byte {
+	if x != nil {
+		return x.Old
+	}
+	return nil
+}
+
+func (x *MetaChange) GetOldOp() Op {
+	if x != nil {
+		return x.OldOp
+	}
+	return Op_OP_UNSPECIFIED
+}
+
+func (x *MetaChange) GetOldTime() int64 {
+	if x != nil {
+		return x.OldTime
+	}
+	return 0
 }
 
 var File_journal_proto protoreflect.FileDescriptor
@@ -3509,7 +3607,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\"2\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
-	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\xbc\x03\n" +
+	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\xef\x03\n" +
 	"\x06Record\x12!\n" +
 	"\x05event\x18\x01 \x01(\v2\v.rung.EventR\x05event\x12'\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\r.rung.OutcomeR\aoutcome\x12&\n" +
@@ -3525,7 +3623,18 @@ const file_journal_proto_rawDesc = "" +
 	"\x06ghosts\x18\v \x03(\v2\v.rung.GhostR\x06ghosts\x12!\n" +
 	"\x05tally\x18\f \x01(\v2\v.rung.TallyR\x05tally\x12\x12\n" +
 	"\x04once\x18\r \x01(\x10R\x04once\x12\x12\n" +
-	"\x04moot\x18\x0e \x01(\bR\x04moot*k\n" +
+	"\x04moot\x18\x0e \x01(\bR\x04moot\x121\n" +
+	"\vmeta_change\x18\x10 \x01(\v2\x10.rung.MetaChangeR\n" +
+	"metaChange\"\xaf\x01\n" +
+	"\n" +
+	"MetaChange\x12\x18\n" +
+	"\aignored\x18\x01 \x01(\bR\aignored\x12\x18\n" +
+	"\x02op\x18\x02 \x01(\x0e2\b.rung.OpR\x02op\x12\x12\n" +
+	"\x04time\x18\x03 \x01(\x10R\x04time\x12\x15\n" +
+	"\x03old\x18\x04 \x01(\fH\x00R\x03old\x88\x01\x01\x12\x1f\n" +
+	"\x06old_op\x18\x05 \x01(\x0e2\b.rung.OpR\x05oldOp\x12\x19\n" +
+	"\bold_time\x18\x06 \x01(\x10R\aoldTimeB\x06\n" +
+	"\x04_old*k\n" +
 	"\x05Every\x12\x10\n" +
 	"\fEVERY_MANUAL\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -3580,7 +3689,7 @@ func file_journal_proto_rawDescGZIP() []byte {
 }
 
 var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_journal_proto_goTypes = []any{
 	(Every)(0),            // 0: rung.Every
 	(Merge)(0),            // 1: rung.Merge
@@ -3621,6 +3730,7 @@ var file_journal_proto_goTypes = []any{
 	(*Refusal)(nil),       // 36: rung.Refusal
 	(*Standing)(nil),      // 37: rung.Standing
 	(*Record)(nil),        // 38: rung.Record
+	(*MetaChange)(nil),    // 39: rung.MetaChange
 }
 var file_journal_proto_depIdxs = []int32{
 	1,  // 0: rung.Definition.global:type_name -> rung.Merge
@@ -3667,11 +3777,14 @@ var file_journal_proto_depIdxs = []int32{
 	36, // 41: rung.Record.refusal:type_name -> rung.Refusal
 	34, // 42: rung.Record.ghosts:type_name -> rung.Ghost
 	10, // 43: rung.Record.tally:type_name -> rung.Tally
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	39, // 44: rung.Record.meta_change:type_name -> rung.MetaChange
+	2,  // 45: rung.MetaChange.op:type_name -> rung.Op
+	2,  // 46: rung.MetaChange.old_op:type_name -> rung.Op
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_journal_proto_init() }
@@ -3693,13 +3806,14 @@ func file_journal_proto_init() {
 		(*CatalogChange_Reported)(nil),
 	}
 	file_journal_proto_msgTypes[31].OneofWrappers = []any{}
+	file_journal_proto_msgTypes[35].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
