@@ -185,27 +185,42 @@ func decide(draft *board.Draft, catalog *board.Catalog, j *job) {
 				return
 			}
 		}
+		var r *pb.Record
 		if refusal := cmp.Or(j.halt, gone); refusal != nil {
-			w.Result = Result{Refusal: refusal}
-			continue
-		}
-		draft.Wary = j.wary
-		r := draft.Decide(def, w.Event)
-		if draft.Wary = false; r == nil {
-			j.halt = errHeld
-			w.Result = Result{Refusal: errHeld}
-			continue
+			r = draft.TurnAway(def, w.Event, refusal)
+		} else {
+			r = j.decideOne(draft, def, w.Event)
 		}
 		w.Result = Result{Outcome: r.Outcome, Standing: r.After}
 		if r.Refusal != nil {
 			w.Result = Result{Refusal: r.Refusal.Problem()}
-			// Without a source, a new member who finds no room holds up no other.
-			if code := w.Result.Refusal.Code; code.Passing() && (code != problem.MemoryFull || w.Event.Source != "") {
+			if j.halt == nil && holdsUpOthers(w.Result.Refusal, w.Event) {
 				j.halt = w.Result.Refusal
 			}
-			j.wary = j.wary || w.Event.Wary
 		}
 	}
+}
+
+func (j *job) decideOne(draft *board.Draft, def *board.Definition, e *pb.Event) *pb.Record {
+	draft.Wary = j.wary
+	r := draft.Decide(def, e)
+	draft.Wary = false
+	if r == nil {
+		return &pb.Record{Refusal: pb.RefusalOf(errHeld)}
+	}
+	j.wary = j.wary || r.Refusal != nil && e.Wary
+	return r
+}
+
+// holdsUpOthers reports that a refusal must also be that of its job's later events.
+func holdsUpOthers(refusal *problem.Error, e *pb.Event) bool {
+	switch refusal.Code {
+	case problem.RateLimited: // the node that took the request has marked the events that must follow suit
+		return false
+	case problem.MemoryFull:
+		return e.Source != ""
+	}
+	return refusal.Code.Passing()
 }
 
 // answerJobs ends the first n waiting jobs, but for the rest of one that the batch was cut in.

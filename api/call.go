@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/valyala/fasthttp"
@@ -29,7 +30,8 @@ type call struct {
 	query             [][2]string // names and values
 	anonymous         bool        // it is let in only because its board is public
 	keyName           string
-	view              cluster.View // of the board being read
+	view              cluster.View  // of the board being read
+	retryAfter        time.Duration // for the header, if it is known
 	bodyRead          bool
 	charged           int64  // to bodyMemory
 	out               []byte // room for the answer, reused between calls
@@ -173,8 +175,9 @@ func (c *call) header(status int, contentType string) {
 	c.req.SetStatusCode(status)
 	c.req.SetContentType(contentType)
 	c.setHeader("X-Content-Type-Options", "nosniff")
-	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
-		c.setHeader("Retry-After", "1")
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || c.retryAfter > 0 {
+		seconds := max((c.retryAfter+time.Second-1)/time.Second, 1)
+		c.setHeader("Retry-After", strconv.Itoa(int(seconds)))
 	}
 }
 
@@ -228,6 +231,7 @@ func (c *call) fail(err error) {
 	c.setHeader("Cache-Control", "no-store")
 	// Valid text always encodes.
 	p := c.describe(err)
+	c.retryAfter = problem.From(err).RetryAfter
 	if bytes.HasPrefix(c.req.URI().PathOriginal(), []byte(rankV1Prefix)) {
 		_ = reply(c, p.Status, rankV1Error{p.Status, p.Detail})
 		return

@@ -177,3 +177,13 @@ func (e *event) record(def *board.Definition, keyName string, now time.Time) *pb
 	r.Unusable = pb.RefusalOf(err)
 	return r
 }
+
+// withoutBoard is what a shard needs to know of an event that was refused for its board. The source
+// of an import or a queue is left out: the first is known by its board, and the second keeps its refusals.
+func (e *event) withoutBoard(refusal *problem.Error) *pb.Event {
+	r := &pb.Event{Member: string(e.Member), Unusable: pb.RefusalOf(refusal)}
+	if e.Source != "" && !e.wary && !strings.HasPrefix(e.Source, importSource) {
+		r.Source, r.Seq = e.Source, *e.Seq
+	}
+	return r
+}

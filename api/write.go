@@ -41,6 +41,7 @@ func (c *call) writeScores() error {
 		return c.send(http.StatusOK, appendResult(c.out, &writes[0], ranks[0]))
 	}
 	status, out := http.StatusOK, append(c.out, `{"results":[`...)
+	var retryAfter time.Duration
 	for i := range writes {
 		if i > 0 {
 			out = append(out, ',')
@@ -51,8 +52,10 @@ func (c *call) writeScores() error {
 			status = http.StatusServiceUnavailable
 		case pb.Outcome_OUTCOME_REFUSED:
 			status = max(status, http.StatusMultiStatus)
+			retryAfter = max(retryAfter, writes[i].Result.Refusal.RetryAfter)
 		}
 	}
+	c.retryAfter = retryAfter
 	return c.send(status, append(out, "]}"...))
 }
 
@@ -78,27 +81,28 @@ func (c *call) write(list []event) ([]actors.Write, error) {
 		return nil, err
 	}
 	sent := make([]*actors.Write, 0, len(list))
-	var limited map[string]*problem.Error // by source
+	limited := map[string]*problem.Error{} // by source
 	for i := range writes {
 		w, e := &writes[i], &list[i]
-		// After an ordered sender's event is turned away, a later one would take its mark past that.
-		refusal := limited[e.Source]
-		if refusal == nil {
-			refusal = c.limitUser(w.Board, e, now)
+		if w.Board != nil {
+			w.Event = e.record(w.Board, c.keyName, now)
+		} else {
+			w.Event = e.withoutBoard(w.Result.Refusal)
 		}
-		if refusal != nil {
-			if w.Board, w.Result.Refusal = nil, refusal; e.Source != "" {
-				if limited == nil {
-					limited = map[string]*problem.Error{}
-				}
-				limited[e.Source] = refusal
+		// After an ordered sender's event is turned away, so are its later ones, to keep their order.
+		overLimit := limited[e.Source]
+		if overLimit == nil {
+			overLimit = c.limitUser(w.Board, e, now)
+		}
+		if overLimit != nil {
+			w.Event.Unusable, w.Result.Refusal = pb.RefusalOf(overLimit), overLimit
+			if e.Source != "" {
+				limited[e.Source] = overLimit
 			}
 		}
-		if w.Board != nil {
-			w.Event = list[i].record(w.Board, c.keyName, now)
+		// Only its shard knows whether a refused event was taken before, and can remember that it was not.
+		if w.Result.Refusal == nil || w.Event.Source != "" || w.Event.Id != "" {
 			sent = append(sent, w)
-		} else {
-			w.Event = &pb.Event{Member: string(list[i].Member)}
 		}
 	}
 	return writes, c.region.Write(sent)

@@ -108,7 +108,7 @@ func (s *State) Due(idLimit int) int64 {
 		if s.ids.len() > idLimit {
 			age = IDMinimumAge
 		}
-		due = int64(s.ids.at(s.ids.first).arrival)*int64(time.Second) + int64(age)
+		due = s.ids.arrivalAt(0) + int64(age)
 	}
 	if s.sources.marks.Len() > 0 {
 		due = min(due, s.sources.oldest+int64(SourceLifetime+sourceSweep))
@@ -132,6 +132,9 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 	if d.state.ErasureOf(e.Member) != nil {
 		return &pb.Record{Outcome: pb.Outcome_OUTCOME_REFUSED, Refusal: pb.RefusalOf(ErrErased)}
 	}
+	if early := e.Unusable.Problem(); early != nil && (def == nil || early.Code == problem.RateLimited) {
+		return d.TurnAway(def, e, early)
+	}
 	if def == nil {
 		r.Outcome, refusal = d.decideHide(r)
 	} else {
@@ -144,6 +147,7 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 	if refusal == errHeld {
 		return nil
 	} else if refusal != nil {
+		refusal = d.rememberRefused(e, refusal)
 		r.Outcome, r.Refusal, r.Tally, r.Moot = pb.Outcome_OUTCOME_REFUSED, pb.RefusalOf(refusal), nil, false
 	}
 	return d.add(r)
@@ -190,19 +194,23 @@ func (d *Draft) entry(r *pb.Record) draftEntry {
 	return draftEntry{}
 }
 
-// decideScore sets r.After if the event is taken. A refused event leaves no trace in the state,
-// so sending it again has it decided afresh.
+// decideScore sets r.After if the event is taken. A refused event is decided afresh when it is sent again.
 func (d *Draft) decideScore(def *Definition, r *pb.Record, meta entryMeta) (pb.Outcome, *problem.Error) {
 	e := r.Event
-	if e.Unusable != nil {
-		return 0, e.Unusable.Problem()
+	// An event that was taken before can be ahead of a clock that has been set back since.
+	unusable := e.Unusable.Problem()
+	if unusable != nil && unusable.Code != problem.FutureTime {
+		return 0, unusable
 	}
 	var id eventID
 	if e.Id != "" {
 		id = idOf(e)
 	}
-	if seen, refusal := d.seen(e, id); seen || refusal != nil {
+	if seen, refusal := d.takenBefore(e, id); seen || refusal != nil {
 		return pb.Outcome_OUTCOME_DUPLICATE, refusal
+	}
+	if unusable != nil {
+		return 0, unusable
 	}
 	if refusal := d.checkTime(def, r); refusal != nil {
 		return 0, refusal
@@ -248,34 +256,6 @@ func (d *Draft) evaluate(def *Definition, r *pb.Record) (after *pb.Standing, onc
 	return after, once, refusal
 }
 
-// seen goes by both the source and the id of an event that has both, as one from Kafka may.
-func (d *Draft) seen(e *pb.Event, id eventID) (bool, *problem.Error) {
-	if e.Source != "" {
-		if seq, ok := d.seq(e.Source); ok && e.Seq <= seq {
-			return true, nil
-		}
-	}
-	if e.Id == "" {
-		return false, nil
-	}
-	content, ok := d.ids[id.key]
-	if !ok {
-		content, ok = d.state.ids.find(id.key, int(d.batch.ForgetIds))
-	}
-	if ok && content != id.content {
-		return false, problem.New(problem.IDConflict, "id %q was already used for member %q with other content", e.Id, e.Member)
-	}
-	return ok, nil
-}
-
-func (d *Draft) seq(source string) (uint64, bool) {
-	if seq, ok := d.seqs[source]; ok {
-		return seq, true
-	}
-	mark, ok := d.state.sources.marks.Get(source)
-	return mark.GetSeq(), ok && mark.Heard >= d.batch.ForgetSourcesBefore
-}
-
 // remember makes room for an event that the rules have taken.
 func (d *Draft) remember(r *pb.Record, id eventID) *problem.Error {
 	s, e := d.state, r.Event
@@ -289,23 +269,5 @@ func (d *Draft) remember(r *pb.Record, id eventID) *problem.Error {
 	if d.NoRoom && r.Before == nil && e.Op != pb.Op_OP_DELETE && !r.Moot {
 		return errNoRoom
 	}
-	if e.Source != "" {
-		if _, known := d.seq(e.Source); !known && s.sources.marks.Len()+len(d.seqs) >= MaxSources {
-			return problem.New(problem.IDsFull, "the shard remembers its limit of %d sources; send ids instead", MaxSources)
-		}
-	}
-	if e.Id != "" {
-		if forgotten := int(d.batch.ForgetIds); s.ids.len()-forgotten+len(d.ids) >= d.idLimit {
-			if forgotten >= s.ids.olderThan(d.now-int64(IDMinimumAge)) {
-				return problem.New(problem.IDsFull,
-					"the memory for event ids is full of ids under 10 minutes old; send source and seq instead, or raise --id-memory")
-			}
-			d.batch.ForgetIds++
-		}
-		d.ids[id.key] = id.content
-	}
-	if e.Source != "" {
-		d.seqs[e.Source] = e.Seq
-	}
-	return nil
+	return d.rememberTaken(e, id)
 }

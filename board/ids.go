@@ -54,7 +54,17 @@ func idOf(e *pb.Event) eventID {
 	if e.At != nil {
 		b = binary.AppendVarint(b, *e.At)
 	}
-	return eventID{idKey{key.Hi, key.Lo}, uint32(xxh3.Hash(b)), uint32(e.Arrival/int64(time.Second) + 1)}
+	return eventID{idKey{key.Hi, key.Lo}, uint32(xxh3.Hash(b)), arrivalSecond(e)}
+}
+
+func arrivalSecond(e *pb.Event) uint32 { return uint32(e.Arrival/int64(time.Second) + 1) }
+
+// append writes the stored form.
+func (id eventID) append(data []byte) []byte {
+	data = binary.LittleEndian.AppendUint64(data, id.key.hi)
+	data = binary.LittleEndian.AppendUint64(data, id.key.lo)
+	data = binary.LittleEndian.AppendUint32(data, id.content)
+	return binary.LittleEndian.AppendUint32(data, id.arrival)
 }
 
 // idLog is a queue of ids, oldest first, with a table to find them. An id never changes once it is
@@ -105,10 +115,15 @@ func (l *idLog) forget(n int) {
 	}
 }
 
+// arrivalAt is when the id with n older ones arrived, in Unix nanoseconds.
+func (l *idLog) arrivalAt(n int) int64 {
+	return int64(l.at(l.first+uint32(n)).arrival) * int64(time.Second)
+}
+
 // olderThan counts the ids that arrived at or before a time.
 func (l *idLog) olderThan(nanos int64) int {
 	return sort.Search(l.len(), func(i int) bool {
-		return int64(l.at(l.first+uint32(i)).arrival)*int64(time.Second) > nanos
+		return l.arrivalAt(i) > nanos
 	})
 }
 
@@ -120,11 +135,7 @@ func (l *idLog) save(w *sectionWriter) {
 	for ordinal := l.first; ordinal != l.end && w.err == nil; {
 		var data []byte
 		for ; ordinal != l.end && len(data) < partBytes; ordinal++ {
-			id := l.at(ordinal)
-			data = binary.LittleEndian.AppendUint64(data, id.key.hi)
-			data = binary.LittleEndian.AppendUint64(data, id.key.lo)
-			data = binary.LittleEndian.AppendUint32(data, id.content)
-			data = binary.LittleEndian.AppendUint32(data, id.arrival)
+			data = l.at(ordinal).append(data)
 		}
 		w.add(&pb.Part{Kind: &pb.Part_Ids{Ids: data}})
 	}

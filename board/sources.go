@@ -28,7 +28,10 @@ func newSources() sources {
 }
 
 func (s *sources) advance(mark *pb.Source) {
-	s.marks.Set(mark.Name, mark)
+	// An event that was refused may be taken after later ones.
+	if old, replaced := s.marks.Set(mark.Name, mark); replaced {
+		mark.Seq = max(mark.Seq, old.Seq)
+	}
 	s.oldest = min(s.oldest, mark.Heard)
 }
 

@@ -126,6 +126,7 @@ func (s *State) Apply(batch *pb.Batch, observe Observer) error {
 			return err
 		}
 	}
+	s.ids.load(batch.Ids)
 	for _, board := range batch.Dropped {
 		if b := s.boards[board]; b != nil {
 			for key, t := range b.tables() {
@@ -175,6 +176,7 @@ func Steps(batch *pb.Batch, records int) iter.Seq[*pb.Batch] {
 		}
 		step.Records, step.Dropped, step.Marks, step.Followed = rest, batch.Dropped, batch.Marks, batch.Followed
 		step.Progress, step.Erasures, step.Scrub, step.Pruned = batch.Progress, batch.Erasures, batch.Scrub, batch.Pruned
+		step.Ids = batch.Ids
 		yield(step)
 	}
 }

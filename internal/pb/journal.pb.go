@@ -2175,8 +2175,10 @@ type Batch struct {
 	Erasures []*Erasure  `protobuf:"bytes,9,rep,name=erasures,proto3" json:"erasures,omitempty"`
 	Scrub    *Scrub      `protobuf:"bytes,10,opt,name=scrub,proto3" json:"scrub,omitempty"`
 	// Means nothing; it pushes what came before into files that trimming removes whole.
-	Padding       []byte   `protobuf:"bytes,11,opt,name=padding,proto3" json:"padding,omitempty"`
-	Pruned        []*Prune `protobuf:"bytes,12,rep,name=pruned,proto3" json:"pruned,omitempty"`
+	Padding []byte   `protobuf:"bytes,11,opt,name=padding,proto3" json:"padding,omitempty"`
+	Pruned  []*Prune `protobuf:"bytes,12,rep,name=pruned,proto3" json:"pruned,omitempty"`
+	// Ids to remember that no record has, in the form of a checkpoint's.
+	Ids           []byte   `protobuf:"bytes,13,opt,name=ids,proto3" json:"ids,omitempty"`
 	Restore       *Restore `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2292,6 +2294,13 @@ func (x *Batch) GetPadding() []byte {
 func (x *Batch) GetPruned() []*Prune {
 	if x != nil {
 		return x.Pruned
+	}
+	return nil
+}
+
+func (x *Batch) GetIds() []byte {
+	if x != nil {
+		return x.Ids
 	}
 	return nil
 }
@@ -3012,9 +3021,11 @@ func (x *Event) GetVisits() *Visits {
 }
 
 type Refusal struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
-	Detail        string                 `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Code   string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
+	Detail string                 `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	// How long a retry is in vain, if that is known.
+	RetryAfter    int64 `protobuf:"varint,3,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3061,6 +3072,13 @@ func (x *Refusal) GetDetail() string {
 		return x.Detail
 	}
 	return ""
+}
+
+func (x *Refusal) GetRetryAfter() int64 {
+	if x != nil {
+		return x.RetryAfter
+	}
+	return 0
 }
 
 type Standing struct {
@@ -3520,7 +3538,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\xee\x03\n" +
+	"\x06change\"\x80\x04\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
@@ -3536,7 +3554,8 @@ const file_journal_proto_rawDesc = "" +
 	"\x05scrub\x18\n" +
 	" \x01(\v2\v.rung.ScrubR\x05scrub\x12\x18\n" +
 	"\apadding\x18\v \x01(\fR\apadding\x12#\n" +
-	"\x06pruned\x18\f \x03(\v2\v.rung.PruneR\x06pruned\x12'\n" +
+	"\x06pruned\x18\f \x03(\v2\v.rung.PruneR\x06pruned\x12\x10\n" +
+	"\x03ids\x18\r \x01(\fR\x03ids\x12'\n" +
 	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\x9b\x01\n" +
 	"\x04Mark\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
@@ -3601,10 +3620,12 @@ const file_journal_proto_rawDesc = "" +
 	"\x04tags\x18\x14 \x03(\tR\x04tags\x12$\n" +
 	"\x06visits\x18\x15 \x01(\v2\f.rung.VisitsR\x06visitsB\x05\n" +
 	"\x03_atB\b\n" +
-	"\x06_until\"5\n" +
+	"\x06_until\"V\n" +
 	"\aRefusal\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x16\n" +
-	"\x06detail\x18\x02 \x01(\tR\x06detail\"2\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x1f\n" +
+	"\vretry_after\x18\x03 \x01(\x03R\n" +
+	"retryAfter\"2\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
 	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\xef\x03\n" +

@@ -2,6 +2,7 @@ package pb
 
 import (
 	"strings"
+	"time"
 
 	"github.com/rungdb/rung/internal/problem"
 )
@@ -12,7 +13,7 @@ func RefusalOf(err error) *Refusal {
 		return nil
 	}
 	p := problem.From(err)
-	return &Refusal{Code: string(p.Code), Detail: strings.ToValidUTF8(p.Detail, "?")}
+	return &Refusal{Code: string(p.Code), Detail: strings.ToValidUTF8(p.Detail, "?"), RetryAfter: int64(p.RetryAfter)}
 }
 
 // Problem undoes RefusalOf.
@@ -20,7 +21,7 @@ func (r *Refusal) Problem() *problem.Error {
 	if r == nil {
 		return nil
 	}
-	return &problem.Error{Code: problem.Code(r.Code), Detail: r.Detail}
+	return &problem.Error{Code: problem.Code(r.Code), Detail: r.Detail, RetryAfter: time.Duration(r.RetryAfter)}
 }
 
 // Err is Problem as an error.

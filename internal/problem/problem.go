@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 )
 
 // Code names a kind of refusal. Clients and journal records depend on the text.
@@ -108,19 +109,21 @@ func (c Code) Passing() bool {
 type Error struct {
 	Code   Code
 	Detail string
+	// RetryAfter is how long a retry is in vain, or 0 if that is not known.
+	RetryAfter time.Duration
 }
 
 func (e *Error) Error() string { return e.Detail }
 
 // New makes a refusal.
 func New(code Code, format string, args ...any) *Error {
-	return &Error{code, fmt.Sprintf(format, args...)}
+	return &Error{Code: code, Detail: fmt.Sprintf(format, args...)}
 }
 
 // From returns the refusal in err, with the context that wrapping added. Any other error is Internal.
 func From(err error) *Error {
 	if p, ok := errors.AsType[*Error](err); ok {
-		return &Error{p.Code, err.Error()}
+		return &Error{Code: p.Code, Detail: err.Error(), RetryAfter: p.RetryAfter}
 	}
-	return &Error{Internal, err.Error()}
+	return &Error{Code: Internal, Detail: err.Error()}
 }
