@@ -14,11 +14,9 @@ import (
 )
 
 const (
-	maxRate = 100_000_000
-	// maxLimited users are remembered, at about 200 bytes each. A second's quiet fills a user's
-	// allowance, so forgetting the longest quiet changes nothing until more than that come in a second.
-	maxLimited = 250_000
-	userHeader = "Rung-User"
+	maxRate         = 100_000_000
+	defaultMaxUsers = 250_000
+	userHeader      = "Rung-User"
 )
 
 // Rates are in requests a second on this node, and allow a second's worth at once. 0 is no limit.
@@ -28,6 +26,10 @@ type Rates struct {
 	ByKeyName map[string]int
 	// UserReads is for each user that reads name in a header.
 	UserReads int
+	// MaxUsers is how many users' allowances are remembered, at about 200 bytes each; 0 means 250,000.
+	// A second's quiet fills an allowance, so forgetting the user who has been quiet longest changes
+	// nothing until more than MaxUsers come within a second.
+	MaxUsers int
 }
 
 // limits holds the users' allowances. Those of the keys are apart, so that users cannot push them out.
@@ -39,7 +41,7 @@ type limits struct {
 
 func newLimits(rates Rates, keys *Keys) *limits {
 	l := &limits{seed: maphash.MakeSeed(), keys: map[string]*rate.Limiter{}}
-	l.users, _ = lru.New[uint64, *rate.Limiter](maxLimited) // it fails only for a size under 1
+	l.users, _ = lru.New[uint64, *rate.Limiter](cmp.Or(rates.MaxUsers, defaultMaxUsers)) // it fails only for a size under 1
 	for _, name := range keys.Names() {
 		perSecond, named := rates.ByKeyName[name]
 		if !named {
@@ -73,6 +75,11 @@ func (l *limits) allow(who limited, now time.Time) bool {
 
 // limitRequest follows authorise.
 func (c *call) limitRequest() error {
+	// Only a key vouches for the user in the header. Anybody else could name another's user, or so many
+	// users that the real ones were forgotten.
+	if c.anonymous {
+		return nil
+	}
 	if limiter := c.limits.keys[c.keyName]; limiter != nil && !limiter.Allow() {
 		return problem.New(problem.RateLimited, "key %q is over its limit of %d requests a second", c.keyName, limiter.Burst())
 	}
