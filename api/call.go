@@ -228,7 +228,6 @@ func (c *call) fail(err error) {
 	if length := c.req.Request.Header.ContentLength(); !c.bodyRead && (length > 0 || length == chunked) {
 		c.linger()
 	}
-	c.setHeader("Cache-Control", "no-store")
 	// Valid text always encodes.
 	p := c.describe(err)
 	c.retryAfter = problem.From(err).RetryAfter

@@ -52,7 +52,6 @@ func (c *call) serveConsole() error {
 	c.header(http.StatusOK, mediaType)
 	c.setHeader("Content-Security-Policy", console.Policy)
 	c.setHeader("Referrer-Policy", "no-referrer")
-	c.setHeader("Cache-Control", "no-cache")
 	c.req.SetBody(data)
 	return nil
 }

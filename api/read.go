@@ -30,9 +30,6 @@ func (c *call) open(name string, members ...string) (err error) {
 
 // finish adds the fields that every read answers with, and sends.
 func (c *call) finish(out []byte, total int) error {
-	if c.view.Def.Public && c.req.IsGet() {
-		c.cacheControl(c.view.Def)
-	}
 	return c.send(http.StatusOK, c.appendEnd(out, total))
 }
 
@@ -96,7 +93,6 @@ func (c *call) getTop() error {
 	}
 	tag = `W/"` + tag + `"`
 	c.setHeader("ETag", tag)
-	c.cacheControl(c.view.Def)
 	if known := c.requestHeader("If-None-Match"); known == "*" || strings.Contains(known, tag[2:]) {
 		return c.sendNothing(http.StatusNotModified)
 	}

@@ -144,6 +144,7 @@ func (s *Server) handle(req *fasthttp.RequestCtx, serve func(*call) error) {
 	if err := guarded(func() error { return serve(c) }); err != nil {
 		c.fail(err)
 	}
+	setCaching(&req.Response.Header, c.cacheableBoard())
 	switch status := req.Response.StatusCode(); {
 	case c.route == nil:
 		s.requests.WithLabelValues("none", strconv.Itoa(status)).Inc()

@@ -4,14 +4,25 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/webhook"
 )
+
+// CacheTag is on every answer that a shared cache may keep, so that one purge by tag drops them all.
+const CacheTag = "rung"
+
+// purgeBody is what Cloudflare's purge_cache requires: one field that says what to purge. Fastly takes
+// the tag from the URL.
+const purgeBody = `{"tags":["` + CacheTag + `"]}`
 
 // purgeCaches calls the purge URL after a member of a shard that this node owns is hidden, shown or
 // erased, here or in another region. A new owner calls it once anyway, as the last may not have.
@@ -43,20 +54,33 @@ func (r *Region) purgeCaches(ctx context.Context) {
 
 func (r *Region) purge(ctx context.Context) error {
 	const placeholder = "{board}"
-	id, body := "purge_"+rand.Text(), []byte(`{"type":"cache.purge"}`)
 	if !r.cfg.Purge.Has(placeholder) {
-		return r.cfg.Purge.Send(ctx, id, body)
+		return sendPurge(ctx, r.cfg.Purge)
 	}
 	catalog, err := r.node.Boards()
 	if err != nil {
 		return err
 	}
 	for def := range catalog.After("") {
-		if def.Public {
-			if err = errors.Join(err, r.cfg.Purge.With(placeholder, def.Name).Send(ctx, id, body)); ctx.Err() != nil {
-				break
-			}
+		if def.Public && ctx.Err() == nil {
+			err = errors.Join(err, sendPurge(ctx, r.cfg.Purge.With(placeholder, def.Name)))
 		}
 	}
-	return err
+	return errors.Join(err, ctx.Err())
+}
+
+// sendPurge gives each call an id of its own, as a receiver may drop one whose id it has seen.
+func sendPurge(ctx context.Context, to *webhook.Sender) error {
+	answer, err := to.Exchange(ctx, "purge_"+rand.Text(), []byte(purgeBody))
+	if err != nil {
+		return err
+	}
+	// Cloudflare has accepted a purge only if its answer says so. Other caches need not answer in JSON.
+	var result struct {
+		Success *bool `json:"success"`
+	}
+	if json.Unmarshal(answer, &result) == nil && result.Success != nil && !*result.Success {
+		return fmt.Errorf("the receiver did not accept the purge: %.300q", answer)
+	}
+	return nil
 }

@@ -174,9 +174,6 @@ func TestTopPagesCarryATagOfWhatTheyShow(t *testing.T) {
 	n := startNode(t)
 	n.call("POST", "/v1/boards/b/scores", `[{"member":"ana","set":9},{"member":"bo","set":1}]`)
 	first := n.call("GET", "/v1/boards/b/top?limit=1", "")
-	if got := first.header.Get("Cache-Control"); got != "private, no-cache" {
-		t.Errorf("Cache-Control is %q", got)
-	}
 	for _, c := range []struct {
 		write  string
 		status int

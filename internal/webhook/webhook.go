@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -18,7 +19,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-const minSecretBytes = 16
+const (
+	minSecretBytes = 16
+	maxAnswerBytes = 16 << 10
+)
 
 // Sender posts to one address, which the operator gave.
 type Sender struct {
@@ -73,9 +77,15 @@ func (s *Sender) With(placeholder, text string) *Sender {
 
 // Send succeeds if the answer is 2xx. Its errors do not quote the URL, which may hold a token.
 func (s *Sender) Send(ctx context.Context, id string, body []byte) error {
+	_, err := s.Exchange(ctx, id, body)
+	return err
+}
+
+// Exchange is Send, and also returns the start of the answer's body.
+func (s *Sender) Exchange(ctx context.Context, id string, body []byte) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	now, mac := strconv.FormatInt(time.Now().Unix(), 10), hmac.New(sha256.New, s.secret)
 	fmt.Fprintf(mac, "%s.%s.%s", id, now, body)
@@ -87,11 +97,12 @@ func (s *Sender) Send(ctx context.Context, id string, body []byte) error {
 	}
 	res, err := s.client.Do(req)
 	if err != nil {
-		return errors.Unwrap(err)
+		return nil, errors.Unwrap(err)
 	}
 	defer res.Body.Close()
 	if res.StatusCode/100 != 2 {
-		return fmt.Errorf("the receiver answered %s", res.Status)
+		return nil, fmt.Errorf("the receiver answered %s", res.Status)
 	}
-	return nil
+	answer, _ := io.ReadAll(io.LimitReader(res.Body, maxAnswerBytes)) // the status stands, even if the body breaks off
+	return answer, nil
 }
