@@ -1,15 +1,10 @@
 package api
 
 import (
-	"crypto/sha256"
-	"errors"
-	"fmt"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 
-	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/problem"
 )
 
@@ -25,55 +20,6 @@ const (
 
 var roleNames = []string{roleNone: "", roleRead: "read", roleWrite: "write", roleAdmin: "admin"}
 
-const maxKeyNameBytes = 128
-
-type key struct {
-	role role
-	name string
-}
-
-// Keys are a node's API keys. They are found by their hash, so timing tells nothing of them.
-type Keys struct{ byHash map[[sha256.Size]byte]key }
-
-// ParseKeys reads lines of ROLE KEY NAME. Its errors quote nothing, as any field might be a key.
-func ParseKeys(text string) (*Keys, error) {
-	keys := &Keys{map[[sha256.Size]byte]key{}}
-	for i, line := range strings.Split(text, "\n") {
-		fields := strings.Fields(line)
-		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
-			continue
-		}
-		if len(fields) < 3 {
-			return nil, fmt.Errorf("line %d: want ROLE KEY NAME, found %d fields", i+1, len(fields))
-		}
-		k, hash := key{role(slices.Index(roleNames, fields[0])), strings.Join(fields[2:], " ")}, sha256.Sum256([]byte(fields[1]))
-		if k.role <= roleNone {
-			return nil, fmt.Errorf("line %d: the role must be read, write or admin", i+1)
-		}
-		if board.CheckText("", k.name, maxKeyNameBytes) != nil {
-			return nil, fmt.Errorf("line %d: the name must be at most %d bytes of UTF-8", i+1, maxKeyNameBytes)
-		}
-		if _, twice := keys.byHash[hash]; twice {
-			return nil, fmt.Errorf("line %d: an earlier line has the same key", i+1)
-		}
-		keys.byHash[hash] = k
-	}
-	if len(keys.byHash) == 0 {
-		return nil, errors.New("it has no keys; each line is ROLE KEY NAME")
-	}
-	return keys, nil
-}
-
-// Names lists the keys' names. Keys may be nil.
-func (keys *Keys) Names() (names []string) {
-	if keys != nil {
-		for _, k := range keys.byHash {
-			names = append(names, k.name)
-		}
-	}
-	return names
-}
-
 func (c *call) authorise(needs role) error {
 	if c.cfg.Keys == nil {
 		return c.checkLocal()
@@ -82,8 +28,8 @@ func (c *call) authorise(needs role) error {
 		return nil
 	}
 	scheme, secret, _ := strings.Cut(c.requestHeader("Authorization"), " ")
-	k, known := c.cfg.Keys.byHash[sha256.Sum256([]byte(strings.TrimSpace(secret)))]
-	if bearer := strings.EqualFold(scheme, "Bearer"); !bearer || !known {
+	k := c.cfg.Keys.find(strings.TrimSpace(secret))
+	if bearer := strings.EqualFold(scheme, "Bearer"); !bearer || k == nil {
 		c.setHeader("WWW-Authenticate", "Bearer")
 		if !bearer {
 			return problem.New(problem.Unauthorized, "send an API key as Authorization: Bearer KEY")
@@ -93,7 +39,7 @@ func (c *call) authorise(needs role) error {
 	if k.role < needs {
 		return problem.New(problem.Forbidden, "this needs the role %s, and key %q has %s", roleNames[needs], k.name, roleNames[k.role])
 	}
-	c.keyName = k.name
+	c.grant, c.keyName = k, k.name
 	return nil
 }
 

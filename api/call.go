@@ -29,6 +29,7 @@ type call struct {
 	board, member, id string      // from the path
 	query             [][2]string // names and values
 	anonymous         bool        // it is let in only because its board is public
+	grant             *grant      // nil without a key
 	keyName           string
 	view              cluster.View  // of the board being read
 	retryAfter        time.Duration // for the header, if it is known

@@ -32,25 +32,15 @@ type Rates struct {
 	MaxUsers int
 }
 
-// limits holds the users' allowances. Those of the keys are apart, so that users cannot push them out.
+// limits holds the users' allowances. Those of the keys are in the Keyring, so that users cannot push them out.
 type limits struct {
 	seed  maphash.Seed
 	users *lru.Cache[uint64, *rate.Limiter]
-	keys  map[string]*rate.Limiter // by name
 }
 
-func newLimits(rates Rates, keys *Keys) *limits {
-	l := &limits{seed: maphash.MakeSeed(), keys: map[string]*rate.Limiter{}}
+func newLimits(rates Rates) *limits {
+	l := &limits{seed: maphash.MakeSeed()}
 	l.users, _ = lru.New[uint64, *rate.Limiter](cmp.Or(rates.MaxUsers, defaultMaxUsers)) // it fails only for a size under 1
-	for _, name := range keys.Names() {
-		perSecond, named := rates.ByKeyName[name]
-		if !named {
-			perSecond = rates.Key
-		}
-		if perSecond > 0 {
-			l.keys[name] = rate.NewLimiter(rate.Limit(perSecond), perSecond)
-		}
-	}
 	return l
 }
 
@@ -80,8 +70,8 @@ func (c *call) limitRequest() error {
 	if c.anonymous {
 		return nil
 	}
-	if limiter := c.limits.keys[c.keyName]; limiter != nil && !limiter.Allow() {
-		return problem.New(problem.RateLimited, "key %q is over its limit of %d requests a second", c.keyName, limiter.Burst())
+	if k := c.grant; k != nil && k.limiter != nil && !k.limiter.Allow() {
+		return problem.New(problem.RateLimited, "key %q is over its limit of %d requests a second", k.name, k.limiter.Burst())
 	}
 	if perSecond := c.cfg.Rates.UserReads; perSecond > 0 && c.route != nil && c.route.role == roleRead {
 		if user := c.req.Request.Header.Peek(userHeader); len(user) > 0 && !c.limits.allow(limited{0, string(user), perSecond}, time.Now()) {

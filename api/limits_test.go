@@ -9,7 +9,7 @@ import (
 
 func TestACallerWithoutAKeySpendsNobodysAllowance(t *testing.T) {
 	rates := Rates{UserReads: 1, MaxUsers: 4}
-	server := &Server{cfg: Config{Rates: rates}, limits: newLimits(rates, nil)}
+	server := &Server{cfg: Config{Rates: rates}, limits: newLimits(rates)}
 	read := func(user string, anonymous bool) error {
 		c := &call{Server: server, req: new(fasthttp.RequestCtx), route: &route{role: roleRead}, anonymous: anonymous}
 		c.req.Request.Header.Set(userHeader, user)

@@ -51,7 +51,7 @@ const (
 // Config is what a server needs besides its node.
 type Config struct {
 	// Keys is nil for a node without keys, which serves only programs on its own machine.
-	Keys *Keys
+	Keys *Keyring
 	// TLS is nil for plain HTTP.
 	TLS     *tls.Config
 	Logger  *slog.Logger
@@ -80,7 +80,7 @@ type Server struct {
 func New(region *cluster.Region, cfg Config) *Server {
 	f := promauto.With(cfg.Metrics)
 	s := &Server{
-		cfg: cfg, region: region, routes: routes(), limits: newLimits(cfg.Rates, cfg.Keys),
+		cfg: cfg, region: region, routes: routes(), limits: newLimits(cfg.Rates),
 		turnedAway: f.NewCounter(prometheus.CounterOpts{Name: "rung_rate_limited_events_total", Help: "Events over a board's limit for one user."}),
 		metrics:    fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{})),
 		requests: f.NewCounterVec(prometheus.CounterOpts{
@@ -145,6 +145,9 @@ func (s *Server) handle(req *fasthttp.RequestCtx, serve func(*call) error) {
 		c.fail(err)
 	}
 	setCaching(&req.Response.Header, c.cacheableBoard())
+	if c.grant != nil && req.Response.IsBodyStream() {
+		c.grant.cutOffWhenRevoked(req)
+	}
 	switch status := req.Response.StatusCode(); {
 	case c.route == nil:
 		s.requests.WithLabelValues("none", strconv.Itoa(status)).Inc()

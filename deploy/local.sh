@@ -11,7 +11,7 @@ mkdir -p "$dir"
 
 eu=127.0.0.1:7710 us=127.0.0.1:7720 cn=127.0.0.1:7730
 pids=
-trap 'kill $pids 2>/dev/null || true; wait; exit' INT TERM
+trap 'kill $pids 2>/dev/null || true; wait; exit' HUP INT TERM
 for n in 1 2 3; do
   case $kind$n in
   cluster*) name=n$n flags="--join $eu,$us,$cn" ;;

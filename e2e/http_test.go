@@ -113,7 +113,7 @@ func TestWithoutKeysWebPagesAreRefused(t *testing.T) {
 
 func TestKeysAndRoles(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, "--keys-file", writeFile(t, "keys", "\uFEFF# keys\r\nread k1 site\r\n\r\nwrite\tk2\tgame server\r\nadmin k3 ops\r\n"))
+	n := startNode(t, "--keys-file", writeFile(t, "keys", "\uFEFF# keys\r\nread k1 site\r\n\r\nwrite\tk2\t\"game server\"\r\nadmin k3 ops\r\n"))
 	for _, c := range []struct {
 		method, path, body string
 		leastKey           int

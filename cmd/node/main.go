@@ -23,9 +23,9 @@ import (
 type options struct {
 	Listen       string         `default:"127.0.0.1:7700" help:"HTTP address. One that is not loopback needs --keys-file."`
 	Data         string         `default:"./data" help:"Directory of the journal and checkpoints."`
-	KeysFile     string         `placeholder:"FILE" help:"API keys, one ROLE KEY NAME a line; roles are read, write and admin."`
+	KeysFile     string         `placeholder:"FILE" help:"API keys, one ROLE KEY NAME a line; roles are read, write and admin. It is read again when it changes, and on SIGHUP."`
 	Shards       *int           `placeholder:"16" help:"Shard count, 1 to 1024. Fixed when the data directory is created."`
-	TLSCert      string         `name:"tls-cert" placeholder:"FILE" help:"Serve HTTPS with this PEM certificate chain."`
+	TLSCert      string         `name:"tls-cert" placeholder:"FILE" help:"Serve HTTPS with this PEM certificate chain. It is read again likewise."`
 	KeyRate      int            `placeholder:"N" help:"Requests a second that this node takes with each key. Default: no limit."`
 	KeyRates     map[string]int `placeholder:"NAME=N;…" help:"The same for keys by name; 0 is no limit."`
 	UserReadRate int            `default:"100" help:"Reads a second for each user that requests name in the header Rung-User."`

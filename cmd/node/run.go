@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -38,8 +36,8 @@ func (o *options) Run(ctx context.Context) error {
 	registry := prometheus.NewRegistry()
 	prometheus.WrapRegistererWithPrefix("rung_", registry).MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	web, scheme, err := o.apiConfig(logger, registry)
-	if err != nil {
+	web := o.apiConfig(logger, registry)
+	if err := o.loadCredentials(ctx, &web); err != nil {
 		return err
 	}
 	cfg, err := o.regionConfig(logger, registry)
@@ -103,6 +101,10 @@ func (o *options) Run(ctx context.Context) error {
 			<-webCtx.Done()
 			return nil
 		}
+		scheme := "http://"
+		if web.TLS != nil {
+			scheme = "https://"
+		}
 		logger.Info("listening", "url", scheme+listener.Addr().String(), "data", o.Data)
 		return server.Run(webCtx, listener)
 	})
@@ -121,41 +123,11 @@ func advise(err error) error {
 	return err
 }
 
-func (o *options) apiConfig(logger *slog.Logger, registry *prometheus.Registry) (cfg api.Config, scheme string, err error) {
-	cfg = api.Config{Logger: logger, Metrics: registry, Version: flags.Version}
-	cfg.Rates = api.Rates{Key: o.KeyRate, ByKeyName: o.KeyRates, UserReads: o.UserReadRate}
-	if cfg.Keys, err = o.keys(); err != nil || o.TLSCert == "" {
-		return cfg, "http://", err
+func (o *options) apiConfig(logger *slog.Logger, registry *prometheus.Registry) api.Config {
+	return api.Config{
+		Logger: logger, Metrics: registry, Version: flags.Version,
+		Rates: api.Rates{Key: o.KeyRate, ByKeyName: o.KeyRates, UserReads: o.UserReadRate},
 	}
-	cert, err := tls.LoadX509KeyPair(o.TLSCert, o.TLSKey)
-	if err != nil {
-		return cfg, "", fmt.Errorf("--tls-cert and --tls-key: %w", err)
-	}
-	cfg.TLS = &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
-	return cfg, "https://", nil
-}
-
-func (o *options) keys() (*api.Keys, error) {
-	if o.KeysFile == "" {
-		if o.KeyRate > 0 || len(o.KeyRates) > 0 {
-			return nil, errors.New("--key-rate and --key-rates need --keys-file")
-		}
-		return nil, nil
-	}
-	text, err := textfile.Read(o.KeysFile)
-	if err != nil {
-		return nil, fmt.Errorf("--keys-file: %w", err)
-	}
-	keys, err := api.ParseKeys(string(text))
-	if err != nil {
-		return nil, fmt.Errorf("--keys-file %s: %w", o.KeysFile, err)
-	}
-	for name := range o.KeyRates {
-		if !slices.Contains(keys.Names(), name) {
-			return nil, fmt.Errorf("--key-rates: no key in %s is named %q", o.KeysFile, name)
-		}
-	}
-	return keys, nil
 }
 
 func (o *options) listen(withKeys bool) (*net.TCPListener, error) {
@@ -211,7 +183,7 @@ func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registr
 func (o *options) webhooks(cfg *cluster.Config) (err error) {
 	var secret []byte
 	if o.WebhookSecretFile != "" {
-		if secret, err = os.ReadFile(o.WebhookSecretFile); err != nil {
+		if secret, err = textfile.Read(o.WebhookSecretFile); err != nil {
 			return fmt.Errorf("--webhook-secret-file: %w", err)
 		}
 	}

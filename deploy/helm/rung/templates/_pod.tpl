@@ -21,8 +21,8 @@ metadata:
     {{- include "rung.labels" . | nindent 4 }}
     app.kubernetes.io/component: {{ $kind }}
   annotations:
-    # Keys are read at start.
-    checksum/secrets: {{ toJson .Values.secrets | sha256sum }}
+    # The cluster's secret is read at start. New keys need no restart.
+    checksum/secret: {{ toJson .Values.secrets.secret | sha256sum }}
 spec:
   # A service named rung would otherwise put variables that begin with RUNG_ into the pod.
   enableServiceLinks: false
