@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
@@ -82,12 +81,12 @@ func answerChanges(changes []*change, failure *problem.Error) {
 	}
 }
 
-func (c *catalog) propose(now time.Time) *proposal {
+func (c *catalog) propose() *proposal {
 	c.due.Store(math.MaxInt64)
 	if len(c.waiting) == 0 {
 		return nil
 	}
-	edit, n := c.current.Load().Edit(now.UnixNano(), rand.Reader), 0
+	edit, n := c.current.Load().Edit(c.node.cfg.Clock.Now().UnixNano(), rand.Reader), 0
 	for ; n < len(c.waiting) && !edit.Full(); n++ {
 		*c.waiting[n].result = edit.Decide(c.waiting[n].request, c.waiting[n].keyName)
 	}

@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"time"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
@@ -19,7 +18,7 @@ func (n *Node) Decide(shard int, decide func(*board.Draft, *board.Catalog) error
 		if refusal != nil {
 			return refusal
 		}
-		draft := s.data.Draft(time.Now(), s.idLimit())
+		draft := s.data.Draft(n.cfg.Clock.Settled(), s.idLimit())
 		if err := decide(draft, catalog); err != nil || draft.Batch() == nil {
 			return err
 		}

@@ -31,7 +31,7 @@ type kept interface {
 	// gathers reports that jobs are waiting, and that more of them would make the append worth more.
 	gathers() bool
 	// propose decides the next batch from the waiting jobs, or returns nil if there is nothing to do.
-	propose(now time.Time) *proposal
+	propose() *proposal
 	// refuse answers all waiting jobs, none of which has been proposed in full.
 	refuse(cause *problem.Error)
 	// snapshot returns a stable view to save, and what ends it.
@@ -69,7 +69,7 @@ type keeper struct {
 
 	// fault is why writes are refused, if they are. Senders check it so as not to queue behind a repair.
 	fault atomic.Pointer[problem.Error]
-	// due is when the keeper next needs a tick, in Unix nanoseconds.
+	// due is when the keeper next needs a tick, in Unix nanoseconds of the settled time.
 	due           atomic.Int64
 	ticking       atomic.Bool
 	appendSeconds prometheus.Observer
@@ -163,7 +163,7 @@ func (k *keeper) step() bool {
 		k.state.refuse(fault)
 		return false
 	}
-	p := k.state.propose(time.Now())
+	p := k.state.propose()
 	if p == nil {
 		return false
 	}
@@ -266,7 +266,7 @@ func (k *keeper) mend() {
 	case k.Role() == pb.Role_ROLE_ABSENT && k.node.cfg.Alone:
 		if err := k.load(false); err != nil {
 			k.node.logger.Error("cannot rebuild", "log", k.log.Name(), "err", err)
-			k.due.Store(time.Now().Add(retryAfterFailure).UnixNano())
+			k.due.Store(k.node.cfg.Clock.Settled().Add(retryAfterFailure).UnixNano())
 		}
 	case k.Role() != pb.Role_ROLE_OWNER:
 		k.due.Store(math.MaxInt64)

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
@@ -41,6 +42,7 @@ type Config struct {
 	MemoryFull *atomic.Bool
 	// Copied has each journal wait, up to its size limit, until Node.Copied says that its events are elsewhere.
 	Copied  bool
+	Clock   *clock.Clock
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
 }
@@ -63,7 +65,6 @@ type Node struct {
 	turns   turns
 	loaded  chan struct{}
 
-	clock    clock
 	waiting  atomic.Int64
 	ids      atomic.Int64
 	idBudget int64
@@ -116,7 +117,7 @@ func (n *Node) Run(ctx context.Context) error {
 		n.busy.Store(float64(requests-seen) >= wait.BusyRate*tickInterval.Seconds())
 		seen = requests
 		for _, k := range n.keepers {
-			k.tickIfDue(now)
+			k.tickIfDue(n.cfg.Clock.Settled())
 		}
 		n.tops.retireIdle(now)
 	})

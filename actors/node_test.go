@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/journal"
@@ -31,7 +32,7 @@ type fixture struct {
 }
 
 func start(t *testing.T, shards int, cfg Config) fixture {
-	cfg.Alone = true
+	cfg.Alone, cfg.Clock = true, clock.Alone(clock.System())
 	cfg.Logger, cfg.Metrics = slog.New(slog.DiscardHandler), prometheus.NewRegistry()
 	cfg.MaxWaiting, cfg.IDBytes = cmp.Or(cfg.MaxWaiting, 100_000), cmp.Or(cfg.IDBytes, 1<<20)
 	f := fixture{T: t}
@@ -259,15 +260,6 @@ func TestADeletedBoardLeavesTheShards(t *testing.T) {
 		t.Errorf("a write to the deleted incarnation got %v", r)
 	}
 	f.eventually("dropped", func() bool { return f.shards[0].entries.Load() == 0 })
-}
-
-func TestStampsRiseWhenTheClockIsBehind(t *testing.T) {
-	var c clock
-	ahead := time.Now().Add(time.Hour).UnixNano()
-	c.pass(ahead)
-	if first, second := c.reserve(3), c.reserve(1); first != ahead+1 || second != ahead+4 {
-		t.Errorf("stamps are %d and %d after the last", first-ahead, second-ahead)
-	}
 }
 
 func TestSmallJobsOvertakeABacklogButNotTheirOwnMember(t *testing.T) {

@@ -124,16 +124,19 @@ func (s *shard) gathers() bool {
 	return len(s.waiting) > 0 && len(s.waiting)*len(s.waiting[0].writes) < worthAnAppend
 }
 
-func (s *shard) propose(now time.Time) *proposal {
+func (s *shard) propose() *proposal {
 	catalog, refusal := s.node.usableCatalog()
 	if refusal != nil {
 		s.refuse(refusal)
 		s.due.Store(0)
 		return nil
 	}
-	draft := s.data.Draft(now, s.idLimit())
+	timeIsKnown := s.node.cfg.Clock.Confirmed() == nil
+	draft := s.data.Draft(s.node.cfg.Clock.Settled(), s.idLimit())
 	draft.NoRoom = s.node.MemoryFull()
-	draft.Expire()
+	if timeIsKnown {
+		draft.Expire()
+	}
 	overtake(s.waiting)
 	var taken, events int
 	for ; taken < len(s.waiting) && !draft.Full(); taken++ {
@@ -141,7 +144,7 @@ func (s *shard) propose(now time.Time) *proposal {
 		events += s.waiting[taken].decided
 	}
 	s.update(draft, catalog)
-	if most := s.ageable(now, events); most > 0 {
+	if most := s.ageable(time.Now(), events); most > 0 && timeIsKnown {
 		draft.Age(most)
 	}
 	batch := draft.Batch()
@@ -280,7 +283,7 @@ func (s *shard) applyStep(step *pb.Batch) error {
 }
 
 func (s *shard) count(data *board.State) {
-	s.node.clock.pass(data.LastArrival())
+	s.node.cfg.Clock.Pass(data.LastArrival())
 	s.entries.Store(int64(data.Entries()))
 	s.ownEntries.Store(int64(data.OwnEntries()))
 	ids := int64(data.IDs())

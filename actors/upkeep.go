@@ -31,11 +31,11 @@ func (n *Node) keepJournals(ctx context.Context) {
 				err, trimmed[i] = k.checkpoint(ctx), time.Time{}
 			}
 			if i < len(n.shards) && err == nil {
-				err = n.scrub(ctx, i, now)
+				err = n.scrub(ctx, i, n.cfg.Clock.Settled())
 			}
-			if now.Sub(trimmed[i]) >= trimInterval {
+			if now.Sub(trimmed[i]) >= trimInterval && n.cfg.Clock.Confirmed() == nil {
 				trimmed[i] = now
-				err = errors.Join(err, k.trim(ctx, now))
+				err = errors.Join(err, k.trim(ctx, n.cfg.Clock.Settled()))
 			}
 			if err != nil && ctx.Err() == nil {
 				n.logger.Error("cannot checkpoint or trim", "log", k.log.Name(), "err", err)
@@ -88,7 +88,7 @@ func (n *Node) scrub(ctx context.Context, shard int, now time.Time) error {
 			last = s.Scrubs()[len(s.Scrubs())-1]
 		}
 	})
-	if err != nil || erased == last.GetThrough() || now.Sub(time.Unix(0, last.GetTime())) < n.store.MaxAge()/8 {
+	if err != nil || erased == last.GetThrough() || now.Sub(time.Unix(0, last.GetTime())).Abs() < n.store.MaxAge()/8 {
 		return err
 	}
 	padding, messages := n.store.Padding()

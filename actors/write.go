@@ -4,8 +4,6 @@ import (
 	"iter"
 	"maps"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
@@ -51,7 +49,7 @@ func (r Result) Reported() pb.Outcome {
 
 // Stamp gives a request's events their boards and times of arrival, and sorts them into shards.
 func (n *Node) Stamp(writes []*Write) iter.Seq2[int, []*Write] {
-	stamp := n.clock.reserve(len(writes))
+	stamp := n.cfg.Clock.Stamp(len(writes))
 	for i, w := range writes {
 		if w.Event.Board, w.Event.Arrival = w.Board.GetIncarnation(), stamp+int64(i); w.Event.Visits == nil {
 			w.Shard = board.ShardOf(w.Event.Member, len(n.shards))
@@ -86,25 +84,4 @@ func (n *Node) Admit(events int) *problem.Error {
 			ahead, events, n.cfg.MaxWaiting)
 	}
 	return nil
-}
-
-// clock gives strictly increasing Unix nanoseconds, also when the wall clock steps back.
-type clock struct{ last atomic.Int64 }
-
-// reserve returns the first of n stamps.
-func (c *clock) reserve(n int) int64 {
-	for {
-		last := c.last.Load()
-		first := max(last+1, time.Now().UnixNano())
-		if c.last.CompareAndSwap(last, first+int64(n)-1) {
-			return first
-		}
-	}
-}
-
-// pass makes all further stamps later than one from before a restart.
-func (c *clock) pass(stamp int64) {
-	for last := c.last.Load(); last < stamp && !c.last.CompareAndSwap(last, stamp); {
-		last = c.last.Load()
-	}
 }

@@ -33,7 +33,7 @@ func (c *call) hide() error {
 		return err
 	case len(body.Reason) > maxReasonBytes:
 		return invalid("reason has %d bytes, and the limit is %d", len(body.Reason), maxReasonBytes)
-	case body.Until != nil && int64(*body.Until) <= time.Now().UnixNano():
+	case body.Until != nil && int64(*body.Until) <= c.region.Now().UnixNano():
 		return invalid("until must be in the future, found %s", appendTime(nil, time.Unix(0, int64(*body.Until))))
 	}
 	e := &pb.Event{Op: pb.Op_OP_HIDE, Reason: body.Reason, Until: (*int64)(body.Until)}

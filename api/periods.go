@@ -22,7 +22,7 @@ func (c *call) openPeriods(members ...string) (from int64, _ error) {
 		return 0, board.NoPeriods(c.view.Def)
 	}
 	if c.text(paramFromPeriod) != "" && c.text(paramCursor) == "" {
-		return board.CalendarOf(c.view.Def).Resolve(c.text(paramFromPeriod), c.view.AsOf.UnixNano())
+		return board.CalendarOf(c.view.Def).Resolve(c.text(paramFromPeriod), c.region.Now().UnixNano())
 	}
 	text, err := c.after(c.view.Def.Incarnation + 1)
 	from, _ = strconv.ParseInt(text, 10, 64) // the cursor's check vouches for it

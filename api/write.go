@@ -76,11 +76,12 @@ func wholeRefusal(writes []actors.Write, array, oneBoard bool) *problem.Error {
 
 // write sends checked events to the node, and gives each a result. After an error none was taken.
 func (c *call) write(list []event) ([]actors.Write, error) {
-	writes, now := make([]actors.Write, len(list)), time.Now()
+	writes, now := make([]actors.Write, len(list)), c.region.Now()
 	if err := c.findBoards(list, writes, now); err != nil {
 		return nil, err
 	}
 	sent := make([]*actors.Write, 0, len(list))
+	received := time.Now()                 // allowances go by the monotonic clock
 	limited := map[string]*problem.Error{} // by source
 	for i := range writes {
 		w, e := &writes[i], &list[i]
@@ -92,7 +93,7 @@ func (c *call) write(list []event) ([]actors.Write, error) {
 		// After an ordered sender's event is turned away, so are its later ones, to keep their order.
 		overLimit := limited[e.Source]
 		if overLimit == nil {
-			overLimit = c.limitUser(w.Board, e, now)
+			overLimit = c.limitUser(w.Board, e, received)
 		}
 		if overLimit != nil {
 			w.Event.Unusable, w.Result.Refusal = pb.RefusalOf(overLimit), overLimit

@@ -98,6 +98,7 @@ func (d *Draft) Expire() {
 		d.batch.ForgetSourcesBefore = before
 	}
 	d.expireHides()
+	d.redateIDs()
 }
 
 // Due is when Expire or Age next has work, in Unix nanoseconds.

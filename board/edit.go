@@ -67,6 +67,9 @@ func (e *Edit) Decide(r *pb.CatalogRequest, keyName string) *pb.CatalogResult {
 	case *pb.CatalogRequest_Replace:
 		e.verb = "replace"
 		name, err = kind.Replace.Name, e.replace(kind.Replace)
+	case *pb.CatalogRequest_Rewind:
+		e.verb = "reopen"
+		name, err = e.ByIncarnation(kind.Rewind).GetName(), e.rewind(kind.Rewind)
 	case *pb.CatalogRequest_Post:
 		e.post(kind.Post)
 	case *pb.CatalogRequest_Report:

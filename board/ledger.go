@@ -108,6 +108,9 @@ func (c *Catalog) applyPosting(p *pb.Posting) {
 		c.ledgers.Set(p.Ledger.Board, p.Ledger)
 		c.dropFinals(p.Ledger.Board, p.Ledger.Evicted)
 	}
+	if p.Reopens {
+		c.dropReopenedFinals(p.Ledger)
+	}
 }
 
 func (c *Catalog) finalsThrough(board Incarnation, period int64) (list []*pb.Final) {
@@ -137,8 +140,11 @@ func (e *Edit) post(p *pb.Posting) {
 		if a == nil || b == nil {
 			return cmp.Or(a, b)
 		}
+		// Word of a period that has been opened again may still be on its way.
+		final := max(a.Final, b.Final)
 		return &pb.Stage{
-			First: min(a.First, cmp.Or(b.First, a.First)), Final: max(a.Final, b.Final), Announced: max(a.Announced, b.Announced), Stored: max(a.Stored, b.Stored),
+			First: min(a.First, cmp.Or(b.First, a.First)), Final: final,
+			Announced: min(max(a.Announced, b.Announced), final), Stored: min(max(a.Stored, b.Stored), final),
 		}
 	}
 	next := &pb.Ledger{

@@ -42,7 +42,11 @@ func furthest(a, b *pb.Progress) *pb.Progress {
 // Advance journals progress with a board's periods, unless the shard has made it.
 func (d *Draft) Advance(def *Definition, p *pb.Progress) {
 	old := cmp.Or(d.state.boards[def.Incarnation].progress(), &pb.Progress{Board: p.Board})
-	if !proto.Equal(furthest(old, p), old) {
+	changes := !proto.Equal(furthest(old, p), old)
+	if p.Reopens {
+		changes = old.Sealed > p.Sealed
+	}
+	if changes {
 		d.Use(def)
 		d.batch.Progress = append(d.batch.Progress, p)
 		d.bytes += recordBytes
@@ -52,6 +56,10 @@ func (d *Draft) Advance(def *Definition, p *pb.Progress) {
 func (s *State) advance(p *pb.Progress) {
 	b := s.boards[p.Board]
 	if b == nil {
+		return
+	}
+	if p.Reopens {
+		s.reopen(b, p.Sealed)
 		return
 	}
 	old := b.progress()
@@ -98,6 +106,7 @@ func (s *State) Survey(board Incarnation) *pb.Survey {
 	if b == nil {
 		return survey
 	}
+	survey.Sealed = b.progress().GetSealed()
 	for key, t := range b.tables() {
 		if t.visible.Len()+len(t.ghosts) > 0 && key.origin == "" {
 			survey.Periods = append(survey.Periods, key.period)
@@ -132,10 +141,14 @@ func (d *Draft) checkTime(def *Definition, r *pb.Record) *problem.Error {
 		return nil
 	}
 	at := func(t int64) string { return time.Unix(0, t).UTC().Format(time.RFC3339Nano) }
+	sealed := d.state.boards[def.Incarnation].sealed(tableKey{period: r.Period})
 	switch e := r.Event; {
 	case r.Period < 1 && def.Periods.Every == pb.Every_EVERY_LENGTH:
 		return problem.New(problem.PeriodNotFound, "the time %s is before the board's first period, which starts at %s", at(timeOf(e)), at(def.Periods.Start))
-	case e.Arrival-def.Periods.Grace >= d.span.End || d.state.boards[e.Board].sealed(tableKey{period: r.Period}):
+	case sealed && EndsAfter(def, r.Period, e.Arrival):
+		return problem.New(problem.Unavailable, "period %s was made final by a clock that was ahead of the present one; "+
+			"it is opened again, unless the node's log says why not", CalendarOf(def).ID(r.Period))
+	case sealed || e.Arrival-def.Periods.Grace >= d.span.End:
 		return problem.New(problem.Late, "the time %s is in period %s, which ended at %s, and its grace is over",
 			at(timeOf(e)), CalendarOf(def).ID(r.Period), at(d.span.End))
 	}

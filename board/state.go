@@ -119,6 +119,7 @@ func (s *State) Apply(batch *pb.Batch, observe Observer) error {
 			s.replace(def.Incarnation, def.Replacement)
 		}
 	}
+	s.ids.redate(batch.RedateIds)
 	s.ids.forget(int(batch.ForgetIds))
 	s.sources.forget(batch.ForgetSourcesBefore)
 	for _, r := range batch.Records {
@@ -165,6 +166,7 @@ func Steps(batch *pb.Batch, records int) iter.Seq[*pb.Batch] {
 			Definitions:         batch.Definitions,
 			ForgetIds:           batch.ForgetIds,
 			ForgetSourcesBefore: batch.ForgetSourcesBefore,
+			RedateIds:           batch.RedateIds,
 			Restore:             batch.Restore,
 		}
 		rest := batch.Records

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/internal/pb"
 )
 
@@ -66,7 +67,16 @@ func (a *agenda) take(catalog *board.Catalog, now int64) (defs []*board.Definiti
 func (r *Region) tend(ctx context.Context, a *agenda, what string, work func(context.Context, []*board.Definition) error) {
 	var seen, restored uint64
 	var pause time.Duration
-	actors.Every(ctx, agendaEvery, func(now time.Time) {
+	var last time.Time
+	actors.Every(ctx, agendaEvery, func(time.Time) {
+		if r.clock.Confirmed() != nil {
+			return
+		}
+		now := r.clock.Settled()
+		if last.Sub(now) > clock.Tolerance {
+			seen = 0 // the clock has been set back, so every board's time is off
+		}
+		last = now
 		catalog, err := r.node.Boards()
 		if err != nil || r.node.Role(r.catalogSlot()) != pb.Role_ROLE_OWNER || catalog.Restored() != restored {
 			if seen = 0; err == nil {
@@ -87,7 +97,7 @@ func (r *Region) tend(ctx context.Context, a *agenda, what string, work func(con
 			}
 			r.dutyFailures.WithLabelValues(what).Inc()
 			for _, def := range defs {
-				a.by(def.Incarnation, time.Now().Add(pause).UnixNano())
+				a.by(def.Incarnation, r.clock.Settled().Add(pause).UnixNano())
 			}
 		}
 	})

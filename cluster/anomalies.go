@@ -31,7 +31,7 @@ func (v *View) Anomalies(ctx context.Context, recent time.Duration) (Findings, e
 		return Findings{}, err
 	}
 	defer done()
-	now := time.Now()
+	now := r.Now()
 	starts, from, err := r.reach(ctx, now, spans*recent)
 	if err != nil {
 		return Findings{}, err

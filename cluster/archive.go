@@ -51,11 +51,18 @@ func (r *Region) archiveBoard(ctx context.Context, def *board.Definition) error 
 			}
 		}
 	}
-	c, now, keep := board.CalendarOf(def), time.Now().UnixNano(), int64(r.cfg.KeepFinal)
+	c, now, keep := board.CalendarOf(def), r.clock.Settled().UnixNano(), int64(r.cfg.KeepFinal)
 	final := board.Stage(ledger, def.Sharing != nil).GetFinal()
 	due := min(final, c.Over(now-keep))
 	if next := max(due, ledger.GetEvicted()) + 1; next <= final {
 		r.archiving.by(def.Incarnation, min(c.Deadline(next), board.Never-keep)+keep)
+	}
+	// Standings that were summed up late get their full time too, as a fast clock may have ended them.
+	for f := range catalog.Finals(def.Incarnation) {
+		if f.Period <= due && f.Time > now-keep {
+			due = f.Period - 1
+			r.archiving.by(def.Incarnation, f.Time+keep)
+		}
 	}
 	through := due
 	if due > ledger.GetEvicted() && def.Sharing != nil { // a peer may still be taking it

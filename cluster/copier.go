@@ -91,8 +91,8 @@ func (s *scribe) step(ctx context.Context, catalog *board.Catalog) (more bool, e
 	if err := s.copy(ctx, catalog, end); err != nil {
 		return false, err
 	}
-	if time.Since(s.expiredAt) >= min(s.cfg.HistoryMaxAge/10, 6*time.Hour) {
-		s.expiredAt, err = time.Now(), s.history.Expire(ctx, s.lineages, time.Now().Add(-s.cfg.HistoryMaxAge))
+	if time.Since(s.expiredAt) >= min(s.cfg.HistoryMaxAge/10, 6*time.Hour) && s.clock.Confirmed() == nil {
+		s.expiredAt, err = time.Now(), s.history.Expire(ctx, s.lineages, s.clock.Settled().Add(-s.cfg.HistoryMaxAge))
 	}
 	return more || s.read < end.Sequence, err
 }
@@ -102,7 +102,7 @@ func (s *scribe) resume(ctx context.Context, lineage uint64) error {
 	if err != nil {
 		return err
 	}
-	j := history.Journal{Lineage: lineage, Began: time.Now().UnixNano()}
+	j := history.Journal{Lineage: lineage, Began: s.Now().UnixNano()}
 	if i := slices.IndexFunc(journals, func(known history.Journal) bool { return known.Lineage == lineage }); i >= 0 {
 		j = journals[i]
 	} else { // what was trimmed before there was a database is no gap

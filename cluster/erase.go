@@ -83,7 +83,7 @@ func (r *Region) eraseHere(ctx context.Context, shard int, e *pb.Event) (erasure
 			key := make([]byte, board.ErasureKeyBytes)
 			_, _ = rand.Read(key) // it never fails
 			erasure = board.NewErasure(e.Member, key)
-			erasure.Time, erasure.KeyName = time.Now().UnixNano(), e.KeyName
+			erasure.Time, erasure.KeyName = r.Now().UnixNano(), e.KeyName
 		} else if !erasure.Unswept {
 			return nil // journaling it again would leave a new trace
 		}

@@ -65,12 +65,17 @@ func (r *Region) advanceHere(ctx context.Context, shard int, call *pb.Advance) (
 	return surveys, err
 }
 
+// keepPeriods brings boards' periods in line with the region's time.
+func (r *Region) keepPeriods(ctx context.Context, defs []*board.Definition) error {
+	return errors.Join(r.reopenAhead(ctx, defs), r.finalize(ctx, defs))
+}
+
 func (r *Region) finalize(ctx context.Context, defs []*board.Definition) error {
 	catalog, err := r.node.Boards()
 	if err != nil {
 		return err
 	}
-	now, seal := time.Now().UnixNano(), new(pb.Advance)
+	now, seal := r.clock.Settled().UnixNano(), new(pb.Advance)
 	for _, def := range defs {
 		def = cmp.Or(catalog.ByIncarnation(def.Incarnation), def)
 		c := board.CalendarOf(def)
@@ -217,7 +222,7 @@ func (r *Region) sumUp(ctx context.Context, t board.Table) (*pb.Final, error) {
 	span := board.CalendarOf(t.Def).Span(t.Period)
 	return &pb.Final{
 		Board: t.Def.Incarnation, Global: t.Global, Period: t.Period, Start: span.Start, End: span.End,
-		Total: uint64(sum.Count), Checksum: sum.Sum(), Key: r.tokenKey(t),
+		Total: uint64(sum.Count), Checksum: sum.Sum(), Key: r.tokenKey(t), Time: r.clock.Settled().UnixNano(),
 	}, err
 }
 

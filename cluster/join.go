@@ -10,10 +10,14 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
 )
+
+// protocol rises when a node of the release before would misread this one's calls or journal records.
+const protocol = 1
 
 // openNetwork refuses whatever would not fit the region, before the data directory is touched.
 func openNetwork(ctx context.Context, r *Region) (*network, error) {
@@ -27,6 +31,7 @@ func openNetwork(ctx context.Context, r *Region) (*network, error) {
 	}
 	where.TLS, where.Password = creds.tls, creds.password
 	r.cfg.Journal.Cluster = &where
+	r.clock = clock.InCluster(r.cfg.Clock, len(where.Seats), where.Seat)
 	n := newNetwork(r, creds, advertised)
 	shards, established, err := journal.Inspect(r.cfg.Journal)
 	if err != nil {
@@ -91,7 +96,7 @@ func openBorder(ctx context.Context, r *Region) (*link, error) {
 func (n *network) greeting() *pb.Greeting {
 	g := &pb.Greeting{
 		Self: n.self.Load(), Region: n.cfg.Region, Shards: n.shards.Load(), Seats: uint32(len(n.cfg.Join)),
-		Established: n.established.Load(), Standbys: int32(n.cfg.Standbys),
+		Established: n.established.Load(), Standbys: int32(n.cfg.Standbys), Protocol: protocol,
 	}
 	if n.admitted.Load() {
 		g.Members = n.gossip.members()
@@ -145,6 +150,9 @@ func (n *network) fit(ctx context.Context, g *pb.Greeting, seat int) error {
 	switch {
 	case g.Region != n.cfg.Region:
 		return fmt.Errorf("the node at %s is in region %q, and --region is %q", at, g.Region, n.cfg.Region)
+	case g.Protocol != protocol:
+		return fmt.Errorf("the node at %s runs a release that this one cannot share a region with; "+
+			"stop all nodes, and then start them on one release", at)
 	case shards != 0 && g.Shards != 0 && g.Shards != shards:
 		return fmt.Errorf("the node at %s has %d shards, and this one %d; --shards must be the same on all nodes", at, g.Shards, shards)
 	case int(g.Seats) != len(n.cfg.Join) || int(g.Self.Seat) != seat:

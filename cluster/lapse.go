@@ -15,6 +15,9 @@ const lapseEvery = 5 * time.Second
 // window, once all their points there must have left it. A region that is heard ages its own.
 func (r *Region) lapseAbsent(ctx context.Context) {
 	actors.Every(ctx, lapseEvery, func(now time.Time) {
+		if r.clock.Confirmed() != nil {
+			return
+		}
 		catalog, err := r.node.Boards()
 		for shard := 0; shard < r.Shards() && err == nil; shard++ {
 			for _, h := range r.slots[shard].heard() {
@@ -36,7 +39,7 @@ func (r *Region) lapse(shard int, def *board.Definition, origin string) {
 	for more := true; more; {
 		err := r.node.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
 			var lapsed []*pb.Mirrored
-			lapsed, after = d.State().Lapsed(def, origin, after, time.Now().UnixNano())
+			lapsed, after = d.State().Lapsed(def, origin, after, r.clock.Settled().UnixNano())
 			for _, m := range lapsed {
 				if !d.Full() { // the rest wait for the next time
 					d.Mirror(def, origin, m)

@@ -39,6 +39,9 @@ func (r *Region) registerMetrics() {
 	gauge("rung_reconcile_timestamp_seconds", "When that began; 0 if there has been none.", func() int {
 		return max(int(cmp.Or(r.LastReport(), new(Report)).Time.Unix()), 0)
 	})
+	f.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "rung_clock_offset_seconds", Help: "How far this node's clock is ahead of the time that its region goes by.",
+	}, func() float64 { return r.clock.Check().Seconds() })
 	gauge("rung_ready", "1 while every shard can be read and written.", func() int {
 		if r.Ready() != nil {
 			return 0

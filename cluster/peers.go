@@ -26,9 +26,11 @@ type peer struct {
 	// to a frozen node would grow without bound.
 	copies    atomic.Pointer[[]*pb.Copy]
 	downSince atomic.Int64 // Unix nanoseconds; 0 while it answers, or has yet to be asked
-	leases    rounds
-	again     chan struct{}
-	stop      context.CancelFunc
+	// wallClockAhead is how far its clock was ahead of the region's time at its last answer, in nanoseconds.
+	wallClockAhead atomic.Int64
+	leases         rounds
+	again          chan struct{}
+	stop           context.CancelFunc
 }
 
 // here stands for this node.
@@ -49,10 +51,14 @@ func (p *peer) lost() {
 func (n *network) poll(ctx context.Context, p *peer) {
 	for ctx.Err() == nil {
 		asking, cancel := context.WithTimeout(ctx, pollTimeout)
-		asked := time.Now()
+		asked, clockWhenAsked := time.Now(), n.clock.Read()
 		reply, err := n.link.call(asking, p.address, &pb.Call{Body: &pb.Call_Poll{Poll: new(pb.Empty)}})
 		cancel()
 		if err == nil && len(reply.Copies) == len(n.slots) {
+			if seat := int(p.member.Load().Seat); seat > 0 {
+				n.clock.Observe(seat, time.Unix(0, reply.Time), clockWhenAsked)
+			}
+			p.wallClockAhead.Store(reply.Time - n.Now().UnixNano())
 			p.copies.Store(&reply.Copies)
 			p.downSince.Store(0)
 			for slot, c := range reply.Copies {

@@ -34,7 +34,7 @@ func (v *View) Periods(from int64, limit int) (list []Period, next int64, _ erro
 	if err != nil || def.Periods == nil {
 		return nil, 0, cmp.Or(err, board.NoPeriods(def))
 	}
-	c, now := board.CalendarOf(def), time.Now().UnixNano()
+	c, now := board.CalendarOf(def), r.Now().UnixNano()
 	stage := board.Stage(catalog.Ledger(def.Incarnation), v.Global)
 	first := cmp.Or(stage.GetFirst(), c.First())
 	if from < first && def.Periods.Every != pb.Every_EVERY_MANUAL && c.Deadline(c.First()-1) > def.Seasons.Began && stage.GetFinal() < c.First()-1 { // events may lie in a grace from before the board
@@ -61,7 +61,7 @@ func (v *View) Periods(from int64, limit int) (list []Period, next int64, _ erro
 }
 
 func (r *Region) describe(catalog *board.Catalog, def *board.Definition, global bool, first, last int64) (list []Period, err error) {
-	c, now, ledger := board.CalendarOf(def), time.Now().UnixNano(), catalog.Ledger(def.Incarnation)
+	c, now, ledger := board.CalendarOf(def), r.Now().UnixNano(), catalog.Ledger(def.Incarnation)
 	var archived map[board.TableID]*pb.Final
 	if first <= min(last, ledger.GetEvicted()) {
 		if archived, err = r.archivedFinals(def, first, min(last, ledger.GetEvicted())); err != nil {
@@ -108,7 +108,7 @@ func (r *Region) Close(name, id string, without []string, keyName string) (Perio
 		}
 	}
 	// Not Resolve: sent twice, "current" would end two periods.
-	period, err := board.CalendarOf(def).Parse(id, time.Now().UnixNano())
+	period, err := board.CalendarOf(def).Parse(id, r.Now().UnixNano())
 	if err != nil {
 		return Period{}, err
 	}
@@ -117,7 +117,7 @@ func (r *Region) Close(name, id string, without []string, keyName string) (Perio
 		return Period{}, cmp.Or(err, refusalOf(results))
 	}
 	def = results[0].Definition
-	time.Sleep(min(time.Until(time.Unix(0, board.CalendarOf(def).End(period))), time.Second))
+	time.Sleep(min(time.Unix(0, board.CalendarOf(def).End(period)).Sub(r.Now()), time.Second))
 	list, err := r.describe(catalog, def, false, period, period)
 	if len(list) == 0 {
 		return Period{}, cmp.Or(err, error(problem.New(problem.PeriodNotFound, "the clock skipped period %s", id)))

@@ -55,7 +55,7 @@ func (r *Region) Reconcile(ctx context.Context) (*Report, error) {
 	defer r.reconciling.Unlock()
 	ctx = wait.Paced(ctx, &r.node.Requests)
 	// Files come first: damage there explains a journal that cannot be replayed.
-	report := &Report{Time: time.Now().UTC(), Files: r.Scan(ctx)}
+	report := &Report{Time: r.Now().UTC(), Files: r.Scan(ctx)}
 	for _, scan := range report.Files {
 		for _, damage := range scan.Damage {
 			report.find("%s: %s", scan.Node, damage)
@@ -145,7 +145,7 @@ func (r *Region) reconcileOnSchedule(ctx context.Context) {
 	notBefore := time.Now().Add(min(every, time.Hour))
 	actors.Every(ctx, min(every/2, time.Minute), func(now time.Time) {
 		last := cmp.Or(r.LastReport(), new(Report))
-		if r.node.Role(r.catalogSlot()) == pb.Role_ROLE_OWNER && now.After(notBefore) && now.Sub(last.Time) >= every && r.Ready() == nil {
+		if r.node.Role(r.catalogSlot()) == pb.Role_ROLE_OWNER && now.After(notBefore) && r.Now().Sub(last.Time).Abs() >= every && r.Ready() == nil {
 			_, _ = r.Reconcile(ctx) // it fails only if another is under way
 			notBefore = time.Now().Add(every / 2)
 		}

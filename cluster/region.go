@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
@@ -48,6 +49,8 @@ type Config struct {
 	Purge   *webhook.Sender // may be nil
 	Webhook *webhook.Sender // may be nil
 
+	// Clock is nil for this machine's.
+	Clock   clock.Source
 	Journal journal.Config
 	Node    actors.Config
 	Logger  *slog.Logger
@@ -58,6 +61,7 @@ type Config struct {
 type Region struct {
 	cfg    Config
 	logger *slog.Logger
+	clock  *clock.Clock
 	net    *network // nil for a region of one node
 	border *link    // such a region's link, if it has one
 	abroad []*foreign
@@ -89,6 +93,10 @@ func Open(ctx context.Context, cfg Config) (_ *Region, err error) {
 	r.cfg.Journal.Logger, r.cfg.Node.Logger, r.cfg.Node.Metrics = cfg.Logger, cfg.Logger, cfg.Metrics
 	r.history, r.cfg.Node.Copied, r.searches = cfg.History, cfg.History != nil && !cfg.History.Embedded(), make(chan struct{}, maxSearches)
 	r.finalizing, r.archiving, r.announcing = newAgenda(), newAgenda(), newAgenda()
+	if r.cfg.Clock == nil {
+		r.cfg.Clock = clock.System()
+	}
+	r.clock = clock.Alone(r.cfg.Clock)
 	r.waiting.Store(new("the node is loading its shards"))
 	if r.cfg.Node.Alone = len(cfg.Join) == 0; !r.cfg.Node.Alone {
 		r.net, err = openNetwork(ctx, r)
@@ -130,6 +138,7 @@ func (r *Region) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	r.cfg.Node.Clock = r.clock
 	r.node = actors.New(r.store, r.cfg.Node)
 	for range r.store.Shards() + 1 {
 		r.slots = append(r.slots, &slot{born: time.Now()})
@@ -173,7 +182,7 @@ func (r *Region) Run(ctx context.Context) (err error) {
 
 // duties are what the node does in the background, each for the slots that it owns at the time.
 func (r *Region) duties() []func(context.Context) {
-	duties := []func(context.Context){r.followPeers, r.lapseAbsent, r.sweepErased, func(ctx context.Context) { r.tend(ctx, r.finalizing, "finalize", r.finalize) }}
+	duties := []func(context.Context){r.watchClock, r.followPeers, r.lapseAbsent, r.sweepErased, func(ctx context.Context) { r.tend(ctx, r.finalizing, "finalize", r.keepPeriods) }}
 	if r.history != nil {
 		duties = append(duties, r.keepHistory, r.dropDeleted, func(ctx context.Context) { r.tend(ctx, r.archiving, "archive", r.archive) })
 	} else {

@@ -79,7 +79,8 @@ func (q *scanQueue) hear(d *board.Draft, def *board.Definition, m *pb.Mark, prog
 	if old.GetEpoch() != m.Epoch || proto.Equal(old.Heard, progress) {
 		return
 	}
-	f := &pb.Followed{Board: old.Board, Region: old.Region, Epoch: old.Epoch, Heard: progress, Sealed: old.Sealed}
+	f := &pb.Followed{Board: old.Board, Region: old.Region, Epoch: old.Epoch, Heard: progress}
+	f.Sealed = min(old.Sealed, progress.GetSealed()) // the peer may have opened periods again
 	if progress.GetReplaced() != old.Heard.GetReplaced() {
 		f.Epoch = 0
 	}

@@ -44,6 +44,7 @@ func (r *Region) serve(ctx context.Context, call *pb.Call) *pb.Reply {
 	var err error
 	switch body := call.Body.(type) {
 	case *pb.Call_Poll:
+		reply.Time = r.clock.Read().Wall.UnixNano()
 		for slot := range r.slots {
 			reply.Copies = append(reply.Copies, r.describeCopy(slot))
 		}

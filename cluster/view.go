@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
@@ -18,8 +17,17 @@ func (v *View) choose(boards *board.Catalog, period string) (err error) {
 		}
 		return nil
 	}
-	c, now := board.CalendarOf(v.Def), time.Now().UnixNano()
+	regionClock := v.region.clock
+	if doubt := regionClock.Confirmed(); doubt != nil && v.strong {
+		return doubt
+	} else if doubt != nil {
+		v.Stale = true
+	}
+	c, now := board.CalendarOf(v.Def), regionClock.Now().UnixNano()
 	v.Period, err = c.Resolve(period, now)
+	if latest := regionClock.Latest().UnixNano(); err != nil && period != "previous" && latest > now {
+		v.Period, err = c.Resolve(period, latest) // a fast clock may have put writes into a period to come
+	}
 	v.Final = v.Period <= board.Stage(boards.Ledger(v.Def.Incarnation), v.Global).GetFinal()
 	v.ended = v.Final || period != "" && c.End(v.Period) <= now
 	return err
@@ -175,7 +183,7 @@ func (v *View) Erased(members []string) ([]string, error) {
 
 // Census reads a counter, and looks for a user in it unless that is empty.
 func (v *View) Census(user string) (count uint64, visited bool, _ error) {
-	q := &pb.Query{CountedAt: time.Now().UnixNano()}
+	q := &pb.Query{CountedAt: v.region.Now().UnixNano()}
 	if user != "" {
 		for shard, visits := range board.Deal(v.Def, []string{user}, v.region.Shards()) {
 			q.VisitorShard, q.Visitor = uint32(shard), visits[0]

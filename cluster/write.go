@@ -18,6 +18,9 @@ const writePatience = 3 * time.Second
 // Write stamps the events in order, and returns when each has its result. After an error none was
 // taken. Writes to one member take effect in the order given.
 func (r *Region) Write(writes []*actors.Write) error {
+	if err := r.awaitTime(writes); err != nil {
+		return err
+	}
 	if refusal := r.node.Admit(len(writes)); refusal != nil {
 		return refusal
 	}

@@ -27,6 +27,10 @@ type region struct {
 func startRegion(t *testing.T, hosts, nodes int, args ...string) region {
 	places, err := child.LoopbackHosts(hosts)
 	must(t, err)
+	return startRegionOn(t, places, nodes, args...)
+}
+
+func startRegionOn(t *testing.T, places []child.Host, nodes int, args ...string) region {
 	cluster, err := child.NewCluster(program("rungd"), t.TempDir(), places, args...)
 	must(t, err)
 	t.Cleanup(func() {

@@ -43,7 +43,8 @@ func buildAndRun(m *testing.M) (err error) {
 	defer os.RemoveAll(binDir)
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-ldflags=-w", "-o", binDir, "../cmd/node", "../cmd/rung", "../loadtest")
+	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-tags=clockshift", "-ldflags=-w",
+		"-o", binDir, "../cmd/node", "../cmd/rung", "../loadtest")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}

@@ -152,7 +152,7 @@ func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registr
 			Dir: o.Data, MaxAge: time.Duration(o.JournalMaxAge), MaxBytes: int64(o.JournalMaxBytes), CheckpointBytes: int64(o.CheckpointBytes),
 		},
 		Node:   actors.Config{MaxWaiting: o.MaxWaiting, IDBytes: int64(o.IDMemory), Salvage: o.Salvage},
-		Logger: logger, Metrics: registry,
+		Logger: logger, Metrics: registry, Clock: clockSource(),
 		KeepFinal: time.Duration(o.KeepFinal), HistoryMaxAge: time.Duration(o.HistoryMaxAge), VerifyEvery: time.Duration(o.VerifyEvery),
 	}
 	if o.HistoryDB != "" {

@@ -1251,7 +1251,8 @@ func (x *Replacement) GetPeriod() int64 {
 	return 0
 }
 
-// Ledger is how far a board's periods have come. Its numbers only rise, but for first.
+// Ledger is how far a board's periods have come. Its numbers only rise, but for first,
+// unless the clock is set back.
 type Ledger struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Board    uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
@@ -1412,7 +1413,9 @@ type Final struct {
 	// That of the tokens.
 	Key []byte `protobuf:"bytes,8,opt,name=key,proto3" json:"key,omitempty"`
 	// Regions that may not be in it in full.
-	Without       []string `protobuf:"bytes,9,rep,name=without,proto3" json:"without,omitempty"`
+	Without []string `protobuf:"bytes,9,rep,name=without,proto3" json:"without,omitempty"`
+	// When they were summed up. The first release did not record it.
+	Time          int64 `protobuf:"fixed64,10,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1510,10 +1513,19 @@ func (x *Final) GetWithout() []string {
 	return nil
 }
 
+func (x *Final) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
 type Posting struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ledger        *Ledger                `protobuf:"bytes,1,opt,name=ledger,proto3" json:"ledger,omitempty"`
-	Finals        []*Final               `protobuf:"bytes,2,rep,name=finals,proto3" json:"finals,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ledger *Ledger                `protobuf:"bytes,1,opt,name=ledger,proto3" json:"ledger,omitempty"`
+	Finals []*Final               `protobuf:"bytes,2,rep,name=finals,proto3" json:"finals,omitempty"`
+	// The ledger goes back, as the clock has, and the Finals beyond it are void.
+	Reopens       bool `protobuf:"varint,3,opt,name=reopens,proto3" json:"reopens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1560,6 +1572,13 @@ func (x *Posting) GetFinals() []*Final {
 		return x.Finals
 	}
 	return nil
+}
+
+func (x *Posting) GetReopens() bool {
+	if x != nil {
+		return x.Reopens
+	}
+	return false
 }
 
 // Report is the outcome of a reconciliation.
@@ -2178,7 +2197,9 @@ type Batch struct {
 	Padding []byte   `protobuf:"bytes,11,opt,name=padding,proto3" json:"padding,omitempty"`
 	Pruned  []*Prune `protobuf:"bytes,12,rep,name=pruned,proto3" json:"pruned,omitempty"`
 	// Ids to remember that no record has, in the form of a checkpoint's.
-	Ids           []byte   `protobuf:"bytes,13,opt,name=ids,proto3" json:"ids,omitempty"`
+	Ids []byte `protobuf:"bytes,13,opt,name=ids,proto3" json:"ids,omitempty"`
+	// Ids that are dated after this time count as having arrived at it.
+	RedateIds     int64    `protobuf:"fixed64,14,opt,name=redate_ids,json=redateIds,proto3" json:"redate_ids,omitempty"`
 	Restore       *Restore `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2303,6 +2324,13 @@ func (x *Batch) GetIds() []byte {
 		return x.Ids
 	}
 	return nil
+}
+
+func (x *Batch) GetRedateIds() int64 {
+	if x != nil {
+		return x.RedateIds
+	}
+	return 0
 }
 
 func (x *Batch) GetRestore() *Restore {
@@ -2486,7 +2514,9 @@ type Progress struct {
 	SealedGlobal int64                  `protobuf:"zigzag64,3,opt,name=sealed_global,json=sealedGlobal,proto3" json:"sealed_global,omitempty"`
 	Evicted      int64                  `protobuf:"zigzag64,4,opt,name=evicted,proto3" json:"evicted,omitempty"`
 	// The version of the last Replacement that it has made.
-	Replaced      uint32 `protobuf:"varint,5,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	Replaced uint32 `protobuf:"varint,5,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	// In a batch: the clock has been set back, and the periods after sealed are open again.
+	Reopens       bool `protobuf:"varint,6,opt,name=reopens,proto3" json:"reopens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2554,6 +2584,13 @@ func (x *Progress) GetReplaced() uint32 {
 		return x.Replaced
 	}
 	return 0
+}
+
+func (x *Progress) GetReopens() bool {
+	if x != nil {
+		return x.Reopens
+	}
+	return false
 }
 
 // Erasure is all that remains of a member.
@@ -3486,7 +3523,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x05first\x18\x01 \x01(\x12R\x05first\x12\x14\n" +
 	"\x05final\x18\x02 \x01(\x12R\x05final\x12\x1c\n" +
 	"\tannounced\x18\x03 \x01(\x12R\tannounced\x12\x16\n" +
-	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\xd3\x01\n" +
+	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\xe7\x01\n" +
 	"\x05Final\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06global\x18\x02 \x01(\bR\x06global\x12\x16\n" +
@@ -3496,10 +3533,13 @@ const file_journal_proto_rawDesc = "" +
 	"\x05total\x18\x06 \x01(\x04R\x05total\x12\x1a\n" +
 	"\bchecksum\x18\a \x01(\fR\bchecksum\x12\x10\n" +
 	"\x03key\x18\b \x01(\fR\x03key\x12\x18\n" +
-	"\awithout\x18\t \x03(\tR\awithout\"T\n" +
+	"\awithout\x18\t \x03(\tR\awithout\x12\x12\n" +
+	"\x04time\x18\n" +
+	" \x01(\x10R\x04time\"n\n" +
 	"\aPosting\x12$\n" +
 	"\x06ledger\x18\x01 \x01(\v2\f.rung.LedgerR\x06ledger\x12#\n" +
-	"\x06finals\x18\x02 \x03(\v2\v.rung.FinalR\x06finals\"\x82\x01\n" +
+	"\x06finals\x18\x02 \x03(\v2\v.rung.FinalR\x06finals\x12\x18\n" +
+	"\areopens\x18\x03 \x01(\bR\areopens\"\x82\x01\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x10R\x04time\x12\x16\n" +
 	"\x06copies\x18\x02 \x01(\rR\x06copies\x12\x18\n" +
@@ -3538,7 +3578,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\x80\x04\n" +
+	"\x06change\"\x9f\x04\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
@@ -3555,7 +3595,9 @@ const file_journal_proto_rawDesc = "" +
 	" \x01(\v2\v.rung.ScrubR\x05scrub\x12\x18\n" +
 	"\apadding\x18\v \x01(\fR\apadding\x12#\n" +
 	"\x06pruned\x18\f \x03(\v2\v.rung.PruneR\x06pruned\x12\x10\n" +
-	"\x03ids\x18\r \x01(\fR\x03ids\x12'\n" +
+	"\x03ids\x18\r \x01(\fR\x03ids\x12\x1d\n" +
+	"\n" +
+	"redate_ids\x18\x0e \x01(\x10R\tredateIds\x12'\n" +
 	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\x9b\x01\n" +
 	"\x04Mark\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
@@ -3569,13 +3611,14 @@ const file_journal_proto_rawDesc = "" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x12$\n" +
 	"\x05heard\x18\x04 \x01(\v2\x0e.rung.ProgressR\x05heard\x12\x16\n" +
-	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\x93\x01\n" +
+	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\xad\x01\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\x12R\x06sealed\x12#\n" +
 	"\rsealed_global\x18\x03 \x01(\x12R\fsealedGlobal\x12\x18\n" +
 	"\aevicted\x18\x04 \x01(\x12R\aevicted\x12\x1a\n" +
-	"\breplaced\x18\x05 \x01(\rR\breplaced\"\xa6\x01\n" +
+	"\breplaced\x18\x05 \x01(\rR\breplaced\x12\x18\n" +
+	"\areopens\x18\x06 \x01(\bR\areopens\"\xa6\x01\n" +
 	"\aErasure\x12\x16\n" +
 	"\x06bucket\x18\x01 \x01(\rR\x06bucket\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x10\n" +
