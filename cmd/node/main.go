@@ -53,7 +53,7 @@ type options struct {
 	HistoryMaxAge     when.Duration `default:"365d" help:"How long events are kept in --history-db."`
 	VerifyEvery       when.Duration `default:"1d" help:"How often the region is reconciled; 0s for never."`
 	WebhookURL        string        `name:"webhook-url" placeholder:"URL" help:"Is told of each period that becomes final."`
-	WebhookSecretFile string        `placeholder:"FILE" help:"At least 16 bytes with which that is signed."`
+	WebhookSecretFile string        `placeholder:"FILE" help:"The secret with which that is signed: base64 of at least 16 bytes, with or without whsec_."`
 	PurgeURL          string        `name:"purge-url" placeholder:"URL" help:"Is posted to when a member is hidden or erased; with {board} in it, once for each public board."`
 	PurgeHeader       []string      `sep:"none" placeholder:"'NAME: VALUE'" help:"Is sent with that. Repeatable."`
 	Kafka             kafka.Config  `embed:"" prefix:"kafka-"`

@@ -183,12 +183,19 @@ func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registr
 func (o *options) webhooks(cfg *cluster.Config) (err error) {
 	var secret []byte
 	if o.WebhookSecretFile != "" {
-		if secret, err = textfile.Read(o.WebhookSecretFile); err != nil {
+		text, err := textfile.Read(o.WebhookSecretFile)
+		if err == nil {
+			secret, err = webhook.ParseSecret(string(text))
+		}
+		if err != nil {
 			return fmt.Errorf("--webhook-secret-file: %w", err)
 		}
 	}
 	if o.WebhookURL != "" {
-		if cfg.Webhook, err = webhook.New(o.WebhookURL, append([]byte{}, secret...)); err != nil { // it must be signed
+		if secret == nil {
+			return errors.New("--webhook-url needs --webhook-secret-file")
+		}
+		if cfg.Webhook, err = webhook.New(o.WebhookURL, secret); err != nil {
 			return fmt.Errorf("--webhook-url: %w", err)
 		}
 	}

@@ -32,23 +32,29 @@ type Sender struct {
 	client *http.Client
 }
 
-// New takes a secret of raw bytes or, after "whsec_", of base64; with none, nothing is signed. Headers
-// read "Name: value".
+// ParseSecret reads a secret as the specification's libraries do: as base64, with or without "whsec_"
+// before it. They decode a secret of hex digits as base64 too, so it must not be used as it is written.
+func ParseSecret(text string) ([]byte, error) {
+	secret, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(strings.TrimSpace(text), "whsec_"))
+	if err != nil {
+		return nil, fmt.Errorf("the secret must be base64, as receivers decode it; openssl rand -hex 32 makes one: %w", err)
+	}
+	if len(secret) < minSecretBytes {
+		return nil, fmt.Errorf("the secret must decode to at least %d bytes, found %d", minSecretBytes, len(secret))
+	}
+	return secret, nil
+}
+
+func sign(secret []byte, id, timestamp string, body []byte) string {
+	mac := hmac.New(sha256.New, secret)
+	fmt.Fprintf(mac, "%s.%s.%s", id, timestamp, body)
+	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// New takes a secret from ParseSecret; with nil, nothing is signed. Headers read "Name: value".
 func New(address string, secret []byte, headers ...string) (*Sender, error) {
 	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("it is not an http or https URL")
-	}
-	if secret != nil {
-		secret = append([]byte{}, bytes.TrimSpace(secret)...)
-	}
-	if encoded, ok := bytes.CutPrefix(secret, []byte("whsec_")); ok {
-		var err error
-		if secret, err = base64.StdEncoding.AppendDecode(nil, encoded); err != nil {
-			return nil, fmt.Errorf("its secret begins with whsec_, and is not base64 after that: %w", err)
-		}
-	}
-	if secret != nil && len(secret) < minSecretBytes {
-		return nil, fmt.Errorf("it needs --webhook-secret-file with at least %d bytes, found %d", minSecretBytes, len(secret))
 	}
 	header := http.Header{"Content-Type": {"application/json"}}
 	for _, line := range headers {
@@ -87,13 +93,12 @@ func (s *Sender) Exchange(ctx context.Context, id string, body []byte) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	now, mac := strconv.FormatInt(time.Now().Unix(), 10), hmac.New(sha256.New, s.secret)
-	fmt.Fprintf(mac, "%s.%s.%s", id, now, body)
+	now := strconv.FormatInt(time.Now().Unix(), 10)
 	req.Header = s.header.Clone()
 	req.Header.Set("Webhook-Id", id)
 	req.Header.Set("Webhook-Timestamp", now)
 	if s.secret != nil {
-		req.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+		req.Header.Set("Webhook-Signature", sign(s.secret, id, now, body))
 	}
 	res, err := s.client.Do(req)
 	if err != nil {
