@@ -39,6 +39,7 @@ type network struct {
 	settled     atomic.Bool // the node has been ready once
 
 	others     atomic.Pointer[[]*peer]
+	lastSeen   []atomic.Pointer[pb.Member] // by place in --join; nil for a journal node that gossip has never shown
 	plan       atomic.Pointer[plan]
 	poked      chan struct{}
 	loading    chan struct{} // bounds the shards being loaded
@@ -61,6 +62,7 @@ func newNetwork(r *Region, creds credentials, advertised journal.Address) *netwo
 	}
 	n.gossip.net, n.gossip.alive = n, map[string]*pb.Member{}
 	n.others.Store(new([]*peer))
+	n.lastSeen = make([]atomic.Pointer[pb.Member], len(r.cfg.Join))
 	n.self.Store(&pb.Member{
 		Name: r.cfg.Name, Zone: r.cfg.Zone, Address: advertised.At(0), Seat: uint32(r.cfg.Journal.Cluster.Seat), Started: time.Now().UnixNano(),
 	})

@@ -109,6 +109,9 @@ func (n *network) trackPeers(ctx context.Context, members []*pb.Member) {
 		return true
 	})
 	for _, m := range members {
+		if m.Seat > 0 && int(m.Seat) <= len(n.lastSeen) {
+			n.lastSeen[m.Seat-1].Store(m)
+		}
 		address, err := parseAddress(m.Address)
 		if err != nil || m.Address == n.self.Load().Address {
 			continue

@@ -21,7 +21,7 @@ type Status struct {
 
 // NodeStatus is one node.
 type NodeStatus struct {
-	Name    string `json:"name"`
+	Name    string `json:"name" doc:"For a journal node that this one has never met, its address in --join."`
 	Zone    string `json:"zone"`
 	Address string `json:"address,omitempty" doc:"Its cluster address."`
 	Journal bool   `json:"journal" doc:"It keeps a copy of the journal."`
@@ -65,8 +65,10 @@ func (r *Region) Status() Status {
 	if r.history != nil {
 		s.History = r.history.Kind
 	}
+	listedSeats := map[uint32]bool{}
 	for _, p := range r.nodes() {
 		m := r.memberOf(p)
+		listedSeats[m.Seat] = true
 		node := NodeStatus{m.Name, m.Zone, m.Address, m.Seat > 0, "up"}
 		if p != here && p.copies.Load() == nil {
 			node.State = "unreachable"
@@ -74,6 +76,13 @@ func (r *Region) Status() Status {
 			node.State = "unfit"
 		}
 		s.Nodes = append(s.Nodes, node)
+	}
+	// The region needs its journal nodes whether or not gossip still knows them.
+	for i, address := range r.cfg.Join {
+		if !listedSeats[uint32(i+1)] {
+			m := cmp.Or(r.net.lastSeen[i].Load(), &pb.Member{Name: address, Address: address})
+			s.Nodes = append(s.Nodes, NodeStatus{m.Name, m.Zone, m.Address, true, "unreachable"})
+		}
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return strings.Compare(a.Name, b.Name) })
 	for shard := range r.Shards() {

@@ -37,6 +37,9 @@ func (*statusCommand) Run(ctx context.Context, c *cli) error {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d\t%d\n", printable(n.Name), printable(cmp.Or(n.Zone, "-")), cmp.Or(n.Address, "-"),
 			map[bool]string{true: "yes", false: "no"}[n.Journal], n.State, owns, standsBy)
+		if n.Journal && n.State == "unreachable" {
+			err = errors.Join(err, fmt.Errorf("journal node %s is unreachable", printable(n.Name)))
+		}
 	}
 	for _, s := range region.Shards {
 		if s.Owner == "" {

@@ -22,7 +22,9 @@ const reportCard = () => card('Last reconciliation', every(30, load(async () => 
 export const clusterPage = () => [h('header', h('h1', 'Cluster')), every(2, load(async () => {
   const region = await get('v1/cluster'), { nodes, shards } = region;
   const count = is => shards.filter(is).length;
+  const lost = nodes.filter(n => n.journal && n.state === 'unreachable');
   return h('div.stack',
+    lost.map(n => h('p.notice', 'Journal node ', name(n.name), ' is unreachable. Writes stop without a majority of the journal nodes.')),
     h('div.figures', figure('Region', name(region.region)), figure('Nodes up', `${nodes.filter(n => n.state === 'up').length} of ${nodes.length}`),
       figure('Shards owned', `${count(s => s.owner)} of ${shards.length}`), figure('Moving', String(count(s => s.movingTo))), figure('History', region.history)),
     h('div.columns',
