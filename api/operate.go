@@ -17,7 +17,11 @@ type statusAnswer struct {
 func (c *call) health() error { return reply(c, http.StatusOK, statusAnswer{"ok"}) }
 
 func (c *call) ready() error {
-	if err := c.region.Ready(); err != nil {
+	check := c.region.Ready
+	if c.text(paramFor) == "reads" {
+		check = c.region.ReadyForReads
+	}
+	if err := check(); err != nil {
 		return err
 	}
 	return reply(c, http.StatusOK, statusAnswer{"ready"})

@@ -71,13 +71,22 @@ func TestTheChartsArgumentsStartARegion(t *testing.T) {
 		succeeds(t, helm, "lint", "--strict", chart, values)
 		rendered = succeeds(t, helm, "template", "r", chart, values, "--namespace", "n", "--set", "shards=2,peers.us={127.0.0.1:1},peers.cn={127.0.0.1:1}")
 	}
+	type probe struct {
+		HTTPGet struct{ Path string } `yaml:"httpGet"`
+	}
 	args := map[string][]string{}
 	for decoder := yaml.NewDecoder(strings.NewReader(rendered)); ; {
 		var object struct {
 			Kind string
 			Spec struct {
 				Template struct {
-					Spec struct{ Containers []struct{ Args []string } }
+					Spec struct {
+						Containers []struct {
+							Args      []string
+							Startup   probe `yaml:"startupProbe"`
+							Readiness probe `yaml:"readinessProbe"`
+						}
+					}
 				}
 			}
 		}
@@ -86,6 +95,10 @@ func TestTheChartsArgumentsStartARegion(t *testing.T) {
 		}
 		for _, container := range object.Spec.Template.Spec.Containers {
 			args[object.Kind] = container.Args
+			// A rollout must wait for a current journal, and the Service for no more than reads.
+			if container.Startup.HTTPGet.Path != "/readyz" || container.Readiness.HTTPGet.Path != readyForReads {
+				t.Errorf("the %s starts by %v, and is ready by %v", object.Kind, container.Startup, container.Readiness)
+			}
 		}
 	}
 	hosts, err := child.LoopbackHosts(4)
@@ -110,6 +123,7 @@ func TestTheChartsArgumentsStartARegion(t *testing.T) {
 	}
 	for _, n := range nodes {
 		must(t, n.AwaitReady(patiently(t)))
+		n.call("GET", readyForReads, "").is(t, 200, "ready")
 	}
 	if a := nodes[3].call("GET", "/v1/cluster", "", "Authorization: Bearer k"); strings.Count(a.body, `"journal":true`) != 3 || !strings.Contains(a.body, `"region":"us"`) {
 		t.Error(a.body)

@@ -73,10 +73,13 @@ spec:
       ports:
         - {name: http, containerPort: 7700}
         - {name: link, containerPort: 7711}
-      startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}
+      # A pod is not ready before this passes, and a rollout waits for it. So the next journal node goes only
+      # once this one has its shards and a current journal. A restart would only begin the loading again,
+      # so the limit is a day.
+      startupProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2, timeoutSeconds: 3, failureThreshold: 43200}
       livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, failureThreshold: 6}
-      # It rides out an election, during which every node is unready and all still answer reads.
-      readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 3, failureThreshold: 4}
+      # From then on the pod stays in the Service while it can answer reads, also with full disks or no majority.
+      readinessProbe: {httpGet: {path: "/readyz?for=reads", port: http}, periodSeconds: 5, timeoutSeconds: 3, failureThreshold: 3}
       resources: {{ toJson (get .Values $kind).resources }}
       securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
       volumeMounts:
