@@ -19,7 +19,7 @@ func (c *call) openAPI() error {
 }
 
 func document(routes []*route, version string) *huma.OpenAPI {
-	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	schemas := newSchemas()
 	doc := &huma.OpenAPI{
 		OpenAPI: "3.1.0",
 		Info:    &huma.Info{Title: "Rung", Version: version, Description: "Exact, durable leaderboards."},
@@ -28,9 +28,12 @@ func document(routes []*route, version string) *huma.OpenAPI {
 			SecuritySchemes: map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}},
 		},
 	}
-	for _, r := range routes {
-		doc.AddOperation(r.operation(schemas))
+	operations := make([]*huma.Operation, len(routes))
+	for i, r := range routes {
+		operations[i] = r.operation(schemas)
+		doc.AddOperation(operations[i])
 	}
+	fitToAnswers(schemas, operations)
 	return doc
 }
 
@@ -82,40 +85,18 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 
 func (p param) schema() *huma.Schema {
 	if p.most > 0 {
-		return &huma.Schema{Type: huma.TypeInteger, Minimum: new(float64(p.least)), Maximum: new(float64(p.most)), Default: p.usual}
+		s := &huma.Schema{
+			Type: huma.TypeInteger, Format: "int64", Minimum: new(float64(p.least)), Maximum: new(float64(p.most)),
+		}
+		// A usual value out of range stands for "not given". Some generated clients would send it.
+		if p.usual >= p.least {
+			s.Default = p.usual
+		}
+		return s
 	}
 	s := &huma.Schema{Type: huma.TypeString}
 	for _, choice := range p.choices {
 		s.Enum = append(s.Enum, choice)
 	}
 	return s
-}
-
-func either(a, b *huma.Schema) *huma.Schema { return &huma.Schema{OneOf: []*huma.Schema{a, b}} }
-
-func schemaOf[T any](r huma.Registry) *huma.Schema { return r.Schema(reflect.TypeFor[T](), true, "") }
-
-func (decimal) Schema(huma.Registry) *huma.Schema {
-	return either(&huma.Schema{Type: huma.TypeNumber}, &huma.Schema{Type: huma.TypeString, Description: "In requests only."})
-}
-
-func (label) Schema(huma.Registry) *huma.Schema {
-	return either(&huma.Schema{Type: huma.TypeString}, &huma.Schema{Type: huma.TypeInteger})
-}
-
-func (instant) Schema(huma.Registry) *huma.Schema {
-	return either(&huma.Schema{Type: huma.TypeString, Format: "date-time"},
-		&huma.Schema{Type: huma.TypeInteger, Description: "Unix milliseconds, in requests only."})
-}
-
-func (object) Schema(huma.Registry) *huma.Schema {
-	return &huma.Schema{Type: huma.TypeObject, AdditionalProperties: true}
-}
-
-func (events) Schema(r huma.Registry) *huma.Schema {
-	return either(schemaOf[event](r), &huma.Schema{Type: huma.TypeArray, Items: schemaOf[event](r), MaxItems: new(maxEvents)})
-}
-
-func (writeAnswer) Schema(r huma.Registry) *huma.Schema {
-	return either(schemaOf[result](r), schemaOf[results](r))
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"io"
 	"math/big"
 	"net"
@@ -64,7 +65,7 @@ func TestTheKeysFileIsReadAgain(t *testing.T) {
 	eventually(t, "the new key has a rate", func() bool {
 		return strings.Contains(with("new").body, `key \"web site\" is over its limit of 1 `)
 	})
-	if _, err := io.ReadAll(revoked.Body); err != io.ErrUnexpectedEOF { //nolint:errorlint // it is never wrapped
+	if _, err := io.ReadAll(revoked.Body); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("the watch with the revoked key ended with %v, want it cut off", err)
 	}
 	n.call("POST", "/v1/boards/b/scores", `{"member":"later","add":1}`, adminKey).is(t, 200, "")

@@ -52,7 +52,7 @@ func (n *node) checkCaching(want, method, path, body string, headers ...string) 
 	return res.StatusCode
 }
 
-// The routes come from the OpenAPI document, so a new one is covered, and must not be cached unless it is listed here.
+// The routes come from the OpenAPI document, so a new one is covered too.
 func TestNoAnswerIsCachedUnlessItsBoardSaysSo(t *testing.T) {
 	t.Parallel()
 	cached := strings.Fields("getMember getTop getAround count rankList listPeriods memberHistory")

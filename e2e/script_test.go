@@ -140,6 +140,10 @@ func loadSpec(t *testing.T, n *node) *spec {
 	must(t, json.Unmarshal([]byte(text), s))
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 	must(t, err)
+	// The document lets answers gain fields, but this release must describe all that it sends.
+	for _, schema := range document.(map[string]any)["components"].(map[string]any)["schemas"].(map[string]any) {
+		schema.(map[string]any)["additionalProperties"] = false
+	}
 	must(t, s.compiler.AddResource("openapi.json", document))
 	return s
 }

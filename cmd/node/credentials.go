@@ -32,7 +32,8 @@ func (o *options) loadCredentials(ctx context.Context, cfg *api.Config) error {
 		settings = append(settings, o.certificateSetting(cfg.TLS))
 	}
 	faults := promauto.With(cfg.Metrics).NewGauge(prometheus.GaugeOpts{
-		Name: "rung_reload_faults", Help: "How many of the keys file and the certificate are faulty, so that older ones are in use.",
+		Name: "rung_reload_faults",
+		Help: "How many of the keys file and the certificate are faulty, so that older ones are in use.",
 	})
 	signal.Ignore(syscall.SIGHUP) // also a node with nothing to reload must survive it
 	for _, setting := range settings {
