@@ -247,7 +247,7 @@ func TestAPeriodThatEndedWhileTheNodeWasDownIsAnnouncedUntilTaken(t *testing.T) 
 			return len(ids) >= n
 		})
 	}
-	n := startNode(t, "--shards", "2", "--verify-every", "1s", "--webhook-url", receiver.URL, "--webhook-secret-file", writeFile(t, "secret", secret+"\n"))
+	n := startNode(t, "--shards", "2", "--verify-every", "1s", "--webhook-url", receiver.URL, "--webhook-secret-file", writeFile(t, "secret", base64.StdEncoding.EncodeToString([]byte(secret))+"\n"))
 	n.call("PUT", "/v1/boards/s", `{"reset":{"every":"manual","grace":"2s"}}`)
 	n.call("POST", "/v1/boards/s/scores", `{"member":"ana","add":1}`)
 	closed, err := n.client.ClosePeriod(patiently(t), "s", "1")

@@ -16,7 +16,7 @@ import (
 
 func TestKeysAndReadersHaveRates(t *testing.T) {
 	t.Parallel()
-	keys := writeFile(t, "keys", "admin k1 ops\nread k2 web site\n")
+	keys := writeFile(t, "keys", "admin k1 ops\nread k2 \"web site\"\n")
 	n := startNode(t, "--shards", "1", "--keys-file", keys, "--key-rate", "2", "--key-rates", "ops=0", "--user-read-rate", "2")
 	limited := func(headers ...string) (a answer) {
 		for i := 0; i < 300 && a.status != 429; i++ {
