@@ -40,7 +40,7 @@ func (n *Node) Inspect(shard int, look func(*board.State)) error {
 }
 
 // Find looks through a whole shard for the ids of some erased members, while writes go on.
-func (n *Node) Find(shard int, erased []*pb.Erasure) (map[string]struct{}, error) {
+func (n *Node) Find(shard int, erased []*pb.Erasure) (map[*pb.Erasure]string, error) {
 	s := n.shards[shard]
 	var snap *board.Snapshot
 	_, err := s.asOwner(context.Background(), func() error {

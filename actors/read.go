@@ -133,12 +133,12 @@ func (s *shard) closeView(v *ranking.View) {
 	v.Close()
 }
 
-// Hidden returns up to limit hidden members of some shards in order, starting after the given one.
-func (n *Node) Hidden(shards []int, after string, limit int) (hides []*pb.Hide, _ error) {
+// Hidden returns up to limit of an entity's hidden members in some shards, in order, after the given one.
+func (n *Node) Hidden(shards []int, entity, after string, limit int) (hides []*pb.Hide, _ error) {
 	err := n.Hold(shards, func(states []*board.State) {
 		for _, i := range shards {
 			end := len(hides) + limit
-			for h := range states[i].HiddenAfter(after) {
+			for h := range states[i].HiddenAs(entity, after) {
 				if hides = append(hides, h); len(hides) == end {
 					break
 				}

@@ -23,8 +23,9 @@ import (
 
 type auditEvent struct {
 	Ref     string  `json:"ref"`
-	Board   string  `json:"board,omitempty" doc:"Absent for hiding, which covers all boards."`
+	Board   string  `json:"board,omitempty" doc:"Absent for hiding, which covers all boards of an entity."`
 	Member  string  `json:"member,omitempty"`
+	Entity  string  `json:"entity,omitempty" doc:"Absent for member."`
 	ID      string  `json:"id,omitempty"`
 	At      instant `json:"at"`
 	Arrival instant `json:"arrival"`
@@ -73,7 +74,7 @@ func describeEvent(catalog *board.Catalog, e history.Event) auditEvent {
 	}
 	a.Member, a.ID, a.At, a.Before, a.After = sent.Member, sent.Id, cmp.Or(instant(sent.GetAt()), a.At), score(r.Before), score(r.After)
 	a.RuleVersion, a.Action, a.Source, a.Seq, a.Meta, a.Region = r.RuleVersion, sent.Action, sent.Source, sent.Seq, sent.Meta, r.Origin
-	a.Count, a.Tags, a.User = sent.Count, sent.Tags, hex.EncodeToString(sent.User)
+	a.Entity, a.Count, a.Tags, a.User = sent.Entity, sent.Count, sent.Tags, hex.EncodeToString(sent.User)
 	a.Code, a.Detail = r.Refusal.GetCode(), r.Refusal.GetDetail()+sent.Reason
 	if at := strings.LastIndexByte(a.Source, '@'); at > 0 && strings.HasPrefix(a.Source, importSource) {
 		a.Source = a.Source[:at]
@@ -110,6 +111,16 @@ func (c *call) search(walk trailWalk) (search, error) {
 			}
 		}
 	}
+	entity, err := entityOf(c)
+	if err != nil {
+		return nil, err
+	}
+	oneEntity := trail.Member != "" || c.text(paramEntity) != ""
+	if oneEntity {
+		if err := checkEntity(catalog.Get(name), entity); err != nil {
+			return nil, err
+		}
+	}
 	if bounds[0] > 0 {
 		trail.Since = bounds[0] - 2*int64(board.MaxAhead)
 	}
@@ -121,6 +132,9 @@ func (c *call) search(walk trailWalk) (search, error) {
 		return walk(ctx, trail, func(e history.Event) error {
 			at := cmp.Or(e.Record.GetEvent().GetAt(), e.Arrival())
 			if name != "" && e.Board != name && e.Board != "" || at < bounds[0] || at > bounds[1] || e.Board == "" && name != "" && trail.Member == "" {
+				return nil
+			}
+			if oneEntity && e.Record.GetEvent().GetEntity() != entity {
 				return nil
 			}
 			return take(describeEvent(catalog, e))
@@ -226,7 +240,11 @@ func (c *call) void() error {
 }
 
 func (c *call) erase() error {
-	receipt, err := c.region.Erase(context.Background(), c.member, c.keyName)
+	entity, err := entityOf(c)
+	if err != nil {
+		return err
+	}
+	receipt, err := c.region.Erase(context.Background(), entity, c.member, c.keyName)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ type definition struct {
 	Order    string             `json:"order,omitempty" enum:"desc,asc" default:"desc" doc:"asc ranks the lowest score first."`
 	Ties     string             `json:"ties,omitempty" enum:"latest,earliest" default:"latest" doc:"Who comes first among equal scores."`
 	Decimals *int               `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
+	Entity   string             `json:"entity,omitempty" default:"member" doc:"What its ids stand for, such as guild. Only that entity's hides and erasures apply."`
 	Global   string             `json:"global,omitempty" enum:"sum,best,latest" doc:"How regional scores make the global one. Without it the board stays in its region."`
 	Reset    *reset             `json:"reset,omitempty" doc:"Starts the board afresh in every period."`
 	Window   *window            `json:"window,omitempty" doc:"Lets points fade with age."`
@@ -51,6 +52,9 @@ func (d definition) rules(name string) (_ *board.Definition, err error) {
 		return nil, invalid("decimals must be 0 to %d, found %d", fixed.MaxDecimals, *d.Decimals)
 	case d.Decimals != nil:
 		rules.Decimals = uint32(*d.Decimals)
+	}
+	if rules.Entity, err = board.ParseEntity(d.Entity); err != nil {
+		return nil, err
 	}
 	if rules.Periods, err = d.Reset.rules(); err != nil {
 		return nil, err
@@ -103,6 +107,7 @@ func (g *guard) bounds(def *board.Definition) []bound {
 
 func describe(def *board.Definition) definition {
 	d := definition{Name: def.Name, Order: "desc", Ties: "latest", Decimals: new(int(def.Decimals)), Global: board.MergeNames[def.Global], Reset: describeReset(def.Periods)}
+	d.Entity = def.Entity
 	if def.Ascending {
 		d.Order = "asc"
 	}

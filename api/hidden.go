@@ -16,6 +16,7 @@ type hideRequest struct {
 
 type hiddenMember struct {
 	Member string   `json:"member"`
+	Entity string   `json:"entity,omitempty" doc:"Absent for member."`
 	Reason string   `json:"reason,omitempty"`
 	Since  instant  `json:"since"`
 	Until  *instant `json:"until,omitempty"`
@@ -27,6 +28,10 @@ type hiddenList struct {
 }
 
 func (c *call) hide() error {
+	entity, err := entityOf(c)
+	if err != nil {
+		return err
+	}
 	body, err := decodeBody[hideRequest](c)
 	switch {
 	case err != nil:
@@ -36,28 +41,36 @@ func (c *call) hide() error {
 	case body.Until != nil && int64(*body.Until) <= c.region.Now().UnixNano():
 		return invalid("until must be in the future, found %s", appendTime(nil, time.Unix(0, int64(*body.Until))))
 	}
-	e := &pb.Event{Op: pb.Op_OP_HIDE, Reason: body.Reason, Until: (*int64)(body.Until)}
+	e := &pb.Event{Op: pb.Op_OP_HIDE, Entity: entity, Reason: body.Reason, Until: (*int64)(body.Until)}
 	if _, err := c.writeOne(nil, e); err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, hiddenMember{c.member, body.Reason, instant(e.Arrival), body.Until})
+	return reply(c, http.StatusOK, hiddenMember{c.member, entity, body.Reason, instant(e.Arrival), body.Until})
 }
 
 func (c *call) unhide() error {
-	if _, err := c.writeOne(nil, &pb.Event{Op: pb.Op_OP_UNHIDE}); err != nil {
+	entity, err := entityOf(c)
+	if err != nil {
+		return err
+	}
+	if _, err := c.writeOne(nil, &pb.Event{Op: pb.Op_OP_UNHIDE, Entity: entity}); err != nil {
 		return err
 	}
 	return c.sendNothing(http.StatusNoContent)
 }
 
 func (c *call) listHidden() error {
+	entity, err := entityOf(c)
+	if err != nil {
+		return err
+	}
 	after, err := c.after(hiddenListSeed)
 	if err != nil {
 		return err
 	}
 	limit := c.number(paramListLimit)
 	var hides []*pb.Hide
-	hides, c.view.Freshness, err = c.region.Hidden(after, limit+1)
+	hides, c.view.Freshness, err = c.region.Hidden(entity, after, limit+1)
 	if c.noteStale(); err != nil {
 		return err
 	}
@@ -66,7 +79,7 @@ func (c *call) listHidden() error {
 		hides, list.Next = hides[:limit], nameCursor(hides[limit-1].Member, hiddenListSeed)
 	}
 	for _, h := range hides {
-		list.Hidden = append(list.Hidden, hiddenMember{h.Member, h.Reason, instant(h.Since), (*instant)(h.Until)})
+		list.Hidden = append(list.Hidden, hiddenMember{h.Member, h.Entity, h.Reason, instant(h.Since), (*instant)(h.Until)})
 	}
 	return reply(c, http.StatusOK, list)
 }

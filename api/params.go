@@ -38,8 +38,10 @@ var (
 	paramRecent      = param{name: "recent", doc: "The time whose gains are compared with those of five times as long before. The default is 5m."}
 	paramUser        = param{name: "user", doc: "Also answer whether this user is counted."}
 	paramBoard       = param{name: "board", doc: "Only this board's."}
+	paramEntity      = param{name: "entity", doc: "What the id stands for, as in a board's `entity`. The default is member."}
 	paramFrom        = param{name: "from", doc: "The earliest `at`."}
 	paramTo          = param{name: "to", doc: "The latest `at`."}
+	paramEventEntity = param{name: "entity", doc: "Only this entity's. The default is all entities."}
 	paramEventFormat = param{name: "format", doc: "The default is jsonl.", choices: []string{"jsonl", "parquet"}}
 
 	paramSlot      = param{name: "shard", doc: "The shard. Without it, the catalog of boards.", most: journal.MaxShards - 1, usual: -1}

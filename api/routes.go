@@ -146,7 +146,8 @@ func routes() []*route {
 		},
 		{
 			id: "memberEvents", method: get, path: "/v1/members/{member}/events", role: roleAdmin, handle: (*call).memberEvents,
-			summary: "A member's events, refused ones too", params: []param{paramBoard, paramFrom, paramTo, paramListLimit, paramCursor}, answers: answer[eventList](),
+			summary: "A member's events, refused ones too",
+			params:  []param{paramEntity, paramBoard, paramFrom, paramTo, paramListLimit, paramCursor}, answers: answer[eventList](),
 		},
 		{
 			id: "listChanges", method: get, path: "/v1/changes", role: roleAdmin, handle: (*call).listChanges,
@@ -154,7 +155,8 @@ func routes() []*route {
 		},
 		{
 			id: "exportEvents", method: get, path: "/v1/events/export", role: roleAdmin, handle: (*call).exportEvents,
-			summary: "Stream all members' events as JSON Lines or Parquet", params: []param{paramBoard, paramFrom, paramTo, paramEventFormat}, answers: answer[string](),
+			summary: "Stream all members' events as JSON Lines or Parquet",
+			params:  []param{paramEventEntity, paramBoard, paramFrom, paramTo, paramEventFormat}, answers: answer[string](),
 		},
 		{
 			id: "void", method: post, path: "/v1/boards/{board}/void", role: roleAdmin, handle: (*call).void,
@@ -162,7 +164,8 @@ func routes() []*route {
 		},
 		{
 			id: "erase", method: del, path: "/v1/members/{member}", role: roleAdmin, handle: (*call).erase,
-			summary: "Erase a member everywhere", answers: map[int]reflect.Type{http.StatusAccepted: reflect.TypeFor[cluster.Receipt]()},
+			summary: "Erase a member from all boards of their entity", params: []param{paramEntity},
+			answers: map[int]reflect.Type{http.StatusAccepted: reflect.TypeFor[cluster.Receipt]()},
 		},
 		{
 			id: "getReceipt", method: get, path: "/v1/erasures/{id}", role: roleAdmin, handle: (*call).getReceipt,
@@ -202,15 +205,16 @@ func routes() []*route {
 		},
 		{
 			id: "listHidden", method: get, path: "/v1/hidden", role: roleAdmin, handle: (*call).listHidden,
-			summary: "List the hidden members", params: []param{paramListLimit, paramCursor}, answers: answer[hiddenList](),
+			summary: "List the hidden members", params: []param{paramEntity, paramListLimit, paramCursor}, answers: answer[hiddenList](),
 		},
 		{
 			id: "hide", method: put, path: "/v1/hidden/{member}", role: roleAdmin, handle: (*call).hide,
-			summary: "Hide a member on every board", body: reflect.TypeFor[hideRequest](), answers: answer[hiddenMember](),
+			summary: "Hide a member on all boards of their entity", params: []param{paramEntity},
+			body: reflect.TypeFor[hideRequest](), answers: answer[hiddenMember](),
 		},
 		{
 			id: "unhide", method: del, path: "/v1/hidden/{member}", role: roleAdmin, handle: (*call).unhide,
-			summary: "Show a member again",
+			summary: "Show a member again", params: []param{paramEntity},
 		},
 		{
 			id: "getCluster", method: get, path: "/v1/cluster", role: roleRead, handle: (*call).getCluster,

@@ -48,7 +48,7 @@ func (r Reader) Answer(q *pb.Query) *pb.Answer {
 		}
 	}
 	for _, member := range q.Erased {
-		if s := r.shards[ShardOf(member, len(r.shards))]; s != nil && s.ErasureOf(member) != nil {
+		if s := r.shards[ShardOf(member, len(r.shards))]; s != nil && s.ErasureIn(EntityOf(r.table.Def), member) != nil {
 			a.Erased = append(a.Erased, member)
 		}
 	}

@@ -94,10 +94,10 @@ func TestErasedPlacesAreWovenBackIn(t *testing.T) {
 		e := want[i]
 		g := &pb.Ghost{Board: def.Incarnation, Period: 1, Rank: uint64(i + 1), Competition: uint64(e.Ranks[Competition]), Standing: &pb.Standing{Score: e.Score, Tie: e.Tie}}
 		r.decide(ShardOf(e.Member, 3), func(d *Draft) {
-			if d.Erase(e.Member, nil) == nil {
+			if d.Erase(new(pb.Erasure), e.Member, nil) == nil {
 				t.Fatal("a member was erased without their place being kept")
 			}
-			must(t, d.Erase(e.Member, []*pb.Ghost{g}))
+			must(t, d.Erase(new(pb.Erasure), e.Member, []*pb.Ghost{g}))
 		})
 		want[i].Member = ""
 		reader, offset := NewReader(table, r.shards), random.IntN(len(want))

@@ -42,6 +42,8 @@ type Catalog struct {
 	finals   *btree.Map[string, *pb.Final]        // by finalKey
 	former   *btree.Map[Incarnation, *Definition] // names the deleted boards in the audit trail
 	report   *pb.Report
+
+	lastEntityChange int64
 }
 
 // NewCatalog returns an empty catalog.
@@ -147,6 +149,7 @@ func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
 		d := kind.Defined
 		old = c.remove(d.Name)
 		c.live.Set(d.Name, d)
+		c.lastEntityChange = max(c.lastEntityChange, d.EntitySince)
 		if c.byIncarnation.Set(d.Incarnation, d); d.Sharing != nil {
 			c.globals.Set(d.Revision, d)
 		}
@@ -160,7 +163,10 @@ func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
 		if old = c.remove(kind.Deleted); old != nil {
 			c.ledgers.Delete(old.Incarnation)
 			c.dropFinals(old.Incarnation, maxPeriod)
-			c.former.Set(old.Incarnation, &Definition{Name: old.Name, Incarnation: old.Incarnation, Decimals: old.Decimals, Periods: old.Periods})
+			c.former.Set(old.Incarnation, &Definition{
+				Name: old.Name, Incarnation: old.Incarnation, Decimals: old.Decimals, Periods: old.Periods,
+				Entity: old.Entity, EntitySince: old.EntitySince,
+			})
 			if c.former.Len() > MaxDeletedNames {
 				c.former.PopMin()
 			}
@@ -230,6 +236,7 @@ func (c *Catalog) Load(section []byte) error {
 			c.restoring = kind.RestoreUnderWay
 		case *pb.Part_Former:
 			c.former.Set(kind.Former.Incarnation, kind.Former)
+			c.lastEntityChange = max(c.lastEntityChange, kind.Former.EntitySince)
 		case *pb.Part_Restored:
 			c.restored = kind.Restored
 		default:

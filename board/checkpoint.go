@@ -77,6 +77,7 @@ type boardView struct {
 	incarnation Incarnation
 	definition  string
 	direction   direction
+	entity      Entity
 	tables      []tableView
 	followed    []*pb.Followed
 	progress    *pb.Progress
@@ -105,6 +106,7 @@ func (s *State) Snapshot() *Snapshot {
 	}
 	for incarnation, b := range s.boards {
 		v := boardView{incarnation: incarnation, definition: b.definition.Value(), direction: b.direction, progress: b.progress()}
+		v.entity = b.entity()
 		for key, t := range b.tables() {
 			v.ghosts = append(v.ghosts, t.ghosts...)
 			for _, index := range [...]*ranking.Index{&t.visible, t.hidden} {

@@ -130,7 +130,11 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 	}
 	r := &pb.Record{Event: e}
 	var refusal *problem.Error
-	if d.state.ErasureOf(e.Member) != nil {
+	entity := EntityOf(def)
+	if def == nil {
+		entity.Name = e.Entity
+	}
+	if d.state.ErasureIn(entity, e.Member) != nil {
 		return &pb.Record{Outcome: pb.Outcome_OUTCOME_REFUSED, Refusal: pb.RefusalOf(ErrErased)}
 	}
 	if early := e.Unusable.Problem(); early != nil && (def == nil || early.Code == problem.RateLimited) {
@@ -165,7 +169,7 @@ func (d *Draft) add(r *pb.Record) *pb.Record {
 	d.batch.Records = append(d.batch.Records, r)
 	d.bytes += recordBytes + len(e.Member) + len(e.Id) + len(e.Source) + len(e.Meta) + len(e.KeyName) +
 		len(r.MetaChange.GetOld()) +
-		len(e.Action) + len(e.Reason) + len(r.Origin) + len(e.Unusable.GetDetail()) + len(r.Refusal.GetDetail())
+		len(e.Entity) + len(e.Action) + len(e.Reason) + len(r.Origin) + len(e.Unusable.GetDetail()) + len(r.Refusal.GetDetail())
 	for _, tag := range e.Tags {
 		d.bytes += len(tag) + 2
 	}

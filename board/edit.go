@@ -116,6 +116,9 @@ func (e *Edit) define(rules *Definition) error {
 			return problem.New(problem.BoardConflict,
 				"changing %s would reinterpret the scores of board %q; repeat its value, or delete the board first", field, d.Name)
 		}
+		if err := changeEntity(old, d, e.now); err != nil {
+			return err
+		}
 		if proto.Equal(old, d) {
 			return nil
 		}

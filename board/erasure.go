@@ -38,12 +38,14 @@ func keyed(key []byte, text string) []byte {
 }
 
 // NewErasure takes a random key.
-func NewErasure(member string, key []byte) *pb.Erasure {
-	return &pb.Erasure{Bucket: Bucket(member), Key: key, Mac: keyed(key, member)}
+func NewErasure(entity, member string, key []byte) *pb.Erasure {
+	return &pb.Erasure{Entity: entity, Bucket: Bucket(member), Key: key, Mac: keyed(key, subjectKey(entity, member))}
 }
 
-// Matches reports that an erasure is this member's.
-func Matches(e *pb.Erasure, member string) bool { return bytes.Equal(keyed(e.Key, member), e.Mac) }
+// Matches reports that an erasure is of this id. Entity.SubjectTo tells on which boards.
+func Matches(e *pb.Erasure, member string) bool {
+	return bytes.Equal(keyed(e.Key, subjectKey(e.Entity, member)), e.Mac)
+}
 
 func erasureKey(bucket uint32, key []byte) string {
 	return string(append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+ErasureKeyBytes), bucket), key...))
@@ -74,14 +76,17 @@ func (x *erasures) scrubbed(s *pb.Scrub) {
 	x.scrubs = append(slices.Clone(x.scrubs[max(len(x.scrubs)+1-maxScrubs, 0):]), s)
 }
 
-// ErasureOf returns nil unless the member has been erased.
-func (s *State) ErasureOf(member string) (found *pb.Erasure) {
+// ErasureOf is ErasureIn for the default entity.
+func (s *State) ErasureOf(member string) *pb.Erasure { return s.ErasureIn(Entity{}, member) }
+
+// ErasureIn returns nil unless an id has been erased from the boards of an entity.
+func (s *State) ErasureIn(entity Entity, member string) (found *pb.Erasure) {
 	if s.erasures.all.Len() == 0 {
 		return nil
 	}
 	bucket := Bucket(member)
 	s.erasures.all.Ascend(erasureKey(bucket, nil), func(_ string, e *pb.Erasure) bool {
-		if e.Bucket == bucket && Matches(e, member) {
+		if e.Bucket == bucket && entity.SubjectTo(e) && Matches(e, member) {
 			found = e
 		}
 		return e.Bucket == bucket && found == nil
@@ -111,9 +116,12 @@ func (s *State) Erased() uint64 { return uint64(s.erasures.finished.Len()) }
 // Scrubs lists the latest, oldest first. It must not be changed.
 func (s *State) Scrubs() []*pb.Scrub { return s.erasures.scrubs }
 
-// Sealed lists the sealed tables that rank a member.
-func (s *State) Sealed(member string) (tables []TableID) {
+// Sealed lists the sealed tables that rank a member, and that an erasure applies to.
+func (s *State) Sealed(e *pb.Erasure, member string) (tables []TableID) {
 	for board, b := range s.boards {
+		if !b.entity().SubjectTo(e) {
+			continue
+		}
 		for key, t := range b.tables() {
 			if key.ranked() && b.sealed(key) {
 				if _, ok := t.visible.Get(member); ok {
@@ -125,36 +133,37 @@ func (s *State) Sealed(member string) (tables []TableID) {
 	return tables
 }
 
-// Find returns the ids that a snapshot has of some erased members.
-func (snap *Snapshot) Find(erased []*pb.Erasure) map[string]struct{} {
-	found, byBucket := map[string]struct{}{}, map[uint32][]*pb.Erasure{}
+// Find returns, for some erasures, the id of each that the snapshot has something of.
+func (snap *Snapshot) Find(erased []*pb.Erasure) map[*pb.Erasure]string {
+	found, byBucket := map[*pb.Erasure]string{}, map[uint32][]*pb.Erasure{}
 	for _, e := range erased {
 		byBucket[e.Bucket] = append(byBucket[e.Bucket], e)
 	}
-	try := func(member []byte) {
+	try := func(entity Entity, member []byte) {
 		for _, e := range byBucket[uint32(xxh3.Hash(member)>>40)] {
-			if Matches(e, string(member)) {
-				found[string(member)] = struct{}{}
+			if entity.SubjectTo(e) && Matches(e, string(member)) {
+				found[e] = string(member)
 			}
 		}
 	}
 	for _, b := range snap.boards {
 		for _, t := range b.tables {
 			for it := range ranking.Scan(t.view) {
-				try(it.Member)
+				try(b.entity, it.Member)
 			}
 		}
 	}
-	snap.hides.Scan(func(member string, _ *pb.Hide) bool {
-		try([]byte(member))
+	snap.hides.Scan(func(_ string, h *pb.Hide) bool {
+		try(Entity{Name: h.Entity}, []byte(h.Member))
 		return true
 	})
 	return found
 }
 
-// Erase removes a member from the shard. ghosts must cover their places in sealed tables.
-func (d *Draft) Erase(member string, ghosts []*pb.Ghost) error {
-	held := d.state.Sealed(member)
+// Erase removes a member from the boards that are subject to an erasure. ghosts must cover their
+// places in sealed tables.
+func (d *Draft) Erase(e *pb.Erasure, member string, ghosts []*pb.Ghost) error {
+	held := d.state.Sealed(e, member)
 	ghosts = slices.DeleteFunc(ghosts, func(g *pb.Ghost) bool { return !slices.Contains(held, ghostTable(g)) })
 	if len(ghosts) < len(held) {
 		return problem.New(problem.Unavailable, "a period was sealed during the erasure")
@@ -162,7 +171,8 @@ func (d *Draft) Erase(member string, ghosts []*pb.Ghost) error {
 	if d.bytes += 64 * len(ghosts); d.Full() {
 		return problem.New(problem.LimitReached, "the member is in %d final standings in memory, and the limit is %d; lower --keep-final", len(ghosts), draftBytes/64)
 	}
-	d.add(&pb.Record{Event: &pb.Event{Member: member, Op: pb.Op_OP_ERASE}, Outcome: pb.Outcome_OUTCOME_APPLIED, Ghosts: ghosts})
+	event := &pb.Event{Entity: e.Entity, Member: member, Op: pb.Op_OP_ERASE}
+	d.add(&pb.Record{Event: event, Outcome: pb.Outcome_OUTCOME_APPLIED, Stamp: e.Time, Ghosts: ghosts})
 	return nil
 }
 
@@ -186,7 +196,7 @@ func (d *Draft) Remember(e *pb.Erasure, swept bool) error {
 		e.Number = d.state.Erased() + d.erased
 	}
 	d.batch.Erasures = append(d.batch.Erasures, e)
-	d.bytes += recordBytes + len(e.KeyName)
+	d.bytes += recordBytes + len(e.KeyName) + len(e.Entity)
 	return nil
 }
 
@@ -197,9 +207,12 @@ func (d *Draft) Pad(padding []byte) { d.batch.Padding, d.bytes = padding, d.byte
 func (d *Draft) SetScrub(s *pb.Scrub) { d.batch.Scrub, d.bytes = s, d.bytes+recordBytes }
 
 func (s *State) erase(r *pb.Record, observe Observer) {
-	member := r.Event.Member
-	s.hides.remove(member)
+	member, erasure := r.Event.Member, &pb.Erasure{Entity: r.Event.Entity, Time: r.Stamp}
+	s.hides.remove(subjectKey(erasure.Entity, member))
 	for board, b := range s.boards {
+		if !b.entity().SubjectTo(erasure) {
+			continue
+		}
 		for key, t := range b.tables() {
 			for _, index := range t.whole() {
 				if reach, existed := index.Delete(member); existed {

@@ -21,7 +21,7 @@ const mirroredBytes = 32
 type Touched struct {
 	catalog  *Catalog
 	entries  map[Incarnation]map[touch]struct{}
-	hides    map[string]struct{}
+	hides    map[string]struct{} // by subjectKey
 	erasures []*pb.Erasure
 	count    int
 	// Restored says that the shard was replaced as a whole.
@@ -61,7 +61,7 @@ func (t *Touched) Replay(message []byte) error {
 		switch e := r.Event; {
 		case r.Origin != "" || !taken(r) || e.Op == pb.Op_OP_ERASE:
 		case e.Op == pb.Op_OP_HIDE || e.Op == pb.Op_OP_UNHIDE:
-			t.hides[e.Member], t.count = struct{}{}, t.count+1
+			t.hides[subjectKey(e.Entity, e.Member)], t.count = struct{}{}, t.count+1
 		default:
 			t.add(e.Board, touch{r.Period, e.Member})
 		}
@@ -92,15 +92,15 @@ func (t *Touched) Tell(s *State, feed *pb.Feed) {
 	for board, touches := range t.entries {
 		run := &pb.Run{Board: Identity(t.catalog.ByIncarnation(board)), Progress: s.boards[board].progress()}
 		for who := range touches {
-			if s.ErasureOf(who.member) == nil { // the erasure itself tells of them, without the id
+			if s.ErasureIn(s.boards[board].entity(), who.member) == nil { // the erasure tells of them, without the id
 				run.Entries = append(run.Entries, s.boards[board].current("", who))
 			}
 		}
 		feed.Changed = append(feed.Changed, run)
 	}
 	feed.Erasures = t.erasures
-	for member := range t.hides {
-		if h := s.hides.get(member); h != nil {
+	for key := range t.hides {
+		if h := s.hides.get(key); h != nil {
 			feed.Hides = append(feed.Hides, h)
 		}
 	}

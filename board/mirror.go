@@ -66,7 +66,7 @@ func (d *Draft) Mirror(def *Definition, origin string, m *pb.Mirrored) {
 	b, key := d.state.boards[def.Incarnation], tableKey{m.Period, origin}
 	it, held := b.find(key).get(m.Member)
 	same := held == (m.Standing != nil) && (!held || it.Key() == b.keyOf(m) && bytes.Equal(it.Meta, m.Meta) && b.find(key).isHidden(m.Member) == m.Hidden)
-	if same || b.sealed(key) || d.erases(m.Member) {
+	if same || b.sealed(key) || d.state.ErasureIn(EntityOf(def), m.Member) != nil {
 		return
 	}
 	d.Use(def)

@@ -33,6 +33,10 @@ func (e *Edit) replace(r *pb.Replace) error {
 		return problem.New(problem.BoardConflict, "%q must be another board with the order, ties and decimals of %q, "+
 			"with no global, reset or window, and not itself replaced", staged.Name, old.Name)
 	}
+	if staged.Entity != old.Entity {
+		return problem.New(problem.BoardConflict, "%q has the entity %s, and %q has %s; they must be the same",
+			staged.Name, EntityOf(staged), old.Name, EntityOf(old))
+	}
 	d := proto.CloneOf(old)
 	if d.Replacement = (&pb.Replacement{Version: d.Version + 1, Staged: staged.Incarnation}); d.Periods != nil {
 		c := CalendarOf(d)
@@ -77,6 +81,7 @@ func (s *State) replace(board Incarnation, r *pb.Replacement) {
 		return
 	}
 	if staged := s.boards[r.Staged]; staged != nil {
+		s.conform(staged, b.entity())
 		fresh = &staged.table
 		delete(s.boards, r.Staged)
 	}

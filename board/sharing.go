@@ -107,6 +107,9 @@ func (c *Catalog) Dispute(theirs *Definition, here, there string) string {
 		return Occupied(here, there)
 	case reinterpreted(mine, theirs) != "":
 		return fmt.Sprintf("%s differs between regions %s and %s; delete the board in one of them", reinterpreted(mine, theirs), here, there)
+	case mine.Entity != theirs.Entity && !Related(mine, theirs.Sharing.Families):
+		return fmt.Sprintf("its entity is %s in region %s and %s in %s; give both the same, or delete one",
+			EntityOf(mine), here, EntityOf(theirs), there)
 	}
 	return ""
 }
@@ -130,6 +133,8 @@ func (c *Catalog) adoption(theirs *Definition) *Definition {
 		winner = mine
 	}
 	next := withRules(mine, winner)
+	entity := mergeEntities(EntityOf(mine), EntityOf(theirs))
+	next.Entity, next.EntitySince = entity.Name, entity.Since
 	if mine == nil {
 		next.Sharing = &pb.Sharing{Adopted: true, Key: theirs.Sharing.Key}
 	}

@@ -207,6 +207,9 @@ func (s *State) define(encoded []byte) (*Definition, error) {
 		}
 	}
 	b.definition, b.version = unique.Make(string(encoded)), d.Version
+	if entity := EntityOf(&d); entity != b.entity() {
+		s.setEntity(b, entity)
+	}
 	if d.Global != b.merge() {
 		s.goGlobal(b, d.Global)
 		s.reshaped++
@@ -222,7 +225,7 @@ func (s *State) apply(r *pb.Record, observe Observer) error {
 	}
 	if e.GetOp() == pb.Op_OP_HIDE || e.GetOp() == pb.Op_OP_UNHIDE {
 		if hide := hideOf(r); s.hides.set(hide) {
-			s.move(e.Member, !hide.Lifted, observe)
+			s.move(e.Entity, e.Member, !hide.Lifted, observe)
 			s.withdrawals++
 		}
 		return nil

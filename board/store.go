@@ -74,7 +74,7 @@ type place struct {
 
 // put sets an entry or, with a nil standing, removes it. Nil stored bytes keep those it has.
 func (s *State) put(p place, st *pb.Standing, stored []byte, observe Observer) {
-	hidden := p.key.ranked() && s.hides.has(p.member)
+	hidden := p.key.ranked() && s.hides.hasAs(p.b.entity().Name, p.member)
 	index := p.b.tableFor(p.key).index(hidden)
 	had := index.Len()
 	var reach ranking.Key
@@ -98,9 +98,12 @@ func (s *State) count(key tableKey, entries int) {
 	}
 }
 
-// move takes a member out of every ranking, or puts them back.
-func (s *State) move(member string, hide bool, observe Observer) {
+// move takes a member out of every ranking of an entity, or puts them back.
+func (s *State) move(entity, member string, hide bool, observe Observer) {
 	for board, b := range s.boards {
+		if b.entity().Name != entity {
+			continue
+		}
 		for key, t := range b.tables() {
 			if !key.ranked() || b.sealed(key) {
 				continue

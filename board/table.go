@@ -29,6 +29,7 @@ type extras struct {
 	origins  []string                // the other regions that have had a table, sorted
 	followed map[string]*pb.Followed // by region; replaced, never changed
 	progress *pb.Progress
+	entity   Entity
 
 	window  *pb.Window
 	buckets []btree.Set[int64] // those with a table, by step

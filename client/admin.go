@@ -14,6 +14,8 @@ type Board struct {
 	Order    string `json:"order,omitzero" yaml:"order"`
 	Ties     string `json:"ties,omitzero" yaml:"ties"`
 	Decimals *int   `json:"decimals,omitzero" yaml:"decimals"`
+	// Entity says what the board's ids stand for, such as "guild". It is empty for "member".
+	Entity string `json:"entity,omitzero" yaml:"entity"`
 	// Global is "sum", "best" or "latest" for a board that all regions share.
 	Global string `json:"global,omitzero" yaml:"global"`
 	Reset  Reset  `json:"reset,omitzero" yaml:"reset"`
@@ -87,18 +89,14 @@ func (c *Client) Boards(ctx context.Context, q Query) (boards []Board, next stri
 	return list.Boards, list.Next, err
 }
 
-// Hide takes a member off every board until Unhide or, unless it is zero, the given time.
+// Hide takes a member off every board of the default entity until Unhide or, unless it is zero, the given time.
 func (c *Client) Hide(ctx context.Context, member, reason string, until time.Time) error {
-	_, _, err := send[struct{}](ctx, c, request{method: http.MethodPut, path: "/v1/hidden" + segment(member)}, struct {
-		Reason string    `json:"reason,omitzero"`
-		Until  time.Time `json:"until,omitzero"`
-	}{reason, until})
-	return err
+	return c.Entity("").Hide(ctx, member, reason, until)
 }
 
 // Unhide shows a member again.
 func (c *Client) Unhide(ctx context.Context, member string) error {
-	return c.remove(ctx, "/v1/hidden"+segment(member))
+	return c.Entity("").Unhide(ctx, member)
 }
 
 // DeleteBoard deletes a board and its scores.

@@ -60,6 +60,7 @@ func (c *Client) History(ctx context.Context, board, member string, q Query) (pl
 type Recorded struct {
 	Ref         string    `json:"ref"`
 	Board       string    `json:"board"`
+	Entity      string    `json:"entity"`
 	ID          string    `json:"id"`
 	At          time.Time `json:"at"`
 	Op          string    `json:"op"`
@@ -73,10 +74,17 @@ type Recorded struct {
 }
 
 // EventQuery picks events. From and To read as in the API.
-type EventQuery struct{ Board, From, To, Cursor string }
+type EventQuery struct {
+	Board, From, To, Cursor string
+	// Entity is that of the member, "member" by default. An export of everybody's has all entities by default.
+	Entity string
+}
 
 func (q EventQuery) values() url.Values {
 	v := url.Values{"board": {q.Board}, "from": {q.From}, "to": {q.To}}
+	if q.Entity != "" {
+		v.Set("entity", q.Entity)
+	}
 	if q.Cursor != "" {
 		v.Set("cursor", q.Cursor)
 	}
@@ -114,6 +122,7 @@ func (c *Client) Void(ctx context.Context, board, member, id, ref string) (Resul
 // Receipt tracks an erasure.
 type Receipt struct {
 	ID       string `json:"receipt"`
+	Entity   string `json:"entity"`
 	Complete bool   `json:"complete"`
 	Regions  map[string]struct {
 		Boards      bool `json:"boards"`
@@ -123,10 +132,9 @@ type Receipt struct {
 	} `json:"regions"`
 }
 
-// Erase removes a member everywhere, for good.
+// Erase removes a member from every board of the default entity, in every region, for good.
 func (c *Client) Erase(ctx context.Context, member string) (Receipt, error) {
-	receipt, _, err := fetch[Receipt](ctx, c, request{method: http.MethodDelete, path: "/v1/members" + segment(member)})
-	return receipt, err
+	return c.Entity("").Erase(ctx, member)
 }
 
 // Receipt tells how far an erasure has come.

@@ -23,6 +23,7 @@ const receiptTimeout = 2 * time.Second
 // Receipt tracks an erasure.
 type Receipt struct {
 	ID       string            `json:"receipt"`
+	Entity   string            `json:"entity,omitempty" doc:"Absent for member."`
 	ErasedAt time.Time         `json:"erasedAt"`
 	KeyName  string            `json:"key,omitempty" doc:"The name of the API key that asked for it."`
 	Complete bool              `json:"complete" doc:"No region has a trace left."`
@@ -38,10 +39,11 @@ type Traces struct {
 	Fault       string `json:"fault,omitempty" doc:"Why the region could not be asked."`
 }
 
-// Erase removes a member from this region's memory, and starts the rest.
-func (r *Region) Erase(ctx context.Context, member, keyName string) (Receipt, error) {
+// Erase removes a member from this region's boards of an entity, and starts the rest.
+func (r *Region) Erase(ctx context.Context, entity, member, keyName string) (Receipt, error) {
 	shard := board.ShardOf(member, r.Shards())
-	reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Erase{Erase: &pb.Event{Member: member, KeyName: keyName}}})
+	event := &pb.Event{Entity: entity, Member: member, KeyName: keyName}
+	reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Erase{Erase: event}})
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -61,33 +63,70 @@ func (r *Region) Erase(ctx context.Context, member, keyName string) (Receipt, er
 
 func receiptOf(shard int, e *pb.Erasure, regions map[string]Traces) Receipt {
 	id := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(nil, uint16(shard)), e.Bucket)
-	receipt := Receipt{hex.EncodeToString(append(id, e.Key...)), time.Unix(0, e.Time).UTC(), e.KeyName, true, regions}
+	receipt := Receipt{hex.EncodeToString(append(id, e.Key...)), e.Entity, time.Unix(0, e.Time).UTC(), e.KeyName, true, regions}
 	for _, t := range regions {
 		receipt.Complete = receipt.Complete && t == Traces{true, true, true, true, ""}
 	}
 	return receipt
 }
 
-// eraseHere finds the member's places in sealed periods, and then erases them in one step.
-func (r *Region) eraseHere(ctx context.Context, shard int, e *pb.Event) (erasure *pb.Erasure, _ error) {
-	var sealed []board.TableID
-	if err := r.node.Inspect(shard, func(s *board.State) { sealed = s.Sealed(e.Member) }); err != nil {
+// eraseHere erases a member of a shard that this node owns. It returns the earlier erasure, if there is one.
+func (r *Region) eraseHere(ctx context.Context, shard int, e *pb.Event) (*pb.Erasure, error) {
+	catalog, err := r.syncEntities(shard)
+	if err != nil {
 		return nil, err
 	}
-	ghosts, err := r.ghostsOf(ctx, e.Member, sealed)
+	var erasure *pb.Erasure
+	err = r.node.Inspect(shard, func(s *board.State) { erasure = s.ErasureIn(board.Entity{Name: e.Entity}, e.Member) })
+	if err != nil {
+		return nil, err
+	}
+	if erasure == nil {
+		key := make([]byte, board.ErasureKeyBytes)
+		_, _ = rand.Read(key) // it never fails
+		erasure = board.NewErasure(e.Entity, e.Member, key)
+		// Whatever the nodes' clocks say, it must not seem older than a board's change of entity.
+		erasure.Time = max(r.Now().UnixNano(), catalog.LastEntityChange())
+		erasure.KeyName = e.KeyName
+	}
+	return r.applyErasure(ctx, shard, erasure, e.Member)
+}
+
+// syncEntities has a shard journal every acknowledged change of a board's entity, so that an erasure
+// reaches the right boards. It returns the catalog that it went by.
+func (r *Region) syncEntities(shard int) (*board.Catalog, error) {
+	catalog, err := r.BoardsToWrite()
+	for done := false; err == nil && !done; {
+		err = r.node.Decide(shard, func(d *board.Draft, latest *board.Catalog) error {
+			catalog, done = latest, d.UseEntities(latest)
+			return nil
+		})
+	}
+	return catalog, err
+}
+
+// applyErasure finds the member's places in sealed periods, and then erases them in one step.
+func (r *Region) applyErasure(ctx context.Context, shard int, erasure *pb.Erasure, member string) (*pb.Erasure, error) {
+	var sealed []board.TableID
+	if err := r.node.Inspect(shard, func(s *board.State) { sealed = s.Sealed(erasure, member) }); err != nil {
+		return nil, err
+	}
+	ghosts, err := r.ghostsOf(ctx, member, sealed)
 	if err != nil {
 		return nil, err
 	}
 	err = r.node.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
-		if erasure = d.State().ErasureOf(e.Member); erasure == nil {
-			key := make([]byte, board.ErasureKeyBytes)
-			_, _ = rand.Read(key) // it never fails
-			erasure = board.NewErasure(e.Member, key)
-			erasure.Time, erasure.KeyName = r.Now().UnixNano(), e.KeyName
-		} else if !erasure.Unswept {
-			return nil // journaling it again would leave a new trace
+		known := d.State().Erasure(erasure)
+		if known == nil { // another request for the same id may have come first
+			known = d.State().ErasureIn(board.Entity{Name: erasure.Entity}, member)
 		}
-		return cmp.Or(d.Erase(e.Member, ghosts), d.Remember(erasure, true))
+		if known != nil {
+			erasure = known
+			if !known.Unswept {
+				return nil // journaling it again would leave a new trace
+			}
+		}
+		return cmp.Or(d.Erase(erasure, member, ghosts), d.Remember(erasure, true))
 	})
 	return erasure, err
 }
@@ -159,10 +198,13 @@ func (r *Region) sweep(ctx context.Context, shard int) error {
 	if err := r.node.Inspect(shard, func(s *board.State) { unswept = s.Unswept() }); err != nil || len(unswept) == 0 {
 		return err
 	}
-	members, err := r.node.Find(shard, unswept)
-	for member := range members {
+	if _, err := r.syncEntities(shard); err != nil {
+		return err
+	}
+	found, err := r.node.Find(shard, unswept)
+	for erasure, member := range found {
 		if err == nil {
-			_, err = r.eraseHere(ctx, shard, &pb.Event{Member: member})
+			_, err = r.applyErasure(ctx, shard, erasure, member)
 		}
 	}
 	if err != nil {

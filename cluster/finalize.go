@@ -223,6 +223,7 @@ func (r *Region) sumUp(ctx context.Context, t board.Table) (*pb.Final, error) {
 	return &pb.Final{
 		Board: t.Def.Incarnation, Global: t.Global, Period: t.Period, Start: span.Start, End: span.End,
 		Total: uint64(sum.Count), Checksum: sum.Sum(), Key: r.tokenKey(t), Time: r.clock.Settled().UnixNano(),
+		Entity: t.Def.Entity,
 	}, err
 }
 

@@ -119,7 +119,7 @@ func (r *Region) serveQuery(q *pb.Query) (a *pb.Answer, err error) {
 	table := board.Table{Def: q.Board, Period: q.Period, Global: q.Global}
 	switch a = new(pb.Answer); {
 	case q.Hidden > 0:
-		a.Hides, err = r.node.Hidden(shards, q.HiddenAfter, int(q.Hidden))
+		a.Hides, err = r.node.Hidden(shards, q.Board.GetEntity(), q.HiddenAfter, int(q.Hidden))
 	case q.Export:
 		a, err = r.openExport(table, shards)
 	default:

@@ -229,13 +229,14 @@ func (v *View) export() (*actors.Export, error) {
 	return answer(v, func() (*actors.Export, error) { return node.Export(v.Table, node.AllShards()) }, (*parts).export)
 }
 
-// Hidden returns up to limit hidden members in order, starting after the given one.
-func (r *Region) Hidden(after string, limit int) ([]*pb.Hide, Freshness, error) {
+// Hidden returns up to limit of an entity's hidden members in order, starting after the given one.
+func (r *Region) Hidden(entity, after string, limit int) ([]*pb.Hide, Freshness, error) {
 	v, err := r.begin(Need{})
 	if err != nil {
 		return nil, v.Freshness, err
 	}
-	hides, err := answer(&v, func() ([]*pb.Hide, error) { return r.node.Hidden(r.node.AllShards(), after, limit) },
+	v.Def = board.Entity{Name: entity}.Blank()
+	hides, err := answer(&v, func() ([]*pb.Hide, error) { return r.node.Hidden(r.node.AllShards(), entity, after, limit) },
 		func(p *parts) (hides []*pb.Hide, _ error) {
 			answers, err := p.ask(board.All, &pb.Query{Hidden: uint32(limit), HiddenAfter: after})
 			for _, a := range answers {

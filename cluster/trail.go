@@ -64,27 +64,58 @@ func (r *Region) eachEvent(catalog *board.Catalog, slot int, at journal.Position
 				return nil // or was deleted too long ago to be described
 			}
 		}
+		if def != nil {
+			record.Event.Entity = def.Entity
+		}
 		return take(history.Event{Ref: ref(index), Board: def.GetName(), Decimals: int(def.GetDecimals()), Record: record})
 	})
 }
 
-// withoutErased goes by the shard as it is now.
+// withoutErased goes by the shard as it is now. It also gives each event the entity that its board
+// has now, as that may have been set after the event was copied to the history database.
 func (r *Region) withoutErased(slot int, events []history.Event) ([]history.Event, error) {
 	if slot == r.catalogSlot() || len(events) == 0 {
 		return events, nil
 	}
-	q := &pb.Query{Board: new(board.Definition), Shards: []uint32{uint32(slot)}, Freshen: &pb.Freshen{Latest: []uint32{uint32(slot)}, Acknowledged: []uint64{0}}}
-	for _, e := range events {
-		q.Erased = append(q.Erased, e.Record.Event.Member)
+	catalog, err := r.node.Boards()
+	if err != nil {
+		return nil, err
 	}
-	slices.Sort(q.Erased)
-	q.Erased = slices.Compact(q.Erased)
-	reply, err := r.askOwnerPatiently(context.Background(), &pb.Call{Slot: uint32(slot), Body: &pb.Call_Query{Query: q}})
-	erased := reply.GetAnswer().GetErased()
+	entityOf := func(e *pb.Event) board.Entity {
+		if def := catalog.Named(e.Board); def != nil {
+			return board.EntityOf(def)
+		}
+		return board.Entity{Name: e.Entity}
+	}
+	members := map[board.Entity][]string{}
+	for _, e := range events {
+		sent := e.Record.Event
+		entity := entityOf(sent)
+		sent.Entity = entity.Name
+		members[entity] = append(members[entity], sent.Member)
+	}
+	erased := map[board.Entity][]string{}
+	for entity, ids := range members {
+		if erased[entity], err = r.erasedAmong(slot, entity, ids); err != nil {
+			return nil, err
+		}
+	}
 	return slices.DeleteFunc(events, func(e history.Event) bool {
-		_, is := slices.BinarySearch(erased, e.Record.Event.Member)
+		_, is := slices.BinarySearch(erased[entityOf(e.Record.Event)], e.Record.Event.Member)
 		return is
-	}), err
+	}), nil
+}
+
+// erasedAmong returns, sorted, those of some ids in a shard that have been erased. It reorders ids.
+func (r *Region) erasedAmong(shard int, entity board.Entity, ids []string) ([]string, error) {
+	slices.Sort(ids)
+	shards := []uint32{uint32(shard)}
+	q := &pb.Query{
+		Board: entity.Blank(), Erased: slices.Compact(ids),
+		Shards: shards, Freshen: &pb.Freshen{Latest: shards, Acknowledged: []uint64{0}},
+	}
+	reply, err := r.askOwnerPatiently(context.Background(), &pb.Call{Slot: uint32(shard), Body: &pb.Call_Query{Query: q}})
+	return reply.GetAnswer().GetErased(), err
 }
 
 func (r *Region) admitSearch() (done func(), _ error) {

@@ -172,10 +172,10 @@ func (v *View) blankErased(entries []board.Entry) error {
 	return err
 }
 
-// Erased reports which of some members have been.
+// Erased reports which of some members have been erased from the view's board.
 func (v *View) Erased(members []string) ([]string, error) {
 	anyBoard := *v // a backup reads on after its board's deletion
-	anyBoard.Table = board.Table{Def: new(board.Definition)}
+	anyBoard.Table = board.Table{Def: board.EntityOf(v.Def).Blank()}
 	a, err := anyBoard.collect(&pb.Query{Erased: members})
 	v.Freshness = anyBoard.Freshness
 	return a.GetErased(), err

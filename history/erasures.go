@@ -1,11 +1,8 @@
 package history
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -14,43 +11,37 @@ import (
 	"github.com/rungdb/rung/internal/pb"
 )
 
-// Erase takes some members of one shard out of the standings and the events, and then records that it
-// has. It finds them by their keyed hashes. No statement names them, as statements end up in logs.
+// eventsPerDelete keeps a statement under ClickHouse's limit of 256 KiB.
+const eventsPerDelete = 5000
+
+// Erase is EraseFrom for a caller that has no catalog.
 func (db *DB) Erase(ctx context.Context, shard int, erased []*pb.Erasure) error {
-	var buckets, rows []value
+	return db.EraseFrom(ctx, board.NewCatalog(), shard, erased)
+}
+
+// EraseFrom takes some members of one shard out of the standings and the events of their entities'
+// boards, and then records that it has. It finds them by their keyed hashes. No statement names
+// them, as statements end up in logs.
+func (db *DB) EraseFrom(ctx context.Context, catalog *board.Catalog, shard int, erased []*pb.Erasure) error {
+	x := eraser{
+		db:       db,
+		byBucket: map[uint32][]*pb.Erasure{},
+		entities: entityResolver{db, catalog, map[board.Incarnation]board.Entity{}},
+	}
+	var rows []value
 	for _, e := range erased {
 		record, err := proto.Marshal(e)
 		if err != nil {
 			return err
 		}
-		buckets, rows = append(buckets, int64(e.Bucket)), append(rows, int64(shard), hex.EncodeToString(e.Key), record)
+		x.buckets = append(x.buckets, int64(e.Bucket))
+		x.byBucket[e.Bucket] = append(x.byBucket[e.Bucket], e)
+		rows = append(rows, int64(shard), hex.EncodeToString(e.Key), record)
 	}
-	isErased := func(member string) bool {
-		bucket := board.Bucket(member)
-		return slices.ContainsFunc(erased, func(e *pb.Erasure) bool { return e.Bucket == bucket && board.Matches(e, member) })
-	}
-	places, err := db.places(ctx, buckets, "")
-	if err != nil {
+	if err := x.eraseStandings(ctx); err != nil {
 		return err
 	}
-	for id, candidates := range places {
-		entries, err := db.entries(ctx, "place IN "+marks(len(candidates)), keyOf(id, candidates...))
-		var ranks []int
-		var gone []value
-		for _, e := range entries {
-			if e.Member == "" || isErased(e.Member) {
-				ranks, gone = append(ranks, e.Ranks[board.Ordinal]), append(gone, int64(e.Ranks[board.Ordinal]))
-			}
-		}
-		if err = cmp.Or(err, db.Blank(ctx, id, ranks)); err == nil && len(gone) > 0 {
-			where := "bucket IN " + marks(len(buckets)) + " AND " + ofTable + " AND place IN " + marks(len(gone))
-			err = db.change(ctx, placesTable, "", where, slices.Concat(buckets, keyOf(id, gone...))...)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if err := db.eraseEvents(ctx, buckets, isErased); err != nil {
+	if err := x.eraseEvents(ctx); err != nil {
 		return err
 	}
 	if err := db.use(ctx, db.conn.scrub); err != nil {
@@ -59,21 +50,107 @@ func (db *DB) Erase(ctx context.Context, shard int, erased []*pb.Erasure) error 
 	return db.insert(ctx, erasuresTable, rows...)
 }
 
-func (db *DB) eraseEvents(ctx context.Context, buckets []value, isErased func(string) bool) error {
-	var member string
-	var hashes []value
-	in := "bucket IN " + marks(len(buckets))
-	err := db.query(ctx, "SELECT DISTINCT member FROM rung_events WHERE "+in, buckets, []value{&member}, func() error {
-		if isErased(member) {
-			hashes = append(hashes, fmt.Sprintf("%x", sha256.Sum256([]byte(member))))
-		}
-		return nil
+// eraser removes the rows of one batch of erasures.
+type eraser struct {
+	db       *DB
+	buckets  []value
+	byBucket map[uint32][]*pb.Erasure
+	entities entityResolver
+}
+
+func (x *eraser) erases(entity board.Entity, member string) bool {
+	return slices.ContainsFunc(x.byBucket[board.Bucket(member)], func(e *pb.Erasure) bool {
+		return entity.SubjectTo(e) && board.Matches(e, member)
 	})
-	if err != nil || len(hashes) == 0 {
+}
+
+func (x *eraser) eraseStandings(ctx context.Context) error {
+	places, err := x.db.places(ctx, x.buckets, "")
+	if err != nil {
 		return err
 	}
-	hash := map[string]string{"mysql": "SHA2(member, 256)", "clickhouse": "lower(hex(SHA256(member)))"}[db.Kind]
-	return db.change(ctx, eventsTable, "", in+" AND "+hash+" IN "+marks(len(hashes)), slices.Concat(buckets, hashes)...)
+	for id, candidates := range places {
+		entity, err := x.entities.resolve(ctx, id.Board, "", "")
+		if err != nil {
+			return err
+		}
+		entries, err := x.db.entries(ctx, "place IN "+marks(len(candidates)), keyOf(id, candidates...))
+		if err != nil {
+			return err
+		}
+		var ranks []int
+		var gone []value
+		for _, e := range entries {
+			if e.Member == "" || x.erases(entity, e.Member) {
+				ranks, gone = append(ranks, e.Ranks[board.Ordinal]), append(gone, int64(e.Ranks[board.Ordinal]))
+			}
+		}
+		if len(gone) == 0 {
+			continue
+		}
+		if err := x.db.Blank(ctx, id, ranks); err != nil {
+			return err
+		}
+		where := "bucket IN " + marks(len(x.buckets)) + " AND " + ofTable + " AND place IN " + marks(len(gone))
+		if err := x.db.change(ctx, placesTable, "", where, slices.Concat(x.buckets, keyOf(id, gone...))...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// eventGroup is the events of one id on one board, in one journal, that record the same entity.
+type eventGroup struct {
+	lineage              int64
+	board                board.Incarnation // 0 for hides
+	name, entity, member string
+}
+
+// eraseEvents deletes by place, as the same id may have events on the boards of another entity.
+func (x *eraser) eraseEvents(ctx context.Context) error {
+	groups, err := x.candidateEvents(ctx)
+	if err != nil {
+		return err
+	}
+	byLineage := map[int64][]value{}
+	for g, places := range groups {
+		entity, err := x.entities.resolve(ctx, g.board, g.name, g.entity)
+		if err != nil {
+			return err
+		}
+		if x.erases(entity, g.member) {
+			byLineage[g.lineage] = append(byLineage[g.lineage], places...)
+		}
+	}
+	for lineage, places := range byLineage {
+		for part := range slices.Chunk(places, eventsPerDelete) {
+			where := "lineage = ? AND place IN " + marks(len(part))
+			if err := x.db.change(ctx, eventsTable, "", where, slices.Concat([]value{lineage}, part)...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// candidateEvents returns the places of the events in the erasures' buckets.
+func (x *eraser) candidateEvents(ctx context.Context) (map[eventGroup][]value, error) {
+	groups := map[eventGroup][]value{}
+	var g eventGroup
+	var place int64
+	var encoded []byte
+	statement := "SELECT lineage, place, board, member, record FROM rung_events WHERE member != '' AND bucket IN " +
+		marks(len(x.buckets))
+	err := x.db.query(ctx, statement, x.buckets, []value{&g.lineage, &place, &g.name, &g.member, &encoded}, func() error {
+		var record pb.Record
+		if err := proto.Unmarshal(encoded, &record); err != nil {
+			return err
+		}
+		g.board, g.entity = record.Event.GetBoard(), record.Event.GetEntity()
+		groups[g] = append(groups[g], place)
+		return nil
+	})
+	return groups, err
 }
 
 // Erasures lists those of a shard that are done here, from whichever region. Given a key, it lists only that one.

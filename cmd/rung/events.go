@@ -13,6 +13,7 @@ import (
 
 type eventsCommand struct {
 	Member string `arg:"" optional:"" help:"Without one, everybody's events are written to standard output."`
+	Entity string `help:"What the id stands for, such as guild. Default: member, or all entities in an export of everybody's."`
 	Board  string `help:"Only this board's."`
 	From   string `placeholder:"TIME" help:"The earliest, like 2026-03-01T00:00:00Z."`
 	To     string `placeholder:"TIME" help:"The latest."`
@@ -24,7 +25,7 @@ func (cmd *eventsCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return err
 	}
-	q := client.EventQuery{Board: cmd.Board, From: cmd.From, To: cmd.To}
+	q := client.EventQuery{Entity: cmd.Entity, Board: cmd.Board, From: cmd.From, To: cmd.To}
 	if cmd.Member == "" {
 		all, err := node.ExportEvents(ctx, cmd.Format, q)
 		if err != nil {

@@ -3,6 +3,7 @@ import { badge, card, confirm, empty, every, h, href, name, number, paged, table
 
 export function traits(board) {
   return [
+    board.entity && badge(board.entity, 'accent'),
     board.order === 'asc' && badge('lowest first'), board.global && badge('global ' + board.global, 'accent'),
     board.reset && badge(board.reset.every === 'manual' ? 'seasons' : 'resets every ' + board.reset.every, 'accent'),
     board.window && badge('trending', 'warn'), board.public && badge('public', 'good'),
@@ -39,16 +40,16 @@ export const countersPage = () => listPage('Counters', every(2, paged(async curs
   return { next, content: rows.length ? table(['Counter', 'Kind', 'Over', 'Users#'], rows) : empty('No counters yet', 'Define one with PUT /v1/counters/NAME.') };
 })));
 
-export const unhide = (member, done) => confirm({
+export const unhide = ({ member, entity }, done) => confirm({
   title: ['Show ', name(member), ' again?'], text: 'They return to every board, with the scores that they have by now.', verb: 'Show',
-  action: () => call('DELETE', path`hidden/${member}`).then(done),
+  action: () => call('DELETE', path`hidden/${member}` + query({ entity })).then(done),
 });
 
-export const hiddenPage = () => listPage('Hidden members', paged(async (cursor, place) => {
-  const { hidden, next } = await get('v1/hidden' + query({ cursor }));
-  const rows = hidden.map(e => [memberLink(e.member), name(e.reason ?? '–'), time(e.since), time(e.until), h('button', { onclick: () => unhide(e.member, place.reload) }, 'Show')]);
+export const hiddenPage = ({ entity }) => listPage(entity ? ['Hidden: ', name(entity)] : 'Hidden members', paged(async (cursor, place) => {
+  const { hidden, next } = await get('v1/hidden' + query({ entity, cursor }));
+  const rows = hidden.map(e => [memberLink(e.member, { entity }), name(e.reason ?? '–'), time(e.since), time(e.until), h('button', { onclick: () => unhide(e, place.reload) }, 'Show')]);
   return { next, content: rows.length ? table(['Member', 'Reason', 'Since', 'Until', '#'], rows) : empty('Nobody is hidden') };
-}), search('Find a member', member => href('member', { member })));
+}), search('Another entity, such as guild', entity => href('hidden', { entity })), search('Find a member', member => href('member', { entity, member })));
 
 export const changesPage = () => listPage('Changes to boards', paged(async cursor => {
   const { events, next, incomplete } = await get('v1/changes' + query({ cursor }));

@@ -13,7 +13,7 @@ function eventsCard(view, changed) {
     action: () => call('POST', path`boards/${e.board}/void`, { member: view.member, ref: e.ref }).then(changed),
   });
   const list = hours => paged(async cursor => {
-    const page = await get(path`members/${view.member}/events` + query({ board: view.board, cursor, limit: 50, from: hours && Date.now() - hours * 36e5 }));
+    const page = await get(path`members/${view.member}/events` + query({ entity: view.entity, board: view.board, cursor, limit: 50, from: hours && Date.now() - hours * 36e5 }));
     const voided = new Set(page.events.map(e => e.voids));
     const rows = page.events.map(e => [
       [time(e.at), e.period && h('div.faint', 'period ' + e.period)], ...view.board ? [] : [name(e.board ?? 'all')], [h('b', name(e.op === 'action' ? e.action : e.op)), ' ', e.operand && number(e.operand), e.detail && h('div.faint', name(e.detail))],
@@ -39,21 +39,22 @@ function receiptCard({ receipt: id }) {
   })));
 }
 
-function moderation(member, changed, erased) {
+function moderation({ member, entity }, changed, erased) {
+  const boards = `every board of the entity ${entity ?? 'member'}`;
   const hide = () => {
     const reason = h('input', { name: 'reason', maxlength: 250 }), hours = select('For', [['', 'Until shown again'], ['1', 'An hour'], ['24', 'A day'], ['168', 'A week']]);
     confirm({
-      title: ['Hide ', name(member), '?'], text: 'They leave every board in every region, and ranks close up. Their scores keep counting unseen.', verb: 'Hide',
+      title: ['Hide ', name(member), '?'], text: `They leave ${boards}, in every region, and ranks close up. Their scores keep counting unseen.`, verb: 'Hide',
       inputs: [field('Reason', reason), field('For', hours)],
-      action: () => call('PUT', path`hidden/${member}`, { reason: reason.value, until: hours.value ? Date.now() + hours.value * 36e5 : undefined }).then(changed),
+      action: () => call('PUT', path`hidden/${member}` + query({ entity }), { reason: reason.value, until: hours.value ? Date.now() + hours.value * 36e5 : undefined }).then(changed),
     });
   };
   const erase = () => confirm({
     title: ['Erase ', name(member), '?'], verb: 'Erase for good', mustType: member,
-    text: 'Their scores, meta and events go from every region, and the id takes no more writes. This cannot be undone.',
-    action: () => call('DELETE', path`members/${member}`).then(erased),
+    text: `Their scores, meta and events go from ${boards}, in every region, and the id takes no more writes there. This cannot be undone.`,
+    action: () => call('DELETE', path`members/${member}` + query({ entity })).then(erased),
   });
-  return [h('button', { onclick: hide }, 'Hide'), h('button', { onclick: () => unhide(member, changed) }, 'Show'), h('button.danger', { onclick: erase }, 'Erase')];
+  return [h('button', { onclick: hide }, 'Hide'), h('button', { onclick: () => unhide({ member, entity }, changed) }, 'Show'), h('button.danger', { onclick: erase }, 'Erase')];
 }
 
 function standing(view, board) {
@@ -76,16 +77,19 @@ function standing(view, board) {
   });
 }
 
-export async function memberPage(view) {
-  const board = view.board && await get(path`boards/${view.board}`), place = board && standing(view, board);
+export async function memberPage(address) {
+  const board = address.board && await get(path`boards/${address.board}`);
+  // The board decides whom the page moderates, whatever the address says.
+  const view = board ? { ...address, entity: board.entity } : address, place = board && standing(view, board);
   const changed = () => Promise.all([place?.reload(), events.reload()]);
   const events = eventsCard(view, changed), body = h('div', h('div.stack', place, events));
-  const tools = h('span.row', moderation(view.member, changed, receipt => {
+  const tools = h('span.row', moderation(view, changed, receipt => {
     tools.remove();
     show(body, receiptCard(receipt));
   }));
   return [
     h('header', h('h1.grow', board && [h('a', { href: href('board', { ...view, member: '' }) }, name(board.name)), h('span.faint', ' / ')], name(view.member)),
+      view.entity && badge(view.entity, 'accent'),
       board && await pickers('member', view, board), search('Find a member', member => href('member', { ...view, member })), tools),
     body,
   ];

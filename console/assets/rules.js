@@ -11,6 +11,7 @@ function editor(board, isNew, saved, ...buttons) {
     order: select('Order', [['desc', 'Highest first'], ['asc', 'Lowest first']], board.order),
     ties: select('Ties', [['latest', 'The latest first'], ['earliest', 'The earliest first']], board.ties),
     decimals: text('decimals', board.decimals ?? '3', { type: 'number', min: 0, max: 9, required: true }),
+    entity: text('entity', board.entity, { placeholder: 'member' }),
     global: select('Global', [['', 'No'], ['sum', 'Sum of the regions'], ['best', 'Best of the regions'], ['latest', 'Latest region']], board.global ?? ''),
     public: select('Public', [['', 'Needs a key'], ['yes', 'Anyone can read it']], board.public ? 'yes' : ''), maxAge: text('maxAge', board.maxAge),
     min: text('min', guard.min), max: text('max', guard.max), maxDelta: text('maxDelta', guard.maxDelta),
@@ -19,7 +20,7 @@ function editor(board, isNew, saved, ...buttons) {
     window: json('window', board.window, '{"bucket": "1m", "steps": [{"upTo": "1h"}]}'),
     actions: json('actions', board.actions, '{"LIKE": {"weight": 2, "once": true}}'), boosts: json('boosts', board.boosts, '{"newUser": 2}'),
   };
-  for (const id of isNew ? [] : ['name', 'order', 'ties', 'decimals', 'reset', 'window', board.global && 'global']) if (id) inputs[id].disabled = true;
+  for (const id of isNew ? [] : ['name', 'order', 'ties', 'decimals', 'reset', 'window', board.global && 'global', board.entity && 'entity']) if (id) inputs[id].disabled = true;
   const value = id => inputs[id].value.trim() || undefined;
   const object = id => {
     try {
@@ -36,12 +37,13 @@ function editor(board, isNew, saved, ...buttons) {
     await call('PUT', at, {
       order: value('order'), ties: value('ties'), decimals: Number(value('decimals')), global: value('global'), public: Boolean(value('public')), maxAge: value('maxAge'),
       guard: { min: value('min'), max: value('max'), maxDelta: value('maxDelta'), eventsPerUserPerSecond: value('rate') && Number(value('rate')) },
-      reset: object('reset'), window: object('window'), actions: object('actions'), boosts: object('boosts'),
+      entity: value('entity'), reset: object('reset'), window: object('window'), actions: object('actions'), boosts: object('boosts'),
     });
     status.replaceChildren(badge('Saved', 'good'));
     saved?.(inputs.name.value);
   }, [
     h('div.fields', field('Name', inputs.name), field('Order', inputs.order), field('Among equal scores', inputs.ties), field('Decimals', inputs.decimals),
+      field('Entity', inputs.entity, 'What its ids stand for, such as guild. It can be set once.'),
       field('Global', inputs.global), field('Access', inputs.public), field('Cache for', inputs.maxAge, 'Such as 5s.')),
     h('div.fields', field('Least score', inputs.min), field('Greatest score', inputs.max), field('Largest step', inputs.maxDelta), field('Events a second, per user', inputs.rate)),
     h('div.fields', field('Periods', inputs.reset), field('Window', inputs.window), field('Actions', inputs.actions), field('Boosts', inputs.boosts)),

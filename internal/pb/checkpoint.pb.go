@@ -621,7 +621,9 @@ type Hide struct {
 	Until  *int64                 `protobuf:"fixed64,4,opt,name=until,proto3,oneof" json:"until,omitempty"`
 	Origin string                 `protobuf:"bytes,5,opt,name=origin,proto3" json:"origin,omitempty"`
 	// It has ended, and is kept so that an older hide from another region does not come back.
-	Lifted        bool `protobuf:"varint,6,opt,name=lifted,proto3" json:"lifted,omitempty"`
+	Lifted bool `protobuf:"varint,6,opt,name=lifted,proto3" json:"lifted,omitempty"`
+	// Empty for "member".
+	Entity        string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -696,6 +698,13 @@ func (x *Hide) GetLifted() bool {
 		return x.Lifted
 	}
 	return false
+}
+
+func (x *Hide) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
 }
 
 type Source struct {
@@ -888,14 +897,15 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x10R\x04time\x12\x1c\n" +
 	"\tregisters\x18\x03 \x01(\fR\tregisters\x12\x18\n" +
-	"\anumbers\x18\x04 \x01(\fR\anumbers\"\xa1\x01\n" +
+	"\anumbers\x18\x04 \x01(\fR\anumbers\"\xb9\x01\n" +
 	"\x04Hide\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x10R\x05since\x12\x19\n" +
 	"\x05until\x18\x04 \x01(\x10H\x00R\x05until\x88\x01\x01\x12\x16\n" +
 	"\x06origin\x18\x05 \x01(\tR\x06origin\x12\x16\n" +
-	"\x06lifted\x18\x06 \x01(\bR\x06liftedB\b\n" +
+	"\x06lifted\x18\x06 \x01(\bR\x06lifted\x12\x16\n" +
+	"\x06entity\x18\x1e \x01(\tR\x06entityB\b\n" +
 	"\x06_until\"D\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +

@@ -308,7 +308,11 @@ type Definition struct {
 	Counter *Counter `protobuf:"bytes,22,opt,name=counter,proto3" json:"counter,omitempty"`
 	Public  bool     `protobuf:"varint,23,opt,name=public,proto3" json:"public,omitempty"`
 	// How long a cache may keep a page, in seconds.
-	MaxAge        *uint32 `protobuf:"varint,24,opt,name=max_age,json=maxAge,proto3,oneof" json:"max_age,omitempty"`
+	MaxAge *uint32 `protobuf:"varint,24,opt,name=max_age,json=maxAge,proto3,oneof" json:"max_age,omitempty"`
+	// What the board's ids stand for; empty for "member".
+	Entity string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
+	// When the board was given its entity, if that was after its creation.
+	EntitySince   int64 `protobuf:"fixed64,31,opt,name=entity_since,json=entitySince,proto3" json:"entity_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -507,6 +511,20 @@ func (x *Definition) GetPublic() bool {
 func (x *Definition) GetMaxAge() uint32 {
 	if x != nil && x.MaxAge != nil {
 		return *x.MaxAge
+	}
+	return 0
+}
+
+func (x *Definition) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *Definition) GetEntitySince() int64 {
+	if x != nil {
+		return x.EntitySince
 	}
 	return 0
 }
@@ -1415,7 +1433,9 @@ type Final struct {
 	// Regions that may not be in it in full.
 	Without []string `protobuf:"bytes,9,rep,name=without,proto3" json:"without,omitempty"`
 	// When they were summed up. The first release did not record it.
-	Time          int64 `protobuf:"fixed64,10,opt,name=time,proto3" json:"time,omitempty"`
+	Time int64 `protobuf:"fixed64,10,opt,name=time,proto3" json:"time,omitempty"`
+	// The board's, when the period became final.
+	Entity        string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1518,6 +1538,13 @@ func (x *Final) GetTime() int64 {
 		return x.Time
 	}
 	return 0
+}
+
+func (x *Final) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
 }
 
 type Posting struct {
@@ -2606,7 +2633,9 @@ type Erasure struct {
 	// It came without the id, and the shard has yet to be searched for that.
 	Unswept bool `protobuf:"varint,6,opt,name=unswept,proto3" json:"unswept,omitempty"`
 	// Counts the shard's finished erasures, from 1.
-	Number        uint64 `protobuf:"varint,7,opt,name=number,proto3" json:"number,omitempty"`
+	Number uint64 `protobuf:"varint,7,opt,name=number,proto3" json:"number,omitempty"`
+	// Empty for "member". Any other is part of what the HMAC covers.
+	Entity        string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2688,6 +2717,13 @@ func (x *Erasure) GetNumber() uint64 {
 		return x.Number
 	}
 	return 0
+}
+
+func (x *Erasure) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
 }
 
 // Scrub says that no checkpoint has a trace of the erasures up to a number, and no message after a sequence.
@@ -2873,9 +2909,11 @@ type Event struct {
 	Wary  bool   `protobuf:"varint,17,opt,name=wary,proto3" json:"wary,omitempty"`
 	Count uint32 `protobuf:"varint,18,opt,name=count,proto3" json:"count,omitempty"`
 	// A keyed hash.
-	User          []byte   `protobuf:"bytes,19,opt,name=user,proto3" json:"user,omitempty"`
-	Tags          []string `protobuf:"bytes,20,rep,name=tags,proto3" json:"tags,omitempty"`
-	Visits        *Visits  `protobuf:"bytes,21,opt,name=visits,proto3" json:"visits,omitempty"`
+	User   []byte   `protobuf:"bytes,19,opt,name=user,proto3" json:"user,omitempty"`
+	Tags   []string `protobuf:"bytes,20,rep,name=tags,proto3" json:"tags,omitempty"`
+	Visits *Visits  `protobuf:"bytes,21,opt,name=visits,proto3" json:"visits,omitempty"`
+	// Empty for "member". In the journal only hides and erasures have it; in the history database all events do.
+	Entity        string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3057,6 +3095,13 @@ func (x *Event) GetVisits() *Visits {
 	return nil
 }
 
+func (x *Event) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
 type Refusal struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Code   string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
@@ -3186,6 +3231,7 @@ type Record struct {
 	Origin string `protobuf:"bytes,8,opt,name=origin,proto3" json:"origin,omitempty"`
 	// Orders hides and their ends over all regions. 0 stands for the event's arrival.
 	// Of a void: the time of the last event that still counts, if that is known.
+	// Of an erasure: its time.
 	Stamp int64 `protobuf:"fixed64,9,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	// Of a mirrored entry: its region sealed the period with the member hidden.
 	Hidden bool `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
@@ -3430,7 +3476,7 @@ var File_journal_proto protoreflect.FileDescriptor
 
 const file_journal_proto_rawDesc = "" +
 	"\n" +
-	"\rjournal.proto\x12\x04rung\"\xe1\x06\n" +
+	"\rjournal.proto\x12\x04rung\"\x9c\a\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
@@ -3457,7 +3503,9 @@ const file_journal_proto_rawDesc = "" +
 	"\x1aevents_per_user_per_second\x18\x15 \x01(\rR\x16eventsPerUserPerSecond\x12'\n" +
 	"\acounter\x18\x16 \x01(\v2\r.rung.CounterR\acounter\x12\x16\n" +
 	"\x06public\x18\x17 \x01(\bR\x06public\x12\x1c\n" +
-	"\amax_age\x18\x18 \x01(\rH\x03R\x06maxAge\x88\x01\x01B\x06\n" +
+	"\amax_age\x18\x18 \x01(\rH\x03R\x06maxAge\x88\x01\x01\x12\x16\n" +
+	"\x06entity\x18\x1e \x01(\tR\x06entity\x12!\n" +
+	"\fentity_since\x18\x1f \x01(\x10R\ventitySinceB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\f\n" +
 	"\n" +
@@ -3523,7 +3571,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x05first\x18\x01 \x01(\x12R\x05first\x12\x14\n" +
 	"\x05final\x18\x02 \x01(\x12R\x05final\x12\x1c\n" +
 	"\tannounced\x18\x03 \x01(\x12R\tannounced\x12\x16\n" +
-	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\xe7\x01\n" +
+	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\xff\x01\n" +
 	"\x05Final\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06global\x18\x02 \x01(\bR\x06global\x12\x16\n" +
@@ -3535,7 +3583,8 @@ const file_journal_proto_rawDesc = "" +
 	"\x03key\x18\b \x01(\fR\x03key\x12\x18\n" +
 	"\awithout\x18\t \x03(\tR\awithout\x12\x12\n" +
 	"\x04time\x18\n" +
-	" \x01(\x10R\x04time\"n\n" +
+	" \x01(\x10R\x04time\x12\x16\n" +
+	"\x06entity\x18\x1e \x01(\tR\x06entity\"n\n" +
 	"\aPosting\x12$\n" +
 	"\x06ledger\x18\x01 \x01(\v2\f.rung.LedgerR\x06ledger\x12#\n" +
 	"\x06finals\x18\x02 \x03(\v2\v.rung.FinalR\x06finals\x12\x18\n" +
@@ -3618,7 +3667,7 @@ const file_journal_proto_rawDesc = "" +
 	"\rsealed_global\x18\x03 \x01(\x12R\fsealedGlobal\x12\x18\n" +
 	"\aevicted\x18\x04 \x01(\x12R\aevicted\x12\x1a\n" +
 	"\breplaced\x18\x05 \x01(\rR\breplaced\x12\x18\n" +
-	"\areopens\x18\x06 \x01(\bR\areopens\"\xa6\x01\n" +
+	"\areopens\x18\x06 \x01(\bR\areopens\"\xbe\x01\n" +
 	"\aErasure\x12\x16\n" +
 	"\x06bucket\x18\x01 \x01(\rR\x06bucket\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x10\n" +
@@ -3626,7 +3675,8 @@ const file_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x18\n" +
 	"\aunswept\x18\x06 \x01(\bR\aunswept\x12\x16\n" +
-	"\x06number\x18\a \x01(\x04R\x06number\"Q\n" +
+	"\x06number\x18\a \x01(\x04R\x06number\x12\x16\n" +
+	"\x06entity\x18\x1e \x01(\tR\x06entity\"Q\n" +
 	"\x05Scrub\x12\x18\n" +
 	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x12\n" +
@@ -3638,7 +3688,7 @@ const file_journal_proto_rawDesc = "" +
 	"\x04rank\x18\x04 \x01(\x04R\x04rank\x12 \n" +
 	"\vcompetition\x18\x05 \x01(\x04R\vcompetition\x12*\n" +
 	"\bstanding\x18\x06 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x14\n" +
-	"\x05token\x18\a \x01(\x06R\x05token\"\x96\x04\n" +
+	"\x05token\x18\a \x01(\x06R\x05token\"\xae\x04\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x18\n" +
@@ -3661,7 +3711,8 @@ const file_journal_proto_rawDesc = "" +
 	"\x05count\x18\x12 \x01(\rR\x05count\x12\x12\n" +
 	"\x04user\x18\x13 \x01(\fR\x04user\x12\x12\n" +
 	"\x04tags\x18\x14 \x03(\tR\x04tags\x12$\n" +
-	"\x06visits\x18\x15 \x01(\v2\f.rung.VisitsR\x06visitsB\x05\n" +
+	"\x06visits\x18\x15 \x01(\v2\f.rung.VisitsR\x06visits\x12\x16\n" +
+	"\x06entity\x18\x1e \x01(\tR\x06entityB\x05\n" +
 	"\x03_atB\b\n" +
 	"\x06_until\"V\n" +
 	"\aRefusal\x12\x12\n" +
