@@ -165,7 +165,8 @@ func IDsFull(wait time.Duration) *problem.Error {
 func (d *Draft) TurnAway(def *Definition, e *pb.Event, refusal *problem.Error) *pb.Record {
 	r := &pb.Record{Event: e}
 	if def != nil && refusal.Code.Passing() && HasOperand(e.Op) {
-		if taken, _ := d.takenBefore(e, idOf(e)); taken && !d.erases(e.Member) {
+		taken, _ := d.takenBefore(e, idOf(e))
+		if taken && d.state.ErasureIn(EntityOf(def), e.Member) == nil {
 			r.Period = d.periodOf(def, e)
 			r.Outcome, r.After = pb.Outcome_OUTCOME_DUPLICATE, d.entry(r).standing
 			return r

@@ -76,9 +76,6 @@ func (x *erasures) scrubbed(s *pb.Scrub) {
 	x.scrubs = append(slices.Clone(x.scrubs[max(len(x.scrubs)+1-maxScrubs, 0):]), s)
 }
 
-// ErasureOf is ErasureIn for the default entity.
-func (s *State) ErasureOf(member string) *pb.Erasure { return s.ErasureIn(Entity{}, member) }
-
 // ErasureIn returns nil unless an id has been erased from the boards of an entity.
 func (s *State) ErasureIn(entity Entity, member string) (found *pb.Erasure) {
 	if s.erasures.all.Len() == 0 {

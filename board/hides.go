@@ -49,8 +49,6 @@ func (h hides) get(key string) *pb.Hide {
 	return hide
 }
 
-func (h hides) has(member string) bool { return h.hasAs("", member) }
-
 func (h hides) hasAs(entity, member string) bool {
 	return h.byMember.Len() > 0 && inForce(h.get(subjectKey(entity, member)))
 }
@@ -78,9 +76,6 @@ func (h hides) remove(key string) (wasHidden bool) {
 	}
 	return inForce(old)
 }
-
-// HiddenAfter is HiddenAs for the default entity.
-func (s *State) HiddenAfter(member string) iter.Seq[*pb.Hide] { return s.HiddenAs("", member) }
 
 // HiddenAs yields an entity's hidden members in order, starting after the given one.
 func (s *State) HiddenAs(entity, member string) iter.Seq[*pb.Hide] {

@@ -76,8 +76,6 @@ func (d *Draft) Mirror(def *Definition, origin string, m *pb.Mirrored) {
 	})
 }
 
-func (d *Draft) erases(member string) bool { return d.state.ErasureOf(member) != nil }
-
 // SetMark journals how far a region has been followed, with the records that got the shard there.
 func (d *Draft) SetMark(mark *pb.Mark) {
 	d.batch.Marks = append(d.batch.Marks, mark)

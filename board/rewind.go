@@ -90,22 +90,10 @@ func (s *State) reopen(b *shardBoard, lastSealed int64) {
 	for key, t := range b.tables() {
 		if key.ranked() && key.period > lastSealed {
 			t.ghosts = nil
-			s.applyHidesInForce(t)
+			s.applyHides(t, b.entity()) // hides may have begun or ended while it was sealed
 		}
 	}
 	s.reshaped++
-}
-
-// applyHidesInForce catches a table up on the hides that began or ended while it was sealed.
-func (s *State) applyHidesInForce(t *table) {
-	for _, member := range t.hiddenMembers() {
-		if !s.hides.has(member) {
-			t.move(member, false)
-		}
-	}
-	for hide := range s.HiddenAfter("") {
-		t.move(hide.Member, true)
-	}
 }
 
 // redateIDs has ids from the future count as new ones. The queue is sorted, so each id that came after

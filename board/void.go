@@ -152,7 +152,7 @@ func (d *Draft) Void(def *Definition, u *Undoing, keyName string) (*pb.Record, e
 	current := d.entry(r)
 	r.Before, r.After = current.standing, current.standing
 	switch {
-	case d.state.ErasureOf(e.Member) != nil:
+	case d.state.ErasureIn(EntityOf(def), e.Member) != nil:
 		return nil, ErrErased
 	case u.Moot():
 		return r, nil
