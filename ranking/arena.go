@@ -3,20 +3,24 @@ package ranking
 import (
 	"encoding/binary"
 	"fmt"
-	"math/bits"
+	"iter"
+	"math"
 )
 
 // A ref addresses a record in words: the chunk in its high bits, the offset in its low ones.
 type ref = uint32
 
 // A record is: leaf id (4 bytes), member length - 1 (1), meta length (2), member, meta.
-// Only the leaf id changes while it is in use, and views do not read that.
+// Only the leaf id ever changes, and views do not read that. Space is not reused: the live records of
+// a chunk are moved out of it, and the chunk is left to the views that have it, and then to the collector.
 const (
 	headerBytes = 7
 	wordBytes   = 4
 	offsetBits  = 14
 	chunkBytes  = wordBytes << offsetBits
 	maxChunks   = 1 << (32 - offsetBits)
+	// freedLeaf is the leaf id of a record that is no longer in use.
+	freedLeaf = math.MaxUint32
 )
 
 type chunks [][]byte
@@ -39,18 +43,26 @@ func (c chunks) meta(r ref) []byte {
 	return rec[start : start+int(binary.LittleEndian.Uint16(rec[5:]))]
 }
 
+func (c chunks) size(r ref) int { return recordSize(len(c.member(r)), len(c.meta(r))) }
+
 // arena holds the records. The first chunk grows from nothing, so a small board stays small.
 type arena struct {
 	chunks chunks
-	first  [1][]byte     // backs chunks while there is one, saving an allocation per small board
-	spare  map[int][]ref // freed records by size
+	first  [1][]byte // backs chunks while there is one, saving an allocation per small board
+	many   *chunkUse // nil while there is one
+	freed  int       // bytes of the records that are no longer in use
 }
 
-// recordSize rounds up by at most an eighth, so that a freed record fits others of about its size.
+// chunkUse is what an arena of several chunks knows of them.
+type chunkUse struct {
+	current int     // takes new records
+	freed   []int32 // bytes, by chunk
+	unused  []int   // numbers without a chunk
+	swept   int     // the last one to have been emptied
+}
+
 func recordSize(memberLen, metaLen int) int {
-	n := headerBytes + memberLen + metaLen
-	step := max(wordBytes, 1<<bits.Len(uint(n))>>4)
-	return (n + step - 1) &^ (step - 1)
+	return (headerBytes + memberLen + metaLen + wordBytes - 1) &^ (wordBytes - 1)
 }
 
 func (a *arena) alloc(member string, meta []byte) ref {
@@ -58,7 +70,6 @@ func (a *arena) alloc(member string, meta []byte) ref {
 		panic(fmt.Sprintf("ranking: member of %d bytes with meta of %d", len(member), len(meta)))
 	}
 	r := a.take(recordSize(len(member), len(meta)))
-	a.chunks.setLeaf(r, 0)
 	rec := a.chunks.record(r)
 	rec[4] = byte(len(member) - 1)
 	binary.LittleEndian.PutUint16(rec[5:], uint16(len(meta)))
@@ -67,30 +78,93 @@ func (a *arena) alloc(member string, meta []byte) ref {
 	return r
 }
 
+// take returns zeroed space.
 func (a *arena) take(size int) ref {
-	if spare := a.spare[size]; len(spare) > 0 {
-		a.spare[size] = spare[:len(spare)-1]
-		return spare[len(spare)-1]
-	}
 	if a.chunks == nil {
 		a.chunks = a.first[:]
 	}
-	last := len(a.chunks) - 1
-	if len(a.chunks[last])+size > chunkBytes {
-		if last++; last == maxChunks {
-			panic("ranking: the arena is full")
-		}
-		a.chunks = append(a.chunks, make([]byte, 0, chunkBytes))
+	current := 0
+	if a.many != nil {
+		current = a.many.current
 	}
-	offset := len(a.chunks[last])
-	a.chunks[last] = append(a.chunks[last], make([]byte, size)...)
-	return ref(last<<offsetBits | offset/wordBytes)
+	if len(a.chunks[current])+size > chunkBytes {
+		current = a.addChunk()
+	}
+	offset := len(a.chunks[current])
+	a.chunks[current] = append(a.chunks[current], make([]byte, size)...)
+	return ref(current<<offsetBits | offset/wordBytes)
+}
+
+func (a *arena) addChunk() int {
+	if a.many == nil {
+		a.many = &chunkUse{freed: []int32{int32(a.freed)}}
+		a.chunks, a.first[0] = chunks{a.first[0]}, nil
+	}
+	use := a.many
+	if n := len(use.unused); n > 0 {
+		use.current, use.unused = use.unused[n-1], use.unused[:n-1]
+	} else if len(a.chunks) == maxChunks {
+		panic("ranking: the arena is full")
+	} else {
+		use.current = len(a.chunks)
+		a.chunks, use.freed = append(a.chunks, nil), append(use.freed, 0)
+	}
+	a.chunks[use.current] = make([]byte, 0, chunkBytes)
+	return use.current
 }
 
 func (a *arena) free(r ref) {
-	if a.spare == nil {
-		a.spare = map[int][]ref{}
+	size := a.chunks.size(r)
+	a.chunks.setLeaf(r, freedLeaf)
+	a.freed += size
+	if a.many != nil {
+		a.many.freed[r>>offsetBits] += int32(size)
 	}
-	size := recordSize(len(a.chunks.member(r)), len(a.chunks.meta(r)))
-	a.spare[size] = append(a.spare[size], r)
+}
+
+func (a *arena) bytes() int {
+	if a.many == nil {
+		return cap(a.first[0])
+	}
+	return (len(a.chunks) - len(a.many.unused)) * chunkBytes
+}
+
+// wasteful reports that over a fifth of the arena is freed records. The slack keeps a small arena from
+// being compacted at every change, and a large one from counting on its current chunk.
+func (a *arena) wasteful() bool {
+	slack := MaxMetaBytes
+	if a.many != nil {
+		slack = chunkBytes
+	}
+	return a.freed > a.bytes()/5+slack
+}
+
+// sparseChunk picks the next chunk that has over a fifth freed. A wasteful arena of several has one.
+func (a *arena) sparseChunk() int {
+	use := a.many
+	for {
+		use.swept = (use.swept + 1) % len(a.chunks)
+		if use.swept != use.current && use.freed[use.swept] > chunkBytes/5 {
+			return use.swept
+		}
+	}
+}
+
+// live yields the records of a chunk that are in use.
+func (a *arena) live(chunk int) iter.Seq[ref] {
+	return func(yield func(ref) bool) {
+		for offset := 0; offset < len(a.chunks[chunk]); {
+			r := ref(chunk<<offsetBits | offset/wordBytes)
+			offset += a.chunks.size(r)
+			if a.chunks.leaf(r) != freedLeaf && !yield(r) {
+				return
+			}
+		}
+	}
+}
+
+func (a *arena) dropChunk(chunk int) {
+	a.freed -= int(a.many.freed[chunk])
+	a.chunks[chunk], a.many.freed[chunk] = nil, 0
+	a.many.unused = append(a.many.unused, chunk)
 }

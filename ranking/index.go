@@ -40,8 +40,7 @@ func (k Key) Compare(o Key) int {
 	return strings.Compare(k.Member, o.Member)
 }
 
-// Item is a stored entry. Its slices point into the index, and hold until the index next changes
-// or, when read from a View, until that is closed.
+// Item is a stored entry. Its slices point into the index, and must not be changed.
 type Item struct {
 	Score, Tie   int64
 	Member, Meta []byte
@@ -53,9 +52,10 @@ func (it Item) Key() Key { return Key{it.Score, it.Tie, string(it.Member)} }
 // Index is an ordered set of members. The zero value is empty. It must not be copied.
 type Index struct {
 	records arena
-	only    *leaf // all entries, until they outgrow one leaf; most boards never do
-	tree    *tree // nil until then
-	pins    *pins // nil while no view is open
+	only    *leaf  // all entries, until they outgrow one leaf; most boards never do
+	tree    *tree  // nil until then
+	pins    *pins  // nil while no view is open
+	meter   *Meter // may be nil
 	count   int32
 	epoch   uint32 // rises with each view; older leaves may be shared with one
 }
@@ -69,7 +69,7 @@ func hashOf(member string) uint32 { return uint32(maphash.String(seed, member)) 
 func (x *Index) Len() int { return int(x.count) }
 
 // Full reports that the index is within 64 MiB of the 16 GiB of ids and meta that it can address.
-func (x *Index) Full() bool { return len(x.records.chunks) > maxChunks-1024 }
+func (x *Index) Full() bool { return x.records.bytes() > (maxChunks-1024)*chunkBytes }
 
 // Get returns a member's entry.
 func (x *Index) Get(member string) (Item, bool) {
@@ -82,6 +82,14 @@ func (x *Index) Get(member string) (Item, bool) {
 
 // Set adds or moves a member and returns the key it had. A nil meta keeps the stored one.
 func (x *Index) Set(k Key, meta []byte) (old Key, existed bool) {
+	before := x.Bytes()
+	old, existed = x.set(k, meta)
+	x.compact()
+	x.meter.Add(x.Bytes() - before)
+	return old, existed
+}
+
+func (x *Index) set(k Key, meta []byte) (old Key, existed bool) {
 	l, pos := x.find(k.Member)
 	if l == nil {
 		if x.tree == nil && x.count == leafCap {
@@ -112,11 +120,15 @@ func (x *Index) Delete(member string) (old Key, existed bool) {
 		return Key{}, false
 	}
 	old, r := Key{l.scores[pos], l.ties[pos], member}, l.refs[pos]
+	before := x.Bytes()
 	x.unlink(l, pos)
 	x.forget(member, r)
-	if x.count--; x.count == 0 || x.tree != nil && x.count <= shrinkAt {
+	x.count--
+	if x.count == 0 || x.tree != nil && x.count <= shrinkAt {
 		x.rebuild()
 	}
+	x.compact()
+	x.meter.Add(x.Bytes() - before)
 	return old, true
 }
 
@@ -124,7 +136,9 @@ func (x *Index) Delete(member string) (old Key, existed bool) {
 // load: every step but the table's touches only the last leaf.
 func (x *Index) Reserve(n int) {
 	if x.tree != nil {
+		before := x.Bytes()
 		x.tree.members.Reserve(n)
+		x.meter.Add(x.Bytes() - before)
 	}
 }
 
@@ -147,7 +161,11 @@ func (x *Index) find(member string) (*leaf, int) {
 }
 
 func (x *Index) remember(member string, meta []byte) ref {
+	first := cap(x.records.first[0])
 	r := x.records.alloc(member, meta)
+	if cap(x.records.first[0]) > first { // the only chunk has grown by moving
+		x.pins.retain(first, 0, x.epoch)
+	}
 	if x.tree != nil {
 		x.tree.members.Add(hashOf(member), r)
 	}
@@ -157,10 +175,6 @@ func (x *Index) remember(member string, meta []byte) ref {
 func (x *Index) forget(member string, r ref) {
 	if x.tree != nil {
 		x.tree.members.Remove(hashOf(member), r)
-	}
-	if x.pins != nil {
-		x.pins.freed = append(x.pins.freed, freed{r, x.epoch})
-		return
 	}
 	x.records.free(r)
 }
@@ -191,19 +205,8 @@ func (x *Index) writable(l *leaf) *leaf {
 	if x.pins == nil || l.epoch == x.epoch {
 		return l
 	}
+	x.pins.retain(l.bytes(), l.epoch, x.epoch)
 	return l.clone(x.epoch)
-}
-
-// rebuild moves the few members left into fresh storage. Open views keep the old.
-func (x *Index) rebuild() {
-	var items []Item
-	for c := x.cursor(0); c.leaf != nil; c.advance() {
-		items = append(items, c.item())
-	}
-	*x = Index{}
-	for _, it := range items {
-		x.Set(it.Key(), it.Meta)
-	}
 }
 
 // Least is the first entry's score, or the greatest of all if there is none.
@@ -215,19 +218,4 @@ func (x *Index) Least() int64 {
 		return x.only.scores[0]
 	}
 	return x.tree.branchAt(0).scores[0]
-}
-
-// Bytes estimates the index's memory, in constant time.
-func (x *Index) Bytes() int {
-	const entryBytes, leafBytes = 8 + 8 + 4, 128
-	bytes := len(x.records.chunks) * chunkBytes
-	if len(x.records.chunks) == 1 {
-		bytes = cap(x.records.chunks[0])
-	}
-	if x.tree != nil {
-		return bytes + (len(x.tree.leaves)-len(x.tree.spareIDs))*(leafCap*entryBytes+leafBytes) + x.tree.members.Bytes()
-	} else if x.only != nil {
-		bytes += cap(x.only.refs)*entryBytes + leafBytes
-	}
-	return bytes
 }

@@ -152,11 +152,11 @@ func TestChurnReusesSpaceUnderOverlappingViews(t *testing.T) {
 			view = next
 		}
 		if i == 2*members {
-			settled = len(x.records.chunks)
+			settled = x.records.bytes()
 		}
 	}
-	if got := len(x.records.chunks); got > settled {
-		t.Errorf("the arena grew from %d chunks to %d", settled, got)
+	if got := x.records.bytes(); got > settled+chunkBytes {
+		t.Errorf("the arena grew from %d bytes to %d", settled, got)
 	}
 	if got, most := len(x.tree.leaves), 2*members/leafCap; got > most {
 		t.Errorf("%d leaves for %d members, want at most %d", got, members, most)

@@ -184,6 +184,7 @@ func (x *Index) joinLeaves(b *branch, i int) {
 
 func (x *Index) dropLeaf(b *branch, i int) {
 	t, id := x.tree, b.leaves[i].id
+	x.pins.retain(leafBytes, b.leaves[i].epoch, x.epoch)
 	t.leaves[id], t.spareIDs = nil, append(t.spareIDs, id)
 	b.remove(i)
 	joins := func(other *branch) bool { return other != nil && (b.n == 0 || b.n+other.n <= branchRoomy) }

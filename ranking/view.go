@@ -3,7 +3,7 @@ package ranking
 import "slices"
 
 // View is an index as it was at one moment. It can be read once, without a lock, while the index
-// changes: leaves are copied before they are written, and freed records wait to be reused.
+// changes: leaves are copied before they are written, and records never are.
 type View struct {
 	index  *Index
 	pins   *pins
@@ -13,21 +13,53 @@ type View struct {
 	chunks chunks
 }
 
+// pins is what an index knows of its open views.
 type pins struct {
-	epochs []uint32 // of the open views, ascending
-	freed  []freed  // ascending by epoch
+	meter    *Meter
+	epochs   []uint32 // of the views, ascending
+	retained []retained
 }
 
-// freed is a record that views of this epoch or an earlier one may still read.
-type freed struct {
-	ref   ref
-	epoch uint32
+// retained is memory that the index no longer uses, and that the views of some epochs may.
+type retained struct {
+	first, last uint32
+	bytes       int
+}
+
+// retain counts something that was made in one epoch and replaced in another. p may be nil.
+func (p *pins) retain(bytes int, made, replaced uint32) {
+	if p == nil {
+		return
+	}
+	oldest, _ := slices.BinarySearch(p.epochs, made+1)
+	if oldest == len(p.epochs) {
+		return
+	}
+	p.meter.pin(bytes)
+	for i := range slices.Backward(p.retained) {
+		if r := &p.retained[i]; r.first == p.epochs[oldest] && r.last == replaced {
+			r.bytes += bytes
+			return
+		}
+	}
+	p.retained = append(p.retained, retained{p.epochs[oldest], replaced, bytes})
+}
+
+func (p *pins) release(epoch uint32) {
+	p.epochs = slices.DeleteFunc(p.epochs, func(e uint32) bool { return e == epoch })
+	p.retained = slices.DeleteFunc(p.retained, func(r retained) bool {
+		inUse := slices.ContainsFunc(p.epochs, func(e uint32) bool { return r.first <= e && e <= r.last })
+		if !inUse {
+			p.meter.pin(-r.bytes)
+		}
+		return !inUse
+	})
 }
 
 // View copies one pointer per leaf. Like a write, it needs the index to itself.
 func (x *Index) View() *View {
 	if x.pins == nil {
-		x.pins = &pins{}
+		x.pins = &pins{meter: x.meter}
 	}
 	x.epoch++
 	x.pins.epochs = append(x.pins.epochs, x.epoch)
@@ -47,20 +79,15 @@ func (x *Index) View() *View {
 // Len is the number of members in the view.
 func (v *View) Len() int { return v.count }
 
-// Close ends the view. Like a write, it needs the index to itself.
+// Close ends the view, and frees what it has kept even if a scan of it is left unfinished. That scan
+// must not go on. Like a write, Close needs the index to itself.
 func (v *View) Close() {
-	x, p := v.index, v.pins
-	if x.pins != p {
-		return // the index has moved to fresh storage
+	v.pins.release(v.epoch)
+	if v.index.pins == v.pins && len(v.pins.epochs) == 0 { // the index may have moved to fresh storage
+		v.index.pins = nil
 	}
-	p.epochs = slices.DeleteFunc(p.epochs, func(e uint32) bool { return e == v.epoch })
-	for len(p.freed) > 0 && (len(p.epochs) == 0 || p.freed[0].epoch < p.epochs[0]) {
-		x.records.free(p.freed[0].ref)
-		p.freed = p.freed[1:]
-	}
-	if len(p.epochs) == 0 {
-		x.pins = nil
-	}
+	clear(v.chunks)
+	v.leaves = nil
 }
 
 // cursor lets go of each leaf as it passes, so that one the index has replaced can be collected.
