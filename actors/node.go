@@ -24,6 +24,7 @@ import (
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/memory"
 )
 
 const tickInterval = 250 * time.Millisecond
@@ -32,14 +33,12 @@ const tickInterval = 250 * time.Millisecond
 type Config struct {
 	// MaxWaiting is how many events may wait for the journal.
 	MaxWaiting int
-	// IDBytes is the memory for event ids.
-	IDBytes int64
+	// Memory is the node's budget, which the shards keep told of what they store.
+	Memory *memory.Budget
 	// Alone says that no other node exists. This one loads and owns every slot, with no fence or lease.
 	Alone bool
 	// Salvage accepts the loss of whatever follows damage in a journal.
 	Salvage bool
-	// MemoryFull, unless nil, is set while new members are to be refused.
-	MemoryFull *atomic.Bool
 	// Copied has each journal wait, up to its size limit, until Node.Copied says that its events are elsewhere.
 	Copied  bool
 	Clock   *clock.Clock
@@ -78,7 +77,7 @@ type Node struct {
 func New(store *journal.Store, cfg Config) *Node {
 	n := &Node{
 		born: time.Now(), cfg: cfg, store: store, logger: cfg.Logger, catalog: &catalog{},
-		turns: make(turns, runtime.GOMAXPROCS(0)), loaded: make(chan struct{}), idBudget: max(cfg.IDBytes/board.IDBytes, int64(store.Shards())),
+		turns: make(turns, runtime.GOMAXPROCS(0)), loaded: make(chan struct{}), idBudget: max(cfg.Memory.IDBytes()/board.IDBytes, int64(store.Shards())),
 	}
 	n.tops.node = n
 	for i := range store.Shards() {
@@ -175,7 +174,7 @@ func (n *Node) stop() {
 func (n *Node) Loaded() <-chan struct{} { return n.loaded }
 
 // MemoryFull reports that the node takes no new members.
-func (n *Node) MemoryFull() bool { return n.cfg.MemoryFull != nil && n.cfg.MemoryFull.Load() }
+func (n *Node) MemoryFull() bool { return n.cfg.Memory.Room() <= 0 }
 
 // Shards is the region's shard count.
 func (n *Node) Shards() int { return len(n.shards) }

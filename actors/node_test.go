@@ -21,6 +21,7 @@ import (
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/memory"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -31,10 +32,18 @@ type fixture struct {
 	def *board.Definition
 }
 
+func newBudget(t *testing.T, idBytes int64) *memory.Budget {
+	budget, err := memory.NewBudget(memory.GiB, idBytes)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return budget
+}
+
 func start(t *testing.T, shards int, cfg Config) fixture {
 	cfg.Alone, cfg.Clock = true, clock.Alone(clock.System())
 	cfg.Logger, cfg.Metrics = slog.New(slog.DiscardHandler), prometheus.NewRegistry()
-	cfg.MaxWaiting, cfg.IDBytes = cmp.Or(cfg.MaxWaiting, 100_000), cmp.Or(cfg.IDBytes, 1<<20)
+	cfg.MaxWaiting, cfg.Memory = cmp.Or(cfg.MaxWaiting, 100_000), cmp.Or(cfg.Memory, newBudget(t, 0))
 	f := fixture{T: t}
 	store, err := journal.Open(t.Context(), journal.Config{Dir: t.TempDir(), Shards: shards, CheckpointBytes: 64 << 10, Logger: cfg.Logger})
 	f.must(err)
@@ -225,7 +234,7 @@ func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 }
 
 func TestNothingOfARequestIsTakenAfterAPassingRefusal(t *testing.T) {
-	f := start(t, 1, Config{IDBytes: board.IDBytes})
+	f := start(t, 1, Config{Memory: newBudget(t, board.IDBytes)})
 	writes := []*Write{f.event(pb.Op_OP_SET, "ana", 1), f.event(pb.Op_OP_SET, "ana", 2), f.event(pb.Op_OP_SET, "ana", 3)}
 	writes[0].Event.Id, writes[1].Event.Id = "a", "b"
 	f.must(f.write(writes))

@@ -27,6 +27,7 @@ import (
 
 	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/memory"
 )
 
 // Limits of a request and its connection.
@@ -58,6 +59,7 @@ type Config struct {
 	Metrics *prometheus.Registry
 	Version string
 	Rates   Rates
+	Memory  *memory.Budget
 }
 
 // Server answers HTTP requests from a node.

@@ -17,6 +17,7 @@ import (
 	"github.com/rungdb/rung/internal/child"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/memory"
 )
 
 func must(t *testing.T, err error) {
@@ -39,8 +40,11 @@ func eventually(t *testing.T, holds func() bool) {
 func startAlone(t *testing.T) *Region { return startWith(t, nil, 0) }
 
 func startWith(t *testing.T, db *history.DB, keepFinal time.Duration) *Region {
+	budget, err := memory.NewBudget(memory.GiB, 0)
+	must(t, err)
 	r, err := Open(t.Context(), Config{
-		Name: "n1", Journal: journal.Config{Dir: t.TempDir(), Shards: 1, CheckpointBytes: 1 << 30}, Node: actors.Config{MaxWaiting: 100},
+		Name: "n1", Journal: journal.Config{Dir: t.TempDir(), Shards: 1, CheckpointBytes: 1 << 30},
+		Node:   actors.Config{MaxWaiting: 100, Memory: budget},
 		Logger: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(), History: db, KeepFinal: keepFinal,
 	})
 	must(t, err)

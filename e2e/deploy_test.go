@@ -56,7 +56,7 @@ func TestMetricsAreExportedAndBounded(t *testing.T) {
 	tables := "rung_periods rung_standings rung_places rung_events rung_progress rung_gaps rung_erasures"
 	mentions(t, exported+tables, `rung_\w+`, readAll(t, "../docs/*.md", "../deploy/monitoring/*"))
 	for _, label := range regexp.MustCompile(`[{,](\w+)="`).FindAllStringSubmatch(exported, -1) {
-		if !slices.Contains(strings.Fields("route status le log shard outcome how peer duty quantile version"), label[1]) || strings.Contains(exported, "users-text") {
+		if !slices.Contains(strings.Fields("route status le log shard outcome how peer duty pool quantile version"), label[1]) || strings.Contains(exported, "users-text") {
 			t.Fatalf("label %s is not known to be bounded, or one holds users' text", label[1])
 		}
 	}

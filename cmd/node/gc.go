@@ -21,13 +21,16 @@ const (
 	quietPeriod = 30 * time.Second
 )
 
-// paceGC steers the garbage collector until ctx ends, unless GOGC is given.
+// paceGC steers the garbage collector until ctx ends, unless GOGC is given. Near heapLimit the collector
+// runs as often as it takes to stay within it.
 //
 // Go's default lets the heap double. But a cycle's cost follows the objects in the heap, not its
 // bytes, and large boards have few objects, so they can be collected often and held in little more
 // than their size. Go also collects every two minutes for no reason, which takes seconds with many
 // small boards; an idle node therefore collects only when it reaches a memory limit.
-func paceGC(ctx context.Context, inCluster bool) {
+func paceGC(ctx context.Context, heapLimit int64, inCluster bool) {
+	heapLimit = min(heapLimit, debug.SetMemoryLimit(-1)) // GOMEMLIMIT may be lower.
+	debug.SetMemoryLimit(heapLimit)
 	if os.Getenv("GOGC") != "" {
 		return
 	}
@@ -35,7 +38,7 @@ func paceGC(ctx context.Context, inCluster bool) {
 	if inCluster {
 		minHeadroom = headroomInCluster
 	}
-	cycled, givenLimit := make(chan struct{}, 1), debug.SetMemoryLimit(-1)
+	cycled := make(chan struct{}, 1)
 	watch := func() { runtime.AddCleanup(new([64]byte), func(c chan struct{}) { c <- struct{}{} }, cycled) }
 	watch()
 	ticker := time.NewTicker(quietPeriod)
@@ -45,7 +48,7 @@ func paceGC(ctx context.Context, inCluster bool) {
 		headroom := max(minHeadroom, live/16, (live-largeHeap)/3, 32*gauge("/gc/heap/objects:objects"))
 		if !idle {
 			debug.SetGCPercent(int(100 * headroom / live))
-			debug.SetMemoryLimit(givenLimit)
+			debug.SetMemoryLimit(heapLimit)
 		}
 		select {
 		case <-ctx.Done():
@@ -57,7 +60,7 @@ func paceGC(ctx context.Context, inCluster bool) {
 			before := allocated
 			if allocated = gauge("/gc/heap/allocs:bytes"); !idle && allocated-before < quietBytes {
 				held := gauge("/memory/classes/total:bytes") - gauge("/memory/classes/heap/released:bytes")
-				debug.SetMemoryLimit(min(givenLimit, held+headroom))
+				debug.SetMemoryLimit(min(heapLimit, held+headroom))
 				debug.SetGCPercent(-1)
 				idle = true
 			}

@@ -43,9 +43,9 @@ type options struct {
 	JournalMaxAge   when.Duration `default:"7d" help:"How long events are kept beyond what recovery needs."`
 	JournalMaxBytes flags.Size    `placeholder:"SIZE" help:"The most that they may take. Default: a quarter of the disk, up to 16GiB."`
 	CheckpointBytes flags.Size    `default:"128MiB" help:"Journal growth, over all shards, that brings a checkpoint of a small state."`
-	IDMemory        flags.Size    `name:"id-memory" default:"1GiB" help:"Memory for event ids, at 40 bytes each."`
-	MemoryLimit     flags.Size    `placeholder:"SIZE" help:"At this, new members are refused. Default: 80% of the container's or the machine's memory."`
-	MaxWaiting      int           `default:"250000" help:"Events that may wait for the journal before writes get 429."`
+	IDMemory        flags.Size    `name:"id-memory" placeholder:"SIZE" help:"The part of --memory-limit for event ids, at 40 bytes each. Default: an eighth, up to 1GiB."`
+	MemoryLimit     flags.Size    `placeholder:"SIZE" help:"The node refuses what would take it past this. Default: 80% of the container's or the machine's memory."`
+	MaxWaiting      int           `placeholder:"N" help:"Events that may wait for the journal before writes get 429. Default: 20,000 to 250,000, by --memory-limit."`
 	Salvage         bool          `help:"Cut damaged journals at the damage, losing what follows it, and exit."`
 
 	HistoryDB         string        `name:"history-db" placeholder:"URL" help:"mysql://… or clickhouse://…, for final standings and events. Default: on one node, SQLite in --data, for standings."`
@@ -98,7 +98,7 @@ func (o *options) Validate() error {
 	if slices.Min(append(slices.Collect(maps.Values(o.KeyRates)), o.KeyRate, o.UserReadRate)) < 0 {
 		return errors.New("--key-rate, --key-rates and --user-read-rate must be 0 or more")
 	}
-	if o.MaxWaiting < 1 {
+	if o.MaxWaiting < 0 {
 		return fmt.Errorf("--max-waiting must be at least 1, found %d", o.MaxWaiting)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ import (
 	"github.com/rungdb/rung/internal/textfile"
 	"github.com/rungdb/rung/internal/webhook"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/memory"
 )
 
 // leaveTimeout, with HTTP's time to drain, fits in the 30 s that Kubernetes allows by default.
@@ -36,16 +38,19 @@ func (o *options) Run(ctx context.Context) error {
 	registry := prometheus.NewRegistry()
 	prometheus.WrapRegistererWithPrefix("rung_", registry).MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	web := o.apiConfig(logger, registry)
-	if err := o.loadCredentials(ctx, &web); err != nil {
-		return err
-	}
-	cfg, err := o.regionConfig(logger, registry)
+	budget, err := o.memoryBudget()
 	if err != nil {
 		return err
 	}
-	memory := newMemoryGuard(int64(o.MemoryLimit), registry)
-	cfg.Node.MemoryFull = &memory.full
+	registerMemoryMetrics(budget, registry)
+	web := o.apiConfig(budget, logger, registry)
+	if err := o.loadCredentials(ctx, &web); err != nil {
+		return err
+	}
+	cfg, err := o.regionConfig(budget, logger, registry)
+	if err != nil {
+		return err
+	}
 	listener, err := o.listen(web.Keys != nil)
 	if err != nil {
 		return err
@@ -60,8 +65,7 @@ func (o *options) Run(ctx context.Context) error {
 	regionCtx, stopRegion := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRegion()
 	webCtx, stopWeb := context.WithCancel(regionCtx)
-	go paceGC(regionCtx, len(o.Join) > 0)
-	go memory.run(regionCtx, logger)
+	go paceGC(regionCtx, budget.HeapLimit(), len(o.Join) > 0)
 	server, consumed := api.New(region, web), make(chan struct{})
 	group.Go(func() error { return advise(region.Run(regionCtx)) })
 	group.Go(func() error {
@@ -123,10 +127,10 @@ func advise(err error) error {
 	return err
 }
 
-func (o *options) apiConfig(logger *slog.Logger, registry *prometheus.Registry) api.Config {
+func (o *options) apiConfig(budget *memory.Budget, logger *slog.Logger, registry *prometheus.Registry) api.Config {
 	return api.Config{
-		Logger: logger, Metrics: registry, Version: flags.Version,
-		Rates: api.Rates{Key: o.KeyRate, ByKeyName: o.KeyRates, UserReads: o.UserReadRate},
+		Logger: logger, Metrics: registry, Version: flags.Version, Memory: budget,
+		Rates: api.Rates{Key: o.KeyRate, ByKeyName: o.KeyRates, UserReads: o.UserReadRate, MaxUsers: budget.RateLimitedUsers()},
 	}
 }
 
@@ -145,13 +149,15 @@ func (o *options) listen(withKeys bool) (*net.TCPListener, error) {
 	return listener, nil
 }
 
-func (o *options) regionConfig(logger *slog.Logger, registry *prometheus.Registry) (cfg cluster.Config, err error) {
+func (o *options) regionConfig(
+	budget *memory.Budget, logger *slog.Logger, registry *prometheus.Registry,
+) (cfg cluster.Config, err error) {
 	cfg = cluster.Config{
 		Name: o.Name, Zone: o.Zone, Region: o.Region, Listen: o.ClusterListen, Join: o.Join, Peers: o.Peer, Standbys: cluster.AllStandbys,
 		Journal: journal.Config{
 			Dir: o.Data, MaxAge: time.Duration(o.JournalMaxAge), MaxBytes: int64(o.JournalMaxBytes), CheckpointBytes: int64(o.CheckpointBytes),
 		},
-		Node:   actors.Config{MaxWaiting: o.MaxWaiting, IDBytes: int64(o.IDMemory), Salvage: o.Salvage},
+		Node:   actors.Config{MaxWaiting: cmp.Or(o.MaxWaiting, budget.WaitingEvents()), Memory: budget, Salvage: o.Salvage},
 		Logger: logger, Metrics: registry, Clock: clockSource(),
 		KeepFinal: time.Duration(o.KeepFinal), HistoryMaxAge: time.Duration(o.HistoryMaxAge), VerifyEvery: time.Duration(o.VerifyEvery),
 	}
