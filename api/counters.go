@@ -17,20 +17,27 @@ import (
 const maxUserBytes = 4096
 
 type counterDefinition struct {
-	Name   string `json:"name,omitempty" doc:"In answers."`
+	Name   string `json:"name,omitempty" doc:"If sent, the same as in the path."`
 	Kind   string `json:"kind" enum:"unique,online"`
-	Exact  bool   `json:"exact" required:"false" doc:"Of unique: keep every user instead of a HyperLogLog. online is always exact."`
+	Exact  *bool  `json:"exact" required:"false" nullable:"false" doc:"Of unique: keep every user instead of a HyperLogLog. online is always exact."`
 	Window string `json:"window,omitempty" doc:"Of unique: count only those who came within this time."`
 	TTL    string `json:"ttl,omitempty" doc:"Of online: how long a heartbeat lasts. The default is 60s."`
 }
 
-func (d counterDefinition) rules() (_ *pb.Counter, err error) {
-	rules := &pb.Counter{Online: d.Kind == "online", Exact: d.Exact || d.Kind == "online"}
+func (d counterDefinition) rules(name string) (_ *pb.Counter, err error) {
+	rules := &pb.Counter{Online: d.Kind == "online", Exact: d.Kind == "online"}
+	if d.Exact != nil {
+		rules.Exact = *d.Exact
+	}
 	switch {
+	case d.Name != "" && d.Name != name:
+		err = invalid("name is %.130q, and the path says %q", d.Name, name)
 	case d.Kind != "unique" && !rules.Online:
 		err = invalid("kind must be unique or online, found %.40q", d.Kind)
 	case rules.Online && d.Window != "" || !rules.Online && d.TTL != "":
 		err = invalid("window goes with unique, and ttl with online")
+	case rules.Online && !rules.Exact:
+		err = invalid("an online counter is always exact; remove exact")
 	case rules.Online:
 		rules.Span, err = span("ttl", cmp.Or(d.TTL, "60s"), time.Second)
 	case d.Window != "":
@@ -40,7 +47,7 @@ func (d counterDefinition) rules() (_ *pb.Counter, err error) {
 }
 
 func describeCounter(def *board.Definition) counterDefinition {
-	d := counterDefinition{Name: def.Name[len(board.CounterPrefix):], Kind: "unique", Exact: def.Counter.Exact}
+	d := counterDefinition{Name: def.Name[len(board.CounterPrefix):], Kind: "unique", Exact: new(def.Counter.Exact)}
 	if span := when.Duration(def.Counter.Span).String(); def.Counter.Online {
 		d.Kind, d.TTL = "online", span
 	} else if def.Counter.Span > 0 {
@@ -65,7 +72,7 @@ func (c *call) putCounter() error {
 	if err != nil {
 		return err
 	}
-	rules, err := body.rules()
+	rules, err := body.rules(c.id)
 	if err != nil {
 		return err
 	}

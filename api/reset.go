@@ -56,11 +56,8 @@ func (r *reset) rules() (_ *pb.Reset, err error) {
 	if rules.Grace, err = span("reset: grace", cmp.Or(r.Grace, defaultGrace.String()), 0); err != nil {
 		return nil, err
 	}
-	if _, err := board.Zone(r.Timezone); err != nil {
-		return nil, fmt.Errorf("reset: %w", err)
-	}
-	if r.Timezone != "UTC" {
-		rules.Timezone = r.Timezone
+	if rules.Timezone, err = r.zone(rules.Every); err != nil {
+		return nil, err
 	}
 	if r.Start != nil {
 		rules.Start = int64(*r.Start)
@@ -69,7 +66,7 @@ func (r *reset) rules() (_ *pb.Reset, err error) {
 		return nil, err
 	}
 	switch byDate := rules.Every >= pb.Every_EVERY_DAY && rules.Every <= pb.Every_EVERY_MONTH; {
-	case rules.Time != 0 && !byDate:
+	case r.Time != "" && !byDate:
 		return nil, invalid("reset: time goes with day, week and month")
 	case r.Start != nil && (rules.Every != pb.Every_EVERY_LENGTH || rules.Start < 0):
 		return nil, invalid("reset: start goes with a duration, and is in 1970 or later")
@@ -77,10 +74,26 @@ func (r *reset) rules() (_ *pb.Reset, err error) {
 	return rules, nil
 }
 
+// zone returns "" for UTC. That goes with any kind of period: a duration's days are UTC's, and answers say so.
+func (r *reset) zone(every pb.Every) (string, error) {
+	if r.Timezone == "" || r.Timezone == "UTC" {
+		return "", nil
+	}
+	if every == pb.Every_EVERY_LENGTH || every == pb.Every_EVERY_MANUAL {
+		return "", invalid("reset: timezone has no effect with every %.40q; remove it, or use hour, day, week or month",
+			r.Every)
+	}
+	if err := when.CheckZone(r.Timezone); err != nil {
+		return "", fmt.Errorf("reset: %w", err)
+	}
+	return r.Timezone, nil
+}
+
 func timeOfDay(text string) (int64, error) {
 	for _, layout := range []string{"15:04", time.TimeOnly} {
-		if t, err := time.Parse(layout, cmp.Or(text, "00:00")); err == nil {
-			return int64(t.Sub(t.Truncate(24 * time.Hour)).Truncate(time.Second)), nil
+		// time.Parse also takes a fraction of a second, which a cut cannot have.
+		if t, err := time.Parse(layout, cmp.Or(text, "00:00")); err == nil && t.Nanosecond() == 0 {
+			return int64(t.Sub(t.Truncate(24 * time.Hour))), nil
 		}
 	}
 	return 0, invalid("reset: time must read like 04:00, found %.40q", text)
@@ -90,7 +103,11 @@ func describeReset(rules *pb.Reset) *reset {
 	if rules == nil {
 		return nil
 	}
-	r := &reset{Every: when.Duration(rules.Length).String(), Timezone: cmp.Or(rules.Timezone, "UTC"), Grace: when.Duration(rules.Grace).String()}
+	r := &reset{
+		Every:    when.Duration(rules.Length).String(),
+		Timezone: cmp.Or(board.ZoneName(rules), "UTC"),
+		Grace:    when.Duration(rules.Grace).String(),
+	}
 	if rules.Every != pb.Every_EVERY_LENGTH {
 		r.Every = everyNames[rules.Every]
 	}

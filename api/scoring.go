@@ -95,6 +95,9 @@ func (d definition) scoring(rules *board.Definition) (err error) {
 	if d.Window != nil && d.Reset != nil {
 		return invalid("give either reset or window")
 	}
+	if len(d.Boosts) > 0 && len(d.Actions) == 0 {
+		return invalid("boosts have no effect without actions, whose weights they multiply; add actions, or remove them")
+	}
 	if rules.Window, err = d.Window.rules(); err != nil {
 		return err
 	}
@@ -128,6 +131,9 @@ func (d *definition) describeScoring(def *board.Definition) {
 	d.Actions, d.Boosts = map[string]action{}, map[string]decimal{}
 	for _, f := range def.Actions {
 		d.Actions[f.Name] = action{decimal(fixed.Format(f.Value, int(def.Decimals))), f.Once}
+	}
+	if len(def.Actions) == 0 {
+		return // a stored definition may have boosts all the same, which PUT would refuse
 	}
 	for _, f := range def.Boosts {
 		d.Boosts[f.Name] = weight(f.Value)

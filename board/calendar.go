@@ -6,12 +6,11 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
-	_ "time/tzdata" // for a container without zone files
 
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/when"
 )
 
 // Never is the end of a manual period that is open.
@@ -25,19 +24,14 @@ const (
 	maxPeriod = 1 << 33
 )
 
-var zones sync.Map // name → *time.Location
-
-// Zone finds a time zone by its name. The empty name is UTC.
-func Zone(name string) (*time.Location, error) {
-	if zone, ok := zones.Load(name); ok {
-		return zone.(*time.Location), nil
+// ZoneName returns the IANA name of the zone that a board's periods follow, or "" for UTC. Stored definitions may
+// spell it otherwise, or have a zone on manual or fixed-length periods, which follow none.
+func ZoneName(reset *pb.Reset) string {
+	name := when.StoredZone(reset.Timezone).String()
+	if name == "UTC" || !(Calendar{reset: reset}).byWallClock() {
+		return ""
 	}
-	zone, err := time.LoadLocation(name)
-	if err != nil || name == "Local" || len(name) > MaxNameBytes { // nodes must agree on it
-		return time.UTC, problem.New(problem.InvalidRequest, "timezone %.60q is not one like UTC or Asia/Shanghai", name)
-	}
-	zones.Store(name, zone)
-	return zone, nil
+	return name
 }
 
 // Calendar numbers a board's periods. Each begins where the one before ends. Those of a calendar
@@ -50,8 +44,7 @@ type Calendar struct {
 
 // CalendarOf needs a board with periods.
 func CalendarOf(def *Definition) Calendar {
-	zone, _ := Zone(def.Periods.Timezone) // it was found when the board was defined
-	return Calendar{def.Periods, def.Seasons, zone}
+	return Calendar{def.Periods, def.Seasons, when.StoredZone(def.Periods.Timezone)}
 }
 
 // Span is a period's number and times. Its end belongs to the next.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/when"
 )
 
 func TestPeriodsThroughDaylightSavingAndNewYear(t *testing.T) {
@@ -49,8 +50,7 @@ func TestEveryMomentIsInItsPeriod(t *testing.T) {
 		if reset.Every != pb.Every_EVERY_HOUR {
 			reset.Time = random.Int64N(8) * int64(30*time.Minute)
 		}
-		zone, err := Zone(reset.Timezone)
-		must(t, err)
+		zone := when.StoredZone(reset.Timezone)
 		// Near a change of offset, where there is one.
 		at := time.Unix(1_262_304_000+random.Int64N(40*365*86_400), 0).In(zone)
 		if start, _ := at.ZoneBounds(); start.Year() > 1971 {

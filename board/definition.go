@@ -59,6 +59,25 @@ func CheckText(what, text string, maxBytes int) error {
 	return nil
 }
 
+// withoutIgnoredFields returns a definition as the API shows it and takes it. A stored one may also have fields that
+// have no effect, and these must not make two definitions differ.
+func withoutIgnoredFields(stored *Definition) *Definition {
+	d := proto.CloneOf(stored)
+	if d.Periods != nil {
+		d.Periods.Timezone = ZoneName(d.Periods)
+	}
+	if len(d.Actions) == 0 {
+		d.Boosts = nil
+	}
+	return d
+}
+
+func samePeriods(a, b *Definition) bool {
+	// Regions compare their boards often, and the first test spares them the copies.
+	return proto.Equal(a.Periods, b.Periods) ||
+		proto.Equal(withoutIgnoredFields(a).Periods, withoutIgnoredFields(b).Periods)
+}
+
 // reinterpreted names a field whose change would give stored scores another meaning.
 func reinterpreted(old, next *Definition) string {
 	switch {
@@ -68,7 +87,7 @@ func reinterpreted(old, next *Definition) string {
 		return "ties"
 	case old.Decimals != next.Decimals:
 		return "decimals"
-	case !proto.Equal(old.Periods, next.Periods):
+	case !samePeriods(old, next):
 		return "reset"
 	case !proto.Equal(old.Window, next.Window):
 		return "window"
