@@ -86,6 +86,20 @@ func TestImportNamesABadRowAndImportsNothing(t *testing.T) {
 	n.holds("b", "ana=1234 bo=1 Total=0")
 }
 
+func TestImportStopsAtUnixSeconds(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--shards", "1")
+	const want = `time "1772000000" looks like Unix seconds; give Unix milliseconds (seconds × 1000) or RFC 3339, ` +
+		`like 2026-03-01T10:00:00Z; --at "" ignores the column`
+	for _, text := range []string{"member,score,at\nana,5,1772000000\n", `{"member":"ana","score":5,"at":1772000000}`} {
+		file := writeFile(t, "scores.txt", text)
+		refuses(t, want, program("rung"), "--url", n.URL, "import", "b", file)
+		n.call("GET", "/v1/boards/b", "").is(t, 404, "board_not_found")
+		n.rung("import", "without-times", file, "--at", "")
+		n.holds("without-times", "ana=5")
+	}
+}
+
 func TestAnInterruptedImportCountsNothingTwice(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

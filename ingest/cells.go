@@ -63,11 +63,17 @@ func readTime(text string, zone *time.Location) (time.Time, error) {
 		if at, err = time.ParseInLocation(layout, iso, cmp.Or(zone, time.UTC)); err != nil {
 			continue
 		}
+		if err := when.CheckYear(at); err != nil {
+			return at, badTime(err)
+		}
 		if zone == nil && !strings.Contains(layout, "Z") {
 			return at, fmt.Errorf("time %q has no zone; give --timezone, such as UTC or Europe/Paris", text)
 		}
-		return when.Parse(at.UTC().Format(time.RFC3339Nano))
+		return at.UTC(), nil
 	}
 	_, err = when.Parse(text)
-	return at, fmt.Errorf(`time %w; --at "" ignores the column`, err)
+	return at, badTime(err)
 }
+
+// badTime adds the way to import a file whose times cannot be mended.
+func badTime(cause error) error { return fmt.Errorf(`time %w; --at "" ignores the column`, cause) }

@@ -1,8 +1,9 @@
-// Package when reads times and durations as the API and the flags spell them.
+// Package when reads times, durations and time zones as the API and the flags spell them.
 package when
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -13,20 +14,51 @@ import (
 // Times are stored as 64-bit Unix nanoseconds, which hold these years and a little more.
 const firstYear, lastYear = 1700, 2200
 
+// leastMillis is March 1973 in Unix milliseconds, and the year 5138 in seconds. A smaller number is almost surely
+// seconds, and taking it would date an event in January 1970.
+const leastMillis = 1e11
+
 // Parse reads RFC 3339 or Unix milliseconds.
 func Parse(text string) (time.Time, error) {
 	t, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		millis, err := strconv.ParseInt(text, 10, 64)
-		if err != nil {
-			return t, problem.New(problem.InvalidRequest, "%.40q is neither RFC 3339, like 2026-03-01T10:00:00Z, nor Unix milliseconds", text)
-		}
-		t = time.UnixMilli(millis)
+		return parseMillis(text)
 	}
-	if t.Year() < firstYear || t.Year() > lastYear {
-		return t, problem.New(problem.InvalidRequest, "%.40q is not in the years %d to %d; a number is read as Unix milliseconds", text, firstYear, lastYear)
+	return t, CheckYear(t)
+}
+
+func parseMillis(text string) (time.Time, error) {
+	const example = "like 2026-03-01T10:00:00Z"
+	refuse := func(reason string) (time.Time, error) {
+		return time.Time{}, problem.New(problem.InvalidRequest, "%.40q %s", text, reason)
+	}
+	// Seconds often come with a fraction, as from Python's time.time().
+	number, err := strconv.ParseFloat(text, 64)
+	isNumber := err == nil && !math.IsInf(number, 0)
+	if isNumber && number < 0 {
+		return refuse("is negative; Unix milliseconds start at 10^11, so give an earlier time as RFC 3339, " + example)
+	}
+	if isNumber && number < leastMillis {
+		return refuse("looks like Unix seconds; give Unix milliseconds (seconds × 1000) or RFC 3339, " + example)
+	}
+	millis, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return refuse("is neither RFC 3339, " + example + ", nor Unix milliseconds")
+	}
+	t := time.UnixMilli(millis)
+	if CheckYear(t) != nil {
+		return refuse(fmt.Sprintf("is after the year %d; a number is read as Unix milliseconds", lastYear))
 	}
 	return t, nil
+}
+
+// CheckYear refuses a time that cannot be stored.
+func CheckYear(t time.Time) error {
+	if year := t.UTC().Year(); year < firstYear || year > lastYear {
+		return problem.New(problem.InvalidRequest, "%q is not in the years %d to %d",
+			t.Format(time.RFC3339), firstYear, lastYear)
+	}
+	return nil
 }
 
 // Duration is a time.Duration that may also be given in days, like 7d.
