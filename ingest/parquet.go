@@ -5,18 +5,13 @@ import (
 	"fmt"
 	"io"
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
 )
-
-// exactAtColumn is in Rung's own exports, beside an at of microseconds.
-const exactAtColumn = "at_nanos"
 
 func isParquet(file io.ReaderAt) bool {
 	var magic [5]byte
@@ -26,11 +21,14 @@ func isParquet(file io.ReaderAt) bool {
 
 // parquetRows numbers its rows from 1, where other files have lines.
 type parquetRows struct {
-	reader  *parquet.Reader //nolint:staticcheck // its successor needs a Go type for the rows
-	buffer  []parquet.Row
-	held    []parquet.Row
-	line    int
-	columns [4]*parquet.Column // member, score, at and meta; the last two may be nil
+	reader *parquet.Reader //nolint:staticcheck // its successor needs a Go type for the rows
+	buffer []parquet.Row
+	held   []parquet.Row
+	line   int
+
+	member, score *parquet.Column
+	// These are nil if the file lacks them. exactAt is set only together with at.
+	at, exactAt, meta *parquet.Column
 }
 
 func newParquetRows(file io.ReaderAt, size int64, opts Options) (*parquetRows, error) {
@@ -38,69 +36,127 @@ func newParquetRows(file io.ReaderAt, size int64, opts Options) (*parquetRows, e
 	if err != nil {
 		return nil, fmt.Errorf("the Parquet file is damaged or cut short: %w", err)
 	}
-	var names []string
-	for _, c := range f.Root().Columns() {
-		names = append(names, c.Name())
-	}
-	r, at := &parquetRows{buffer: make([]parquet.Row, 1024)}, opts.AtColumn
-	if at == DefaultAtColumn && slices.Contains(names, exactAtColumn) {
-		at = exactAtColumn
-	}
-	for i, name := range []string{opts.MemberColumn, opts.ScoreColumn, at, "meta"} {
-		found := slices.IndexFunc(names, func(have string) bool { return sameName(have, name) })
-		switch {
-		case found < 0 && (i < 2 || i == 2 && at != DefaultAtColumn && at != ""):
-			return nil, fmt.Errorf("it has no column %q, only %.300q; name the columns with --member, --score and --at", name, names)
-		case found < 0:
-		case !f.Root().Columns()[found].Leaf() || f.Root().Columns()[found].Repeated():
-			return nil, fmt.Errorf("column %q is nested; make it a plain value, and meta a string of JSON", name)
-		default:
-			r.columns[i] = f.Root().Columns()[found]
-		}
+	r := &parquetRows{buffer: make([]parquet.Row, 1024)}
+	if err := r.findColumns(f.Root().Columns(), opts); err != nil {
+		return nil, err
 	}
 	r.reader = parquet.NewReader(f)
 	return r, nil
 }
 
+func (r *parquetRows) findColumns(columns []*parquet.Column, opts Options) error {
+	var names []string
+	for _, c := range columns {
+		names = append(names, c.Name())
+	}
+	required := []string{opts.MemberColumn, opts.ScoreColumn}
+	if opts.AtColumn != "" && opts.AtColumn != DefaultAtColumn {
+		required = append(required, opts.AtColumn)
+	}
+	for _, name := range required {
+		if column(names, name) < 0 {
+			return fmt.Errorf("it has no column %q, only %.300q; name the columns with --member, --score and --at",
+				name, names)
+		}
+	}
+
+	find := func(name string) *parquet.Column {
+		if i := column(names, name); i >= 0 {
+			return columns[i]
+		}
+		return nil
+	}
+	r.member, r.score = find(opts.MemberColumn), find(opts.ScoreColumn)
+	r.at, r.meta = find(opts.AtColumn), find("meta")
+	if opts.AtColumn == DefaultAtColumn {
+		if r.at == nil {
+			r.at = find(exactAtColumn)
+		} else {
+			r.exactAt = find(exactAtColumn)
+		}
+	}
+
+	for _, c := range []*parquet.Column{r.member, r.score, r.at, r.exactAt, r.meta} {
+		if c != nil && (!c.Leaf() || c.Repeated()) {
+			return fmt.Errorf("column %q is nested; make it a plain value, and meta a string of JSON", c.Name())
+		}
+	}
+	if r.at == nil {
+		return nil
+	}
+	if _, timeOfDay := logicalType(r.at).Value.(*format.TimeType); timeOfDay {
+		return fmt.Errorf(`column %q holds a time of day without a date; --at "" ignores it`, r.at.Name())
+	}
+	return nil
+}
+
 func (*parquetRows) separator() rune { return 0 }
 
-func (r *parquetRows) next() (out row, err error) {
+func (r *parquetRows) next() (row, error) {
 	for len(r.held) == 0 {
 		n, err := r.reader.ReadRows(r.buffer)
-		if r.held = r.buffer[:n]; n == 0 && err != nil {
-			return out, err
+		if n == 0 && err != nil {
+			return row{}, err
 		}
+		r.held = r.buffer[:n]
 	}
 	values := r.held[0]
-	r.held, r.line = r.held[1:], r.line+1
-	var texts [4]string
-	for _, v := range values {
-		for i, c := range r.columns {
-			if c != nil && c.Index() == v.Column() && !v.IsNull() {
-				texts[i] = cellText(c, v)
-			}
-		}
-	}
-	out = row{line: r.line, member: texts[0], score: texts[1], at: texts[2]}
-	if meta := jsontext.Value(texts[3]); len(meta) > 0 {
-		if err := meta.Compact(); err != nil || !meta.IsValid() || meta.Kind() != '{' {
-			return out, &RowError{r.line, errors.New("meta must be a JSON object")}
-		}
-		out.meta = meta
-	}
-	if kind := r.columns[0].Type().Kind(); kind == parquet.Float || kind == parquet.Double {
-		return out, &RowError{r.line, errors.New("the member must be a string or an integer, and its column is of floating point")}
+	r.held = r.held[1:]
+	r.line++
+	out, err := r.row(values)
+	if err != nil {
+		return out, &RowError{r.line, err}
 	}
 	return out, nil
 }
 
+func (r *parquetRows) row(values parquet.Row) (row, error) {
+	text := func(c *parquet.Column) string { return cellText(c, valueIn(values, c)) }
+	out := row{line: r.line, member: text(r.member), score: text(r.score)}
+	if meta := jsontext.Value(text(r.meta)); len(meta) > 0 {
+		if err := meta.Compact(); err != nil || !meta.IsValid() || meta.Kind() != '{' {
+			return out, errors.New("meta must be a JSON object")
+		}
+		out.meta = meta
+	}
+	if kind := r.member.Type().Kind(); kind == parquet.Float || kind == parquet.Double {
+		return out, errors.New("the member must be a string or an integer, and its column is of floating point")
+	}
+	at, err := timeText(r.at, valueIn(values, r.at))
+	if err != nil {
+		return out, err
+	}
+	out.at = withExactTime(at, r.at, valueIn(values, r.exactAt))
+	return out, nil
+}
+
+// valueIn returns null for a nil column. It searches, as a nested column may have any number of values in a row.
+func valueIn(values parquet.Row, c *parquet.Column) parquet.Value {
+	for _, v := range values {
+		if c != nil && v.Column() == c.Index() {
+			return v
+		}
+	}
+	return parquet.NullValue()
+}
+
+// logicalType has a nil Value for a column that has only a physical type.
+func logicalType(c *parquet.Column) format.LogicalType {
+	if logical := c.Type().LogicalType(); logical != nil {
+		return *logical
+	}
+	return format.LogicalType{}
+}
+
 // cellText spells a value as a CSV file would have it.
 func cellText(c *parquet.Column, v parquet.Value) string {
-	logical := c.Type().LogicalType()
-	if logical == nil {
-		logical = new(format.LogicalType)
+	if v.IsNull() {
+		return ""
 	}
-	switch kind := logical.Value.(type) {
+	if t, layout := cellTime(c, v); layout != "" {
+		return t.Format(layout)
+	}
+	switch kind := logicalType(c).Value.(type) {
 	case *format.DecimalType:
 		digits := big.NewInt(v.Int64())
 		if v.Kind() == parquet.Int32 {
@@ -115,14 +171,6 @@ func cellText(c *parquet.Column, v parquet.Value) string {
 			text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
 		}
 		return text
-	case *format.TimestampType:
-		text := time.Unix(0, v.Int64()*int64(kind.Unit.Value.Duration())).UTC().Format(time.RFC3339Nano)
-		if !kind.IsAdjustedToUTC {
-			text = strings.TrimSuffix(text, "Z")
-		}
-		return text
-	case *format.DateType:
-		return time.Unix(0, 0).UTC().AddDate(0, 0, int(v.Int32())).Format(time.DateOnly)
 	case *format.IntType:
 		if !kind.IsSigned && v.Kind() == parquet.Int64 {
 			return strconv.FormatUint(v.Uint64(), 10)
@@ -130,17 +178,11 @@ func cellText(c *parquet.Column, v parquet.Value) string {
 			return strconv.FormatUint(uint64(v.Uint32()), 10)
 		}
 	}
-	switch {
-	case v.Kind() == parquet.Int96: // Spark's and Hive's times: nanoseconds of a Julian day
-		const unixEpoch = 2_440_588
-		t := v.Int96()
-		return time.Unix((int64(t[2])-unixEpoch)*86_400, int64(t[1])<<32|int64(t[0])).UTC().Format(time.RFC3339Nano)
-	case v.Kind() == parquet.Double:
+	if v.Kind() == parquet.Double {
 		return strconv.FormatFloat(v.Double(), 'f', -1, 64)
-	case v.Kind() == parquet.Float:
+	}
+	if v.Kind() == parquet.Float {
 		return strconv.FormatFloat(float64(v.Float()), 'f', -1, 32)
-	case v.Kind() == parquet.Int64 && c.Name() == exactAtColumn:
-		return time.Unix(0, v.Int64()).UTC().Format(time.RFC3339Nano)
 	}
 	return v.String()
 }
