@@ -50,6 +50,9 @@ func TestAStoredDefinitionCanBeReadAndSentBack(t *testing.T) {
 				t.Fatal(err)
 			}
 			after := define(rules)
+			if after.Version != before.Version {
+				t.Errorf("the rule version went from %d to %d", before.Version, after.Version)
+			}
 			if string(answer(after)) != string(answer(before)) {
 				t.Errorf("the definition went from %s to %s", answer(before), answer(after))
 			}

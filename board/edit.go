@@ -119,7 +119,7 @@ func (e *Edit) define(rules *Definition) error {
 		if err := changeEntity(old, d, e.now); err != nil {
 			return err
 		}
-		if proto.Equal(old, d) {
+		if proto.Equal(withoutIgnoredFields(old), withoutIgnoredFields(d)) {
 			return nil
 		}
 	}
