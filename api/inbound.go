@@ -5,6 +5,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 )
 
@@ -43,18 +45,36 @@ func Decode(message []byte, source string, offset uint64) ([]Inbound, error) {
 	return list, nil
 }
 
-// Take writes events in order, and returns each one's refusal or nil. Once one is refused for good,
+// MessageOffset returns the offset of the message from which Decode made a seq.
+func MessageOffset(seq uint64) int64 { return int64(seq >> indexBits) }
+
+// InboundResult is what became of an Inbound.
+type InboundResult struct {
+	// Refusal is nil for an event that was taken, now or before.
+	Refusal *problem.Error
+	// Source is the source whose mark the event moved, or empty if it moved none.
+	Source string
+}
+
+// Take writes events in order, and returns each one's result. Once one is refused for good,
 // the later ones of its shard get a passing refusal rather than be taken: the caller can then deal
 // with it before its source's mark passes it, after which it would look like a duplicate.
-func (s *Server) Take(keyName string, inbound []Inbound) ([]*problem.Error, error) {
+func (s *Server) Take(keyName string, inbound []Inbound) ([]InboundResult, error) {
 	list := make([]event, len(inbound))
 	for i := range inbound {
 		list[i] = inbound[i].event
 	}
 	writes, err := (&call{Server: s, keyName: keyName}).write(list)
-	refusals := make([]*problem.Error, len(writes))
+	results := make([]InboundResult, len(writes))
 	for i := range writes {
-		refusals[i] = writes[i].Result.Refusal
+		result := writes[i].Result
+		results[i].Refusal = result.Refusal
+		if result.Refusal == nil && result.Outcome != pb.Outcome_OUTCOME_DUPLICATE {
+			results[i].Source = list[i].Source
+		}
 	}
-	return refusals, err
+	return results, err
 }
+
+// Queues tells a queue's consumer how far the region has come.
+func (s *Server) Queues() cluster.Queues { return s.region.Queues() }

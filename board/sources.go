@@ -2,6 +2,7 @@ package board
 
 import (
 	"math"
+	"strings"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -25,6 +26,24 @@ type sources struct {
 
 func newSources() sources {
 	return sources{marks: new(btree.Map[string, *pb.Source]), oldest: math.MaxInt64}
+}
+
+// Sources returns up to limit of the shard's sources whose names begin with prefix. They must not be changed.
+func (s *State) Sources(prefix string, limit int) []*pb.Source {
+	var found []*pb.Source
+	s.sources.marks.Ascend(prefix, func(name string, mark *pb.Source) bool {
+		if len(found) == limit || !strings.HasPrefix(name, prefix) {
+			return false
+		}
+		found = append(found, mark)
+		return true
+	})
+	return found
+}
+
+// SourceSection encodes a source as a checkpoint section, which State.Load adds to a shard.
+func SourceSection(source *pb.Source) []byte {
+	return encode(&pb.Section{Parts: []*pb.Part{{Kind: &pb.Part_Source{Source: source}}}})
 }
 
 func (s *sources) advance(mark *pb.Source) {

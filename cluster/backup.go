@@ -46,6 +46,8 @@ func (r *Region) Backup(ctx context.Context, to io.Writer) error {
 	w := backup.NewWriter(to, &pb.BackupHead{Shards: uint32(r.Shards()), Region: r.cfg.Region, Time: time.Now().UnixNano(), Archive: before.Archived()})
 	copiers := make([]copier, len(r.slots))
 	copiers[r.catalogSlot()].catalog = board.NewCatalog()
+	// These are read before any shard is copied, so every shard's copy has the events below them.
+	copiers[0].appendix = r.Queues().resumeSections()
 	for range backupRounds {
 		for slot := range copiers {
 			if err := r.backUpSlot(ctx, w, slot, &copiers[slot]); err != nil {
@@ -81,6 +83,9 @@ func (r *Region) backUpSlot(ctx context.Context, w *backup.Writer, slot int, c *
 		if _, err = journal.Recover(ctx, c.log, c.restart); err == nil {
 			err = c.log.CatchUp(ctx, reply.Position.Sequence, c.Replay)
 		}
+	}
+	for _, section := range c.appendix {
+		c.add(&pb.Piece{Kind: &pb.Piece_Section{Section: section}}, len(section))
 	}
 	if c.flush(); err == nil || w.Err() != nil {
 		return w.Err()
@@ -135,6 +140,8 @@ type copier struct {
 	log   *journal.Log
 	// catalog is what the copy amounts to. A shard's copier has none.
 	catalog *board.Catalog
+	// appendix holds checkpoint sections that follow each round's copy.
+	appendix [][]byte
 }
 
 func (c *copier) restart() *copier {

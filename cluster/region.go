@@ -79,6 +79,8 @@ type Region struct {
 	searches               chan struct{} // bounds those of the journal
 	backups                atomic.Int32  // under way
 
+	queueOffsets atomic.Pointer[map[string]int64] // see Queues.SetCompleted
+
 	history                           *history.DB
 	finalizing, archiving, announcing *agenda
 	dutyFailures                      *prometheus.CounterVec

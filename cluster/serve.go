@@ -90,6 +90,8 @@ func (r *Region) serve(ctx context.Context, call *pb.Call) *pb.Reply {
 		r.exports.close(body.ExportClose)
 	case *pb.Call_Restore:
 		at, err = r.node.Restore(ctx, slot, body.Restore)
+	case *pb.Call_Sources:
+		reply.Sources, at, err = r.Queues().serveSources(ctx, slot, body.Sources)
 	case *pb.Call_Digest:
 		reply.Digest, at, err = r.node.Digest(slot)
 	case *pb.Call_Rebuild:

@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
@@ -29,7 +33,7 @@ func TestKafkaEventsCountOnceOrGoToTheDeadLetters(t *testing.T) {
 		kgo.DialTLSConfig(web.Client().Transport.(*http.Transport).TLSClientConfig), kgo.SASL(scram.Auth{User: "rung", Pass: "secret"}.AsSha256Mechanism()))
 	must(t, err)
 	defer producer.Close()
-	// No offset is committed at first, so that everything is delivered twice.
+	// No offset is committed at first, so that the shard's mark decides where to resume.
 	var committing atomic.Bool
 	brokers.ControlKey(int16(kmsg.OffsetCommit), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		brokers.KeepControl()
@@ -62,7 +66,210 @@ func TestKafkaEventsCountOnceOrGoToTheDeadLetters(t *testing.T) {
 	committing.Store(true)
 	n.start()
 	eventually(t, "all is committed", func() bool { return n.metric("rung_kafka_up") == 1 && n.metric("rung_kafka_lag_messages") == 0 })
-	if n.holds("b", "bo=7 ana=3"); n.metric("rung_events_total") != 6 {
-		t.Error("the events were not delivered again")
+	if n.holds("b", "bo=7 ana=3"); n.metric("rung_events_total") != 3 {
+		t.Error("the last message, which holds the shard's mark, is not the only one that was delivered again")
 	}
+}
+
+// broker is an in-process Kafka.
+type broker struct {
+	*kfake.Cluster
+	t *testing.T
+}
+
+func startBroker(t *testing.T, options ...kfake.Opt) *broker {
+	cluster, err := kfake.NewCluster(append(options, kfake.NumBrokers(1))...)
+	must(t, err)
+	t.Cleanup(cluster.Close)
+	return &broker{cluster, t}
+}
+
+// flags have a node read the topic "scores".
+func (b *broker) flags(more ...string) []string {
+	return append(more, "--kafka-brokers", b.ListenAddrs()[0], "--kafka-topic", "scores")
+}
+
+// connect returns a new client, as an old one would refuse a topic that has been re-created.
+func (b *broker) connect(options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(b.ListenAddrs()...),
+		kgo.DefaultProduceTopic("scores"), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()))...)
+	must(b.t, err)
+	b.t.Cleanup(client.Close)
+	return client
+}
+
+func (b *broker) produce(messages ...string) {
+	var records []*kgo.Record
+	for _, message := range messages {
+		records = append(records, kgo.StringRecord(message))
+	}
+	must(b.t, b.connect().ProduceSync(patiently(b.t), records...).FirstErr())
+}
+
+func (b *broker) recreate(topic string) {
+	must(b.t, b.DeleteTopic(topic))
+	must(b.t, b.CreateTopic(topic, 1, nil))
+}
+
+// awaitCommits waits until the group has committed the whole topic.
+func (b *broker) awaitCommits() {
+	admin := kadm.NewClient(b.connect())
+	eventually(b.t, "the whole topic is committed", func() bool {
+		commits, _ := admin.FetchOffsets(b.t.Context(), "rung-local")
+		return !slices.ContainsFunc(b.PartitionInfos("scores"), func(p *kfake.PartitionInfo) bool {
+			commit, _ := commits.Lookup("scores", p.Partition)
+			return commit.At != p.HighWatermark
+		})
+	})
+}
+
+// points returns events that each add 1 to a member of board b.
+func points(member string, n int) []string {
+	return slices.Repeat([]string{fmt.Sprintf(`{"board":"b","member":%q,"add":1}`, member)}, n)
+}
+
+func (n *node) awaitKafkaUp() {
+	eventually(n.t, "Kafka is up and has no lag", func() bool {
+		return n.metric("rung_kafka_up") == 1 && n.metric("rung_kafka_lag_messages") == 0
+	})
+}
+
+func TestARecreatedKafkaTopicIsReadFromItsStart(t *testing.T) {
+	t.Parallel()
+	for name, versions := range map[string]*kversion.Versions{
+		"ids everywhere": kversion.Stable(), "no ids in fetches": kversion.V3_0_0(), "no ids": kversion.V2_7_0(),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := startBroker(t, kfake.SeedTopics(1, "scores"), kfake.MaxVersions(versions))
+			n := startNode(t, b.flags("--shards", "1")...)
+			b.produce(points("ana", 5)...)
+			b.awaitCommits()
+
+			// Each time, the new topic is longer than the old one by the time that the node looks.
+			must(t, n.Stop())
+			b.recreate("scores")
+			b.produce(points("bo", 7)...)
+			n.start()
+			b.awaitCommits()
+			n.holds("b", "bo=7 ana=5")
+
+			b.recreate("scores")
+			b.produce(points("cy", 9)...)
+			n.comesTo("~/b/top", "1:cy=9 2:bo=7 3:ana=5 of 3")
+			n.awaitKafkaUp()
+
+			// Offsets that have expired do not make it a new topic.
+			must(t, n.Stop())
+			_, err := kadm.NewClient(b.connect()).DeleteGroup(patiently(t), "rung-local")
+			must(t, err)
+			b.produce(points("cy", 1)...)
+			n.start()
+			b.awaitCommits()
+			n.holds("b", "cy=10 bo=7 ana=5")
+		})
+	}
+}
+
+func TestKafkaInputOutlastsMissingTopicsAndTransactions(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, kfake.AllowAutoTopicCreation())
+	n := startNode(t, b.flags("--shards", "1")...)
+	eventually(t, "the missing topic is reported", func() bool {
+		return strings.Contains(n.Log(), "there is no topic") || b.TopicInfo("scores") != nil
+	})
+	if b.TopicInfo("scores") != nil || b.TopicInfo("scores.dead") != nil || n.metric("rung_kafka_up") != 0 {
+		t.Fatal("a topic has been created, or Kafka counts as up")
+	}
+	must(t, b.CreateTopic("scores", 1, nil))
+	b.produce("not json")
+	b.awaitCommits()
+
+	b.recreate("scores.dead")
+	b.produce("not json either")
+	b.awaitCommits()
+	letters := b.connect(kgo.ConsumeTopics("scores.dead")).PollFetches(patiently(t)).Records()
+	if len(letters) == 0 || string(letters[0].Value) != "not json either" {
+		t.Errorf("the new dead-letter topic has %v", letters)
+	}
+
+	producer := b.connect(kgo.TransactionalID("game"))
+	for _, end := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort} {
+		must(t, producer.BeginTransaction())
+		must(t, producer.ProduceSync(patiently(t), kgo.StringRecord(points("ana", 1)[0])).FirstErr())
+		must(t, producer.EndTransaction(patiently(t), end))
+		b.awaitCommits()
+	}
+	n.awaitKafkaUp()
+	n.holds("b", "ana=1")
+	if letters := n.metric("rung_kafka_dead_letters_total"); letters != 2 {
+		t.Errorf("there are %v dead letters, want 2", letters)
+	}
+}
+
+func TestKafkaResumesWhereTheRegionsDataEnds(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, kfake.SeedTopics(2, "scores"))
+	flags := b.flags("--shards", "8") // most shards never get an event, and so have no mark
+	old := startNode(t, flags...)
+	b.produce(append(points("ana", 6), points("bo", 4)...)...)
+	b.awaitCommits()
+	must(t, old.Stop())
+	snapshot := newNode(t, flags...)
+	must(t, os.CopyFS(snapshot.dir, os.DirFS(old.dir)))
+
+	old.start()
+	old.awaitKafkaUp()
+	backup := filepath.Join(t.TempDir(), "backup")
+	old.rung("backup", backup)
+	b.produce(points("ana", 3)...)
+	b.awaitCommits()
+	if events := old.metric("rung_events_total"); events != 3 {
+		t.Errorf("a restarted node read %v events, want the 3 new ones", events)
+	}
+	must(t, old.Stop())
+
+	b.produce(points("bo", 1)...)
+	restored := startNode(t, flags...)
+	eventually(t, "the empty region waits for a restore, or takes the waiting message", func() bool {
+		return strings.Contains(restored.Log(), "restore a backup") || restored.metric("rung_events_total") > 0
+	})
+	restored.rung("restore", backup)
+	restored.comesTo("~/b/top", "1:ana=9 2:bo=5 of 2")
+	b.awaitCommits()
+	if events := restored.metric("rung_events_total"); events != 4 {
+		t.Errorf("the restored node read %v events, want the 4 since the backup", events)
+	}
+	must(t, restored.Stop())
+
+	// A data directory from a disk snapshot goes back in time too, with the group's offsets still its own.
+	old.start()
+	old.comesTo("~/b/top", "1:ana=9 2:bo=5 of 2")
+	must(t, old.Stop())
+	snapshot.start()
+	snapshot.comesTo("~/b/top", "1:ana=9 2:bo=5 of 2")
+}
+
+func TestAKafkaBatchThatDoesNotFitInMemoryIsReportedAndNotSkipped(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, kfake.SeedTopics(1, "scores"))
+	n := startNode(t, b.flags("--shards", "1", "--memory-limit", "200MiB")...)
+	n.awaitKafkaUp()
+	// The batch is a few KiB on the wire, and 20 MiB once it is decompressed.
+	producer := b.connect(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(32<<20),
+		kgo.ManualFlushing())
+	for _, event := range points("ana", 20) {
+		producer.Produce(patiently(t), kgo.StringRecord(event+strings.Repeat(" ", 1<<20)), nil)
+	}
+	must(t, producer.Flush(patiently(t)))
+	eventually(t, "the batch is reported", func() bool {
+		return strings.Contains(n.Log(), "raise --memory-limit") && n.metric("rung_kafka_lag_messages") == 20
+	})
+	if n.metric("rung_kafka_up") != 0 {
+		t.Error("Kafka counts as up")
+	}
+	must(t, n.Stop())
+	n.args = b.flags("--shards", "1", "--memory-limit", "1GiB")
+	n.start()
+	n.comesTo("~/b/top", "1:ana=20 of 1")
 }

@@ -73,6 +73,7 @@ func (o *options) Run(ctx context.Context) error {
 		if len(o.Kafka.Brokers) == 0 || o.Salvage {
 			return nil
 		}
+		o.Kafka.Memory = budget
 		consumer := kafka.New(o.Kafka, o.Region, server, logger, registry)
 		select {
 		case <-region.Loaded():

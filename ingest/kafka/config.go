@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/rungdb/rung/memory"
 )
 
 // Config is also the flags, under the prefix kafka-.
@@ -26,6 +28,9 @@ type Config struct {
 	SASL       string   `enum:",plain,scram-sha-256,scram-sha-512" default:"" placeholder:"MECHANISM" help:"plain, scram-sha-256 or scram-sha-512."`
 	User       string   `help:"For SASL."`
 	Password   string   `help:"For SASL. Its variable keeps it out of the process list."`
+
+	// Memory sizes the fetches, and counts them.
+	Memory *memory.Budget `kong:"-"`
 }
 
 // Check refuses flags that do not go together.
@@ -56,23 +61,25 @@ func (c *Config) tls() (*tls.Config, error) {
 	return secure, nil
 }
 
-func (c *Config) options() ([]kgo.Opt, error) {
-	opts := []kgo.Opt{
-		kgo.SeedBrokers(c.Brokers...), kgo.ClientID("rung"), kgo.ConsumerGroup(c.Group), kgo.ConsumeTopics(c.Topic),
-		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.SessionTimeout(10 * time.Second), kgo.HeartbeatInterval(2 * time.Second),
-		kgo.DefaultProduceTopic(c.DeadLetter), kgo.AllowAutoTopicCreation(), kgo.ProducerLinger(0),
-	}
+// connect returns a client of the brokers, with further options for its job.
+func (c *Config) connect(job ...kgo.Opt) (*kgo.Client, error) {
+	// franz-go's default of 5 s would hide a re-created topic for that long.
+	opts := []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID("rung"), kgo.MetadataMinAge(250 * time.Millisecond)}
 	secure, err := c.tls()
+	if err != nil {
+		return nil, err
+	}
 	if secure != nil {
 		opts = append(opts, kgo.DialTLSConfig(secure))
 	}
 	hashed := scram.Auth{User: c.User, Pass: c.Password}
 	mechanisms := map[string]sasl.Mechanism{
-		"plain": plain.Auth{User: c.User, Pass: c.Password}.AsMechanism(), "scram-sha-256": hashed.AsSha256Mechanism(), "scram-sha-512": hashed.AsSha512Mechanism(),
+		"plain":         plain.Auth{User: c.User, Pass: c.Password}.AsMechanism(),
+		"scram-sha-256": hashed.AsSha256Mechanism(),
+		"scram-sha-512": hashed.AsSha512Mechanism(),
 	}
 	if c.SASL != "" {
 		opts = append(opts, kgo.SASL(mechanisms[c.SASL]))
 	}
-	return opts, err
+	return kgo.NewClient(append(opts, job...)...)
 }

@@ -462,6 +462,7 @@ type Call struct {
 	//	*Call_Recall
 	//	*Call_Acknowledge
 	//	*Call_Checkpoint
+	//	*Call_Sources
 	Body          isCall_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -705,6 +706,15 @@ func (x *Call) GetCheckpoint() *Empty {
 	return nil
 }
 
+func (x *Call) GetSources() string {
+	if x != nil {
+		if x, ok := x.Body.(*Call_Sources); ok {
+			return x.Sources
+		}
+	}
+	return ""
+}
+
 type isCall_Body interface {
 	isCall_Body()
 }
@@ -795,6 +805,11 @@ type Call_Checkpoint struct {
 	Checkpoint *Empty `protobuf:"bytes,23,opt,name=checkpoint,proto3,oneof"`
 }
 
+type Call_Sources struct {
+	// Asks the owner for the sources whose names begin with this.
+	Sources string `protobuf:"bytes,40,opt,name=sources,proto3,oneof"`
+}
+
 func (*Call_Poll) isCall_Body() {}
 
 func (*Call_Write) isCall_Body() {}
@@ -834,6 +849,8 @@ func (*Call_Recall) isCall_Body() {}
 func (*Call_Acknowledge) isCall_Body() {}
 
 func (*Call_Checkpoint) isCall_Body() {}
+
+func (*Call_Sources) isCall_Body() {}
 
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1089,6 +1106,7 @@ type Reply struct {
 	Feed    *Feed            `protobuf:"bytes,11,opt,name=feed,proto3" json:"feed,omitempty"`
 	Surveys []*Survey        `protobuf:"bytes,12,rep,name=surveys,proto3" json:"surveys,omitempty"`
 	Erasure *Erasure         `protobuf:"bytes,13,opt,name=erasure,proto3" json:"erasure,omitempty"`
+	Sources []*Source        `protobuf:"bytes,40,rep,name=sources,proto3" json:"sources,omitempty"`
 	// Of a poll: the node's wall clock.
 	Time          int64 `protobuf:"fixed64,14,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1212,6 +1230,13 @@ func (x *Reply) GetSurveys() []*Survey {
 func (x *Reply) GetErasure() *Erasure {
 	if x != nil {
 		return x.Erasure
+	}
+	return nil
+}
+
+func (x *Reply) GetSources() []*Source {
+	if x != nil {
+		return x.Sources
 	}
 	return nil
 }
@@ -2453,7 +2478,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
-	"\aretired\x18\x05 \x01(\bR\aretired\"\xd3\x06\n" +
+	"\aretired\x18\x05 \x01(\bR\aretired\"\xef\x06\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x12\n" +
@@ -2481,7 +2506,8 @@ const file_wire_proto_rawDesc = "" +
 	"\vacknowledge\x18\x16 \x01(\x04H\x00R\vacknowledge\x12-\n" +
 	"\n" +
 	"checkpoint\x18\x17 \x01(\v2\v.rung.EmptyH\x00R\n" +
-	"checkpointB\x06\n" +
+	"checkpoint\x12\x1a\n" +
+	"\asources\x18( \x01(\tH\x00R\asourcesB\x06\n" +
 	"\x04body\"\a\n" +
 	"\x05Empty\"_\n" +
 	"\aAdvance\x12(\n" +
@@ -2497,7 +2523,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12 \n" +
 	"\x03ref\x18\x04 \x01(\v2\x0e.rung.PositionR\x03ref\x12\x19\n" +
-	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\xf5\x03\n" +
+	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\x9d\x04\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\arefusal\x18\x02 \x01(\v2\r.rung.RefusalR\arefusal\x12*\n" +
@@ -2514,7 +2540,8 @@ const file_wire_proto_rawDesc = "" +
 	"\x04feed\x18\v \x01(\v2\n" +
 	".rung.FeedR\x04feed\x12&\n" +
 	"\asurveys\x18\f \x03(\v2\f.rung.SurveyR\asurveys\x12'\n" +
-	"\aerasure\x18\r \x01(\v2\r.rung.ErasureR\aerasure\x12\x12\n" +
+	"\aerasure\x18\r \x01(\v2\r.rung.ErasureR\aerasure\x12&\n" +
+	"\asources\x18( \x03(\v2\f.rung.SourceR\asources\x12\x12\n" +
 	"\x04time\x18\x0e \x01(\x10R\x04time\"Q\n" +
 	"\x05Lease\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x18\n" +
@@ -2668,12 +2695,13 @@ var file_wire_proto_goTypes = []any{
 	(*Record)(nil),          // 33: rung.Record
 	(*Feed)(nil),            // 34: rung.Feed
 	(*Erasure)(nil),         // 35: rung.Erasure
-	(*Burial)(nil),          // 36: rung.Burial
-	(*Posting)(nil),         // 37: rung.Posting
-	(*Report)(nil),          // 38: rung.Report
-	(*Visits)(nil),          // 39: rung.Visits
-	(*Hide)(nil),            // 40: rung.Hide
-	(*Ghost)(nil),           // 41: rung.Ghost
+	(*Source)(nil),          // 36: rung.Source
+	(*Burial)(nil),          // 37: rung.Burial
+	(*Posting)(nil),         // 38: rung.Posting
+	(*Report)(nil),          // 39: rung.Report
+	(*Visits)(nil),          // 40: rung.Visits
+	(*Hide)(nil),            // 41: rung.Hide
+	(*Ghost)(nil),           // 42: rung.Ghost
 }
 var file_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.Member
@@ -2712,31 +2740,32 @@ var file_wire_proto_depIdxs = []int32{
 	34, // 33: rung.Reply.feed:type_name -> rung.Feed
 	8,  // 34: rung.Reply.surveys:type_name -> rung.Survey
 	35, // 35: rung.Reply.erasure:type_name -> rung.Erasure
-	28, // 36: rung.Writes.definitions:type_name -> rung.Definition
-	27, // 37: rung.Writes.events:type_name -> rung.Event
-	14, // 38: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	28, // 39: rung.CatalogRequest.define:type_name -> rung.Definition
-	28, // 40: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	36, // 41: rung.CatalogRequest.bury:type_name -> rung.Burial
-	15, // 42: rung.CatalogRequest.close:type_name -> rung.Close
-	16, // 43: rung.CatalogRequest.replace:type_name -> rung.Replace
-	37, // 44: rung.CatalogRequest.post:type_name -> rung.Posting
-	38, // 45: rung.CatalogRequest.report:type_name -> rung.Report
-	28, // 46: rung.CatalogResult.definition:type_name -> rung.Definition
-	32, // 47: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	28, // 48: rung.Query.board:type_name -> rung.Definition
-	20, // 49: rung.Query.freshen:type_name -> rung.Freshen
-	18, // 50: rung.Query.ahead:type_name -> rung.Key
-	39, // 51: rung.Query.visitor:type_name -> rung.Visits
-	23, // 52: rung.Answer.entries:type_name -> rung.Entry
-	40, // 53: rung.Answer.hides:type_name -> rung.Hide
-	41, // 54: rung.Answer.ghosts:type_name -> rung.Ghost
-	22, // 55: rung.Answer.censuses:type_name -> rung.Census
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	36, // 36: rung.Reply.sources:type_name -> rung.Source
+	28, // 37: rung.Writes.definitions:type_name -> rung.Definition
+	27, // 38: rung.Writes.events:type_name -> rung.Event
+	14, // 39: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	28, // 40: rung.CatalogRequest.define:type_name -> rung.Definition
+	28, // 41: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	37, // 42: rung.CatalogRequest.bury:type_name -> rung.Burial
+	15, // 43: rung.CatalogRequest.close:type_name -> rung.Close
+	16, // 44: rung.CatalogRequest.replace:type_name -> rung.Replace
+	38, // 45: rung.CatalogRequest.post:type_name -> rung.Posting
+	39, // 46: rung.CatalogRequest.report:type_name -> rung.Report
+	28, // 47: rung.CatalogResult.definition:type_name -> rung.Definition
+	32, // 48: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	28, // 49: rung.Query.board:type_name -> rung.Definition
+	20, // 50: rung.Query.freshen:type_name -> rung.Freshen
+	18, // 51: rung.Query.ahead:type_name -> rung.Key
+	40, // 52: rung.Query.visitor:type_name -> rung.Visits
+	23, // 53: rung.Answer.entries:type_name -> rung.Entry
+	41, // 54: rung.Answer.hides:type_name -> rung.Hide
+	42, // 55: rung.Answer.ghosts:type_name -> rung.Ghost
+	22, // 56: rung.Answer.censuses:type_name -> rung.Census
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -2768,6 +2797,7 @@ func file_wire_proto_init() {
 		(*Call_Recall)(nil),
 		(*Call_Acknowledge)(nil),
 		(*Call_Checkpoint)(nil),
+		(*Call_Sources)(nil),
 	}
 	file_wire_proto_msgTypes[13].OneofWrappers = []any{
 		(*CatalogRequest_Define)(nil),
