@@ -188,10 +188,8 @@ func (c *call) exportEvents() error {
 		return err
 	}
 	if c.text(paramEventFormat) == "parquet" {
-		return c.pipe(parquetType, func(ctx context.Context, to io.Writer) error {
-			return writeParquet(to, func(take func(eventRow) error) error {
-				return all(ctx, func(e auditEvent) error { return take(eventRowOf(e)) })
-			})
+		return pipeParquet(c, func(ctx context.Context, take func(eventRow) error) error {
+			return all(ctx, func(e auditEvent) error { return take(eventRowOf(e)) })
 		})
 	}
 	return c.pipe(linesType, func(ctx context.Context, to io.Writer) error {

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"crypto/tls"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,13 +16,15 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/memory"
 )
 
 // call is one request being served. The request's bytes are reused afterwards, so whatever
 // outlives it is a copy.
 type call struct {
 	*Server
-	req *fasthttp.RequestCtx
+	req  *fasthttp.RequestCtx
+	conn *conn
 
 	route             *route
 	board, member, id string      // from the path
@@ -34,23 +35,27 @@ type call struct {
 	view              cluster.View  // of the board being read
 	retryAfter        time.Duration // for the header, if it is known
 	bodyRead          bool
-	charged           int64  // to bodyMemory
+	bodyMemory        memory.Reservation
+	turn              turns  // nil unless it has one
+	refusedWith       int    // the status that an error stands for
 	out               []byte // room for the answer, reused between calls
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
-func newCall(s *Server, req *fasthttp.RequestCtx) *call {
+func newCall(s *Server) *call {
 	c := calls.Get().(*call)
-	c.Server, c.req = s, req
+	c.Server = s
 	return c
 }
 
 func (c *call) release() {
-	if c.charged > 0 {
-		c.bodyMemory.Add(-c.charged)
+	c.bodyMemory.Release()
+	if c.turn != nil {
+		<-c.turn
 	}
-	if *c = (call{out: c.out[:0], query: c.query[:0]}); cap(c.out) <= 256<<10 {
+	*c = call{out: c.out[:0], query: c.query[:0]}
+	if cap(c.out) <= smallAnswerBytes {
 		calls.Put(c)
 	}
 }
@@ -231,7 +236,11 @@ func (c *call) fail(err error) {
 	}
 	// Valid text always encodes.
 	p := c.describe(err)
-	c.retryAfter = problem.From(err).RetryAfter
+	c.retryAfter, c.refusedWith = problem.From(err).RetryAfter, p.Status
+	if p.Code.Passing() && c.fromEventSource() {
+		c.askToReconnect(p)
+		return
+	}
 	if bytes.HasPrefix(c.req.URI().PathOriginal(), []byte(rankV1Prefix)) {
 		_ = reply(c, p.Status, rankV1Error{p.Status, p.Detail})
 		return
@@ -243,11 +252,5 @@ func (c *call) fail(err error) {
 // linger ends the connection after the answer, in a way that lets a client that is still sending read it.
 func (c *call) linger() {
 	c.req.SetConnectionClose()
-	raw := c.req.Conn()
-	if secure, ok := raw.(*tls.Conn); ok {
-		raw = secure.NetConn()
-	}
-	if conn, ok := raw.(*conn); ok {
-		conn.lingering.Store(true)
-	}
+	c.conn.lingering.Store(true)
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/sheet"
@@ -17,17 +18,26 @@ func (c *call) export() error {
 	if err := c.open(c.board); err != nil {
 		return err
 	}
-	def := c.view.Def
 	export, err := c.view.Export()
 	if err != nil {
 		return err
 	}
+	if err := c.streamExport(export); err != nil {
+		export.Close()
+		return err
+	}
 	c.setHeader("Rung-Total", strconv.Itoa(export.Total))
 	c.setHeader("Rung-As-Of", c.view.Overall().AsOf.UTC().Format(time.RFC3339Nano))
-	if c.setHeader("Rung-Stale", strconv.FormatBool(c.view.Overall().Stale)); c.view.Global {
+	c.setHeader("Rung-Stale", strconv.FormatBool(c.view.Overall().Stale))
+	if c.view.Global {
 		c.setHeader("Rung-Regions", string(c.appendRegions(nil)))
 	}
-	ranks := c.ranks()
+	return nil
+}
+
+// streamExport closes the export when the stream ends, unless it fails to begin one.
+func (c *call) streamExport(export *actors.Export) error {
+	def, ranks := c.view.Def, c.ranks()
 	each := func(take func(board.Entry) error) error {
 		defer export.Close()
 		for e := range export.Entries {
@@ -42,10 +52,8 @@ func (c *call) export() error {
 	case "jsonl":
 		contentType, appendRow, out = linesType, appendJSONRow, nil
 	case "parquet":
-		return c.pipe(parquetType, func(_ context.Context, to io.Writer) error {
-			return writeParquet(to, func(take func(entryRow) error) error {
-				return each(func(e board.Entry) error { return take(entryRowOf(def, e, ranks)) })
-			})
+		return pipeParquet(c, func(_ context.Context, take func(entryRow) error) error {
+			return each(func(e board.Entry) error { return take(entryRowOf(def, e, ranks)) })
 		})
 	}
 	return c.pipe(contentType, func(_ context.Context, to io.Writer) error {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"encoding/binary"
 	"io"
 	"math"
@@ -11,13 +12,17 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
+	"github.com/rungdb/rung/memory"
 )
 
 const (
 	parquetType = "application/vnd.apache.parquet"
 	linesType   = "application/x-ndjson"
-	// rowsPerGroup bounds what an export holds in memory.
-	rowsPerGroup = 100_000
+	// rowsPerBatch are passed to the writer at once.
+	rowsPerBatch = 200
+	// parquetPageBytes is buffered for each column, and parquetWriterBytes covers those of all columns.
+	parquetPageBytes   = 64 * memory.KiB
+	parquetWriterBytes = 2 * memory.MiB
 )
 
 // wideDecimal is DECIMAL(28, 9), which holds every score of every board.
@@ -90,18 +95,34 @@ func eventRowOf(e auditEvent) eventRow {
 	}
 }
 
+// pipeParquet streams rows as a Parquet file. A row group is held whole, so its size follows the memory limit.
+func pipeParquet[Row any](c *call, rows func(ctx context.Context, take func(Row) error) error) error {
+	groupBytes := min(c.cfg.Memory.Limit()/512, 32*memory.MiB)
+	write := func(ctx context.Context, to io.Writer) error {
+		return writeParquet(to, groupBytes, func(take func(Row) error) error { return rows(ctx, take) })
+	}
+	return c.pipeHolding(c.answerPool(), groupBytes+parquetWriterBytes, parquetType, write)
+}
+
 // writeParquet leaves the footer out if the rows fail, so that the file cannot be opened.
-func writeParquet[Row any](to io.Writer, rows func(take func(Row) error) error) error {
-	w := parquet.NewGenericWriter[Row](to, parquet.Compression(&parquet.Snappy), parquet.MaxRowsPerRowGroup(rowsPerGroup), parquet.DataPageVersion(1),
-		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain)) // what the oldest readers take
-	batch := make([]Row, 0, 1000)
+func writeParquet[Row any](to io.Writer, groupBytes int64, rows func(take func(Row) error) error) error {
+	w := parquet.NewGenericWriter[Row](to, parquet.Compression(&parquet.Snappy), parquet.PageBufferSize(parquetPageBytes),
+		// These two are what the oldest readers take.
+		parquet.DataPageVersion(1), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))
+	batch := make([]Row, 0, rowsPerBatch)
+	var groupStart int64
 	flush := func() error {
 		_, err := w.Write(batch)
 		batch = batch[:0]
+		if err == nil && w.Size()-groupStart >= groupBytes {
+			err = w.Flush()
+			groupStart = w.Size()
+		}
 		return err
 	}
 	err := rows(func(row Row) error {
-		if batch = append(batch, row); len(batch) < cap(batch) {
+		batch = append(batch, row)
+		if len(batch) < cap(batch) {
 			return nil
 		}
 		return flush()

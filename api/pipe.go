@@ -9,11 +9,26 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/rungdb/rung/memory"
 )
 
+// streamBytes is a stream's chunk, fasthttp's copy of it, the row being written, and a goroutine.
+const streamBytes = 256 * memory.KiB
+
 // pipe streams what write produces, after the handler has returned. If it fails, the last chunk is
-// not sent, so the client cannot take a part for the whole.
+// not sent, so the client cannot take a part for the whole. If pipe fails, write is never called.
 func (c *call) pipe(contentType string, write func(context.Context, io.Writer) error) error {
+	return c.pipeHolding(c.answerPool(), 0, contentType, write)
+}
+
+// pipeHolding is pipe for a writer that has buffers of its own.
+func (c *call) pipeHolding(
+	pool *memory.Pool, bufferBytes int64, contentType string, write func(context.Context, io.Writer) error,
+) error {
+	if err := c.conn.hold(pool, streamBytes+bufferBytes); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	from, to := io.Pipe()
 	go func(logger *slog.Logger, route string) {

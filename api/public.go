@@ -15,13 +15,23 @@ func (c *call) public() bool {
 	return c.region.Public(cmp.Or(c.board, c.text(paramRankKey)))
 }
 
+// mayBePublic reports that the request has no key, and needs none if its board is public.
+func (c *call) mayBePublic() bool {
+	return c.route.public && len(c.req.Request.Header.Peek("Authorization")) == 0
+}
+
+func (c *call) allowOrigins() {
+	c.setHeader("Access-Control-Allow-Origin", "*")
+	c.setHeader("Access-Control-Expose-Headers", "ETag, Retry-After")
+}
+
 // admit lets a request in. A key that is sent must be right, also for a public board.
 func (c *call) admit(needs role) error {
 	err := c.authorise(needs)
 	if c.public() {
-		c.setHeader("Access-Control-Allow-Origin", "*")
-		c.setHeader("Access-Control-Expose-Headers", "ETag, Retry-After")
-		if c.anonymous = err != nil && (c.cfg.Keys == nil || c.requestHeader("Authorization") == ""); c.anonymous {
+		c.allowOrigins()
+		c.anonymous = err != nil && (c.cfg.Keys == nil || c.requestHeader("Authorization") == "")
+		if c.anonymous {
 			c.req.Response.Header.Del("WWW-Authenticate")
 			return nil
 		}

@@ -115,6 +115,9 @@ func (c *call) rankList() error {
 		return err
 	}
 	def, size, ranks := c.view.Def, c.number(paramSize), c.ranks()
+	if err := c.awaitTurn(size); err != nil {
+		return err
+	}
 	page, err := c.view.Top((c.number(paramPage)-1)*size, size, ranks)
 	if err != nil {
 		return err

@@ -104,6 +104,9 @@ func (c *call) top() (out []byte, total int, tag string, _ error) {
 	if err := c.open(c.board); err != nil {
 		return nil, 0, "", err
 	}
+	if err := c.awaitTurn(c.number(paramLimit)); err != nil {
+		return nil, 0, "", err
+	}
 	page, err := c.topPage()
 	if err != nil {
 		return nil, 0, "", err
@@ -150,6 +153,9 @@ func (c *call) getAround() error {
 	if err := c.open(c.board, c.member); err != nil {
 		return err
 	}
+	if err := c.awaitTurn(c.number(paramAroundLimit)); err != nil {
+		return err
+	}
 	page, err := c.view.Around(c.member, c.number(paramAroundLimit), c.ranks())
 	if err != nil {
 		return err
@@ -191,6 +197,9 @@ func (c *call) lookup() error {
 		}
 	}
 	if err := c.open(c.board, asked...); err != nil {
+		return err
+	}
+	if err := c.awaitTurn(len(asked)); err != nil {
 		return err
 	}
 	def, ranks := c.view.Def, c.ranks()

@@ -10,10 +10,14 @@ import (
 	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/memory"
 )
 
 // maxBackups bounds the backups under way on one node.
 const maxBackups = 2
+
+// backupBytes is a backup's largest record, and its encoding.
+const backupBytes = 8 * memory.MiB
 
 func (c *call) getCluster() error { return reply(c, http.StatusOK, c.region.Status()) }
 
@@ -49,10 +53,15 @@ func (c *call) backup() error {
 		s.backups.Add(-1)
 		return problem.New(problem.Busy, "the limit of %d backups are under way", maxBackups)
 	}
-	return c.pipe("application/octet-stream", func(ctx context.Context, to io.Writer) error {
+	write := func(ctx context.Context, to io.Writer) error {
 		defer s.backups.Add(-1)
 		return s.region.Backup(ctx, to)
-	})
+	}
+	err := c.pipeHolding(c.cfg.Memory.Background, backupBytes, "application/octet-stream", write)
+	if err != nil {
+		s.backups.Add(-1)
+	}
+	return err
 }
 
 func (c *call) checkpoint() error {

@@ -16,6 +16,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,13 +37,14 @@ const (
 	maxPage        = 1000
 	maxBodyBytes   = 8 << 20
 	maxHeaderBytes = 16 << 10
-	maxConnections = 16_384
 
 	// stallTimeout is the longest wait for the headers, or for the next bytes of a body.
 	stallTimeout = 5 * time.Second
 	// sendTimeout is how long a client has to take an answer, or the next part of an export.
 	sendTimeout = 30 * time.Second
 	idleTimeout = 2 * time.Minute
+	// parkAfter is how long an idle connection keeps its buffers.
+	parkAfter = 250 * time.Millisecond
 	// drainTimeout fits in the 30 s that Kubernetes allows by default.
 	drainTimeout = 15 * time.Second
 	// loadPatience lets a request that comes just after the start wait for the shards.
@@ -70,8 +72,9 @@ type Server struct {
 	metrics  fasthttp.RequestHandler
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
-	// bodyMemory is what the requests under way are estimated to hold.
-	bodyMemory atomic.Int64
+	// keyedTurns and publicTurns are apart so that callers without a key cannot delay those with one.
+	keyedTurns, publicTurns turns
+
 	backups    atomic.Int64
 	watches    watches
 	limits     *limits
@@ -83,6 +86,7 @@ func New(region *cluster.Region, cfg Config) *Server {
 	f := promauto.With(cfg.Metrics)
 	s := &Server{
 		cfg: cfg, region: region, routes: routes(), limits: newLimits(cfg.Rates),
+		keyedTurns: newTurns(cfg.Memory), publicTurns: newTurns(cfg.Memory),
 		turnedAway: f.NewCounter(prometheus.CounterOpts{Name: "rung_rate_limited_events_total", Help: "Events over a board's limit for one user."}),
 		metrics:    fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{})),
 		requests: f.NewCounterVec(prometheus.CounterOpts{
@@ -105,21 +109,25 @@ func (s *Server) Run(ctx context.Context, tcp *net.TCPListener) error {
 		Handler:      func(req *fasthttp.RequestCtx) { s.handle(req, (*call).serve) },
 		ErrorHandler: s.handleUnreadable,
 		Logger:       serverLogger{s.cfg.Logger},
-		ReadTimeout:  stallTimeout, WriteTimeout: sendTimeout, IdleTimeout: idleTimeout,
+		ReadTimeout:  stallTimeout, WriteTimeout: sendTimeout, IdleTimeout: parkAfter, ConnState: followState,
+		// A worker without a connection is charged to no pool.
+		MaxIdleWorkerDuration: time.Second,
 		// The headers must fit the first, and a top page goes out in one write if it fits the second.
 		ReadBufferSize: maxHeaderBytes, WriteBufferSize: 16 << 10,
 		// Bodies are read by the handlers, after the key is checked and against a budget.
 		StreamRequestBody: true, DisablePreParseMultipartForm: true,
 		NoDefaultServerHeader: true, NoDefaultContentType: true, SecureErrorLogMessage: true, CloseOnShutdown: true,
 	}
-	listener := newListener(tcp, s.cfg.Logger)
+	fasthttp.SetBodySizePoolLimit(smallAnswerBytes, smallAnswerBytes)
+	listener := newListener(tcp, s.cfg)
 	defer context.AfterFunc(ctx, s.watches.end)()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	var served net.Listener = listener
-	if s.cfg.TLS != nil {
-		served = tls.NewListener(listener, s.cfg.TLS)
-	}
-	err := server.Serve(served)
+	var background sync.WaitGroup
+	background.Go(func() { listener.run(ctx) })
+	background.Go(func() { listener.giveBack(ctx) })
+	err := server.Serve(listener) // it returns only once the listener is closed
+	background.Wait()
+	defer listener.closeConns()
 	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	if errors.Is(server.ShutdownWithContext(draining), context.DeadlineExceeded) {
@@ -141,16 +149,22 @@ func (l serverLogger) Printf(format string, args ...any) {
 
 func (s *Server) handle(req *fasthttp.RequestCtx, serve func(*call) error) {
 	began := time.Now()
-	c := newCall(s, req)
+	c := newCall(s)
 	defer c.release()
+	c.req, c.conn = req, connOf(req.Conn())
+	c.conn.waitingSince.Store(neverShed)
 	if err := guarded(func() error { return serve(c) }); err != nil {
+		c.fail(err)
+	}
+	if err := c.holdAnswer(); err != nil {
+		req.Response.Header.Del("ETag")
 		c.fail(err)
 	}
 	setCaching(&req.Response.Header, c.cacheableBoard())
 	if c.grant != nil && req.Response.IsBodyStream() {
 		c.grant.cutOffWhenRevoked(req)
 	}
-	switch status := req.Response.StatusCode(); {
+	switch status := cmp.Or(c.refusedWith, req.Response.StatusCode()); {
 	case c.route == nil:
 		s.requests.WithLabelValues("none", strconv.Itoa(status)).Inc()
 		return
@@ -192,6 +206,13 @@ func (c *call) serve() error {
 	}
 	if unfit == nil {
 		unfit = c.parse()
+	}
+	if unfit == nil && c.mayBePublic() {
+		// Until it has loaded, the node does not know which boards are public. A 401 would be taken as final.
+		if err := c.awaitLoaded(); err != nil {
+			c.allowOrigins()
+			return err
+		}
 	}
 	if c.req.IsOptions() && c.route != nil {
 		return c.preflight()
