@@ -10,13 +10,14 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/memory"
 	"github.com/rungdb/rung/ranking"
 )
 
 const (
 	// maxTopDepth is how far down a snapshot goes; deeper pages are selected from the shards.
 	maxTopDepth = 1000
-	// maxAggregators bounds the snapshots' memory. Further boards are read from the shards.
+	// maxAggregators bounds their number, and the Tops pool their memory. Further boards are read from the shards.
 	maxAggregators = 1024
 	// idleAfter is how long, up to twice that, an aggregator outlives its last reader.
 	idleAfter = 10 * time.Second
@@ -67,7 +68,8 @@ type aggregator struct {
 
 	mailbox sync.RWMutex // keeps requests from being sent behind the poison pill
 	pid     *actor.PID
-	newest  *top // the actor's own, outdated or not
+	newest  *top               // the actor's own, outdated or not
+	held    memory.Reservation // for newest
 }
 
 type topRequest struct {
@@ -117,23 +119,42 @@ func (a *aggregator) ask(req topRequest) bool {
 
 // Receive implements actor.Actor.
 func (a *aggregator) Receive(c actor.Context) {
-	if req, ok := c.Message().(topRequest); ok {
-		var err error
-		if t := a.newest; t == nil || t.number <= req.after || !t.covers(req.depth) {
-			err = a.rebuild(req.depth)
+	switch message := c.Message().(type) {
+	case topRequest:
+		reply := topReply{top: a.newest}
+		if t := a.newest; t == nil || t.number <= message.after || !t.covers(message.depth) {
+			reply.top, reply.err = a.rebuild(message.depth)
 		}
-		req.reply <- topReply{a.newest, err}
+		message.reply <- reply
+	case *actor.Stopped:
+		a.forget()
 	}
 }
 
-func (a *aggregator) rebuild(depth int) (err error) {
+func (a *aggregator) forget() {
+	a.newest = nil
+	a.current.Store(nil)
+	a.held.Release()
+}
+
+// snapshotBytes is a page's memory with both of its encodings.
+func snapshotBytes(page board.Page) int64 {
+	const bytesPerEntry = 250
+	bytes := 0
+	for i := range page.Entries {
+		bytes += bytesPerEntry + 3*(len(page.Entries[i].Member)+len(page.Entries[i].Meta))
+	}
+	return int64(bytes)
+}
+
+// rebuild keeps the snapshot for later readers if there is memory for that.
+func (a *aggregator) rebuild(depth int) (_ *top, err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("merging the top of %q: panic: %v\n%s", a.table.Def.Name, r, debug.Stack())
 		}
 		if err != nil {
-			a.newest = nil
-			a.current.Store(nil)
+			a.forget()
 		}
 	}()
 	// One deep reader should not make every later rebuild dear, so the depth decays.
@@ -142,13 +163,17 @@ func (a *aggregator) rebuild(depth int) (err error) {
 	}
 	t := &top{number: a.rebuilds.Add(1), depth: depth}
 	a.node.metrics.topRebuilds.Inc()
-	return a.node.Read(a.table, a.node.all, func(r board.Reader) {
+	return t, a.node.Read(a.table, a.node.all, func(r board.Reader) {
 		page := r.Page(0, depth)
 		if t.total = page.Total; !t.whole() {
 			t.last = page.Entries[depth-1].Key(a.table.Def)
 		}
 		for ranks := range t.encoded {
 			t.encoded[ranks] = sync.OnceValue(func() *board.Listing { return board.Encode(a.table.Def, page.Entries, board.Ranks(ranks)) })
+		}
+		if a.held.Resize(a.node.cfg.Memory.Tops, snapshotBytes(page)) != nil {
+			a.forget()
+			return
 		}
 		a.total.Store(int64(t.total))
 		a.current.Store(t)

@@ -62,10 +62,7 @@ func (n *Node) Change(requests *pb.CatalogRequests) []*pb.CatalogResult {
 	}
 	if refusal := c.fault.Load(); refusal != nil {
 		answerChanges(changes, refusal)
-	} else if refusal := n.Admit(len(changes)); refusal != nil {
-		answerChanges(changes, refusal)
 	} else {
-		defer n.Dismiss(len(changes))
 		c.send(enqueue(func() { c.waiting = append(c.waiting, changes...) }))
 	}
 	done.Wait()
@@ -87,6 +84,7 @@ func (c *catalog) propose() *proposal {
 		return nil
 	}
 	edit, n := c.current.Load().Edit(c.node.cfg.Clock.Now().UnixNano(), rand.Reader), 0
+	edit.Room, edit.BoardBytes = &c.account, c.node.boardBytes
 	for ; n < len(c.waiting) && !edit.Full(); n++ {
 		*c.waiting[n].result = edit.Decide(c.waiting[n].request, c.waiting[n].keyName)
 	}
@@ -96,13 +94,17 @@ func (c *catalog) propose() *proposal {
 			c.publish(edit.Catalog, edit.Outdated, false)
 			return nil
 		},
-		answer: func(failure *problem.Error) { c.answerFirst(n, failure) },
+		answer: func(failure *problem.Error) {
+			c.account.cancel()
+			c.answerFirst(n, failure)
+		},
 	}
 }
 
 // publish shows readers a catalog, and tells the shards which boards have changed, or to look for themselves.
 func (c *catalog) publish(next *board.Catalog, outdated []*board.Definition, sweep bool) {
 	c.current.Store(next)
+	c.account.settle(next.Bytes())
 	for _, s := range c.node.shards {
 		if sweep {
 			s.send(enqueue(s.sweep))
@@ -146,6 +148,9 @@ func (c *catalog) rebuild(ctx context.Context, salvage bool) error {
 
 func (c *catalog) gathers() bool { return false }
 
-func (c *catalog) withdraw() { c.current.Store(nil) }
+func (c *catalog) withdraw() {
+	c.current.Store(nil)
+	c.account.settle(0)
+}
 
 func (c *catalog) snapshot() (journal.SaveFunc, func()) { return c.current.Load().Save, func() {} }

@@ -51,6 +51,10 @@ func (n *Node) Restore(ctx context.Context, slot int, r *pb.Restore) (journal.Po
 		if c := n.Catalog(); k == &n.catalog.keeper && c.Restoring() == 0 && !c.AllAdopted() {
 			return problem.New(problem.BoardConflict, "the region has %d boards; restore into an empty one", c.Len())
 		}
+		if len(r.Pieces) > 0 && n.MemoryFull() {
+			return problem.New(problem.LimitReached,
+				"the backup does not fit this node's memory; raise --memory-limit, and restore it again")
+		}
 		return asError(k.commit(&proposal{payload: payload, apply: func() error { return k.state.replay(payload) }}))
 	})
 }

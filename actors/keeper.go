@@ -62,6 +62,8 @@ type (
 // applies and answers; it blocks during an append, and its mailbox gathers the next batch. As a
 // standby it applies what the owner appended.
 type keeper struct {
+	account account
+
 	node  *Node
 	log   *journal.Log
 	state kept

@@ -63,16 +63,15 @@ func newMetrics(n *Node, reg prometheus.Registerer) *metrics {
 	for i, s := range n.shards {
 		labels := prometheus.Labels{"shard": strconv.Itoa(i)}
 		gauge("rung_shard_entries", "Scores held in a shard, over all boards.", labels, s.entries.Load)
-		gauge("rung_shard_bytes", "Memory that they take, by estimate.", labels, func() (bytes int64) {
-			_ = n.Inspect(i, func(s *board.State) { bytes = s.Bytes() }) // one that is not loaded takes none
-			return bytes
-		})
+		gauge("rung_shard_bytes", "Memory that they take, by estimate.", labels, s.account.stored.Load)
 		m.shardEvents = append(m.shardEvents, f.NewCounter(prometheus.CounterOpts{
 			Name: "rung_shard_events_total", Help: "Events that this node has decided as a shard's owner.", ConstLabels: labels,
 		}))
 	}
 	gauge("rung_waiting_events", "Events waiting for the journal.", nil, n.waiting.Load)
 	gauge("rung_remembered_ids", "Event ids remembered.", nil, n.ids.Load)
+	gauge("rung_oldest_id_age_seconds", "How long ids are remembered, on the shard where that is least.", nil,
+		func() int64 { return int64(n.oldestIDAge().Seconds()) })
 	gauge("rung_aggregators", "Boards with a top snapshot.", nil, n.tops.count.Load)
 	gauge("rung_disk_free_bytes", "Free space on the data directory's disk.", nil, n.store.FreeBytes)
 	gauge("rung_disk_size_bytes", "Its size; 0 on a node without a journal.", nil, n.store.DiskBytes)

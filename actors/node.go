@@ -67,7 +67,7 @@ type Node struct {
 	waiting  atomic.Int64
 	ids      atomic.Int64
 	idBudget int64
-	exports  atomic.Int64
+	exports  exports
 	// Requests counts reads and writes, so that background work can make way for them.
 	Requests atomic.Uint64
 	busy     atomic.Bool
@@ -80,6 +80,7 @@ func New(store *journal.Store, cfg Config) *Node {
 		turns: make(turns, runtime.GOMAXPROCS(0)), loaded: make(chan struct{}), idBudget: max(cfg.Memory.IDBytes()/board.IDBytes, int64(store.Shards())),
 	}
 	n.tops.node = n
+	n.exports = exports{pool: cfg.Memory.Exports, open: map[*exportSource]struct{}{}}
 	for i := range store.Shards() {
 		s := &shard{number: i, outdated: map[board.Incarnation]*board.Definition{}}
 		s.init(n, store.Log(i), s)
@@ -87,6 +88,9 @@ func New(store *journal.Store, cfg Config) *Node {
 	}
 	n.catalog.init(n, store.Log(store.Shards()), n.catalog)
 	n.keepers = append(n.keepers, &n.catalog.keeper)
+	for _, k := range n.keepers {
+		k.account.budget = cfg.Memory
+	}
 	n.metrics = newMetrics(n, cfg.Metrics)
 	return n
 }
@@ -111,6 +115,7 @@ func (n *Node) Run(ctx context.Context) error {
 	defer background.Wait()
 	background.Go(func() { n.keepJournals(wait.Paced(ctx, &n.Requests)) })
 	var seen uint64
+	watch := memoryWatch{node: n}
 	Every(ctx, tickInterval, func(now time.Time) {
 		requests := n.Requests.Load()
 		n.busy.Store(float64(requests-seen) >= wait.BusyRate*tickInterval.Seconds())
@@ -119,6 +124,7 @@ func (n *Node) Run(ctx context.Context) error {
 			k.tickIfDue(n.cfg.Clock.Settled())
 		}
 		n.tops.retireIdle(now)
+		watch.tick()
 	})
 	return nil
 }
@@ -172,9 +178,6 @@ func (n *Node) stop() {
 
 // Loaded is closed once the node can be used. One that is alone has loaded every slot by then.
 func (n *Node) Loaded() <-chan struct{} { return n.loaded }
-
-// MemoryFull reports that the node takes no new members.
-func (n *Node) MemoryFull() bool { return n.cfg.Memory.Room() <= 0 }
 
 // Shards is the region's shard count.
 func (n *Node) Shards() int { return len(n.shards) }

@@ -15,6 +15,7 @@ import (
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/ranking"
 )
 
 // recordsPerLock bounds how long a reader waits for a batch that is being applied.
@@ -133,7 +134,7 @@ func (s *shard) propose() *proposal {
 	}
 	timeIsKnown := s.node.cfg.Clock.Confirmed() == nil
 	draft := s.data.Draft(s.node.cfg.Clock.Settled(), s.idLimit())
-	draft.NoRoom = s.node.MemoryFull()
+	draft.Room = &s.account
 	if timeIsKnown {
 		draft.Expire()
 	}
@@ -153,7 +154,10 @@ func (s *shard) propose() *proposal {
 		return nil
 	}
 	p := s.proposalOf(batch)
-	p.answer = func(failure *problem.Error) { s.answerJobs(taken, failure) }
+	p.answer = func(failure *problem.Error) {
+		s.account.cancel()
+		s.answerJobs(taken, failure)
+	}
 	return p
 }
 
@@ -263,6 +267,7 @@ func (s *shard) apply(batch *pb.Batch) error {
 		}
 	}
 	s.count(s.data)
+	s.node.exports.shed()
 	return nil
 }
 
@@ -276,7 +281,9 @@ func (s *shard) applyStep(step *pb.Batch) error {
 	if err := data.Apply(step, s.node.tops.observer()); err != nil {
 		return err
 	}
-	if s.data = data; data.Reshaped() != shape {
+	s.data = data
+	s.countPinned()
+	if data.Reshaped() != shape {
 		s.node.tops.outdateAll()
 	}
 	return nil
@@ -284,6 +291,7 @@ func (s *shard) applyStep(step *pb.Batch) error {
 
 func (s *shard) count(data *board.State) {
 	s.node.cfg.Clock.Pass(data.LastArrival())
+	s.account.settle(data.Bytes())
 	s.entries.Store(int64(data.Entries()))
 	s.ownEntries.Store(int64(data.OwnEntries()))
 	ids := int64(data.IDs())
@@ -312,6 +320,7 @@ func (s *shard) publish(data *board.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.data = data
+	s.account.setPinned(0)
 	s.node.tops.outdateAll()
 }
 
@@ -332,4 +341,19 @@ func (s *shard) closeSnapshot(snap *board.Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	snap.Close()
+	s.countPinned()
+}
+
+func (s *shard) closeView(view *ranking.View) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	view.Close()
+	s.countPinned()
+}
+
+// countPinned needs the lock.
+func (s *shard) countPinned() {
+	if s.data != nil {
+		s.account.setPinned(s.data.PinnedBytes())
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/journal"
@@ -61,8 +62,10 @@ func (k *keeper) depose() {
 func (n *Node) Copy(slot int) *pb.Copy {
 	k := n.keepers[slot]
 	c := &pb.Copy{Role: k.Role(), Sequence: k.applied.Load(), Since: k.since.Load()}
+	c.Bytes, c.MemoryFull = uint64(k.account.stored.Load()), n.MemoryFull()
 	if slot < len(n.shards) {
 		c.OwnEntries = uint64(n.shards[slot].ownEntries.Load())
+		c.Bytes += uint64(n.shards[slot].ids.Load() * board.IDBytes)
 	}
 	if fault := k.fault.Load(); fault != nil && c.Role != pb.Role_ROLE_STANDBY {
 		c.Fault = fault.Detail

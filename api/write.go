@@ -76,6 +76,11 @@ func wholeRefusal(writes []actors.Write, array, oneBoard bool) *problem.Error {
 
 // write sends checked events to the node, and gives each a result. After an error none was taken.
 func (c *call) write(list []event) ([]actors.Write, error) {
+	admission, err := c.region.Admit(len(list))
+	if err != nil {
+		return nil, err
+	}
+	defer admission.Release()
 	writes, now := make([]actors.Write, len(list)), c.region.Now()
 	if err := c.findBoards(list, writes, now); err != nil {
 		return nil, err
@@ -106,54 +111,7 @@ func (c *call) write(list []event) ([]actors.Write, error) {
 			sent = append(sent, w)
 		}
 	}
-	return writes, c.region.Write(sent)
-}
-
-// findBoards gives each write its board or a refusal. A missing board is created, unless no event
-// would fit it: a refused write must not fix a board's decimals or order.
-func (c *call) findBoards(list []event, writes []actors.Write, now time.Time) error {
-	catalog, err := c.region.BoardsToWrite()
-	if err != nil {
-		return err
-	}
-	var def *board.Definition
-	var create []*pb.CatalogRequest
-	place := map[string]int{} // in create
-	for i := range list {
-		e, w := &list[i], &writes[i]
-		if i == 0 || e.Board != list[i-1].Board {
-			def = catalog.Get(e.Board)
-		}
-		if w.Board = def; def != nil {
-			continue
-		}
-		if c.region.HasPeers() {
-			// It may be a global board that has yet to arrive, and a default one would be in its way.
-			w.Result.Refusal = problem.New(problem.BoardNotFound, "there is no board %q; in a region with peers, define it first with PUT", e.Board)
-			continue
-		}
-		w.Result.Refusal = e.record(board.Default(e.Board), "", now).Unusable.Problem()
-		if e.Action != "" {
-			w.Result.Refusal = board.UnknownAction(board.Default(e.Board), string(e.Action))
-		}
-		if _, listed := place[e.Board]; !listed && w.Result.Refusal == nil {
-			place[e.Board], create = len(create), append(create, &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: e.Board}})
-		}
-	}
-	if len(create) == 0 {
-		return nil
-	}
-	// If one is to be tried again, no event is taken: a source's mark would pass it.
-	created, err := c.region.Change(c.keyName, create...)
-	if err != nil {
-		return err
-	}
-	for i := range list {
-		if at, listed := place[list[i].Board]; listed {
-			writes[i].Board, writes[i].Result.Refusal = created[at].Definition, created[at].Refusal.Problem()
-		}
-	}
-	return nil
+	return writes, admission.Write(sent)
 }
 
 // ranksAfter is 0 for each write without a rank: none was asked for, the member is hidden, or the

@@ -3,7 +3,6 @@ package board
 import (
 	"cmp"
 	"encoding/binary"
-	"maps"
 	"slices"
 	"strings"
 
@@ -21,9 +20,12 @@ const (
 	// A surge is broad if it came from this many users, and the busiest few gave little of it.
 	broadUsers = 20
 	broadShare = 0.2
-	// usersTracked bounds a member's users. One who gives much of the gain is among the first that many.
-	usersTracked = 256
+	// usersCounted is the most users that an anomaly reports.
+	usersCounted = 256
 )
+
+// MaxAnomalies is the most that a Detector lists.
+const MaxAnomalies = 1000
 
 // Suspicion orders anomalies.
 type Suspicion int
@@ -45,29 +47,34 @@ type Anomaly struct {
 	BusiestUserShare float64 // of the busiest few together
 }
 
-// Detector gathers a board's gains in a recent time, and in a longer one before that.
+// Detector gathers a board's gains in a recent time, and in a longer one before that. It takes one
+// shard's records at a time. Of earlier shards it keeps one number for each active member, and the
+// few members who may yet be listed.
 type Detector struct {
 	def              *Definition
 	from, recent, to int64
-	members          map[string]*gains
-}
 
-type gains struct {
-	before, recent float64
-	events         int
-	byUser         map[uint64]float64
+	shard shardGains
+
+	recentGains []float64
+	candidates  []Anomaly
+	// Of the members with enough events, judged have users, and concentrated have few users.
+	judged, concentrated int
 }
 
 // NewDetector compares the time from recent on with that before it. All are Unix nanoseconds.
 func NewDetector(def *Definition, from, recent, to int64) *Detector {
-	return &Detector{def, from, recent, to, map[string]*gains{}}
+	return &Detector{def: def, from: from, recent: recent, to: to}
 }
 
+// Bytes is the detector's memory, but for its bounded list of candidates.
+func (d *Detector) Bytes() int64 { return int64(d.shard.bytes() + 8*cap(d.recentGains)) }
+
 // Arrivals passes on the board's records in a message that counted.
-func Arrivals(message []byte, board Incarnation, take func(*pb.Record)) error {
+func Arrivals(message []byte, board Incarnation, take func(*pb.Record) error) error {
 	return records(message, binary.LittleEndian.AppendUint64(nil, board), func(_ int, r *pb.Record) error {
 		if r.Event.Board == board && Counted(r) {
-			take(r)
+			return take(r)
 		}
 		return nil
 	})
@@ -84,66 +91,110 @@ func (d *Detector) Take(r *pb.Record) {
 	if gain <= 0 || e.Arrival < d.from || e.Arrival > d.to {
 		return
 	}
-	g := d.members[e.Member]
-	if g == nil {
-		g = new(gains)
-		d.members[e.Member] = g
-	}
+	member := d.shard.find(e.Member)
+	gains := &d.shard.members[member]
 	if e.Arrival < d.recent {
-		g.before += gain
+		gains.before += gain
 		return
 	}
-	if g.recent, g.events = g.recent+gain, g.events+1; len(e.User) >= 8 {
-		if g.byUser == nil {
-			g.byUser = map[uint64]float64{}
-		}
-		if user := binary.LittleEndian.Uint64(e.User); len(g.byUser) < usersTracked || g.byUser[user] > 0 {
-			g.byUser[user] += gain
-		}
+	gains.recent += gain
+	gains.events++
+	if len(e.User) >= 8 {
+		d.shard.gifts = append(d.shard.gifts, gift{member, binary.LittleEndian.Uint64(e.User), gain})
 	}
 }
 
-// Anomalies lists the most suspicious first, and among equals the greatest gain.
-func (d *Detector) Anomalies() (list []Anomaly) {
-	var all []float64
-	for _, g := range d.members {
-		if g.events > 0 {
-			all = append(all, g.recent)
-		}
-	}
-	slices.Sort(all)
-	var judged, concentrated int
-	for member, g := range d.members {
-		if g.events == 0 {
+// EndShard follows the last record of a shard's members.
+func (d *Detector) EndShard() {
+	for member, byUser := range d.shard.withUsers() {
+		gains := &d.shard.members[member]
+		if gains.events == 0 {
 			continue
 		}
-		a := Anomaly{Member: member, Gain: g.recent, Usual: g.before * float64(d.to-d.recent) / float64(d.recent-d.from), Events: g.events, Users: len(g.byUser)}
-		shares := slices.Sorted(maps.Values(g.byUser))
-		for _, gain := range shares[max(len(shares)-fewUsers, 0):] {
-			a.BusiestUserShare += gain / g.recent
-		}
-		a.Surge = a.Gain >= surgeFactor*max(a.Usual, all[(len(all)-1)/2])
-		if a.FewUsers = a.Events >= leastEvents && a.BusiestUserShare >= fewShare; a.FewUsers {
-			concentrated++
-		}
+		d.recentGains = append(d.recentGains, gains.recent)
+		a := d.describe(gains, byUser)
 		if a.Events >= leastEvents && a.Users > 0 {
-			judged++
+			d.judged++
+		}
+		if a.FewUsers {
+			d.concentrated++
 		}
 		if a.Surge || a.FewUsers {
-			list = append(list, a)
+			a.Member = string(d.shard.name(member))
+			d.candidates = append(d.candidates, a)
+		}
+		if len(d.candidates) >= 8*MaxAnomalies {
+			d.dropLesserCandidates()
 		}
 	}
-	for i := range list {
-		a := &list[i]
-		// Where members earn their own points, few users are the rule.
-		if a.FewUsers = a.FewUsers && (concentrated < 10 || 10*concentrated < 9*judged); a.FewUsers {
+	d.shard = shardGains{}
+}
+
+// describe judges a member by their own gains alone. It sorts byUser.
+func (d *Detector) describe(gains *memberGains, byUser []float64) Anomaly {
+	a := Anomaly{Gain: gains.recent, Events: int(gains.events), Users: min(len(byUser), usersCounted)}
+	a.Usual = gains.before * float64(d.to-d.recent) / float64(d.recent-d.from)
+	slices.Sort(byUser)
+	for _, gain := range byUser[max(len(byUser)-fewUsers, 0):] {
+		a.BusiestUserShare += gain / gains.recent
+	}
+	a.Surge = a.Gain >= surgeFactor*a.Usual
+	a.FewUsers = a.Events >= leastEvents && a.BusiestUserShare >= fewShare
+	return a
+}
+
+func (a *Anomaly) isBroad() bool { return a.Users >= broadUsers && a.BusiestUserShare <= broadShare }
+
+func byGain(a, b Anomaly) int {
+	return cmp.Or(cmp.Compare(b.Gain, a.Gain), strings.Compare(a.Member, b.Member))
+}
+
+// dropLesserCandidates keeps the greatest gains of each kind. Whatever the rest of the board is like,
+// no other candidate can be among the first MaxAnomalies.
+func (d *Detector) dropLesserCandidates() {
+	slices.SortFunc(d.candidates, byGain)
+	var withFewUsers, broadSurges, otherSurges int
+	d.candidates = slices.DeleteFunc(d.candidates, func(a Anomaly) bool {
+		keep := false
+		count := func(kind *int) {
+			*kind++
+			keep = keep || *kind <= MaxAnomalies
+		}
+		if a.FewUsers {
+			count(&withFewUsers)
+		}
+		if a.Surge && a.isBroad() {
+			count(&broadSurges)
+		} else if a.Surge {
+			count(&otherSurges)
+		}
+		return !keep
+	})
+}
+
+// Anomalies lists the most suspicious first, and among equals the greatest gain. It ends the detector.
+func (d *Detector) Anomalies() (list []Anomaly) {
+	d.EndShard()
+	if len(d.candidates) == 0 {
+		return nil
+	}
+	slices.Sort(d.recentGains)
+	median := d.recentGains[(len(d.recentGains)-1)/2]
+	// Where members earn their own points, few users are the rule.
+	fewUsersStandOut := d.concentrated < 10 || 10*d.concentrated < 9*d.judged
+	for _, a := range d.candidates {
+		a.Surge = a.Surge && a.Gain >= surgeFactor*median
+		a.FewUsers = a.FewUsers && fewUsersStandOut
+		switch {
+		case a.FewUsers:
 			a.Suspicion = High
-		} else if a.Users < broadUsers || a.BusiestUserShare > broadShare {
+		case !a.Surge:
+			continue
+		case !a.isBroad():
 			a.Suspicion = Medium
 		}
+		list = append(list, a)
 	}
-	slices.SortFunc(list, func(a, b Anomaly) int {
-		return cmp.Or(cmp.Compare(b.Suspicion, a.Suspicion), cmp.Compare(b.Gain, a.Gain), strings.Compare(a.Member, b.Member))
-	})
-	return slices.DeleteFunc(list, func(a Anomaly) bool { return !a.Surge && !a.FewUsers })
+	slices.SortFunc(list, func(a, b Anomaly) int { return cmp.Or(cmp.Compare(b.Suspicion, a.Suspicion), byGain(a, b)) })
+	return list[:min(len(list), MaxAnomalies)]
 }

@@ -44,6 +44,7 @@ type Catalog struct {
 	report   *pb.Report
 
 	lastEntityChange int64
+	definitionBytes  int // of the live ones
 }
 
 // NewCatalog returns an empty catalog.
@@ -149,6 +150,7 @@ func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
 		d := kind.Defined
 		old = c.remove(d.Name)
 		c.live.Set(d.Name, d)
+		c.definitionBytes += bytesOfDefinition(d)
 		c.lastEntityChange = max(c.lastEntityChange, d.EntitySince)
 		if c.byIncarnation.Set(d.Incarnation, d); d.Sharing != nil {
 			c.globals.Set(d.Revision, d)
@@ -189,6 +191,7 @@ func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
 func (c *Catalog) remove(name string) *Definition {
 	old, ok := c.live.Delete(name)
 	if ok {
+		c.definitionBytes -= bytesOfDefinition(old)
 		c.byIncarnation.Delete(old.Incarnation)
 		c.globals.Delete(old.Revision)
 		c.seasonal.Delete(old.Revision)

@@ -180,12 +180,12 @@ func (snap *Snapshot) Save(write func(section []byte) error) error {
 }
 
 func (b boardView) save(t tableView, w *sectionWriter) {
-	const entryBytes = 24 // at most, besides member and meta
+	const savedBytes = 24 // at most, besides member and meta
 	run := &pb.Entries{Board: b.incarnation, Period: t.key.period, Origin: t.key.origin, Hidden: t.hidden, Total: uint64(t.view.Len())}
 	part := &pb.Part{Kind: &pb.Part_Entries{Entries: run}}
 	var previous int64
 	for it := range ranking.Scan(t.view) {
-		if len(run.Ties)*entryBytes+len(run.Members)+len(run.Metas) >= partBytes {
+		if len(run.Ties)*savedBytes+len(run.Members)+len(run.Metas) >= partBytes {
 			if !w.add(part) {
 				return
 			}

@@ -30,12 +30,19 @@ const (
 	// visitsPerEvent bounds how long readers wait for one to be applied.
 	visitsPerEvent = 256
 	hashBytes      = 16
+	// A bitmap's container takes containerBytes besides its numbers. One number can bring a new one.
+	containerBytes = 220
+	sketchBytes    = 200
 )
 
 type counter struct {
 	rules *pb.Counter
 	// buckets are by their middle. A number is only in the latest in which it came.
 	buckets btree.Map[int64, *sketch]
+
+	meter *ranking.Meter
+	// bytes is what the meter has of the buckets. Of that, guessed is for changes since they were measured.
+	bytes, guessed int
 }
 
 type sketch struct {
@@ -103,14 +110,22 @@ func (d *Draft) visit(def *Definition, e *pb.Event) *pb.Record {
 			news.Numbers = append(news.Numbers, n)
 		}
 	}
-	grows := len(news.Numbers) > 0
+	growth := len(news.Numbers) * containerBytes
+	if len(held.registers) == 0 && len(news.Registers) > 0 {
+		growth += sketchBytes
+	}
 	for hash := range slices.Chunk(e.Visits.Hashes, hashBytes) {
 		if it, ok := b.find(seenKey).get(string(hash)); !ok || it.Score < at {
-			news.Hashes, grows = append(news.Hashes, hash...), grows || !ok
+			news.Hashes = append(news.Hashes, hash...)
+			if !ok {
+				growth += entryBytes
+			}
 		}
 	}
-	if grows && d.NoRoom {
-		return &pb.Record{Outcome: pb.Outcome_OUTCOME_REFUSED, Refusal: pb.RefusalOf(errNoRoom)}
+	if growth > 0 {
+		if refusal := d.Room.Take(growth); refusal != nil {
+			return &pb.Record{Outcome: pb.Outcome_OUTCOME_REFUSED, Refusal: pb.RefusalOf(refusal)}
+		}
 	}
 	size := 4*len(news.Registers) + 10*len(news.Numbers) + len(news.Hashes)
 	if size == 0 {
@@ -132,6 +147,40 @@ func (c *counter) bucket(at int64) *sketch {
 	return s
 }
 
+func (c *counter) dropThrough(last int64) {
+	for {
+		at, _, ok := c.buckets.Min()
+		if !ok || at > last {
+			break
+		}
+		c.buckets.PopMin()
+	}
+	c.measure()
+}
+
+// guess counts the most that a change can have added. Measuring takes time in proportion to the
+// counter's size, so it is done only when the guesses have come to a part of that.
+func (c *counter) guess(bytes int) {
+	c.meter.Add(bytes)
+	c.bytes += bytes
+	c.guessed += bytes
+	if c.guessed > c.bytes/8 {
+		c.measure()
+	}
+}
+
+func (c *counter) measure() {
+	bytes := 0
+	c.buckets.Scan(func(_ int64, s *sketch) bool {
+		stats := s.numbers.Stats()
+		numbers := stats.ArrayContainerBytes*5/4 + stats.BitmapContainerBytes + stats.RunContainerBytes
+		bytes += sketchBytes + cap(s.registers) + int(stats.Containers)*containerBytes + int(numbers)
+		return true
+	})
+	c.meter.Add(bytes - c.bytes)
+	c.bytes, c.guessed = bytes, 0
+}
+
 func (s *State) visit(b *shardBoard, e *pb.Event) {
 	c, at := b.more.counter, seenAt(b.more.counter.rules, e.Arrival)
 	for hash := range slices.Chunk(e.Visits.Hashes, hashBytes) {
@@ -143,6 +192,7 @@ func (s *State) visit(b *shardBoard, e *pb.Event) {
 		return
 	}
 	to := c.bucket(at)
+	hadRegisters := cap(to.registers)
 	for _, r := range e.Visits.Registers {
 		i := int(r >> 6)
 		if i >= len(to.registers) { // a shard does not know how many it has
@@ -163,6 +213,7 @@ func (s *State) visit(b *shardBoard, e *pb.Event) {
 			to.numbers.Add(n)
 		}
 	}
+	c.guess(cap(to.registers) - hadRegisters + len(e.Visits.Numbers)*containerBytes)
 }
 
 // census counts the shard's part of a counter at a time, and looks for a visitor if one is given.
@@ -252,6 +303,7 @@ func (s *State) loadSketch(part *pb.Sketch) error {
 	to.registers = append(to.registers, part.Registers...)
 	err := some.UnmarshalBinary(part.Numbers)
 	to.numbers.Or(some)
+	b.more.counter.guess(len(part.Registers) + int(some.GetCardinality())*containerBytes)
 	s.reschedule(part.Board, b)
 	return err
 }

@@ -151,6 +151,14 @@ func (d *Draft) makeRoomForID() *problem.Error {
 	return IDsFull(wait)
 }
 
+// RoomForID returns the refusal that an event with a new id would get now, if any.
+func (s *State) RoomForID(now time.Time, idLimit int) *problem.Error {
+	return s.Draft(now, idLimit).makeRoomForID()
+}
+
+// OldestID is when the oldest id that the shard remembers arrived. There must be one.
+func (s *State) OldestID() time.Time { return time.Unix(0, s.ids.arrivalAt(0)) }
+
 // IDsFull refuses an event whose id has no room until some time has passed.
 func IDsFull(wait time.Duration) *problem.Error {
 	refusal := problem.New(problem.IDsFull, "the memory for event ids is full of ids under 10 minutes old; "+

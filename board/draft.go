@@ -39,8 +39,8 @@ type Draft struct {
 	span     Span
 	// Wary has events refused as usual, and none taken: Decide returns nil for one that would be.
 	Wary bool
-	// NoRoom refuses what would bring a new member to a board, or a new user to an exact counter.
-	NoRoom bool
+	// Room has no limit unless the caller sets it.
+	Room Room
 }
 
 // draftEntry is an entry as the batch so far leaves it.
@@ -58,7 +58,7 @@ type entryKey struct {
 // Draft starts a batch at the given time. The shard may remember idLimit ids.
 func (s *State) Draft(now time.Time, idLimit int) *Draft {
 	return &Draft{
-		state: s, now: now.UnixNano(), idLimit: idLimit,
+		state: s, now: now.UnixNano(), idLimit: idLimit, Room: unlimited{},
 		versions: map[Incarnation]uint32{},
 		entries:  map[entryKey]draftEntry{},
 		ids:      map[idKey]uint32{},
@@ -143,6 +143,13 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 	if def == nil {
 		r.Outcome, refusal = d.decideHide(r)
 	} else {
+		full := d.takeRoomForBoard(def)
+		if full != nil && e.Op == pb.Op_OP_DELETE {
+			return &pb.Record{Outcome: pb.Outcome_OUTCOME_UNCHANGED} // The shard has no member of the board.
+		}
+		if full != nil {
+			return d.TurnAway(def, e, full)
+		}
 		d.Use(def)
 		r.RuleVersion, r.Period = def.Version, d.periodOf(def, e)
 		entry := d.entry(r)
@@ -160,7 +167,6 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 
 var (
 	errHeld      = problem.New(problem.Busy, "held back")
-	errNoRoom    = problem.New(problem.MemoryFull, "the node is at its memory limit, and takes no new members; delete a board, or raise --memory-limit")
 	errTableFull = problem.New(problem.LimitReached, "the board or counter has its limit of 16 GiB of ids and meta in one shard")
 )
 
@@ -223,7 +229,11 @@ func (d *Draft) decideScore(def *Definition, r *pb.Record, meta entryMeta) (pb.O
 	after, once, refusal := d.evaluate(def, r)
 	if refusal == nil && d.Wary {
 		refusal = errHeld
-	} else if refusal == nil {
+	}
+	if refusal == nil {
+		refusal = d.takeRoom(def, r, meta, once)
+	}
+	if refusal == nil {
 		refusal = d.remember(r, id)
 	}
 	if refusal != nil {
@@ -270,9 +280,6 @@ func (d *Draft) remember(r *pb.Record, id eventID) *problem.Error {
 	}
 	if e.Op != pb.Op_OP_DELETE && full("") || e.Op == pb.Op_OP_ACTION && full(onceKey.origin) {
 		return errTableFull
-	}
-	if d.NoRoom && r.Before == nil && e.Op != pb.Op_OP_DELETE && !r.Moot {
-		return errNoRoom
 	}
 	return d.rememberTaken(e, id)
 }

@@ -19,6 +19,9 @@ type Edit struct {
 	Batch pb.CatalogBatch
 	// Outdated are the definitions that it has replaced or deleted.
 	Outdated []*Definition
+	// Room has no limit, and BoardBytes knows of no scores, unless the caller sets them.
+	Room       Room
+	BoardBytes func(Incarnation) int
 
 	now                   int64
 	random                io.Reader
@@ -28,7 +31,7 @@ type Edit struct {
 
 // Edit starts a batch at a time, in Unix nanoseconds. random must never fail.
 func (c *Catalog) Edit(now int64, random io.Reader) *Edit {
-	return &Edit{Catalog: c.Copy(), now: now, random: random}
+	return &Edit{Catalog: c.Copy(), now: now, random: random, Room: unlimited{}, BoardBytes: func(Incarnation) int { return 0 }}
 }
 
 // Full reports that the batch must be appended before anything more is decided.
@@ -122,6 +125,9 @@ func (e *Edit) define(rules *Definition) error {
 		if proto.Equal(withoutIgnoredFields(old), withoutIgnoredFields(d)) {
 			return nil
 		}
+	}
+	if err := e.takeRoom(old, d); err != nil {
+		return err
 	}
 	if d.Global != pb.Merge_MERGE_NONE {
 		if d.Sharing == nil {

@@ -231,5 +231,6 @@ func (s *State) haunt(g *pb.Ghost) {
 	if b := s.boards[g.Board]; b != nil {
 		t := b.tableFor(ghostTable(g).key())
 		t.ghosts = append(t.ghosts, g)
+		s.meter.Add(ghostBytes)
 	}
 }

@@ -20,6 +20,7 @@ type hides struct {
 	byMember *btree.Map[string, *pb.Hide] // by subjectKey
 	byEnd    *btree.BTreeG[*pb.Hide]      // those in force that have an end
 	lifted   *btree.BTreeG[*pb.Hide]      // oldest first
+	bytes    int
 }
 
 func newHides() hides {
@@ -29,7 +30,7 @@ func newHides() hides {
 				strings.Compare(a.Entity, b.Entity)) < 0
 		}, btree.Options{NoLocks: true})
 	}
-	return hides{new(btree.Map[string, *pb.Hide]), by((*pb.Hide).GetUntil), by((*pb.Hide).GetSince)}
+	return hides{new(btree.Map[string, *pb.Hide]), by((*pb.Hide).GetUntil), by((*pb.Hide).GetSince), 0}
 }
 
 func hideOf(r *pb.Record) *pb.Hide {
@@ -44,19 +45,20 @@ func hideKey(h *pb.Hide) string { return subjectKey(h.Entity, h.Member) }
 
 func inForce(h *pb.Hide) bool { return h != nil && !h.Lifted }
 
-func (h hides) get(key string) *pb.Hide {
+func (h *hides) get(key string) *pb.Hide {
 	hide, _ := h.byMember.Get(key)
 	return hide
 }
 
-func (h hides) hasAs(entity, member string) bool {
+func (h *hides) hasAs(entity, member string) bool {
 	return h.byMember.Len() > 0 && inForce(h.get(subjectKey(entity, member)))
 }
 
 // set reports whether the member was hidden or shown by it.
-func (h hides) set(hide *pb.Hide) (changed bool) {
+func (h *hides) set(hide *pb.Hide) (changed bool) {
 	was := h.remove(hideKey(hide))
 	h.byMember.Set(hideKey(hide), hide)
+	h.bytes += bytesOfHide(hide)
 	if hide.Lifted {
 		if h.lifted.Set(hide); h.lifted.Len() > MaxHides {
 			oldest, _ := h.lifted.Min()
@@ -68,9 +70,10 @@ func (h hides) set(hide *pb.Hide) (changed bool) {
 	return was == hide.Lifted
 }
 
-func (h hides) remove(key string) (wasHidden bool) {
+func (h *hides) remove(key string) (wasHidden bool) {
 	old, ok := h.byMember.Delete(key)
 	if ok {
+		h.bytes -= bytesOfHide(old)
 		h.byEnd.Delete(old)
 		h.lifted.Delete(old)
 	}
@@ -112,6 +115,11 @@ func (d *Draft) decideHide(r *pb.Record) (pb.Outcome, *problem.Error) {
 	old, hide := d.hide(key), e.Op == pb.Op_OP_HIDE
 	if h := d.state.hides; hide && !inForce(old) && h.byMember.Len()-h.lifted.Len() >= MaxHides {
 		return 0, problem.New(problem.LimitReached, "the shard has its limit of %d hidden members", MaxHides)
+	}
+	if old == nil || len(e.Reason) > len(old.Reason) {
+		if refusal := d.Room.TakeForHide(bytesOfHide(hideOf(r))); refusal != nil {
+			return 0, refusal
+		}
 	}
 	if old.GetSince() >= e.Arrival {
 		r.Stamp = old.Since + 1

@@ -69,7 +69,7 @@ func (s *State) advance(p *pb.Progress) {
 		case key.period < 1:
 		case key.period <= p.Evicted || key.origin == onceKey.origin && key.period <= p.Sealed:
 			s.count(key, -t.len())
-			delete(b.more.tables, key)
+			b.dropTable(key)
 			s.reshaped++
 		case key.origin == everywhere && key.period > old.GetSealedGlobal() && key.period <= p.SealedGlobal:
 			b.settleHidden(key.period, t)

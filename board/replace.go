@@ -75,17 +75,22 @@ func (d *Draft) Ready(def *Definition) bool {
 }
 
 func (s *State) replace(board Incarnation, r *pb.Replacement) {
-	b, key, fresh := s.boards[board], tableKey{period: r.Period}, new(table)
+	b, key := s.boards[board], tableKey{period: r.Period}
 	b.extras().progress = furthest(b.progress(), &pb.Progress{Board: board, Replaced: r.Version})
 	if b.sealed(key) {
 		return
 	}
+	fresh := b.newTable()
 	if staged := s.boards[r.Staged]; staged != nil {
 		s.conform(staged, b.entity())
 		fresh = &staged.table
+		staged.clearAllButTable()
 		delete(s.boards, r.Staged)
 	}
 	old := b.tableFor(key)
+	if old != &b.table {
+		s.meter.Add(-tableBytes)
+	}
 	b.more.tables[key] = fresh
 	s.count(key, -old.len())
 	s.reshaped++
@@ -96,5 +101,5 @@ func (s *State) replace(board Incarnation, r *pb.Replacement) {
 			}
 		}
 	}
-	*old = table{} // it may be part of b; open views keep what they need
+	old.clear()
 }

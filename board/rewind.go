@@ -89,6 +89,7 @@ func (s *State) reopen(b *shardBoard, lastSealed int64) {
 	}
 	for key, t := range b.tables() {
 		if key.ranked() && key.period > lastSealed {
+			s.meter.Add(-len(t.ghosts) * ghostBytes)
 			t.ghosts = nil
 			s.applyHides(t, b.entity()) // hides may have begun or ended while it was sealed
 		}

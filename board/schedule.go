@@ -145,10 +145,8 @@ func (s *State) prune(p *pb.Prune) {
 		}
 		s.count(key, -len(expired))
 	}
-	for c := b.more.counter; c != nil; c.buckets.PopMin() {
-		if at, _, ok := c.buckets.Min(); !ok || at > p.Through {
-			break
-		}
+	if c := b.more.counter; c != nil {
+		c.dropThrough(p.Through)
 	}
 	s.reschedule(p.Board, b)
 }

@@ -22,6 +22,7 @@ const (
 type sources struct {
 	marks  *btree.Map[string, *pb.Source]
 	oldest int64 // no source was last heard from before this
+	bytes  int
 }
 
 func newSources() sources {
@@ -50,6 +51,8 @@ func (s *sources) advance(mark *pb.Source) {
 	// An event that was refused may be taken after later ones.
 	if old, replaced := s.marks.Set(mark.Name, mark); replaced {
 		mark.Seq = max(mark.Seq, old.Seq)
+	} else {
+		s.bytes += sourceBytes + len(mark.Name)
 	}
 	s.oldest = min(s.oldest, mark.Heard)
 }
@@ -70,5 +73,6 @@ func (s *sources) forget(before int64) {
 	})
 	for _, name := range expired {
 		s.marks.Delete(name)
+		s.bytes -= sourceBytes + len(name)
 	}
 }

@@ -34,11 +34,15 @@ type State struct {
 	schedule            *schedule
 	withdrawals         uint64
 	reshaped            uint64
+	meter               *ranking.Meter // of all boards
 }
 
 // NewState returns an empty shard.
 func NewState() *State {
-	return &State{boards: map[Incarnation]*shardBoard{}, sources: newSources(), hides: newHides(), schedule: newSchedule(), erasures: newErasures(), marks: map[string]*pb.Mark{}}
+	return &State{
+		boards: map[Incarnation]*shardBoard{}, marks: map[string]*pb.Mark{}, meter: new(ranking.Meter),
+		sources: newSources(), hides: newHides(), schedule: newSchedule(), erasures: newErasures(),
+	}
 }
 
 // Entries is the number of scores held, hidden ones included.
@@ -49,19 +53,6 @@ func (s *State) OwnEntries() int { return s.ownEntries }
 
 // Reshaped changes whenever readers' tables have changed in a way that no Observer hears of.
 func (s *State) Reshaped() uint64 { return s.reshaped }
-
-// Bytes estimates the memory of the shard's tables and ids. It takes time in proportion to the tables.
-func (s *State) Bytes() int64 {
-	bytes := IDBytes * s.ids.len()
-	for _, b := range s.boards {
-		for _, t := range b.tables() {
-			if bytes += t.visible.Bytes(); t.hidden != nil {
-				bytes += t.hidden.Bytes()
-			}
-		}
-	}
-	return int64(bytes)
-}
 
 // Withdrawals changes whenever a member is hidden, shown again or erased. It is 0 until one has been.
 func (s *State) Withdrawals() uint64 {
@@ -129,14 +120,7 @@ func (s *State) Apply(batch *pb.Batch, observe Observer) error {
 	}
 	s.ids.load(batch.Ids)
 	for _, board := range batch.Dropped {
-		if b := s.boards[board]; b != nil {
-			for key, t := range b.tables() {
-				s.count(key, -t.len())
-			}
-			if delete(s.boards, board); b.timed() {
-				s.schedule.Delete(appointment{b.more.due, board})
-			}
-		}
+		s.drop(board)
 	}
 	for _, p := range batch.Pruned {
 		s.prune(p)
@@ -157,6 +141,21 @@ func (s *State) Apply(batch *pb.Batch, observe Observer) error {
 		s.erasures.scrubbed(batch.Scrub)
 	}
 	return nil
+}
+
+func (s *State) drop(board Incarnation) {
+	b := s.boards[board]
+	if b == nil {
+		return
+	}
+	for key, t := range b.tables() {
+		s.count(key, -t.len())
+	}
+	if b.timed() {
+		s.schedule.Delete(appointment{b.more.due, board})
+	}
+	b.clear()
+	delete(s.boards, board)
 }
 
 // Steps cuts a batch into smaller ones with the same effect, so that readers can be let in between.
@@ -199,11 +198,11 @@ func (s *State) define(encoded []byte) (*Definition, error) {
 	}
 	b := s.boards[d.Incarnation]
 	if b == nil {
-		b = &shardBoard{direction: directionOf(&d)}
+		b = newShardBoard(&d, s.meter)
 		if s.boards[d.Incarnation] = b; d.Window != nil {
 			b.extras().window, b.more.buckets = d.Window, make([]btree.Set[int64], len(d.Window.Steps))
 		} else if d.Counter != nil {
-			b.extras().counter = &counter{rules: d.Counter}
+			b.extras().counter = &counter{rules: d.Counter, meter: s.meter}
 		}
 	}
 	b.definition, b.version = unique.Make(string(encoded)), d.Version

@@ -22,6 +22,35 @@ type shardBoard struct {
 	more       *extras // nil on a plain board
 }
 
+func newShardBoard(def *Definition, meter *ranking.Meter) *shardBoard {
+	b := &shardBoard{direction: directionOf(def)}
+	b.table.visible.CountIn(meter)
+	meter.Add(shardBoardBytes)
+	return b
+}
+
+func (b *shardBoard) meter() *ranking.Meter { return b.table.visible.Meter() }
+
+// clear takes a board that is being let go off its meter.
+func (b *shardBoard) clear() {
+	b.table.clear()
+	b.clearAllButTable()
+}
+
+func (b *shardBoard) clearAllButTable() {
+	b.meter().Add(-shardBoardBytes)
+	if b.more == nil {
+		return
+	}
+	for key := range b.more.tables {
+		b.dropTable(key)
+	}
+	if c := b.more.counter; c != nil {
+		b.meter().Add(-c.bytes)
+	}
+	b.meter().Add(-extrasBytes)
+}
+
 // extras is what only some boards have.
 type extras struct {
 	tables   map[tableKey]*table
@@ -114,6 +143,7 @@ func (s *State) board(incarnation Incarnation) *shardBoard {
 func (b *shardBoard) extras() *extras {
 	if b.more == nil {
 		b.more = &extras{tables: map[tableKey]*table{}}
+		b.meter().Add(extrasBytes)
 	}
 	return b.more
 }
@@ -140,14 +170,39 @@ func (b *shardBoard) find(key tableKey) *table {
 func (b *shardBoard) tableFor(key tableKey) *table {
 	t := b.find(key)
 	if t == nil {
-		t = new(table)
-		if b.extras().tables[key] = t; key.origin != "" && key.origin[0] != '/' {
+		t = b.newTable()
+		b.extras().tables[key] = t
+		if key.origin != "" && key.origin[0] != '/' {
 			b.more.origins = insertSorted(b.more.origins, key.origin)
 		} else if step, ok := key.step(); ok {
 			b.more.buckets[step].Insert(key.period)
 		}
 	}
 	return t
+}
+
+func (b *shardBoard) newTable() *table {
+	t := new(table)
+	t.visible.CountIn(b.meter())
+	b.meter().Add(tableBytes)
+	return t
+}
+
+func (b *shardBoard) dropTable(key tableKey) {
+	b.more.tables[key].clear()
+	delete(b.more.tables, key)
+	b.meter().Add(-tableBytes)
+}
+
+// clear empties a table. Open views keep what they need.
+func (t *table) clear() {
+	t.visible.Clear()
+	if t.hidden != nil {
+		t.hidden.Clear()
+		t.visible.Meter().Add(-tableBytes)
+	}
+	t.visible.Meter().Add(-len(t.ghosts) * ghostBytes)
+	t.hidden, t.ghosts = nil, nil
 }
 
 // tables yields them in no order.
@@ -170,6 +225,8 @@ func (t *table) index(hidden bool) *ranking.Index {
 	}
 	if t.hidden == nil {
 		t.hidden = new(ranking.Index)
+		t.hidden.CountIn(t.visible.Meter())
+		t.visible.Meter().Add(tableBytes)
 	}
 	return t.hidden
 }

@@ -175,7 +175,7 @@ func (s *State) deposit(b *shardBoard, step int, bucket int64, member string, po
 
 func (b *shardBoard) dropIfEmpty(key tableKey) {
 	if step, ok := key.step(); ok && b.more.tables[key].len() == 0 {
-		delete(b.more.tables, key)
+		b.dropTable(key)
 		b.more.buckets[step].Delete(key.period)
 	}
 }

@@ -2,11 +2,13 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/memory"
 )
 
 const (
@@ -26,7 +28,7 @@ type Findings struct {
 // far if the region is too busy for that, or the board has not been written for that long.
 func (v *View) Anomalies(ctx context.Context, recent time.Duration) (Findings, error) {
 	r := v.region
-	done, err := r.admitSearch()
+	done, err := r.searches.admit()
 	if err != nil {
 		return Findings{}, err
 	}
@@ -38,36 +40,59 @@ func (v *View) Anomalies(ctx context.Context, recent time.Duration) (Findings, e
 	}
 	// Where the board's first event lies decides what is recent, so it is looked for first.
 	first := now.UnixNano()
-	read := func(take func(*pb.Record) (more bool)) error {
-		for shard, start := range starts {
-			more := true
-			_, err := r.store.Log(shard).Read(ctx, start.Position, start.end, func(_ uint64, message []byte) error {
-				if err := board.Arrivals(message, v.Def.Incarnation, func(r *pb.Record) { more = take(r) && more }); err != nil || more {
-					return err
-				}
-				return journal.ErrEnough
-			})
-			if err != nil {
-				return unavailable("cannot read the journal: %v", err)
-			}
+	for shard, start := range starts {
+		err := v.readArrivals(ctx, shard, start, func(r *pb.Record) error {
+			first = min(first, r.Event.Arrival)
+			return journal.ErrEnough
+		})
+		if err != nil {
+			return Findings{}, err
 		}
-		return nil
 	}
-	err = read(func(r *pb.Record) bool {
-		first = min(first, r.Event.Arrival)
-		return false
-	})
 	f := Findings{From: time.Unix(0, max(first, from.UnixNano())), To: now}
 	f.Recent = now.Add(-min(recent, now.Sub(f.From)/3))
-	d := board.NewDetector(v.Def, f.From.UnixNano(), f.Recent.UnixNano(), now.UnixNano())
-	if err == nil {
-		err = read(func(r *pb.Record) bool {
-			d.Take(r)
-			return true
+	detector := board.NewDetector(v.Def, f.From.UnixNano(), f.Recent.UnixNano(), now.UnixNano())
+	var held memory.Reservation
+	defer held.Release()
+	var reserved int64
+	for shard, start := range starts {
+		err := v.readArrivals(ctx, shard, start, func(record *pb.Record) error {
+			detector.Take(record)
+			if detector.Bytes() <= reserved {
+				return nil
+			}
+			reserved = detector.Bytes()
+			return held.Resize(r.node.Memory().Background, reserved)
 		})
+		if err != nil {
+			return Findings{}, err
+		}
+		detector.EndShard()
 	}
-	f.Anomalies = d.Anomalies()
-	return f, err
+	f.Anomalies = detector.Anomalies()
+	return f, nil
+}
+
+// readArrivals passes on the board's records in a stretch of a shard's journal, until take fails.
+func (v *View) readArrivals(ctx context.Context, shard int, s stretch, take func(*pb.Record) error) error {
+	var stopped error
+	_, err := v.region.store.Log(shard).Read(ctx, s.Position, s.end, func(_ uint64, message []byte) error {
+		err := board.Arrivals(message, v.Def.Incarnation, func(r *pb.Record) error {
+			stopped = take(r)
+			return stopped
+		})
+		if stopped != nil {
+			return journal.ErrEnough
+		}
+		return err
+	})
+	if err != nil {
+		return unavailable("cannot read the journal: %v", err)
+	}
+	if errors.Is(stopped, journal.ErrEnough) {
+		return nil
+	}
+	return stopped
 }
 
 type stretch struct {

@@ -13,7 +13,9 @@ import (
 )
 
 const (
+	// One fetch from another node ends at the first of these.
 	exportEntries = 2000
+	exportBytes   = 128 << 10
 	// exportIdle ends the export of a node that has died. Among five parts, a client at the slowest
 	// rate allowed takes minutes to get through one fetch.
 	exportIdle = 10 * time.Minute
@@ -21,7 +23,7 @@ const (
 
 // export merges an export from each part.
 func (p *parts) export() (*actors.Export, error) {
-	answers, err := p.ask(board.All, &pb.Query{Export: true})
+	answers, err := p.ask(board.All, &pb.Query{Export: true, Background: p.view.background})
 	e, r, def := new(actors.Export), p.view.region, p.view.Def // the export outlives the view
 	var lists []iter.Seq[board.Entry]
 	for i, opened := range answers {
@@ -77,8 +79,8 @@ type exportSession struct {
 	next   func() (board.Entry, bool) // nil once closed
 }
 
-func (r *Region) openExport(t board.Table, shards []int) (*pb.Answer, error) {
-	export, err := r.node.Export(t, shards)
+func (r *Region) openExport(t board.Table, shards []int, background bool) (*pb.Answer, error) {
+	export, err := r.node.Export(t, shards, background)
 	if err != nil {
 		return nil, err
 	}
@@ -109,12 +111,13 @@ func (s *exportSessions) next(id uint64) (*pb.Answer, error) {
 		return nil, unavailable("the export was ended by a restart, or by being left unread")
 	}
 	a := new(pb.Answer)
-	for len(a.Entries) < exportEntries {
+	for bytes := 0; len(a.Entries) < exportEntries && bytes < exportBytes; {
 		e, more := session.next()
 		if !more {
-			break
+			return a, session.export.Err
 		}
 		a.Entries = append(a.Entries, e.Wire())
+		bytes += len(e.Member) + len(e.Meta)
 	}
 	return a, nil
 }

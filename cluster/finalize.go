@@ -236,6 +236,7 @@ func (r *Region) eachSealed(ctx context.Context, t board.Table, use func(iter.Se
 	if err != nil {
 		return err
 	}
+	v.background = true
 	export, err := v.Export()
 	if err != nil {
 		return err

@@ -34,8 +34,9 @@ type shardFollower struct {
 	markedAt  time.Time
 	heardAt   time.Time
 
-	rollAfter []byte // nil unless the roll is being scanned
-	scans     scanQueue
+	rollAfter  []byte // nil unless the roll is being scanned
+	scans      scanQueue
+	moderation *moderationCursor // nil while the node has room
 }
 
 func (f *shardFollower) run(ctx context.Context) {
@@ -70,9 +71,11 @@ func (f *shardFollower) round(ctx context.Context, busy bool) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if f.publish(); f.node.MemoryFull() {
-		return false, nil // the peer's part goes stale, and is taken once there is room
+	f.publish()
+	if f.node.MemoryFull() {
+		return f.followModeration(ctx)
 	}
+	f.moderation = nil
 	req := &pb.FeedRequest{
 		After: &pb.Position{Lineage: f.mark.GetLineage(), Sequence: f.mark.GetSequence()}, Wait: !busy, Scans: f.scans.next(), RollAfter: f.rollAfter,
 	}
@@ -150,19 +153,13 @@ func (f *shardFollower) restart(at *pb.Position) error {
 
 // take journals a feed's entries, and with the last of them the mark. It reports that a scan moved.
 func (f *shardFollower) take(catalog *board.Catalog, feed *pb.Feed, mark *pb.Mark) (moved bool, _ error) {
-	var steps []func(*board.Draft)
+	steps := f.moderationSteps(feed)
 	mirror := func(def *board.Definition, origin string, run *pb.Run) {
 		for _, m := range slices.Concat(run.Doubted, run.Entries) {
 			if m.Period == 0 || m.Period > run.Progress.GetEvicted() { // what the peer has dropped has not been deleted
 				steps = append(steps, func(d *board.Draft) { d.Mirror(def, origin, m) })
 			}
 		}
-	}
-	for _, e := range feed.Erasures {
-		steps = append(steps, func(d *board.Draft) { _ = d.Remember(e, false) }) // only one that is swept can fail
-	}
-	for _, h := range feed.Hides {
-		steps = append(steps, func(d *board.Draft) { d.MirrorHide(h, f.from.Region) })
 	}
 	for _, run := range feed.Changed {
 		if def := catalog.Counterpart(run.Board); def != nil {
@@ -179,10 +176,11 @@ func (f *shardFollower) take(catalog *board.Catalog, feed *pb.Feed, mark *pb.Mar
 		}
 	}
 	for first := true; first || len(steps) > 0; first = false {
+		if !first && f.node.MemoryFull() {
+			return false, board.ErrNoRoom
+		}
 		err := f.decide(func(d *board.Draft) error {
-			for n := 0; n < mirroredPerBatch && len(steps) > 0 && !d.Full(); n, steps = n+1, steps[1:] {
-				steps[0](d)
-			}
+			steps = takeSteps(d, steps)
 			if len(steps) == 0 && (d.Batch() != nil || !first || mark.Complete != f.mark.Complete || time.Since(f.markedAt) >= markEvery) {
 				d.SetMark(mark)
 			}

@@ -121,7 +121,7 @@ func (r *Region) serveQuery(q *pb.Query) (a *pb.Answer, err error) {
 	case q.Hidden > 0:
 		a.Hides, err = r.node.Hidden(shards, q.Board.GetEntity(), q.HiddenAfter, int(q.Hidden))
 	case q.Export:
-		a, err = r.openExport(table, shards)
+		a, err = r.openExport(table, shards, q.Background)
 	default:
 		err = r.node.Read(table, shards, func(reader board.Reader) { a = reader.Answer(q) })
 	}

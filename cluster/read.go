@@ -28,6 +28,8 @@ type View struct {
 	latest []int // shards
 	ended  bool  // the period is over
 	whole  bool  // this node holds every shard, and has freshened them
+	// background is set for a read that no caller waits for.
+	background bool
 }
 
 // Boards returns the catalog, with every acknowledged change unless it is stale.
@@ -226,7 +228,8 @@ func (v *View) collect(q *pb.Query) (*pb.Answer, error) {
 
 func (v *View) export() (*actors.Export, error) {
 	node := v.region.node
-	return answer(v, func() (*actors.Export, error) { return node.Export(v.Table, node.AllShards()) }, (*parts).export)
+	local := func() (*actors.Export, error) { return node.Export(v.Table, node.AllShards(), v.background) }
+	return answer(v, local, (*parts).export)
 }
 
 // Hidden returns up to limit of an entity's hidden members in order, starting after the given one.

@@ -76,8 +76,9 @@ type Region struct {
 	waiting                atomic.Pointer[string] // what the node is waiting for until then
 	exports                exportSessions
 	verifying, reconciling sync.Mutex
-	searches               chan struct{} // bounds those of the journal
-	backups                atomic.Int32  // under way
+	// Slow readers of events can hold the slots for searches, so voids have their own.
+	searches, voids searchSlots
+	backups         atomic.Int32 // under way
 
 	queueOffsets atomic.Pointer[map[string]int64] // see Queues.SetCompleted
 
@@ -93,7 +94,8 @@ type Region struct {
 func Open(ctx context.Context, cfg Config) (_ *Region, err error) {
 	r := &Region{cfg: cfg, logger: cfg.Logger, running: make(chan struct{}), loaded: make(chan struct{})}
 	r.cfg.Journal.Logger, r.cfg.Node.Logger, r.cfg.Node.Metrics = cfg.Logger, cfg.Logger, cfg.Metrics
-	r.history, r.cfg.Node.Copied, r.searches = cfg.History, cfg.History != nil && !cfg.History.Embedded(), make(chan struct{}, maxSearches)
+	r.history, r.cfg.Node.Copied = cfg.History, cfg.History != nil && !cfg.History.Embedded()
+	r.searches, r.voids = make(searchSlots, maxSearches), make(searchSlots, maxSearches)
 	r.finalizing, r.archiving, r.announcing = newAgenda(), newAgenda(), newAgenda()
 	if r.cfg.Clock == nil {
 		r.cfg.Clock = clock.System()
@@ -189,6 +191,9 @@ func (r *Region) duties() []func(context.Context) {
 		duties = append(duties, r.keepHistory, r.dropDeleted, func(ctx context.Context) { r.tend(ctx, r.archiving, "archive", r.archive) })
 	} else {
 		r.logger.Info("without --history-db, final periods stay in memory")
+	}
+	if r.net != nil {
+		duties = append(duties, r.watchStandbys)
 	}
 	if r.cfg.Webhook != nil {
 		duties = append(duties, func(ctx context.Context) { r.tend(ctx, r.announcing, "announce", r.announce) })

@@ -118,10 +118,13 @@ func (r *Region) erasedAmong(shard int, entity board.Entity, ids []string) ([]st
 	return reply.GetAnswer().GetErased(), err
 }
 
-func (r *Region) admitSearch() (done func(), _ error) {
+// searchSlots bounds the searches of the journal of one kind.
+type searchSlots chan struct{}
+
+func (slots searchSlots) admit() (done func(), _ error) {
 	select {
-	case r.searches <- struct{}{}:
-		return func() { <-r.searches }, nil
+	case slots <- struct{}{}:
+		return func() { <-slots }, nil
 	case <-time.After(searchPatience):
 		return nil, problem.New(problem.Busy, "the limit of %d searches of the journal are under way", maxSearches)
 	}
@@ -143,7 +146,7 @@ func (r *Region) Changes(ctx context.Context, t Trail, take func(history.Event) 
 }
 
 func (r *Region) events(ctx context.Context, slots []int, t Trail, take func(history.Event) error) (lacks Lacks, _ error) {
-	done, err := r.admitSearch()
+	done, err := r.searches.admit()
 	if err != nil {
 		return lacks, err
 	}

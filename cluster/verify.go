@@ -15,6 +15,7 @@ import (
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/memory"
 )
 
 // verifyTimeout bounds the checking of one slot, or of the files.
@@ -67,6 +68,13 @@ func (r *Region) Verify(ctx context.Context, slot int) (Verdict, error) {
 	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
 	holders := slices.DeleteFunc(r.nodes(), func(p *peer) bool { return r.copyAt(p, slot).GetRole() == pb.Role_ROLE_ABSENT })
+	var replay memory.Reservation
+	defer replay.Release()
+	if len(holders) > 0 {
+		if err := replay.Resize(r.node.Memory().Background, int64(r.copyAt(holders[0], slot).GetBytes())); err != nil {
+			return Verdict{}, err
+		}
+	}
 	replies, errs := r.askAll(ctx, holders, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Digest{Digest: new(pb.Empty)}})
 	if err := cmp.Or(errs...); err != nil || len(holders) == 0 {
 		return Verdict{}, unavailable("not every copy of %s can be read: %v", r.slotName(slot), cmp.Or(err, error(r.ownerless(slot))))

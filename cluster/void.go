@@ -30,7 +30,7 @@ func (r *Region) Void(ctx context.Context, req *pb.VoidRequest) (*pb.Record, err
 
 // voidHere reads the member's events outside the shard's actor, and only the last few inside it.
 func (r *Region) voidHere(shard int, req *pb.VoidRequest) (*pb.Record, error) {
-	done, err := r.admitSearch()
+	done, err := r.voids.admit()
 	if err != nil {
 		return nil, err
 	}

@@ -18,13 +18,38 @@ const writePatience = 3 * time.Second
 // Write stamps the events in order, and returns when each has its result. After an error none was
 // taken. Writes to one member take effect in the order given.
 func (r *Region) Write(writes []*actors.Write) error {
+	admission, err := r.Admit(len(writes))
+	if err != nil {
+		return err
+	}
+	defer admission.Release()
+	return admission.Write(writes)
+}
+
+// Admission is a place in the queue for some events. It is for a caller that must know of a full
+// queue before it changes anything else.
+type Admission struct {
+	region *Region
+	events int
+}
+
+// Admit takes a place for some events, which must be released.
+func (r *Region) Admit(events int) (Admission, error) {
+	if refusal := r.node.Admit(events); refusal != nil {
+		return Admission{}, refusal
+	}
+	return Admission{r, events}, nil
+}
+
+// Release gives the place up.
+func (a Admission) Release() { a.region.node.Dismiss(a.events) }
+
+// Write is Region.Write for events that have been admitted.
+func (a Admission) Write(writes []*actors.Write) error {
+	r := a.region
 	if err := r.awaitTime(writes); err != nil {
 		return err
 	}
-	if refusal := r.node.Admit(len(writes)); refusal != nil {
-		return refusal
-	}
-	defer r.node.Dismiss(len(writes))
 	r.node.Requests.Add(1)
 	var done sync.WaitGroup
 	for shard, part := range r.node.Stamp(writes) {
@@ -136,7 +161,7 @@ func (r *Region) Change(keyName string, requests ...*pb.CatalogRequest) (results
 		}
 		r.slots[slot].acknowledge(reply.Position.Sequence)
 		for _, result := range reply.Changed {
-			if refusal := result.Refusal.Problem(); refusal != nil && refusal.Code.Passing() {
+			if refusal := result.Refusal.Problem(); refusal != nil && refusal.Code.Passing() && refusal.Code != problem.MemoryFull {
 				return refusal
 			}
 			results = append(results, result)

@@ -61,7 +61,7 @@ func NewBudget(limit, idBytes int64) (*Budget, error) {
 	if idBytes == 0 {
 		b.idBytes = min(limit/8, GiB)
 	}
-	b.storedLimit = limit - min(programBytes, limit/4) - b.GarbageBytes() - b.idBytes - b.rateBytes
+	b.storedLimit = limit - min(programBytes, limit/4) - b.GarbageBytes() - b.HideBytes() - b.idBytes - b.rateBytes
 	pool := func(name string, share int64) *Pool {
 		p := &Pool{budget: b, name: name, share: max(share, MiB)}
 		b.pools, b.storedLimit = append(b.pools, p), b.storedLimit-share
@@ -71,7 +71,7 @@ func NewBudget(limit, idBytes int64) (*Budget, error) {
 	b.Requests = pool("requests", min(limit/16, 512*MiB))
 	b.Answers = pool("answers", min(limit/64, 128*MiB))
 	b.Public = pool("public", min(limit/64, 128*MiB))
-	b.Exports = pool("exports", limit/64)
+	b.Exports = pool("exports", limit/32)
 	b.Tops = pool("tops", min(limit/128, 128*MiB))
 	b.Background = pool("background", limit/32)
 	return b, nil
@@ -88,6 +88,9 @@ func (b *Budget) HeapLimit() int64 { return b.limit - min(programBytes, b.limit/
 
 // GarbageBytes is the room that the collector has when all else is in use.
 func (b *Budget) GarbageBytes() int64 { return b.limit / 16 }
+
+// HideBytes is how far hides may go past StoredLimit, so that a full node can still hide a cheat.
+func (b *Budget) HideBytes() int64 { return min(b.limit/256, 64*MiB) }
 
 // IDBytes is the memory for event ids.
 func (b *Budget) IDBytes() int64 { return b.idBytes }

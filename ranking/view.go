@@ -79,6 +79,16 @@ func (x *Index) View() *View {
 // Len is the number of members in the view.
 func (v *View) Len() int { return v.count }
 
+// Pinned is the most that the view keeps of what the index has replaced. It may run beside reads.
+func (v *View) Pinned() (bytes int) {
+	for _, r := range v.pins.retained {
+		if r.first <= v.epoch && v.epoch <= r.last {
+			bytes += r.bytes
+		}
+	}
+	return bytes
+}
+
 // Close ends the view, and frees what it has kept even if a scan of it is left unfinished. That scan
 // must not go on. Like a write, Close needs the index to itself.
 func (v *View) Close() {

@@ -46,9 +46,11 @@ func paceGC(ctx context.Context, heapLimit int64, inCluster bool) {
 	for idle, allocated := false, int64(0); ; {
 		live := max(gauge("/gc/heap/live:bytes"), 4<<20)
 		headroom := max(minHeadroom, live/16, (live-largeHeap)/3, 32*gauge("/gc/heap/objects:objects"))
+		// A node that was started with too low a limit for its data must not collect without pause.
+		limit := max(heapLimit, live+live/8)
 		if !idle {
 			debug.SetGCPercent(int(100 * headroom / live))
-			debug.SetMemoryLimit(heapLimit)
+			debug.SetMemoryLimit(limit)
 		}
 		select {
 		case <-ctx.Done():
@@ -60,7 +62,7 @@ func paceGC(ctx context.Context, heapLimit int64, inCluster bool) {
 			before := allocated
 			if allocated = gauge("/gc/heap/allocs:bytes"); !idle && allocated-before < quietBytes {
 				held := gauge("/memory/classes/total:bytes") - gauge("/memory/classes/heap/released:bytes")
-				debug.SetMemoryLimit(min(heapLimit, held+headroom))
+				debug.SetMemoryLimit(min(limit, held+headroom))
 				debug.SetGCPercent(-1)
 				idle = true
 			}

@@ -278,7 +278,10 @@ type Copy struct {
 	// Of an owner: what the copy has of other regions, as of its sequence.
 	Heard []*Heard `protobuf:"bytes,5,rep,name=heard,proto3" json:"heard,omitempty"`
 	// Scores that were written in this region.
-	OwnEntries    uint64 `protobuf:"varint,6,opt,name=own_entries,json=ownEntries,proto3" json:"own_entries,omitempty"`
+	OwnEntries uint64 `protobuf:"varint,6,opt,name=own_entries,json=ownEntries,proto3" json:"own_entries,omitempty"`
+	// The memory that the copy takes, and whether its node has room for no more.
+	Bytes         uint64 `protobuf:"varint,7,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	MemoryFull    bool   `protobuf:"varint,8,opt,name=memory_full,json=memoryFull,proto3" json:"memory_full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -353,6 +356,20 @@ func (x *Copy) GetOwnEntries() uint64 {
 		return x.OwnEntries
 	}
 	return 0
+}
+
+func (x *Copy) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Copy) GetMemoryFull() bool {
+	if x != nil {
+		return x.MemoryFull
+	}
+	return false
 }
 
 // Heard is how current a shard's part of another region is.
@@ -1890,6 +1907,8 @@ type Query struct {
 	// The entry at this offset.
 	At     *uint64 `protobuf:"varint,8,opt,name=at,proto3,oneof" json:"at,omitempty"`
 	Export bool    `protobuf:"varint,9,opt,name=export,proto3" json:"export,omitempty"`
+	// The export is for background work, and not for a caller.
+	Background bool `protobuf:"varint,30,opt,name=background,proto3" json:"background,omitempty"`
 	// Hidden members, after the one named.
 	Hidden      uint32 `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	HiddenAfter string `protobuf:"bytes,11,opt,name=hidden_after,json=hiddenAfter,proto3" json:"hidden_after,omitempty"`
@@ -1996,6 +2015,13 @@ func (x *Query) GetAt() uint64 {
 func (x *Query) GetExport() bool {
 	if x != nil {
 		return x.Export
+	}
+	return false
+}
+
+func (x *Query) GetBackground() bool {
+	if x != nil {
+		return x.Background
 	}
 	return false
 }
@@ -2463,7 +2489,7 @@ const file_wire_proto_rawDesc = "" +
 	"\vestablished\x18\x05 \x01(\bR\vestablished\x12&\n" +
 	"\amembers\x18\x06 \x03(\v2\f.rung.MemberR\amembers\x12\x1a\n" +
 	"\bstandbys\x18\a \x01(\x11R\bstandbys\x12\x1a\n" +
-	"\bprotocol\x18\b \x01(\rR\bprotocol\"\xb2\x01\n" +
+	"\bprotocol\x18\b \x01(\rR\bprotocol\"\xe9\x01\n" +
 	"\x04Copy\x12\x1e\n" +
 	"\x04role\x18\x01 \x01(\x0e2\n" +
 	".rung.RoleR\x04role\x12\x1a\n" +
@@ -2472,7 +2498,10 @@ const file_wire_proto_rawDesc = "" +
 	"\x05fault\x18\x04 \x01(\tR\x05fault\x12!\n" +
 	"\x05heard\x18\x05 \x03(\v2\v.rung.HeardR\x05heard\x12\x1f\n" +
 	"\vown_entries\x18\x06 \x01(\x04R\n" +
-	"ownEntries\"\x81\x01\n" +
+	"ownEntries\x12\x14\n" +
+	"\x05bytes\x18\a \x01(\x04R\x05bytes\x12\x1f\n" +
+	"\vmemory_full\x18\b \x01(\bR\n" +
+	"memoryFull\"\x81\x01\n" +
 	"\x05Heard\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x10\n" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
@@ -2584,7 +2613,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
 	"\x03tie\x18\x02 \x01(\x10R\x03tie\x12\x16\n" +
 	"\x06member\x18\x03 \x01(\fR\x06member\x12\x18\n" +
-	"\awithout\x18\x04 \x01(\tR\awithout\"\x8e\x04\n" +
+	"\awithout\x18\x04 \x01(\tR\awithout\"\xae\x04\n" +
 	"\x05Query\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06shards\x18\x02 \x03(\rR\x06shards\x12'\n" +
@@ -2594,7 +2623,10 @@ const file_wire_proto_rawDesc = "" +
 	"\x06before\x18\x06 \x01(\rR\x06before\x12\x12\n" +
 	"\x04from\x18\a \x01(\rR\x04from\x12\x13\n" +
 	"\x02at\x18\b \x01(\x04H\x00R\x02at\x88\x01\x01\x12\x16\n" +
-	"\x06export\x18\t \x01(\bR\x06export\x12\x16\n" +
+	"\x06export\x18\t \x01(\bR\x06export\x12\x1e\n" +
+	"\n" +
+	"background\x18\x1e \x01(\bR\n" +
+	"background\x12\x16\n" +
 	"\x06hidden\x18\n" +
 	" \x01(\rR\x06hidden\x12!\n" +
 	"\fhidden_after\x18\v \x01(\tR\vhiddenAfter\x12\x16\n" +

@@ -1,0 +1,189 @@
+package board
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+var started = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// decideAndApply journals one event, and returns the code of its refusal.
+func decideAndApply(t *testing.T, s *State, room Room, def *Definition, e *pb.Event) string {
+	d := s.Draft(started, 1000)
+	d.Room = room
+	e.Board, e.Arrival = def.GetIncarnation(), started.UnixNano()
+	r := d.Decide(def, e)
+	if batch := d.Batch(); batch != nil {
+		if err := s.Apply(batch, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return r.Refusal.GetCode()
+}
+
+func heapBytes() int64 {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func metaOfSize(bytes int) []byte { return fmt.Appendf(nil, `{"a":"%s"}`, strings.Repeat("x", bytes)) }
+
+var (
+	hourly = &Definition{Name: "w", Incarnation: 2, Version: 1, Window: &pb.Window{
+		Bucket: int64(time.Second), Steps: []*pb.Step{{UpTo: int64(time.Hour), Weight: unitWeight}},
+	}}
+	liked      = &Definition{Name: "l", Incarnation: 3, Version: 1, Actions: []*pb.Factor{{Name: "like", Value: 1, Once: true}}}
+	exactCount = &Definition{Name: "/c", Incarnation: 4, Version: 1, Counter: &pb.Counter{Exact: true}}
+)
+
+func add(member string) *pb.Event { return &pb.Event{Member: member, Op: pb.Op_OP_ADD, Operand: 1} }
+
+// growths are the ways in which events make a shard larger. Each gives its event number i.
+var growths = map[string]func(i int) (*Definition, *pb.Event){
+	"members": func(i int) (*Definition, *pb.Event) { return plain, add(fmt.Sprint("player-", i)) },
+	"meta": func(i int) (*Definition, *pb.Event) {
+		e := add(fmt.Sprint("player-", i%1000))
+		e.Meta = metaOfSize(40 * (i / 1000))
+		return plain, e
+	},
+	"boards": func(i int) (*Definition, *pb.Event) {
+		return &Definition{Incarnation: Incarnation(100 + i), Version: 1}, add("ana")
+	},
+	"buckets": func(i int) (*Definition, *pb.Event) {
+		e := add(fmt.Sprint("player-", i%10))
+		e.At = new(started.UnixNano() - int64(i/10)*int64(time.Second))
+		return hourly, e
+	},
+	"once": func(i int) (*Definition, *pb.Event) {
+		return liked, &pb.Event{Member: "ana", Op: pb.Op_OP_ACTION, Action: "like", User: fmt.Append(nil, i)}
+	},
+	"sources": func(i int) (*Definition, *pb.Event) {
+		e := add("ana")
+		e.Source = fmt.Sprint("server-", i)
+		return plain, e
+	},
+	"hides": func(i int) (*Definition, *pb.Event) {
+		return nil, &pb.Event{Member: fmt.Sprint("cheat-", i), Op: pb.Op_OP_HIDE, Reason: "speed hack"}
+	},
+	"sparse visitors": func(i int) (*Definition, *pb.Event) {
+		number := rand.New(rand.NewPCG(1, uint64(i))).Uint64()
+		return exactCount, &pb.Event{Op: pb.Op_OP_VISIT, Visits: &pb.Visits{Numbers: []uint64{number}}}
+	},
+}
+
+func expectNearHeap(t *testing.T, name string, estimate, heap int64) {
+	if ratio := float64(estimate) / float64(heap); ratio < 0.85 || ratio > 1.5 {
+		t.Errorf("%s: %d bytes are counted, and the heap grew by %d", name, estimate, heap)
+	}
+}
+
+func TestEstimatesFollowTheHeap(t *testing.T) {
+	const events = 20_000
+	for name, event := range growths {
+		before, s := heapBytes(), NewState()
+		for i := range events {
+			def, e := event(i)
+			if code := decideAndApply(t, s, unlimited{}, def, e); code != "" {
+				t.Fatalf("%s: event %d is refused with %s", name, i, code)
+			}
+		}
+		counted := s.Bytes()
+		if name == "boards" {
+			counted += events * sharedDefinitionBytes
+		}
+		expectNearHeap(t, name, counted, heapBytes()-before)
+
+		for incarnation := range s.boards {
+			s.drop(incarnation)
+		}
+		if left := s.meter.Held(); left != 0 {
+			t.Errorf("%s: %d bytes are counted after the boards have been dropped", name, left)
+		}
+	}
+
+	before := heapBytes()
+	catalog := func() *Catalog {
+		edit := NewCatalog().Edit(0, rand.NewChaCha8([32]byte{}))
+		for i := range events {
+			edit.Decide(&pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: fmt.Sprint("level-", i)}}, "")
+		}
+		return edit.Catalog
+	}()
+	expectNearHeap(t, "catalog", catalog.Bytes()-events*sharedDefinitionBytes, heapBytes()-before)
+	runtime.KeepAlive(catalog)
+}
+
+// cappedRoom refuses all growth once a shard has some size.
+type cappedRoom struct {
+	state *State
+	most  int64
+}
+
+func (c cappedRoom) Take(bytes int) *problem.Error {
+	if c.state.Bytes()+int64(bytes) > c.most {
+		return ErrNoRoom
+	}
+	return nil
+}
+
+func (c cappedRoom) TakeForHide(bytes int) *problem.Error { return c.Take(bytes) }
+
+func TestEveryKindOfGrowthStopsAtTheLimit(t *testing.T) {
+	const limit = 400_000
+	for name, event := range growths {
+		s := NewState()
+		refused := 0
+		for i := range 15_000 {
+			def, e := event(i)
+			if decideAndApply(t, s, cappedRoom{s, limit}, def, e) == string(problem.MemoryFull) {
+				refused++
+			}
+		}
+		if refused == 0 || s.Bytes() > limit*5/4 {
+			t.Errorf("%s: %d events are refused, and the shard takes %d bytes", name, refused, s.Bytes())
+		}
+	}
+}
+
+func TestAFullShardTakesWhatAddsNothing(t *testing.T) {
+	s := NewState()
+	first := add("ana")
+	first.Meta = metaOfSize(100)
+	decideAndApply(t, s, unlimited{}, plain, first)
+	shorterMeta := add("ana")
+	shorterMeta.Meta = metaOfSize(50)
+	for _, e := range []*pb.Event{add("ana"), shorterMeta, {Member: "ana", Op: pb.Op_OP_DELETE}} {
+		if code := decideAndApply(t, s, cappedRoom{s, 0}, plain, e); code != "" {
+			t.Errorf("%v is refused with %s", e, code)
+		}
+	}
+}
+
+func TestTheListOfAnomaliesHasTheGreatestOfManySurges(t *testing.T) {
+	const steady, surging = 30_000, 20_000
+	d := NewDetector(plain, 0, 100, 200)
+	for i := range steady + surging {
+		gain := int64(1)
+		if i%5 < 2 {
+			gain = int64(100 + i)
+		}
+		d.Take(&pb.Record{Event: &pb.Event{Member: fmt.Sprint(i), Op: pb.Op_OP_ADD, Operand: gain, Arrival: 150}})
+		if i%7000 == 0 {
+			d.EndShard()
+		}
+	}
+	list := d.Anomalies()
+	if len(list) != MaxAnomalies || list[0].Member != "49996" || list[MaxAnomalies-1].Member != "47500" {
+		t.Errorf("%d are listed, from %+v to %+v", len(list), list[0], list[len(list)-1])
+	}
+}
