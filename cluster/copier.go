@@ -92,7 +92,12 @@ func (s *scribe) step(ctx context.Context, catalog *board.Catalog) (more bool, e
 		return false, err
 	}
 	if time.Since(s.expiredAt) >= min(s.cfg.HistoryMaxAge/10, 6*time.Hour) && s.clock.Confirmed() == nil {
-		s.expiredAt, err = time.Now(), s.history.Expire(ctx, s.lineages, s.clock.Settled().Add(-s.cfg.HistoryMaxAge))
+		var unfinished bool
+		unfinished, err = s.history.Expire(ctx, s.lineages, s.clock.Settled().Add(-s.cfg.HistoryMaxAge))
+		more = more || unfinished
+		if !unfinished {
+			s.expiredAt = time.Now()
+		}
 	}
 	return more || s.read < end.Sequence, err
 }

@@ -27,17 +27,19 @@ type clickHouse struct {
 }
 
 func openClickHouse(u *url.URL) (*clickHouse, error) {
-	c := &clickHouse{database: u.Path[1:], user: u.User.Username(), client: &http.Client{Transport: &http.Transport{
-		DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext, IdleConnTimeout: 2 * time.Second, // the server's is 3 s
-	}}}
+	secure, _, err := parseOptions(u, nil)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext, TLSClientConfig: secure,
+		TLSHandshakeTimeout: 5 * time.Second, IdleConnTimeout: 2 * time.Second, // the server's is 3 s
+	}
+	c := &clickHouse{database: u.Path[1:], user: u.User.Username(), client: &http.Client{Transport: transport}}
 	c.password, _ = u.User.Password()
 	scheme, port := "http", "8123"
-	switch u.RawQuery {
-	case "":
-	case "tls=true":
+	if secure != nil {
 		scheme, port = "https", "8443"
-	default:
-		return nil, errors.New("the only option of clickhouse:// is ?tls=true")
 	}
 	// Without the wait, an error after the first rows would come with status 200.
 	options := url.Values{"database": {c.database}, "wait_end_of_query": {"1"}, "max_query_size": {"16777216"}}
@@ -59,8 +61,9 @@ func bind(statement string, args []value) []byte {
 	return text
 }
 
-func (c *clickHouse) post(ctx context.Context, body []byte, read func(*bufio.Reader) error) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
+// post takes further settings in the form &NAME=VALUE.
+func (c *clickHouse) post(ctx context.Context, settings string, body []byte, read func(*bufio.Reader) error) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+settings, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -88,11 +91,11 @@ func (c *clickHouse) create(ctx context.Context, t table) error {
 }
 
 func (c *clickHouse) exec(ctx context.Context, statement string, args ...value) error {
-	return c.post(ctx, bind(statement, args), nil)
+	return c.post(ctx, "", bind(statement, args), nil)
 }
 
 func (c *clickHouse) query(ctx context.Context, statement string, args, into []value, each func() error) error {
-	return c.post(ctx, bind(statement+" FORMAT RowBinary", args), func(r *bufio.Reader) error {
+	return c.post(ctx, "", bind(statement+" FORMAT RowBinary", args), func(r *bufio.Reader) error {
 		for {
 			if _, err := r.Peek(1); errors.Is(err, io.EOF) {
 				return nil
@@ -140,8 +143,67 @@ func (c *clickHouse) insert(ctx context.Context, t table, rows []value) error {
 			body = append(binary.AppendUvarint(body, uint64(len(v))), v...)
 		}
 	}
-	return c.post(ctx, body, nil)
+	if t.name == eventsTable.name || t.name == progressTable.name {
+		return c.post(ctx, "", body, nil) // their rows are never deleted in order to be written again
+	}
+	settings, err := c.withoutDeduplication(ctx)
+	if err != nil {
+		return err
+	}
+	return c.post(ctx, settings, body, nil)
 }
+
+// deduplicationOff lists the settings that turn deduplication off. The last overrides the others, on
+// servers that have it.
+var deduplicationOff = [][2]string{
+	{"insert_deduplicate", "0"}, {"async_insert_deduplicate", "0"}, {"deduplicate_insert", "disable"},
+}
+
+// withoutDeduplication returns the settings for an insert that must take effect. A replicated table drops
+// a block that it has seen before, even if the rows have been deleted since, and so would lose a period
+// that is stored again. The server is asked each time, as it refuses a setting that it does not know, and
+// may have been upgraded.
+func (c *clickHouse) withoutDeduplication(ctx context.Context) (settings string, _ error) {
+	var name string
+	const statement = "SELECT name FROM system.settings WHERE name LIKE '%deduplicate%'"
+	err := c.query(ctx, statement, nil, []value{&name}, func() error {
+		for _, setting := range deduplicationOff {
+			if setting[0] == name {
+				settings += "&" + name + "=" + setting[1]
+			}
+		}
+		return nil
+	})
+	return settings, err
+}
+
+// indexArrivals adds an index by which queries skip the blocks of rows that are too young. A server that
+// cannot list such indexes gets none, and reads the arrival column of the journal in question instead.
+func (c *clickHouse) indexArrivals(ctx context.Context) error {
+	supported, err := c.count(ctx, "system.tables WHERE database = 'system' AND name = 'data_skipping_indices'")
+	if err != nil || supported == 0 {
+		return err
+	}
+	const existing = "system.data_skipping_indices WHERE database = ? AND table = 'rung_events' AND name = ?"
+	found, err := c.count(ctx, existing, c.database, arrivalIndex)
+	if err != nil || found > 0 {
+		return err
+	}
+	const index = arrivalIndex + " arrival TYPE minmax GRANULARITY 1"
+	err = c.exec(ctx, "ALTER TABLE rung_events ADD INDEX IF NOT EXISTS "+index)
+	if err != nil {
+		return err
+	}
+	return c.exec(ctx, "ALTER TABLE rung_events MATERIALIZE INDEX "+arrivalIndex)
+}
+
+func (c *clickHouse) count(ctx context.Context, from string, args ...value) (rows int64, _ error) {
+	err := c.query(ctx, "SELECT toInt64(count()) FROM "+from, args, []value{&rows}, func() error { return nil })
+	return rows, err
+}
+
+// rowsPerDelete is large, because each mutation rewrites every part that it touches.
+func (*clickHouse) rowsPerDelete() int64 { return 5_000_000 }
 
 // change waits for a mutation, which runs in the background.
 func (c *clickHouse) change(ctx context.Context, t table, set, where string, args ...value) error {
@@ -154,8 +216,8 @@ func (c *clickHouse) change(ctx context.Context, t table, set, where string, arg
 		if !wait.Pause(ctx, 100*time.Millisecond) {
 			return ctx.Err()
 		}
-		err = c.query(ctx, "SELECT toInt64(count()) FROM system.mutations WHERE database = ? AND table = ? AND is_done = 0",
-			[]value{c.database, t.name}, []value{&running}, func() error { return nil })
+		const unfinished = "system.mutations WHERE database = ? AND table = ? AND is_done = 0"
+		running, err = c.count(ctx, unfinished, c.database, t.name)
 	}
 	return err
 }

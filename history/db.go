@@ -31,6 +31,10 @@ type conn interface {
 	insert(ctx context.Context, t table, rows []value) error
 	// change updates rows or, if set is empty, deletes them. It returns once that is done.
 	change(ctx context.Context, t table, set, where string, args ...value) error
+	// indexArrivals gives the events the index that expiring them uses, unless they have it.
+	indexArrivals(ctx context.Context) error
+	// rowsPerDelete is the size of a batch of events to expire.
+	rowsPerDelete() int64
 	// distinct ends an ORDER BY so that a row that was written twice comes once.
 	distinct(t table) string
 	// scrub gets what has been changed out of the database's files, where that is in Rung's power.
@@ -83,7 +87,7 @@ type DB struct {
 	Kind string
 	conn conn
 
-	ready atomic.Bool
+	ready, arrivalsIndexed atomic.Bool
 }
 
 // Embedded reports that the database is a file of this node's, and takes no events.

@@ -161,15 +161,3 @@ func (db *DB) Gaps(ctx context.Context, lineage uint64) (gaps []Gap, _ error) {
 	})
 	return gaps, err
 }
-
-// Expire removes a journal's events that arrived before a time.
-func (db *DB) Expire(ctx context.Context, lineages []uint64, before time.Time) error {
-	if len(lineages) == 0 {
-		return nil
-	}
-	var args []value
-	for _, lineage := range lineages {
-		args = append(args, int64(lineage))
-	}
-	return db.change(ctx, eventsTable, "", "lineage IN "+marks(len(args))+" AND arrival < ?", append(args, before.UnixNano())...)
-}

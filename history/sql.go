@@ -41,16 +41,18 @@ func openSQLite(path string) (*sqlConn, error) {
 }
 
 func openMySQL(u *url.URL) (*sqlConn, error) {
-	cfg, err := mysql.ParseDSN("/?" + u.RawQuery)
+	secure, options, err := parseOptions(u, mySQLOptions)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := mysql.ParseDSN("/?" + options.Encode())
 	if err != nil {
 		return nil, err
 	}
 	cfg.Net, cfg.Addr, cfg.DBName, cfg.User = "tcp", u.Host, u.Path[1:], u.User.Username()
 	cfg.Passwd, _ = u.User.Password()
 	cfg.InterpolateParams, cfg.Timeout, cfg.Logger = true, cmp.Or(cfg.Timeout, 5*time.Second), new(mysql.NopLogger)
-	if cfg.TLS != nil && cfg.TLSConfig == "true" {
-		cfg.TLS.ServerName = u.Hostname()
-	}
+	cfg.TLS = secure
 	connector, err := mysql.NewConnector(cfg)
 	if err != nil {
 		return nil, err
@@ -136,6 +138,30 @@ func (c *sqlConn) change(ctx context.Context, t table, set, where string, args .
 	}
 	return c.exec(ctx, "UPDATE "+t.name+" SET "+set+" WHERE "+where, args...)
 }
+
+func (c *sqlConn) indexArrivals(ctx context.Context) error {
+	const index = arrivalIndex + " ON rung_events (lineage, arrival)"
+	if c.sqlite {
+		return c.exec(ctx, "CREATE INDEX IF NOT EXISTS "+index)
+	}
+	// Asking first lets a user who may not create indexes use one that an administrator made.
+	const find = "SELECT count(*) FROM information_schema.statistics " +
+		"WHERE table_schema = database() AND table_name = 'rung_events' AND index_name = ?"
+	var columns int
+	err := c.reads.QueryRowContext(ctx, find, arrivalIndex).Scan(&columns)
+	if err != nil || columns > 0 {
+		return err
+	}
+	err = c.exec(ctx, "CREATE INDEX "+index)
+	const duplicateKeyName = 1061
+	if errors.Is(err, &mysql.MySQLError{Number: duplicateKeyName}) {
+		return nil // another node was first
+	}
+	return err
+}
+
+// rowsPerDelete keeps a transaction's locks and undo log small.
+func (*sqlConn) rowsPerDelete() int64 { return 5000 }
 
 func (*sqlConn) distinct(table) string { return "" }
 
