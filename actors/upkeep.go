@@ -33,6 +33,9 @@ func (n *Node) keepJournals(ctx context.Context) {
 			if i < len(n.shards) && err == nil {
 				err = n.scrub(ctx, i, n.cfg.Clock.Settled())
 			}
+			if errors.Is(err, board.ErrRestoring) {
+				err = nil // the scrub is still due when the restore has finished
+			}
 			if now.Sub(trimmed[i]) >= trimInterval && n.cfg.Clock.Confirmed() == nil {
 				trimmed[i] = now
 				err = errors.Join(err, k.trim(ctx, n.cfg.Clock.Settled()))

@@ -44,7 +44,7 @@ func (r *Region) purgeCaches(ctx context.Context) {
 		}
 		if err := r.purge(ctx); err == nil {
 			purged = now
-		} else if ctx.Err() == nil {
+		} else if ctx.Err() == nil && !errors.Is(err, board.ErrRestoring) {
 			r.dutyFailures.WithLabelValues("purge").Inc()
 			r.logger.Warn("cannot purge caches; trying again", "err", err)
 			wait.Pause(ctx, 2*time.Second)
