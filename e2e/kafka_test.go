@@ -273,3 +273,30 @@ func TestAKafkaBatchThatDoesNotFitInMemoryIsReportedAndNotSkipped(t *testing.T) 
 	n.start()
 	n.comesTo("~/b/top", "1:ana=20 of 1")
 }
+
+func TestAClusterResumesKafkaFromTheBackupOfOneNode(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, kfake.SeedTopics(3, "scores"))
+	flags := b.flags("--shards", "3")
+	old := startNode(t, flags...)
+	b.produce(slices.Concat(points("ana", 6), points("bo", 4), points("cy", 2))...)
+	b.awaitCommits()
+	backup := filepath.Join(t.TempDir(), "backup")
+	old.rung("backup", backup)
+	b.produce(points("ana", 3)...)
+	b.awaitCommits()
+	must(t, old.Stop())
+
+	b.produce(points("bo", 3)...)
+	r := startRegion(t, 3, 3, flags...)
+	r.node(0).rung("restore", backup)
+	r.node(1).comesTo("~/b/top", "1:ana=9 2:bo=7 3:cy=2 of 3")
+	for i := range r.Nodes {
+		r.node(i).awaitKafkaUp()
+	}
+	// Its partitions and its shards move to the other nodes.
+	must(t, r.node(2).Stop())
+	b.produce(points("cy", 3)...)
+	b.awaitCommits()
+	r.node(0).comesTo("~/b/top", "1:ana=9 2:bo=7 3:cy=5 of 3")
+}

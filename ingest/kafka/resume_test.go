@@ -95,7 +95,9 @@ func TestWhereAPartitionResumes(t *testing.T) {
 			r.committed = nil
 			r.reader = recreated
 		}, "", 0, 0},
-		{"a late commit for the topic before", func(r *resumer) { r.log.topicID = topicID{2} }, wholeTopic(topicID{2}), 0, 0},
+		{"a late commit for the topic before", func(r *resumer) {
+			r.log.topicID = topicID{2}
+		}, wholeTopic(topicID{2}), 0, 0},
 		{"a late commit without ids", func(r *resumer) {
 			withoutID(r, byAnchor)
 			r.reader = recreated
@@ -127,7 +129,8 @@ func TestWhereAPartitionResumes(t *testing.T) {
 			if at.note.TruncatedAt != nil {
 				truncatedAt = *at.note.TruncatedAt
 			}
-			if err != nil || at.note.Generation != c.generation || at.offset != c.offset || truncatedAt != c.truncatedAt {
+			if err != nil || at.note.Generation != c.generation || at.offset != c.offset ||
+				truncatedAt != c.truncatedAt {
 				t.Errorf("got generation %q, offset %d, truncated at %d, %v; want %q, %d, %d",
 					at.note.Generation, at.offset, truncatedAt, err, c.generation, c.offset, c.truncatedAt)
 			}
