@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
+	"crypto/subtle"
 	"encoding/binary"
 	"iter"
 	"slices"
@@ -56,6 +57,7 @@ type erasures struct {
 	all, unswept *btree.Map[string, *pb.Erasure] // by erasureKey
 	finished     *btree.Map[uint64, *pb.Erasure] // by number
 	scrubs       []*pb.Scrub                     // oldest first
+	digest       [ErasureKeyBytes]byte           // the XOR of all their keys, which are random
 }
 
 func newErasures() erasures {
@@ -64,7 +66,10 @@ func newErasures() erasures {
 
 func (x *erasures) set(e *pb.Erasure) {
 	key := erasureKey(e.Bucket, e.Key)
-	if x.all.Set(key, e); e.Unswept {
+	if _, known := x.all.Set(key, e); !known {
+		subtle.XORBytes(x.digest[:], x.digest[:], e.Key)
+	}
+	if e.Unswept {
 		x.unswept.Set(key, e)
 	} else {
 		x.unswept.Delete(key)
@@ -165,8 +170,11 @@ func (d *Draft) Erase(e *pb.Erasure, member string, ghosts []*pb.Ghost) error {
 	if len(ghosts) < len(held) {
 		return problem.New(problem.Unavailable, "a period was sealed during the erasure")
 	}
-	if d.bytes += 64 * len(ghosts); d.Full() {
-		return problem.New(problem.LimitReached, "the member is in %d final standings in memory, and the limit is %d; lower --keep-final", len(ghosts), draftBytes/64)
+	d.bytes += storedGhostBytes * len(ghosts)
+	if d.Full() {
+		return problem.New(problem.LimitReached,
+			"the member is in %d final standings in memory, and the limit is %d; lower --keep-final",
+			len(ghosts), draftBytes/storedGhostBytes)
 	}
 	event := &pb.Event{Entity: e.Entity, Member: member, Op: pb.Op_OP_ERASE}
 	d.add(&pb.Record{Event: event, Outcome: pb.Outcome_OUTCOME_APPLIED, Stamp: e.Time, Ghosts: ghosts})

@@ -49,7 +49,7 @@ func (d *Draft) Advance(def *Definition, p *pb.Progress) {
 	if changes {
 		d.Use(def)
 		d.batch.Progress = append(d.batch.Progress, p)
-		d.bytes += recordBytes
+		d.bytes += recordBytes + len(p.Ghosts)*storedGhostBytes
 	}
 }
 
@@ -74,6 +74,11 @@ func (s *State) advance(p *pb.Progress) {
 		case key.origin == everywhere && key.period > old.GetSealedGlobal() && key.period <= p.SealedGlobal:
 			b.settleHidden(key.period, t)
 			s.reshaped++
+		}
+	}
+	for _, g := range p.Ghosts {
+		if g.Period > old.GetSealedGlobal() {
+			s.haunt(g)
 		}
 	}
 }
@@ -106,7 +111,7 @@ func (s *State) Survey(board Incarnation) *pb.Survey {
 	if b == nil {
 		return survey
 	}
-	survey.Sealed = b.progress().GetSealed()
+	survey.Sealed, survey.SealedGlobal = b.progress().GetSealed(), b.progress().GetSealedGlobal()
 	for key, t := range b.tables() {
 		if t.visible.Len()+len(t.ghosts) > 0 && key.origin == "" {
 			survey.Periods = append(survey.Periods, key.period)

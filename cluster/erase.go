@@ -142,12 +142,8 @@ func (r *Region) ghostsOf(ctx context.Context, member string, sealed []board.Tab
 		if ghosts = append(ghosts, g); t.Def == nil {
 			continue
 		}
-		if id.Period > board.Stage(catalog.Ledger(id.Board), id.Global).GetFinal() { // ranks hold once every shard has sealed it
-			progress := &pb.Progress{Board: id.Board, Sealed: id.Period}
-			if id.Global {
-				progress.SealedGlobal = id.Period
-			}
-			if _, err := r.advance(ctx, &pb.Advance{Boards: []*board.Definition{t.Def}, Progress: []*pb.Progress{progress}}); err != nil {
+		if id.Period > board.Stage(catalog.Ledger(id.Board), id.Global).GetFinal() {
+			if err := r.sealEverywhere(ctx, t); err != nil {
 				return nil, err
 			}
 		}

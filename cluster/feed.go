@@ -50,6 +50,10 @@ func (r *Region) feedHere(ctx context.Context, req *pb.FeedRequest) (*pb.Feed, e
 		receipt, err := r.receiptHere(ctx, slot, req.Receipt)
 		return &pb.Feed{Receipt: receipt}, err
 	}
+	if len(req.ErasedPlaces) > 0 {
+		places, err := r.erasedPlacesHere(ctx, slot, req.ErasedPlaces)
+		return &pb.Feed{ErasedPlaces: places}, err
+	}
 	after := positionOf(req.After)
 	if req.Wait && after.Lineage == r.node.Committed(slot).Lineage {
 		r.node.AwaitChange(slot, after.Sequence, feedHold)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -28,20 +29,28 @@ func (r *Region) advance(ctx context.Context, call *pb.Advance) ([][]*pb.Survey,
 	group.SetLimit(32)
 	for shard := range r.Shards() {
 		group.Go(func() error {
-			reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Advance{Advance: call}})
-			for i, survey := range reply.GetSurveys() {
+			own, err := r.advanceShard(ctx, shard, call)
+			for i, survey := range own {
 				surveys[i][shard] = survey
 			}
-			r.slots[shard].acknowledge(reply.GetPosition().GetSequence())
 			return err
 		})
 	}
 	return surveys, group.Wait()
 }
 
+func (r *Region) advanceShard(ctx context.Context, shard int, call *pb.Advance) ([]*pb.Survey, error) {
+	reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Advance{Advance: call}})
+	r.slots[shard].acknowledge(reply.GetPosition().GetSequence())
+	return reply.GetSurveys(), err
+}
+
 func (r *Region) advanceHere(ctx context.Context, shard int, call *pb.Advance) (surveys []*pb.Survey, _ error) {
 	for rest := call.Progress; len(rest) > 0; {
 		err := r.node.Decide(shard, func(d *board.Draft, catalog *board.Catalog) error {
+			if len(call.Erasures) > 0 && !bytes.Equal(call.Erasures, d.State().ErasureDigest()) {
+				rest = nil
+			}
 			for ; len(rest) > 0 && !d.Full(); rest = rest[1:] {
 				if def, gone := catalog.Current(call.Boards[len(call.Progress)-len(rest)]); gone == nil {
 					d.Advance(def, rest[0])
@@ -96,24 +105,37 @@ func (r *Region) finalize(ctx context.Context, defs []*board.Definition) error {
 	if err != nil {
 		return err
 	}
-	global := new(pb.Advance)
-	for i, def := range seal.Boards {
-		if def.Sharing == nil {
-			continue
+	return r.finalizeGlobal(ctx, catalog, seal, surveys)
+}
+
+// finalizeGlobal follows the sealing of the region's own scores.
+func (r *Region) finalizeGlobal(
+	ctx context.Context, catalog *board.Catalog, regional *pb.Advance, surveys [][]*pb.Survey,
+) error {
+	var closes []*globalClose
+	for i, def := range regional.Boards {
+		if def.Sharing != nil {
+			closes = append(closes, r.newGlobalClose(def, surveys[i], regional.Progress[i].Sealed))
 		}
-		over := seal.Progress[i].Sealed
-		ready := r.agreed(def, surveys[i], over, (*pb.Followed).GetSealed)
-		if ready > catalog.Ledger(def.Incarnation).GetGlobal().GetFinal() {
-			global.Boards, global.Progress = append(global.Boards, def), append(global.Progress, &pb.Progress{Board: def.Incarnation, SealedGlobal: ready})
+	}
+	if err := r.sealGlobal(ctx, closes); err != nil {
+		return err
+	}
+	now, global := r.clock.Settled().UnixNano(), new(pb.Advance)
+	for _, c := range closes {
+		if c.sealed > catalog.Ledger(c.def.Incarnation).GetGlobal().GetFinal() {
+			global.Boards = append(global.Boards, c.def)
+			global.Progress = append(global.Progress, &pb.Progress{Board: c.def.Incarnation, SealedGlobal: c.sealed})
 		}
-		if ready < over {
-			r.finalizing.by(def.Incarnation, now+lookAgain(now-board.CalendarOf(def).Deadline(over)))
+		if c.sealed < c.due {
+			r.finalizing.by(c.def.Incarnation, now+lookAgain(now-board.CalendarOf(c.def).Deadline(c.due)))
 		}
 	}
 	if len(global.Boards) == 0 {
 		return nil
 	}
-	if surveys, err = r.advance(ctx, global); err != nil {
+	surveys, err := r.advance(ctx, &pb.Advance{Boards: global.Boards})
+	if err != nil {
 		return err
 	}
 	return r.conclude(ctx, catalog, global, surveys, true)

@@ -91,7 +91,9 @@ type FeedRequest struct {
 	// Asks for erasures and then hides. Empty at the start.
 	RollAfter []byte `protobuf:"bytes,8,opt,name=roll_after,json=rollAfter,proto3,oneof" json:"roll_after,omitempty"`
 	// Asks for nothing but how far an erasure has come.
-	Receipt       *Erasure `protobuf:"bytes,9,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Receipt *Erasure `protobuf:"bytes,9,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// Asks for nothing but the places of erased members in global standings that the region has sealed.
+	ErasedPlaces  []*PlacesQuery `protobuf:"bytes,10,rep,name=erased_places,json=erasedPlaces,proto3" json:"erased_places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,6 +191,191 @@ func (x *FeedRequest) GetReceipt() *Erasure {
 	return nil
 }
 
+func (x *FeedRequest) GetErasedPlaces() []*PlacesQuery {
+	if x != nil {
+		return x.ErasedPlaces
+	}
+	return nil
+}
+
+// PlacesQuery names a board's periods from after + 1 to through.
+type PlacesQuery struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Board         *Definition            `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
+	After         int64                  `protobuf:"zigzag64,2,opt,name=after,proto3" json:"after,omitempty"`
+	Through       int64                  `protobuf:"zigzag64,3,opt,name=through,proto3" json:"through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacesQuery) Reset() {
+	*x = PlacesQuery{}
+	mi := &file_feed_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacesQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacesQuery) ProtoMessage() {}
+
+func (x *PlacesQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_feed_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacesQuery.ProtoReflect.Descriptor instead.
+func (*PlacesQuery) Descriptor() ([]byte, []int) {
+	return file_feed_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PlacesQuery) GetBoard() *Definition {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *PlacesQuery) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *PlacesQuery) GetThrough() int64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+// ErasedPlaces is what a shard has of erased members at one moment.
+type ErasedPlaces struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The digest of its erasures; empty while one is half done.
+	Erasures []byte `protobuf:"bytes,1,opt,name=erasures,proto3" json:"erasures,omitempty"`
+	// One for each query, in order.
+	Boards        []*BoardPlaces `protobuf:"bytes,2,rep,name=boards,proto3" json:"boards,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ErasedPlaces) Reset() {
+	*x = ErasedPlaces{}
+	mi := &file_feed_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ErasedPlaces) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ErasedPlaces) ProtoMessage() {}
+
+func (x *ErasedPlaces) ProtoReflect() protoreflect.Message {
+	mi := &file_feed_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ErasedPlaces.ProtoReflect.Descriptor instead.
+func (*ErasedPlaces) Descriptor() ([]byte, []int) {
+	return file_feed_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ErasedPlaces) GetErasures() []byte {
+	if x != nil {
+		return x.Erasures
+	}
+	return nil
+}
+
+func (x *ErasedPlaces) GetBoards() []*BoardPlaces {
+	if x != nil {
+		return x.Boards
+	}
+	return nil
+}
+
+type BoardPlaces struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last period that is covered. It is less than was asked for if the rest must be asked for again.
+	Through int64    `protobuf:"zigzag64,1,opt,name=through,proto3" json:"through,omitempty"`
+	Ghosts  []*Ghost `protobuf:"bytes,2,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
+	// The ghosts are left out, as they would not fit in one message of the journal.
+	TooMany       bool `protobuf:"varint,3,opt,name=too_many,json=tooMany,proto3" json:"too_many,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BoardPlaces) Reset() {
+	*x = BoardPlaces{}
+	mi := &file_feed_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BoardPlaces) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BoardPlaces) ProtoMessage() {}
+
+func (x *BoardPlaces) ProtoReflect() protoreflect.Message {
+	mi := &file_feed_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BoardPlaces.ProtoReflect.Descriptor instead.
+func (*BoardPlaces) Descriptor() ([]byte, []int) {
+	return file_feed_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *BoardPlaces) GetThrough() int64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *BoardPlaces) GetGhosts() []*Ghost {
+	if x != nil {
+		return x.Ghosts
+	}
+	return nil
+}
+
+func (x *BoardPlaces) GetTooMany() bool {
+	if x != nil {
+		return x.TooMany
+	}
+	return false
+}
+
 // Scan asks for a run of a board's entries.
 type Scan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -208,7 +395,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_feed_proto_msgTypes[2]
+	mi := &file_feed_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -220,7 +407,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[2]
+	mi := &file_feed_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -233,7 +420,7 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{2}
+	return file_feed_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Scan) GetBoard() *Definition {
@@ -294,7 +481,7 @@ type Mirrored struct {
 
 func (x *Mirrored) Reset() {
 	*x = Mirrored{}
-	mi := &file_feed_proto_msgTypes[3]
+	mi := &file_feed_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -306,7 +493,7 @@ func (x *Mirrored) String() string {
 func (*Mirrored) ProtoMessage() {}
 
 func (x *Mirrored) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[3]
+	mi := &file_feed_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -319,7 +506,7 @@ func (x *Mirrored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mirrored.ProtoReflect.Descriptor instead.
 func (*Mirrored) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{3}
+	return file_feed_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Mirrored) GetPeriod() int64 {
@@ -371,7 +558,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_feed_proto_msgTypes[4]
+	mi := &file_feed_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -383,7 +570,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[4]
+	mi := &file_feed_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -396,7 +583,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{4}
+	return file_feed_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Run) GetBoard() *Definition {
@@ -455,16 +642,17 @@ type Feed struct {
 	Changes []*CatalogChange `protobuf:"bytes,11,rep,name=changes,proto3" json:"changes,omitempty"`
 	Peers   []string         `protobuf:"bytes,12,rep,name=peers,proto3" json:"peers,omitempty"`
 	// Names of the asker's global boards that a board that is not global has here.
-	Occupied      []string   `protobuf:"bytes,13,rep,name=occupied,proto3" json:"occupied,omitempty"`
-	Erasures      []*Erasure `protobuf:"bytes,14,rep,name=erasures,proto3" json:"erasures,omitempty"`
-	Receipt       *Receipt   `protobuf:"bytes,15,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Occupied      []string      `protobuf:"bytes,13,rep,name=occupied,proto3" json:"occupied,omitempty"`
+	Erasures      []*Erasure    `protobuf:"bytes,14,rep,name=erasures,proto3" json:"erasures,omitempty"`
+	Receipt       *Receipt      `protobuf:"bytes,15,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	ErasedPlaces  *ErasedPlaces `protobuf:"bytes,16,opt,name=erased_places,json=erasedPlaces,proto3" json:"erased_places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Feed) Reset() {
 	*x = Feed{}
-	mi := &file_feed_proto_msgTypes[5]
+	mi := &file_feed_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -476,7 +664,7 @@ func (x *Feed) String() string {
 func (*Feed) ProtoMessage() {}
 
 func (x *Feed) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[5]
+	mi := &file_feed_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -489,7 +677,7 @@ func (x *Feed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Feed.ProtoReflect.Descriptor instead.
 func (*Feed) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{5}
+	return file_feed_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Feed) GetRefusal() *Refusal {
@@ -597,6 +785,13 @@ func (x *Feed) GetReceipt() *Receipt {
 	return nil
 }
 
+func (x *Feed) GetErasedPlaces() *ErasedPlaces {
+	if x != nil {
+		return x.ErasedPlaces
+	}
+	return nil
+}
+
 // Receipt says which of a region's stores have no trace of an erased member.
 type Receipt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -611,7 +806,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_feed_proto_msgTypes[6]
+	mi := &file_feed_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +818,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[6]
+	mi := &file_feed_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +831,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{6}
+	return file_feed_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Receipt) GetErasure() *Erasure {
@@ -682,7 +877,7 @@ const file_feed_proto_rawDesc = "" +
 	"feed.proto\x12\x04rung\x1a\x10checkpoint.proto\x1a\rjournal.proto\"@\n" +
 	"\bPosition\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x1a\n" +
-	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\x9f\x02\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\xd7\x02\n" +
 	"\vFeedRequest\x12\x14\n" +
 	"\x05asker\x18\x01 \x01(\tR\x05asker\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x16\n" +
@@ -694,8 +889,21 @@ const file_feed_proto_rawDesc = "" +
 	".rung.ScanR\x05scans\x12\"\n" +
 	"\n" +
 	"roll_after\x18\b \x01(\fH\x00R\trollAfter\x88\x01\x01\x12'\n" +
-	"\areceipt\x18\t \x01(\v2\r.rung.ErasureR\areceiptB\r\n" +
-	"\v_roll_after\"\xcd\x01\n" +
+	"\areceipt\x18\t \x01(\v2\r.rung.ErasureR\areceipt\x126\n" +
+	"\rerased_places\x18\n" +
+	" \x03(\v2\x11.rung.PlacesQueryR\ferasedPlacesB\r\n" +
+	"\v_roll_after\"e\n" +
+	"\vPlacesQuery\x12&\n" +
+	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\x12R\x05after\x12\x18\n" +
+	"\athrough\x18\x03 \x01(\x12R\athrough\"U\n" +
+	"\fErasedPlaces\x12\x1a\n" +
+	"\berasures\x18\x01 \x01(\fR\berasures\x12)\n" +
+	"\x06boards\x18\x02 \x03(\v2\x11.rung.BoardPlacesR\x06boards\"g\n" +
+	"\vBoardPlaces\x12\x18\n" +
+	"\athrough\x18\x01 \x01(\x12R\athrough\x12#\n" +
+	"\x06ghosts\x18\x02 \x03(\v2\v.rung.GhostR\x06ghosts\x12\x19\n" +
+	"\btoo_many\x18\x03 \x01(\bR\atooMany\"\xcd\x01\n" +
 	"\x04Scan\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x14\n" +
@@ -715,7 +923,7 @@ const file_feed_proto_rawDesc = "" +
 	"\aentries\x18\x02 \x03(\v2\x0e.rung.MirroredR\aentries\x12(\n" +
 	"\adoubted\x18\x03 \x03(\v2\x0e.rung.MirroredR\adoubted\x12\x14\n" +
 	"\x05ended\x18\x04 \x01(\bR\x05ended\x12*\n" +
-	"\bprogress\x18\x05 \x01(\v2\x0e.rung.ProgressR\bprogress\"\x94\x04\n" +
+	"\bprogress\x18\x05 \x01(\v2\x0e.rung.ProgressR\bprogress\"\xcd\x04\n" +
 	"\x04Feed\x12'\n" +
 	"\arefusal\x18\x01 \x01(\v2\r.rung.RefusalR\arefusal\x12*\n" +
 	"\bposition\x18\x02 \x01(\v2\x0e.rung.PositionR\bposition\x12\x18\n" +
@@ -734,7 +942,8 @@ const file_feed_proto_rawDesc = "" +
 	"\x05peers\x18\f \x03(\tR\x05peers\x12\x1a\n" +
 	"\boccupied\x18\r \x03(\tR\boccupied\x12)\n" +
 	"\berasures\x18\x0e \x03(\v2\r.rung.ErasureR\berasures\x12'\n" +
-	"\areceipt\x18\x0f \x01(\v2\r.rung.ReceiptR\areceiptB\f\n" +
+	"\areceipt\x18\x0f \x01(\v2\r.rung.ReceiptR\areceipt\x127\n" +
+	"\rerased_places\x18\x10 \x01(\v2\x12.rung.ErasedPlacesR\ferasedPlacesB\f\n" +
 	"\n" +
 	"_roll_next\"\xa2\x01\n" +
 	"\aReceipt\x12'\n" +
@@ -756,51 +965,60 @@ func file_feed_proto_rawDescGZIP() []byte {
 	return file_feed_proto_rawDescData
 }
 
-var file_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_feed_proto_goTypes = []any{
 	(*Position)(nil),      // 0: rung.Position
 	(*FeedRequest)(nil),   // 1: rung.FeedRequest
-	(*Scan)(nil),          // 2: rung.Scan
-	(*Mirrored)(nil),      // 3: rung.Mirrored
-	(*Run)(nil),           // 4: rung.Run
-	(*Feed)(nil),          // 5: rung.Feed
-	(*Receipt)(nil),       // 6: rung.Receipt
-	(*Erasure)(nil),       // 7: rung.Erasure
-	(*Definition)(nil),    // 8: rung.Definition
-	(*Standing)(nil),      // 9: rung.Standing
-	(*Progress)(nil),      // 10: rung.Progress
-	(*Refusal)(nil),       // 11: rung.Refusal
-	(*Hide)(nil),          // 12: rung.Hide
-	(*Mark)(nil),          // 13: rung.Mark
-	(*CatalogChange)(nil), // 14: rung.CatalogChange
+	(*PlacesQuery)(nil),   // 2: rung.PlacesQuery
+	(*ErasedPlaces)(nil),  // 3: rung.ErasedPlaces
+	(*BoardPlaces)(nil),   // 4: rung.BoardPlaces
+	(*Scan)(nil),          // 5: rung.Scan
+	(*Mirrored)(nil),      // 6: rung.Mirrored
+	(*Run)(nil),           // 7: rung.Run
+	(*Feed)(nil),          // 8: rung.Feed
+	(*Receipt)(nil),       // 9: rung.Receipt
+	(*Erasure)(nil),       // 10: rung.Erasure
+	(*Definition)(nil),    // 11: rung.Definition
+	(*Ghost)(nil),         // 12: rung.Ghost
+	(*Standing)(nil),      // 13: rung.Standing
+	(*Progress)(nil),      // 14: rung.Progress
+	(*Refusal)(nil),       // 15: rung.Refusal
+	(*Hide)(nil),          // 16: rung.Hide
+	(*Mark)(nil),          // 17: rung.Mark
+	(*CatalogChange)(nil), // 18: rung.CatalogChange
 }
 var file_feed_proto_depIdxs = []int32{
 	0,  // 0: rung.FeedRequest.after:type_name -> rung.Position
-	2,  // 1: rung.FeedRequest.scans:type_name -> rung.Scan
-	7,  // 2: rung.FeedRequest.receipt:type_name -> rung.Erasure
-	8,  // 3: rung.Scan.board:type_name -> rung.Definition
-	3,  // 4: rung.Scan.after:type_name -> rung.Mirrored
-	3,  // 5: rung.Scan.doubted:type_name -> rung.Mirrored
-	9,  // 6: rung.Mirrored.standing:type_name -> rung.Standing
-	8,  // 7: rung.Run.board:type_name -> rung.Definition
-	3,  // 8: rung.Run.entries:type_name -> rung.Mirrored
-	3,  // 9: rung.Run.doubted:type_name -> rung.Mirrored
-	10, // 10: rung.Run.progress:type_name -> rung.Progress
-	11, // 11: rung.Feed.refusal:type_name -> rung.Refusal
-	0,  // 12: rung.Feed.position:type_name -> rung.Position
-	4,  // 13: rung.Feed.changed:type_name -> rung.Run
-	4,  // 14: rung.Feed.scanned:type_name -> rung.Run
-	12, // 15: rung.Feed.hides:type_name -> rung.Hide
-	13, // 16: rung.Feed.retired:type_name -> rung.Mark
-	14, // 17: rung.Feed.changes:type_name -> rung.CatalogChange
-	7,  // 18: rung.Feed.erasures:type_name -> rung.Erasure
-	6,  // 19: rung.Feed.receipt:type_name -> rung.Receipt
-	7,  // 20: rung.Receipt.erasure:type_name -> rung.Erasure
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	5,  // 1: rung.FeedRequest.scans:type_name -> rung.Scan
+	10, // 2: rung.FeedRequest.receipt:type_name -> rung.Erasure
+	2,  // 3: rung.FeedRequest.erased_places:type_name -> rung.PlacesQuery
+	11, // 4: rung.PlacesQuery.board:type_name -> rung.Definition
+	4,  // 5: rung.ErasedPlaces.boards:type_name -> rung.BoardPlaces
+	12, // 6: rung.BoardPlaces.ghosts:type_name -> rung.Ghost
+	11, // 7: rung.Scan.board:type_name -> rung.Definition
+	6,  // 8: rung.Scan.after:type_name -> rung.Mirrored
+	6,  // 9: rung.Scan.doubted:type_name -> rung.Mirrored
+	13, // 10: rung.Mirrored.standing:type_name -> rung.Standing
+	11, // 11: rung.Run.board:type_name -> rung.Definition
+	6,  // 12: rung.Run.entries:type_name -> rung.Mirrored
+	6,  // 13: rung.Run.doubted:type_name -> rung.Mirrored
+	14, // 14: rung.Run.progress:type_name -> rung.Progress
+	15, // 15: rung.Feed.refusal:type_name -> rung.Refusal
+	0,  // 16: rung.Feed.position:type_name -> rung.Position
+	7,  // 17: rung.Feed.changed:type_name -> rung.Run
+	7,  // 18: rung.Feed.scanned:type_name -> rung.Run
+	16, // 19: rung.Feed.hides:type_name -> rung.Hide
+	17, // 20: rung.Feed.retired:type_name -> rung.Mark
+	18, // 21: rung.Feed.changes:type_name -> rung.CatalogChange
+	10, // 22: rung.Feed.erasures:type_name -> rung.Erasure
+	9,  // 23: rung.Feed.receipt:type_name -> rung.Receipt
+	3,  // 24: rung.Feed.erased_places:type_name -> rung.ErasedPlaces
+	10, // 25: rung.Receipt.erasure:type_name -> rung.Erasure
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_feed_proto_init() }
@@ -811,14 +1029,14 @@ func file_feed_proto_init() {
 	file_checkpoint_proto_init()
 	file_journal_proto_init()
 	file_feed_proto_msgTypes[1].OneofWrappers = []any{}
-	file_feed_proto_msgTypes[5].OneofWrappers = []any{}
+	file_feed_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_feed_proto_rawDesc), len(file_feed_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

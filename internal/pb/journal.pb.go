@@ -2543,7 +2543,9 @@ type Progress struct {
 	// The version of the last Replacement that it has made.
 	Replaced uint32 `protobuf:"varint,5,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	// In a batch: the clock has been set back, and the periods after sealed are open again.
-	Reopens       bool `protobuf:"varint,6,opt,name=reopens,proto3" json:"reopens,omitempty"`
+	Reopens bool `protobuf:"varint,6,opt,name=reopens,proto3" json:"reopens,omitempty"`
+	// In a batch: the ghosts of the global standings that it seals, copied from a region that sealed them first.
+	Ghosts        []*Ghost `protobuf:"bytes,7,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2618,6 +2620,13 @@ func (x *Progress) GetReopens() bool {
 		return x.Reopens
 	}
 	return false
+}
+
+func (x *Progress) GetGhosts() []*Ghost {
+	if x != nil {
+		return x.Ghosts
+	}
+	return nil
 }
 
 // Erasure is all that remains of a member.
@@ -3660,14 +3669,15 @@ const file_journal_proto_rawDesc = "" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x12$\n" +
 	"\x05heard\x18\x04 \x01(\v2\x0e.rung.ProgressR\x05heard\x12\x16\n" +
-	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\xad\x01\n" +
+	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\xd2\x01\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\x12R\x06sealed\x12#\n" +
 	"\rsealed_global\x18\x03 \x01(\x12R\fsealedGlobal\x12\x18\n" +
 	"\aevicted\x18\x04 \x01(\x12R\aevicted\x12\x1a\n" +
 	"\breplaced\x18\x05 \x01(\rR\breplaced\x12\x18\n" +
-	"\areopens\x18\x06 \x01(\bR\areopens\"\xbe\x01\n" +
+	"\areopens\x18\x06 \x01(\bR\areopens\x12#\n" +
+	"\x06ghosts\x18\a \x03(\v2\v.rung.GhostR\x06ghosts\"\xbe\x01\n" +
 	"\aErasure\x12\x16\n" +
 	"\x06bucket\x18\x01 \x01(\rR\x06bucket\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x10\n" +
@@ -3881,25 +3891,26 @@ var file_journal_proto_depIdxs = []int32{
 	11, // 30: rung.Batch.pruned:type_name -> rung.Prune
 	25, // 31: rung.Batch.restore:type_name -> rung.Restore
 	31, // 32: rung.Followed.heard:type_name -> rung.Progress
-	37, // 33: rung.Ghost.standing:type_name -> rung.Standing
-	2,  // 34: rung.Event.op:type_name -> rung.Op
-	36, // 35: rung.Event.unusable:type_name -> rung.Refusal
-	9,  // 36: rung.Event.visits:type_name -> rung.Visits
-	35, // 37: rung.Record.event:type_name -> rung.Event
-	3,  // 38: rung.Record.outcome:type_name -> rung.Outcome
-	37, // 39: rung.Record.before:type_name -> rung.Standing
-	37, // 40: rung.Record.after:type_name -> rung.Standing
-	36, // 41: rung.Record.refusal:type_name -> rung.Refusal
-	34, // 42: rung.Record.ghosts:type_name -> rung.Ghost
-	10, // 43: rung.Record.tally:type_name -> rung.Tally
-	39, // 44: rung.Record.meta_change:type_name -> rung.MetaChange
-	2,  // 45: rung.MetaChange.op:type_name -> rung.Op
-	2,  // 46: rung.MetaChange.old_op:type_name -> rung.Op
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	34, // 33: rung.Progress.ghosts:type_name -> rung.Ghost
+	37, // 34: rung.Ghost.standing:type_name -> rung.Standing
+	2,  // 35: rung.Event.op:type_name -> rung.Op
+	36, // 36: rung.Event.unusable:type_name -> rung.Refusal
+	9,  // 37: rung.Event.visits:type_name -> rung.Visits
+	35, // 38: rung.Record.event:type_name -> rung.Event
+	3,  // 39: rung.Record.outcome:type_name -> rung.Outcome
+	37, // 40: rung.Record.before:type_name -> rung.Standing
+	37, // 41: rung.Record.after:type_name -> rung.Standing
+	36, // 42: rung.Record.refusal:type_name -> rung.Refusal
+	34, // 43: rung.Record.ghosts:type_name -> rung.Ghost
+	10, // 44: rung.Record.tally:type_name -> rung.Tally
+	39, // 45: rung.Record.meta_change:type_name -> rung.MetaChange
+	2,  // 46: rung.MetaChange.op:type_name -> rung.Op
+	2,  // 47: rung.MetaChange.old_op:type_name -> rung.Op
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_journal_proto_init() }

@@ -907,9 +907,11 @@ func (*Empty) Descriptor() ([]byte, []int) {
 
 // Advance has a shard make some progress with boards' periods, and tell how they stand.
 type Advance struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Boards        []*Definition          `protobuf:"bytes,1,rep,name=boards,proto3" json:"boards,omitempty"`
-	Progress      []*Progress            `protobuf:"bytes,2,rep,name=progress,proto3" json:"progress,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Boards   []*Definition          `protobuf:"bytes,1,rep,name=boards,proto3" json:"boards,omitempty"`
+	Progress []*Progress            `protobuf:"bytes,2,rep,name=progress,proto3" json:"progress,omitempty"`
+	// Unless it is empty, no progress is made while the digest of the shard's erasures is another.
+	Erasures      []byte `protobuf:"bytes,3,opt,name=erasures,proto3" json:"erasures,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -958,6 +960,13 @@ func (x *Advance) GetProgress() []*Progress {
 	return nil
 }
 
+func (x *Advance) GetErasures() []byte {
+	if x != nil {
+		return x.Erasures
+	}
+	return nil
+}
+
 type Survey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Those in which the shard has entries or ghosts.
@@ -967,6 +976,7 @@ type Survey struct {
 	Followed []*Followed `protobuf:"bytes,3,rep,name=followed,proto3" json:"followed,omitempty"`
 	// The last period that the shard has sealed.
 	Sealed        int64 `protobuf:"zigzag64,4,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	SealedGlobal  int64 `protobuf:"zigzag64,5,opt,name=sealed_global,json=sealedGlobal,proto3" json:"sealed_global,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1025,6 +1035,13 @@ func (x *Survey) GetFollowed() []*Followed {
 func (x *Survey) GetSealed() int64 {
 	if x != nil {
 		return x.Sealed
+	}
+	return 0
+}
+
+func (x *Survey) GetSealedGlobal() int64 {
+	if x != nil {
+		return x.SealedGlobal
 	}
 	return 0
 }
@@ -2538,15 +2555,17 @@ const file_wire_proto_rawDesc = "" +
 	"checkpoint\x12\x1a\n" +
 	"\asources\x18( \x01(\tH\x00R\asourcesB\x06\n" +
 	"\x04body\"\a\n" +
-	"\x05Empty\"_\n" +
+	"\x05Empty\"{\n" +
 	"\aAdvance\x12(\n" +
 	"\x06boards\x18\x01 \x03(\v2\x10.rung.DefinitionR\x06boards\x12*\n" +
-	"\bprogress\x18\x02 \x03(\v2\x0e.rung.ProgressR\bprogress\"\x8d\x01\n" +
+	"\bprogress\x18\x02 \x03(\v2\x0e.rung.ProgressR\bprogress\x12\x1a\n" +
+	"\berasures\x18\x03 \x01(\fR\berasures\"\xb2\x01\n" +
 	"\x06Survey\x12\x18\n" +
 	"\aperiods\x18\x01 \x03(\x12R\aperiods\x12%\n" +
 	"\x0eglobal_periods\x18\x02 \x03(\x12R\rglobalPeriods\x12*\n" +
 	"\bfollowed\x18\x03 \x03(\v2\x0e.rung.FollowedR\bfollowed\x12\x16\n" +
-	"\x06sealed\x18\x04 \x01(\x12R\x06sealed\"\x9a\x01\n" +
+	"\x06sealed\x18\x04 \x01(\x12R\x06sealed\x12#\n" +
+	"\rsealed_global\x18\x05 \x01(\x12R\fsealedGlobal\"\x9a\x01\n" +
 	"\vVoidRequest\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x0e\n" +
