@@ -117,8 +117,9 @@ type request struct {
 }
 
 type response struct {
-	status int
-	body   []byte
+	status     int
+	body       []byte
+	retryAfter time.Duration
 }
 
 // stream returns an answer's body, to be read for as long as that takes.
@@ -181,9 +182,14 @@ func (c *Client) open(ctx context.Context, r request) (res *http.Response, err e
 	if json.UnmarshalRead(io.LimitReader(res.Body, 1<<20), refusal) != nil || refusal.Code == "" {
 		refusal.Detail = fmt.Sprintf("%s %s answered %s", r.method, req.URL.Redacted(), res.Status) // a proxy, or not Rung
 	}
-	seconds, _ := strconv.Atoi(res.Header.Get("Retry-After"))
-	refusal.Status, refusal.retryAfter = res.StatusCode, time.Duration(seconds)*time.Second
+	refusal.Status, refusal.retryAfter = res.StatusCode, retryAfter(res)
 	return nil, refusal
+}
+
+// retryAfter is 0 if the answer names no time.
+func retryAfter(res *http.Response) time.Duration {
+	seconds, _ := strconv.Atoi(res.Header.Get("Retry-After"))
+	return time.Duration(seconds) * time.Second
 }
 
 func (c *Client) exchange(ctx context.Context, r request) (response, error) {
@@ -201,7 +207,7 @@ func (c *Client) exchange(ctx context.Context, r request) (response, error) {
 	if err != nil {
 		return response{}, unreachable{err}
 	}
-	return response{res.StatusCode, body}, nil
+	return response{res.StatusCode, body, retryAfter(res)}, nil
 }
 
 // unreachable is a failure after which the node may or may not have acted.

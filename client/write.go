@@ -130,12 +130,19 @@ func (c *Client) writeBatch(ctx context.Context, encoded [][]byte, results []Res
 		if err := json.Unmarshal(res.body, &answer); err != nil || len(answer.Results) != len(open) {
 			return unreachable{fmt.Errorf("the answer to %d events is not their results: %.100q", len(open), res.body)}
 		}
+		// Events whose outcome is unknown come with a 503. They must not wait for those that were refused.
+		var pause time.Duration
+		if res.status == http.StatusMultiStatus {
+			pause = res.retryAfter
+		}
 		sent := open
 		open = nil
 		for n, r := range answer.Results {
-			if results[sent[n]] = r; r.Outcome == Unknown || r.Code == "ids_full" || problem.Code(r.Code).Passing() && ordered[sent[n]] {
-				open = append(open, sent[n])
-				err = &Error{Status: http.StatusServiceUnavailable, Code: r.Code, Detail: r.Detail}
+			i, code := sent[n], problem.Code(r.Code)
+			results[i] = r
+			if r.Outcome == Unknown || code == problem.IDsFull || code.Passing() && ordered[i] {
+				open = append(open, i)
+				err = &Error{Status: http.StatusServiceUnavailable, Code: r.Code, Detail: r.Detail, retryAfter: pause}
 			}
 		}
 		return err

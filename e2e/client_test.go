@@ -139,3 +139,30 @@ func TestClientMovesOnFromANodeThatIsDown(t *testing.T) {
 	must(t, err)
 	n.holds("b", "ana=1")
 }
+
+func TestClientWaitsAsLongAsAPartlyRefusedBatchSays(t *testing.T) {
+	t.Parallel()
+	const applied, idsFull = `{"outcome":"applied"}`, `{"outcome":"refused","code":"ids_full"}`
+	for retryAfter, wantRequests := range map[string]int64{"1": 2, "600": 1} {
+		var requests atomic.Int64
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if requests.Add(1) > 1 {
+				fmt.Fprintf(w, `{"results":[%s]}`, applied)
+				return
+			}
+			w.Header().Set("Retry-After", retryAfter)
+			w.WriteHeader(http.StatusMultiStatus)
+			fmt.Fprintf(w, `{"results":[%s,%s]}`, applied, idsFull)
+		}))
+		t.Cleanup(server.Close)
+		began := time.Now()
+		events := []client.Event{{Board: "b", Member: "ana", Add: "1"}, {Board: "b", Member: "bo", Add: "1"}}
+		results, err := connect(t, client.Config{URL: server.URL}).Write(t.Context(), events)
+		gaveUp := err != nil && results[1].Code == "ids_full"
+		waited := err == nil && time.Since(began) >= time.Second
+		if requests.Load() != wantRequests || !gaveUp && !waited {
+			t.Errorf("with Retry-After %s: %d requests in %v gave %v, %v",
+				retryAfter, requests.Load(), time.Since(began), results, err)
+		}
+	}
+}
