@@ -18,6 +18,8 @@ type Cluster struct {
 		Address string `json:"address"`
 		Journal bool   `json:"journal"`
 		State   string `json:"state"`
+		// ClockOffset is how many seconds its clock is ahead of the region's time, or nil if it does not answer.
+		ClockOffset *float64 `json:"clockOffsetSeconds"`
 	} `json:"nodes"`
 	Shards []struct {
 		ID       int      `json:"id"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rungdb/rung/internal/pb"
 )
@@ -26,6 +27,8 @@ type NodeStatus struct {
 	Address string `json:"address,omitempty" doc:"Its cluster address."`
 	Journal bool   `json:"journal" doc:"It keeps a copy of the journal."`
 	State   string `json:"state" enum:"up,unfit,unreachable" doc:"An unfit node is leaving, or cannot write to the journal."`
+
+	ClockOffset *float64 `json:"clockOffsetSeconds,omitempty" doc:"How far its clock is ahead of the region's time."`
 }
 
 // ShardStatus says who has a shard now.
@@ -69,7 +72,7 @@ func (r *Region) Status() Status {
 	for _, p := range r.nodes() {
 		m := r.memberOf(p)
 		listedSeats[m.Seat] = true
-		node := NodeStatus{m.Name, m.Zone, m.Address, m.Seat > 0, "up"}
+		node := NodeStatus{m.Name, m.Zone, m.Address, m.Seat > 0, "up", r.clockOffset(p)}
 		if p != here && p.copies.Load() == nil {
 			node.State = "unreachable"
 		} else if m.Unfit {
@@ -81,7 +84,7 @@ func (r *Region) Status() Status {
 	for i, address := range r.cfg.Join {
 		if !listedSeats[uint32(i+1)] {
 			m := cmp.Or(r.net.lastSeen[i].Load(), &pb.Member{Name: address, Address: address})
-			s.Nodes = append(s.Nodes, NodeStatus{m.Name, m.Zone, m.Address, true, "unreachable"})
+			s.Nodes = append(s.Nodes, NodeStatus{m.Name, m.Zone, m.Address, true, "unreachable", nil})
 		}
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return strings.Compare(a.Name, b.Name) })
@@ -89,6 +92,17 @@ func (r *Region) Status() Status {
 		s.Shards = append(s.Shards, r.shardStatus(shard))
 	}
 	return s
+}
+
+// clockOffset is in seconds, and nil for a node that does not answer.
+func (r *Region) clockOffset(p *peer) *float64 {
+	offset := time.Duration(p.wallClockAhead.Load())
+	if p == here {
+		offset = r.clock.Check()
+	} else if p.copies.Load() == nil {
+		return nil
+	}
+	return new(offset.Round(time.Millisecond).Seconds())
 }
 
 func (r *Region) shardStatus(shard int) ShardStatus {

@@ -133,6 +133,16 @@ func TestAClusterOutvotesOneWrongClock(t *testing.T) {
 		eventually(t, "the node says how far its clock is off", func() bool {
 			return (time.Duration(wrong.metric("rung_clock_offset_seconds"))*time.Second - shift).Abs() < time.Minute
 		})
+		for _, asked := range []*node{wrong, r.node(1)} {
+			eventually(t, "rung status names the wrong clock, and no other", func() bool {
+				out, err := asked.tryRung("status")
+				if shift == 0 {
+					return err == nil
+				}
+				want := fmt.Sprintf("%+.0f", shift.Seconds())[:4]
+				return strings.Count(out, "is off by") == 1 && strings.Contains(out, "node n1 is off by "+want)
+			})
+		}
 		for i := range 3 {
 			member := fmt.Sprint("m", round, i)
 			r.node(i).takes("daily", member, `{"member":"`+member+`","add":1}`)

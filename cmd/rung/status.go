@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"text/tabwriter"
 	"time"
 
 	"github.com/rungdb/rung/client"
+	"github.com/rungdb/rung/clock"
 )
 
 type statusCommand struct{}
@@ -25,7 +27,8 @@ func (*statusCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "region %s, %d shards\nNODE\tZONE\tADDRESS\tJOURNAL\tSTATE\tOWNS\tSTANDS BY\n", printable(region.Region), len(region.Shards))
+	fmt.Fprintf(table, "region %s, %d shards\n", printable(region.Region), len(region.Shards))
+	fmt.Fprintln(table, "NODE\tZONE\tADDRESS\tJOURNAL\tSTATE\tOWNS\tSTANDS BY\tCLOCK")
 	for _, n := range region.Nodes {
 		var owns, standsBy int
 		for _, s := range region.Shards {
@@ -35,8 +38,16 @@ func (*statusCommand) Run(ctx context.Context, c *cli) error {
 				standsBy++
 			}
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d\t%d\n", printable(n.Name), printable(cmp.Or(n.Zone, "-")), cmp.Or(n.Address, "-"),
-			map[bool]string{true: "yes", false: "no"}[n.Journal], n.State, owns, standsBy)
+		offset := "-"
+		if n.ClockOffset != nil {
+			offset = fmt.Sprintf("%+.3f s", *n.ClockOffset)
+			if math.Abs(*n.ClockOffset) > clock.Tolerance.Seconds() {
+				err = errors.Join(err, fmt.Errorf("the clock of node %s is off by %s", printable(n.Name), offset))
+			}
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d\t%d\t%s\n",
+			printable(n.Name), printable(cmp.Or(n.Zone, "-")), cmp.Or(n.Address, "-"),
+			map[bool]string{true: "yes", false: "no"}[n.Journal], n.State, owns, standsBy, offset)
 		if n.Journal && n.State == "unreachable" {
 			err = errors.Join(err, fmt.Errorf("journal node %s is unreachable", printable(n.Name)))
 		}
