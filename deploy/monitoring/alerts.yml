@@ -39,11 +39,25 @@ groups:
           summary: The p99 of a shard's appends is over 100 ms.
       - alert: RungMemoryHigh
         expr: >-
-          rung_memory_used_bytes / rung_memory_limit_bytes > 0.9
+          rung_memory_stored_bytes / rung_memory_stored_limit_bytes > 0.9
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The node is within a tenth of its memory limit.
+          summary: Boards take over 90% of the memory that they may.
+      - alert: RungIdsForgottenEarly
+        expr: >-
+          rung_oldest_id_age_seconds < 24 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Event ids are forgotten before they are 24 hours old.
+      - alert: RungClockOff
+        expr: >-
+          abs(rung_clock_offset_seconds) > 5
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The node's clock is over 5 s from the region's time.
       - alert: RungDiskLow
         expr: >-
           (rung_disk_free_bytes < 2 * 1024 ^ 3 or predict_linear(rung_disk_free_bytes[1h], 4 * 3600) < 0) and on (job, instance) rung_disk_size_bytes > 0

@@ -59,15 +59,38 @@ tests:
             exp_annotations: {summary: "The p99 of a shard's appends is over 100 ms."}
   - interval: 1m
     input_series:
-      - {series: 'rung_memory_used_bytes{instance="n1",job="rung"}', values: '50x30 95x60'}
-      - {series: 'rung_memory_limit_bytes{instance="n1",job="rung"}', values: '100x91'}
+      - {series: 'rung_memory_stored_bytes{instance="n1",job="rung"}', values: '50x30 95x60'}
+      - {series: 'rung_memory_stored_limit_bytes{instance="n1",job="rung"}', values: '100x91'}
     alert_rule_test:
       - {eval_time: 30m, alertname: RungMemoryHigh}
       - eval_time: 90m
         alertname: RungMemoryHigh
         exp_alerts:
           - exp_labels: {job: rung, instance: n1, severity: warning}
-            exp_annotations: {summary: "The node is within a tenth of its memory limit."}
+            exp_annotations: {summary: "Boards take over 90% of the memory that they may."}
+  - interval: 1m
+    input_series:
+      - {series: 'rung_oldest_id_age_seconds{instance="n1",job="rung"}', values: '86400x30 80000x60'}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RungIdsForgottenEarly}
+      - eval_time: 90m
+        alertname: RungIdsForgottenEarly
+        exp_alerts:
+          - exp_labels: {job: rung, instance: n1, severity: warning}
+            exp_annotations: {summary: "Event ids are forgotten before they are 24 hours old."}
+  - interval: 1m
+    input_series:
+      - {series: 'rung_clock_offset_seconds{instance="n1",job="rung"}', values: '4x30 60x60'}
+      - {series: 'rung_clock_offset_seconds{instance="n2",job="rung"}', values: '-4x30 -60x60'}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RungClockOff}
+      - eval_time: 90m
+        alertname: RungClockOff
+        exp_alerts:
+          - exp_labels: {job: rung, instance: n1, severity: critical}
+            exp_annotations: {summary: "The node's clock is over 5 s from the region's time."}
+          - exp_labels: {job: rung, instance: n2, severity: critical}
+            exp_annotations: {summary: "The node's clock is over 5 s from the region's time."}
   - interval: 1m
     input_series:
       - {series: 'rung_disk_free_bytes{instance="n1",job="rung"}', values: '90000000000x30 1000000000x60'}

@@ -25,7 +25,7 @@ journal:
   nodes: 3
   storage: 100Gi
   storageClass: ""
-  # New members are refused at 80% of the memory limit.
+  # The node takes 80% of the memory limit as its --memory-limit.
   resources:
     requests: {cpu: "2", memory: 8Gi}
     limits: {memory: 8Gi}
