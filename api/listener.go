@@ -83,6 +83,9 @@ func newListener(tcp *net.TCPListener, cfg Config) *listener {
 	l.shedConns = f.NewCounterVec(prometheus.CounterOpts{
 		Name: "rung_http_connections_shed_total", Help: "Idle or stalled connections closed to make room, by pool.",
 	}, []string{"pool"})
+	for _, pool := range l.poolsThatShed() {
+		l.shedConns.WithLabelValues(pool.Name()) // so that it is exported from the start
+	}
 	return l
 }
 

@@ -106,7 +106,8 @@ func pipeParquet[Row any](c *call, rows func(ctx context.Context, take func(Row)
 
 // writeParquet leaves the footer out if the rows fail, so that the file cannot be opened.
 func writeParquet[Row any](to io.Writer, groupBytes int64, rows func(take func(Row) error) error) error {
-	w := parquet.NewGenericWriter[Row](to, parquet.Compression(&parquet.Snappy), parquet.PageBufferSize(parquetPageBytes),
+	w := parquet.NewGenericWriter[Row](to,
+		parquet.Compression(&parquet.Snappy), parquet.PageBufferSize(parquetPageBytes),
 		// These two are what the oldest readers take.
 		parquet.DataPageVersion(1), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))
 	batch := make([]Row, 0, rowsPerBatch)

@@ -20,6 +20,10 @@ const (
 	shedFraction = 8
 )
 
+func (l *listener) poolsThatShed() []*memory.Pool {
+	return []*memory.Pool{l.pool, l.budget.Answers, l.budget.Public}
+}
+
 // take takes bytes of a pool, and sheds stalled connections if that makes room.
 func (l *listener) take(pool *memory.Pool, bytes int64) bool {
 	for !pool.Take(bytes) {
@@ -33,7 +37,7 @@ func (l *listener) take(pool *memory.Pool, bytes int64) bool {
 // giveBack runs until ctx ends. It frees what the pools have borrowed once the scores need it.
 func (l *listener) giveBack(ctx context.Context) {
 	for wait.Pause(ctx, time.Second) {
-		for _, pool := range []*memory.Pool{l.pool, l.budget.Answers, l.budget.Public} {
+		for _, pool := range l.poolsThatShed() {
 			for shedSome := true; shedSome && pool.Over(); {
 				shedSome = l.shedStalled(pool) || pool != l.pool && l.shed(pool, shedLast)
 			}

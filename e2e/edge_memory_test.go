@@ -37,7 +37,8 @@ func (n *node) shedFrom(pool string) float64 {
 
 func (n *node) keyedMetric(series string) (value float64) {
 	_, rest, _ := strings.Cut(n.call("GET", "/metrics", "", adminKey).body, "\n"+series+" ")
-	_, _ = fmt.Sscan(rest, &value) // a counter is absent until it counts
+	_, err := fmt.Sscan(rest, &value)
+	must(n.t, err)
 	return value
 }
 
@@ -206,6 +207,26 @@ func TestStalledWatchersAreShedAndOthersGoOn(t *testing.T) {
 	eventually(t, "only one small watch is left", func() bool { return n.poolBytes("public") < 100<<10 })
 }
 
+func TestWatchersGiveBackWhatTheScoresNeed(t *testing.T) {
+	t.Parallel()
+	n := startWithLargePages(t)
+	for range 100 {
+		n.watch("/v1/boards/b/watch?limit=1")()
+	}
+	borrowed := n.poolBytes("public")
+	events := make([]string, 1000)
+	for batch, status := 0, 200; status == 200; batch++ {
+		for i := range events {
+			events[i] = fmt.Sprintf(`{"member":"%d-%d","set":0,"meta":{"a":"%01000d"}}`, batch, i, 0)
+		}
+		status = n.call("POST", "/v1/boards/other/scores", "["+strings.Join(events, ",")+"]", adminKey).status
+		if batch == 100 {
+			t.Fatal("the node never fills")
+		}
+	}
+	eventually(t, "watchers are shed", func() bool { return n.poolBytes("public") < borrowed/2 })
+}
+
 func TestABrowsersEventSourceOutlastsARefusal(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--shards", "1", "--key-rate", "1", "--keys-file", writeFile(t, "keys", "admin k ops\nread r web"))
@@ -221,7 +242,8 @@ func TestABrowsersEventSourceOutlastsARefusal(t *testing.T) {
 	refusal(readKey).is(t, 429, "rate_limited")
 	asked := refusal(readKey, accept)
 	asked.is(t, 200, ": rate_limited\nretry: 1")
-	if asked.header.Get("Content-Type") != "text/event-stream" || asked.header.Get("Cache-Control") != "private, no-store" {
+	contentType, caching := asked.header.Get("Content-Type"), asked.header.Get("Cache-Control")
+	if contentType != "text/event-stream" || caching != "private, no-store" {
 		t.Errorf("the headers are %v", asked.header)
 	}
 
