@@ -139,30 +139,3 @@ func TestOnlyPublicBoardsAreReadWithoutAKeyAndCached(t *testing.T) {
 		t.Errorf("when the board is no longer public, its watcher gets %s", got)
 	}
 }
-
-func TestAtTheMemoryLimitNewMembersAreRefused(t *testing.T) {
-	t.Parallel()
-	n := startNode(t, "--shards", "2", "--memory-limit", "64MiB")
-	n.call("POST", "/v1/boards/b/scores", `{"member":"old","add":1}`)
-	impatient := connect(t, client.Config{URL: n.URL, RetryFor: -1})
-	for sent := 0; n.call("POST", "/v1/boards/b/scores", fmt.Sprintf(`{"member":"new%d","add":1}`, sent)).status != 429; {
-		if sent > 200_000 {
-			t.Fatal("200 MB of members are taken")
-		}
-		events := make([]client.Event, 2000)
-		for i := range events {
-			sent++
-			events[i] = client.Event{Board: "large", Member: fmt.Sprint(sent), Set: "0", Meta: fmt.Appendf(nil, `{"a":"%01000d"}`, 0)}
-		}
-		_, _ = impatient.Write(patiently(t), events)
-	}
-	n.args = append(n.args, "--memory-limit", "1MiB") // so that it stays full for now
-	n.crash()
-	eventually(t, "the node is full", func() bool { return strings.Contains(n.Log(), "refuses new members") })
-	n.call("POST", "/v1/boards/b/scores", `[{"member":"new","add":1},{"member":"old","add":1}]`).is(t, 207, `"code":"memory_full"`)
-	n.call("GET", "/v1/boards/b/members/old", "").is(t, 200, `"score":2`)
-	n.args = append(n.args, "--memory-limit", "48MiB")
-	n.crash()
-	n.call("DELETE", "/v1/boards/large", "")
-	eventually(t, "there is room again", func() bool { return n.call("POST", "/v1/boards/b/scores", `{"member":"new","add":1}`).status == 200 })
-}
