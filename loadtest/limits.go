@@ -22,7 +22,7 @@ const (
 type limitsCommand struct {
 	Names            []string   `arg:"" optional:"" name:"name" help:"The loads to run. Default: all."`
 	Scale            float64    `default:"1" help:"A fraction that shrinks the loads, but not the limits."`
-	JournalAllowance flags.Size `default:"0" help:"Memory allowed on top, for the journal library's own buffers."`
+	JournalAllowance flags.Size `default:"64MiB" help:"Memory allowed on top, for JetStream's block of 4 MiB in each of 16 shards."`
 }
 
 // limitLoad is one way to make a node use memory.

@@ -23,7 +23,7 @@ const (
 
 const (
 	// programBytes is the code and the runtime.
-	programBytes = 32 * MiB
+	programBytes = 48 * MiB
 	// firstTakeBytes is granted to a pool that is empty, so that a small limit bars no kind of work.
 	firstTakeBytes = 16 * MiB
 	// userBytes is one user's allowance under a rate limit.
@@ -84,7 +84,7 @@ func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 func (b *Budget) Limit() int64 { return b.limit }
 
 // HeapLimit is the part of the limit that Go's runtime should keep to.
-func (b *Budget) HeapLimit() int64 { return b.limit - min(programBytes, b.limit/4)*3/4 }
+func (b *Budget) HeapLimit() int64 { return b.limit - min(programBytes, b.limit/4) }
 
 // GarbageBytes is the room that the collector has when all else is in use.
 func (b *Budget) GarbageBytes() int64 { return b.limit / 16 }
