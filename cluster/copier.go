@@ -203,7 +203,11 @@ func (s *scribe) erase(ctx context.Context) (more bool, err error) {
 	}
 	last := next[len(next)-1].Number
 	if next = slices.DeleteFunc(next, func(e *pb.Erasure) bool { return s.recalled[string(e.Key)] }); len(next) > 0 {
-		err = s.history.Erase(ctx, s.slot, next)
+		var catalog *board.Catalog
+		catalog, err = s.BoardsToWrite()
+		if err == nil {
+			err = s.history.Erase(ctx, catalog, s.slot, next)
+		}
 	}
 	if err == nil {
 		s.erased = last

@@ -14,15 +14,10 @@ import (
 // eventsPerDelete keeps a statement under ClickHouse's limit of 256 KiB.
 const eventsPerDelete = 5000
 
-// Erase is EraseFrom for a caller that has no catalog.
-func (db *DB) Erase(ctx context.Context, shard int, erased []*pb.Erasure) error {
-	return db.EraseFrom(ctx, board.NewCatalog(), shard, erased)
-}
-
-// EraseFrom takes some members of one shard out of the standings and the events of their entities'
+// Erase takes some members of one shard out of the standings and the events of their entities'
 // boards, and then records that it has. It finds them by their keyed hashes. No statement names
 // them, as statements end up in logs.
-func (db *DB) EraseFrom(ctx context.Context, catalog *board.Catalog, shard int, erased []*pb.Erasure) error {
+func (db *DB) Erase(ctx context.Context, catalog *board.Catalog, shard int, erased []*pb.Erasure) error {
 	x := eraser{
 		db:       db,
 		byBucket: map[uint32][]*pb.Erasure{},

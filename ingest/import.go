@@ -71,8 +71,11 @@ func Import(ctx context.Context, c *client.Client, file *os.File, opts Options) 
 		return im.run(ctx)
 	}
 	// The same file is staged under the same name, so that an interrupted run goes on.
-	staged := client.Board{Name: fmt.Sprintf("staged-%.12x", sha256.Sum256([]byte(opts.Board+"/"+im.source)))}
-	staged.Order, staged.Ties, staged.Decimals, staged.Guard = im.target.Order, im.target.Ties, im.target.Decimals, im.target.Guard
+	staged := client.Board{
+		Name:  fmt.Sprintf("staged-%.12x", sha256.Sum256([]byte(opts.Board+"/"+im.source))),
+		Order: im.target.Order, Ties: im.target.Ties, Decimals: im.target.Decimals,
+		Entity: im.target.Entity, Guard: im.target.Guard,
+	}
 	if _, _, err := c.Define(ctx, staged); err != nil {
 		return Summary{}, err
 	}
