@@ -139,11 +139,31 @@ func (c *call) putBoard() error {
 	if err != nil {
 		return err
 	}
+	if c.flag(paramDryRun) {
+		return c.checkBoard(rules)
+	}
 	result, err := c.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Define{Define: rules}})
 	if err != nil {
 		return err
 	}
 	return reply(c, createdOrOK(result), describe(result.Definition))
+}
+
+// checkBoard answers as a definition would be answered, and changes nothing.
+func (c *call) checkBoard(rules *board.Definition) error {
+	catalog, err := c.region.BoardsToWrite()
+	if err != nil {
+		return err
+	}
+	def, err := catalog.Redefine(rules, c.region.Now().UnixNano())
+	if err != nil {
+		return err
+	}
+	status := http.StatusOK
+	if catalog.Get(rules.Name) == nil {
+		status = http.StatusCreated
+	}
+	return reply(c, status, describe(def))
 }
 
 func createdOrOK(result *pb.CatalogResult) int {

@@ -39,6 +39,7 @@ var (
 	paramUser        = param{name: "user", doc: "Also answer whether this user is counted."}
 	paramBoard       = param{name: "board", doc: "Only this board's."}
 	paramEntity      = param{name: "entity", doc: "What the id stands for, as in a board's `entity`. The default is member."}
+	paramDryRun      = param{name: "dryRun", doc: "Answer as usual, but change nothing.", choices: booleans}
 	paramFrom        = param{name: "from", doc: "The earliest `at`."}
 	paramTo          = param{name: "to", doc: "The latest `at`."}
 	paramEventEntity = param{name: "entity", doc: "Only this entity's. The default is all entities."}

@@ -120,8 +120,8 @@ func routes() []*route {
 		},
 		{
 			id: "putBoard", method: put, path: "/v1/boards/{board}", role: roleAdmin, handle: (*call).putBoard,
-			summary: "Create a board or replace its definition",
-			body:    reflect.TypeFor[definition](), answers: answer[definition](http.StatusCreated),
+			summary: "Create a board or replace its definition", params: []param{paramDryRun},
+			body: reflect.TypeFor[definition](), answers: answer[definition](http.StatusCreated),
 		},
 		{
 			id: "deleteBoard", method: del, path: "/v1/boards/{board}", role: roleAdmin, handle: (*call).deleteBoard,

@@ -109,22 +109,45 @@ func withRules(old, rules *Definition) *Definition {
 	return d
 }
 
+// Redefine returns the definition that a board would have under some rules, or why it cannot have them. It returns
+// the present one if they change nothing. now is in Unix nanoseconds.
+func (c *Catalog) Redefine(rules *Definition, now int64) (*Definition, error) {
+	old := c.Get(rules.Name)
+	d := withRules(old, rules)
+	if old == nil {
+		return d, c.checkBoardCount()
+	}
+	field := reinterpreted(old, d)
+	if field != "" && d.Counter != nil {
+		return nil, problem.New(problem.BoardConflict,
+			"counter %q cannot change %s; delete it first", d.Name[len(CounterPrefix):], field)
+	}
+	if field != "" {
+		return nil, problem.New(problem.BoardConflict,
+			"changing %s would reinterpret the scores of board %q; repeat its value, or delete the board first",
+			field, d.Name)
+	}
+	if err := changeEntity(old, d, now); err != nil {
+		return nil, err
+	}
+	if proto.Equal(withoutIgnoredFields(old), withoutIgnoredFields(d)) {
+		return old, nil
+	}
+	return d, nil
+}
+
+func (c *Catalog) checkBoardCount() error {
+	if c.Len() >= MaxBoards {
+		return problem.New(problem.LimitReached, "the region has its limit of %d boards; delete some", MaxBoards)
+	}
+	return nil
+}
+
 func (e *Edit) define(rules *Definition) error {
 	old := e.Get(rules.Name)
-	d := withRules(old, rules)
-	if old != nil {
-		if field := reinterpreted(old, d); field != "" && d.Counter != nil {
-			return problem.New(problem.BoardConflict, "counter %q cannot change %s; delete it first", d.Name[len(CounterPrefix):], field)
-		} else if field != "" {
-			return problem.New(problem.BoardConflict,
-				"changing %s would reinterpret the scores of board %q; repeat its value, or delete the board first", field, d.Name)
-		}
-		if err := changeEntity(old, d, e.now); err != nil {
-			return err
-		}
-		if proto.Equal(withoutIgnoredFields(old), withoutIgnoredFields(d)) {
-			return nil
-		}
+	d, err := e.Redefine(rules, e.now)
+	if err != nil || d == old {
+		return err
 	}
 	if err := e.takeRoom(old, d); err != nil {
 		return err
@@ -142,8 +165,8 @@ func (e *Edit) define(rules *Definition) error {
 func (e *Edit) set(d *Definition) error {
 	revision := e.revision + 1
 	if d.Incarnation == 0 {
-		if e.Len() >= MaxBoards {
-			return problem.New(problem.LimitReached, "the region has its limit of %d boards; delete some", MaxBoards)
+		if err := e.checkBoardCount(); err != nil {
+			return err
 		}
 		d.Incarnation, d.Created, d.Key = e.randomID(), revision, e.randomBytes(keyBytes)
 	}

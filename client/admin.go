@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -72,6 +73,13 @@ type Guard struct {
 // Define creates a board or replaces its whole definition, and returns it as stored.
 func (c *Client) Define(ctx context.Context, b Board) (stored Board, created bool, _ error) {
 	stored, status, err := send[Board](ctx, c, request{method: http.MethodPut, path: boardPath(b.Name)}, b)
+	return stored, status == http.StatusCreated, err
+}
+
+// CheckDefinition returns what Define would, and changes nothing.
+func (c *Client) CheckDefinition(ctx context.Context, b Board) (stored Board, created bool, _ error) {
+	r := request{method: http.MethodPut, path: boardPath(b.Name), query: url.Values{"dryRun": {"true"}}}
+	stored, status, err := send[Board](ctx, c, r, b)
 	return stored, status == http.StatusCreated, err
 }
 

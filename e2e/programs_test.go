@@ -82,3 +82,32 @@ func TestLoadGeneratorAgainstASortedSet(t *testing.T) {
 	loadTest(t, strings.Repeat(`all 300 final scores are right.*`, 2),
 		"--against", "valkey", "--members", "300", "--duration", "300ms", "--batch", "5", "--read", "top", "--reads", "0.5", "--connections", "4")
 }
+
+func TestApplyChecksEveryBoardFirst(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--shards", "1")
+	n.rung("apply", writeFile(t, "b", "boards: [{name: a}, {name: b}, {name: laps, order: asc}]"))
+	before := n.call("GET", "/v1/boards", "").body
+	const sound = "{name: a, public: true}, {name: b}, {name: new, global: sum, reset: {every: day}}"
+
+	faulty := writeFile(t, "b", "boards: ["+sound+", {name: laps}, {name: z, reset: {every: 7d, timezone: Japan}}]")
+	for _, args := range [][]string{{"apply", faulty}, {"apply", faulty, "--dry-run"}} {
+		out, err := n.tryRung(args...)
+		for _, want := range []string{"no board was changed", "laps: changing order", "z: reset: timezone has no"} {
+			if err == nil || !strings.Contains(out, want) {
+				t.Errorf("rung %q ended with %v and said\n%s\nwant a failure that says %q", args, err, out, want)
+			}
+		}
+	}
+	file := writeFile(t, "b", "boards: ["+sound+"]")
+	if out := n.rung("apply", file, "--dry-run"); out != "a: would be updated\nb: unchanged\nnew: would be created\n" {
+		t.Errorf("the dry run said\n%s", out)
+	}
+	if after := n.call("GET", "/v1/boards", "").body; after != before {
+		t.Errorf("the boards went from %s to %s", before, after)
+	}
+	if out := n.rung("apply", file); out != "a: updated\nb: unchanged\nnew: created\n" {
+		t.Errorf("the real run said\n%s", out)
+	}
+	n.call("GET", "/v1/boards/a", "").is(t, 200, `"public":true`)
+}

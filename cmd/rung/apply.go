@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"reflect"
 
 	"go.yaml.in/yaml/v3"
@@ -16,8 +17,18 @@ import (
 )
 
 type applyCommand struct {
-	File string `arg:"" help:"A list under 'boards', each with a name and the fields of a definition."`
+	File   string `arg:"" help:"A list under 'boards', each with a name and the fields of a definition."`
+	DryRun bool   `help:"Check the file and say what would change, but change nothing."`
 }
+
+// effect is what a definition does to its board.
+type effect string
+
+const (
+	created   effect = "created"
+	updated   effect = "updated"
+	unchanged effect = "unchanged"
+)
 
 // Run leaves alone the boards that the file does not name.
 func (cmd *applyCommand) Run(ctx context.Context, c *cli) error {
@@ -29,34 +40,59 @@ func (cmd *applyCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return err
 	}
-	var refusals []error
-	for _, b := range boards {
-		did, err := apply(ctx, node, b)
-		if errors.As(err, new(*client.Error)) {
-			refusals = append(refusals, fmt.Errorf("%s: %w", b.Name, err))
-			continue
-		} else if err != nil {
-			return errors.Join(append(refusals, err)...)
-		}
-		fmt.Printf("%s: %s\n", printable(b.Name), did)
+	effects, err := checkAll(ctx, node, boards)
+	if err != nil {
+		return fmt.Errorf("no board was changed:\n%w", err)
 	}
-	return errors.Join(refusals...)
+	for i, b := range boards {
+		if effects[i] != unchanged && cmd.DryRun {
+			fmt.Printf("%s: would be %s\n", printable(b.Name), effects[i])
+			continue
+		}
+		if effects[i] != unchanged {
+			if _, _, err := node.Define(ctx, b); err != nil {
+				return fmt.Errorf("%s: %w\nThe boards after it were not applied; run the command again", b.Name, err)
+			}
+		}
+		fmt.Printf("%s: %s\n", printable(b.Name), effects[i])
+	}
+	return nil
 }
 
-func apply(ctx context.Context, node *client.Client, b client.Board) (did string, _ error) {
+// checkAll reports every board that would be refused, so that one run shows all that is wrong with a file.
+func checkAll(ctx context.Context, node *client.Client, boards []client.Board) ([]effect, error) {
+	var effects []effect
+	var refusals []error
+	for _, b := range boards {
+		e, err := check(ctx, node, b)
+		if err != nil {
+			refusals = append(refusals, fmt.Errorf("%s: %w", b.Name, err))
+		}
+		if err != nil && !refusesDefinition(err) {
+			break
+		}
+		effects = append(effects, e)
+	}
+	return effects, errors.Join(refusals...)
+}
+
+// refusesDefinition tells a fault of one board from one that every other would meet too, such as a wrong key.
+func refusesDefinition(err error) bool {
+	refusal, ok := errors.AsType[*client.Error](err)
+	return ok && refusal.Status < http.StatusInternalServerError &&
+		refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden
+}
+
+func check(ctx context.Context, node *client.Client, b client.Board) (effect, error) {
+	after, isNew, err := node.CheckDefinition(ctx, b)
+	if err != nil || isNew {
+		return created, err
+	}
 	before, err := node.Board(ctx, b.Name)
-	if err != nil && !client.IsNotFound(err) {
-		return "", err
+	if err != nil || !reflect.DeepEqual(before, after) {
+		return updated, err
 	}
-	switch after, created, err := node.Define(ctx, b); {
-	case err != nil:
-		return "", err
-	case created:
-		return "created", nil
-	case reflect.DeepEqual(before, after):
-		return "unchanged", nil
-	}
-	return "updated", nil
+	return unchanged, nil
 }
 
 type boardsFile struct {
