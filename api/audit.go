@@ -173,11 +173,20 @@ func (c *call) listEvents(walk trailWalk) error {
 
 // exportEvents breaks off if the database is down, rather than pass a part for the whole.
 func (c *call) exportEvents() error {
-	find, err := c.search(c.region.Events)
-	if err == nil {
-		err = c.region.HistoryUp()
+	c.member = c.text(paramMember)
+	if c.member != "" {
+		if err := board.CheckMember(c.member); err != nil {
+			return err
+		}
 	}
+	find, err := c.search(c.region.Events)
 	if err != nil {
+		return err
+	}
+	if err := c.region.HistoryUp(); err != nil {
+		return err
+	}
+	if err := c.noteIncomplete(); err != nil {
 		return err
 	}
 	all := func(ctx context.Context, take func(auditEvent) error) error {
@@ -201,6 +210,21 @@ func (c *call) exportEvents() error {
 			return err
 		})
 	})
+}
+
+// noteIncomplete looks for missing events before an export begins, as the stream has no place to say so.
+func (c *call) noteIncomplete() error {
+	probe, err := c.search(func(ctx context.Context, t cluster.Trail, _ func(history.Event) error) (cluster.Lacks, error) {
+		return c.region.MissingEvents(ctx, t)
+	})
+	if err != nil {
+		return err
+	}
+	lacks, err := probe(context.Background(), nil)
+	if lacks.Detail != "" && !lacks.Down {
+		c.setHeader("Rung-Incomplete", lacks.Detail)
+	}
+	return err
 }
 
 type voidRequest struct {

@@ -40,9 +40,10 @@ var (
 	paramBoard       = param{name: "board", doc: "Only this board's."}
 	paramEntity      = param{name: "entity", doc: "What the id stands for, as in a board's `entity`. The default is member."}
 	paramDryRun      = param{name: "dryRun", doc: "Answer as usual, but change nothing.", choices: booleans}
+	paramMember      = param{name: "member", doc: "Only this member's."}
 	paramFrom        = param{name: "from", doc: "The earliest `at`."}
 	paramTo          = param{name: "to", doc: "The latest `at`."}
-	paramEventEntity = param{name: "entity", doc: "Only this entity's. The default is all entities."}
+	paramEventEntity = param{name: "entity", doc: "Only this entity's. The default is all, or member for one member."}
 	paramEventFormat = param{name: "format", doc: "The default is jsonl.", choices: []string{"jsonl", "parquet"}}
 
 	paramSlot      = param{name: "shard", doc: "The shard. Without it, the catalog of boards.", most: journal.MaxShards - 1, usual: -1}

@@ -156,7 +156,8 @@ func routes() []*route {
 		{
 			id: "exportEvents", method: get, path: "/v1/events/export", role: roleAdmin, handle: (*call).exportEvents,
 			summary: "Stream all members' events as JSON Lines or Parquet",
-			params:  []param{paramEventEntity, paramBoard, paramFrom, paramTo, paramEventFormat}, answers: answer[string](),
+			params:  []param{paramMember, paramEventEntity, paramBoard, paramFrom, paramTo, paramEventFormat},
+			answers: answer[string](),
 		},
 		{
 			id: "void", method: post, path: "/v1/boards/{board}/void", role: roleAdmin, handle: (*call).void,

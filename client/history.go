@@ -104,12 +104,28 @@ func (c *Client) Events(ctx context.Context, member string, q EventQuery) (Event
 	return get[EventPage](ctx, c, "/v1/members"+segment(member)+"/events", q.values())
 }
 
+// EventExport is events being streamed. If the stream breaks off, Read fails.
+type EventExport struct {
+	io.ReadCloser
+	// Incomplete says why some that should be held are missing.
+	Incomplete string
+}
+
 // ExportEvents streams everybody's as "jsonl" or "parquet". The caller closes it.
 func (c *Client) ExportEvents(ctx context.Context, format string, q EventQuery) (io.ReadCloser, error) {
+	export, err := c.ExportEventsOf(ctx, "", format, q)
+	return export.ReadCloser, err
+}
+
+// ExportEventsOf is ExportEvents for one member, or for everybody if that is empty.
+func (c *Client) ExportEventsOf(ctx context.Context, member, format string, q EventQuery) (EventExport, error) {
 	v := q.values()
 	v.Set("format", format)
-	body, _, err := c.stream(ctx, request{method: http.MethodGet, path: "/v1/events/export", query: v})
-	return body, err
+	if member != "" {
+		v.Set("member", member)
+	}
+	body, header, err := c.stream(ctx, request{method: http.MethodGet, path: "/v1/events/export", query: v})
+	return EventExport{body, header.Get("Rung-Incomplete")}, err
 }
 
 // Void takes back the event with an id or, if that is empty, with a ref.

@@ -34,13 +34,15 @@ type Trail struct {
 	After history.Ref
 	// Since may be given to skip most events that arrived before it, in Unix nanoseconds.
 	Since int64
+	// lacksOnly reads no events, and only finds out which are missing.
+	lacksOnly bool
 }
 
 // Lacks says what a walk could not include.
 type Lacks struct {
 	// Lost is the last sequence of the present journal that is in neither it nor the database, though later ones were copied.
 	Lost uint64
-	// Detail is empty unless the database is down or has a gap.
+	// Detail is empty unless the database is down, or events were trimmed before their time and have no copy.
 	Detail string
 	Down   bool
 }
@@ -140,6 +142,12 @@ func (r *Region) Events(ctx context.Context, t Trail, take func(history.Event) e
 	return r.events(ctx, slots, t, take)
 }
 
+// MissingEvents says what Events would lack, without reading any.
+func (r *Region) MissingEvents(ctx context.Context, t Trail) (Lacks, error) {
+	t.lacksOnly = true
+	return r.Events(ctx, t, nil)
+}
+
 // Changes is Events for the changes to boards.
 func (r *Region) Changes(ctx context.Context, t Trail, take func(history.Event) error) (Lacks, error) {
 	return r.events(ctx, []int{r.catalogSlot()}, t, take)
@@ -176,7 +184,13 @@ func (r *Region) events(ctx context.Context, slots []int, t Trail, take func(his
 		if err = w.run(ctx); err == nil {
 			err = flush()
 		}
-		if lacks.Detail = cmp.Or(lacks.Detail, w.lacks.Detail); errors.Is(err, ErrEnough) {
+		if err == nil || errors.Is(err, ErrEnough) {
+			err = cmp.Or(w.checkTrimBySize(ctx, t), err)
+		}
+		if lacks.Detail == "" || w.lacks.Down {
+			lacks = w.lacks
+		}
+		if errors.Is(err, ErrEnough) {
 			break
 		} else if err != nil {
 			return lacks, err
@@ -194,8 +208,31 @@ type walk struct {
 	database bool
 	take     func(history.Event) error
 
-	first uint64 // of the journal
-	lacks Lacks
+	first     uint64 // of the journal
+	firstTime time.Time
+	copied    bool // the database has been given the present journal's events
+	lacks     Lacks
+}
+
+// checkTrimBySize follows a walk. It notes events that the walk would have passed, had the journal had room for them.
+func (w *walk) checkTrimBySize(ctx context.Context, asked Trail) error {
+	if w.first <= 1 || w.copied || w.lacks.Detail != "" {
+		return nil
+	}
+	resumesWithin := asked.After.Lineage == w.end.Lineage && asked.After.Place >= board.PlaceOf(w.first, 0)
+	beginsWithin := w.first <= w.end.Sequence && asked.Since > w.firstTime.UnixNano()
+	if resumesWithin || beginsWithin {
+		return nil
+	}
+	trimmed, err := w.store.Log(w.slot).TrimmedBySize(ctx, w.Now())
+	if err != nil {
+		return journalProblem(err)
+	}
+	if trimmed {
+		w.lacks.Detail = "older events were trimmed from the journal before --journal-max-age, " +
+			"to keep it within --journal-max-bytes"
+	}
+	return nil
 }
 
 func (w *walk) run(ctx context.Context) error {
@@ -217,10 +254,14 @@ func (w *walk) run(ctx context.Context) error {
 		if err != nil || ext.First <= w.first {
 			return journalProblem(cmp.Or(err, damage))
 		}
-		if w.first = ext.First; w.database && w.history != nil && !w.history.Embedded() {
+		w.first, w.firstTime = ext.First, ext.FirstTime
+		if w.database && w.history != nil && !w.history.Embedded() {
 			if err := w.fromDatabase(ctx); err != nil {
 				return err
 			}
+		}
+		if w.trail.lacksOnly {
+			return nil
 		}
 		from := w.first
 		if w.trail.After.Lineage == w.end.Lineage {
@@ -252,7 +293,9 @@ func (w *walk) fromDatabase(ctx context.Context) error {
 	if err == nil {
 		gaps, err = w.history.Gaps(asking, w.end.Lineage)
 	}
-	if i := slices.IndexFunc(journals, func(j history.Journal) bool { return j.Lineage == w.end.Lineage }); i >= 0 && journals[i].Copied+1 < w.first {
+	i := slices.IndexFunc(journals, func(j history.Journal) bool { return j.Lineage == w.end.Lineage })
+	w.copied = i >= 0
+	if w.copied && journals[i].Copied+1 < w.first {
 		gaps = append(gaps, history.Gap{First: journals[i].Copied + 1, Last: w.first - 1})
 	}
 	for _, g := range gaps {
@@ -268,7 +311,7 @@ func (w *walk) fromDatabase(ctx context.Context) error {
 		if j.Lineage == w.end.Lineage {
 			before = board.PlaceOf(w.first, 0)
 		}
-		for more := true; more && err == nil; {
+		for more := !w.trail.lacksOnly; more && err == nil; {
 			after := history.Ref{Lineage: j.Lineage}
 			if w.trail.After.Lineage == j.Lineage {
 				after = w.trail.After

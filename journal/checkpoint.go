@@ -28,6 +28,8 @@ type SaveFunc func(write func(section []byte) error) error
 type checkpoints struct {
 	stream
 	damaged atomic.Int64
+	// trimmedBySize is a Commit's field as far as this process knows it. Each commit carries it on.
+	trimmedBySize atomic.Int64
 
 	mu sync.Mutex
 	// The two newest that are not known to be damaged, or nil.
@@ -108,6 +110,9 @@ func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error 
 	if err != nil {
 		return err
 	}
+	// Commits that cannot be read must not keep a sound checkpoint from replacing them.
+	trimmed, _ := c.lastTrimBySize(ctx)
+	commit.TrimmedBySize = max(trimmed, newer.GetTrimmedBySize())
 	payload, err := proto.Marshal(commit)
 	if err != nil {
 		return err

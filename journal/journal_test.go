@@ -211,6 +211,9 @@ func TestTrimmingKeepsYoungEventsAndWhatTheOlderCheckpointNeeds(t *testing.T) {
 			t.Errorf("the journal begins at %d, want %d", first, c.first)
 		}
 	}
+	if f.trimmedBySize(time.Now()) {
+		t.Error("trimming by age passes for trimming by size")
+	}
 	f.must(f.open())
 	f.holds(40, 0)
 	if found := f.store.Scan(); found != nil {
@@ -227,6 +230,25 @@ func TestTrimmingBySize(t *testing.T) {
 	if size, err := f.log.Trim(t.Context(), time.Now(), 0); err != nil || size > 2000 || size < 1500 {
 		t.Errorf("trimmed to %d bytes, %v; want a little under 2000", size, err)
 	}
+	if !f.trimmedBySize(time.Now()) || !f.log.CheckpointDue(time.Now()) {
+		t.Fatal("the trim is not noted, or is not going to be stored")
+	}
+	for range 3 {
+		f.checkpoint()
+		f.must(f.open())
+	}
+	if !f.trimmedBySize(time.Now()) {
+		t.Error("the trim is forgotten after restarts and checkpoints")
+	}
+	if f.trimmedBySize(time.Now().Add(f.cfg.MaxAge)) {
+		t.Error("events are missed that would be too old by now")
+	}
+}
+
+func (f *fixture) trimmedBySize(now time.Time) bool {
+	trimmed, err := f.log.TrimmedBySize(f.Context(), now)
+	f.must(err)
+	return trimmed
 }
 
 func TestDamagedJournalIsRefusedAndCanBeRestarted(t *testing.T) {

@@ -25,15 +25,21 @@ func (l *Log) Trim(ctx context.Context, now time.Time, held uint64) (bytes uint6
 			// Messages vary in size, so this may take more than one round.
 			keep += 1 + uint64(float64(ext.Msgs)*float64(ext.Bytes-share)/float64(ext.Bytes))
 		}
+		firstYoung := first
 		if ext.Msgs > 0 && ext.FirstTime.Before(cutoff) {
 			young, err := l.Seek(ctx, cutoff)
 			if err != nil {
 				return ext.Bytes, err
 			}
-			keep = max(keep, min(cmp.Or(young, ext.LastSeq+1)-1, held)+1)
+			firstYoung = cmp.Or(young, ext.LastSeq+1)
+			keep = max(keep, min(firstYoung-1, held)+1)
 		}
-		if keep = min(keep, older.GetSequence()+1); keep <= first {
+		keep = min(keep, older.GetSequence()+1)
+		if keep <= first {
 			return ext.Bytes, nil
+		}
+		if keep > firstYoung {
+			l.noteTrimBySize(now)
 		}
 		if err := l.events.dropBefore(ctx, keep); err != nil {
 			return ext.Bytes, err
@@ -56,12 +62,14 @@ type Extent struct {
 	// First is beyond Last if it is empty.
 	First, Last uint64
 	Bytes       uint64
+	// FirstTime is when message First was written, if there is one.
+	FirstTime time.Time
 }
 
 // Extent may be behind in a cluster.
 func (l *Log) Extent(ctx context.Context) (Extent, error) {
 	ext, err := l.events.extent(ctx)
-	return Extent{ext.lineage, max(ext.FirstSeq, 1), ext.LastSeq, ext.Bytes}, err
+	return Extent{ext.lineage, max(ext.FirstSeq, 1), ext.LastSeq, ext.Bytes, ext.FirstTime}, err
 }
 
 // MaxAge is how long events are kept.

@@ -17,7 +17,7 @@ type eventsCommand struct {
 	Board  string `help:"Only this board's."`
 	From   string `placeholder:"TIME" help:"The earliest, like 2026-03-01T00:00:00Z."`
 	To     string `placeholder:"TIME" help:"The latest."`
-	Format string `enum:"jsonl,parquet" default:"jsonl" help:"Of everybody's: jsonl or parquet."`
+	Format string `enum:",jsonl,parquet" default:"" placeholder:"jsonl|parquet" help:"Default: a table of a member's, and jsonl of everybody's."`
 }
 
 func (cmd *eventsCommand) Run(ctx context.Context, c *cli) error {
@@ -26,14 +26,25 @@ func (cmd *eventsCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	q := client.EventQuery{Entity: cmd.Entity, Board: cmd.Board, From: cmd.From, To: cmd.To}
-	if cmd.Member == "" {
-		all, err := node.ExportEvents(ctx, cmd.Format, q)
-		if err != nil {
-			return err
-		}
-		defer all.Close()
-		return copyOut(all, cmd.Format)
+	if cmd.Member != "" && cmd.Format == "" {
+		return cmd.showTable(ctx, node, q)
 	}
+	export, err := node.ExportEventsOf(ctx, cmd.Member, cmp.Or(cmd.Format, "jsonl"), q)
+	if err != nil {
+		return err
+	}
+	defer export.Close()
+	warnIfIncomplete(export.Incomplete)
+	return copyOut(export, cmd.Format)
+}
+
+func warnIfIncomplete(cause string) {
+	if cause != "" {
+		fmt.Fprintln(os.Stderr, "rung:", printable(cause))
+	}
+}
+
+func (cmd *eventsCommand) showTable(ctx context.Context, node *client.Client, q client.EventQuery) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "AT\tBOARD\tEVENT\tOUTCOME\tBEFORE\tAFTER\tID\tKEY\tREF")
 	for {
@@ -45,10 +56,9 @@ func (cmd *eventsCommand) Run(ctx context.Context, c *cli) error {
 			fmt.Fprintf(table, "%s\t%s\t%s %s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.At.Format(time.RFC3339), cell(e.Board), e.Op, e.Operand, e.Outcome,
 				cell(string(e.Before)), cell(string(e.After)), cell(e.ID), cell(e.Key), e.Ref)
 		}
-		if page.Incomplete != "" {
-			fmt.Fprintln(os.Stderr, "rung:", printable(page.Incomplete))
-		}
-		if q.Cursor = page.Next; q.Cursor == "" {
+		warnIfIncomplete(page.Incomplete)
+		q.Cursor = page.Next
+		if q.Cursor == "" {
 			return table.Flush()
 		}
 	}

@@ -774,9 +774,11 @@ type Commit struct {
 	Lineage  uint64 `protobuf:"fixed64,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// Where its sections begin in the checkpoint stream. They run up to the commit.
-	FirstSection  uint64 `protobuf:"varint,3,opt,name=first_section,json=firstSection,proto3" json:"first_section,omitempty"`
-	Bytes         uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	Time          int64  `protobuf:"fixed64,5,opt,name=time,proto3" json:"time,omitempty"`
+	FirstSection uint64 `protobuf:"varint,3,opt,name=first_section,json=firstSection,proto3" json:"first_section,omitempty"`
+	Bytes        uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Time         int64  `protobuf:"fixed64,5,opt,name=time,proto3" json:"time,omitempty"`
+	// When the journal last dropped events for their size that were not yet too old, or 0.
+	TrimmedBySize int64 `protobuf:"fixed64,6,opt,name=trimmed_by_size,json=trimmedBySize,proto3" json:"trimmed_by_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -846,6 +848,13 @@ func (x *Commit) GetTime() int64 {
 	return 0
 }
 
+func (x *Commit) GetTrimmedBySize() int64 {
+	if x != nil {
+		return x.TrimmedBySize
+	}
+	return 0
+}
+
 var File_checkpoint_proto protoreflect.FileDescriptor
 
 const file_checkpoint_proto_rawDesc = "" +
@@ -910,13 +919,14 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\x06Source\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x14\n" +
-	"\x05heard\x18\x03 \x01(\x10R\x05heard\"\x8d\x01\n" +
+	"\x05heard\x18\x03 \x01(\x10R\x05heard\"\xb5\x01\n" +
 	"\x06Commit\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12#\n" +
 	"\rfirst_section\x18\x03 \x01(\x04R\ffirstSection\x12\x14\n" +
 	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12\x12\n" +
-	"\x04time\x18\x05 \x01(\x10R\x04timeB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
+	"\x04time\x18\x05 \x01(\x10R\x04time\x12&\n" +
+	"\x0ftrimmed_by_size\x18\x06 \x01(\x10R\rtrimmedBySizeB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
 
 var (
 	file_checkpoint_proto_rawDescOnce sync.Once
