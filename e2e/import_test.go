@@ -202,3 +202,35 @@ func TestFormulaOneStandingsBeforeAndAfterAKill(t *testing.T) {
 		n.holds("f1", strings.Join(got, " "))
 	}
 }
+
+func TestAFlagThatWouldHaveNoEffectIsRefused(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--shards", "1")
+	table := writeFile(t, "scores.csv", "member,score,played\nana,1,2024-02-01 10:00\n")
+	lines := writeFile(t, "scores.jsonl", `{"member":"ana","score":"1.234","played":"2024-02-01T10:00:00Z"}`)
+	n.rung("import", "plain", table)
+	for want, args := range map[string][]string{
+		"--timezone has no effect":     {"import", "b", table, "--timezone", "Europe/Paris"},
+		"--decimal comma is for CSV":   {"import", "b", lines, "--decimal", "comma"},
+		`no row has a time in "playd"`: {"import", "b", lines, "--at", "playd"},
+		"--ca-file has no effect":      {"top", "plain", "--ca-file", table},
+		"has no periods":               {"export", "plain", "--period", "previous"},
+		"needs a global board":         {"rank", "plain", "ana", "--scope", "global"},
+	} {
+		refuses(t, want, append([]string{program("rung"), "--url", n.URL}, args...)...)
+	}
+	n.call("GET", "/v1/boards/b", "").is(t, 404, "board_not_found")
+}
+
+func TestANodeWarnsOfFlagsThatHaveNoEffect(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--shards", "1", "--purge-header", "A: b", "--kafka-group", "g", "--standbys", "1")
+	for _, flag := range []string{"--purge-header", "--kafka-group", "--standbys"} {
+		if !strings.Contains(n.Log(), "flag="+flag) {
+			t.Errorf("the log does not name %s", flag)
+		}
+	}
+	if warnings := strings.Count(n.Log(), "a flag has no effect"); warnings != 3 {
+		t.Errorf("there are %d warnings, want 3", warnings)
+	}
+}

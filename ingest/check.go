@@ -42,6 +42,7 @@ type checker struct {
 	separator rune
 
 	rows       int
+	timed      bool      // some row has a time
 	faults     [2]faults // by notation
 	unreadable [2]int    // scores that are no number in that notation
 	sums       [2]sums
@@ -85,6 +86,7 @@ func (c *checker) checkTexts(r row) error {
 	if len(r.meta) > board.MaxMetaBytes {
 		return fmt.Errorf("meta has %d bytes, and the limit is %d", len(r.meta), board.MaxMetaBytes)
 	}
+	c.timed = c.timed || r.at != ""
 	at, err := readTime(r.at, c.opts.Zone)
 	if err == nil && !at.IsZero() && time.Until(at) > time.Minute {
 		return fmt.Errorf("time %s is in the future", r.at)
@@ -150,5 +152,23 @@ func (c *checker) verdict() (notation, error) {
 			c.opts.ScoreColumn, c.doubtful.score, point, comma)}
 	}
 	i := c.likeliest()
-	return notations[i], c.faults[i].err()
+	if err := c.faults[i].err(); err != nil {
+		return notation{}, err
+	}
+	return notations[i], c.checkOptions()
+}
+
+// checkOptions refuses an option that had no effect on any row, as the file is then not what its user takes it for.
+func (c *checker) checkOptions() error {
+	switch {
+	case c.rows == 0:
+		return nil
+	case c.opts.Decimal == notations[1].name && c.separator == 0:
+		return errors.New("--decimal comma is for CSV; numbers in JSON Lines and Parquet have a point")
+	case !c.timed && c.opts.AtColumn != "" && c.opts.AtColumn != DefaultAtColumn:
+		return fmt.Errorf("no row has a time in %q; correct --at, or remove it", c.opts.AtColumn)
+	case !c.timed && c.opts.Zone != nil:
+		return errors.New("--timezone has no effect, as no row has a time; name their column with --at, or remove it")
+	}
+	return nil
 }

@@ -35,6 +35,7 @@ const leaveTimeout = 10 * time.Second
 // drains, and then the actors and the journal.
 func (o *options) Run(ctx context.Context) error {
 	began, logger := time.Now(), slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: o.LogLevel}))
+	o.warnOfIdleFlags(logger)
 	registry := prometheus.NewRegistry()
 	prometheus.WrapRegistererWithPrefix("rung_", registry).MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

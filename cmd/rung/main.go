@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -38,6 +39,9 @@ func main() { flags.Run("rung", "The command line of the Rung leaderboard server
 func (c *cli) connect(ctx context.Context) (*client.Client, error) {
 	cfg := client.Config{URL: c.URL, Key: c.Key}
 	if c.CAFile != "" {
+		if !strings.Contains(strings.ToLower(c.URL), "https://") {
+			return nil, fmt.Errorf("--ca-file has no effect with --url %s, which is not encrypted; use https://", c.URL)
+		}
 		pem, err := os.ReadFile(c.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("--ca-file: %w", err)
