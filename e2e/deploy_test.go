@@ -53,7 +53,7 @@ func TestMetricsAreExportedAndBounded(t *testing.T) {
 	eu.call("GET", "/users-text", "")
 	eu.comesTo("/metrics", "rung_journal_bytes")
 	exported := eu.call("GET", "/metrics", "").body
-	tables := "rung_periods rung_standings rung_places rung_events rung_progress rung_gaps rung_erasures"
+	tables := "rung_periods rung_standings rung_places rung_events rung_progress rung_gaps rung_erasures rung_arrival"
 	mentions(t, exported+tables, `rung_\w+`, readAll(t, "../docs/*.md", "../deploy/monitoring/*"))
 	for _, label := range regexp.MustCompile(`[{,](\w+)="`).FindAllStringSubmatch(exported, -1) {
 		if !slices.Contains(strings.Fields("route status le log shard outcome how peer duty pool quantile version"), label[1]) || strings.Contains(exported, "users-text") {

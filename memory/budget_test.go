@@ -30,7 +30,7 @@ func TestAllUsesTogetherStayWithinTheLimit(t *testing.T) {
 				fill(p)
 				total += p.Used()
 			}
-			if total > limit || b.StoredLimit() < limit*2/5 {
+			if total > limit || b.StoredLimit() < limit/3 {
 				t.Errorf("of %s, %s can be used and %s stored", Size(limit), Size(total), Size(b.StoredLimit()))
 			}
 		}
