@@ -57,13 +57,15 @@ func TestImportNamesABadRowAndImportsNothing(t *testing.T) {
 		good + "bo,0.0001\n":                          "line 5: 0.0001 has more than the board's 3 decimals",
 		good + "bo,2e6\n":                             "line 5: score 2000000 is over the board's max",
 		good + "zo\xeb,1\n":                           "line 5: member \"zo\\xeb\" is not UTF-8",
+		good + "101.0,1\n":                            "line 5: member 101.0 looks like an id written as a decimal",
+		good + "bo\x00\x00,1\n":                       "line 5: member \"bo\\x00\\x00\" has a control character",
 		good + "7.65612E+16,1\n":                      "line 5: member 7.65612E+16 looks like a long id",
 		good + "\"bo,1\ncy,2\n":                       "line 5: extraneous or missing \" in quoted-field",
 		good + "\"" + strings.Repeat("x,1\n", 1<<19):  "line 5: the row is longer than",
 		good + "bo,\"1,234\"\n":                       "line 5: score \"1,234\" is 1234 with --decimal point and 1.234 with --decimal comma",
 		good + "bo,83.456\ncy,\"1,5\"\n":              "line 6: score \"1,5\" is not a number",
 		"member;score\nana;1.234\n":                   "line 2: score \"1.234\" is 1.234 with --decimal point and 1234 with",
-		"member,score,at\nana,1,01/02/2024\n":         "line 2: time \"01/02/2024\" is neither",
+		"member,score,at\nana,1,01/02/2024\n":         "line 2: time \"01/02/2024\" does not begin with its year",
 		"member,score,at\nana,1,2024-02-01 10:00\n":   "line 2: time \"2024-02-01 10:00\" has no zone",
 		"member,score,Score\nana,1,2\n":               "two columns named \"score\"",
 		"player,points\nana,1\n":                      "found [\"player\" \"points\"]. Name the columns with --member and --score",
@@ -152,6 +154,7 @@ func TestAnExportImportsBackToTheSameBoard(t *testing.T) {
 	var events []client.Event
 	for i, member := range []string{
 		"m", "z", "a", "=cmd()", "'=cmd()", "-5", "+1", "@x", "\tt", " pad ", "a,b", `say "hi"`, "two\r\nlines", "x;=1", "007", "1E+5", "'", " ", "名", "Total",
+		"101.0", "a\x00", "\x1b[32mgreen",
 	} {
 		events = append(events, client.Event{Board: "b", Member: member, Set: []client.Score{"-1.234", "9007199254740993"}[i%2], Meta: []byte(`{"i":1}`)})
 	}
@@ -171,7 +174,7 @@ func TestAnExportImportsBackToTheSameBoard(t *testing.T) {
 			t.Errorf("a spreadsheet would run %q", row[1])
 		}
 	}
-	if top := n.rung("top", "b"); strings.Count(top, "\n") != 1+len(events) || strings.ContainsAny(top, "\r\t") {
+	if top := n.rung("top", "b", "-n", "100"); strings.Count(top, "\n") != 1+len(events) || strings.ContainsAny(top, "\r\t") {
 		t.Errorf("members break out of their rows:\n%s", top)
 	}
 }

@@ -46,21 +46,37 @@ func (n notation) read(text string) (string, bool) {
 	return text, fixed.Check(text) == nil
 }
 
-// layouts are further ways to write a time whose order of fields is beyond doubt.
-var layouts = []string{"2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02"}
+// layouts are further ways to write a time whose order of fields is beyond doubt. Go takes a fraction of a second
+// after any seconds.
+var layouts = func() (all []string) {
+	for _, date := range []string{"2006-01-02", "2006/1/2", "2 Jan 2006", "2-Jan-2006", "Jan 2, 2006"} {
+		all = append(all, date)
+		for _, clock := range []string{"15:04:05Z07:00", "15:04:05Z0700", "15:04:05Z07", "15:04:05", "15:04"} {
+			all = append(all, date+" "+clock, date+"T"+clock)
+		}
+	}
+	return all
+}()
+
+var (
+	// A spreadsheet counts days from 1900, which gives five digits from 1927 to 2173.
+	serialDate  = regexp.MustCompile(`^\d{5}([.,]\d+)?$`)
+	compactDate = regexp.MustCompile(`^(19|20)\d\d[01]\d[0-3]\d$`)
+	dayOrMonth  = regexp.MustCompile(`^\d\d?[-./]\d\d?[-./]\d\d`)
+)
 
 // readTime gives the zero time for an empty cell. zone is nil unless the user gave one.
 func readTime(text string, zone *time.Location) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	iso := strings.Replace(text, " ", "T", 1)
-	at, err := when.Parse(iso)
-	if err == nil {
+	at, cause := when.Parse(text)
+	if cause == nil {
 		return at, nil
 	}
 	for _, layout := range layouts {
-		if at, err = time.ParseInLocation(layout, iso, cmp.Or(zone, time.UTC)); err != nil {
+		at, err := time.ParseInLocation(layout, text, cmp.Or(zone, time.UTC))
+		if err != nil {
 			continue
 		}
 		if err := when.CheckYear(at); err != nil {
@@ -71,8 +87,16 @@ func readTime(text string, zone *time.Location) (time.Time, error) {
 		}
 		return at.UTC(), nil
 	}
-	_, err = when.Parse(text)
-	return at, badTime(err)
+	const remedy = "format the column like 2026-03-01 10:00"
+	switch {
+	case serialDate.MatchString(text):
+		cause = fmt.Errorf("%.40q looks like a spreadsheet's count of days; %s", text, remedy)
+	case compactDate.MatchString(text):
+		cause = fmt.Errorf("%q looks like a date without separators; %s", text, remedy)
+	case dayOrMonth.MatchString(text):
+		cause = fmt.Errorf("%.40q does not begin with its year, so day and month are in doubt; %s", text, remedy)
+	}
+	return time.Time{}, badTime(cause)
 }
 
 // badTime adds the way to import a file whose times cannot be mended.

@@ -126,13 +126,29 @@ func (r *csvRows) row(fields []string) (row, error) {
 	}
 	// Quotes say that a member is meant exactly as it stands.
 	if sheet.Doubtful(out.member) && !r.raw.quoted(r.reader.FieldPos(r.member)) {
-		if out.member = strings.TrimSpace(out.member); sheet.Rounded(out.member) {
-			return out, &RowError{out.line, fmt.Errorf("member %s looks like a long id that a spreadsheet rounded; format the column as text", out.member)}
+		out.member = strings.TrimSpace(out.member)
+		if err := checkUnquoted(out.member); err != nil {
+			return out, &RowError{out.line, err}
 		}
 		out.mayBeTotal = sheet.TotalLabel(out.member)
 	}
 	out.member = sheet.Unguard(out.member)
 	return out, nil
+}
+
+// checkUnquoted refuses a member that was probably altered when the file was written, and would become a new one.
+func checkUnquoted(member string) error {
+	const orQuote = "or put it in quotes if it is meant so"
+	switch {
+	case sheet.Rounded(member):
+		return fmt.Errorf("member %s looks like a long id that a spreadsheet rounded; format the column as text", member)
+	case sheet.Floated(member):
+		return fmt.Errorf("member %.60s looks like an id written as a decimal number; format the column as text, %s",
+			member, orQuote)
+	case sheet.HasUnseen(member):
+		return fmt.Errorf("member %.60q has a control character; remove that, %s", member, orQuote)
+	}
+	return nil
 }
 
 var errLongRow = fmt.Errorf("the row is longer than %d KiB; is a quote left open?", maxRowBytes>>10)

@@ -74,6 +74,19 @@ var scientific = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)
 // Rounded reports whether text looks like a long numeric id that a spreadsheet cut to 7.65612E+16.
 func Rounded(text string) bool { return strings.Contains(text, "E+") && scientific.MatchString(text) }
 
+var wholeWithFraction = regexp.MustCompile(`^\d+\.0+$`)
+
+// Floated reports whether text looks like a numeric id that a program wrote as floating point, such as 101.0.
+func Floated(text string) bool {
+	return strings.Contains(text, ".0") && wholeWithFraction.MatchString(text)
+}
+
+// HasUnseen reports whether text has a control character that no editor shows, such as the NULs that pad a
+// fixed-width field, or a terminal's colour codes.
+func HasUnseen(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\r' && r != '\n' })
+}
+
 var totalLabels = []string{"total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale", "итого", "合计", "总计", "合計", "합계"}
 
 // TotalLabel reports whether text is a word that people put beside a column's sum.
@@ -84,5 +97,5 @@ func TotalLabel(text string) bool {
 
 // Doubtful reports whether text, without quotes, might not be meant as it stands.
 func Doubtful(text string) bool {
-	return strings.TrimSpace(text) != text || Rounded(text) || TotalLabel(text)
+	return strings.TrimSpace(text) != text || Rounded(text) || Floated(text) || HasUnseen(text) || TotalLabel(text)
 }
