@@ -62,7 +62,11 @@ lint:
 # Needs protoc.
 proto:
 	$(GO) build -o bin/protoc-gen-go google.golang.org/protobuf/cmd/protoc-gen-go
-	protoc --plugin=bin/protoc-gen-go -I internal/pb --go_out=internal/pb --go_opt=paths=source_relative internal/pb/*.proto
+	$(GO) build -o bin/protoc-gen-go-grpc google.golang.org/grpc/cmd/protoc-gen-go-grpc
+	protoc --plugin=bin/protoc-gen-go --plugin=bin/protoc-gen-go-grpc -I internal \
+	  --go_out=internal --go_opt=paths=source_relative \
+	  --go-grpc_out=internal --go-grpc_opt=paths=source_relative,require_unimplemented_servers=false \
+	  internal/stored/*.proto internal/wire/*.proto
 
 clean:
 	rm -rf bin dist

@@ -9,8 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -25,9 +26,9 @@ type catalog struct {
 
 // change is one request to the catalog.
 type change struct {
-	request *pb.CatalogRequest
+	request *wire.CatalogRequest
 	keyName string
-	result  **pb.CatalogResult
+	result  **wire.CatalogResult
 	done    *sync.WaitGroup
 }
 
@@ -53,10 +54,10 @@ func (n *Node) usableCatalog() (*board.Catalog, *problem.Error) {
 
 // Change has the catalog's owner decide some requests, in order. A deleted board can no longer be
 // read, and the shards drop it next.
-func (n *Node) Change(requests *pb.CatalogRequests) []*pb.CatalogResult {
+func (n *Node) Change(requests *wire.CatalogRequests) []*wire.CatalogResult {
 	var done sync.WaitGroup
 	done.Add(len(requests.Requests))
-	c, changes, results := n.catalog, make([]*change, len(requests.Requests)), make([]*pb.CatalogResult, len(requests.Requests))
+	c, changes, results := n.catalog, make([]*change, len(requests.Requests)), make([]*wire.CatalogResult, len(requests.Requests))
 	for i, request := range requests.Requests {
 		changes[i] = &change{request, requests.KeyName, &results[i], &done}
 	}
@@ -72,7 +73,7 @@ func (n *Node) Change(requests *pb.CatalogRequests) []*pb.CatalogResult {
 func answerChanges(changes []*change, failure *problem.Error) {
 	for _, ch := range changes {
 		if failure != nil {
-			*ch.result = &pb.CatalogResult{Refusal: pb.RefusalOf(failure)}
+			*ch.result = &wire.CatalogResult{Refusal: stored.RefusalOf(failure)}
 		}
 		ch.done.Done()
 	}

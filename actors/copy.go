@@ -4,8 +4,9 @@ import (
 	"context"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -15,7 +16,7 @@ func (k *keeper) withSnapshot(use func(at journal.Point, save journal.SaveFunc) 
 	var save journal.SaveFunc
 	var release func()
 	err := k.do(k.node.ctx, func() error {
-		if k.Role() == pb.Role_ROLE_ABSENT {
+		if k.Role() == wire.Role_ROLE_ABSENT {
 			return k.unreadable()
 		}
 		at = k.log.Point()
@@ -30,7 +31,7 @@ func (k *keeper) withSnapshot(use func(at journal.Point, save journal.SaveFunc) 
 }
 
 // Digest sums up this node's copy of a slot, and says at which position.
-func (n *Node) Digest(slot int) (digest *pb.Digest, at journal.Position, _ error) {
+func (n *Node) Digest(slot int) (digest *wire.Digest, at journal.Position, _ error) {
 	err := n.keepers[slot].withSnapshot(func(point journal.Point, save journal.SaveFunc) (err error) {
 		at = point.Position
 		digest, err = board.Digest(save)
@@ -41,9 +42,9 @@ func (n *Node) Digest(slot int) (digest *pb.Digest, at journal.Position, _ error
 
 // Restore has the owner journal a part of a backup. A restore begins only in a region without
 // boards of its own, or in place of one that did not finish.
-func (n *Node) Restore(ctx context.Context, slot int, r *pb.Restore) (journal.Position, error) {
+func (n *Node) Restore(ctx context.Context, slot int, r *stored.Restore) (journal.Position, error) {
 	k := n.keepers[slot]
-	payload := marshal(&pb.Batch{Restore: r}) // a CatalogBatch reads the same
+	payload := marshal(&stored.Batch{Restore: r}) // a CatalogBatch reads the same
 	if len(payload) > journal.MaxMessageBytes {
 		return journal.Position{}, problem.New(problem.TooLarge, "a chunk of %d bytes does not fit the journal", len(payload))
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // Decide has a shard's owner work out one batch of its own, between those of events, and returns once
@@ -40,7 +40,7 @@ func (n *Node) Inspect(shard int, look func(*board.State)) error {
 }
 
 // Find looks through a whole shard for the ids of some erased members, while writes go on.
-func (n *Node) Find(shard int, erased []*pb.Erasure) (map[*pb.Erasure]string, error) {
+func (n *Node) Find(shard int, erased []*stored.Erasure) (map[*stored.Erasure]string, error) {
 	s := n.shards[shard]
 	var snap *board.Snapshot
 	_, err := s.asOwner(context.Background(), func() error {

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -41,7 +41,7 @@ func (n *Node) Load(ctx context.Context, slot int) error {
 }
 
 func (k *keeper) load(salvage bool) (err error) {
-	if k.Role() != pb.Role_ROLE_ABSENT {
+	if k.Role() != wire.Role_ROLE_ABSENT {
 		return nil
 	}
 	if !k.node.cfg.Alone {
@@ -61,7 +61,7 @@ func (k *keeper) load(salvage bool) (err error) {
 	}
 	k.advance()
 	if k.standBy(); k.node.cfg.Alone {
-		k.become(pb.Role_ROLE_OWNER, "")
+		k.become(wire.Role_ROLE_OWNER, "")
 		k.state.owned()
 		k.drain() // journals what expired while the node was down
 	}
@@ -72,7 +72,7 @@ func (k *keeper) load(salvage bool) (err error) {
 func (n *Node) Unload(ctx context.Context, slot int) error {
 	k := n.keepers[slot]
 	return k.do(ctx, func() error {
-		if k.Role() == pb.Role_ROLE_STANDBY && k.unsettled == nil {
+		if k.Role() == wire.Role_ROLE_STANDBY && k.unsettled == nil {
 			k.unload("is not loaded")
 		}
 		return nil
@@ -89,7 +89,7 @@ func (n *Node) Rebuild(ctx context.Context, slot int, cause error) error {
 }
 
 func (k *keeper) unload(words string) {
-	k.become(pb.Role_ROLE_ABSENT, words)
+	k.become(wire.Role_ROLE_ABSENT, words)
 	k.unsettled = nil
 	k.stopListening()
 	k.state.withdraw()
@@ -132,10 +132,10 @@ func (k *keeper) catchUp(through uint64) {
 // now, the copy stays as it is, for stale reads.
 func (k *keeper) follow(to journal.Position, move func() error) {
 	at := k.log.Point()
-	if k.Role() == pb.Role_ROLE_ABSENT || k.unsettled != nil || to.Lineage == at.Lineage && to.Sequence <= at.Sequence {
+	if k.Role() == wire.Role_ROLE_ABSENT || k.unsettled != nil || to.Lineage == at.Lineage && to.Sequence <= at.Sequence {
 		return
 	}
-	if k.Role() == pb.Role_ROLE_OWNER {
+	if k.Role() == wire.Role_ROLE_OWNER {
 		k.depose()
 		k.state.refuse(k.fault.Load())
 	}
@@ -163,7 +163,7 @@ func (n *Node) Applied(slot int) (sequence uint64, settled bool) {
 // CatchUp has a copy read the journal up to a sequence that another node has reached. It does not wait.
 func (n *Node) CatchUp(slot int, through uint64) {
 	k := n.keepers[slot]
-	if through <= k.committed.Load() || k.Role() == pb.Role_ROLE_ABSENT {
+	if through <= k.committed.Load() || k.Role() == wire.Role_ROLE_ABSENT {
 		return
 	}
 	if k.wanted.Store(through); k.catchingUp.CompareAndSwap(false, true) {
@@ -206,7 +206,7 @@ func (n *Node) Await(ctx context.Context, slot int, at journal.Position) error {
 	for {
 		reached, moved := k.reached(at.Sequence)
 		switch {
-		case k.Role() == pb.Role_ROLE_ABSENT:
+		case k.Role() == wire.Role_ROLE_ABSENT:
 			return k.unreadable()
 		case k.lineage.Load() != at.Lineage:
 			return errors.Join(k.unreadable(), n.Rebuild(ctx, slot, errors.New("its owner has another lineage")))

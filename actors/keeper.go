@@ -12,8 +12,8 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -86,7 +86,7 @@ type keeper struct {
 
 func (k *keeper) init(n *Node, log *journal.Log, state kept) {
 	k.node, k.log, k.state = n, log, state
-	k.become(pb.Role_ROLE_ABSENT, "is not loaded")
+	k.become(wire.Role_ROLE_ABSENT, "is not loaded")
 }
 
 func (k *keeper) send(message any) { k.node.system.Root.Send(k.pid, message) }
@@ -265,12 +265,12 @@ func (k *keeper) mend() {
 				k.fault.Store(nil)
 			}
 		}
-	case k.Role() == pb.Role_ROLE_ABSENT && k.node.cfg.Alone:
+	case k.Role() == wire.Role_ROLE_ABSENT && k.node.cfg.Alone:
 		if err := k.load(false); err != nil {
 			k.node.logger.Error("cannot rebuild", "log", k.log.Name(), "err", err)
 			k.due.Store(k.node.cfg.Clock.Settled().Add(retryAfterFailure).UnixNano())
 		}
-	case k.Role() != pb.Role_ROLE_OWNER:
+	case k.Role() != wire.Role_ROLE_OWNER:
 		k.due.Store(math.MaxInt64)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // No label names a board or member: their number has no bound.
@@ -106,7 +106,7 @@ func (n *Node) Count(writes []*Write) {
 }
 
 // decided counts a batch that the owner has journaled.
-func (m *metrics) decided(shard int, catalog *board.Catalog, batch *pb.Batch) {
+func (m *metrics) decided(shard int, catalog *board.Catalog, batch *stored.Batch) {
 	var events, points, unit float64
 	var last board.Incarnation
 	for _, r := range batch.Records {

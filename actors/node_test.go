@@ -18,8 +18,9 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/clock"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
 )
@@ -57,12 +58,12 @@ func start(t *testing.T, shards int, cfg Config) fixture {
 		f.must(store.Close())
 	})
 	<-f.Loaded()
-	f.def = f.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Define{Define: &board.Definition{Name: "b"}}})
+	f.def = f.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Define{Define: &board.Definition{Name: "b"}}})
 	return f
 }
 
-func (f fixture) change(r *pb.CatalogRequest) *board.Definition {
-	result := f.Change(&pb.CatalogRequests{Requests: []*pb.CatalogRequest{r}})[0]
+func (f fixture) change(r *wire.CatalogRequest) *board.Definition {
+	result := f.Change(&wire.CatalogRequests{Requests: []*wire.CatalogRequest{r}})[0]
 	f.must(result.Refusal.Err())
 	return result.Definition
 }
@@ -87,13 +88,13 @@ func (f fixture) must(err error) {
 	}
 }
 
-func (f fixture) event(op pb.Op, member string, operand int64) *Write {
-	return &Write{Board: f.def, Event: &pb.Event{Member: member, Op: op, Operand: operand}}
+func (f fixture) event(op stored.Op, member string, operand int64) *Write {
+	return &Write{Board: f.def, Event: &stored.Event{Member: member, Op: op, Operand: operand}}
 }
 
 func (f fixture) set(member string, score int64) {
 	f.Helper()
-	w := f.event(pb.Op_OP_SET, member, score)
+	w := f.event(stored.Op_OP_SET, member, score)
 	if err := f.write([]*Write{w}); err != nil || w.Result.Refusal != nil {
 		f.Errorf("set %s: %v, %v", member, err, w.Result.Refusal)
 	}
@@ -143,8 +144,8 @@ func TestOnlyAChangeThatReachesASnapshotOutdatesIt(t *testing.T) {
 func TestSnapshotsAgreeWithTheShards(t *testing.T) {
 	f, random := start(t, 4, Config{}), rand.New(rand.NewPCG(1, 2))
 	for step := range 400 {
-		w := f.event(pb.Op(1+random.IntN(6)), fmt.Sprint(random.IntN(12)), random.Int64N(5)-2)
-		if w.Event.Op >= pb.Op_OP_HIDE {
+		w := f.event(stored.Op(1+random.IntN(6)), fmt.Sprint(random.IntN(12)), random.Int64N(5)-2)
+		if w.Event.Op >= stored.Op_OP_HIDE {
 			w.Board = nil
 		}
 		f.must(f.write([]*Write{w}))
@@ -218,7 +219,9 @@ func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
 
 func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 	f := start(t, 1, Config{MaxWaiting: 3})
-	pair := func() []*Write { return []*Write{f.event(pb.Op_OP_ADD, "ana", 1), f.event(pb.Op_OP_ADD, "ana", 1)} }
+	pair := func() []*Write {
+		return []*Write{f.event(stored.Op_OP_ADD, "ana", 1), f.event(stored.Op_OP_ADD, "ana", 1)}
+	}
 	resume, done := make(chan struct{}), make(chan error)
 	f.shards[0].send(enqueue(func() { <-resume }))
 	go func() { done <- f.write(pair()) }()
@@ -235,7 +238,7 @@ func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 
 func TestNothingOfARequestIsTakenAfterAPassingRefusal(t *testing.T) {
 	f := start(t, 1, Config{Memory: newBudget(t, board.IDBytes)})
-	writes := []*Write{f.event(pb.Op_OP_SET, "ana", 1), f.event(pb.Op_OP_SET, "ana", 2), f.event(pb.Op_OP_SET, "ana", 3)}
+	writes := []*Write{f.event(stored.Op_OP_SET, "ana", 1), f.event(stored.Op_OP_SET, "ana", 2), f.event(stored.Op_OP_SET, "ana", 3)}
 	writes[0].Event.Id, writes[1].Event.Id = "a", "b"
 	f.must(f.write(writes))
 	if r := writes[2].Result.Refusal; r == nil || r.Code != problem.IDsFull || f.top(1).Entries[0].Score != 1 {
@@ -247,7 +250,7 @@ func TestARequestLargerThanAMessageKeepsItsOrder(t *testing.T) {
 	f := start(t, 1, Config{})
 	var writes []*Write
 	for range 3000 {
-		w := f.event(pb.Op_OP_ADD, "ana", 1)
+		w := f.event(stored.Op_OP_ADD, "ana", 1)
 		w.Event.Meta = []byte(strings.Repeat("x", board.MaxMetaBytes))
 		writes = append(writes, w)
 	}
@@ -262,8 +265,8 @@ func TestARequestLargerThanAMessageKeepsItsOrder(t *testing.T) {
 func TestADeletedBoardLeavesTheShards(t *testing.T) {
 	f := start(t, 1, Config{})
 	f.set("ana", 1)
-	f.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Delete{Delete: "b"}})
-	late := f.event(pb.Op_OP_SET, "bo", 1)
+	f.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Delete{Delete: "b"}})
+	late := f.event(stored.Op_OP_SET, "bo", 1)
 	f.must(f.write([]*Write{late}))
 	if r := late.Result.Refusal; r == nil || r.Code != problem.BoardNotFound {
 		t.Errorf("a write to the deleted incarnation got %v", r)
@@ -273,7 +276,7 @@ func TestADeletedBoardLeavesTheShards(t *testing.T) {
 
 func TestSmallJobsOvertakeABacklogButNotTheirOwnMember(t *testing.T) {
 	of := func(n int, member, source string) *job {
-		return &job{writes: slices.Repeat([]*Write{{Event: &pb.Event{Member: member, Source: source}}}, n)}
+		return &job{writes: slices.Repeat([]*Write{{Event: &stored.Event{Member: member, Source: source}}}, n)}
 	}
 	jobs := []*job{of(backlogEvents, "hot", ""), of(1, "ana", ""), of(1, "hot", ""), of(1, "bo", "s"), of(1, "bo", ""), of(50, "ana", ""), of(1, "ana", ""), of(2, "cy", "")}
 	waiting := slices.Clone(jobs)

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // Read calls read with some shards held still, so it should be quick. They must be in order.
@@ -62,7 +62,7 @@ func (n *Node) stillThere(def *board.Definition) error {
 }
 
 // Hidden returns up to limit of an entity's hidden members in some shards, in order, after the given one.
-func (n *Node) Hidden(shards []int, entity, after string, limit int) (hides []*pb.Hide, _ error) {
+func (n *Node) Hidden(shards []int, entity, after string, limit int) (hides []*stored.Hide, _ error) {
 	err := n.Hold(shards, func(states []*board.State) {
 		for _, i := range shards {
 			end := len(hides) + limit
@@ -77,7 +77,7 @@ func (n *Node) Hidden(shards []int, entity, after string, limit int) (hides []*p
 }
 
 // FirstHides sorts hides by member and keeps up to limit.
-func FirstHides(hides []*pb.Hide, limit int) []*pb.Hide {
-	slices.SortFunc(hides, func(a, b *pb.Hide) int { return strings.Compare(a.Member, b.Member) })
+func FirstHides(hides []*stored.Hide, limit int) []*stored.Hide {
+	slices.SortFunc(hides, func(a, b *stored.Hide) int { return strings.Compare(a.Member, b.Member) })
 	return hides[:min(limit, len(hides))]
 }

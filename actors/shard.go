@@ -12,8 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/ranking"
 )
@@ -45,9 +46,9 @@ type job struct {
 	// halt refuses the rest. After a refusal that a retry may overcome no later write is taken, or
 	// a source's mark would pass the refused one.
 	halt *problem.Error
-	// wary follows the refusal of a wary event, whose sender wants to deal with it before a mark passes it.
-	wary bool
-	done *sync.WaitGroup
+	// stopAfterRefusal follows the refusal of a wary event, whose sender wants to deal with it before a mark passes it.
+	stopAfterRefusal bool
+	done             *sync.WaitGroup
 }
 
 var errHeld = problem.New(problem.Busy, "an earlier event was refused; send this one again")
@@ -70,7 +71,7 @@ func (s *shard) submit(j *job) {
 // review notes the boards that the shard may hold under a definition that is no longer the catalog's.
 func (s *shard) review(defs iter.Seq[*board.Definition]) {
 	catalog := s.node.Catalog()
-	if catalog == nil || s.Role() != pb.Role_ROLE_OWNER {
+	if catalog == nil || s.Role() != wire.Role_ROLE_OWNER {
 		return
 	}
 	for def := range defs {
@@ -83,7 +84,7 @@ func (s *shard) review(defs iter.Seq[*board.Definition]) {
 // sweep looks for changes to the catalog that the shard may not have heard of.
 func (s *shard) sweep() {
 	catalog := s.node.Catalog()
-	if catalog == nil || s.Role() != pb.Role_ROLE_OWNER {
+	if catalog == nil || s.Role() != wire.Role_ROLE_OWNER {
 		return
 	}
 	if s.review(s.data.Definitions()); len(s.outdated) > 0 {
@@ -161,7 +162,7 @@ func (s *shard) propose() *proposal {
 	return p
 }
 
-func (s *shard) proposalOf(batch *pb.Batch) *proposal {
+func (s *shard) proposalOf(batch *stored.Batch) *proposal {
 	p := new(proposal)
 	if batch != nil {
 		p.payload, p.apply = marshal(batch), func() error {
@@ -192,7 +193,7 @@ func decide(draft *board.Draft, catalog *board.Catalog, j *job) {
 				return
 			}
 		}
-		var r *pb.Record
+		var r *stored.Record
 		if refusal := cmp.Or(j.halt, gone); refusal != nil {
 			r = draft.TurnAway(def, w.Event, refusal)
 		} else {
@@ -208,26 +209,26 @@ func decide(draft *board.Draft, catalog *board.Catalog, j *job) {
 	}
 }
 
-func (j *job) decideOne(draft *board.Draft, def *board.Definition, e *pb.Event) *pb.Record {
-	draft.Wary = j.wary
+func (j *job) decideOne(draft *board.Draft, def *board.Definition, e *stored.Event) *stored.Record {
+	draft.StopAfterRefusal = j.stopAfterRefusal
 	r := draft.Decide(def, e)
-	draft.Wary = false
+	draft.StopAfterRefusal = false
 	if r == nil {
-		return &pb.Record{Refusal: pb.RefusalOf(errHeld)}
+		return &stored.Record{Refusal: stored.RefusalOf(errHeld)}
 	}
-	j.wary = j.wary || r.Refusal != nil && e.Wary
+	j.stopAfterRefusal = j.stopAfterRefusal || r.Refusal != nil && e.StopAfterRefusal
 	return r
 }
 
 // holdsUpOthers reports that a refusal must also be that of its job's later events.
-func holdsUpOthers(refusal *problem.Error, e *pb.Event) bool {
+func holdsUpOthers(refusal *problem.Error, e *stored.Event) bool {
 	switch refusal.Code {
 	case problem.RateLimited: // the node that took the request has marked the events that must follow suit
 		return false
 	case problem.MemoryFull:
 		return e.Source != ""
 	}
-	return refusal.Code.Passing()
+	return refusal.Code.Retryable()
 }
 
 // answerJobs ends the first n waiting jobs, but for the rest of one that the batch was cut in.
@@ -250,7 +251,7 @@ func (s *shard) replay(message []byte) error {
 	if len(message) == 0 {
 		return nil
 	}
-	var batch pb.Batch
+	var batch stored.Batch
 	if err := proto.Unmarshal(message, &batch); err != nil {
 		return err
 	}
@@ -260,7 +261,7 @@ func (s *shard) replay(message []byte) error {
 	return s.apply(&batch)
 }
 
-func (s *shard) apply(batch *pb.Batch) error {
+func (s *shard) apply(batch *stored.Batch) error {
 	for step := range board.Steps(batch, recordsPerLock) {
 		if err := s.applyStep(step); err != nil {
 			return err
@@ -271,7 +272,7 @@ func (s *shard) apply(batch *pb.Batch) error {
 	return nil
 }
 
-func (s *shard) applyStep(step *pb.Batch) error {
+func (s *shard) applyStep(step *stored.Batch) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Should Apply fail or panic, no reader may see what it left.

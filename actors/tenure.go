@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -29,15 +29,15 @@ type tenure struct {
 }
 
 // Role is what the keeper is to its slot.
-func (t *tenure) Role() pb.Role { return pb.Role(t.role.Load()) }
+func (t *tenure) Role() wire.Role { return wire.Role(t.role.Load()) }
 
 // ticks is a time on the monotonic clock that fits an atomic.
 func (n *Node) ticks(t time.Time) int64 { return int64(t.Sub(n.born)) }
 
 // become sets a role; any but the owner's refuses writes with the given words.
-func (k *keeper) become(role pb.Role, words string) {
+func (k *keeper) become(role wire.Role, words string) {
 	k.leaseEnds.Store(0)
-	if role == pb.Role_ROLE_OWNER {
+	if role == wire.Role_ROLE_OWNER {
 		k.since.Store(k.log.Point().Sequence)
 		k.fault.Store(nil)
 		k.due.Store(0)
@@ -47,11 +47,11 @@ func (k *keeper) become(role pb.Role, words string) {
 	k.role.Store(int32(role))
 }
 
-func (k *keeper) standBy() { k.become(pb.Role_ROLE_STANDBY, "has no owner here") }
+func (k *keeper) standBy() { k.become(wire.Role_ROLE_STANDBY, "has no owner here") }
 
 // depose follows the news that another node has written.
 func (k *keeper) depose() {
-	if k.Role() == pb.Role_ROLE_OWNER {
+	if k.Role() == wire.Role_ROLE_OWNER {
 		k.node.logger.Warn("another node has taken over", "log", k.log.Name())
 		k.deposedAt.Store(k.node.ticks(time.Now()))
 	}
@@ -59,22 +59,22 @@ func (k *keeper) depose() {
 }
 
 // Copy is what this node has of a slot.
-func (n *Node) Copy(slot int) *pb.Copy {
+func (n *Node) Copy(slot int) *wire.Copy {
 	k := n.keepers[slot]
-	c := &pb.Copy{Role: k.Role(), Sequence: k.applied.Load(), Since: k.since.Load()}
+	c := &wire.Copy{Role: k.Role(), Sequence: k.applied.Load(), Since: k.since.Load()}
 	c.Bytes, c.MemoryFull = uint64(k.account.stored.Load()), n.MemoryFull()
 	if slot < len(n.shards) {
 		c.OwnEntries = uint64(n.shards[slot].ownEntries.Load())
 		c.Bytes += uint64(n.shards[slot].ids.Load() * board.IDBytes)
 	}
-	if fault := k.fault.Load(); fault != nil && c.Role != pb.Role_ROLE_STANDBY {
+	if fault := k.fault.Load(); fault != nil && c.Role != wire.Role_ROLE_STANDBY {
 		c.Fault = fault.Detail
 	}
 	return c
 }
 
 // Role is what this node is to a slot.
-func (n *Node) Role(slot int) pb.Role { return n.keepers[slot].Role() }
+func (n *Node) Role(slot int) wire.Role { return n.keepers[slot].Role() }
 
 // DeposedWithin reports that another node took the slot by force not long ago.
 func (n *Node) DeposedWithin(slot int, d time.Duration) bool {
@@ -93,7 +93,7 @@ func (n *Node) TakeOver(ctx context.Context, slot int, released *journal.Positio
 		}
 		// A busy owner may get in between catching up and the fence.
 		for range 8 {
-			if k.Role() != pb.Role_ROLE_STANDBY || k.unsettled != nil {
+			if k.Role() != wire.Role_ROLE_STANDBY || k.unsettled != nil {
 				return nil
 			}
 			safeAt := k.log.GrewAt().Add(Lease + leaseMargin)
@@ -102,7 +102,7 @@ func (n *Node) TakeOver(ctx context.Context, slot int, released *journal.Positio
 			}
 			failure := k.commit(&proposal{apply: func() error {
 				time.Sleep(time.Until(safeAt))
-				k.become(pb.Role_ROLE_OWNER, "")
+				k.become(wire.Role_ROLE_OWNER, "")
 				k.state.owned()
 				n.metrics.takeovers.WithLabelValues(map[bool]string{true: "forced", false: "handed"}[released == nil]).Inc()
 				return nil

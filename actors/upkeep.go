@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/journal"
 )
@@ -84,7 +84,7 @@ func (n *Node) Copied(slot int, through uint64) { n.keepers[slot].copied.Store(t
 // of its journal, however idle it is. That costs two checkpoints, so erasures share one scrub for each
 // eighth of the time for which events are kept.
 func (n *Node) scrub(ctx context.Context, shard int, now time.Time) error {
-	var last *pb.Scrub
+	var last *stored.Scrub
 	var erased uint64
 	err := n.Inspect(shard, func(s *board.State) {
 		if erased = s.Erased(); len(s.Scrubs()) > 0 {
@@ -101,7 +101,7 @@ func (n *Node) scrub(ctx context.Context, shard int, now time.Time) error {
 			return nil
 		})
 	}
-	k, scrub := n.keepers[shard], &pb.Scrub{Through: erased, Sequence: n.Committed(shard).Sequence, Time: now.UnixNano()}
+	k, scrub := n.keepers[shard], &stored.Scrub{Through: erased, Sequence: n.Committed(shard).Sequence, Time: now.UnixNano()}
 	for _, step := range []func(context.Context) error{k.log.PadCheckpoints, k.checkpoint, k.checkpoint} {
 		if err == nil {
 			err = step(ctx)

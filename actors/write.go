@@ -6,14 +6,14 @@ import (
 	"sync"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // Write is an event on its way through a shard.
 type Write struct {
 	Board  *board.Definition // nil for hiding
-	Event  *pb.Event
+	Event  *stored.Event
 	Result Result
 	// Shard is given for visits, which have no member to place them.
 	Shard int
@@ -22,29 +22,29 @@ type Write struct {
 // Result is a refusal, or else an outcome and where the member stands after it.
 type Result struct {
 	Refusal  *problem.Error
-	Outcome  pb.Outcome
-	Standing *pb.Standing // nil if the member has no score
+	Outcome  stored.Outcome
+	Standing *stored.Standing // nil if the member has no score
 }
 
 // OutcomeNames are the outcomes as users see them.
 var OutcomeNames = [...]string{
-	pb.Outcome_OUTCOME_UNSPECIFIED: "unknown",
-	pb.Outcome_OUTCOME_APPLIED:     "applied",
-	pb.Outcome_OUTCOME_UNCHANGED:   "unchanged",
-	pb.Outcome_OUTCOME_DUPLICATE:   "duplicate",
-	pb.Outcome_OUTCOME_REFUSED:     "refused",
+	stored.Outcome_OUTCOME_UNSPECIFIED: "unknown",
+	stored.Outcome_OUTCOME_APPLIED:     "applied",
+	stored.Outcome_OUTCOME_UNCHANGED:   "unchanged",
+	stored.Outcome_OUTCOME_DUPLICATE:   "duplicate",
+	stored.Outcome_OUTCOME_REFUSED:     "refused",
 }
 
 // Reported is the outcome to tell the sender. Every failure of the node counts as unknown, also
 // where the event was surely not taken, so that senders have one rule: send it again.
-func (r Result) Reported() pb.Outcome {
+func (r Result) Reported() stored.Outcome {
 	switch {
 	case r.Refusal == nil:
 		return r.Outcome
 	case r.Refusal.Code.Status() >= 500:
-		return pb.Outcome_OUTCOME_UNSPECIFIED
+		return stored.Outcome_OUTCOME_UNSPECIFIED
 	}
-	return pb.Outcome_OUTCOME_REFUSED
+	return stored.Outcome_OUTCOME_REFUSED
 }
 
 // Stamp gives a request's events their boards and times of arrival, and sorts them into shards.

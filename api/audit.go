@@ -17,8 +17,9 @@ import (
 	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/when"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 type auditEvent struct {
@@ -66,7 +67,7 @@ func describeEvent(catalog *board.Catalog, e history.Event) auditEvent {
 		return a
 	}
 	r, sent := e.Record, e.Record.Event
-	score := func(st *pb.Standing) decimal {
+	score := func(st *stored.Standing) decimal {
 		if st == nil {
 			return ""
 		}
@@ -79,13 +80,13 @@ func describeEvent(catalog *board.Catalog, e history.Event) auditEvent {
 	if at := strings.LastIndexByte(a.Source, '@'); at > 0 && strings.HasPrefix(a.Source, importSource) {
 		a.Source = a.Source[:at]
 	}
-	if board.HasOperand(sent.Op) && sent.Unusable == nil && (sent.Op != pb.Op_OP_ACTION || board.Counted(r)) {
-		a.Operand = score(&pb.Standing{Score: sent.Operand})
+	if board.HasOperand(sent.Op) && sent.Unusable == nil && (sent.Op != stored.Op_OP_ACTION || board.Counted(r)) {
+		a.Operand = score(&stored.Standing{Score: sent.Operand})
 	}
 	if def := catalog.Named(sent.Board); def.GetPeriods() != nil && r.Period > 0 {
 		a.Period = board.CalendarOf(def).ID(r.Period)
 	}
-	if sent.Op == pb.Op_OP_VOID {
+	if sent.Op == stored.Op_OP_VOID {
 		a.Voids = history.Ref{Lineage: e.Lineage, Place: sent.Voids}.String()
 	}
 	return a
@@ -243,10 +244,10 @@ func (c *call) void() error {
 	} else if (body.ID == "") == (body.Ref == "") || len(body.ID) > maxLabelBytes {
 		return invalid("give either the event's id, of at most %d bytes, or its ref", maxLabelBytes)
 	}
-	req := &pb.VoidRequest{Member: string(body.Member), Id: string(body.ID), KeyName: c.keyName}
+	req := &wire.VoidRequest{Member: string(body.Member), Id: string(body.ID), KeyName: c.keyName}
 	if body.Ref != "" {
 		ref, err := history.ParseRef(body.Ref)
-		if req.Ref = (&pb.Position{Lineage: ref.Lineage, Sequence: ref.Place}); err != nil {
+		if req.Ref = (&wire.Position{Lineage: ref.Lineage, Sequence: ref.Place}); err != nil {
 			return err
 		}
 	}
@@ -257,7 +258,7 @@ func (c *call) void() error {
 	if err != nil {
 		return err
 	}
-	w := &actors.Write{Board: req.Board, Event: &pb.Event{Member: req.Member}, Result: actors.Result{Outcome: r.Outcome, Standing: r.After}}
+	w := &actors.Write{Board: req.Board, Event: &stored.Event{Member: req.Member}, Result: actors.Result{Outcome: r.Outcome, Standing: r.After}}
 	return c.send(http.StatusOK, appendResult(c.out, w, 0))
 }
 

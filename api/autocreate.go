@@ -5,8 +5,8 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // firstEventBytes is more than a member takes on a new board, besides their id and meta.
@@ -38,7 +38,7 @@ func (c *call) findBoards(list []event, writes []actors.Write, now time.Time) er
 
 // createBoards takes the indexes of the events whose boards are missing.
 func (c *call) createBoards(list []event, writes []actors.Write, missing []int, now time.Time) error {
-	var requests []*pb.CatalogRequest
+	var requests []*wire.CatalogRequest
 	var eventBytes int
 	requestOf := map[string]int{}
 	idRefusals := map[int]*problem.Error{}
@@ -55,14 +55,14 @@ func (c *call) createBoards(list []event, writes []actors.Write, missing []int, 
 		writes[i].Result.Refusal = refusal
 		if _, listed := requestOf[e.Board]; !listed && refusal == nil {
 			requestOf[e.Board] = len(requests)
-			requests = append(requests, &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: e.Board}})
+			requests = append(requests, &wire.CatalogRequest{Request: &wire.CatalogRequest_Ensure{Ensure: e.Board}})
 			eventBytes += firstEventBytes + len(e.Member) + len(e.Meta)
 		}
 	}
 	if len(requests) == 0 {
 		return nil
 	}
-	var created []*pb.CatalogResult
+	var created []*wire.CatalogResult
 	noRoom := c.region.RoomForBoards(len(requests), eventBytes)
 	if noRoom == nil {
 		var err error

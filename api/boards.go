@@ -9,8 +9,9 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/when"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 type definition struct {
@@ -68,7 +69,7 @@ func (d definition) rules(name string) (_ *board.Definition, err error) {
 	if err := d.scoring(rules); err != nil {
 		return nil, err
 	}
-	if rules.Global = pb.Merge(slices.Index(board.MergeNames, d.Global)); d.Guard == nil {
+	if rules.Global = stored.Merge(slices.Index(board.MergeNames, d.Global)); d.Guard == nil {
 		return rules, nil
 	}
 	if rate := d.Guard.EventsPerUserPerSecond; rate != nil {
@@ -142,7 +143,7 @@ func (c *call) putBoard() error {
 	if c.flag(paramDryRun) {
 		return c.checkBoard(rules)
 	}
-	result, err := c.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Define{Define: rules}})
+	result, err := c.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Define{Define: rules}})
 	if err != nil {
 		return err
 	}
@@ -166,14 +167,14 @@ func (c *call) checkBoard(rules *board.Definition) error {
 	return reply(c, status, describe(def))
 }
 
-func createdOrOK(result *pb.CatalogResult) int {
+func createdOrOK(result *wire.CatalogResult) int {
 	if result.Created {
 		return http.StatusCreated
 	}
 	return http.StatusOK
 }
 
-func (c *call) change(request *pb.CatalogRequest) (*pb.CatalogResult, error) {
+func (c *call) change(request *wire.CatalogRequest) (*wire.CatalogResult, error) {
 	results, err := c.region.Change(c.keyName, request)
 	if err != nil {
 		return nil, err
@@ -208,7 +209,7 @@ func (c *call) getBoard() error {
 }
 
 func (c *call) deleteBoard() error {
-	if _, err := c.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Delete{Delete: c.board}}); err != nil {
+	if _, err := c.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Delete{Delete: c.board}}); err != nil {
 		return err
 	}
 	return c.sendNothing(http.StatusNoContent)
@@ -225,7 +226,7 @@ func (c *call) replaceBoard() error {
 	} else if err := board.CheckName(body.With); err != nil {
 		return fmt.Errorf("with: %w", err)
 	}
-	if _, err := c.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Replace{Replace: &pb.Replace{Name: c.board, With: body.With}}}); err != nil {
+	if _, err := c.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Replace{Replace: &wire.Replace{Name: c.board, With: body.With}}}); err != nil {
 		return err
 	}
 	return c.sendNothing(http.StatusNoContent)

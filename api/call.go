@@ -237,7 +237,7 @@ func (c *call) fail(err error) {
 	// Valid text always encodes.
 	p := c.describe(err)
 	c.retryAfter, c.refusedWith = problem.From(err).RetryAfter, p.Status
-	if p.Code.Passing() && c.fromEventSource() {
+	if p.Code.Retryable() && c.fromEventSource() {
 		c.askToReconnect(p)
 		return
 	}

@@ -10,8 +10,9 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/when"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const maxUserBytes = 4096
@@ -24,8 +25,8 @@ type counterDefinition struct {
 	TTL    string `json:"ttl,omitempty" doc:"Of online: how long a heartbeat lasts. The default is 60s."`
 }
 
-func (d counterDefinition) rules(name string) (_ *pb.Counter, err error) {
-	rules := &pb.Counter{Online: d.Kind == "online", Exact: d.Kind == "online"}
+func (d counterDefinition) rules(name string) (_ *stored.Counter, err error) {
+	rules := &stored.Counter{Online: d.Kind == "online", Exact: d.Kind == "online"}
 	if d.Exact != nil {
 		rules.Exact = *d.Exact
 	}
@@ -76,7 +77,7 @@ func (c *call) putCounter() error {
 	if err != nil {
 		return err
 	}
-	result, err := c.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Define{Define: &board.Definition{Name: c.board, Counter: rules}}})
+	result, err := c.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Define{Define: &board.Definition{Name: c.board, Counter: rules}}})
 	if err != nil {
 		return err
 	}
@@ -116,7 +117,7 @@ func (c *call) visit() error {
 	var writes []*actors.Write
 	for shard, runs := range board.Deal(def, names, c.region.Shards()) {
 		for _, visits := range runs {
-			writes = append(writes, &actors.Write{Board: def, Event: &pb.Event{Op: pb.Op_OP_VISIT, Visits: visits}, Shard: shard})
+			writes = append(writes, &actors.Write{Board: def, Event: &stored.Event{Op: stored.Op_OP_VISIT, Visits: visits}, Shard: shard})
 		}
 	}
 	if err := c.region.Write(writes); err != nil {

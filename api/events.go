@@ -13,8 +13,8 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 const (
@@ -44,8 +44,8 @@ type event struct {
 	Meta   object   `json:"meta,omitempty" doc:"Replaces the member's meta; at most 1 KiB."`
 
 	// note is an action that is only recorded.
-	note string
-	wary bool
+	note             string
+	stopAfterRefusal bool
 }
 
 // events is the body of a write: one event or an array.
@@ -115,16 +115,16 @@ func (e *event) check(pathBoard string) error {
 	return nil
 }
 
-func (e *event) operation() (pb.Op, decimal) {
+func (e *event) operation() (stored.Op, decimal) {
 	switch {
 	case e.Add != "":
-		return pb.Op_OP_ADD, e.Add
+		return stored.Op_OP_ADD, e.Add
 	case e.Set != "":
-		return pb.Op_OP_SET, e.Set
+		return stored.Op_OP_SET, e.Set
 	case e.Best == "" && e.Action != "":
-		return pb.Op_OP_ACTION, ""
+		return stored.Op_OP_ACTION, ""
 	}
-	return pb.Op_OP_BEST, e.Best
+	return stored.Op_OP_BEST, e.Best
 }
 
 // seqOrder refuses a seq that does not rise within a request, unless it repeats an event. Shards
@@ -151,11 +151,11 @@ func (o *seqOrder) check(e *event) error {
 
 // record puts a checked event in its board's terms. One that does not fit the board is marked
 // unusable, so that it is journaled with its refusal.
-func (e *event) record(def *board.Definition, keyName string, now time.Time) *pb.Event {
+func (e *event) record(def *board.Definition, keyName string, now time.Time) *stored.Event {
 	op, operand := e.operation()
-	r := &pb.Event{
+	r := &stored.Event{
 		Member: string(e.Member), Op: op, At: (*int64)(e.At), Id: string(e.ID), Source: e.Source,
-		Meta: e.Meta, KeyName: keyName, Action: string(e.Action) + e.note, Tags: e.Tags, Wary: e.wary,
+		Meta: e.Meta, KeyName: keyName, Action: string(e.Action) + e.note, Tags: e.Tags, StopAfterRefusal: e.stopAfterRefusal,
 	}
 	if e.Seq != nil {
 		r.Seq = *e.Seq
@@ -174,15 +174,15 @@ func (e *event) record(def *board.Definition, keyName string, now time.Time) *pb
 		err = problem.New(problem.FutureTime, "the time %s is more than a minute ahead of the node's clock, %s",
 			time.Unix(0, *r.At).UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}
-	r.Unusable = pb.RefusalOf(err)
+	r.Unusable = stored.RefusalOf(err)
 	return r
 }
 
 // withoutBoard is what a shard needs to know of an event that was refused for its board. The source
 // of an import or a queue is left out: the first is known by its board, and the second keeps its refusals.
-func (e *event) withoutBoard(refusal *problem.Error) *pb.Event {
-	r := &pb.Event{Member: string(e.Member), Unusable: pb.RefusalOf(refusal)}
-	if e.Source != "" && !e.wary && !strings.HasPrefix(e.Source, importSource) {
+func (e *event) withoutBoard(refusal *problem.Error) *stored.Event {
+	r := &stored.Event{Member: string(e.Member), Unusable: stored.RefusalOf(refusal)}
+	if e.Source != "" && !e.stopAfterRefusal && !strings.HasPrefix(e.Source, importSource) {
 		r.Source, r.Seq = e.Source, *e.Seq
 	}
 	return r

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 const maxReasonBytes = 1024
@@ -41,7 +41,7 @@ func (c *call) hide() error {
 	case body.Until != nil && int64(*body.Until) <= c.region.Now().UnixNano():
 		return invalid("until must be in the future, found %s", appendTime(nil, time.Unix(0, int64(*body.Until))))
 	}
-	e := &pb.Event{Op: pb.Op_OP_HIDE, Entity: entity, Reason: body.Reason, Until: (*int64)(body.Until)}
+	e := &stored.Event{Op: stored.Op_OP_HIDE, Entity: entity, Reason: body.Reason, Until: (*int64)(body.Until)}
 	if _, err := c.writeOne(nil, e); err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (c *call) unhide() error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.writeOne(nil, &pb.Event{Op: pb.Op_OP_UNHIDE, Entity: entity}); err != nil {
+	if _, err := c.writeOne(nil, &stored.Event{Op: stored.Op_OP_UNHIDE, Entity: entity}); err != nil {
 		return err
 	}
 	return c.sendNothing(http.StatusNoContent)
@@ -69,7 +69,7 @@ func (c *call) listHidden() error {
 		return err
 	}
 	limit := c.number(paramListLimit)
-	var hides []*pb.Hide
+	var hides []*stored.Hide
 	hides, c.view.Freshness, err = c.region.Hidden(entity, after, limit+1)
 	if c.noteStale(); err != nil {
 		return err

@@ -6,8 +6,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rungdb/rung/cluster"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // indexBits hold an event's place in its message.
@@ -35,7 +35,7 @@ func Decode(message []byte, source string, offset uint64) ([]Inbound, error) {
 	}
 	list := make([]Inbound, len(body.list))
 	for i, e := range body.list {
-		if e.wary = true; e.Source == "" {
+		if e.stopAfterRefusal = true; e.Source == "" {
 			e.Source, e.Seq = source, new(offset<<indexBits|uint64(i))
 		}
 		if list[i] = (Inbound{i, e}); !body.array {
@@ -69,7 +69,7 @@ func (s *Server) Take(keyName string, inbound []Inbound) ([]InboundResult, error
 	for i := range writes {
 		result := writes[i].Result
 		results[i].Refusal = result.Refusal
-		if result.Refusal == nil && result.Outcome != pb.Outcome_OUTCOME_DUPLICATE {
+		if result.Refusal == nil && result.Outcome != stored.Outcome_OUTCOME_DUPLICATE {
 			results[i].Source = list[i].Source
 		}
 	}

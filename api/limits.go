@@ -84,7 +84,7 @@ func (c *call) limitRequest() error {
 // limitUser leaves a queue's or a file's events alone: they come faster than their users made them.
 func (c *call) limitUser(def *board.Definition, e *event, now time.Time) *problem.Error {
 	perSecond := int(def.GetEventsPerUserPerSecond())
-	if perSecond == 0 || e.wary || strings.HasPrefix(e.Source, importSource) ||
+	if perSecond == 0 || e.stopAfterRefusal || strings.HasPrefix(e.Source, importSource) ||
 		c.limits.allow(limited{def.Incarnation, string(cmp.Or(e.User, e.Member)), perSecond}, now) {
 		return nil
 	}

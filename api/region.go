@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/cluster"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/memory"
 )
 
@@ -90,7 +90,7 @@ func (c *call) restore() error {
 	if err != nil {
 		return err
 	}
-	id, record := uint64(c.number(paramRestoreID)), new(pb.BackupRecord)
+	id, record := uint64(c.number(paramRestoreID)), new(stored.BackupRecord)
 	if err := proto.Unmarshal(data, record); err != nil || record.Kind == nil || id == 0 {
 		return invalid("this needs an id and one record of a backup; use rung restore")
 	}

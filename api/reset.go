@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/when"
 )
 
@@ -19,7 +19,7 @@ const (
 )
 
 var everyNames = []string{
-	pb.Every_EVERY_MANUAL: "manual", pb.Every_EVERY_HOUR: "hour", pb.Every_EVERY_DAY: "day", pb.Every_EVERY_WEEK: "week", pb.Every_EVERY_MONTH: "month",
+	stored.Every_EVERY_MANUAL: "manual", stored.Every_EVERY_HOUR: "hour", stored.Every_EVERY_DAY: "day", stored.Every_EVERY_WEEK: "week", stored.Every_EVERY_MONTH: "month",
 }
 
 type reset struct {
@@ -42,16 +42,16 @@ func span(field, text string, least time.Duration) (int64, error) {
 	return int64(d), nil
 }
 
-func (r *reset) rules() (_ *pb.Reset, err error) {
+func (r *reset) rules() (_ *stored.Reset, err error) {
 	if r == nil {
 		return nil, nil
 	}
-	rules := &pb.Reset{Every: pb.Every(slices.Index(everyNames, r.Every))}
+	rules := &stored.Reset{Every: stored.Every(slices.Index(everyNames, r.Every))}
 	if rules.Every < 0 {
 		if rules.Length, err = span("reset: every", r.Every, time.Second); err != nil {
 			return nil, invalid("reset: every must be hour, day, week, month, manual, or a duration of 1s to 3660d, found %.40q", r.Every)
 		}
-		rules.Every = pb.Every_EVERY_LENGTH
+		rules.Every = stored.Every_EVERY_LENGTH
 	}
 	if rules.Grace, err = span("reset: grace", cmp.Or(r.Grace, defaultGrace.String()), 0); err != nil {
 		return nil, err
@@ -65,21 +65,21 @@ func (r *reset) rules() (_ *pb.Reset, err error) {
 	if rules.Time, err = timeOfDay(r.Time); err != nil {
 		return nil, err
 	}
-	switch byDate := rules.Every >= pb.Every_EVERY_DAY && rules.Every <= pb.Every_EVERY_MONTH; {
+	switch byDate := rules.Every >= stored.Every_EVERY_DAY && rules.Every <= stored.Every_EVERY_MONTH; {
 	case r.Time != "" && !byDate:
 		return nil, invalid("reset: time goes with day, week and month")
-	case r.Start != nil && (rules.Every != pb.Every_EVERY_LENGTH || rules.Start < 0):
+	case r.Start != nil && (rules.Every != stored.Every_EVERY_LENGTH || rules.Start < 0):
 		return nil, invalid("reset: start goes with a duration, and is in 1970 or later")
 	}
 	return rules, nil
 }
 
 // zone returns "" for UTC. That goes with any kind of period: a duration's days are UTC's, and answers say so.
-func (r *reset) zone(every pb.Every) (string, error) {
+func (r *reset) zone(every stored.Every) (string, error) {
 	if r.Timezone == "" || r.Timezone == "UTC" {
 		return "", nil
 	}
-	if every == pb.Every_EVERY_LENGTH || every == pb.Every_EVERY_MANUAL {
+	if every == stored.Every_EVERY_LENGTH || every == stored.Every_EVERY_MANUAL {
 		return "", invalid("reset: timezone has no effect with every %.40q; remove it, or use hour, day, week or month",
 			r.Every)
 	}
@@ -99,7 +99,7 @@ func timeOfDay(text string) (int64, error) {
 	return 0, invalid("reset: time must read like 04:00, found %.40q", text)
 }
 
-func describeReset(rules *pb.Reset) *reset {
+func describeReset(rules *stored.Reset) *reset {
 	if rules == nil {
 		return nil
 	}
@@ -108,7 +108,7 @@ func describeReset(rules *pb.Reset) *reset {
 		Timezone: cmp.Or(board.ZoneName(rules), "UTC"),
 		Grace:    when.Duration(rules.Grace).String(),
 	}
-	if rules.Every != pb.Every_EVERY_LENGTH {
+	if rules.Every != stored.Every_EVERY_LENGTH {
 		r.Every = everyNames[rules.Every]
 	}
 	if rules.Time != 0 {

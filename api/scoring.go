@@ -9,7 +9,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/when"
 )
 
@@ -42,11 +42,11 @@ func weightOf(what string, text decimal) (int64, error) {
 	return weight, nil
 }
 
-func (w *window) rules() (_ *pb.Window, err error) {
+func (w *window) rules() (_ *stored.Window, err error) {
 	if w == nil {
 		return nil, nil
 	}
-	rules := new(pb.Window)
+	rules := new(stored.Window)
 	if rules.Bucket, err = span("window: bucket", w.Bucket, time.Second); err != nil {
 		return nil, err
 	} else if len(w.Steps) < 1 || len(w.Steps) > board.MaxSteps {
@@ -54,7 +54,7 @@ func (w *window) rules() (_ *pb.Window, err error) {
 	}
 	var last int64
 	for i, given := range w.Steps {
-		s, at := new(pb.Step), fmt.Sprintf("window: steps: index %d: ", i)
+		s, at := new(stored.Step), fmt.Sprintf("window: steps: index %d: ", i)
 		if s.Weight, err = weightOf(at+"weight", cmp.Or(given.Weight, "1")); err != nil {
 			return nil, err
 		}
@@ -76,12 +76,12 @@ func (w *window) rules() (_ *pb.Window, err error) {
 	return rules, nil
 }
 
-func factorsOf[T any](field string, given map[string]T, read func(T, *pb.Factor) error) (list []*pb.Factor, _ error) {
+func factorsOf[T any](field string, given map[string]T, read func(T, *stored.Factor) error) (list []*stored.Factor, _ error) {
 	if len(given) > board.MaxFactors {
 		return nil, invalid("%s may be %d, found %d", field, board.MaxFactors, len(given))
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		f := &pb.Factor{Name: name}
+		f := &stored.Factor{Name: name}
 		if err := cmp.Or(board.CheckText("its name", name, maxFactorNameBytes), read(given[name], f)); err != nil {
 			return nil, invalid("%s: %.70q: %v", field, name, err)
 		}
@@ -101,7 +101,7 @@ func (d definition) scoring(rules *board.Definition) (err error) {
 	if rules.Window, err = d.Window.rules(); err != nil {
 		return err
 	}
-	rules.Actions, err = factorsOf("actions", d.Actions, func(a action, f *pb.Factor) (err error) {
+	rules.Actions, err = factorsOf("actions", d.Actions, func(a action, f *stored.Factor) (err error) {
 		if f.Once = a.Once; a.Weight == "" {
 			return invalid("it needs a weight")
 		}
@@ -111,7 +111,7 @@ func (d definition) scoring(rules *board.Definition) (err error) {
 	if err != nil {
 		return err
 	}
-	rules.Boosts, err = factorsOf("boosts", d.Boosts, func(boost decimal, f *pb.Factor) (err error) {
+	rules.Boosts, err = factorsOf("boosts", d.Boosts, func(boost decimal, f *stored.Factor) (err error) {
 		f.Value, err = weightOf("a boost", boost)
 		return err
 	})

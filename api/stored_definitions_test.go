@@ -8,24 +8,25 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // Data directories hold definitions that PUT would refuse today. Reading one and sending it back must still work.
 func TestAStoredDefinitionCanBeReadAndSentBack(t *testing.T) {
 	week := int64(7 * 24 * time.Hour)
 	for name, stored := range map[string]*board.Definition{
-		"zoned duration":     {Periods: &pb.Reset{Every: pb.Every_EVERY_LENGTH, Length: week, Timezone: "Japan"}},
-		"zoned manual":       {Periods: &pb.Reset{Every: pb.Every_EVERY_MANUAL, Timezone: "Japan"}},
-		"a zone's file name": {Periods: &pb.Reset{Every: pb.Every_EVERY_DAY, Timezone: "posix/Europe/Paris"}},
-		"a zone of one host": {Periods: &pb.Reset{Every: pb.Every_EVERY_DAY, Timezone: "localtime"}},
-		"start in seconds":   {Periods: &pb.Reset{Every: pb.Every_EVERY_LENGTH, Length: week, Start: 1772e12}},
-		"boosts alone":       {Boosts: []*pb.Factor{{Name: "newUser", Value: 2_000_000}}},
+		"zoned duration":     {Periods: &stored.Reset{Every: stored.Every_EVERY_LENGTH, Length: week, Timezone: "Japan"}},
+		"zoned manual":       {Periods: &stored.Reset{Every: stored.Every_EVERY_MANUAL, Timezone: "Japan"}},
+		"a zone's file name": {Periods: &stored.Reset{Every: stored.Every_EVERY_DAY, Timezone: "posix/Europe/Paris"}},
+		"a zone of one host": {Periods: &stored.Reset{Every: stored.Every_EVERY_DAY, Timezone: "localtime"}},
+		"start in seconds":   {Periods: &stored.Reset{Every: stored.Every_EVERY_LENGTH, Length: week, Start: 1772e12}},
+		"boosts alone":       {Boosts: []*stored.Factor{{Name: "newUser", Value: 2_000_000}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			edit := board.NewCatalog().Edit(1, rand.Reader)
 			define := func(rules *board.Definition) *board.Definition {
-				result := edit.Decide(&pb.CatalogRequest{Request: &pb.CatalogRequest_Define{Define: rules}}, "")
+				result := edit.Decide(&wire.CatalogRequest{Request: &wire.CatalogRequest_Define{Define: rules}}, "")
 				if err := result.Refusal.Err(); err != nil {
 					t.Fatal(err)
 				}

@@ -170,7 +170,7 @@ func (w *watches) refresh(t *topic) error {
 		}
 		t.tag = tag
 		w.encodings.Inc()
-	case err != nil && !problem.From(err).Code.Passing():
+	case err != nil && !problem.From(err).Code.Retryable():
 		document, _ := json.Marshal(reader.describe(err)) // its text is valid
 		t.tag = ""
 		t.editions.publish(newEdition(t.pool, fmt.Appendf(nil, "event: error\ndata: %s\n\n", document), true))

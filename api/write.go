@@ -11,8 +11,8 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // ranksPerLock bounds how long the ranks of a large write keep the shards from writing.
@@ -48,9 +48,9 @@ func (c *call) writeScores() error {
 		}
 		out = appendResult(out, &writes[i], ranks[i])
 		switch writes[i].Result.Reported() {
-		case pb.Outcome_OUTCOME_UNSPECIFIED:
+		case stored.Outcome_OUTCOME_UNSPECIFIED:
 			status = http.StatusServiceUnavailable
-		case pb.Outcome_OUTCOME_REFUSED:
+		case stored.Outcome_OUTCOME_REFUSED:
 			status = max(status, http.StatusMultiStatus)
 			retryAfter = max(retryAfter, writes[i].Result.Refusal.RetryAfter)
 		}
@@ -66,7 +66,7 @@ func wholeRefusal(writes []actors.Write, array, oneBoard bool) *problem.Error {
 		return nil
 	}
 	first := writes[0].Result.Refusal
-	shared := first.Code.Passing() && first.Code != problem.OutcomeUnknown || oneBoard && first.Code == problem.BoardNotFound
+	shared := first.Code.Retryable() && first.Code != problem.OutcomeUnknown || oneBoard && first.Code == problem.BoardNotFound
 	differs := func(w actors.Write) bool { return w.Result.Refusal == nil || w.Result.Refusal.Code != first.Code }
 	if !array || shared && !slices.ContainsFunc(writes, differs) {
 		return first
@@ -101,7 +101,7 @@ func (c *call) write(list []event) ([]actors.Write, error) {
 			overLimit = c.limitUser(w.Board, e, received)
 		}
 		if overLimit != nil {
-			w.Event.Unusable, w.Result.Refusal = pb.RefusalOf(overLimit), overLimit
+			w.Event.Unusable, w.Result.Refusal = stored.RefusalOf(overLimit), overLimit
 			if e.Source != "" {
 				limited[e.Source] = overLimit
 			}
@@ -173,7 +173,7 @@ func appendResult(dst []byte, w *actors.Write, rank int) []byte {
 }
 
 // writeOne sends an administrator's event about the member in the path.
-func (c *call) writeOne(def *board.Definition, e *pb.Event) (pb.Outcome, error) {
+func (c *call) writeOne(def *board.Definition, e *stored.Event) (stored.Outcome, error) {
 	e.Member, e.KeyName = c.member, c.keyName
 	w := &actors.Write{Board: def, Event: e}
 	if err := c.region.Write([]*actors.Write{w}); err != nil {
@@ -198,11 +198,11 @@ func (c *call) deleteMember() error {
 	if err != nil {
 		return err
 	}
-	outcome, err := c.writeOne(def, &pb.Event{Op: pb.Op_OP_DELETE})
+	outcome, err := c.writeOne(def, &stored.Event{Op: stored.Op_OP_DELETE})
 	if err != nil {
 		return err
 	}
-	if outcome == pb.Outcome_OUTCOME_UNCHANGED {
+	if outcome == stored.Outcome_OUTCOME_UNCHANGED {
 		return c.notRanked()
 	}
 	return c.sendNothing(http.StatusNoContent)

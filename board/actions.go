@@ -9,8 +9,8 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // MaxFactors is the most actions of a board, and the most boosts.
@@ -24,8 +24,8 @@ func HashUser(def *Definition, user string) []byte {
 	return keyed(def.Key, user)
 }
 
-func factor(list []*pb.Factor, name string) *pb.Factor {
-	if at, found := slices.BinarySearchFunc(list, name, func(f *pb.Factor, name string) int { return strings.Compare(f.Name, name) }); found {
+func factor(list []*stored.Factor, name string) *stored.Factor {
+	if at, found := slices.BinarySearchFunc(list, name, func(f *stored.Factor, name string) int { return strings.Compare(f.Name, name) }); found {
 		return list[at]
 	}
 	return nil
@@ -37,14 +37,14 @@ func UnknownAction(def *Definition, name string) *problem.Error {
 }
 
 // onceID stands for an event's member, action and user.
-func onceID(e *pb.Event) []byte {
+func onceID(e *stored.Event) []byte {
 	id := xxh3.Hash128(append(append(binary.AppendUvarint(slices.Clone(e.User), uint64(len(e.Member))), e.Member...), e.Action...)).Bytes()
 	return id[:]
 }
 
-// weigh sets an action's operand, and the record's Moot if its user has counted already. It
+// weigh sets an action's operand, and the record's NoEffect if its user has counted already. It
 // reports whether the action counts once.
-func (d *Draft) weigh(def *Definition, r *pb.Record) (once bool, _ *problem.Error) {
+func (d *Draft) weigh(def *Definition, r *stored.Record) (once bool, _ *problem.Error) {
 	e := r.Event
 	action := factor(def.Actions, e.Action)
 	if e.Operand = 0; action == nil {
@@ -57,7 +57,7 @@ func (d *Draft) weigh(def *Definition, r *pb.Record) (once bool, _ *problem.Erro
 		}
 		key := tableKey{r.Period, onceKey.origin}
 		held, ok := d.state.boards[e.Board].find(key).get(string(onceID(e)))
-		if r.Moot = ok && held.Score > d.now || d.onces[entryKey{e.Board, r.Period, string(onceID(e))}]; r.Moot {
+		if r.NoEffect = ok && held.Score > d.now || d.onces[entryKey{e.Board, r.Period, string(onceID(e))}]; r.NoEffect {
 			return true, nil
 		}
 		count = 1
@@ -79,16 +79,16 @@ func (d *Draft) weigh(def *Definition, r *pb.Record) (once bool, _ *problem.Erro
 }
 
 // markOnce has a user count for as long as their points do.
-func (d *Draft) markOnce(def *Definition, r *pb.Record) {
+func (d *Draft) markOnce(def *Definition, r *stored.Record) {
 	if r.Once = Never; r.Tally != nil {
 		r.Once = leaves(def.Window, r.Tally.Bucket, len(def.Window.Steps)-1)
 	}
 	d.onces[entryKey{r.Event.Board, r.Period, string(onceID(r.Event))}] = true
 }
 
-func (s *State) applyOnce(b *shardBoard, r *pb.Record) {
+func (s *State) applyOnce(b *shardBoard, r *stored.Record) {
 	key, id := tableKey{r.Period, onceKey.origin}, onceID(r.Event)
-	if r.Event.Op != pb.Op_OP_VOID {
+	if r.Event.Op != stored.Op_OP_VOID {
 		s.stamp(b, key, id, r.Once)
 	} else if it, ok := b.find(key).get(string(id)); ok && it.Score == r.Once { // not the mark of a later window
 		b.find(key).visible.Delete(string(id))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // What makes a member stand out.
@@ -71,8 +71,8 @@ func NewDetector(def *Definition, from, recent, to int64) *Detector {
 func (d *Detector) Bytes() int64 { return int64(d.shard.bytes() + 8*cap(d.recentGains)) }
 
 // Arrivals passes on the board's records in a message that counted.
-func Arrivals(message []byte, board Incarnation, take func(*pb.Record) error) error {
-	return records(message, binary.LittleEndian.AppendUint64(nil, board), func(_ int, r *pb.Record) error {
+func Arrivals(message []byte, board Incarnation, take func(*stored.Record) error) error {
+	return records(message, binary.LittleEndian.AppendUint64(nil, board), func(_ int, r *stored.Record) error {
 		if r.Event.Board == board && Counted(r) {
 			return take(r)
 		}
@@ -81,9 +81,9 @@ func Arrivals(message []byte, board Incarnation, take func(*pb.Record) error) er
 }
 
 // Take counts a record.
-func (d *Detector) Take(r *pb.Record) {
+func (d *Detector) Take(r *stored.Record) {
 	e, gain := r.Event, float64(r.Event.Operand)
-	if e.Op == pb.Op_OP_SET || e.Op == pb.Op_OP_BEST {
+	if e.Op == stored.Op_OP_SET || e.Op == stored.Op_OP_BEST {
 		if gain = float64(r.After.GetScore()) - float64(cmp.Or(r.Before, r.After).GetScore()); d.def.Ascending {
 			gain = -gain
 		}

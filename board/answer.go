@@ -1,27 +1,28 @@
 package board
 
 import (
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
 )
 
-func wireKey(k ranking.Key, without string) *pb.Key {
-	return &pb.Key{Score: k.Score, Tie: k.Tie, Member: []byte(k.Member), Without: without}
+func wireKey(k ranking.Key, without string) *wire.Key {
+	return &wire.Key{Score: k.Score, Tie: k.Tie, Member: []byte(k.Member), Without: without}
 }
 
 // Wire is the entry as nodes send it, without ranks.
-func (e *Entry) Wire() *pb.Entry {
-	return &pb.Entry{Member: e.Member, Score: e.Score, Tie: e.Tie, Meta: []byte(e.Meta)}
+func (e *Entry) Wire() *wire.Entry {
+	return &wire.Entry{Member: e.Member, Score: e.Score, Tie: e.Tie, Meta: []byte(e.Meta)}
 }
 
 // EntryOf undoes Wire.
-func EntryOf(e *pb.Entry) Entry {
+func EntryOf(e *wire.Entry) Entry {
 	return Entry{Member: e.Member, Score: e.Score, Tie: e.Tie, Meta: string(e.Meta)}
 }
 
 // Answer is this reader's share of one step of a Spread.
-func (r Reader) Answer(q *pb.Query) *pb.Answer {
-	a := &pb.Answer{Total: uint64(r.Total())}
+func (r Reader) Answer(q *wire.Query) *wire.Answer {
+	a := &wire.Answer{Total: uint64(r.Total())}
 	add := func(offset, limit int, without string) {
 		for _, e := range r.Page(offset, limit).Entries {
 			if e.Member != without {
@@ -32,15 +33,15 @@ func (r Reader) Answer(q *pb.Query) *pb.Answer {
 	for _, s := range r.shards {
 		if q.Remains && s != nil {
 			if t := s.ranking(r.table); t != nil {
-				a.Ghosts = append(a.Ghosts, t.ghosts...)
+				a.ErasedSlots = append(a.ErasedSlots, t.erasedSlots...)
 			}
 			a.Evicted = a.Evicted || s.board(r.table.Def.Incarnation).progress().GetEvicted() >= r.table.Period
 		}
 	}
 	if q.CountedAt != 0 {
-		a.Censuses = []*pb.Census{{Histogram: make([]uint32, rankBits+2)}}
+		a.Censuses = []*wire.Census{{Histogram: make([]uint32, rankBits+2)}}
 		for shard, s := range r.shards {
-			var visitor *pb.Visits
+			var visitor *stored.Visits
 			if shard == int(q.VisitorShard) {
 				visitor = q.Visitor
 			}

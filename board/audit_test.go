@@ -6,12 +6,13 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
-func (r *region) trail(member string, from Place, take func(Place, *pb.Record) error) {
+func (r *region) trail(member string, from Place, take func(Place, *stored.Record) error) {
 	for sequence, message := range r.journal[ShardOf(member, len(r.shards))] {
-		must(r.t, Trail(message, member, func(index int, record *pb.Record) error {
+		must(r.t, Trail(message, member, func(index int, record *stored.Record) error {
 			if at := PlaceOf(uint64(sequence+1), index); at >= from {
 				return take(at, record)
 			}
@@ -20,13 +21,13 @@ func (r *region) trail(member string, from Place, take func(Place, *pb.Record) e
 	}
 }
 
-func (r *region) void(def *Definition, member, id string) (record *pb.Record) {
+func (r *region) void(def *Definition, member, id string) (record *stored.Record) {
 	u := NewUndoing(def)
-	r.trail(member, 0, func(at Place, record *pb.Record) error {
+	r.trail(member, 0, func(at Place, record *stored.Record) error {
 		u.Find(at, record, record.Event.Id == id)
 		return nil
 	})
-	if !u.Moot() {
+	if !u.NoEffect() {
 		r.trail(member, u.Start(), u.Replay)
 	}
 	r.decide(ShardOf(member, len(r.shards)), func(d *Draft) {
@@ -41,18 +42,18 @@ func TestAVoidLeavesWhatTheOtherEventsGive(t *testing.T) {
 	for seed := range uint64(40) {
 		random, r := rand.New(rand.NewPCG(seed, 5)), newRegion(t, 1)
 		def := r.define(&Definition{Name: "b", Ascending: seed&1 != 0})
-		var sent []*pb.Event
+		var sent []*stored.Event
 		voided := map[string]bool{}
 		for i := range 60 {
 			if len(sent) > 0 && random.IntN(3) == 0 {
 				if e := sent[random.IntN(len(sent))]; e.Id != "" {
-					if record := r.void(def, e.Member, e.Id); (record.Outcome == pb.Outcome_OUTCOME_UNCHANGED) != voided[e.Id] {
+					if record := r.void(def, e.Member, e.Id); (record.Outcome == stored.Outcome_OUTCOME_UNCHANGED) != voided[e.Id] {
 						t.Fatalf("seed %d: voiding %s gives %v", seed, e.Id, record)
 					}
 					voided[e.Id] = true
 				}
 			} else {
-				e := &pb.Event{Member: []string{"a", "ab"}[random.IntN(2)], Op: pb.Op(1 + random.IntN(3)), Operand: random.Int64N(7) - 3, Id: fmt.Sprint(i)}
+				e := &stored.Event{Member: []string{"a", "ab"}[random.IntN(2)], Op: stored.Op(1 + random.IntN(3)), Operand: random.Int64N(7) - 3, Id: fmt.Sprint(i)}
 				if random.IntN(3) == 0 {
 					e.Meta = fmt.Appendf(nil, `{"n":%d}`, random.IntN(4))
 				}
@@ -60,7 +61,7 @@ func TestAVoidLeavesWhatTheOtherEventsGive(t *testing.T) {
 					e.At = new(1 + random.Int64N(3))
 				}
 				if random.IntN(15) == 0 {
-					e.Op, e.Id, e.Meta = pb.Op_OP_DELETE, "", nil
+					e.Op, e.Id, e.Meta = stored.Op_OP_DELETE, "", nil
 				}
 				r.write(def, e)
 				sent = append(sent, e)
@@ -81,29 +82,29 @@ func TestAVoidLeavesWhatTheOtherEventsGive(t *testing.T) {
 
 func TestErasedPlacesAreWovenBackIn(t *testing.T) {
 	random, r := rand.New(rand.NewPCG(6, 6)), newRegion(t, 3)
-	def := r.define(&Definition{Name: "b", Periods: &pb.Reset{}})
+	def := r.define(&Definition{Name: "b", Periods: &stored.Reset{}})
 	table := Table{Def: def, Period: 1}
 	for i := range 40 {
-		r.write(def, &pb.Event{Member: fmt.Sprint("m", i), Op: pb.Op_OP_SET, Operand: random.Int64N(4), At: new(int64(1))})
+		r.write(def, &stored.Event{Member: fmt.Sprint("m", i), Op: stored.Op_OP_SET, Operand: random.Int64N(4), At: new(int64(1))})
 	}
 	for shard := range r.shards {
-		r.decide(shard, func(d *Draft) { d.Advance(def, &pb.Progress{Board: def.Incarnation, Sealed: 1}) })
+		r.decide(shard, func(d *Draft) { d.Advance(def, &stored.Progress{Board: def.Incarnation, Sealed: 1}) })
 	}
 	want := r.entries(table)
 	for _, i := range random.Perm(len(want)) {
 		e := want[i]
-		g := &pb.Ghost{Board: def.Incarnation, Period: 1, Rank: uint64(i + 1), Competition: uint64(e.Ranks[Competition]), Standing: &pb.Standing{Score: e.Score, Tie: e.Tie}}
+		g := &stored.ErasedSlot{Board: def.Incarnation, Period: 1, Rank: uint64(i + 1), Competition: uint64(e.Ranks[Competition]), Standing: &stored.Standing{Score: e.Score, Tie: e.Tie}}
 		r.decide(ShardOf(e.Member, 3), func(d *Draft) {
-			if d.Erase(new(pb.Erasure), e.Member, nil) == nil {
+			if d.Erase(new(stored.Erasure), e.Member, nil) == nil {
 				t.Fatal("a member was erased without their place being kept")
 			}
-			must(t, d.Erase(new(pb.Erasure), e.Member, []*pb.Ghost{g}))
+			must(t, d.Erase(new(stored.Erasure), e.Member, []*stored.ErasedSlot{g}))
 		})
 		want[i].Member = ""
 		reader, offset := NewReader(table, r.shards), random.IntN(len(want))
-		ghosts := Ghosts(reader.Answer(&pb.Query{Remains: true}).Ghosts)
-		ghosts.Sort()
-		if got := slices.Collect(ghosts.Weave(def, offset, slices.Values(reader.Page(offset-ghosts.Among(offset), 99).Entries))); !slices.Equal(got, want[offset:]) {
+		erasedSlots := ErasedSlots(reader.Answer(&wire.Query{Remains: true}).ErasedSlots)
+		erasedSlots.Sort()
+		if got := slices.Collect(erasedSlots.Weave(def, offset, slices.Values(reader.Page(offset-erasedSlots.Among(offset), 99).Entries))); !slices.Equal(got, want[offset:]) {
 			t.Fatalf("from %d the standings are\n%v\nwant\n%v", offset, got, want[offset:])
 		}
 	}
@@ -114,11 +115,11 @@ func TestAReplacementShowsAtOnceThoughShardsMakeItOneByOne(t *testing.T) {
 	r := newRegion(t, 4)
 	old, staged := r.define(&Definition{Name: "b"}), r.define(&Definition{Name: "staged"})
 	for i := range 12 {
-		r.write(old, &pb.Event{Member: fmt.Sprint("old", i%3), Op: pb.Op_OP_SET})
-		r.write(staged, &pb.Event{Member: fmt.Sprint("new", i), Op: pb.Op_OP_SET})
+		r.write(old, &stored.Event{Member: fmt.Sprint("old", i%3), Op: stored.Op_OP_SET})
+		r.write(staged, &stored.Event{Member: fmt.Sprint("new", i), Op: stored.Op_OP_SET})
 	}
 	want, edit := r.entries(Table{Def: staged}), r.catalog.Edit(0, r.random)
-	def := edit.Decide(&pb.CatalogRequest{Request: &pb.CatalogRequest_Replace{Replace: &pb.Replace{Name: "b", With: "staged"}}}, "").Definition
+	def := edit.Decide(&wire.CatalogRequest{Request: &wire.CatalogRequest_Replace{Replace: &wire.Replace{Name: "b", With: "staged"}}}, "").Definition
 	for shard := range r.shards {
 		if got := r.entries(Table{Def: def}); !slices.Equal(got, want) || NewReader(Table{Def: old}, r.shards).Outdated() != (shard > 0) {
 			t.Fatalf("after %d shards the board is %v", shard, got)

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/when"
 )
 
@@ -26,7 +26,7 @@ const (
 
 // ZoneName returns the IANA name of the zone that a board's periods follow, or "" for UTC. Stored definitions may
 // spell it otherwise, or have a zone on manual or fixed-length periods, which follow none.
-func ZoneName(reset *pb.Reset) string {
+func ZoneName(reset *stored.Reset) string {
 	name := when.StoredZone(reset.Timezone).String()
 	if name == "UTC" || !(Calendar{reset: reset}).byWallClock() {
 		return ""
@@ -37,8 +37,8 @@ func ZoneName(reset *pb.Reset) string {
 // Calendar numbers a board's periods. Each begins where the one before ends. Those of a calendar
 // go by the wall clock: an hour that it repeats is one long period, and one that it skips is empty.
 type Calendar struct {
-	reset   *pb.Reset
-	seasons *pb.Seasons
+	reset   *stored.Reset
+	seasons *stored.Seasons
 	zone    *time.Location
 }
 
@@ -53,7 +53,7 @@ type Span struct{ Period, Start, End int64 }
 // At returns the period that a time falls in. Before a board's start, that is not positive.
 func (c Calendar) At(t int64) int64 {
 	n, cuts := c.nominal(t), c.seasons.GetCuts()
-	if len(cuts) > 0 && (t >= cuts[0].End || c.reset.Every == pb.Every_EVERY_MANUAL) {
+	if len(cuts) > 0 && (t >= cuts[0].End || c.reset.Every == stored.Every_EVERY_MANUAL) {
 		n = max(n, cuts[0].Period) // earlier cuts may have been forgotten
 	}
 	for c.End(n) <= t {
@@ -82,7 +82,7 @@ func (c Calendar) Skipped(n int64) bool {
 }
 
 func (c Calendar) byWallClock() bool {
-	return c.reset.Every != pb.Every_EVERY_MANUAL && c.reset.Every != pb.Every_EVERY_LENGTH
+	return c.reset.Every != stored.Every_EVERY_MANUAL && c.reset.Every != stored.Every_EVERY_LENGTH
 }
 
 // Over is the last period whose grace has ended by a time.
@@ -94,7 +94,7 @@ func (c Calendar) Deadline(n int64) int64 { return min(c.End(n), Never-c.reset.G
 // End is when a period ends, or Never.
 func (c Calendar) End(n int64) int64 {
 	end := int64(Never)
-	if c.reset.Every != pb.Every_EVERY_MANUAL {
+	if c.reset.Every != stored.Every_EVERY_MANUAL {
 		end = c.nominalStart(n + 1)
 	}
 	if at, found := findCut(c.seasons.GetCuts(), n); found {
@@ -103,8 +103,8 @@ func (c Calendar) End(n int64) int64 {
 	return end
 }
 
-func findCut(cuts []*pb.Cut, period int64) (int, bool) {
-	return slices.BinarySearchFunc(cuts, period, func(c *pb.Cut, n int64) int { return cmp.Compare(c.Period, n) })
+func findCut(cuts []*stored.Cut, period int64) (int, bool) {
+	return slices.BinarySearchFunc(cuts, period, func(c *stored.Cut, n int64) int { return cmp.Compare(c.Period, n) })
 }
 
 // Span returns a period's times.
@@ -121,9 +121,9 @@ func floorDiv(a, b int64) int64 { return (a - (a%b+b)%b) / b }
 // nominal is never later than the period of t.
 func (c Calendar) nominal(t int64) int64 {
 	switch c.reset.Every {
-	case pb.Every_EVERY_MANUAL:
+	case stored.Every_EVERY_MANUAL:
 		return 1
-	case pb.Every_EVERY_LENGTH:
+	case stored.Every_EVERY_LENGTH:
 		return floorDiv(max(t, c.reset.Start-1)-c.reset.Start, c.reset.Length) + 1
 	default:
 		_, offset := time.Unix(0, t).In(c.zone).Zone()
@@ -134,11 +134,11 @@ func (c Calendar) nominal(t int64) int64 {
 // numberOf and wallOf go between a period's number and a reading of the wall clock, written in UTC.
 func (c Calendar) numberOf(wall time.Time) int64 {
 	switch c.reset.Every {
-	case pb.Every_EVERY_HOUR:
+	case stored.Every_EVERY_HOUR:
 		return floorDiv(wall.UnixNano(), int64(time.Hour))
-	case pb.Every_EVERY_DAY:
+	case stored.Every_EVERY_DAY:
 		return floorDiv(wall.UnixNano(), int64(day))
-	case pb.Every_EVERY_WEEK:
+	case stored.Every_EVERY_WEEK:
 		return floorDiv(wall.Add(weekOffset).UnixNano(), int64(7*day))
 	}
 	return int64(wall.Year()-1970)*12 + int64(wall.Month()) - 1
@@ -147,11 +147,11 @@ func (c Calendar) numberOf(wall time.Time) int64 {
 func (c Calendar) wallOf(n int64) time.Time {
 	epoch := time.Unix(0, 0).UTC()
 	switch c.reset.Every {
-	case pb.Every_EVERY_HOUR:
+	case stored.Every_EVERY_HOUR:
 		return time.Unix(n*3600, 0).UTC()
-	case pb.Every_EVERY_DAY:
+	case stored.Every_EVERY_DAY:
 		return epoch.AddDate(0, 0, int(n))
-	case pb.Every_EVERY_WEEK:
+	case stored.Every_EVERY_WEEK:
 		return epoch.AddDate(0, 0, 7*int(n)).Add(-weekOffset)
 	}
 	return epoch.AddDate(0, int(n), 0)
@@ -160,7 +160,7 @@ func (c Calendar) wallOf(n int64) time.Time {
 // nominalStart is the first moment at which the wall clock has reached the period's cut. time.Date
 // leaves open which moment it picks around a change of offset.
 func (c Calendar) nominalStart(n int64) int64 {
-	if c.reset.Every == pb.Every_EVERY_LENGTH {
+	if c.reset.Every == stored.Every_EVERY_LENGTH {
 		return c.reset.Start + min(n-1, (Never-max(c.reset.Start, 0))/c.reset.Length)*c.reset.Length
 	}
 	wall := c.wallOf(n).Add(time.Duration(c.reset.Time))
@@ -174,13 +174,13 @@ func (c Calendar) nominalStart(n int64) int64 {
 	}
 }
 
-var idLayouts = map[pb.Every]string{pb.Every_EVERY_HOUR: "2006-01-02T15", pb.Every_EVERY_DAY: "2006-01-02", pb.Every_EVERY_MONTH: "2006-01"}
+var idLayouts = map[stored.Every]string{stored.Every_EVERY_HOUR: "2006-01-02T15", stored.Every_EVERY_DAY: "2006-01-02", stored.Every_EVERY_MONTH: "2006-01"}
 
 // ID is how users name a period.
 func (c Calendar) ID(n int64) string {
 	if !c.byWallClock() {
 		return strconv.FormatInt(n, 10)
-	} else if c.reset.Every == pb.Every_EVERY_WEEK {
+	} else if c.reset.Every == stored.Every_EVERY_WEEK {
 		year, week := c.wallOf(n).ISOWeek()
 		return fmt.Sprintf("%d-W%02d", year, week)
 	}
@@ -190,7 +190,7 @@ func (c Calendar) ID(n int64) string {
 // Parse undoes ID.
 func (c Calendar) Parse(id string, now int64) (int64, error) {
 	n, _ := strconv.ParseInt(id, 10, 64)
-	if c.reset.Every == pb.Every_EVERY_WEEK {
+	if c.reset.Every == stored.Every_EVERY_WEEK {
 		var year, week int
 		_, _ = fmt.Sscanf(id, "%4d-W%2d", &year, &week) // what is wrong shows below
 		n = c.numberOf(time.Date(year, 1, 4+7*(week-1), 0, 0, 0, 0, time.UTC))

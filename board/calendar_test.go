@@ -5,14 +5,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/when"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 func TestPeriodsThroughDaylightSavingAndNewYear(t *testing.T) {
-	const hour, daily, week, month = pb.Every_EVERY_HOUR, pb.Every_EVERY_DAY, pb.Every_EVERY_WEEK, pb.Every_EVERY_MONTH
+	const hour, daily, week, month = stored.Every_EVERY_HOUR, stored.Every_EVERY_DAY, stored.Every_EVERY_WEEK, stored.Every_EVERY_MONTH
 	for _, c := range []struct {
-		every          pb.Every
+		every          stored.Every
 		zone           string
 		cut            time.Duration
 		at, id, length string
@@ -32,7 +33,7 @@ func TestPeriodsThroughDaylightSavingAndNewYear(t *testing.T) {
 		{hour, "Asia/Kolkata", 0, "2026-03-01T04:29:59Z", "2026-03-01T09", "1h"},
 		{month, "Europe/Paris", 0, "2026-02-28T23:00:00Z", "2026-03", "743h"},
 	} {
-		calendar := CalendarOf(&Definition{Periods: &pb.Reset{Every: c.every, Timezone: c.zone, Time: int64(c.cut)}})
+		calendar := CalendarOf(&Definition{Periods: &stored.Reset{Every: c.every, Timezone: c.zone, Time: int64(c.cut)}})
 		at, _ := time.Parse(time.RFC3339, c.at)
 		length, _ := time.ParseDuration(c.length)
 		s := calendar.Span(calendar.At(at.UnixNano()))
@@ -46,8 +47,8 @@ func TestEveryMomentIsInItsPeriod(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	zones := []string{"", "America/New_York", "Australia/Lord_Howe", "Pacific/Apia", "America/Havana", "Antarctica/Troll", "Africa/Casablanca"}
 	for range 40_000 {
-		reset := &pb.Reset{Every: pb.Every(1 + random.IntN(5)), Timezone: zones[random.IntN(len(zones))], Length: int64(time.Second) + random.Int64N(int64(day))}
-		if reset.Every != pb.Every_EVERY_HOUR {
+		reset := &stored.Reset{Every: stored.Every(1 + random.IntN(5)), Timezone: zones[random.IntN(len(zones))], Length: int64(time.Second) + random.Int64N(int64(day))}
+		if reset.Every != stored.Every_EVERY_HOUR {
 			reset.Time = random.Int64N(8) * int64(30*time.Minute)
 		}
 		zone := when.StoredZone(reset.Timezone)
@@ -65,14 +66,14 @@ func TestEveryMomentIsInItsPeriod(t *testing.T) {
 }
 
 func TestClosingMorePeriodsThanAreRemembered(t *testing.T) {
-	for _, every := range []pb.Every{pb.Every_EVERY_MANUAL, pb.Every_EVERY_DAY} {
+	for _, every := range []stored.Every{stored.Every_EVERY_MANUAL, stored.Every_EVERY_DAY} {
 		r := newRegion(t, 1)
-		def := r.define(&Definition{Name: "b", Periods: &pb.Reset{Every: every}})
+		def := r.define(&Definition{Name: "b", Periods: &stored.Reset{Every: every}})
 		first := CalendarOf(def).First()
 		for period := first; period < first+maxCuts+5; period++ {
-			result := r.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Close{Close: &pb.Close{Name: "b", Period: period}}})
+			result := r.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Close{Close: &wire.Close{Name: "b", Period: period}}})
 			must(t, result.Refusal.Err())
-			r.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Post{Post: &pb.Posting{Ledger: LedgerOf(def.Incarnation, false, &pb.Stage{Final: period})}}})
+			r.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Post{Post: &stored.Posting{Ledger: LedgerOf(def.Incarnation, false, &stored.Stage{Final: period})}}})
 			if r.now = r.now.Add(time.Second); CalendarOf(result.Definition).Current(r.now.UnixNano()) != period+1 {
 				t.Fatalf("%v: after closing %d it is %d", every, period, CalendarOf(result.Definition).Current(r.now.UnixNano()))
 			}

@@ -9,8 +9,8 @@ import (
 	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // Limits of the catalog. Beyond MaxDeletedNames the oldest deletion is forgotten, and a first
@@ -30,18 +30,18 @@ type Catalog struct {
 	live          *btree.Map[string, *Definition]
 	byIncarnation *btree.Map[Incarnation, *Definition]
 	deleted       *btree.Map[string, uint64] // name → revision
-	deletions     *btree.Map[uint64, *pb.CatalogChange]
+	deletions     *btree.Map[uint64, *stored.CatalogChange]
 
-	// What other regions are told, by revision: each global board as it is now, and the burials.
-	globals *btree.Map[uint64, *Definition]
-	burials *btree.Map[uint64, *pb.CatalogChange]
-	buried  *btree.Map[uint64, struct{}] // by family
+	// What other regions are told, by revision: each global board as it is now, and the tombstones.
+	globals    *btree.Map[uint64, *Definition]
+	tombstones *btree.Map[uint64, *stored.CatalogChange]
+	buried     *btree.Map[uint64, struct{}] // by family
 
 	seasonal *btree.Map[uint64, *Definition] // by revision
-	ledgers  *btree.Map[Incarnation, *pb.Ledger]
-	finals   *btree.Map[string, *pb.Final]        // by finalKey
+	ledgers  *btree.Map[Incarnation, *stored.Ledger]
+	finals   *btree.Map[string, *stored.Final]    // by finalKey
 	former   *btree.Map[Incarnation, *Definition] // names the deleted boards in the audit trail
-	report   *pb.Report
+	report   *stored.Report
 
 	lastEntityChange int64
 	definitionBytes  int // of the live ones
@@ -51,9 +51,9 @@ type Catalog struct {
 func NewCatalog() *Catalog {
 	return &Catalog{
 		live: new(btree.Map[string, *Definition]), byIncarnation: new(btree.Map[Incarnation, *Definition]),
-		deleted: new(btree.Map[string, uint64]), deletions: new(btree.Map[uint64, *pb.CatalogChange]),
-		globals: new(btree.Map[uint64, *Definition]), burials: new(btree.Map[uint64, *pb.CatalogChange]), buried: new(btree.Map[uint64, struct{}]),
-		seasonal: new(btree.Map[uint64, *Definition]), ledgers: new(btree.Map[Incarnation, *pb.Ledger]), finals: new(btree.Map[string, *pb.Final]),
+		deleted: new(btree.Map[string, uint64]), deletions: new(btree.Map[uint64, *stored.CatalogChange]),
+		globals: new(btree.Map[uint64, *Definition]), tombstones: new(btree.Map[uint64, *stored.CatalogChange]), buried: new(btree.Map[uint64, struct{}]),
+		seasonal: new(btree.Map[uint64, *Definition]), ledgers: new(btree.Map[Incarnation, *stored.Ledger]), finals: new(btree.Map[string, *stored.Final]),
 		former: new(btree.Map[Incarnation, *Definition]),
 	}
 }
@@ -62,7 +62,7 @@ func NewCatalog() *Catalog {
 func (c *Catalog) Copy() *Catalog {
 	next := *c
 	next.live, next.byIncarnation, next.deleted, next.deletions = c.live.Copy(), c.byIncarnation.Copy(), c.deleted.Copy(), c.deletions.Copy()
-	next.globals, next.burials, next.buried = c.globals.Copy(), c.burials.Copy(), c.buried.Copy()
+	next.globals, next.tombstones, next.buried = c.globals.Copy(), c.tombstones.Copy(), c.buried.Copy()
 	next.seasonal, next.ledgers, next.finals, next.former = c.seasonal.Copy(), c.ledgers.Copy(), c.finals.Copy(), c.former.Copy()
 	return &next
 }
@@ -143,10 +143,10 @@ func (c *Catalog) notFound(name string) *problem.Error {
 }
 
 // Apply makes a change, and returns the definition that it replaced or deleted, if any.
-func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
+func (c *Catalog) Apply(change *stored.CatalogChange) (old *Definition) {
 	c.revision = change.Revision
 	switch kind := change.Change.(type) {
-	case *pb.CatalogChange_Defined:
+	case *stored.CatalogChange_Defined:
 		d := kind.Defined
 		old = c.remove(d.Name)
 		c.live.Set(d.Name, d)
@@ -161,7 +161,7 @@ func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
 		if revision, ok := c.deleted.Delete(d.Name); ok {
 			c.deletions.Delete(revision)
 		}
-	case *pb.CatalogChange_Deleted:
+	case *stored.CatalogChange_Deleted:
 		if old = c.remove(kind.Deleted); old != nil {
 			c.ledgers.Delete(old.Incarnation)
 			c.dropFinals(old.Incarnation, maxPeriod)
@@ -178,11 +178,11 @@ func (c *Catalog) Apply(change *pb.CatalogChange) (old *Definition) {
 			_, oldest, _ := c.deletions.PopMin()
 			c.deleted.Delete(oldest.GetDeleted())
 		}
-	case *pb.CatalogChange_Buried:
-		c.applyBurial(change)
-	case *pb.CatalogChange_Posted:
+	case *stored.CatalogChange_Buried:
+		c.applyTombstone(change)
+	case *stored.CatalogChange_Posted:
 		c.applyPosting(kind.Posted)
-	case *pb.CatalogChange_Reported:
+	case *stored.CatalogChange_Reported:
 		c.report = kind.Reported
 	}
 	return old
@@ -202,45 +202,49 @@ func (c *Catalog) remove(name string) *Definition {
 // Save writes the catalog as checkpoint sections.
 func (c *Catalog) Save(write func(section []byte) error) error {
 	w := sectionWriter{write: write}
-	add := func(change *pb.CatalogChange) bool {
-		return w.add(&pb.Part{Kind: &pb.Part_Change{Change: change}})
+	add := func(change *stored.CatalogChange) bool {
+		return w.add(&stored.Part{Kind: &stored.Part_Change{Change: change}})
 	}
 	c.live.Scan(func(_ string, d *Definition) bool {
-		return add(&pb.CatalogChange{Change: &pb.CatalogChange_Defined{Defined: d}})
+		return add(&stored.CatalogChange{Change: &stored.CatalogChange_Defined{Defined: d}})
 	})
-	c.deletions.Scan(func(_ uint64, change *pb.CatalogChange) bool { return add(change) })
-	c.burials.Scan(func(_ uint64, change *pb.CatalogChange) bool { return add(change) })
-	post := func(p *pb.Posting) bool { return add(&pb.CatalogChange{Change: &pb.CatalogChange_Posted{Posted: p}}) }
-	c.ledgers.Scan(func(_ Incarnation, l *pb.Ledger) bool { return post(&pb.Posting{Ledger: l}) })
-	c.finals.Scan(func(_ string, f *pb.Final) bool { return post(&pb.Posting{Finals: []*pb.Final{f}}) })
-	c.former.Scan(func(_ Incarnation, d *Definition) bool { return w.add(&pb.Part{Kind: &pb.Part_Former{Former: d}}) })
-	if c.report != nil {
-		add(&pb.CatalogChange{Change: &pb.CatalogChange_Reported{Reported: c.report}})
+	c.deletions.Scan(func(_ uint64, change *stored.CatalogChange) bool { return add(change) })
+	c.tombstones.Scan(func(_ uint64, change *stored.CatalogChange) bool { return add(change) })
+	post := func(p *stored.Posting) bool {
+		return add(&stored.CatalogChange{Change: &stored.CatalogChange_Posted{Posted: p}})
 	}
-	w.add(&pb.Part{Kind: &pb.Part_Revision{Revision: c.revision}})
+	c.ledgers.Scan(func(_ Incarnation, l *stored.Ledger) bool { return post(&stored.Posting{Ledger: l}) })
+	c.finals.Scan(func(_ string, f *stored.Final) bool { return post(&stored.Posting{Finals: []*stored.Final{f}}) })
+	c.former.Scan(func(_ Incarnation, d *Definition) bool {
+		return w.add(&stored.Part{Kind: &stored.Part_Former{Former: d}})
+	})
+	if c.report != nil {
+		add(&stored.CatalogChange{Change: &stored.CatalogChange_Reported{Reported: c.report}})
+	}
+	w.add(&stored.Part{Kind: &stored.Part_Revision{Revision: c.revision}})
 	if c.restoring != 0 {
-		w.add(&pb.Part{Kind: &pb.Part_RestoreUnderWay{RestoreUnderWay: c.restoring}})
+		w.add(&stored.Part{Kind: &stored.Part_RestoreUnderWay{RestoreUnderWay: c.restoring}})
 	}
 	if c.restored != 0 {
-		w.add(&pb.Part{Kind: &pb.Part_Restored{Restored: c.restored}})
+		w.add(&stored.Part{Kind: &stored.Part_Restored{Restored: c.restored}})
 	}
 	return w.flush()
 }
 
 // Load takes the next section of a checkpoint.
 func (c *Catalog) Load(section []byte) error {
-	return eachPart(section, func(part *pb.Part) error {
+	return eachPart(section, func(part *stored.Part) error {
 		switch kind := part.Kind.(type) {
-		case *pb.Part_Change:
+		case *stored.Part_Change:
 			c.Apply(kind.Change)
-		case *pb.Part_Revision:
+		case *stored.Part_Revision:
 			c.revision = kind.Revision
-		case *pb.Part_RestoreUnderWay:
+		case *stored.Part_RestoreUnderWay:
 			c.restoring = kind.RestoreUnderWay
-		case *pb.Part_Former:
+		case *stored.Part_Former:
 			c.former.Set(kind.Former.Incarnation, kind.Former)
 			c.lastEntityChange = max(c.lastEntityChange, kind.Former.EntitySince)
-		case *pb.Part_Restored:
+		case *stored.Part_Restored:
 			c.restored = kind.Restored
 		default:
 			return fmt.Errorf("a catalog checkpoint has a part of unknown kind %T", kind)
@@ -258,7 +262,7 @@ func (c *Catalog) Replay(message []byte) error {
 // Follow is Replay, and tells which definitions were replaced or deleted, or that a restore may
 // have changed any.
 func (c *Catalog) Follow(message []byte) (outdated []*Definition, restored bool, _ error) {
-	var batch pb.CatalogBatch
+	var batch stored.CatalogBatch
 	if err := proto.Unmarshal(message, &batch); err != nil {
 		return nil, false, err
 	}

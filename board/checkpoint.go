@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -30,9 +30,9 @@ type sectionWriter struct {
 }
 
 // add relies on encoded protobuf messages merging when they are joined.
-func (w *sectionWriter) add(part *pb.Part) bool {
+func (w *sectionWriter) add(part *stored.Part) bool {
 	if w.err == nil {
-		w.data, w.err = proto.MarshalOptions{}.MarshalAppend(w.data, &pb.Section{Parts: []*pb.Part{part}})
+		w.data, w.err = proto.MarshalOptions{}.MarshalAppend(w.data, &stored.Section{Parts: []*stored.Part{part}})
 	}
 	if len(w.data) >= sectionBytes {
 		return w.flush() == nil
@@ -47,8 +47,8 @@ func (w *sectionWriter) flush() error {
 	return w.err
 }
 
-func eachPart(data []byte, take func(*pb.Part) error) error {
-	var section pb.Section
+func eachPart(data []byte, take func(*stored.Part) error) error {
+	var section stored.Section
 	if err := proto.Unmarshal(data, &section); err != nil {
 		return err
 	}
@@ -66,11 +66,11 @@ type Snapshot struct {
 	lastArrival int64
 	boards      []boardView
 	ids         idLog
-	sources     *btree.Map[string, *pb.Source]
-	hides       *btree.Map[string, *pb.Hide]
-	marks       []*pb.Mark
-	erasures    *btree.Map[string, *pb.Erasure]
-	scrubs      []*pb.Scrub
+	sources     *btree.Map[string, *stored.Source]
+	hides       *btree.Map[string, *stored.Hide]
+	marks       []*stored.RemoteCursor
+	erasures    *btree.Map[string, *stored.Erasure]
+	scrubs      []*stored.Scrub
 }
 
 type boardView struct {
@@ -79,9 +79,9 @@ type boardView struct {
 	direction   direction
 	entity      Entity
 	tables      []tableView
-	followed    []*pb.Followed
-	progress    *pb.Progress
-	ghosts      Ghosts
+	followed    []*stored.Followed
+	progress    *stored.Progress
+	erasedSlots ErasedSlots
 	times       []int64 // of the sketches
 	sketches    []*sketch
 }
@@ -108,7 +108,7 @@ func (s *State) Snapshot() *Snapshot {
 		v := boardView{incarnation: incarnation, definition: b.definition.Value(), direction: b.direction, progress: b.progress()}
 		v.entity = b.entity()
 		for key, t := range b.tables() {
-			v.ghosts = append(v.ghosts, t.ghosts...)
+			v.erasedSlots = append(v.erasedSlots, t.erasedSlots...)
 			for _, index := range [...]*ranking.Index{&t.visible, t.hidden} {
 				if index != nil && index.Len() > 0 {
 					v.tables = append(v.tables, tableView{key, index == t.hidden, index.View()})
@@ -144,45 +144,49 @@ func (snap *Snapshot) Close() {
 // Save writes the snapshot as checkpoint sections. write must not keep the slice.
 func (snap *Snapshot) Save(write func(section []byte) error) error {
 	w := sectionWriter{write: write}
-	w.add(&pb.Part{Kind: &pb.Part_LastArrival{LastArrival: snap.lastArrival}})
+	w.add(&stored.Part{Kind: &stored.Part_LastArrival{LastArrival: snap.lastArrival}})
 	slices.SortFunc(snap.boards, func(a, b boardView) int { return cmp.Compare(a.incarnation, b.incarnation) })
 	for _, b := range snap.boards {
-		w.add(&pb.Part{Kind: &pb.Part_Definition{Definition: []byte(b.definition)}})
+		w.add(&stored.Part{Kind: &stored.Part_Definition{Definition: []byte(b.definition)}})
 		slices.SortStableFunc(b.tables, func(a, b tableView) int { return a.key.compare(b.key) })
 		for _, t := range b.tables {
 			b.save(t, &w)
 		}
-		slices.SortStableFunc(b.ghosts, func(a, b *pb.Ghost) int { return ghostTable(a).key().compare(ghostTable(b).key()) })
-		for _, g := range b.ghosts {
-			w.add(&pb.Part{Kind: &pb.Part_Ghost{Ghost: g}})
+		slices.SortStableFunc(b.erasedSlots, func(a, b *stored.ErasedSlot) int { return erasedSlotTable(a).key().compare(erasedSlotTable(b).key()) })
+		for _, g := range b.erasedSlots {
+			w.add(&stored.Part{Kind: &stored.Part_ErasedSlot{ErasedSlot: g}})
 		}
 		for i, s := range b.sketches {
 			s.save(b.incarnation, b.times[i], &w)
 		}
 		if b.progress != nil {
-			w.add(&pb.Part{Kind: &pb.Part_Progress{Progress: b.progress}})
+			w.add(&stored.Part{Kind: &stored.Part_Progress{Progress: b.progress}})
 		}
 		for _, f := range b.followed {
-			w.add(&pb.Part{Kind: &pb.Part_Followed{Followed: f}})
+			w.add(&stored.Part{Kind: &stored.Part_Followed{Followed: f}})
 		}
 	}
 	for _, mark := range snap.marks {
-		w.add(&pb.Part{Kind: &pb.Part_Mark{Mark: mark}})
+		w.add(&stored.Part{Kind: &stored.Part_Mark{Mark: mark}})
 	}
-	snap.erasures.Scan(func(_ string, e *pb.Erasure) bool { return w.add(&pb.Part{Kind: &pb.Part_Erasure{Erasure: e}}) })
+	snap.erasures.Scan(func(_ string, e *stored.Erasure) bool {
+		return w.add(&stored.Part{Kind: &stored.Part_Erasure{Erasure: e}})
+	})
 	for _, scrub := range snap.scrubs {
-		w.add(&pb.Part{Kind: &pb.Part_Scrub{Scrub: scrub}})
+		w.add(&stored.Part{Kind: &stored.Part_Scrub{Scrub: scrub}})
 	}
-	snap.hides.Scan(func(_ string, h *pb.Hide) bool { return w.add(&pb.Part{Kind: &pb.Part_Hide{Hide: h}}) })
-	snap.sources.Scan(func(_ string, s *pb.Source) bool { return w.add(&pb.Part{Kind: &pb.Part_Source{Source: s}}) })
+	snap.hides.Scan(func(_ string, h *stored.Hide) bool { return w.add(&stored.Part{Kind: &stored.Part_Hide{Hide: h}}) })
+	snap.sources.Scan(func(_ string, s *stored.Source) bool {
+		return w.add(&stored.Part{Kind: &stored.Part_Source{Source: s}})
+	})
 	snap.ids.save(&w)
 	return w.flush()
 }
 
 func (b boardView) save(t tableView, w *sectionWriter) {
 	const savedBytes = 24 // at most, besides member and meta
-	run := &pb.Entries{Board: b.incarnation, Period: t.key.period, Origin: t.key.origin, Hidden: t.hidden, Total: uint64(t.view.Len())}
-	part := &pb.Part{Kind: &pb.Part_Entries{Entries: run}}
+	run := &stored.Entries{Board: b.incarnation, Period: t.key.period, Origin: t.key.origin, Hidden: t.hidden, Total: uint64(t.view.Len())}
+	part := &stored.Part{Kind: &stored.Part_Entries{Entries: run}}
 	var previous int64
 	for it := range ranking.Scan(t.view) {
 		if len(run.Ties)*savedBytes+len(run.Members)+len(run.Metas) >= partBytes {
@@ -204,36 +208,36 @@ func (b boardView) save(t tableView, w *sectionWriter) {
 
 // Load takes the next section of a checkpoint.
 func (s *State) Load(section []byte) error {
-	return eachPart(section, func(part *pb.Part) error {
+	return eachPart(section, func(part *stored.Part) error {
 		switch kind := part.Kind.(type) {
-		case *pb.Part_LastArrival:
+		case *stored.Part_LastArrival:
 			s.lastArrival = kind.LastArrival
-		case *pb.Part_Definition:
+		case *stored.Part_Definition:
 			_, err := s.define(kind.Definition)
 			return err
-		case *pb.Part_Entries:
+		case *stored.Part_Entries:
 			return s.loadEntries(kind.Entries)
-		case *pb.Part_Hide:
+		case *stored.Part_Hide:
 			s.hides.set(kind.Hide)
-		case *pb.Part_Source:
+		case *stored.Part_Source:
 			s.sources.advance(kind.Source)
-		case *pb.Part_Ids:
+		case *stored.Part_Ids:
 			s.ids.load(kind.Ids)
-		case *pb.Part_Mark:
+		case *stored.Part_Mark:
 			s.marks[kind.Mark.Region] = kind.Mark
-		case *pb.Part_Followed:
+		case *stored.Part_Followed:
 			s.follow(kind.Followed)
-		case *pb.Part_Progress:
+		case *stored.Part_Progress:
 			if b := s.boards[kind.Progress.Board]; b != nil {
 				b.extras().progress = kind.Progress
 			}
-		case *pb.Part_Sketch:
+		case *stored.Part_Sketch:
 			return s.loadSketch(kind.Sketch)
-		case *pb.Part_Ghost:
-			s.haunt(kind.Ghost)
-		case *pb.Part_Erasure:
+		case *stored.Part_ErasedSlot:
+			s.addErasedSlot(kind.ErasedSlot)
+		case *stored.Part_Erasure:
 			s.erasures.set(kind.Erasure)
-		case *pb.Part_Scrub:
+		case *stored.Part_Scrub:
 			s.erasures.scrubbed(kind.Scrub)
 		default:
 			return fmt.Errorf("a shard checkpoint has a part of unknown kind %T", kind)
@@ -244,7 +248,7 @@ func (s *State) Load(section []byte) error {
 
 var errUnevenRun = errors.New("the columns of a run of entries differ in length")
 
-func (s *State) loadEntries(run *pb.Entries) error {
+func (s *State) loadEntries(run *stored.Entries) error {
 	b, n := s.boards[run.Board], len(run.Ties)
 	if b == nil {
 		return fmt.Errorf("entries of board %#x come before its definition", run.Board)

@@ -11,7 +11,8 @@ import (
 	"github.com/tidwall/btree"
 	"github.com/zeebo/xxh3"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -36,7 +37,7 @@ const (
 )
 
 type counter struct {
-	rules *pb.Counter
+	rules *stored.Counter
 	// buckets are by their middle. A number is only in the latest in which it came.
 	buckets btree.Map[int64, *sketch]
 
@@ -51,7 +52,7 @@ type sketch struct {
 }
 
 // seenAt is the time that stands for a visit.
-func seenAt(rules *pb.Counter, arrival int64) int64 {
+func seenAt(rules *stored.Counter, arrival int64) int64 {
 	if rules.Online {
 		return arrival
 	} else if bucket := rules.Span / counterBuckets; bucket > 0 {
@@ -61,12 +62,12 @@ func seenAt(rules *pb.Counter, arrival int64) int64 {
 }
 
 // Deal sorts users into shards, in runs that each make an event.
-func Deal(def *Definition, users []string, shards int) map[int][]*pb.Visits {
-	dealt, rules := map[int][]*pb.Visits{}, def.Counter
-	room := func(shard int) *pb.Visits {
+func Deal(def *Definition, users []string, shards int) map[int][]*stored.Visits {
+	dealt, rules := map[int][]*stored.Visits{}, def.Counter
+	room := func(shard int) *stored.Visits {
 		list := dealt[shard]
 		if n := len(list); n == 0 || len(list[n-1].Registers)+len(list[n-1].Numbers)+len(list[n-1].Hashes)/hashBytes == visitsPerEvent {
-			list = append(list, new(pb.Visits))
+			list = append(list, new(stored.Visits))
 			dealt[shard] = list
 		}
 		return list[len(list)-1]
@@ -92,8 +93,8 @@ func Deal(def *Definition, users []string, shards int) map[int][]*pb.Visits {
 }
 
 // visit journals only what changes the counter, which for a HyperLogLog soon is next to nothing.
-func (d *Draft) visit(def *Definition, e *pb.Event) *pb.Record {
-	b, at, news := d.state.boards[def.Incarnation], seenAt(def.Counter, e.Arrival), new(pb.Visits)
+func (d *Draft) visit(def *Definition, e *stored.Event) *stored.Record {
+	b, at, news := d.state.boards[def.Incarnation], seenAt(def.Counter, e.Arrival), new(stored.Visits)
 	held := new(sketch)
 	if b != nil {
 		if s, ok := b.more.counter.buckets.Get(at); ok {
@@ -124,18 +125,18 @@ func (d *Draft) visit(def *Definition, e *pb.Event) *pb.Record {
 	}
 	if growth > 0 {
 		if refusal := d.Room.Take(growth); refusal != nil {
-			return &pb.Record{Outcome: pb.Outcome_OUTCOME_REFUSED, Refusal: pb.RefusalOf(refusal)}
+			return &stored.Record{Outcome: stored.Outcome_OUTCOME_REFUSED, Refusal: stored.RefusalOf(refusal)}
 		}
 	}
 	size := 4*len(news.Registers) + 10*len(news.Numbers) + len(news.Hashes)
 	if size == 0 {
-		return &pb.Record{Outcome: pb.Outcome_OUTCOME_UNCHANGED}
+		return &stored.Record{Outcome: stored.Outcome_OUTCOME_UNCHANGED}
 	} else if t := b.find(seenKey); t != nil && t.visible.Full() {
-		return &pb.Record{Outcome: pb.Outcome_OUTCOME_REFUSED, Refusal: pb.RefusalOf(errTableFull)}
+		return &stored.Record{Outcome: stored.Outcome_OUTCOME_REFUSED, Refusal: stored.RefusalOf(errTableFull)}
 	}
 	d.Use(def)
 	d.bytes += size
-	return d.add(&pb.Record{Event: &pb.Event{Board: e.Board, Op: e.Op, Arrival: e.Arrival, Visits: news}, Outcome: pb.Outcome_OUTCOME_APPLIED})
+	return d.add(&stored.Record{Event: &stored.Event{Board: e.Board, Op: e.Op, Arrival: e.Arrival, Visits: news}, Outcome: stored.Outcome_OUTCOME_APPLIED})
 }
 
 func (c *counter) bucket(at int64) *sketch {
@@ -181,7 +182,7 @@ func (c *counter) measure() {
 	c.bytes, c.guessed = bytes, 0
 }
 
-func (s *State) visit(b *shardBoard, e *pb.Event) {
+func (s *State) visit(b *shardBoard, e *stored.Event) {
 	c, at := b.more.counter, seenAt(b.more.counter.rules, e.Arrival)
 	for hash := range slices.Chunk(e.Visits.Hashes, hashBytes) {
 		if it, ok := b.find(seenKey).get(string(hash)); !ok || it.Score < at {
@@ -217,7 +218,7 @@ func (s *State) visit(b *shardBoard, e *pb.Event) {
 }
 
 // census counts the shard's part of a counter at a time, and looks for a visitor if one is given.
-func (s *State) census(def *Definition, now int64, visitor *pb.Visits, into *pb.Census) {
+func (s *State) census(def *Definition, now int64, visitor *stored.Visits, into *wire.Census) {
 	b, since := s.board(def.Incarnation), int64(math.MinInt64)
 	if b == nil {
 		return
@@ -245,7 +246,7 @@ func (s *State) census(def *Definition, now int64, visitor *pb.Visits, into *pb.
 }
 
 // Count joins the censuses of all shards.
-func Count(def *Definition, censuses []*pb.Census) (count uint64, visited bool) {
+func Count(def *Definition, censuses []*wire.Census) (count uint64, visited bool) {
 	histogram := [rankBits + 2]float64{registers}
 	for _, c := range censuses {
 		count, visited = count+c.Users, visited || c.Visited
@@ -283,18 +284,18 @@ func (c *counter) sketches() (times []int64, copies []*sketch) {
 // save builds each part's bitmap afresh, so that its bytes do not depend on how the set came about.
 func (s *sketch) save(board Incarnation, at int64, w *sectionWriter) {
 	const numbersPerPart = partBytes / 24 // the most that one can take
-	part, numbers := &pb.Sketch{Board: board, Time: at, Registers: s.registers}, make([]uint64, numbersPerPart)
+	part, numbers := &stored.Sketch{Board: board, Time: at, Registers: s.registers}, make([]uint64, numbersPerPart)
 	for all := s.numbers.ManyIterator(); w.err == nil; part.Registers = nil {
 		n := all.NextMany(numbers)
 		some := roaring64.BitmapOf(numbers[:n]...)
 		some.RunOptimize()
-		if part.Numbers, w.err = some.ToBytes(); !w.add(&pb.Part{Kind: &pb.Part_Sketch{Sketch: part}}) || n < len(numbers) {
+		if part.Numbers, w.err = some.ToBytes(); !w.add(&stored.Part{Kind: &stored.Part_Sketch{Sketch: part}}) || n < len(numbers) {
 			return
 		}
 	}
 }
 
-func (s *State) loadSketch(part *pb.Sketch) error {
+func (s *State) loadSketch(part *stored.Sketch) error {
 	b, some := s.boards[part.Board], roaring64.New()
 	if b == nil || b.more == nil || b.more.counter == nil {
 		return errors.New("a counter's bucket comes before its definition")

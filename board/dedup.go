@@ -6,8 +6,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // An ordered sender's highest seq stands for all of its events up to there, but for those that were
@@ -23,7 +23,7 @@ const (
 )
 
 // seqID is part of the stored format. It begins with a zero where an id begins with its board.
-func seqID(e *pb.Event, fate seqFate) eventID {
+func seqID(e *stored.Event, fate seqFate) eventID {
 	var room [96]byte
 	b := binary.LittleEndian.AppendUint64(room[:8], e.Seq)
 	key := xxh3.Hash128(append(append(b, byte(fate)), e.Source...))
@@ -38,7 +38,7 @@ func (d *Draft) findID(key idKey) (content uint32, found bool) {
 }
 
 // awaitsResend reports that an ordered sender's event was refused, and has not been taken since.
-func (d *Draft) awaitsResend(e *pb.Event) bool {
+func (d *Draft) awaitsResend(e *stored.Event) bool {
 	if e.Source == "" || d.state.ids.len()+len(d.ids) == 0 {
 		return false
 	}
@@ -57,7 +57,7 @@ func (d *Draft) highestSeq(source string) (seq uint64, known bool) {
 	return mark.GetSeq(), ok && mark.Heard >= d.batch.ForgetSourcesBefore
 }
 
-func (d *Draft) belowMark(e *pb.Event) bool {
+func (d *Draft) belowMark(e *stored.Event) bool {
 	if e.Source == "" {
 		return false
 	}
@@ -66,7 +66,7 @@ func (d *Draft) belowMark(e *pb.Event) bool {
 }
 
 // takenBefore goes by both the source and the id of an event that has both, as one from Kafka may.
-func (d *Draft) takenBefore(e *pb.Event, id eventID) (bool, *problem.Error) {
+func (d *Draft) takenBefore(e *stored.Event, id eventID) (bool, *problem.Error) {
 	if d.belowMark(e) && !d.awaitsResend(e) {
 		return true, nil
 	}
@@ -82,7 +82,7 @@ func (d *Draft) takenBefore(e *pb.Event, id eventID) (bool, *problem.Error) {
 }
 
 // rememberTaken makes an event that the rules have taken count once.
-func (d *Draft) rememberTaken(e *pb.Event, id eventID) *problem.Error {
+func (d *Draft) rememberTaken(e *stored.Event, id eventID) *problem.Error {
 	highest, known := uint64(0), true
 	if e.Source != "" {
 		highest, known = d.highestSeq(e.Source)
@@ -111,9 +111,9 @@ func (d *Draft) rememberTaken(e *pb.Event, id eventID) *problem.Error {
 // rememberRefused keeps a later event of an ordered sender from making this one look taken. It returns
 // the refusal to answer with, which is ids_full if a lasting one cannot be remembered: the sender must
 // then send the event again before it goes on.
-func (d *Draft) rememberRefused(e *pb.Event, refusal *problem.Error) *problem.Error {
+func (d *Draft) rememberRefused(e *stored.Event, refusal *problem.Error) *problem.Error {
 	// A wary sender has put the event aside, and must not have it taken when it is delivered again.
-	if e.Source == "" || e.Wary || d.belowMark(e) {
+	if e.Source == "" || e.StopAfterRefusal || d.belowMark(e) {
 		return refusal
 	}
 	id := seqID(e, seqRefused)
@@ -122,7 +122,7 @@ func (d *Draft) rememberRefused(e *pb.Event, refusal *problem.Error) *problem.Er
 	}
 	if full := d.makeRoomForID(); full == nil {
 		d.addSeqID(id)
-	} else if !refusal.Code.Passing() {
+	} else if !refusal.Code.Retryable() {
 		return full
 	}
 	return refusal
@@ -170,16 +170,16 @@ func IDsFull(wait time.Duration) *problem.Error {
 // TurnAway answers an event that is refused before any rule is applied, as by a rate limit. It is not
 // journaled. If the refusal would pass, an event that was taken before is a duplicate all the same.
 // def is nil if the board is missing.
-func (d *Draft) TurnAway(def *Definition, e *pb.Event, refusal *problem.Error) *pb.Record {
-	r := &pb.Record{Event: e}
-	if def != nil && refusal.Code.Passing() && HasOperand(e.Op) {
+func (d *Draft) TurnAway(def *Definition, e *stored.Event, refusal *problem.Error) *stored.Record {
+	r := &stored.Record{Event: e}
+	if def != nil && refusal.Code.Retryable() && HasOperand(e.Op) {
 		taken, _ := d.takenBefore(e, idOf(e))
 		if taken && d.state.ErasureIn(EntityOf(def), e.Member) == nil {
 			r.Period = d.periodOf(def, e)
-			r.Outcome, r.After = pb.Outcome_OUTCOME_DUPLICATE, d.entry(r).standing
+			r.Outcome, r.After = stored.Outcome_OUTCOME_DUPLICATE, d.entry(r).standing
 			return r
 		}
 	}
-	r.Outcome, r.Refusal = pb.Outcome_OUTCOME_REFUSED, pb.RefusalOf(d.rememberRefused(e, refusal))
+	r.Outcome, r.Refusal = stored.Outcome_OUTCOME_REFUSED, stored.RefusalOf(d.rememberRefused(e, refusal))
 	return r
 }

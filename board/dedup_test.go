@@ -6,18 +6,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
-func unusable(e *pb.Event, code problem.Code) *pb.Event {
-	e.Unusable = pb.RefusalOf(problem.New(code, "planted"))
+func unusable(e *stored.Event, code problem.Code) *stored.Event {
+	e.Unusable = stored.RefusalOf(problem.New(code, "planted"))
 	return e
 }
 
 func TestARefusedSeqIsDecidedAfreshAndCountsOnce(t *testing.T) {
 	r := newRegion(t, 1)
-	refused := func() *pb.Event { return unusable(withSeq(2), problem.ExcessDigits) }
+	refused := func() *stored.Event { return unusable(withSeq(2), problem.ExcessDigits) }
 	r.expect("applied excess_digits applied", withSeq(1), refused(), withSeq(3))
 	r.restart()
 	r.expect("duplicate excess_digits duplicate", withSeq(1), refused(), withSeq(3))
@@ -68,7 +68,7 @@ func TestAnEventThatWasTakenIsADuplicateThoughItWouldBeRefusedNow(t *testing.T) 
 	r.expect("duplicate future_time", unusable(withID("a"), problem.FutureTime), unusable(withID("b"), problem.FutureTime))
 	var got []string
 	r.decide(0, func(d *Draft) {
-		for _, e := range []*pb.Event{withID("a"), withID("b"), withSeq(1), withSeq(2)} {
+		for _, e := range []*stored.Event{withID("a"), withID("b"), withSeq(1), withSeq(2)} {
 			e.Board, e.Arrival = plain.Incarnation, r.now.UnixNano()
 			record := d.TurnAway(plain, e, problem.New(problem.RateLimited, "planted"))
 			got = append(got, fmt.Sprint(record.Refusal.GetCode(), record.After.GetScore()))

@@ -12,8 +12,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -29,7 +29,7 @@ const (
 type Incarnation = uint64
 
 // Definition is one version of a board's rules. It is never changed once it is in a catalog.
-type Definition = pb.Definition
+type Definition = stored.Definition
 
 // Default is the definition that a first write gives a board.
 func Default(name string) *Definition { return &Definition{Name: name, Decimals: DefaultDecimals} }
@@ -61,8 +61,8 @@ func CheckText(what, text string, maxBytes int) error {
 
 // withoutIgnoredFields returns a definition as the API shows it and takes it. A stored one may also have fields that
 // have no effect, and these must not make two definitions differ.
-func withoutIgnoredFields(stored *Definition) *Definition {
-	d := proto.CloneOf(stored)
+func withoutIgnoredFields(def *Definition) *Definition {
+	d := proto.CloneOf(def)
 	if d.Periods != nil {
 		d.Periods.Timezone = ZoneName(d.Periods)
 	}
@@ -93,7 +93,7 @@ func reinterpreted(old, next *Definition) string {
 		return "window"
 	case !proto.Equal(old.Counter, next.Counter):
 		return "its kind or span"
-	case old.Global != next.Global && old.Global != pb.Merge_MERGE_NONE:
+	case old.Global != next.Global && old.Global != stored.Merge_MERGE_NONE:
 		return "global"
 	}
 	return ""
@@ -128,6 +128,6 @@ func (d direction) key(score, tie int64, member string) ranking.Key {
 	return ranking.Key{Score: d.score(score), Tie: d.tie(tie), Member: member}
 }
 
-func (d direction) standing(it ranking.Item) *pb.Standing {
-	return &pb.Standing{Score: d.score(it.Score), Tie: d.tie(it.Tie)}
+func (d direction) standing(it ranking.Item) *stored.Standing {
+	return &stored.Standing{Score: d.score(it.Score), Tie: d.tie(it.Tie)}
 }

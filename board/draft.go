@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 const (
@@ -24,28 +24,28 @@ type Draft struct {
 	state   *State
 	now     int64
 	idLimit int
-	batch   pb.Batch
+	batch   stored.Batch
 	bytes   int
 
 	versions map[Incarnation]uint32
 	entries  map[entryKey]draftEntry
 	ids      map[idKey]uint32
 	seqs     map[string]uint64
-	hides    map[string]*pb.Hide
-	tallies  map[entryKey]*pb.Tally
+	hides    map[string]*stored.Hide
+	tallies  map[entryKey]*stored.Tally
 	onces    map[entryKey]bool // by onceID
 	erased   uint64
 	spanOf   *Definition
 	span     Span
-	// Wary has events refused as usual, and none taken: Decide returns nil for one that would be.
-	Wary bool
+	// StopAfterRefusal has events refused as usual, and none taken: Decide returns nil for one that would be.
+	StopAfterRefusal bool
 	// Room has no limit unless the caller sets it.
 	Room Room
 }
 
 // draftEntry is an entry as the batch so far leaves it.
 type draftEntry struct {
-	standing *pb.Standing // nil if the member has no score
+	standing *stored.Standing // nil if the member has no score
 	meta     entryMeta
 }
 
@@ -63,9 +63,9 @@ func (s *State) Draft(now time.Time, idLimit int) *Draft {
 		entries:  map[entryKey]draftEntry{},
 		ids:      map[idKey]uint32{},
 		seqs:     map[string]uint64{},
-		tallies:  map[entryKey]*pb.Tally{},
+		tallies:  map[entryKey]*stored.Tally{},
 		onces:    map[entryKey]bool{},
-		hides:    map[string]*pb.Hide{},
+		hides:    map[string]*stored.Hide{},
 	}
 }
 
@@ -73,7 +73,7 @@ func (s *State) Draft(now time.Time, idLimit int) *Draft {
 func (d *Draft) Full() bool { return d.bytes >= draftBytes }
 
 // Batch returns what was decided, or nil if that is nothing.
-func (d *Draft) Batch() *pb.Batch {
+func (d *Draft) Batch() *stored.Batch {
 	if d.bytes == 0 && d.batch.ForgetIds == 0 && d.batch.ForgetSourcesBefore == 0 {
 		return nil
 	}
@@ -124,18 +124,18 @@ func (s *State) Due(idLimit int) int64 {
 }
 
 // Decide adds an event's record to the batch. def is the board's definition, or nil for hiding.
-func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
-	if e.Op == pb.Op_OP_VISIT {
+func (d *Draft) Decide(def *Definition, e *stored.Event) *stored.Record {
+	if e.Op == stored.Op_OP_VISIT {
 		return d.visit(def, e)
 	}
-	r := &pb.Record{Event: e}
+	r := &stored.Record{Event: e}
 	var refusal *problem.Error
 	entity := EntityOf(def)
 	if def == nil {
 		entity.Name = e.Entity
 	}
 	if d.state.ErasureIn(entity, e.Member) != nil {
-		return &pb.Record{Outcome: pb.Outcome_OUTCOME_REFUSED, Refusal: pb.RefusalOf(ErrErased)}
+		return &stored.Record{Outcome: stored.Outcome_OUTCOME_REFUSED, Refusal: stored.RefusalOf(ErrErased)}
 	}
 	if early := e.Unusable.Problem(); early != nil && (def == nil || early.Code == problem.RateLimited) {
 		return d.TurnAway(def, e, early)
@@ -144,8 +144,8 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 		r.Outcome, refusal = d.decideHide(r)
 	} else {
 		full := d.takeRoomForBoard(def)
-		if full != nil && e.Op == pb.Op_OP_DELETE {
-			return &pb.Record{Outcome: pb.Outcome_OUTCOME_UNCHANGED} // The shard has no member of the board.
+		if full != nil && e.Op == stored.Op_OP_DELETE {
+			return &stored.Record{Outcome: stored.Outcome_OUTCOME_UNCHANGED} // The shard has no member of the board.
 		}
 		if full != nil {
 			return d.TurnAway(def, e, full)
@@ -160,7 +160,7 @@ func (d *Draft) Decide(def *Definition, e *pb.Event) *pb.Record {
 		return nil
 	} else if refusal != nil {
 		refusal = d.rememberRefused(e, refusal)
-		r.Outcome, r.Refusal, r.Tally, r.Moot = pb.Outcome_OUTCOME_REFUSED, pb.RefusalOf(refusal), nil, false
+		r.Outcome, r.Refusal, r.Tally, r.NoEffect = stored.Outcome_OUTCOME_REFUSED, stored.RefusalOf(refusal), nil, false
 	}
 	return d.add(r)
 }
@@ -170,7 +170,7 @@ var (
 	errTableFull = problem.New(problem.LimitReached, "the board or counter has its limit of 16 GiB of ids and meta in one shard")
 )
 
-func (d *Draft) add(r *pb.Record) *pb.Record {
+func (d *Draft) add(r *stored.Record) *stored.Record {
 	e := r.Event
 	d.batch.Records = append(d.batch.Records, r)
 	d.bytes += recordBytes + len(e.Member) + len(e.Id) + len(e.Source) + len(e.Meta) + len(e.KeyName) +
@@ -193,7 +193,7 @@ func (d *Draft) Use(def *Definition) {
 	d.bytes += len(encoded) + 4
 }
 
-func (d *Draft) entry(r *pb.Record) draftEntry {
+func (d *Draft) entry(r *stored.Record) draftEntry {
 	e := r.Event
 	if entry, ok := d.entries[entryKey{e.Board, r.Period, e.Member}]; ok {
 		return entry
@@ -206,7 +206,7 @@ func (d *Draft) entry(r *pb.Record) draftEntry {
 }
 
 // decideScore sets r.After if the event is taken. A refused event is decided afresh when it is sent again.
-func (d *Draft) decideScore(def *Definition, r *pb.Record, meta entryMeta) (pb.Outcome, *problem.Error) {
+func (d *Draft) decideScore(def *Definition, r *stored.Record, meta entryMeta) (stored.Outcome, *problem.Error) {
 	e := r.Event
 	// An event that was taken before can be ahead of a clock that has been set back since.
 	unusable := e.Unusable.Problem()
@@ -218,7 +218,7 @@ func (d *Draft) decideScore(def *Definition, r *pb.Record, meta entryMeta) (pb.O
 		id = idOf(e)
 	}
 	if seen, refusal := d.takenBefore(e, id); seen || refusal != nil {
-		return pb.Outcome_OUTCOME_DUPLICATE, refusal
+		return stored.Outcome_OUTCOME_DUPLICATE, refusal
 	}
 	if unusable != nil {
 		return 0, unusable
@@ -227,7 +227,7 @@ func (d *Draft) decideScore(def *Definition, r *pb.Record, meta entryMeta) (pb.O
 		return 0, refusal
 	}
 	after, once, refusal := d.evaluate(def, r)
-	if refusal == nil && d.Wary {
+	if refusal == nil && d.StopAfterRefusal {
 		refusal = errHeld
 	}
 	if refusal == nil {
@@ -240,30 +240,30 @@ func (d *Draft) decideScore(def *Definition, r *pb.Record, meta entryMeta) (pb.O
 		return 0, refusal
 	}
 	key := entryKey{e.Board, r.Period, e.Member}
-	if once && !r.Moot {
+	if once && !r.NoEffect {
 		d.markOnce(def, r)
 	}
-	if r.Moot {
-		return pb.Outcome_OUTCOME_UNCHANGED, nil
+	if r.NoEffect {
+		return stored.Outcome_OUTCOME_UNCHANGED, nil
 	}
 	if r.Tally != nil {
 		d.tallies[key] = r.Tally
 	}
 	d.entries[key] = draftEntry{after, changeMeta(r, meta, after)}
 	if after == r.Before {
-		return pb.Outcome_OUTCOME_UNCHANGED, nil
+		return stored.Outcome_OUTCOME_UNCHANGED, nil
 	}
 	r.After = after
-	return pb.Outcome_OUTCOME_APPLIED, nil
+	return stored.Outcome_OUTCOME_APPLIED, nil
 }
 
-func (d *Draft) evaluate(def *Definition, r *pb.Record) (after *pb.Standing, once bool, refusal *problem.Error) {
-	if r.Event.Op == pb.Op_OP_ACTION {
-		if once, refusal = d.weigh(def, r); refusal != nil || r.Moot {
+func (d *Draft) evaluate(def *Definition, r *stored.Record) (after *stored.Standing, once bool, refusal *problem.Error) {
+	if r.Event.Op == stored.Op_OP_ACTION {
+		if once, refusal = d.weigh(def, r); refusal != nil || r.NoEffect {
 			return r.Before, once, refusal
 		}
 	}
-	if def.Window != nil && r.Event.Op != pb.Op_OP_DELETE {
+	if def.Window != nil && r.Event.Op != stored.Op_OP_DELETE {
 		after, refusal = d.tally(def, r)
 	} else {
 		after, refusal = evaluate(def, r.Event, r.Before)
@@ -272,13 +272,13 @@ func (d *Draft) evaluate(def *Definition, r *pb.Record) (after *pb.Standing, onc
 }
 
 // remember makes room for an event that the rules have taken.
-func (d *Draft) remember(r *pb.Record, id eventID) *problem.Error {
+func (d *Draft) remember(r *stored.Record, id eventID) *problem.Error {
 	s, e := d.state, r.Event
 	full := func(origin string) bool {
 		t := s.boards[e.Board].find(tableKey{r.Period, origin})
 		return t != nil && t.visible.Full()
 	}
-	if e.Op != pb.Op_OP_DELETE && full("") || e.Op == pb.Op_OP_ACTION && full(onceKey.origin) {
+	if e.Op != stored.Op_OP_DELETE && full("") || e.Op == stored.Op_OP_ACTION && full(onceKey.origin) {
 		return errTableFull
 	}
 	return d.rememberTaken(e, id)

@@ -8,13 +8,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 var plain = &Definition{Name: "b", Incarnation: 1, Version: 1}
 
 // expect writes one batch, and compares its outcomes or refusal codes.
-func (r *region) expect(want string, events ...*pb.Event) {
+func (r *region) expect(want string, events ...*stored.Event) {
 	r.t.Helper()
 	var got []string
 	for _, record := range r.write(plain, events...) {
@@ -25,12 +26,12 @@ func (r *region) expect(want string, events ...*pb.Event) {
 	}
 }
 
-func withID(id string) *pb.Event {
-	return &pb.Event{Member: "ana", Op: pb.Op_OP_ADD, Operand: 1, Id: id}
+func withID(id string) *stored.Event {
+	return &stored.Event{Member: "ana", Op: stored.Op_OP_ADD, Operand: 1, Id: id}
 }
 
-func withSeq(seq uint64) *pb.Event {
-	return &pb.Event{Member: "ana", Op: pb.Op_OP_ADD, Operand: 1, Source: "s", Seq: seq}
+func withSeq(seq uint64) *stored.Event {
+	return &stored.Event{Member: "ana", Op: stored.Op_OP_ADD, Operand: 1, Source: "s", Seq: seq}
 }
 
 func TestIDsAreRememberedForADay(t *testing.T) {
@@ -62,7 +63,7 @@ func TestFullIDBudgetDropsTheOldestButNoneThatIsYoung(t *testing.T) {
 func TestManyIDsComeAndGo(t *testing.T) {
 	r := newRegion(t, 1)
 	for hour := range 30 {
-		var events []*pb.Event
+		var events []*stored.Event
 		for i := range 700 {
 			events = append(events, withID(fmt.Sprint(hour, "-", i)))
 		}
@@ -92,8 +93,8 @@ func TestSourcesAreRememberedForThirtyDays(t *testing.T) {
 
 func TestAHideEndsByAJournaledRecord(t *testing.T) {
 	r := newRegion(t, 1)
-	hide := func(d time.Duration) *pb.Event {
-		return &pb.Event{Member: "ana", Op: pb.Op_OP_HIDE, Until: new(r.now.Add(d).UnixNano())}
+	hide := func(d time.Duration) *stored.Event {
+		return &stored.Event{Member: "ana", Op: stored.Op_OP_HIDE, Until: new(r.now.Add(d).UnixNano())}
 	}
 	r.expect("applied applied unchanged", withID(""), hide(time.Minute), hide(time.Hour))
 	for _, want := range []int{0, 1} {
@@ -107,7 +108,9 @@ func TestAHideEndsByAJournaledRecord(t *testing.T) {
 
 func TestEveryEventIsJournaledWithItsResult(t *testing.T) {
 	def := &Definition{Name: "b", Incarnation: 1, Version: 4, Max: new(int64(99_999))}
-	best := func(score int64) *pb.Event { return &pb.Event{Member: "ana", Op: pb.Op_OP_BEST, Operand: score} }
+	best := func(score int64) *stored.Event {
+		return &stored.Event{Member: "ana", Op: stored.Op_OP_BEST, Operand: score}
+	}
 	var got []string
 	for _, r := range newRegion(t, 1).write(def, best(80), best(99_999), best(90), best(100_000)) {
 		got = append(got, fmt.Sprint(r.Event.Operand, r.Outcome, r.Before.GetScore(), r.After.GetScore(), r.RuleVersion))
@@ -121,18 +124,18 @@ func TestEveryEventIsJournaledWithItsResult(t *testing.T) {
 
 func TestTablesAreKeptApartByPeriodAndOrigin(t *testing.T) {
 	r := newRegion(t, 1)
-	record := func(period int64, origin string, score int64) *pb.Record {
-		return &pb.Record{
-			Event: &pb.Event{Board: 1, Member: "ana", Op: pb.Op_OP_SET}, Outcome: pb.Outcome_OUTCOME_APPLIED,
-			After: &pb.Standing{Score: score}, Period: period, Origin: origin,
+	record := func(period int64, origin string, score int64) *stored.Record {
+		return &stored.Record{
+			Event: &stored.Event{Board: 1, Member: "ana", Op: stored.Op_OP_SET}, Outcome: stored.Outcome_OUTCOME_APPLIED,
+			After: &stored.Standing{Score: score}, Period: period, Origin: origin,
 		}
 	}
-	r.commit(0, &pb.Batch{Definitions: [][]byte{encode(plain)}, Records: []*pb.Record{record(0, "", 1), record(9, "", 2), record(0, "eu", 3)}})
+	r.commit(0, &stored.Batch{Definitions: [][]byte{encode(plain)}, Records: []*stored.Record{record(0, "", 1), record(9, "", 2), record(0, "eu", 3)}})
 	r.restart()
 	if e, _ := NewReader(Table{Def: plain}, r.shards).Member("ana", Ordinal); e.Score != 1 || r.shards[0].Entries() != 3 {
 		t.Errorf("ana has %d among %d entries, want 1 among 3", e.Score, r.shards[0].Entries())
 	}
-	r.commit(0, &pb.Batch{Dropped: []Incarnation{1}})
+	r.commit(0, &stored.Batch{Dropped: []Incarnation{1}})
 	if n := r.shards[0].Entries(); n != 0 {
 		t.Errorf("%d entries are left of a dropped board", n)
 	}
@@ -143,8 +146,8 @@ func TestTheLargestEventsFitAMessageAndASection(t *testing.T) {
 	d := r.shards[0].Draft(r.now, r.idLimit)
 	for i := 0; !d.Full(); i++ {
 		def := &Definition{Name: long[:MaxNameBytes], Incarnation: uint64(i%2 + 1), Version: math.MaxUint32}
-		d.Decide(def, &pb.Event{
-			Board: def.Incarnation, Member: fmt.Sprint(long, i), Op: pb.Op_OP_SET, Operand: math.MinInt64, At: new(int64(1)), Arrival: 1,
+		d.Decide(def, &stored.Event{
+			Board: def.Incarnation, Member: fmt.Sprint(long, i), Op: stored.Op_OP_SET, Operand: math.MinInt64, At: new(int64(1)), Arrival: 1,
 			Source: long, Seq: math.MaxUint64/2 + uint64(i), Meta: make([]byte, MaxMetaBytes), KeyName: long, Action: long,
 		})
 	}
@@ -157,8 +160,8 @@ func TestTheLargestEventsFitAMessageAndASection(t *testing.T) {
 
 func TestCatalogSurvivesACheckpoint(t *testing.T) {
 	r := newRegion(t, 1)
-	ensure := func(name string) *pb.CatalogResult {
-		return r.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: name}})
+	ensure := func(name string) *wire.CatalogResult {
+		return r.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Ensure{Ensure: name}})
 	}
 	kept, gone := ensure("kept").Definition, ensure("gone").Definition
 	r.remove("gone")

@@ -7,8 +7,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const keyBytes = 16
@@ -16,7 +17,7 @@ const keyBytes = 16
 // Edit works out one batch of changes on a copy of a catalog.
 type Edit struct {
 	*Catalog
-	Batch pb.CatalogBatch
+	Batch stored.CatalogBatch
 	// Outdated are the definitions that it has replaced or deleted.
 	Outdated []*Definition
 	// Room has no limit, and BoardBytes knows of no scores, unless the caller sets them.
@@ -38,53 +39,53 @@ func (c *Catalog) Edit(now int64, random io.Reader) *Edit {
 func (e *Edit) Full() bool { return e.bytes >= draftBytes/2 }
 
 // Decide answers a request.
-func (e *Edit) Decide(r *pb.CatalogRequest, keyName string) *pb.CatalogResult {
+func (e *Edit) Decide(r *wire.CatalogRequest, keyName string) *wire.CatalogResult {
 	if e.restoring != 0 {
-		return &pb.CatalogResult{Refusal: pb.RefusalOf(ErrRestoring)}
+		return &wire.CatalogResult{Refusal: stored.RefusalOf(ErrRestoring)}
 	}
 	e.keyName, e.origin, e.verb = keyName, r.Origin, ""
 	var name string
 	var err error
 	revision := e.revision
 	switch kind := r.Request.(type) {
-	case *pb.CatalogRequest_Define:
+	case *wire.CatalogRequest_Define:
 		e.verb = "define"
 		name, err = kind.Define.Name, e.define(kind.Define)
-	case *pb.CatalogRequest_Ensure:
+	case *wire.CatalogRequest_Ensure:
 		e.verb = "define"
 		name, err = kind.Ensure, e.ensure(kind.Ensure)
-	case *pb.CatalogRequest_Delete:
+	case *wire.CatalogRequest_Delete:
 		e.verb = "delete"
 		name, err = kind.Delete, e.delete(kind.Delete)
-	case *pb.CatalogRequest_Adopt:
+	case *wire.CatalogRequest_Adopt:
 		e.verb = "define"
 		if next := e.adoption(kind.Adopt); next != nil {
 			err = e.set(next)
 		}
-	case *pb.CatalogRequest_Bury:
+	case *wire.CatalogRequest_Bury:
 		e.verb = "delete"
 		e.bury(kind.Bury)
-	case *pb.CatalogRequest_Close:
+	case *wire.CatalogRequest_Close:
 		e.verb = "close"
 		name, err = kind.Close.Name, e.close(kind.Close)
-	case *pb.CatalogRequest_Replace:
+	case *wire.CatalogRequest_Replace:
 		e.verb = "replace"
 		name, err = kind.Replace.Name, e.replace(kind.Replace)
-	case *pb.CatalogRequest_Rewind:
+	case *wire.CatalogRequest_Rewind:
 		e.verb = "reopen"
 		name, err = e.ByIncarnation(kind.Rewind).GetName(), e.rewind(kind.Rewind)
-	case *pb.CatalogRequest_Post:
+	case *wire.CatalogRequest_Post:
 		e.post(kind.Post)
-	case *pb.CatalogRequest_Report:
-		e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Reported{Reported: kind.Report}})
+	case *wire.CatalogRequest_Report:
+		e.make(&stored.CatalogChange{Change: &stored.CatalogChange_Reported{Reported: kind.Report}})
 	default:
 		err = problem.New(problem.Unavailable, "the catalog's owner runs an older release, and does not know this request")
 	}
 	def := e.Get(name)
-	return &pb.CatalogResult{Definition: def, Created: def.GetCreated() > revision, Refusal: pb.RefusalOf(err)}
+	return &wire.CatalogResult{Definition: def, Created: def.GetCreated() > revision, Refusal: stored.RefusalOf(err)}
 }
 
-func (e *Edit) make(change *pb.CatalogChange) {
+func (e *Edit) make(change *stored.CatalogChange) {
 	change.Revision, change.Time, change.KeyName, change.Origin, change.Verb = e.revision+1, e.now, e.keyName, e.origin, e.verb
 	e.Batch.Changes, e.bytes = append(e.Batch.Changes, change), e.bytes+proto.Size(change)+4
 	if old := e.Apply(change); old != nil {
@@ -152,9 +153,9 @@ func (e *Edit) define(rules *Definition) error {
 	if err := e.takeRoom(old, d); err != nil {
 		return err
 	}
-	if d.Global != pb.Merge_MERGE_NONE {
+	if d.Global != stored.Merge_MERGE_NONE {
 		if d.Sharing == nil {
-			d.Sharing = &pb.Sharing{Families: []uint64{e.randomID()}, Key: e.randomBytes(keyBytes)}
+			d.Sharing = &stored.Sharing{Families: []uint64{e.randomID()}, Key: e.randomBytes(keyBytes)}
 		}
 		d.Sharing.Changed = max(e.now, d.Sharing.Changed+1)
 	}
@@ -174,10 +175,10 @@ func (e *Edit) set(d *Definition) error {
 		d.Sharing.Since, d.Revision = cmp.Or(d.Sharing.Since, revision), revision
 	}
 	if d.Periods != nil {
-		d.Revision, d.Seasons = revision, cmp.Or(d.Seasons, new(pb.Seasons))
+		d.Revision, d.Seasons = revision, cmp.Or(d.Seasons, new(stored.Seasons))
 		d.Seasons.Began = cmp.Or(d.Seasons.Began, e.now)
 	}
-	e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Defined{Defined: d}})
+	e.make(&stored.CatalogChange{Change: &stored.CatalogChange_Defined{Defined: d}})
 	return nil
 }
 
@@ -197,7 +198,7 @@ func (e *Edit) delete(name string) error {
 	if d == nil {
 		return e.notFound(name)
 	}
-	e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Deleted{Deleted: name}})
-	e.bury(&pb.Burial{Name: name, Families: d.Sharing.GetFamilies()})
+	e.make(&stored.CatalogChange{Change: &stored.CatalogChange_Deleted{Deleted: name}})
+	e.bury(&stored.Tombstone{Name: name, Families: d.Sharing.GetFamilies()})
 	return nil
 }

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -47,7 +47,7 @@ func (e Entity) Blank() *Definition { return &Definition{Entity: e.Name, EntityS
 
 // SubjectTo reports whether an erasure applies to a board of this entity. A board stays subject to
 // the erasures from before it was given its entity, or changing it would bring erased events back.
-func (e Entity) SubjectTo(erasure *pb.Erasure) bool {
+func (e Entity) SubjectTo(erasure *stored.Erasure) bool {
 	return erasure.Entity == e.Name || erasure.Entity == "" && e.Since != 0 && erasure.Time < e.Since
 }
 

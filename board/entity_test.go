@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 func (r *region) erase(entity, member string) {
@@ -21,10 +21,10 @@ func (r *region) erase(entity, member string) {
 func TestRetriesAndVoidsGoByTheErasuresOfTheBoardsEntity(t *testing.T) {
 	r := newRegion(t, 1)
 	guilds := r.define(&Definition{Name: "guilds", Entity: "guild"})
-	event := func() *pb.Event {
-		return &pb.Event{Board: guilds.Incarnation, Member: "42", Op: pb.Op_OP_ADD, Operand: 1, Id: "a"}
+	event := func() *stored.Event {
+		return &stored.Event{Board: guilds.Incarnation, Member: "42", Op: stored.Op_OP_ADD, Operand: 1, Id: "a"}
 	}
-	retry := func() (outcome pb.Outcome) {
+	retry := func() (outcome stored.Outcome) {
 		r.decide(0, func(d *Draft) {
 			outcome = d.TurnAway(guilds, event(), problem.New(problem.RateLimited, "planted")).Outcome
 		})
@@ -33,28 +33,28 @@ func TestRetriesAndVoidsGoByTheErasuresOfTheBoardsEntity(t *testing.T) {
 	r.write(guilds, event())
 
 	r.erase("", "42")
-	if got := retry(); got != pb.Outcome_OUTCOME_DUPLICATE {
+	if got := retry(); got != stored.Outcome_OUTCOME_DUPLICATE {
 		t.Errorf("after player 42 was erased, guild 42's retry is %v", got)
 	}
-	if got := r.void(guilds, "42", "a").Outcome; got != pb.Outcome_OUTCOME_APPLIED {
+	if got := r.void(guilds, "42", "a").Outcome; got != stored.Outcome_OUTCOME_APPLIED {
 		t.Errorf("after player 42 was erased, a void for guild 42 is %v", got)
 	}
 	r.erase("guild", "42")
-	if got := retry(); got != pb.Outcome_OUTCOME_REFUSED {
+	if got := retry(); got != stored.Outcome_OUTCOME_REFUSED {
 		t.Errorf("after guild 42 was erased, its retry is %v", got)
 	}
 }
 
 func TestAReopenedPeriodFollowsTheHidesOfItsEntity(t *testing.T) {
 	r := newRegion(t, 1)
-	reset := &pb.Reset{Every: pb.Every_EVERY_LENGTH, Length: int64(time.Hour)}
+	reset := &stored.Reset{Every: stored.Every_EVERY_LENGTH, Length: int64(time.Hour)}
 	guilds := r.define(&Definition{Name: "guilds", Entity: "guild", Periods: reset})
-	r.write(guilds, &pb.Event{Member: "42", Op: pb.Op_OP_ADD}, &pb.Event{Member: "43", Op: pb.Op_OP_ADD})
+	r.write(guilds, &stored.Event{Member: "42", Op: stored.Op_OP_ADD}, &stored.Event{Member: "43", Op: stored.Op_OP_ADD})
 	period := CalendarOf(guilds).Current(r.now.UnixNano())
-	r.decide(0, func(d *Draft) { d.Advance(guilds, &pb.Progress{Board: guilds.Incarnation, Sealed: period}) })
-	r.write(nil, &pb.Event{Member: "42", Op: pb.Op_OP_HIDE}, &pb.Event{Member: "43", Op: pb.Op_OP_HIDE, Entity: "guild"})
+	r.decide(0, func(d *Draft) { d.Advance(guilds, &stored.Progress{Board: guilds.Incarnation, Sealed: period}) })
+	r.write(nil, &stored.Event{Member: "42", Op: stored.Op_OP_HIDE}, &stored.Event{Member: "43", Op: stored.Op_OP_HIDE, Entity: "guild"})
 	r.decide(0, func(d *Draft) {
-		d.Advance(guilds, &pb.Progress{Board: guilds.Incarnation, Sealed: period - 1, Reopens: true})
+		d.Advance(guilds, &stored.Progress{Board: guilds.Incarnation, Sealed: period - 1, Reopens: true})
 	})
 	if got := r.entries(Table{Def: guilds, Period: period}); len(got) != 1 || got[0].Member != "42" {
 		t.Errorf("the period ranks %v, want only guild 42", got)

@@ -3,16 +3,17 @@ package board
 import (
 	"slices"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
-	// storedGhostBytes is the most that a ghost takes in the journal.
-	storedGhostBytes = 64
-	// maxCopiedGhosts is the most of one board that fit in a batch that is nearly full.
-	maxCopiedGhosts = 1500
-	// ghostsPerAnswer bounds one answer to another region.
-	ghostsPerAnswer = 8000
+	// storedErasedSlotBytes is the most that an erased slot takes in the journal.
+	storedErasedSlotBytes = 64
+	// maxCopiedErasedSlots is the most of one board that fit in a batch that is nearly full.
+	maxCopiedErasedSlots = 1500
+	// erasedSlotsPerAnswer bounds one answer to another region.
+	erasedSlotsPerAnswer = 8000
 )
 
 // ErasureDigest is equal for two shards that have carried out the same erasures. It is nil while one is half done.
@@ -24,34 +25,34 @@ func (s *State) ErasureDigest() []byte {
 }
 
 // ErasedPlaces tells another region which places erased members have kept in sealed global standings.
-func (s *State) ErasedPlaces(catalog *Catalog, queries []*pb.PlacesQuery) *pb.ErasedPlaces {
-	answer := &pb.ErasedPlaces{Erasures: s.ErasureDigest()}
+func (s *State) ErasedPlaces(catalog *Catalog, queries []*wire.PlacesQuery) *wire.ErasedPlaces {
+	answer := &wire.ErasedPlaces{Erasures: s.ErasureDigest()}
 	sent := 0
 	for _, q := range queries {
-		places := new(pb.BoardPlaces)
-		if def := catalog.Counterpart(q.Board); def != nil && sent < ghostsPerAnswer {
+		places := new(wire.BoardPlaces)
+		if def := catalog.Counterpart(q.Board); def != nil && sent < erasedSlotsPerAnswer {
 			places = s.boards[def.Incarnation].erasedPlaces(q)
 		}
-		sent += len(places.Ghosts)
+		sent += len(places.ErasedSlots)
 		answer.Boards = append(answer.Boards, places)
 	}
 	return answer
 }
 
-func (b *shardBoard) erasedPlaces(q *pb.PlacesQuery) *pb.BoardPlaces {
-	places := &pb.BoardPlaces{Through: min(q.Through, b.progress().GetSealedGlobal())}
+func (b *shardBoard) erasedPlaces(q *wire.PlacesQuery) *wire.BoardPlaces {
+	places := &wire.BoardPlaces{Through: min(q.Through, b.progress().GetSealedGlobal())}
 	if places.Through <= q.After {
 		return places
 	}
 	for key, t := range b.tables() {
 		if key.origin == everywhere && key.period > q.After && key.period <= places.Through {
-			places.Ghosts = append(places.Ghosts, t.ghosts...)
+			places.ErasedSlots = append(places.ErasedSlots, t.erasedSlots...)
 		}
 	}
 	// One who was erased while their period was leaving memory has been given no rank.
-	places.Ghosts = slices.DeleteFunc(places.Ghosts, func(g *pb.Ghost) bool { return g.Rank == 0 })
-	if len(places.Ghosts) > maxCopiedGhosts {
-		places.Ghosts, places.TooMany = nil, true
+	places.ErasedSlots = slices.DeleteFunc(places.ErasedSlots, func(g *stored.ErasedSlot) bool { return g.Rank == 0 })
+	if len(places.ErasedSlots) > maxCopiedErasedSlots {
+		places.ErasedSlots, places.TooMany = nil, true
 	}
 	return places
 }

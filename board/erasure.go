@@ -13,8 +13,8 @@ import (
 	"github.com/zeebo/xxh3"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -39,12 +39,12 @@ func keyed(key []byte, text string) []byte {
 }
 
 // NewErasure takes a random key.
-func NewErasure(entity, member string, key []byte) *pb.Erasure {
-	return &pb.Erasure{Entity: entity, Bucket: Bucket(member), Key: key, Mac: keyed(key, subjectKey(entity, member))}
+func NewErasure(entity, member string, key []byte) *stored.Erasure {
+	return &stored.Erasure{Entity: entity, Bucket: Bucket(member), Key: key, Mac: keyed(key, subjectKey(entity, member))}
 }
 
 // Matches reports that an erasure is of this id. Entity.SubjectTo tells on which boards.
-func Matches(e *pb.Erasure, member string) bool {
+func Matches(e *stored.Erasure, member string) bool {
 	return bytes.Equal(keyed(e.Key, subjectKey(e.Entity, member)), e.Mac)
 }
 
@@ -54,17 +54,17 @@ func erasureKey(bucket uint32, key []byte) string {
 
 // erasures holds what remains of erased members. A stored Erasure is replaced, never changed.
 type erasures struct {
-	all, unswept *btree.Map[string, *pb.Erasure] // by erasureKey
-	finished     *btree.Map[uint64, *pb.Erasure] // by number
-	scrubs       []*pb.Scrub                     // oldest first
-	digest       [ErasureKeyBytes]byte           // the XOR of all their keys, which are random
+	all, unswept *btree.Map[string, *stored.Erasure] // by erasureKey
+	finished     *btree.Map[uint64, *stored.Erasure] // by number
+	scrubs       []*stored.Scrub                     // oldest first
+	digest       [ErasureKeyBytes]byte               // the XOR of all their keys, which are random
 }
 
 func newErasures() erasures {
-	return erasures{all: new(btree.Map[string, *pb.Erasure]), unswept: new(btree.Map[string, *pb.Erasure]), finished: new(btree.Map[uint64, *pb.Erasure])}
+	return erasures{all: new(btree.Map[string, *stored.Erasure]), unswept: new(btree.Map[string, *stored.Erasure]), finished: new(btree.Map[uint64, *stored.Erasure])}
 }
 
-func (x *erasures) set(e *pb.Erasure) {
+func (x *erasures) set(e *stored.Erasure) {
 	key := erasureKey(e.Bucket, e.Key)
 	if _, known := x.all.Set(key, e); !known {
 		subtle.XORBytes(x.digest[:], x.digest[:], e.Key)
@@ -77,17 +77,17 @@ func (x *erasures) set(e *pb.Erasure) {
 	}
 }
 
-func (x *erasures) scrubbed(s *pb.Scrub) {
+func (x *erasures) scrubbed(s *stored.Scrub) {
 	x.scrubs = append(slices.Clone(x.scrubs[max(len(x.scrubs)+1-maxScrubs, 0):]), s)
 }
 
 // ErasureIn returns nil unless an id has been erased from the boards of an entity.
-func (s *State) ErasureIn(entity Entity, member string) (found *pb.Erasure) {
+func (s *State) ErasureIn(entity Entity, member string) (found *stored.Erasure) {
 	if s.erasures.all.Len() == 0 {
 		return nil
 	}
 	bucket := Bucket(member)
-	s.erasures.all.Ascend(erasureKey(bucket, nil), func(_ string, e *pb.Erasure) bool {
+	s.erasures.all.Ascend(erasureKey(bucket, nil), func(_ string, e *stored.Erasure) bool {
 		if e.Bucket == bucket && entity.SubjectTo(e) && Matches(e, member) {
 			found = e
 		}
@@ -97,18 +97,18 @@ func (s *State) ErasureIn(entity Entity, member string) (found *pb.Erasure) {
 }
 
 // Erasure finds the shard's own record of one, by its bucket and key.
-func (s *State) Erasure(like *pb.Erasure) *pb.Erasure {
+func (s *State) Erasure(like *stored.Erasure) *stored.Erasure {
 	e, _ := s.erasures.all.Get(erasureKey(like.Bucket, like.Key))
 	return e
 }
 
 // Unswept lists the erasures whose members have yet to be looked for.
-func (s *State) Unswept() []*pb.Erasure { return s.erasures.unswept.Values() }
+func (s *State) Unswept() []*stored.Erasure { return s.erasures.unswept.Values() }
 
 // ErasuresAfter yields the finished erasures in order, starting after a number.
-func (s *State) ErasuresAfter(number uint64) iter.Seq[*pb.Erasure] {
-	return func(yield func(*pb.Erasure) bool) {
-		s.erasures.finished.Ascend(number+1, func(_ uint64, e *pb.Erasure) bool { return yield(e) })
+func (s *State) ErasuresAfter(number uint64) iter.Seq[*stored.Erasure] {
+	return func(yield func(*stored.Erasure) bool) {
+		s.erasures.finished.Ascend(number+1, func(_ uint64, e *stored.Erasure) bool { return yield(e) })
 	}
 }
 
@@ -116,10 +116,10 @@ func (s *State) ErasuresAfter(number uint64) iter.Seq[*pb.Erasure] {
 func (s *State) Erased() uint64 { return uint64(s.erasures.finished.Len()) }
 
 // Scrubs lists the latest, oldest first. It must not be changed.
-func (s *State) Scrubs() []*pb.Scrub { return s.erasures.scrubs }
+func (s *State) Scrubs() []*stored.Scrub { return s.erasures.scrubs }
 
 // Sealed lists the sealed tables that rank a member, and that an erasure applies to.
-func (s *State) Sealed(e *pb.Erasure, member string) (tables []TableID) {
+func (s *State) Sealed(e *stored.Erasure, member string) (tables []TableID) {
 	for board, b := range s.boards {
 		if !b.entity().SubjectTo(e) {
 			continue
@@ -136,8 +136,8 @@ func (s *State) Sealed(e *pb.Erasure, member string) (tables []TableID) {
 }
 
 // Find returns, for some erasures, the id of each that the snapshot has something of.
-func (snap *Snapshot) Find(erased []*pb.Erasure) map[*pb.Erasure]string {
-	found, byBucket := map[*pb.Erasure]string{}, map[uint32][]*pb.Erasure{}
+func (snap *Snapshot) Find(erased []*stored.Erasure) map[*stored.Erasure]string {
+	found, byBucket := map[*stored.Erasure]string{}, map[uint32][]*stored.Erasure{}
 	for _, e := range erased {
 		byBucket[e.Bucket] = append(byBucket[e.Bucket], e)
 	}
@@ -155,41 +155,41 @@ func (snap *Snapshot) Find(erased []*pb.Erasure) map[*pb.Erasure]string {
 			}
 		}
 	}
-	snap.hides.Scan(func(_ string, h *pb.Hide) bool {
+	snap.hides.Scan(func(_ string, h *stored.Hide) bool {
 		try(Entity{Name: h.Entity}, []byte(h.Member))
 		return true
 	})
 	return found
 }
 
-// Erase removes a member from the boards that are subject to an erasure. ghosts must cover their
+// Erase removes a member from the boards that are subject to an erasure. erased slots must cover their
 // places in sealed tables.
-func (d *Draft) Erase(e *pb.Erasure, member string, ghosts []*pb.Ghost) error {
+func (d *Draft) Erase(e *stored.Erasure, member string, erasedSlots []*stored.ErasedSlot) error {
 	held := d.state.Sealed(e, member)
-	ghosts = slices.DeleteFunc(ghosts, func(g *pb.Ghost) bool { return !slices.Contains(held, ghostTable(g)) })
-	if len(ghosts) < len(held) {
+	erasedSlots = slices.DeleteFunc(erasedSlots, func(g *stored.ErasedSlot) bool { return !slices.Contains(held, erasedSlotTable(g)) })
+	if len(erasedSlots) < len(held) {
 		return problem.New(problem.Unavailable, "a period was sealed during the erasure")
 	}
-	d.bytes += storedGhostBytes * len(ghosts)
+	d.bytes += storedErasedSlotBytes * len(erasedSlots)
 	if d.Full() {
 		return problem.New(problem.LimitReached,
 			"the member is in %d final standings in memory, and the limit is %d; lower --keep-final",
-			len(ghosts), draftBytes/storedGhostBytes)
+			len(erasedSlots), draftBytes/storedErasedSlotBytes)
 	}
-	event := &pb.Event{Entity: e.Entity, Member: member, Op: pb.Op_OP_ERASE}
-	d.add(&pb.Record{Event: event, Outcome: pb.Outcome_OUTCOME_APPLIED, Stamp: e.Time, Ghosts: ghosts})
+	event := &stored.Event{Entity: e.Entity, Member: member, Op: stored.Op_OP_ERASE}
+	d.add(&stored.Record{Event: event, Outcome: stored.Outcome_OUTCOME_APPLIED, Stamp: e.Time, ErasedSlots: erasedSlots})
 	return nil
 }
 
-func ghostTable(g *pb.Ghost) TableID {
+func erasedSlotTable(g *stored.ErasedSlot) TableID {
 	return TableID{Board: g.Board, Period: g.Period, Global: g.Global}
 }
 
 // Remember journals an erasure, unless the shard has it that far. One that is not swept bars its
 // member's writes, and leaves their entries to be looked for.
-func (d *Draft) Remember(e *pb.Erasure, swept bool) error {
+func (d *Draft) Remember(e *stored.Erasure, swept bool) error {
 	known := d.state.Erasure(e)
-	if known != nil && (!swept || !known.Unswept) || slices.ContainsFunc(d.batch.Erasures, func(o *pb.Erasure) bool { return bytes.Equal(o.Key, e.Key) }) {
+	if known != nil && (!swept || !known.Unswept) || slices.ContainsFunc(d.batch.Erasures, func(o *stored.Erasure) bool { return bytes.Equal(o.Key, e.Key) }) {
 		return nil
 	}
 	if known == nil && swept && d.state.erasures.all.Len() >= MaxErasures {
@@ -209,10 +209,10 @@ func (d *Draft) Remember(e *pb.Erasure, swept bool) error {
 func (d *Draft) Pad(padding []byte) { d.batch.Padding, d.bytes = padding, d.bytes+len(padding) }
 
 // SetScrub journals that erasures have left the checkpoints.
-func (d *Draft) SetScrub(s *pb.Scrub) { d.batch.Scrub, d.bytes = s, d.bytes+recordBytes }
+func (d *Draft) SetScrub(s *stored.Scrub) { d.batch.Scrub, d.bytes = s, d.bytes+recordBytes }
 
-func (s *State) erase(r *pb.Record, observe Observer) {
-	member, erasure := r.Event.Member, &pb.Erasure{Entity: r.Event.Entity, Time: r.Stamp}
+func (s *State) erase(r *stored.Record, observe Observer) {
+	member, erasure := r.Event.Member, &stored.Erasure{Entity: r.Event.Entity, Time: r.Stamp}
 	s.hides.remove(subjectKey(erasure.Entity, member))
 	for board, b := range s.boards {
 		if !b.entity().SubjectTo(erasure) {
@@ -230,15 +230,15 @@ func (s *State) erase(r *pb.Record, observe Observer) {
 		}
 		s.reschedule(board, b)
 	}
-	for _, g := range r.Ghosts {
-		s.haunt(g)
+	for _, g := range r.ErasedSlots {
+		s.addErasedSlot(g)
 	}
 }
 
-func (s *State) haunt(g *pb.Ghost) {
+func (s *State) addErasedSlot(g *stored.ErasedSlot) {
 	if b := s.boards[g.Board]; b != nil {
-		t := b.tableFor(ghostTable(g).key())
-		t.ghosts = append(t.ghosts, g)
-		s.meter.Add(ghostBytes)
+		t := b.tableFor(erasedSlotTable(g).key())
+		t.erasedSlots = append(t.erasedSlots, g)
+		s.meter.Add(erasedSlotBytes)
 	}
 }

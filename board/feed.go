@@ -6,7 +6,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -22,7 +23,7 @@ type Touched struct {
 	catalog  *Catalog
 	entries  map[Incarnation]map[touch]struct{}
 	hides    map[string]struct{} // by subjectKey
-	erasures []*pb.Erasure
+	erasures []*stored.Erasure
 	count    int
 	// Restored says that the shard was replaced as a whole.
 	Restored bool
@@ -43,7 +44,7 @@ func (t *Touched) Len() int { return t.count }
 
 // Replay takes a message of the shard's journal.
 func (t *Touched) Replay(message []byte) error {
-	var batch pb.Batch
+	var batch stored.Batch
 	if err := proto.Unmarshal(message, &batch); err != nil {
 		return err
 	}
@@ -59,8 +60,8 @@ func (t *Touched) Replay(message []byte) error {
 	}
 	for _, r := range batch.Records {
 		switch e := r.Event; {
-		case r.Origin != "" || !taken(r) || e.Op == pb.Op_OP_ERASE:
-		case e.Op == pb.Op_OP_HIDE || e.Op == pb.Op_OP_UNHIDE:
+		case r.Origin != "" || !taken(r) || e.Op == stored.Op_OP_ERASE:
+		case e.Op == stored.Op_OP_HIDE || e.Op == stored.Op_OP_UNHIDE:
 			t.hides[subjectKey(e.Entity, e.Member)], t.count = struct{}{}, t.count+1
 		default:
 			t.add(e.Board, touch{r.Period, e.Member})
@@ -83,14 +84,14 @@ func (t *Touched) add(board Incarnation, who touch) {
 	}
 }
 
-func taken(r *pb.Record) bool {
-	return r.Outcome == pb.Outcome_OUTCOME_APPLIED || r.Outcome == pb.Outcome_OUTCOME_UNCHANGED
+func taken(r *stored.Record) bool {
+	return r.Outcome == stored.Outcome_OUTCOME_APPLIED || r.Outcome == stored.Outcome_OUTCOME_UNCHANGED
 }
 
 // Tell adds to a feed how those who were touched stand now.
-func (t *Touched) Tell(s *State, feed *pb.Feed) {
+func (t *Touched) Tell(s *State, feed *wire.Feed) {
 	for board, touches := range t.entries {
-		run := &pb.Run{Board: Identity(t.catalog.ByIncarnation(board)), Progress: s.boards[board].progress()}
+		run := &wire.Run{Board: Identity(t.catalog.ByIncarnation(board)), Progress: s.boards[board].progress()}
 		for who := range touches {
 			if s.ErasureIn(s.boards[board].entity(), who.member) == nil { // the erasure tells of them, without the id
 				run.Entries = append(run.Entries, s.boards[board].current("", who))
@@ -106,15 +107,15 @@ func (t *Touched) Tell(s *State, feed *pb.Feed) {
 	}
 }
 
-func (b *shardBoard) current(origin string, who touch) *pb.Mirrored {
+func (b *shardBoard) current(origin string, who touch) *wire.Mirrored {
 	if it, ok := b.find(tableKey{who.period, origin}).get(who.member); ok {
 		return b.mirrored(tableKey{who.period, origin}, it)
 	}
-	return &pb.Mirrored{Period: who.period, Member: who.member}
+	return &wire.Mirrored{Period: who.period, Member: who.member}
 }
 
-func (b *shardBoard) mirrored(key tableKey, it ranking.Item) *pb.Mirrored {
-	m := &pb.Mirrored{Period: key.period, Member: string(it.Member), Standing: b.direction.standing(it), Meta: slices.Clone(it.Meta)}
+func (b *shardBoard) mirrored(key tableKey, it ranking.Item) *wire.Mirrored {
+	m := &wire.Mirrored{Period: key.period, Member: string(it.Member), Standing: b.direction.standing(it), Meta: slices.Clone(it.Meta)}
 	m.Hidden = (key.origin != "" || b.sealed(key)) && b.find(key).isHidden(m.Member)
 	return m
 }
@@ -126,13 +127,13 @@ func (t *table) isHidden(member string) (is bool) {
 	return is
 }
 
-func (b *shardBoard) keyOf(m *pb.Mirrored) ranking.Key {
+func (b *shardBoard) keyOf(m *wire.Mirrored) ranking.Key {
 	return b.direction.key(m.Standing.GetScore(), m.Standing.GetTie(), m.Member)
 }
 
 // walk yields a region's entries by period and rank, after one if that is not nil. Unless hiddenFrom
 // is 0, it yields only the hidden ones of sealed periods from that one on.
-func (b *shardBoard) walk(origin string, after *pb.Mirrored, hiddenFrom int64) iter.Seq2[int64, ranking.Item] {
+func (b *shardBoard) walk(origin string, after *wire.Mirrored, hiddenFrom int64) iter.Seq2[int64, ranking.Item] {
 	return func(yield func(int64, ranking.Item) bool) {
 		if b == nil {
 			return
@@ -158,21 +159,21 @@ func (b *shardBoard) walk(origin string, after *pb.Mirrored, hiddenFrom int64) i
 
 // Scan answers with a run of entries, and takes their size off a budget. A scan needs no stable
 // view: whoever it misses because they moved is in the journal.
-func (s *State) Scan(catalog *Catalog, scan *pb.Scan, budget *int) *pb.Run {
+func (s *State) Scan(catalog *Catalog, scan *wire.Scan, budget *int) *wire.Run {
 	*budget -= 256
 	def := catalog.Counterpart(scan.Board)
 	if def == nil || scan.Origin != "" && s.Followed(def.Incarnation, scan.Origin).GetEpoch() != scan.Epoch {
-		return new(pb.Run)
+		return new(wire.Run)
 	}
-	b, run := s.boards[def.Incarnation], &pb.Run{Board: Identity(def), Ended: true}
+	b, run := s.boards[def.Incarnation], &wire.Run{Board: Identity(def), Ended: true}
 	if scan.Origin == "" {
 		run.Progress = b.progress()
 	}
-	add := func(to *[]*pb.Mirrored, m *pb.Mirrored) {
+	add := func(to *[]*wire.Mirrored, m *wire.Mirrored) {
 		*to, *budget = append(*to, m), *budget-mirroredBytes-len(m.Member)-len(m.Meta)
 	}
-	for _, m := range scan.Doubted {
-		add(&run.Doubted, b.current(scan.Origin, touch{m.Period, m.Member}))
+	for _, m := range scan.ToRecheck {
+		add(&run.ToRecheck, b.current(scan.Origin, touch{m.Period, m.Member}))
 	}
 	for period, it := range b.walk(scan.Origin, scan.After, scan.HiddenFrom) {
 		if *budget <= 0 && len(run.Entries) > 0 {
@@ -188,7 +189,7 @@ func (s *State) Scan(catalog *Catalog, scan *pb.Scan, budget *int) *pb.Run {
 const rollErasures, rollHides = 0, 1
 
 // ScanRoll adds to a feed the next erasures and hides, whichever region made them.
-func (s *State) ScanRoll(after []byte, feed *pb.Feed, budget *int) {
+func (s *State) ScanRoll(after []byte, feed *wire.Feed, budget *int) {
 	if len(after) == 0 {
 		after = []byte{rollErasures}
 	}
@@ -200,14 +201,14 @@ func (s *State) ScanRoll(after []byte, feed *pb.Feed, budget *int) {
 		return *budget > 0
 	}
 	if after[0] == rollErasures {
-		s.erasures.all.Ascend(last+"\x00", func(key string, e *pb.Erasure) bool {
+		s.erasures.all.Ascend(last+"\x00", func(key string, e *stored.Erasure) bool {
 			feed.Erasures = append(feed.Erasures, e)
 			return goOn(rollErasures, key, proto.Size(e))
 		})
 		last = ""
 	}
 	if feed.RollNext == nil {
-		s.hides.byMember.Ascend(last+"\x00", func(member string, h *pb.Hide) bool {
+		s.hides.byMember.Ascend(last+"\x00", func(member string, h *stored.Hide) bool {
 			feed.Hides = append(feed.Hides, h)
 			return goOn(rollHides, member, proto.Size(h))
 		})

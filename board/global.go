@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -16,7 +16,7 @@ import (
 
 // combine works a member's global entry out again, after their entry in one region has changed.
 func (s *State) combine(p place, observe Observer) {
-	if p.b.merge() == pb.Merge_MERGE_NONE || p.b.sealed(tableKey{p.key.period, everywhere}) {
+	if p.b.merge() == stored.Merge_MERGE_NONE || p.b.sealed(tableKey{p.key.period, everywhere}) {
 		return
 	}
 	c := combination{merge: p.b.more.merge, direction: p.b.direction}
@@ -30,11 +30,11 @@ func (s *State) combine(p place, observe Observer) {
 		take(origin)
 	}
 	p.key.origin = everywhere
-	s.put(p, c.standing(), stored{meta: c.meta()}.pack(), observe)
+	s.put(p, c.standing(), payload{meta: c.meta()}.pack(), observe)
 }
 
 type combination struct {
-	merge     pb.Merge
+	merge     stored.Merge
 	direction direction
 
 	regions    int
@@ -52,9 +52,9 @@ func (c *combination) add(it ranking.Item) {
 	byMeta := cmp.Or(bytes.Compare(notes.meta.json, c.winners.json), cmp.Compare(notes.meta.op, c.winners.op))
 	var wins bool
 	switch c.merge {
-	case pb.Merge_MERGE_SUM:
+	case stored.Merge_MERGE_SUM:
 		c.sum, wins = c.sum.plus(wideOf(score)), tie > c.tie
-	case pb.Merge_MERGE_BEST:
+	case stored.Merge_MERGE_BEST:
 		wins = cmp.Or(better, cmp.Compare(c.tie, tie), byMeta) > 0 // equalling a score keeps its tie time
 	default:
 		wins = cmp.Or(cmp.Compare(written, c.written), better, cmp.Compare(tie, c.tie), byMeta) > 0
@@ -63,7 +63,7 @@ func (c *combination) add(it ranking.Item) {
 		c.score, c.tie, c.written, c.winners = score, tie, written, notes.meta
 	}
 	meta := notes.meta
-	fitsAnyScore := c.merge == pb.Merge_MERGE_SUM || !meta.describesScore()
+	fitsAnyScore := c.merge == stored.Merge_MERGE_SUM || !meta.describesScore()
 	if len(meta.json) > 0 && fitsAnyScore && newer(meta, c.newest) {
 		c.newest = meta
 	}
@@ -77,7 +77,7 @@ func newer(a, b entryMeta) bool {
 // first release has no operation, and merges by its age alone, so that old journals replay as they did.
 func (c *combination) meta() entryMeta {
 	meta := c.newest
-	if c.merge != pb.Merge_MERGE_SUM && c.winners.op != pb.Op_OP_UNSPECIFIED {
+	if c.merge != stored.Merge_MERGE_SUM && c.winners.op != stored.Op_OP_UNSPECIFIED {
 		meta = c.winners
 	}
 	return entryMeta{json: meta.json, arrival: meta.arrival}
@@ -85,18 +85,18 @@ func (c *combination) meta() entryMeta {
 
 // standing is nil if no region has the member. A sum stops at the ends of the range: each region
 // has acknowledged its part, so none can be refused.
-func (c *combination) standing() *pb.Standing {
+func (c *combination) standing() *stored.Standing {
 	if c.regions == 0 {
 		return nil
 	}
-	if c.merge == pb.Merge_MERGE_SUM {
+	if c.merge == stored.Merge_MERGE_SUM {
 		c.score, _ = c.sum.narrow()
 	}
-	return &pb.Standing{Score: c.score, Tie: c.tie}
+	return &stored.Standing{Score: c.score, Tie: c.tie}
 }
 
 // goGlobal starts a board's global tables as copies of its own.
-func (s *State) goGlobal(b *shardBoard, merge pb.Merge) {
+func (s *State) goGlobal(b *shardBoard, merge stored.Merge) {
 	b.extras().merge = merge
 	for _, period := range b.periods("") {
 		own, key := b.find(tableKey{period: period}), tableKey{period, everywhere}

@@ -10,18 +10,19 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // adopt takes another region's catalog in, a few changes at a time.
 func (r *region) adopt(from *region) {
 	for after := uint64(0); after < from.catalog.Revision(); {
-		var changes []*pb.CatalogChange
+		var changes []*stored.CatalogChange
 		changes, after = from.catalog.Shared(after, 1)
 		for _, change := range changes {
-			request := &pb.CatalogRequest{Request: &pb.CatalogRequest_Bury{Bury: change.GetBuried()}}
+			request := &wire.CatalogRequest{Request: &wire.CatalogRequest_Bury{Bury: change.GetBuried()}}
 			if def := change.GetDefined(); def != nil {
-				request.Request = &pb.CatalogRequest_Adopt{Adopt: def}
+				request.Request = &wire.CatalogRequest_Adopt{Adopt: def}
 			}
 			must(r.t, r.change(request).Refusal.Err())
 		}
@@ -34,18 +35,18 @@ type link struct {
 	name     string
 	shard    int
 	position int
-	scan     *pb.Scan
+	scan     *wire.Scan
 }
 
 func (l *link) restart(name string) {
-	l.position, l.scan = len(l.from.journal[l.shard]), &pb.Scan{Board: Identity(l.to.catalog.Get(name))}
-	feed := new(pb.Feed)
+	l.position, l.scan = len(l.from.journal[l.shard]), &wire.Scan{Board: Identity(l.to.catalog.Get(name))}
+	feed := new(wire.Feed)
 	l.from.shards[l.shard].ScanRoll(nil, feed, new(math.MaxInt))
 	l.take(feed)
 }
 
 func (l *link) step(messages int) (idle bool) {
-	touched, feed, theirs := NewTouched(l.from.catalog), new(pb.Feed), l.from.shards[l.shard]
+	touched, feed, theirs := NewTouched(l.from.catalog), new(wire.Feed), l.from.shards[l.shard]
 	for ; messages > 0 && l.position < len(l.from.journal[l.shard]); messages, l.position = messages-1, l.position+1 {
 		must(l.to.t, touched.Replay(l.from.journal[l.shard][l.position]))
 	}
@@ -63,13 +64,13 @@ func (l *link) step(messages int) (idle bool) {
 	return false
 }
 
-func (l *link) take(feed *pb.Feed) {
+func (l *link) take(feed *wire.Feed) {
 	l.to.decide(l.shard, func(d *Draft) {
 		for _, h := range feed.Hides {
 			d.MirrorHide(h, l.name)
 		}
 		for _, run := range feed.Changed {
-			for _, m := range slices.Concat(run.Doubted, run.Entries) {
+			for _, m := range slices.Concat(run.ToRecheck, run.Entries) {
 				d.Mirror(l.to.catalog.Counterpart(run.Board), l.name, m)
 			}
 		}
@@ -80,7 +81,7 @@ func (l *link) take(feed *pb.Feed) {
 type share struct {
 	Entry
 	written, metaTime int64
-	metaOp            pb.Op
+	metaOp            stored.Op
 }
 
 func naiveGlobal(def *Definition, shares []share) Entry {
@@ -92,14 +93,14 @@ func naiveGlobal(def *Definition, shares []share) Entry {
 	}
 	e := slices.MaxFunc(shares, func(a, b share) int {
 		switch def.Global {
-		case pb.Merge_MERGE_BEST:
+		case stored.Merge_MERGE_BEST:
 			return cmp.Or(better(a, b), cmp.Compare(b.Tie, a.Tie), cmp.Compare(a.Meta, b.Meta))
-		case pb.Merge_MERGE_LATEST:
+		case stored.Merge_MERGE_LATEST:
 			return cmp.Or(cmp.Compare(a.written, b.written), better(a, b), cmp.Compare(a.Tie, b.Tie), cmp.Compare(a.Meta, b.Meta))
 		}
 		return cmp.Compare(a.Tie, b.Tie)
 	}).Entry
-	if sum := new(big.Int); def.Global == pb.Merge_MERGE_SUM {
+	if sum := new(big.Int); def.Global == stored.Merge_MERGE_SUM {
 		for _, s := range shares {
 			sum.Add(sum, big.NewInt(s.Score))
 		}
@@ -107,12 +108,12 @@ func naiveGlobal(def *Definition, shares []share) Entry {
 			e.Score = map[int]int64{-1: math.MinInt64, 1: math.MaxInt64}[sum.Sign()]
 		}
 	}
-	if def.Global != pb.Merge_MERGE_SUM && e.Meta != "" {
+	if def.Global != stored.Merge_MERGE_SUM && e.Meta != "" {
 		return e
 	}
 	var newest share
 	for _, s := range shares {
-		fits := def.Global == pb.Merge_MERGE_SUM || s.metaOp != pb.Op_OP_BEST
+		fits := def.Global == stored.Merge_MERGE_SUM || s.metaOp != stored.Op_OP_BEST
 		if fits && s.Meta != "" && s.metaTime > newest.metaTime {
 			newest = s
 		}
@@ -126,7 +127,7 @@ func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random, now := rand.New(rand.NewPCG(seed, 4)), time.Unix(1_800_000_000, 0)
-			rules := &Definition{Name: "b", Global: pb.Merge(1 + seed%3), Ascending: seed&1 != 0, EarliestFirst: seed&4 != 0}
+			rules := &Definition{Name: "b", Global: stored.Merge(1 + seed%3), Ascending: seed&1 != 0, EarliestFirst: seed&4 != 0}
 			regions := []*region{newRegion(t, shards), newRegion(t, shards), newRegion(t, shards)}
 			regions[0].define(rules)
 			regions[1].define(rules)
@@ -152,9 +153,9 @@ func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 					shares[e.Member] = new([3]share)
 				}
 				switch s := &shares[e.Member][at]; {
-				case e.Op == pb.Op_OP_HIDE || e.Op == pb.Op_OP_UNHIDE:
-					hidden[e.Member] = e.Op == pb.Op_OP_HIDE
-				case e.Op == pb.Op_OP_DELETE:
+				case e.Op == stored.Op_OP_HIDE || e.Op == stored.Op_OP_UNHIDE:
+					hidden[e.Member] = e.Op == stored.Op_OP_HIDE
+				case e.Op == stored.Op_OP_DELETE:
 					*s = share{}
 				case taken(record):
 					s.Entry, s.written = models[at].entries[e.Member], max(s.written, timeOf(e))
@@ -195,7 +196,7 @@ func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 
 func TestADeletionReachesOnlyTheBoardsThatItHadMet(t *testing.T) {
 	eu, us, cn := newRegion(t, 1), newRegion(t, 1), newRegion(t, 1)
-	rules := &Definition{Name: "b", Global: pb.Merge_MERGE_SUM}
+	rules := &Definition{Name: "b", Global: stored.Merge_MERGE_SUM}
 	eu.define(rules)
 	us.adopt(eu)
 	met, unmet := us.catalog.Get("b"), cn.define(rules)
@@ -218,10 +219,10 @@ func TestADeletionReachesOnlyTheBoardsThatItHadMet(t *testing.T) {
 func TestTheLaterRulesWinAndOthersAreDisputed(t *testing.T) {
 	eu, us := newRegion(t, 1), newRegion(t, 1)
 	us.now = us.now.Add(time.Second)
-	eu.define(&Definition{Name: "b", Global: pb.Merge_MERGE_SUM, Min: new(int64(1))})
-	us.define(&Definition{Name: "b", Global: pb.Merge_MERGE_SUM, Min: new(int64(2))})
-	eu.define(&Definition{Name: "laps", Global: pb.Merge_MERGE_BEST, Ascending: true})
-	us.define(&Definition{Name: "laps", Global: pb.Merge_MERGE_BEST})
+	eu.define(&Definition{Name: "b", Global: stored.Merge_MERGE_SUM, Min: new(int64(1))})
+	us.define(&Definition{Name: "b", Global: stored.Merge_MERGE_SUM, Min: new(int64(2))})
+	eu.define(&Definition{Name: "laps", Global: stored.Merge_MERGE_BEST, Ascending: true})
+	us.define(&Definition{Name: "laps", Global: stored.Merge_MERGE_BEST})
 	eu.adopt(us)
 	us.adopt(eu)
 	settled := eu.catalog.Revision() + us.catalog.Revision()

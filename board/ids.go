@@ -8,8 +8,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/slots"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // How long ids are remembered, and what one costs.
@@ -35,14 +35,14 @@ type eventID struct {
 }
 
 // idOf is part of the stored format: checkpoints hold these hashes.
-func idOf(e *pb.Event) eventID {
+func idOf(e *stored.Event) eventID {
 	var room [128]byte
 	b := binary.LittleEndian.AppendUint64(room[:0], e.Board)
 	b = append(binary.AppendUvarint(b, uint64(len(e.Member))), e.Member...)
 	key := xxh3.Hash128(append(b, e.Id...))
 
 	operand := e.Operand
-	if e.Op == pb.Op_OP_ACTION { // its operand depends on the rules of the moment
+	if e.Op == stored.Op_OP_ACTION { // its operand depends on the rules of the moment
 		operand = int64(e.Count)
 	}
 	b = append(binary.AppendVarint(append(b[:0], byte(e.Op)), operand), e.User...)
@@ -57,7 +57,7 @@ func idOf(e *pb.Event) eventID {
 	return eventID{idKey{key.Hi, key.Lo}, uint32(xxh3.Hash(b)), arrivalSecond(e)}
 }
 
-func arrivalSecond(e *pb.Event) uint32 { return uint32(e.Arrival/int64(time.Second) + 1) }
+func arrivalSecond(e *stored.Event) uint32 { return uint32(e.Arrival/int64(time.Second) + 1) }
 
 // append writes the stored form.
 func (id eventID) append(data []byte) []byte {
@@ -137,7 +137,7 @@ func (l *idLog) save(w *sectionWriter) {
 		for ; ordinal != l.end && len(data) < partBytes; ordinal++ {
 			data = l.at(ordinal).append(data)
 		}
-		w.add(&pb.Part{Kind: &pb.Part_Ids{Ids: data}})
+		w.add(&stored.Part{Kind: &stored.Part_Ids{Ids: data}})
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
@@ -31,16 +32,18 @@ func finalKey(id TableID) string {
 }
 
 // IDOf names a Final's table.
-func IDOf(f *pb.Final) TableID { return TableID{Board: f.Board, Period: f.Period, Global: f.Global} }
+func IDOf(f *stored.Final) TableID {
+	return TableID{Board: f.Board, Period: f.Period, Global: f.Global}
+}
 
 // Ledger is how far a board's periods have come. It may be nil, and must not be changed.
-func (c *Catalog) Ledger(board Incarnation) *pb.Ledger {
+func (c *Catalog) Ledger(board Incarnation) *stored.Ledger {
 	l, _ := c.ledgers.Get(board)
 	return l
 }
 
 // Stage picks a scope's part of a ledger.
-func Stage(l *pb.Ledger, global bool) *pb.Stage {
+func Stage(l *stored.Ledger, global bool) *stored.Stage {
 	if global {
 		return l.GetGlobal()
 	}
@@ -48,23 +51,23 @@ func Stage(l *pb.Ledger, global bool) *pb.Stage {
 }
 
 // LedgerOf makes a ledger with one stage.
-func LedgerOf(board Incarnation, global bool, stage *pb.Stage) *pb.Ledger {
+func LedgerOf(board Incarnation, global bool, stage *stored.Stage) *stored.Ledger {
 	if global {
-		return &pb.Ledger{Board: board, Global: stage}
+		return &stored.Ledger{Board: board, Global: stage}
 	}
-	return &pb.Ledger{Board: board, Regional: stage}
+	return &stored.Ledger{Board: board, Regional: stage}
 }
 
 // Final returns the record of a period that is final and still in memory, or nil.
-func (c *Catalog) Final(id TableID) *pb.Final {
+func (c *Catalog) Final(id TableID) *stored.Final {
 	f, _ := c.finals.Get(finalKey(id))
 	return f
 }
 
 // Finals yields a board's records, oldest first.
-func (c *Catalog) Finals(board Incarnation) iter.Seq[*pb.Final] {
-	return func(yield func(*pb.Final) bool) {
-		c.finals.Ascend(finalKey(TableID{Board: board}), func(_ string, f *pb.Final) bool { return f.Board == board && yield(f) })
+func (c *Catalog) Finals(board Incarnation) iter.Seq[*stored.Final] {
+	return func(yield func(*stored.Final) bool) {
+		c.finals.Ascend(finalKey(TableID{Board: board}), func(_ string, f *stored.Final) bool { return f.Board == board && yield(f) })
 	}
 }
 
@@ -77,7 +80,7 @@ func (c *Catalog) Seasonal(after uint64) iter.Seq[*Definition] {
 
 // Archived reports that some standings are only in the history database.
 func (c *Catalog) Archived() (some bool) {
-	c.ledgers.Scan(func(_ Incarnation, l *pb.Ledger) bool {
+	c.ledgers.Scan(func(_ Incarnation, l *stored.Ledger) bool {
 		some = l.Archived > 0
 		return !some
 	})
@@ -98,9 +101,9 @@ func (c *Catalog) ConcludedSince(old *Catalog) bool {
 }
 
 // Report is the last reconciliation's, or nil.
-func (c *Catalog) Report() *pb.Report { return c.report }
+func (c *Catalog) Report() *stored.Report { return c.report }
 
-func (c *Catalog) applyPosting(p *pb.Posting) {
+func (c *Catalog) applyPosting(p *stored.Posting) {
 	for _, f := range p.Finals {
 		c.finals.Set(finalKey(IDOf(f)), f)
 	}
@@ -113,7 +116,7 @@ func (c *Catalog) applyPosting(p *pb.Posting) {
 	}
 }
 
-func (c *Catalog) finalsThrough(board Incarnation, period int64) (list []*pb.Final) {
+func (c *Catalog) finalsThrough(board Incarnation, period int64) (list []*stored.Final) {
 	for f := range c.Finals(board) {
 		if f.Period > period {
 			break
@@ -130,30 +133,30 @@ func (c *Catalog) dropFinals(board Incarnation, through int64) {
 }
 
 // post moves a ledger on. A period becomes final once: a second record of it is passed over.
-func (e *Edit) post(p *pb.Posting) {
+func (e *Edit) post(p *stored.Posting) {
 	board := p.Ledger.Board
 	if e.ByIncarnation(board) == nil {
 		return
 	}
 	old := e.Ledger(board)
-	further := func(a, b *pb.Stage) *pb.Stage {
+	further := func(a, b *stored.Stage) *stored.Stage {
 		if a == nil || b == nil {
 			return cmp.Or(a, b)
 		}
 		// Word of a period that has been opened again may still be on its way.
 		final := max(a.Final, b.Final)
-		return &pb.Stage{
+		return &stored.Stage{
 			First: min(a.First, cmp.Or(b.First, a.First)), Final: final,
 			Announced: min(max(a.Announced, b.Announced), final), Stored: min(max(a.Stored, b.Stored), final),
 		}
 	}
-	next := &pb.Ledger{
+	next := &stored.Ledger{
 		Board: board, Regional: further(old.GetRegional(), p.Ledger.Regional), Global: further(old.GetGlobal(), p.Ledger.Global),
 		Evicted: max(old.GetEvicted(), p.Ledger.Evicted), Archived: old.GetArchived() + uint64(len(e.finalsThrough(board, p.Ledger.Evicted))),
 	}
 	if !proto.Equal(old, next) {
-		finals := slices.DeleteFunc(slices.Clone(p.Finals), func(f *pb.Final) bool { return f.Period <= Stage(old, f.Global).GetFinal() })
-		e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Posted{Posted: &pb.Posting{Ledger: next, Finals: finals}}})
+		finals := slices.DeleteFunc(slices.Clone(p.Finals), func(f *stored.Final) bool { return f.Period <= Stage(old, f.Global).GetFinal() })
+		e.make(&stored.CatalogChange{Change: &stored.CatalogChange_Posted{Posted: &stored.Posting{Ledger: next, Finals: finals}}})
 	}
 }
 
@@ -163,14 +166,14 @@ func NoPeriods(def *Definition) error {
 }
 
 // close ends a period, unless it has ended. The next begins there.
-func (e *Edit) close(r *pb.Close) error {
+func (e *Edit) close(r *wire.Close) error {
 	old, err := e.Find(r.Name)
 	if err != nil {
 		return err
 	} else if old.Periods == nil {
 		return NoPeriods(old)
 	}
-	c, end, more := CalendarOf(old), e.now+int64(closeLead), new(pb.Seasons)
+	c, end, more := CalendarOf(old), e.now+int64(closeLead), new(stored.Seasons)
 	switch cuts, current := old.Seasons.Cuts, c.At(end); {
 	case r.Period > current:
 		return problem.New(problem.PeriodNotFound, "period %s has not begun", c.ID(r.Period))
@@ -178,10 +181,10 @@ func (e *Edit) close(r *pb.Close) error {
 	case len(cuts) == maxCuts && cuts[1].Period > Stage(e.Ledger(old.Incarnation), old.Sharing != nil).GetFinal():
 		return problem.New(problem.LimitReached, "the limit of %d periods have been closed and are not yet final", maxCuts-1)
 	default:
-		more.Cuts = []*pb.Cut{{Period: r.Period, End: end}}
+		more.Cuts = []*stored.Cut{{Period: r.Period, End: end}}
 	}
 	for _, region := range r.Without {
-		more.Waivers = append(more.Waivers, &pb.Waiver{Region: region, Through: r.Period})
+		more.Waivers = append(more.Waivers, &stored.Waiver{Region: region, Through: r.Period})
 	}
 	d := proto.CloneOf(old)
 	if mergeSeasons(d.Seasons, more); proto.Equal(old, d) {
@@ -191,7 +194,7 @@ func (e *Edit) close(r *pb.Close) error {
 }
 
 // mergeSeasons keeps each period's earliest end, and each region's furthest waiver.
-func mergeSeasons(into, from *pb.Seasons) {
+func mergeSeasons(into, from *stored.Seasons) {
 	for _, cut := range from.GetCuts() {
 		if at, found := findCut(into.Cuts, cut.Period); found {
 			into.Cuts[at].End = min(into.Cuts[at].End, cut.End)
@@ -201,9 +204,9 @@ func mergeSeasons(into, from *pb.Seasons) {
 	}
 	into.Cuts = into.Cuts[max(len(into.Cuts)-maxCuts, 0):]
 	for _, w := range from.GetWaivers() {
-		at, found := slices.BinarySearchFunc(into.Waivers, w.Region, func(w *pb.Waiver, region string) int { return strings.Compare(w.Region, region) })
+		at, found := slices.BinarySearchFunc(into.Waivers, w.Region, func(w *stored.Waiver, region string) int { return strings.Compare(w.Region, region) })
 		if !found {
-			into.Waivers = slices.Insert(into.Waivers, at, &pb.Waiver{Region: w.Region})
+			into.Waivers = slices.Insert(into.Waivers, at, &stored.Waiver{Region: w.Region})
 		}
 		into.Waivers[at].Through = max(into.Waivers[at].Through, w.Through)
 	}

@@ -3,8 +3,8 @@ package board
 import (
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // What each kind of object takes on the heap, besides its texts. The indexes measure themselves.
@@ -16,7 +16,7 @@ const (
 	hideBytes       = 220
 	sourceBytes     = 130
 	erasureBytes    = 400
-	ghostBytes      = 200
+	erasedSlotBytes = 200
 	// entryBytes is what a new entry is expected to add to an index.
 	entryBytes = 64
 
@@ -74,18 +74,20 @@ func (s *State) BoardBytes(board Incarnation) (bytes int) {
 	return bytes
 }
 
-func bytesOfHide(h *pb.Hide) int { return hideBytes + len(h.Member) + len(h.Entity) + len(h.Reason) }
+func bytesOfHide(h *stored.Hide) int {
+	return hideBytes + len(h.Member) + len(h.Entity) + len(h.Reason)
+}
 
 // takeRoom reserves what an event that the rules have taken will add. One that adds nothing, such as
 // a new score for a member who has one, needs no room.
-func (d *Draft) takeRoom(def *Definition, r *pb.Record, meta entryMeta, once bool) *problem.Error {
+func (d *Draft) takeRoom(def *Definition, r *stored.Record, meta entryMeta, once bool) *problem.Error {
 	e, bytes := r.Event, 0
 	if e.Source != "" {
 		if _, known := d.highestSeq(e.Source); !known {
 			bytes += sourceBytes + len(e.Source)
 		}
 	}
-	if e.Op != pb.Op_OP_DELETE && !r.Moot {
+	if e.Op != stored.Op_OP_DELETE && !r.NoEffect {
 		bytes += d.entryGrowth(def, r, meta)
 		if once {
 			bytes += entryBytes
@@ -97,13 +99,13 @@ func (d *Draft) takeRoom(def *Definition, r *pb.Record, meta entryMeta, once boo
 	return d.Room.Take(bytes)
 }
 
-func (d *Draft) entryGrowth(def *Definition, r *pb.Record, meta entryMeta) int {
+func (d *Draft) entryGrowth(def *Definition, r *stored.Record, meta entryMeta) int {
 	e := r.Event
 	bytes := max(len(e.Meta)-len(meta.json), 0)
 	if r.Before == nil {
 		bytes += entryBytes + len(e.Member)
 	}
-	if def.Global != pb.Merge_MERGE_NONE {
+	if def.Global != stored.Merge_MERGE_NONE {
 		bytes *= 2
 	}
 	if r.Tally != nil && bucketed(def.Window, int(r.Tally.Step)) {
@@ -125,7 +127,7 @@ func (d *Draft) takeRoomForBoard(def *Definition) *problem.Error {
 
 // Bytes estimates the catalog's memory, in constant time.
 func (c *Catalog) Bytes() int64 {
-	deletions := c.deletions.Len() + c.burials.Len()
+	deletions := c.deletions.Len() + c.tombstones.Len()
 	return int64(c.definitionBytes + deletions*deletionBytes + (c.finals.Len()+c.ledgers.Len())*finalBytes)
 }
 
@@ -139,7 +141,7 @@ func bytesOfDefinition(d *Definition) int {
 // takeRoom reserves what a definition adds to the one that it replaces, which may be nil.
 func (e *Edit) takeRoom(old, next *Definition) error {
 	bytes := bytesOfDefinition(next) - bytesOfDefinition(old)
-	if old != nil && old.Global == pb.Merge_MERGE_NONE && next.Global != pb.Merge_MERGE_NONE {
+	if old != nil && old.Global == stored.Merge_MERGE_NONE && next.Global != stored.Merge_MERGE_NONE {
 		bytes += e.BoardBytes(old.Incarnation) // The global ranking starts as a copy of the board.
 	} else if old != nil && bytes < definitionBytes {
 		return nil // Rules can be corrected on a full node.

@@ -8,14 +8,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 var started = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // decideAndApply journals one event, and returns the code of its refusal.
-func decideAndApply(t *testing.T, s *State, room Room, def *Definition, e *pb.Event) string {
+func decideAndApply(t *testing.T, s *State, room Room, def *Definition, e *stored.Event) string {
 	d := s.Draft(started, 1000)
 	d.Room = room
 	e.Board, e.Arrival = def.GetIncarnation(), started.UnixNano()
@@ -39,45 +40,47 @@ func heapBytes() int64 {
 func metaOfSize(bytes int) []byte { return fmt.Appendf(nil, `{"a":"%s"}`, strings.Repeat("x", bytes)) }
 
 var (
-	hourly = &Definition{Name: "w", Incarnation: 2, Version: 1, Window: &pb.Window{
-		Bucket: int64(time.Second), Steps: []*pb.Step{{UpTo: int64(time.Hour), Weight: unitWeight}},
+	hourly = &Definition{Name: "w", Incarnation: 2, Version: 1, Window: &stored.Window{
+		Bucket: int64(time.Second), Steps: []*stored.Step{{UpTo: int64(time.Hour), Weight: unitWeight}},
 	}}
-	liked      = &Definition{Name: "l", Incarnation: 3, Version: 1, Actions: []*pb.Factor{{Name: "like", Value: 1, Once: true}}}
-	exactCount = &Definition{Name: "/c", Incarnation: 4, Version: 1, Counter: &pb.Counter{Exact: true}}
+	liked      = &Definition{Name: "l", Incarnation: 3, Version: 1, Actions: []*stored.Factor{{Name: "like", Value: 1, Once: true}}}
+	exactCount = &Definition{Name: "/c", Incarnation: 4, Version: 1, Counter: &stored.Counter{Exact: true}}
 )
 
-func add(member string) *pb.Event { return &pb.Event{Member: member, Op: pb.Op_OP_ADD, Operand: 1} }
+func add(member string) *stored.Event {
+	return &stored.Event{Member: member, Op: stored.Op_OP_ADD, Operand: 1}
+}
 
 // growths are the ways in which events make a shard larger. Each gives its event number i.
-var growths = map[string]func(i int) (*Definition, *pb.Event){
-	"members": func(i int) (*Definition, *pb.Event) { return plain, add(fmt.Sprint("player-", i)) },
-	"meta": func(i int) (*Definition, *pb.Event) {
+var growths = map[string]func(i int) (*Definition, *stored.Event){
+	"members": func(i int) (*Definition, *stored.Event) { return plain, add(fmt.Sprint("player-", i)) },
+	"meta": func(i int) (*Definition, *stored.Event) {
 		e := add(fmt.Sprint("player-", i%1000))
 		e.Meta = metaOfSize(40 * (i / 1000))
 		return plain, e
 	},
-	"boards": func(i int) (*Definition, *pb.Event) {
+	"boards": func(i int) (*Definition, *stored.Event) {
 		return &Definition{Incarnation: Incarnation(100 + i), Version: 1}, add("ana")
 	},
-	"buckets": func(i int) (*Definition, *pb.Event) {
+	"buckets": func(i int) (*Definition, *stored.Event) {
 		e := add(fmt.Sprint("player-", i%10))
 		e.At = new(started.UnixNano() - int64(i/10)*int64(time.Second))
 		return hourly, e
 	},
-	"once": func(i int) (*Definition, *pb.Event) {
-		return liked, &pb.Event{Member: "ana", Op: pb.Op_OP_ACTION, Action: "like", User: fmt.Append(nil, i)}
+	"once": func(i int) (*Definition, *stored.Event) {
+		return liked, &stored.Event{Member: "ana", Op: stored.Op_OP_ACTION, Action: "like", User: fmt.Append(nil, i)}
 	},
-	"sources": func(i int) (*Definition, *pb.Event) {
+	"sources": func(i int) (*Definition, *stored.Event) {
 		e := add("ana")
 		e.Source = fmt.Sprint("server-", i)
 		return plain, e
 	},
-	"hides": func(i int) (*Definition, *pb.Event) {
-		return nil, &pb.Event{Member: fmt.Sprint("cheat-", i), Op: pb.Op_OP_HIDE, Reason: "speed hack"}
+	"hides": func(i int) (*Definition, *stored.Event) {
+		return nil, &stored.Event{Member: fmt.Sprint("cheat-", i), Op: stored.Op_OP_HIDE, Reason: "speed hack"}
 	},
-	"sparse visitors": func(i int) (*Definition, *pb.Event) {
+	"sparse visitors": func(i int) (*Definition, *stored.Event) {
 		number := rand.New(rand.NewPCG(1, uint64(i))).Uint64()
-		return exactCount, &pb.Event{Op: pb.Op_OP_VISIT, Visits: &pb.Visits{Numbers: []uint64{number}}}
+		return exactCount, &stored.Event{Op: stored.Op_OP_VISIT, Visits: &stored.Visits{Numbers: []uint64{number}}}
 	},
 }
 
@@ -115,7 +118,7 @@ func TestEstimatesFollowTheHeap(t *testing.T) {
 	catalog := func() *Catalog {
 		edit := NewCatalog().Edit(0, rand.NewChaCha8([32]byte{}))
 		for i := range events {
-			edit.Decide(&pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: fmt.Sprint("level-", i)}}, "")
+			edit.Decide(&wire.CatalogRequest{Request: &wire.CatalogRequest_Ensure{Ensure: fmt.Sprint("level-", i)}}, "")
 		}
 		return edit.Catalog
 	}()
@@ -162,7 +165,7 @@ func TestAFullShardTakesWhatAddsNothing(t *testing.T) {
 	decideAndApply(t, s, unlimited{}, plain, first)
 	shorterMeta := add("ana")
 	shorterMeta.Meta = metaOfSize(50)
-	for _, e := range []*pb.Event{add("ana"), shorterMeta, {Member: "ana", Op: pb.Op_OP_DELETE}} {
+	for _, e := range []*stored.Event{add("ana"), shorterMeta, {Member: "ana", Op: stored.Op_OP_DELETE}} {
 		if code := decideAndApply(t, s, cappedRoom{s, 0}, plain, e); code != "" {
 			t.Errorf("%v is refused with %s", e, code)
 		}
@@ -177,7 +180,7 @@ func TestTheListOfAnomaliesHasTheGreatestOfManySurges(t *testing.T) {
 		if i%5 < 2 {
 			gain = int64(100 + i)
 		}
-		d.Take(&pb.Record{Event: &pb.Event{Member: fmt.Sprint(i), Op: pb.Op_OP_ADD, Operand: gain, Arrival: 150}})
+		d.Take(&stored.Record{Event: &stored.Event{Member: fmt.Sprint(i), Op: stored.Op_OP_ADD, Operand: gain, Arrival: 150}})
 		if i%7000 == 0 {
 			d.EndShard()
 		}

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // entryMeta is an entry's meta and where it came from. The zero value is no meta.
@@ -14,10 +14,10 @@ type entryMeta struct {
 	// arrival is that of the event that brought it. Regions merge by it.
 	arrival int64
 	// op is that event's operation. It is unspecified in entries of the first release.
-	op pb.Op
+	op stored.Op
 }
 
-func metaOf(e *pb.Event) entryMeta {
+func metaOf(e *stored.Event) entryMeta {
 	if len(e.Meta) == 0 {
 		return entryMeta{}
 	}
@@ -25,7 +25,7 @@ func metaOf(e *pb.Event) entryMeta {
 }
 
 // describesScore reports that the meta came with a best, and so is wrong beside any other score.
-func (m entryMeta) describesScore() bool { return m.op == pb.Op_OP_BEST }
+func (m entryMeta) describesScore() bool { return m.op == stored.Op_OP_BEST }
 
 // metaEffect is what an event that is taken does to its entry's meta.
 type metaEffect int
@@ -42,18 +42,18 @@ const (
 )
 
 // effectOnMeta takes the standings before and after the event, as evaluate gives them.
-func effectOnMeta(e *pb.Event, before, after *pb.Standing) metaEffect {
+func effectOnMeta(e *stored.Event, before, after *stored.Standing) metaEffect {
 	switch {
 	case before == nil || after == nil:
 		return metaReplaced
-	case e.Op == pb.Op_OP_BEST && after == before:
+	case e.Op == stored.Op_OP_BEST && after == before:
 		if len(e.Meta) > 0 && e.Operand == before.Score && timeOf(e) == before.Tie {
 			return metaContested
 		}
 		return metaKept
 	case len(e.Meta) > 0:
 		return metaReplaced
-	case after != before && (e.Op == pb.Op_OP_BEST || e.Op == pb.Op_OP_SET):
+	case after != before && (e.Op == stored.Op_OP_BEST || e.Op == stored.Op_OP_SET):
 		return metaOutdated
 	}
 	return metaKept
@@ -71,14 +71,14 @@ func (effect metaEffect) replaces(old, sent entryMeta) bool {
 }
 
 // changeMeta notes in a record what its event does to the entry's meta, and returns the meta that results.
-func changeMeta(r *pb.Record, old entryMeta, after *pb.Standing) entryMeta {
+func changeMeta(r *stored.Record, old entryMeta, after *stored.Standing) entryMeta {
 	sent := metaOf(r.Event)
 	if len(sent.json) == 0 && len(old.json) == 0 {
 		return old
 	}
 	if !effectOnMeta(r.Event, r.Before, after).replaces(old, sent) {
 		if len(sent.json) > 0 {
-			r.MetaChange = &pb.MetaChange{Ignored: true}
+			r.MetaChange = &stored.MetaChange{Ignored: true}
 		}
 		return old
 	}
@@ -86,8 +86,8 @@ func changeMeta(r *pb.Record, old entryMeta, after *pb.Standing) entryMeta {
 	return sent
 }
 
-func replacing(old, next entryMeta) *pb.MetaChange {
-	change := &pb.MetaChange{OldOp: old.op, OldTime: old.arrival}
+func replacing(old, next entryMeta) *stored.MetaChange {
+	change := &stored.MetaChange{OldOp: old.op, OldTime: old.arrival}
 	if !bytes.Equal(old.json, next.json) {
 		change.Old = append([]byte{}, old.json...)
 	}
@@ -95,14 +95,14 @@ func replacing(old, next entryMeta) *pb.MetaChange {
 }
 
 // metaSetBy returns the meta that a record gives its entry, and false if it leaves that alone.
-func metaSetBy(r *pb.Record) (entryMeta, bool) {
+func metaSetBy(r *stored.Record) (entryMeta, bool) {
 	e, change := r.Event, r.MetaChange
 	switch {
 	case change == nil:
 		return entryMeta{json: e.Meta, arrival: e.Arrival}, len(e.Meta) > 0
 	case change.Ignored:
 		return entryMeta{}, false
-	case e.Op == pb.Op_OP_VOID:
+	case e.Op == stored.Op_OP_VOID:
 		return entryMeta{json: e.Meta, arrival: change.Time, op: change.Op}, true
 	}
 	return metaOf(e), true
@@ -124,9 +124,9 @@ type metaStep struct {
 }
 
 // observe takes each record of the replay, as it was journaled.
-func (m *metaReplay) observe(r *pb.Record) {
+func (m *metaReplay) observe(r *stored.Record) {
 	_, replaced := metaSetBy(r)
-	if m.initial != nil || !taken(r) || r.Moot || !replaced {
+	if m.initial != nil || !taken(r) || r.NoEffect || !replaced {
 		return
 	}
 	change := r.MetaChange
@@ -155,7 +155,7 @@ func (m *metaReplay) step(effect metaEffect, sent entryMeta) {
 }
 
 // restore has a void's record bring back the meta that the remaining events give.
-func (m *metaReplay) restore(void *pb.Record, current entryMeta) {
+func (m *metaReplay) restore(void *stored.Record, current entryMeta) {
 	meta := *cmp.Or(m.initial, &current)
 	for _, step := range m.steps {
 		if step.effect.replaces(meta, step.sent) {

@@ -8,11 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
-func scoreEvent(op pb.Op, id string, score int64, meta string) *pb.Event {
-	return &pb.Event{Member: "ana", Op: op, Id: id, Operand: score, Meta: []byte(meta)}
+func scoreEvent(op stored.Op, id string, score int64, meta string) *stored.Event {
+	return &stored.Event{Member: "ana", Op: op, Id: id, Operand: score, Meta: []byte(meta)}
 }
 
 func (r *region) expectAna(def *Definition, score int64, meta string) {
@@ -23,34 +23,34 @@ func (r *region) expectAna(def *Definition, score int64, meta string) {
 }
 
 func TestMetaBelongsToTheScoreThatStands(t *testing.T) {
-	const best, set, add = pb.Op_OP_BEST, pb.Op_OP_SET, pb.Op_OP_ADD
+	const best, set, add = stored.Op_OP_BEST, stored.Op_OP_SET, stored.Op_OP_ADD
 	const r80, r900, other = `{"replay":80}`, `{"replay":900}`, `{"other":1}`
 	for name, c := range map[string]struct {
-		events []*pb.Event
+		events []*stored.Event
 		void   string
 		score  int64
 		meta   string
 	}{
 		"a best that loses": {
-			[]*pb.Event{scoreEvent(best, "a", 900, r900), scoreEvent(best, "b", 100, other)}, "", 900, r900,
+			[]*stored.Event{scoreEvent(best, "a", 900, r900), scoreEvent(best, "b", 100, other)}, "", 900, r900,
 		},
 		"a best that equals": {
-			[]*pb.Event{scoreEvent(best, "a", 900, r900), scoreEvent(best, "b", 900, other)}, "", 900, r900,
+			[]*stored.Event{scoreEvent(best, "a", 900, r900), scoreEvent(best, "b", 900, other)}, "", 900, r900,
 		},
 		"a best that is beaten without meta": {
-			[]*pb.Event{scoreEvent(best, "a", 80, r80), scoreEvent(best, "b", 900, "")}, "", 900, "",
+			[]*stored.Event{scoreEvent(best, "a", 80, r80), scoreEvent(best, "b", 900, "")}, "", 900, "",
 		},
 		"the meta of an add outlasts a best": {
-			[]*pb.Event{scoreEvent(add, "a", 0, other), scoreEvent(best, "b", 900, "")}, "", 900, other,
+			[]*stored.Event{scoreEvent(add, "a", 0, other), scoreEvent(best, "b", 900, "")}, "", 900, other,
 		},
 		"a void of the winner": {
-			[]*pb.Event{scoreEvent(best, "a", 80, r80), scoreEvent(best, "b", 99999, other)}, "b", 80, r80,
+			[]*stored.Event{scoreEvent(best, "a", 80, r80), scoreEvent(best, "b", 99999, other)}, "b", 80, r80,
 		},
 		"a void that lets a loser stand": {
-			[]*pb.Event{scoreEvent(best, "a", 99999, other), scoreEvent(best, "b", 900, r900)}, "a", 900, r900,
+			[]*stored.Event{scoreEvent(best, "a", 99999, other), scoreEvent(best, "b", 900, r900)}, "a", 900, r900,
 		},
 		"a void of the only meta": {
-			[]*pb.Event{scoreEvent(set, "a", 80, ""), scoreEvent(add, "b", 1, other)}, "b", 80, "",
+			[]*stored.Event{scoreEvent(set, "a", 80, ""), scoreEvent(add, "b", 1, other)}, "b", 80, "",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -67,19 +67,19 @@ func TestMetaBelongsToTheScoreThatStands(t *testing.T) {
 
 func TestAVoidRestoresMetaWhoseEventHasBeenTrimmed(t *testing.T) {
 	r := newRegion(t, 1)
-	r.write(plain, scoreEvent(pb.Op_OP_BEST, "honest", 80, `{"replay":80}`))
+	r.write(plain, scoreEvent(stored.Op_OP_BEST, "honest", 80, `{"replay":80}`))
 	r.journal[0][0] = nil
-	r.write(plain, scoreEvent(pb.Op_OP_BEST, "cheat", 99999, `{"replay":"cheat"}`))
+	r.write(plain, scoreEvent(stored.Op_OP_BEST, "cheat", 99999, `{"replay":"cheat"}`))
 	r.void(plain, "ana", "cheat")
 	r.expectAna(plain, 80, `{"replay":80}`)
 }
 
 func TestAVoidRestoresMetaInAWindow(t *testing.T) {
 	r := newRegion(t, 1)
-	hour := &pb.Window{Bucket: int64(time.Minute), Steps: []*pb.Step{{UpTo: int64(time.Hour), Weight: unitWeight}}}
+	hour := &stored.Window{Bucket: int64(time.Minute), Steps: []*stored.Step{{UpTo: int64(time.Hour), Weight: unitWeight}}}
 	def := r.define(&Definition{Name: "b", Window: hour})
 	for i, id := range []string{"a", "b", "c"} {
-		r.write(def, scoreEvent(pb.Op_OP_ADD, id, 1, fmt.Sprintf(`{"n":%d}`, i)))
+		r.write(def, scoreEvent(stored.Op_OP_ADD, id, 1, fmt.Sprintf(`{"n":%d}`, i)))
 	}
 	r.void(def, "ana", "b")
 	r.expectAna(def, 2, `{"n":2}`)
@@ -92,7 +92,7 @@ func TestAVoidRestoresMetaInAWindow(t *testing.T) {
 func TestAVoidRestoresMetaFromRecordsWithoutAMetaChange(t *testing.T) {
 	r := newRegion(t, 1)
 	for i, score := range []int64{80, 99999} {
-		e := scoreEvent(pb.Op_OP_BEST, fmt.Sprint(i), score, fmt.Sprintf(`{"replay":%d}`, score))
+		e := scoreEvent(stored.Op_OP_BEST, fmt.Sprint(i), score, fmt.Sprintf(`{"replay":%d}`, score))
 		e.Board, e.Arrival = plain.Incarnation, r.now.UnixNano()+int64(i)
 		r.decide(0, func(d *Draft) { d.Decide(plain, e).MetaChange = nil })
 	}
@@ -105,10 +105,10 @@ func TestDatedBestEventsGiveOneResultInAnyOrder(t *testing.T) {
 	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 12))
 		def := &Definition{Name: "b", Incarnation: 1, Version: 1, Ascending: seed&1 != 0, EarliestFirst: seed&2 != 0}
-		events := make([]*pb.Event, 20)
+		events := make([]*stored.Event, 20)
 		for i := range events {
-			events[i] = &pb.Event{
-				Member: fmt.Sprint("m", random.IntN(4)), Op: pb.Op_OP_BEST, Operand: random.Int64N(3),
+			events[i] = &stored.Event{
+				Member: fmt.Sprint("m", random.IntN(4)), Op: stored.Op_OP_BEST, Operand: random.Int64N(3),
 				At: new(1 + random.Int64N(4)), Meta: []byte([]string{"", `{"n":1}`, `{"n":2}`}[random.IntN(3)]),
 			}
 		}
@@ -132,8 +132,8 @@ func TestDatedBestEventsGiveOneResultInAnyOrder(t *testing.T) {
 
 func TestAnEarlierEqualBestThatArrivesLaterTakesTheTie(t *testing.T) {
 	r, def := newRegion(t, 1), &Definition{Name: "b", Incarnation: 1, Version: 1, EarliestFirst: true}
-	best := func(member string, ago time.Duration) *pb.Event {
-		return &pb.Event{Member: member, Op: pb.Op_OP_BEST, Operand: 100, At: new(r.now.Add(-ago).UnixNano())}
+	best := func(member string, ago time.Duration) *stored.Event {
+		return &stored.Event{Member: member, Op: stored.Op_OP_BEST, Operand: 100, At: new(r.now.Add(-ago).UnixNano())}
 	}
 	r.write(def, best("ana", 10*time.Second), best("bo", 20*time.Second), best("ana", 30*time.Second))
 	var order []string

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -20,40 +21,40 @@ type naive struct {
 	entries map[string]Entry
 	hidden  map[string]bool
 	ids     map[string]bool
-	metaOps map[string]pb.Op // of the events that the entries' meta came with
+	metaOps map[string]stored.Op // of the events that the entries' meta came with
 }
 
 func newNaive(def *Definition) *naive {
-	return &naive{def, map[string]Entry{}, map[string]bool{}, map[string]bool{}, map[string]pb.Op{}}
+	return &naive{def, map[string]Entry{}, map[string]bool{}, map[string]bool{}, map[string]stored.Op{}}
 }
 
-func (n *naive) take(e *pb.Event) pb.Outcome {
+func (n *naive) take(e *stored.Event) stored.Outcome {
 	old, had := n.entries[e.Member]
 	next, id := old, e.Member+"\x00"+e.Id
 	switch e.Op {
-	case pb.Op_OP_HIDE, pb.Op_OP_UNHIDE:
+	case stored.Op_OP_HIDE, stored.Op_OP_UNHIDE:
 		was := n.hidden[e.Member]
-		n.hidden[e.Member] = e.Op == pb.Op_OP_HIDE
+		n.hidden[e.Member] = e.Op == stored.Op_OP_HIDE
 		return outcome(was != n.hidden[e.Member])
-	case pb.Op_OP_DELETE:
+	case stored.Op_OP_DELETE:
 		delete(n.entries, e.Member)
 		delete(n.metaOps, e.Member)
 		return outcome(had)
 	}
 	if e.Id != "" && n.ids[id] {
-		return pb.Outcome_OUTCOME_DUPLICATE
+		return stored.Outcome_OUTCOME_DUPLICATE
 	}
 	switch better := e.Operand > old.Score != n.def.Ascending; {
-	case e.Op == pb.Op_OP_ADD:
+	case e.Op == stored.Op_OP_ADD:
 		sum := new(big.Int).Add(big.NewInt(old.Score), big.NewInt(e.Operand))
 		if !sum.IsInt64() {
-			return pb.Outcome_OUTCOME_REFUSED
+			return stored.Outcome_OUTCOME_REFUSED
 		}
 		next.Score = sum.Int64()
-	case e.Op == pb.Op_OP_SET || !had || better:
+	case e.Op == stored.Op_OP_SET || !had || better:
 		next.Score = e.Operand
 	}
-	at, isBest := cmp.Or(e.GetAt(), e.Arrival), e.Op == pb.Op_OP_BEST
+	at, isBest := cmp.Or(e.GetAt(), e.Arrival), e.Op == stored.Op_OP_BEST
 	equals := isBest && had && e.Operand == old.Score
 	changed := !had || next.Score != old.Score || equals && at < old.Tie
 	if changed && isBest {
@@ -61,11 +62,11 @@ func (n *naive) take(e *pb.Event) pb.Outcome {
 	} else if changed {
 		next.Tie = max(old.Tie, at)
 	}
-	meta, oldIsOfBest := string(e.Meta), n.metaOps[e.Member] == pb.Op_OP_BEST
+	meta, oldIsOfBest := string(e.Meta), n.metaOps[e.Member] == stored.Op_OP_BEST
 	stands := !isBest || changed || equals && at == old.Tie && (!oldIsOfBest || meta > old.Meta)
 	if stands && meta != "" {
 		next.Meta, n.metaOps[e.Member] = meta, e.Op
-	} else if changed && oldIsOfBest && e.Op != pb.Op_OP_ADD {
+	} else if changed && oldIsOfBest && e.Op != stored.Op_OP_ADD {
 		next.Meta = ""
 		delete(n.metaOps, e.Member)
 	}
@@ -74,11 +75,11 @@ func (n *naive) take(e *pb.Event) pb.Outcome {
 	return outcome(changed)
 }
 
-func outcome(changed bool) pb.Outcome {
+func outcome(changed bool) stored.Outcome {
 	if changed {
-		return pb.Outcome_OUTCOME_APPLIED
+		return stored.Outcome_OUTCOME_APPLIED
 	}
-	return pb.Outcome_OUTCOME_UNCHANGED
+	return stored.Outcome_OUTCOME_UNCHANGED
 }
 
 func (n *naive) sorted() (list []Entry) {
@@ -112,9 +113,9 @@ func randomScore(r *rand.Rand) int64 {
 	return r.Int64N(21) - 10
 }
 
-func randomEvent(r *rand.Rand, members int) *pb.Event {
-	ops := []pb.Op{pb.Op_OP_ADD, pb.Op_OP_SET, pb.Op_OP_BEST, pb.Op_OP_DELETE, pb.Op_OP_HIDE, pb.Op_OP_UNHIDE}
-	e := &pb.Event{Member: fmt.Sprint("m", r.IntN(members)), Op: ops[r.IntN(3)], Operand: randomScore(r)}
+func randomEvent(r *rand.Rand, members int) *stored.Event {
+	ops := []stored.Op{stored.Op_OP_ADD, stored.Op_OP_SET, stored.Op_OP_BEST, stored.Op_OP_DELETE, stored.Op_OP_HIDE, stored.Op_OP_UNHIDE}
+	e := &stored.Event{Member: fmt.Sprint("m", r.IntN(members)), Op: ops[r.IntN(3)], Operand: randomScore(r)}
 	switch r.IntN(10) {
 	case 0:
 		e.Op, e.Operand = ops[3+r.IntN(3)], 0
@@ -123,7 +124,7 @@ func randomEvent(r *rand.Rand, members int) *pb.Event {
 	case 2, 3:
 		e.At = new(1 + r.Int64N(3))
 	case 4:
-		e.Op, e.Operand, e.Id = pb.Op_OP_ADD, 1, fmt.Sprint(r.IntN(2))
+		e.Op, e.Operand, e.Id = stored.Op_OP_ADD, 1, fmt.Sprint(r.IntN(2))
 	}
 	return e
 }
@@ -139,7 +140,7 @@ func TestCoreAgreesWithSortedSlice(t *testing.T) {
 				def := &Definition{Name: "b", Incarnation: 7, Version: 1, Ascending: seed&1 != 0, EarliestFirst: seed&2 != 0}
 				model := newNaive(def)
 				for round, members := range []int{1, 5, 50, 3000, 3000, 50} {
-					events := make([]*pb.Event, 10+members)
+					events := make([]*stored.Event, 10+members)
 					for i := range events {
 						events[i] = randomEvent(random, members)
 					}
@@ -220,7 +221,7 @@ func checkReads(t *testing.T, random *rand.Rand, r *region, model *naive) {
 
 // spreadOver deals the shards out to some parts.
 func spreadOver(r *region, def *Definition, parts int) Spread {
-	return Spread{def, parts, func(only int, q *pb.Query) (answers []*pb.Answer, _ error) {
+	return Spread{def, parts, func(only int, q *wire.Query) (answers []*wire.Answer, _ error) {
 		for part := range parts {
 			held := make([]*State, len(r.shards))
 			for i := part; i < len(held); i += parts {
@@ -237,13 +238,13 @@ func spreadOver(r *region, def *Definition, parts int) Spread {
 func TestAMemberWhoMovesBetweenStepsCountsOnce(t *testing.T) {
 	r, score := newRegion(t, 4), int64(100)
 	set := func(member string, score int64) {
-		r.write(plain, &pb.Event{Member: member, Op: pb.Op_OP_SET, Operand: score})
+		r.write(plain, &stored.Event{Member: member, Op: stored.Op_OP_SET, Operand: score})
 	}
 	set("first", 1000)
 	set("last", 0)
 	spread := spreadOver(r, plain, 2)
 	ask := spread.Ask
-	spread.Ask = func(part int, q *pb.Query) ([]*pb.Answer, error) {
+	spread.Ask = func(part int, q *wire.Query) ([]*wire.Answer, error) {
 		score++
 		set("hot", score)
 		return ask(part, q)

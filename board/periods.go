@@ -7,18 +7,19 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
 )
 
-// A sealed table takes no event, hide or void. Only an erasure changes it, and leaves a ghost.
+// A sealed table takes no event, hide or void. Only an erasure changes it, and leaves an erased slot.
 
 // MaxAhead is how far an event's time may be ahead of the clock.
 const MaxAhead = time.Minute
 
 // progress is nil until the shard has made some. It is replaced, never changed.
-func (b *shardBoard) progress() *pb.Progress {
+func (b *shardBoard) progress() *stored.Progress {
 	if b == nil || b.more == nil {
 		return nil
 	}
@@ -32,16 +33,16 @@ func (b *shardBoard) sealed(key tableKey) bool {
 	return key.period > 0 && key.period <= b.progress().GetSealedGlobal()
 }
 
-func furthest(a, b *pb.Progress) *pb.Progress {
-	return &pb.Progress{
+func furthest(a, b *stored.Progress) *stored.Progress {
+	return &stored.Progress{
 		Board: b.Board, Sealed: max(a.GetSealed(), b.Sealed), SealedGlobal: max(a.GetSealedGlobal(), b.SealedGlobal),
 		Evicted: max(a.GetEvicted(), b.Evicted), Replaced: max(a.GetReplaced(), b.Replaced),
 	}
 }
 
 // Advance journals progress with a board's periods, unless the shard has made it.
-func (d *Draft) Advance(def *Definition, p *pb.Progress) {
-	old := cmp.Or(d.state.boards[def.Incarnation].progress(), &pb.Progress{Board: p.Board})
+func (d *Draft) Advance(def *Definition, p *stored.Progress) {
+	old := cmp.Or(d.state.boards[def.Incarnation].progress(), &stored.Progress{Board: p.Board})
 	changes := !proto.Equal(furthest(old, p), old)
 	if p.Reopens {
 		changes = old.Sealed > p.Sealed
@@ -49,11 +50,11 @@ func (d *Draft) Advance(def *Definition, p *pb.Progress) {
 	if changes {
 		d.Use(def)
 		d.batch.Progress = append(d.batch.Progress, p)
-		d.bytes += recordBytes + len(p.Ghosts)*storedGhostBytes
+		d.bytes += recordBytes + len(p.ErasedSlots)*storedErasedSlotBytes
 	}
 }
 
-func (s *State) advance(p *pb.Progress) {
+func (s *State) advance(p *stored.Progress) {
 	b := s.boards[p.Board]
 	if b == nil {
 		return
@@ -76,9 +77,9 @@ func (s *State) advance(p *pb.Progress) {
 			s.reshaped++
 		}
 	}
-	for _, g := range p.Ghosts {
+	for _, g := range p.ErasedSlots {
 		if g.Period > old.GetSealedGlobal() {
-			s.haunt(g)
+			s.addErasedSlot(g)
 		}
 	}
 }
@@ -106,21 +107,21 @@ func (t *table) hiddenMembers() (members []string) {
 }
 
 // Survey tells what the shard holds of a board's periods, and how far other regions have come with them.
-func (s *State) Survey(board Incarnation) *pb.Survey {
-	b, survey := s.boards[board], new(pb.Survey)
+func (s *State) Survey(board Incarnation) *wire.Survey {
+	b, survey := s.boards[board], new(wire.Survey)
 	if b == nil {
 		return survey
 	}
 	survey.Sealed, survey.SealedGlobal = b.progress().GetSealed(), b.progress().GetSealedGlobal()
 	for key, t := range b.tables() {
-		if t.visible.Len()+len(t.ghosts) > 0 && key.origin == "" {
+		if t.visible.Len()+len(t.erasedSlots) > 0 && key.origin == "" {
 			survey.Periods = append(survey.Periods, key.period)
-		} else if t.visible.Len()+len(t.ghosts) > 0 && key.origin == everywhere {
+		} else if t.visible.Len()+len(t.erasedSlots) > 0 && key.origin == everywhere {
 			survey.GlobalPeriods = append(survey.GlobalPeriods, key.period)
 		}
 	}
 	if b.more != nil && s.erasures.unswept.Len() == 0 {
-		survey.Followed = slices.DeleteFunc(sortedValues(b.more.followed), func(f *pb.Followed) bool {
+		survey.Followed = slices.DeleteFunc(sortedValues(b.more.followed), func(f *stored.Followed) bool {
 			mark := s.marks[f.Region]
 			return f.Epoch != mark.GetEpoch() || !mark.GetComplete()
 		})
@@ -129,7 +130,7 @@ func (s *State) Survey(board Incarnation) *pb.Survey {
 }
 
 // periodOf remembers the last answer, as a batch's events nearly all fall in one period.
-func (d *Draft) periodOf(def *Definition, e *pb.Event) int64 {
+func (d *Draft) periodOf(def *Definition, e *stored.Event) int64 {
 	if def.Periods == nil {
 		return 0
 	}
@@ -141,14 +142,14 @@ func (d *Draft) periodOf(def *Definition, e *pb.Event) int64 {
 }
 
 // checkTime follows periodOf.
-func (d *Draft) checkTime(def *Definition, r *pb.Record) *problem.Error {
+func (d *Draft) checkTime(def *Definition, r *stored.Record) *problem.Error {
 	if def.Periods == nil {
 		return nil
 	}
 	at := func(t int64) string { return time.Unix(0, t).UTC().Format(time.RFC3339Nano) }
 	sealed := d.state.boards[def.Incarnation].sealed(tableKey{period: r.Period})
 	switch e := r.Event; {
-	case r.Period < 1 && def.Periods.Every == pb.Every_EVERY_LENGTH:
+	case r.Period < 1 && def.Periods.Every == stored.Every_EVERY_LENGTH:
 		return problem.New(problem.PeriodNotFound, "the time %s is before the board's first period, which starts at %s", at(timeOf(e)), at(def.Periods.Start))
 	case sealed && EndsAfter(def, r.Period, e.Arrival):
 		return problem.New(problem.Unavailable, "period %s was made final by a clock that was ahead of the present one; "+

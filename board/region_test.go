@@ -9,7 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // region is the in-memory core with its journals, and nothing else.
@@ -36,8 +37,8 @@ func newRegion(t *testing.T, shards int) *region {
 }
 
 // write decides the events as one batch per shard, and applies them.
-func (r *region) write(def *Definition, events ...*pb.Event) []*pb.Record {
-	drafts, records := map[int]*Draft{}, []*pb.Record{}
+func (r *region) write(def *Definition, events ...*stored.Event) []*stored.Record {
+	drafts, records := map[int]*Draft{}, []*stored.Record{}
 	for _, e := range events {
 		at := ShardOf(e.Member, len(r.shards))
 		if drafts[at] == nil {
@@ -46,7 +47,7 @@ func (r *region) write(def *Definition, events ...*pb.Event) []*pb.Record {
 		}
 		r.now = r.now.Add(time.Nanosecond)
 		e.Arrival = r.now.UnixNano()
-		if e.Op == pb.Op_OP_HIDE || e.Op == pb.Op_OP_UNHIDE {
+		if e.Op == stored.Op_OP_HIDE || e.Op == stored.Op_OP_UNHIDE {
 			records = append(records, drafts[at].Decide(nil, e))
 		} else {
 			e.Board = def.Incarnation
@@ -60,7 +61,7 @@ func (r *region) write(def *Definition, events ...*pb.Event) []*pb.Record {
 	return records
 }
 
-func (r *region) commit(at int, batch *pb.Batch) {
+func (r *region) commit(at int, batch *stored.Batch) {
 	r.journal[at] = append(r.journal[at], encode(batch))
 	for step := range Steps(batch, 3) {
 		must(r.t, r.shards[at].Apply(step, nil))
@@ -120,7 +121,7 @@ func (r *region) restart() {
 	}
 }
 
-func (r *region) change(request *pb.CatalogRequest) *pb.CatalogResult {
+func (r *region) change(request *wire.CatalogRequest) *wire.CatalogResult {
 	r.now = r.now.Add(time.Nanosecond)
 	edit := r.catalog.Edit(r.now.UnixNano(), r.random)
 	result := edit.Decide(request, "")
@@ -149,13 +150,13 @@ func (r *region) decide(at int, fill func(*Draft)) {
 }
 
 func (r *region) define(rules *Definition) *Definition {
-	result := r.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Define{Define: rules}})
+	result := r.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Define{Define: rules}})
 	must(r.t, result.Refusal.Err())
 	return result.Definition
 }
 
 func (r *region) remove(name string) {
-	must(r.t, r.change(&pb.CatalogRequest{Request: &pb.CatalogRequest_Delete{Delete: name}}).Refusal.Err())
+	must(r.t, r.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Delete{Delete: name}}).Refusal.Err())
 }
 
 func (r *region) entries(t Table) []Entry {

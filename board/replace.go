@@ -5,8 +5,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -16,7 +17,7 @@ import (
 // ErrReplaced tells a reader to take the board's new definition and start again.
 var ErrReplaced = problem.New(problem.Busy, "the board's scores are being replaced")
 
-func (e *Edit) replace(r *pb.Replace) error {
+func (e *Edit) replace(r *wire.Replace) error {
 	old, err := e.Find(r.Name)
 	if err != nil {
 		return err
@@ -38,7 +39,7 @@ func (e *Edit) replace(r *pb.Replace) error {
 			staged.Name, EntityOf(staged), old.Name, EntityOf(old))
 	}
 	d := proto.CloneOf(old)
-	if d.Replacement = (&pb.Replacement{Version: d.Version + 1, Staged: staged.Incarnation}); d.Periods != nil {
+	if d.Replacement = (&stored.Replacement{Version: d.Version + 1, Staged: staged.Incarnation}); d.Periods != nil {
 		c := CalendarOf(d)
 		if d.Replacement.Period = c.Current(e.now); c.Deadline(d.Replacement.Period) < e.now+int64(time.Second) {
 			return problem.New(problem.PeriodFinal, "period %s is about to become final", c.ID(d.Replacement.Period))
@@ -74,9 +75,9 @@ func (d *Draft) Ready(def *Definition) bool {
 	return false
 }
 
-func (s *State) replace(board Incarnation, r *pb.Replacement) {
+func (s *State) replace(board Incarnation, r *stored.Replacement) {
 	b, key := s.boards[board], tableKey{period: r.Period}
-	b.extras().progress = furthest(b.progress(), &pb.Progress{Board: board, Replaced: r.Version})
+	b.extras().progress = furthest(b.progress(), &stored.Progress{Board: board, Replaced: r.Version})
 	if b.sealed(key) {
 		return
 	}
@@ -94,7 +95,7 @@ func (s *State) replace(board Incarnation, r *pb.Replacement) {
 	b.more.tables[key] = fresh
 	s.count(key, -old.len())
 	s.reshaped++
-	if b.merge() != pb.Merge_MERGE_NONE {
+	if b.merge() != stored.Merge_MERGE_NONE {
 		for _, changed := range [...]ranking.Group{old.whole(), fresh.whole()} {
 			for it := range changed.From(0) {
 				s.combine(place{board, b, key, string(it.Member)}, nil)

@@ -5,8 +5,9 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // ErrRestoring refuses all use of a region that holds part of a backup.
@@ -18,14 +19,14 @@ type rebuilt[T any] interface {
 	Replay(message []byte) error
 }
 
-func restore[T any, P rebuilt[T]](state P, r *pb.Restore, fresh func() P) (err error) {
+func restore[T any, P rebuilt[T]](state P, r *stored.Restore, fresh func() P) (err error) {
 	for _, piece := range r.GetPieces() {
 		switch kind := piece.Kind.(type) {
-		case *pb.Piece_Clear:
+		case *stored.Piece_Clear:
 			*state = *fresh()
-		case *pb.Piece_Section:
+		case *stored.Piece_Section:
 			err = state.Load(kind.Section)
-		case *pb.Piece_Message:
+		case *stored.Piece_Message:
 			err = state.Replay(kind.Message)
 		default:
 			err = errors.New("a backup has a piece of unknown kind")
@@ -39,11 +40,11 @@ func restore[T any, P rebuilt[T]](state P, r *pb.Restore, fresh func() P) (err e
 
 // Digest sums up the sections that save writes: a shard's entries, or the catalog's boards. The
 // checksum covers everything, ids and hides too.
-func Digest(save func(write func(section []byte) error) error) (*pb.Digest, error) {
-	d, hash := new(pb.Digest), xxh3.New()
+func Digest(save func(write func(section []byte) error) error) (*wire.Digest, error) {
+	d, hash := new(wire.Digest), xxh3.New()
 	err := save(func(section []byte) error {
 		_, _ = hash.Write(section) // a hash never fails
-		return eachPart(section, func(part *pb.Part) error {
+		return eachPart(section, func(part *stored.Part) error {
 			if part.GetChange().GetDefined() != nil {
 				d.Count++
 			}

@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/clock"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // A clock that ran fast leaves periods final whose time has not come. Once it is set back, those are
@@ -20,7 +20,7 @@ func EndsAfter(def *Definition, period, now int64) bool {
 // DatedAfter reports that a board was made, or one of its periods closed by hand, in the future.
 func DatedAfter(def *Definition, now int64) bool {
 	future := now + int64(clock.Tolerance)
-	inFuture := func(cut *pb.Cut) bool { return cut.End > future }
+	inFuture := func(cut *stored.Cut) bool { return cut.End > future }
 	return def.Seasons.GetBegan() > future || slices.ContainsFunc(def.Seasons.GetCuts(), inFuture)
 }
 
@@ -37,8 +37,8 @@ func (e *Edit) rewind(board Incarnation) error {
 	ledger := e.Ledger(board)
 	reopens := EndsAfter(d, ledger.GetRegional().GetFinal(), e.now)
 	if reopens {
-		posting := &pb.Posting{Ledger: ledgerAt(ledger, CalendarOf(d), e.now), Reopens: true}
-		e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Posted{Posted: posting}})
+		posting := &stored.Posting{Ledger: ledgerAt(ledger, CalendarOf(d), e.now), Reopens: true}
+		e.make(&stored.CatalogChange{Change: &stored.CatalogChange_Posted{Posted: posting}})
 	}
 	if !reopens && proto.Equal(old, d) {
 		return nil
@@ -53,14 +53,14 @@ func redate(d *Definition, now int64) {
 		cut.End = min(cut.End, now)
 	}
 	current := CalendarOf(d).Current(now)
-	d.Seasons.Cuts = slices.DeleteFunc(d.Seasons.Cuts, func(cut *pb.Cut) bool { return cut.Period > current })
+	d.Seasons.Cuts = slices.DeleteFunc(d.Seasons.Cuts, func(cut *stored.Cut) bool { return cut.Period > current })
 }
 
-func ledgerAt(ledger *pb.Ledger, c Calendar, now int64) *pb.Ledger {
+func ledgerAt(ledger *stored.Ledger, c Calendar, now int64) *stored.Ledger {
 	over := max(c.Over(now), 0)
 	ledger = proto.CloneOf(ledger)
 	ledger.Evicted = min(ledger.Evicted, over)
-	for _, stage := range []*pb.Stage{ledger.Regional, ledger.Global} {
+	for _, stage := range []*stored.Stage{ledger.Regional, ledger.Global} {
 		if stage != nil {
 			stage.First = min(stage.First, c.Current(now))
 			stage.Final, stage.Announced, stage.Stored = min(stage.Final, over), min(stage.Announced, over), min(stage.Stored, over)
@@ -69,7 +69,7 @@ func ledgerAt(ledger *pb.Ledger, c Calendar, now int64) *pb.Ledger {
 	return ledger
 }
 
-func (c *Catalog) dropReopenedFinals(l *pb.Ledger) {
+func (c *Catalog) dropReopenedFinals(l *stored.Ledger) {
 	for _, f := range slices.Collect(c.Finals(l.Board)) {
 		if f.Period > Stage(l, f.Global).GetFinal() {
 			c.finals.Delete(finalKey(IDOf(f)))
@@ -83,14 +83,14 @@ func (s *State) reopen(b *shardBoard, lastSealed int64) {
 	if old.GetSealed() <= lastSealed {
 		return
 	}
-	b.more.progress = &pb.Progress{
+	b.more.progress = &stored.Progress{
 		Board: old.Board, Replaced: old.Replaced,
 		Sealed: lastSealed, SealedGlobal: min(old.SealedGlobal, lastSealed), Evicted: min(old.Evicted, lastSealed),
 	}
 	for key, t := range b.tables() {
 		if key.ranked() && key.period > lastSealed {
-			s.meter.Add(-len(t.ghosts) * ghostBytes)
-			t.ghosts = nil
+			s.meter.Add(-len(t.erasedSlots) * erasedSlotBytes)
+			t.erasedSlots = nil
 			s.applyHides(t, b.entity()) // hides may have begun or ended while it was sealed
 		}
 	}
@@ -113,7 +113,7 @@ func (l *idLog) redate(to int64) {
 	if to == 0 {
 		return
 	}
-	second, copied := arrivalSecond(&pb.Event{Arrival: to}), -1
+	second, copied := arrivalSecond(&stored.Event{Arrival: to}), -1
 	for n := l.olderThan(to); n < l.len(); n++ {
 		if chunk := (n + int(l.first%idsPerChunk)) / idsPerChunk; chunk != copied {
 			l.chunks[chunk], copied = new(*l.chunks[chunk]), chunk

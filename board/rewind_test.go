@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 func TestIDsFromTheFutureDoNotFillTheBudgetForGood(t *testing.T) {
@@ -26,9 +26,9 @@ func TestIDsFromTheFutureDoNotFillTheBudgetForGood(t *testing.T) {
 func TestATieTimeFromTheFutureGoesWithTheNextChange(t *testing.T) {
 	r := newRegion(t, 1)
 	r.now = r.now.Add(72 * time.Hour)
-	r.write(plain, &pb.Event{Member: "ana", Op: pb.Op_OP_ADD, Operand: 1})
+	r.write(plain, &stored.Event{Member: "ana", Op: stored.Op_OP_ADD, Operand: 1})
 	r.now = r.now.Add(-72 * time.Hour)
-	if record := r.write(plain, &pb.Event{Member: "ana", Op: pb.Op_OP_ADD, Operand: 1})[0]; record.After.Tie != r.now.UnixNano() {
+	if record := r.write(plain, &stored.Event{Member: "ana", Op: stored.Op_OP_ADD, Operand: 1})[0]; record.After.Tie != r.now.UnixNano() {
 		t.Errorf("the tie time is %v ahead", time.Duration(record.After.Tie-r.now.UnixNano()))
 	}
 }

@@ -2,8 +2,8 @@ package board
 
 import (
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // CheckBounds refuses a score that the board's guard does not allow.
@@ -29,12 +29,12 @@ func CheckDelta(d *Definition, from, to int64) *problem.Error {
 func format(d *Definition, score int64) string { return fixed.Format(score, int(d.Decimals)) }
 
 // evaluate applies a board's rules. It returns before itself if the score and the tie time stay as they were.
-func evaluate(def *Definition, e *pb.Event, before *pb.Standing) (*pb.Standing, *problem.Error) {
+func evaluate(def *Definition, e *stored.Event, before *stored.Standing) (*stored.Standing, *problem.Error) {
 	old, score := before.GetScore(), e.Operand
 	switch e.Op {
-	case pb.Op_OP_DELETE:
+	case stored.Op_OP_DELETE:
 		return nil, nil
-	case pb.Op_OP_ADD, pb.Op_OP_ACTION:
+	case stored.Op_OP_ADD, stored.Op_OP_ACTION:
 		if score += old; (score > old) != (e.Operand > 0) {
 			return nil, problem.New(problem.Overflow, "%s plus %s is outside the board's range, %s",
 				format(def, old), format(def, e.Operand), fixed.Range(int(def.Decimals)))
@@ -44,28 +44,28 @@ func evaluate(def *Definition, e *pb.Event, before *pb.Standing) (*pb.Standing, 
 		return nil, refusal
 	}
 	if before != nil && score == old {
-		if e.Op == pb.Op_OP_BEST && timeOf(e) < before.Tie {
-			return &pb.Standing{Score: score, Tie: timeOf(e)}, nil
+		if e.Op == stored.Op_OP_BEST && timeOf(e) < before.Tie {
+			return &stored.Standing{Score: score, Tie: timeOf(e)}, nil
 		}
 		return before, nil
 	}
-	if dir := directionOf(def); before != nil && e.Op == pb.Op_OP_BEST && dir.score(score) > dir.score(old) {
+	if dir := directionOf(def); before != nil && e.Op == stored.Op_OP_BEST && dir.score(score) > dir.score(old) {
 		return before, nil
 	}
 	// A first set or best is no step from anything.
-	if before != nil || e.Op == pb.Op_OP_ADD || e.Op == pb.Op_OP_ACTION {
+	if before != nil || e.Op == stored.Op_OP_ADD || e.Op == stored.Op_OP_ACTION {
 		if refusal := CheckDelta(def, old, score); refusal != nil {
 			return nil, refusal
 		}
 	}
-	return &pb.Standing{Score: score, Tie: tieAfter(e, before)}, nil
+	return &stored.Standing{Score: score, Tie: tieAfter(e, before)}, nil
 }
 
 // tieAfter is the tie time of a score that an event has changed. A best has its own time, so that the
 // order of arrival plays no part. Any other score is reached no earlier than the one before it, unless
 // that one's time lies in the future, where only a wrong clock can have put it.
-func tieAfter(e *pb.Event, before *pb.Standing) int64 {
-	if before == nil || e.Op == pb.Op_OP_BEST || before.Tie > e.Arrival+2*int64(MaxAhead) {
+func tieAfter(e *stored.Event, before *stored.Standing) int64 {
+	if before == nil || e.Op == stored.Op_OP_BEST || before.Tie > e.Arrival+2*int64(MaxAhead) {
 		return timeOf(e)
 	}
 	return max(timeOf(e), before.Tie)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -101,7 +101,7 @@ func (d *Draft) Age(most int) {
 		b := d.state.boards[a.board]
 		if _, after := b.prunable(); b.pruneDue() <= d.now && prunable > 0 {
 			limit := min(prunable, prunedPerBatch/4)
-			d.batch.Pruned = append(d.batch.Pruned, &pb.Prune{Board: a.board, Through: d.now - after, Limit: uint32(limit)})
+			d.batch.Pruned = append(d.batch.Pruned, &stored.Prune{Board: a.board, Through: d.now - after, Limit: uint32(limit)})
 			prunable, d.bytes = prunable-limit, d.bytes+32
 		}
 		for step := range b.more.buckets {
@@ -114,9 +114,9 @@ func (d *Draft) Age(most int) {
 						budget = 0
 						break
 					}
-					d.add(&pb.Record{
-						Event:   &pb.Event{Board: a.board, Member: string(it.Member), Op: pb.Op_OP_AGE},
-						Outcome: pb.Outcome_OUTCOME_APPLIED, Tally: &pb.Tally{Bucket: bucket, Step: uint32(step)},
+					d.add(&stored.Record{
+						Event:   &stored.Event{Board: a.board, Member: string(it.Member), Op: stored.Op_OP_AGE},
+						Outcome: stored.Outcome_OUTCOME_APPLIED, Tally: &stored.Tally{Bucket: bucket, Step: uint32(step)},
 					})
 				}
 				return budget > 0
@@ -126,7 +126,7 @@ func (d *Draft) Age(most int) {
 	})
 }
 
-func (s *State) prune(p *pb.Prune) {
+func (s *State) prune(p *stored.Prune) {
 	b := s.boards[p.Board]
 	if b == nil {
 		return

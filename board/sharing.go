@@ -9,18 +9,18 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // Catalogs share their global boards by a merge that can be repeated and taken in any order, and
 // that changes nothing once two agree; so passing on what was adopted cannot loop.
 
 // MergeNames are the ways to combine regions, as users write them.
-var MergeNames = []string{pb.Merge_MERGE_NONE: "", pb.Merge_MERGE_SUM: "sum", pb.Merge_MERGE_BEST: "best", pb.Merge_MERGE_LATEST: "latest"}
+var MergeNames = []string{stored.Merge_MERGE_NONE: "", stored.Merge_MERGE_SUM: "sum", stored.Merge_MERGE_BEST: "best", stored.Merge_MERGE_LATEST: "latest"}
 
 // Identity is what another region needs to find its counterpart of a global board.
 func Identity(d *Definition) *Definition {
-	return &Definition{Name: d.Name, Sharing: &pb.Sharing{Families: d.Sharing.Families}}
+	return &Definition{Name: d.Name, Sharing: &stored.Sharing{Families: d.Sharing.Families}}
 }
 
 // Related reports that a board has one of some families. Boards pool those only if their rules agree.
@@ -45,10 +45,10 @@ func (c *Catalog) Globals(after uint64) iter.Seq[*Definition] {
 
 // Shared returns what other regions need of the changes after a revision, up to about a size, and
 // the revision that this reaches.
-func (c *Catalog) Shared(after uint64, budget int) (changes []*pb.CatalogChange, through uint64) {
+func (c *Catalog) Shared(after uint64, budget int) (changes []*stored.CatalogChange, through uint64) {
 	through = c.revision
 	left := budget
-	add := func(revision uint64, change *pb.CatalogChange) bool {
+	add := func(revision uint64, change *stored.CatalogChange) bool {
 		if left <= 0 {
 			through = min(through, revision-1)
 			return false
@@ -57,14 +57,14 @@ func (c *Catalog) Shared(after uint64, budget int) (changes []*pb.CatalogChange,
 		return true
 	}
 	c.globals.Ascend(after+1, func(revision uint64, d *Definition) bool {
-		return add(revision, &pb.CatalogChange{Change: &pb.CatalogChange_Defined{Defined: d}})
+		return add(revision, &stored.CatalogChange{Change: &stored.CatalogChange_Defined{Defined: d}})
 	})
 	left = budget
-	c.burials.Ascend(after+1, func(revision uint64, burial *pb.CatalogChange) bool {
-		return add(revision, &pb.CatalogChange{Change: burial.Change})
+	c.tombstones.Ascend(after+1, func(revision uint64, tombstone *stored.CatalogChange) bool {
+		return add(revision, &stored.CatalogChange{Change: tombstone.Change})
 	})
-	slices.SortFunc(changes, func(a, b *pb.CatalogChange) int { return cmp.Compare(a.Revision, b.Revision) })
-	return slices.DeleteFunc(changes, func(change *pb.CatalogChange) bool { return change.Revision > through }), through
+	slices.SortFunc(changes, func(a, b *stored.CatalogChange) int { return cmp.Compare(a.Revision, b.Revision) })
+	return slices.DeleteFunc(changes, func(change *stored.CatalogChange) bool { return change.Revision > through }), through
 }
 
 func (c *Catalog) isBuried(family uint64) bool {
@@ -72,29 +72,29 @@ func (c *Catalog) isBuried(family uint64) bool {
 	return ok
 }
 
-// Knows reports that a burial would change nothing.
-func (c *Catalog) Knows(b *pb.Burial) bool {
+// Knows reports that a tombstone would change nothing.
+func (c *Catalog) Knows(b *stored.Tombstone) bool {
 	return !slices.ContainsFunc(b.Families, func(family uint64) bool { return !c.isBuried(family) })
 }
 
-func (c *Catalog) applyBurial(change *pb.CatalogChange) {
+func (c *Catalog) applyTombstone(change *stored.CatalogChange) {
 	for _, family := range change.GetBuried().Families {
 		c.buried.Set(family, struct{}{})
 	}
-	if c.burials.Set(change.Revision, change); c.burials.Len() > MaxDeletedNames {
-		_, oldest, _ := c.burials.PopMin()
+	if c.tombstones.Set(change.Revision, change); c.tombstones.Len() > MaxDeletedNames {
+		_, oldest, _ := c.tombstones.PopMin()
 		for _, family := range oldest.GetBuried().Families {
 			c.buried.Delete(family)
 		}
 	}
 }
 
-func (e *Edit) bury(b *pb.Burial) {
+func (e *Edit) bury(b *stored.Tombstone) {
 	if Related(e.Get(b.Name), b.Families) {
 		_ = e.delete(b.Name) // it is there
 	}
 	if !e.Knows(b) {
-		e.make(&pb.CatalogChange{Change: &pb.CatalogChange_Buried{Buried: b}})
+		e.make(&stored.CatalogChange{Change: &stored.CatalogChange_Buried{Buried: b}})
 	}
 }
 
@@ -136,13 +136,13 @@ func (c *Catalog) adoption(theirs *Definition) *Definition {
 	entity := mergeEntities(EntityOf(mine), EntityOf(theirs))
 	next.Entity, next.EntitySince = entity.Name, entity.Since
 	if mine == nil {
-		next.Sharing = &pb.Sharing{Adopted: true, Key: theirs.Sharing.Key}
+		next.Sharing = &stored.Sharing{Adopted: true, Key: theirs.Sharing.Key}
 	}
 	if bytes.Compare(theirs.Sharing.Key, next.Sharing.Key) < 0 {
 		next.Sharing.Key = theirs.Sharing.Key
 	}
 	if next.Periods != nil {
-		next.Seasons = cmp.Or(next.Seasons, new(pb.Seasons))
+		next.Seasons = cmp.Or(next.Seasons, new(stored.Seasons))
 		mergeSeasons(next.Seasons, theirs.Seasons)
 	}
 	next.Sharing.Changed = winner.Sharing.Changed

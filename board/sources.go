@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // Limits of ordered senders.
@@ -20,19 +20,19 @@ const (
 
 // sources holds the highest seq taken from each ordered sender.
 type sources struct {
-	marks  *btree.Map[string, *pb.Source]
+	marks  *btree.Map[string, *stored.Source]
 	oldest int64 // no source was last heard from before this
 	bytes  int
 }
 
 func newSources() sources {
-	return sources{marks: new(btree.Map[string, *pb.Source]), oldest: math.MaxInt64}
+	return sources{marks: new(btree.Map[string, *stored.Source]), oldest: math.MaxInt64}
 }
 
 // Sources returns up to limit of the shard's sources whose names begin with prefix. They must not be changed.
-func (s *State) Sources(prefix string, limit int) []*pb.Source {
-	var found []*pb.Source
-	s.sources.marks.Ascend(prefix, func(name string, mark *pb.Source) bool {
+func (s *State) Sources(prefix string, limit int) []*stored.Source {
+	var found []*stored.Source
+	s.sources.marks.Ascend(prefix, func(name string, mark *stored.Source) bool {
 		if len(found) == limit || !strings.HasPrefix(name, prefix) {
 			return false
 		}
@@ -43,11 +43,11 @@ func (s *State) Sources(prefix string, limit int) []*pb.Source {
 }
 
 // SourceSection encodes a source as a checkpoint section, which State.Load adds to a shard.
-func SourceSection(source *pb.Source) []byte {
-	return encode(&pb.Section{Parts: []*pb.Part{{Kind: &pb.Part_Source{Source: source}}}})
+func SourceSection(source *stored.Source) []byte {
+	return encode(&stored.Section{Parts: []*stored.Part{{Kind: &stored.Part_Source{Source: source}}}})
 }
 
-func (s *sources) advance(mark *pb.Source) {
+func (s *sources) advance(mark *stored.Source) {
 	// An event that was refused may be taken after later ones.
 	if old, replaced := s.marks.Set(mark.Name, mark); replaced {
 		mark.Seq = max(mark.Seq, old.Seq)
@@ -63,7 +63,7 @@ func (s *sources) forget(before int64) {
 	}
 	s.oldest = math.MaxInt64
 	var expired []string
-	s.marks.Scan(func(name string, mark *pb.Source) bool {
+	s.marks.Scan(func(name string, mark *stored.Source) bool {
 		if mark.Heard < before {
 			expired = append(expired, name)
 		} else {

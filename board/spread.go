@@ -4,8 +4,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -25,7 +25,7 @@ type Spread struct {
 	Def   *Definition
 	Parts int
 	// Ask puts a query to one part, or to all if part is All, and returns the answers in order.
-	Ask func(part int, q *pb.Query) ([]*pb.Answer, error)
+	Ask func(part int, q *wire.Query) ([]*wire.Answer, error)
 }
 
 // All stands for every part.
@@ -36,10 +36,10 @@ type tally struct {
 	total   int
 	ahead   []int
 	entries []Entry // in rank order
-	answers []*pb.Answer
+	answers []*wire.Answer
 }
 
-func (s Spread) ask(part int, q *pb.Query) (t tally, err error) {
+func (s Spread) ask(part int, q *wire.Query) (t tally, err error) {
 	if t.answers, err = s.Ask(part, q); err != nil {
 		return t, err
 	}
@@ -59,11 +59,11 @@ func (s Spread) ask(part int, q *pb.Query) (t tally, err error) {
 
 // Members returns the entries of those who are ranked, with the given kind of rank.
 func (s Spread) Members(members []string, ranks Ranks) (Page, error) {
-	found, err := s.ask(All, &pb.Query{Find: members})
+	found, err := s.ask(All, &wire.Query{Find: members})
 	if err != nil || len(found.entries) == 0 {
 		return Page{Total: found.total}, err
 	}
-	q := new(pb.Query)
+	q := new(wire.Query)
 	for _, e := range found.entries {
 		q.Ahead = append(q.Ahead, wireKey(directionOf(s.Def).rankKey(&e, ranks), e.Member))
 	}
@@ -77,7 +77,7 @@ func (s Spread) Members(members []string, ranks Ranks) (Page, error) {
 // Count is the number of members with a score from least to most.
 func (s Spread) Count(least, most int64) (count, total int, _ error) {
 	first, beyond := directionOf(s.Def).scoreRange(least, most)
-	t, err := s.ask(All, &pb.Query{Ahead: []*pb.Key{wireKey(first, ""), wireKey(beyond, "")}})
+	t, err := s.ask(All, &wire.Query{Ahead: []*wire.Key{wireKey(first, ""), wireKey(beyond, "")}})
 	if err != nil {
 		return 0, 0, err
 	}
@@ -97,7 +97,7 @@ func (s Spread) window(key ranking.Key, before, from int, self *Entry) (window, 
 	if self != nil {
 		without = self.Member
 	}
-	t, err := s.ask(All, &pb.Query{Ahead: []*pb.Key{wireKey(key, without)}, Before: uint32(before), From: uint32(from)})
+	t, err := s.ask(All, &wire.Query{Ahead: []*wire.Key{wireKey(key, without)}, Before: uint32(before), From: uint32(from)})
 	if err != nil {
 		return window{}, err
 	}
@@ -120,7 +120,7 @@ func (s Spread) cut(w window, offset, limit int, ranks Ranks) (Page, error) {
 	page.Entries = w.entries[offset-w.offset : min(offset-w.offset+limit, len(w.entries))]
 	numbers := numbering{ordinal: offset}
 	if first := &page.Entries[0]; ranks == Competition && offset > 0 {
-		t, err := s.ask(All, &pb.Query{Ahead: []*pb.Key{wireKey(directionOf(s.Def).rankKey(first, ranks), first.Member)}})
+		t, err := s.ask(All, &wire.Query{Ahead: []*wire.Key{wireKey(directionOf(s.Def).rankKey(first, ranks), first.Member)}})
 		if err != nil {
 			return page, err
 		}
@@ -143,7 +143,7 @@ func (s Spread) After(key ranking.Key, limit int, ranks Ranks) (Page, error) {
 
 // Around returns limit entries with the member in the middle, or none if they are not ranked.
 func (s Spread) Around(member string, limit int, ranks Ranks) (Page, error) {
-	found, err := s.ask(All, &pb.Query{Find: []string{member}})
+	found, err := s.ask(All, &wire.Query{Find: []string{member}})
 	if err != nil || len(found.entries) == 0 {
 		return Page{}, err
 	}
@@ -181,7 +181,7 @@ func (s Spread) near(offset int) (key ranking.Key, ahead int, _ error) {
 	if offset <= nearEnough {
 		return key, 0, nil
 	}
-	t, err := s.ask(All, new(pb.Query))
+	t, err := s.ask(All, new(wire.Query))
 	if err != nil || offset >= t.total {
 		return key, offset, err
 	}
@@ -194,11 +194,11 @@ func (s Spread) near(offset int) (key ranking.Key, ahead int, _ error) {
 		if !open {
 			break
 		}
-		if t, err = s.ask(part, &pb.Query{At: new(uint64(at))}); err != nil || len(t.entries) == 0 {
+		if t, err = s.ask(part, &wire.Query{At: new(uint64(at))}); err != nil || len(t.entries) == 0 {
 			break
 		}
 		key = t.entries[0].Key(s.Def)
-		if t, err = s.ask(All, &pb.Query{Ahead: []*pb.Key{wireKey(key, "")}}); err != nil {
+		if t, err = s.ask(All, &wire.Query{Ahead: []*wire.Key{wireKey(key, "")}}); err != nil {
 			break
 		}
 		if ahead = t.ahead[0]; max(ahead-offset, offset-ahead) <= nearEnough {

@@ -13,26 +13,26 @@ import (
 	"strconv"
 
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
-// Ghosts are the places of a sealed table's erased members. Those are gone from its index, as ids
+// ErasedSlots are the places of a sealed table's erased members. Those are gone from its index, as ids
 // break ties there and nothing could stand in for one; reads put the places back by rank.
-type Ghosts []*pb.Ghost
+type ErasedSlots []*stored.ErasedSlot
 
 // Sort must come before the other methods.
-func (g Ghosts) Sort() {
-	slices.SortFunc(g, func(a, b *pb.Ghost) int { return cmp.Compare(a.Rank, b.Rank) })
+func (g ErasedSlots) Sort() {
+	slices.SortFunc(g, func(a, b *stored.ErasedSlot) int { return cmp.Compare(a.Rank, b.Rank) })
 }
 
-// Among counts the ghosts among the first n places.
-func (g Ghosts) Among(n int) int {
-	count, _ := slices.BinarySearchFunc(g, uint64(n)+1, func(g *pb.Ghost, rank uint64) int { return cmp.Compare(g.Rank, rank) })
+// Among counts the erased slots among the first n places.
+func (g ErasedSlots) Among(n int) int {
+	count, _ := slices.BinarySearchFunc(g, uint64(n)+1, func(g *stored.ErasedSlot, rank uint64) int { return cmp.Compare(g.Rank, rank) })
 	return count
 }
 
 // Lift turns an entry's ranks among the living into those of the standings. A rank of 0 stays.
-func (g Ghosts) Lift(def *Definition, e *Entry) {
+func (g ErasedSlots) Lift(def *Definition, e *Entry) {
 	dir := directionOf(def)
 	if living := e.Ranks[Ordinal]; living > 0 {
 		e.Ranks[Ordinal] += sort.Search(len(g), func(i int) bool { return int(g[i].Rank)-i > living })
@@ -43,10 +43,10 @@ func (g Ghosts) Lift(def *Definition, e *Entry) {
 }
 
 // Weave yields the standings after an offset, given the living entries from there on.
-func (g Ghosts) Weave(def *Definition, offset int, living iter.Seq[Entry]) iter.Seq[Entry] {
+func (g ErasedSlots) Weave(def *Definition, offset int, living iter.Seq[Entry]) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		rest := g[g.Among(offset):]
-		ghostsFirst := func() bool {
+		erasedSlotsFirst := func() bool {
 			for ; len(rest) > 0 && int(rest[0].Rank) == offset+1; rest, offset = rest[1:], offset+1 {
 				at := rest[0]
 				if !yield(Entry{Score: at.Standing.Score, Tie: at.Standing.Tie, Token: at.Token, Ranks: [2]int{int(at.Rank), int(at.Competition)}}) {
@@ -56,12 +56,12 @@ func (g Ghosts) Weave(def *Definition, offset int, living iter.Seq[Entry]) iter.
 			return true
 		}
 		for e := range living {
-			if g.Lift(def, &e); !ghostsFirst() || !yield(e) {
+			if g.Lift(def, &e); !erasedSlotsFirst() || !yield(e) {
 				return
 			}
 			offset++
 		}
-		ghostsFirst()
+		erasedSlotsFirst()
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -27,7 +27,7 @@ type State struct {
 	sources     sources
 	hides       hides
 	erasures    erasures
-	marks       map[string]*pb.Mark // by region; replaced, never changed
+	marks       map[string]*stored.RemoteCursor // by region; replaced, never changed
 	lastArrival int64
 	// entries counts those of all tables, and ownEntries those written in this region.
 	entries, ownEntries int
@@ -40,7 +40,7 @@ type State struct {
 // NewState returns an empty shard.
 func NewState() *State {
 	return &State{
-		boards: map[Incarnation]*shardBoard{}, marks: map[string]*pb.Mark{}, meter: new(ranking.Meter),
+		boards: map[Incarnation]*shardBoard{}, marks: map[string]*stored.RemoteCursor{}, meter: new(ranking.Meter),
 		sources: newSources(), hides: newHides(), schedule: newSchedule(), erasures: newErasures(),
 	}
 }
@@ -94,7 +94,7 @@ func (s *State) Definitions() iter.Seq[*Definition] {
 type Observer func(table TableID, reach ranking.Key, members int)
 
 // Apply takes a batch. It needs the state to itself.
-func (s *State) Apply(batch *pb.Batch, observe Observer) error {
+func (s *State) Apply(batch *stored.Batch, observe Observer) error {
 	if err := restore(s, batch.Restore, NewState); err != nil {
 		return err
 	}
@@ -159,9 +159,9 @@ func (s *State) drop(board Incarnation) {
 }
 
 // Steps cuts a batch into smaller ones with the same effect, so that readers can be let in between.
-func Steps(batch *pb.Batch, records int) iter.Seq[*pb.Batch] {
-	return func(yield func(*pb.Batch) bool) {
-		step := &pb.Batch{
+func Steps(batch *stored.Batch, records int) iter.Seq[*stored.Batch] {
+	return func(yield func(*stored.Batch) bool) {
+		step := &stored.Batch{
 			Definitions:         batch.Definitions,
 			ForgetIds:           batch.ForgetIds,
 			ForgetSourcesBefore: batch.ForgetSourcesBefore,
@@ -169,7 +169,7 @@ func Steps(batch *pb.Batch, records int) iter.Seq[*pb.Batch] {
 			Restore:             batch.Restore,
 		}
 		rest := batch.Records
-		for ; len(rest) > records; step = new(pb.Batch) {
+		for ; len(rest) > records; step = new(stored.Batch) {
 			step.Records, rest = rest[:records], rest[records:]
 			if !yield(step) {
 				return
@@ -184,7 +184,7 @@ func Steps(batch *pb.Batch, records int) iter.Seq[*pb.Batch] {
 
 // Replay applies one message of the shard's journal.
 func (s *State) Replay(message []byte) error {
-	var batch pb.Batch
+	var batch stored.Batch
 	if err := proto.Unmarshal(message, &batch); err != nil {
 		return err
 	}
@@ -216,20 +216,20 @@ func (s *State) define(encoded []byte) (*Definition, error) {
 	return &d, nil
 }
 
-func (s *State) apply(r *pb.Record, observe Observer) error {
+func (s *State) apply(r *stored.Record, observe Observer) error {
 	e := r.GetEvent()
 	s.lastArrival = max(s.lastArrival, e.GetArrival())
 	if !taken(r) {
 		return nil
 	}
-	if e.GetOp() == pb.Op_OP_HIDE || e.GetOp() == pb.Op_OP_UNHIDE {
+	if e.GetOp() == stored.Op_OP_HIDE || e.GetOp() == stored.Op_OP_UNHIDE {
 		if hide := hideOf(r); s.hides.set(hide) {
 			s.move(e.Entity, e.Member, !hide.Lifted, observe)
 			s.withdrawals++
 		}
 		return nil
 	}
-	if e.GetOp() == pb.Op_OP_ERASE {
+	if e.GetOp() == stored.Op_OP_ERASE {
 		s.erase(r, observe)
 		s.withdrawals++
 		return nil
@@ -242,16 +242,16 @@ func (s *State) apply(r *pb.Record, observe Observer) error {
 		s.ids.add(idOf(e))
 	}
 	if e.Source != "" {
-		s.sources.advance(&pb.Source{Name: e.Source, Seq: e.Seq, Heard: e.Arrival})
+		s.sources.advance(&stored.Source{Name: e.Source, Seq: e.Seq, Heard: e.Arrival})
 	}
 	p := place{e.Board, b, tableKey{r.Period, r.Origin}, e.Member}
 	switch {
-	case e.Op == pb.Op_OP_VISIT:
+	case e.Op == stored.Op_OP_VISIT:
 		s.visit(b, e)
-	case e.Op == pb.Op_OP_AGE:
+	case e.Op == stored.Op_OP_AGE:
 		s.age(p, r.Tally, observe)
-	case r.Moot:
-	case r.Outcome == pb.Outcome_OUTCOME_APPLIED || len(e.Meta) > 0 || b.more != nil:
+	case r.NoEffect:
+	case r.Outcome == stored.Outcome_OUTCOME_APPLIED || len(e.Meta) > 0 || b.more != nil:
 		s.store(p, r, observe)
 	}
 	if r.Once != 0 {

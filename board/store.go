@@ -1,19 +1,19 @@
 package board
 
 import (
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
-func (s *State) store(p place, r *pb.Record, observe Observer) {
-	stored := p.b.storedAfter(r)
-	if r.Outcome != pb.Outcome_OUTCOME_APPLIED && stored == nil {
+func (s *State) store(p place, r *stored.Record, observe Observer) {
+	packed := p.b.payloadAfter(r)
+	if r.Outcome != stored.Outcome_OUTCOME_APPLIED && packed == nil {
 		return
 	}
 	if r.Origin != "" {
 		p.b.tableFor(p.key).move(p.member, false)
 	}
-	if s.put(p, r.After, stored, observe); r.Hidden {
+	if s.put(p, r.After, packed, observe); r.Hidden {
 		p.b.tableFor(p.key).move(p.member, true)
 	}
 	if s.combine(p, observe); p.b.timed() && r.Origin == "" {
@@ -21,26 +21,26 @@ func (s *State) store(p place, r *pb.Record, observe Observer) {
 	}
 }
 
-// storedAfter is what is to be stored beside a record's score, or nil if that stays as it is.
-func (b *shardBoard) storedAfter(r *pb.Record) []byte {
+// payloadAfter is what is to be stored beside a record's score, or nil if that stays as it is.
+func (b *shardBoard) payloadAfter(r *stored.Record) []byte {
 	e := r.Event
-	if e.Op == pb.Op_OP_MIRROR {
+	if e.Op == stored.Op_OP_MIRROR {
 		return append([]byte{}, e.Meta...)
 	}
 	// A write that leaves the score as it was keeps the tie time, yet makes its region the latest.
-	late := b.merge() == pb.Merge_MERGE_LATEST && r.After != nil && (timeOf(e) > r.After.Tie || e.Op == pb.Op_OP_VOID)
+	late := b.merge() == stored.Merge_MERGE_LATEST && r.After != nil && (timeOf(e) > r.After.Tie || e.Op == stored.Op_OP_VOID)
 	// A best that is dated earlier moves the tie time back, and must not make its region less recent.
-	backdated := b.merge() == pb.Merge_MERGE_LATEST && e.Op == pb.Op_OP_BEST && r.Before.GetTie() > r.After.GetTie()
+	backdated := b.merge() == stored.Merge_MERGE_LATEST && e.Op == stored.Op_OP_BEST && r.Before.GetTie() > r.After.GetTie()
 	meta, setsMeta := metaSetBy(r)
 	if !setsMeta && !late && !backdated && r.Tally == nil {
 		return nil
 	}
-	var next stored
+	var next payload
 	if b.more != nil {
 		old, _ := b.find(tableKey{period: r.Period}).get(e.Member)
 		next = unpack(old.Meta)
 	}
-	if late && e.Op == pb.Op_OP_VOID {
+	if late && e.Op == stored.Op_OP_VOID {
 		next.written = r.Stamp
 	} else if late {
 		next.written = max(next.written, timeOf(e))
@@ -57,7 +57,7 @@ func (b *shardBoard) storedAfter(r *pb.Record) []byte {
 }
 
 // timeOf is when an event happened.
-func timeOf(e *pb.Event) int64 {
+func timeOf(e *stored.Event) int64 {
 	if e.At != nil {
 		return *e.At
 	}
@@ -72,8 +72,8 @@ type place struct {
 	member string
 }
 
-// put sets an entry or, with a nil standing, removes it. Nil stored bytes keep those it has.
-func (s *State) put(p place, st *pb.Standing, stored []byte, observe Observer) {
+// put sets an entry or, with a nil standing, removes it. A nil payload keeps the one that it has.
+func (s *State) put(p place, st *stored.Standing, packed []byte, observe Observer) {
 	hidden := p.key.ranked() && s.hides.hasAs(p.b.entity().Name, p.member)
 	index := p.b.tableFor(p.key).index(hidden)
 	had := index.Len()
@@ -82,7 +82,7 @@ func (s *State) put(p place, st *pb.Standing, stored []byte, observe Observer) {
 		reach, _ = index.Delete(p.member)
 	} else {
 		reach = p.b.direction.key(st.Score, st.Tie, p.member)
-		if old, existed := index.Set(reach, stored); existed && old.Compare(reach) < 0 {
+		if old, existed := index.Set(reach, packed); existed && old.Compare(reach) < 0 {
 			reach = old
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -54,13 +54,13 @@ func (b *shardBoard) clearAllButTable() {
 // extras is what only some boards have.
 type extras struct {
 	tables   map[tableKey]*table
-	merge    pb.Merge
-	origins  []string                // the other regions that have had a table, sorted
-	followed map[string]*pb.Followed // by region; replaced, never changed
-	progress *pb.Progress
+	merge    stored.Merge
+	origins  []string                    // the other regions that have had a table, sorted
+	followed map[string]*stored.Followed // by region; replaced, never changed
+	progress *stored.Progress
 	entity   Entity
 
-	window  *pb.Window
+	window  *stored.Window
 	buckets []btree.Set[int64] // those with a table, by step
 	counter *counter
 	due     int64 // its place in the schedule
@@ -68,9 +68,9 @@ type extras struct {
 
 // table holds the scores of one period that were written in one region, or all regions' combined.
 type table struct {
-	visible ranking.Index
-	hidden  *ranking.Index // nil until a member here is hidden
-	ghosts  Ghosts         // in the order of their erasure
+	visible     ranking.Index
+	hidden      *ranking.Index // nil until a member here is hidden
+	erasedSlots ErasedSlots    // in the order of their erasure
 }
 
 type tableKey struct {
@@ -124,7 +124,7 @@ func (t Table) ID() TableID {
 func (s *State) ranking(t Table) *table {
 	b, key := s.board(t.Def.Incarnation), t.ID().key()
 	// A shard that has yet to hear that the board is global has no scores but this region's.
-	if b.merge() == pb.Merge_MERGE_NONE {
+	if b.merge() == stored.Merge_MERGE_NONE {
 		key.origin = ""
 	}
 	if r := t.Def.Replacement; r != nil && key == (tableKey{period: r.Period}) && s.Unreplaced(t.Def) {
@@ -148,9 +148,9 @@ func (b *shardBoard) extras() *extras {
 	return b.more
 }
 
-func (b *shardBoard) merge() pb.Merge {
+func (b *shardBoard) merge() stored.Merge {
 	if b == nil || b.more == nil {
-		return pb.Merge_MERGE_NONE
+		return stored.Merge_MERGE_NONE
 	}
 	return b.more.merge
 }
@@ -201,8 +201,8 @@ func (t *table) clear() {
 		t.hidden.Clear()
 		t.visible.Meter().Add(-tableBytes)
 	}
-	t.visible.Meter().Add(-len(t.ghosts) * ghostBytes)
-	t.hidden, t.ghosts = nil, nil
+	t.visible.Meter().Add(-len(t.erasedSlots) * erasedSlotBytes)
+	t.hidden, t.erasedSlots = nil, nil
 }
 
 // tables yields them in no order.
@@ -267,9 +267,9 @@ func (t *table) move(member string, hide bool) (at ranking.Key, moved bool) {
 	return at, ok
 }
 
-// stored is what an entry holds besides its score. Packed, it is the meta's time (8 bytes), then
+// payload is what an entry holds besides its score. Packed, it is the meta's time (8 bytes), then
 // notes of a tag and a varint each, then the meta, whose brace no tag can be taken for.
-type stored struct {
+type payload struct {
 	meta       entryMeta
 	written    int64 // the time of the last event, where that may be later than the tie time
 	rest, mass int64 // on a board with a window
@@ -285,7 +285,7 @@ const (
 	noteMetaOp
 )
 
-func unpack(data []byte) (s stored) {
+func unpack(data []byte) (s payload) {
 	if len(data) < metaTimeBytes {
 		return s
 	}
@@ -301,7 +301,7 @@ func unpack(data []byte) (s stored) {
 		case noteMass:
 			s.mass = value
 		case noteMetaOp:
-			s.meta.op = pb.Op(value)
+			s.meta.op = stored.Op(value)
 		}
 		data = data[1+max(n, 0):]
 	}
@@ -310,7 +310,7 @@ func unpack(data []byte) (s stored) {
 }
 
 // pack never returns nil.
-func (s stored) pack() []byte {
+func (s payload) pack() []byte {
 	data := binary.LittleEndian.AppendUint64(make([]byte, 0, 24+len(s.meta.json)), uint64(s.meta.arrival))
 	notes := [...]int64{noteWritten: s.written, noteRest: s.rest, noteMass: s.mass, noteMetaOp: int64(s.meta.op)}
 	for tag, value := range notes {

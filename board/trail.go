@@ -8,15 +8,15 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
-var recordsField = new(pb.Batch).ProtoReflect().Descriptor().Fields().ByName("records").Number()
+var recordsField = new(stored.Batch).ProtoReflect().Descriptor().Fields().ByName("records").Number()
 
 // Trail passes on the records of a shard's message that belong in the audit trail: all, or one
 // member's.
-func Trail(message []byte, member string, take func(index int, r *pb.Record) error) error {
-	return records(message, []byte(member), func(index int, r *pb.Record) error {
+func Trail(message []byte, member string, take func(index int, r *stored.Record) error) error {
+	return records(message, []byte(member), func(index int, r *stored.Record) error {
 		if member != "" && r.Event.Member != member {
 			return nil
 		}
@@ -24,10 +24,10 @@ func Trail(message []byte, member string, take func(index int, r *pb.Record) err
 	})
 }
 
-var unaudited = []pb.Op{pb.Op_OP_MIRROR, pb.Op_OP_ERASE, pb.Op_OP_AGE, pb.Op_OP_VISIT}
+var unaudited = []stored.Op{stored.Op_OP_MIRROR, stored.Op_OP_ERASE, stored.Op_OP_AGE, stored.Op_OP_VISIT}
 
 // records decodes only those that have some bytes in them, which is most of a search's speed.
-func records(message, needle []byte, take func(index int, r *pb.Record) error) error {
+func records(message, needle []byte, take func(index int, r *stored.Record) error) error {
 	if !bytes.Contains(message, needle) {
 		return nil
 	}
@@ -43,7 +43,7 @@ func records(message, needle []byte, take func(index int, r *pb.Record) error) e
 		if index++; !bytes.Contains(whole, needle) {
 			continue
 		}
-		var one pb.Batch
+		var one stored.Batch
 		if err := proto.Unmarshal(whole, &one); err != nil {
 			return err
 		}
@@ -57,8 +57,8 @@ func records(message, needle []byte, take func(index int, r *pb.Record) error) e
 }
 
 // Changes passes on those of a catalog's message that somebody asked for.
-func Changes(message []byte, take func(index int, c *pb.CatalogChange) error) error {
-	var batch pb.CatalogBatch
+func Changes(message []byte, take func(index int, c *stored.CatalogChange) error) error {
+	var batch stored.CatalogBatch
 	if err := proto.Unmarshal(message, &batch); err != nil {
 		return err
 	}

@@ -1,8 +1,8 @@
 package board
 
 import (
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // Place is where a record lies in its shard's journal.
@@ -13,13 +13,13 @@ func PlaceOf(sequence uint64, index int) Place { return sequence<<16 | uint64(in
 
 // Counted reports that a record is a sender's event that took effect, or might have with another
 // score before it.
-func Counted(r *pb.Record) bool {
-	return taken(r) && HasOperand(r.Event.Op) && !r.Moot
+func Counted(r *stored.Record) bool {
+	return taken(r) && HasOperand(r.Event.Op) && !r.NoEffect
 }
 
 // HasOperand tells senders' operations from administrators'.
-func HasOperand(op pb.Op) bool {
-	return op == pb.Op_OP_ADD || op == pb.Op_OP_SET || op == pb.Op_OP_BEST || op == pb.Op_OP_ACTION
+func HasOperand(op stored.Op) bool {
+	return op == stored.Op_OP_ADD || op == stored.Op_OP_SET || op == stored.Op_OP_BEST || op == stored.Op_OP_ACTION
 }
 
 // Undoing works out a member's standing as if one event had never come. It is given their records
@@ -28,15 +28,15 @@ func HasOperand(op pb.Op) bool {
 type Undoing struct {
 	def *Definition
 	// Target is nil until the event has been found.
-	Target *pb.Record
+	Target *stored.Record
 	place  Place
 	voided map[Place]Place // by what
 	// lastMeta is the last record with meta before the target.
-	lastMeta   *pb.Record
+	lastMeta   *stored.Record
 	lastMetaAt Place
 
 	began, deleted bool
-	standing, last *pb.Standing // as it would be, and as the last record left it
+	standing, last *stored.Standing // as it would be, and as the last record left it
 	written        int64
 	meta           metaReplay
 }
@@ -45,10 +45,10 @@ type Undoing struct {
 func NewUndoing(def *Definition) *Undoing { return &Undoing{def: def, voided: map[Place]Place{}} }
 
 // Find takes the next record. Of several that are the target, as an id can be after a day, the last counts.
-func (u *Undoing) Find(at Place, r *pb.Record, isTarget bool) {
+func (u *Undoing) Find(at Place, r *stored.Record, isTarget bool) {
 	if isTarget {
 		u.Target, u.place = r, at
-	} else if r.Event.Op == pb.Op_OP_VOID {
+	} else if r.Event.Op == stored.Op_OP_VOID {
 		u.voided[r.Event.Voids] = at
 	}
 	if u.Target == nil && Counted(r) && len(r.Event.Meta) > 0 {
@@ -56,8 +56,8 @@ func (u *Undoing) Find(at Place, r *pb.Record, isTarget bool) {
 	}
 }
 
-// Moot reports that the target has no effect to take back.
-func (u *Undoing) Moot() bool { return !Counted(u.Target) || u.voided[u.place] != 0 }
+// NoEffect reports that the target has no effect to take back.
+func (u *Undoing) NoEffect() bool { return !Counted(u.Target) || u.voided[u.place] != 0 }
 
 // Start is the first record to replay. A record's standing before it includes the events that were
 // voided only later, so the replay must begin before those.
@@ -80,7 +80,7 @@ var ErrNotHeld = problem.New(problem.EventNotFound,
 	"the member's events since that one are no longer all held, or the board has been replaced or restored since; use set instead")
 
 // Replay takes the next record from Start on.
-func (u *Undoing) Replay(at Place, r *pb.Record) error {
+func (u *Undoing) Replay(at Place, r *stored.Record) error {
 	if r.Period != u.Target.Period {
 		return nil
 	}
@@ -102,9 +102,9 @@ func (u *Undoing) Replay(at Place, r *pb.Record) error {
 	}
 	e := r.Event
 	switch u.last = r.After; {
-	case e.Op == pb.Op_OP_VOID && u.voided[e.Voids] != at:
+	case e.Op == stored.Op_OP_VOID && u.voided[e.Voids] != at:
 		return errVoidedMeanwhile
-	case e.Op == pb.Op_OP_DELETE && taken(r):
+	case e.Op == stored.Op_OP_DELETE && taken(r):
 		u.standing, u.written = nil, 0
 	case u.stillCounts(at, r):
 		after, refusal := evaluate(&Definition{Ascending: u.def.Ascending, Decimals: u.def.Decimals}, e, u.standing)
@@ -117,7 +117,7 @@ func (u *Undoing) Replay(at Place, r *pb.Record) error {
 	return nil
 }
 
-func (u *Undoing) stillCounts(at Place, r *pb.Record) bool {
+func (u *Undoing) stillCounts(at Place, r *stored.Record) bool {
 	return Counted(r) && at != u.place && u.voided[at] == 0
 }
 
@@ -125,12 +125,12 @@ var errVoidedMeanwhile = problem.New(problem.Busy, "another void of this member 
 
 // watch is Replay on a board with a window, where points are simply taken out of their bucket, unless
 // a deletion has taken them already.
-func (u *Undoing) watch(at Place, r *pb.Record) error {
-	if r.Event.Op == pb.Op_OP_VOID && r.Event.Voids == u.place {
+func (u *Undoing) watch(at Place, r *stored.Record) error {
+	if r.Event.Op == stored.Op_OP_VOID && r.Event.Voids == u.place {
 		return errVoidedMeanwhile
 	}
 	u.began = u.began || at == u.place
-	u.deleted = u.deleted || u.began && r.Event.Op == pb.Op_OP_DELETE && taken(r)
+	u.deleted = u.deleted || u.began && r.Event.Op == stored.Op_OP_DELETE && taken(r)
 	if r.Before == nil {
 		u.meta.step(metaReplaced, entryMeta{})
 	}
@@ -140,33 +140,33 @@ func (u *Undoing) watch(at Place, r *pb.Record) error {
 	return nil
 }
 
-func sameStanding(a, b *pb.Standing) bool {
+func sameStanding(a, b *stored.Standing) bool {
 	return (a == nil) == (b == nil) && a.GetScore() == b.GetScore() && a.GetTie() == b.GetTie()
 }
 
 // Void journals an undoing that has been given every record up to this batch.
-func (d *Draft) Void(def *Definition, u *Undoing, keyName string) (*pb.Record, error) {
+func (d *Draft) Void(def *Definition, u *Undoing, keyName string) (*stored.Record, error) {
 	target := u.Target
-	e := &pb.Event{Board: def.Incarnation, Member: target.Event.Member, Op: pb.Op_OP_VOID, Arrival: d.now, KeyName: keyName, Voids: u.place}
-	r := &pb.Record{Event: e, Outcome: pb.Outcome_OUTCOME_UNCHANGED, RuleVersion: def.Version, Period: target.Period}
+	e := &stored.Event{Board: def.Incarnation, Member: target.Event.Member, Op: stored.Op_OP_VOID, Arrival: d.now, KeyName: keyName, Voids: u.place}
+	r := &stored.Record{Event: e, Outcome: stored.Outcome_OUTCOME_UNCHANGED, RuleVersion: def.Version, Period: target.Period}
 	current := d.entry(r)
 	r.Before, r.After = current.standing, current.standing
 	switch {
 	case d.state.ErasureIn(EntityOf(def), e.Member) != nil:
 		return nil, ErrErased
-	case u.Moot():
+	case u.NoEffect():
 		return r, nil
 	case d.state.boards[e.Board].sealed(tableKey{period: r.Period}):
 		return nil, problem.New(problem.PeriodFinal, "the event is in period %s, whose standings are final", CalendarOf(def).ID(r.Period))
 	case !u.began || def.Window == nil && !sameStanding(r.Before, u.last) || target.RuleVersion < def.Replacement.GetVersion():
 		return nil, ErrNotHeld
 	}
-	if r.Outcome, r.Moot = pb.Outcome_OUTCOME_APPLIED, u.deleted; def.Window == nil {
+	if r.Outcome, r.NoEffect = stored.Outcome_OUTCOME_APPLIED, u.deleted; def.Window == nil {
 		r.After, r.Stamp = u.standing, u.written
 	} else if !u.deleted {
 		d.untally(def, r, target)
 	}
-	if !r.Moot {
+	if !r.NoEffect {
 		u.meta.restore(r, current.meta)
 	}
 	if r.Once = target.Once; r.Once != 0 {

@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -45,7 +46,7 @@ func (k tableKey) step() (int, bool) {
 }
 
 // leaves is when a bucket's points leave a step: when its middle is that old.
-func leaves(w *pb.Window, bucket int64, step int) int64 {
+func leaves(w *stored.Window, bucket int64, step int) int64 {
 	if w.Steps[step].UpTo == 0 {
 		return Never
 	}
@@ -53,7 +54,7 @@ func leaves(w *pb.Window, bucket int64, step int) int64 {
 }
 
 // weight is 0 beyond the last step.
-func weight(w *pb.Window, step int) int64 {
+func weight(w *stored.Window, step int) int64 {
 	if step == len(w.Steps) {
 		return 0
 	}
@@ -61,7 +62,7 @@ func weight(w *pb.Window, step int) int64 {
 }
 
 // bucketed is false for a step that points never leave, and beyond the last.
-func bucketed(w *pb.Window, step int) bool { return step < len(w.Steps) && w.Steps[step].UpTo != 0 }
+func bucketed(w *stored.Window, step int) bool { return step < len(w.Steps) && w.Steps[step].UpTo != 0 }
 
 func massOf(points int64) int64 { return max(points, -points) + 1 }
 
@@ -72,7 +73,7 @@ func times(a, b int64) wide {
 
 // holding is a member's entry on a board with a window.
 type holding struct {
-	standing   *pb.Standing
+	standing   *stored.Standing
 	rest, mass int64
 }
 
@@ -83,7 +84,7 @@ func (h holding) plus(points, weight, mass int64) holding {
 	}
 	sum := times(points, weight).plus(wideOf(h.rest + unitWeight/2))
 	quotient, remainder := bits.Div64(uint64((sum.hi%unitWeight+unitWeight)%unitWeight), sum.lo, unitWeight)
-	return holding{&pb.Standing{Score: h.standing.GetScore() + int64(quotient), Tie: h.standing.GetTie()}, int64(remainder) - unitWeight/2, h.mass}
+	return holding{&stored.Standing{Score: h.standing.GetScore() + int64(quotient), Tie: h.standing.GetTie()}, int64(remainder) - unitWeight/2, h.mass}
 }
 
 func (b *shardBoard) holding(member string) holding {
@@ -95,7 +96,7 @@ func (b *shardBoard) holding(member string) holding {
 	return holding{b.direction.standing(it), notes.rest, notes.mass}
 }
 
-func (d *Draft) holding(r *pb.Record) holding {
+func (d *Draft) holding(r *stored.Record) holding {
 	key := entryKey{r.Event.Board, 0, r.Event.Member}
 	if _, decided := d.entries[key]; !decided {
 		return d.state.boards[key.board].holding(key.member)
@@ -105,10 +106,10 @@ func (d *Draft) holding(r *pb.Record) holding {
 	return holding{}
 }
 
-// tally is evaluate for a board with a window. It sets the record's Tally, or else Moot.
-func (d *Draft) tally(def *Definition, r *pb.Record) (*pb.Standing, *problem.Error) {
+// tally is evaluate for a board with a window. It sets the record's Tally, or else NoEffect.
+func (d *Draft) tally(def *Definition, r *stored.Record) (*stored.Standing, *problem.Error) {
 	w, e := def.Window, r.Event
-	if e.Op == pb.Op_OP_SET || e.Op == pb.Op_OP_BEST {
+	if e.Op == stored.Op_OP_SET || e.Op == stored.Op_OP_BEST {
 		return nil, problem.New(problem.WrongOperation, "board %q has a window, and takes only add and action", def.Name)
 	}
 	if refusal := CheckDelta(def, 0, e.Operand); refusal != nil {
@@ -118,7 +119,7 @@ func (d *Draft) tally(def *Definition, r *pb.Record) (*pb.Standing, *problem.Err
 	for step < len(w.Steps) && leaves(w, bucket, step) <= d.now {
 		step++
 	}
-	if r.Moot = step == len(w.Steps); r.Moot {
+	if r.NoEffect = step == len(w.Steps); r.NoEffect {
 		return r.Before, nil
 	}
 	old, heaviest := d.holding(r), int64(unitWeight)
@@ -133,7 +134,7 @@ func (d *Draft) tally(def *Definition, r *pb.Record) (*pb.Standing, *problem.Err
 	if refusal := CheckBounds(def, h.standing.Score); refusal != nil {
 		return nil, refusal
 	}
-	r.Tally = &pb.Tally{Bucket: bucket, Step: uint32(step), Rest: h.rest, Mass: h.mass}
+	r.Tally = &stored.Tally{Bucket: bucket, Step: uint32(step), Rest: h.rest, Mass: h.mass}
 	if r.Before != nil && h.standing.Score == r.Before.Score {
 		return r.Before, nil
 	}
@@ -141,8 +142,8 @@ func (d *Draft) tally(def *Definition, r *pb.Record) (*pb.Standing, *problem.Err
 	return h.standing, nil
 }
 
-// untally takes an event's points back from wherever they are by now. It sets Moot if they have left.
-func (d *Draft) untally(def *Definition, r, target *pb.Record) {
+// untally takes an event's points back from wherever they are by now. It sets NoEffect if they have left.
+func (d *Draft) untally(def *Definition, r, target *stored.Record) {
 	w, b, bucket := def.Window, d.state.boards[def.Incarnation], target.Tally.Bucket
 	step, points := int(target.Tally.Step), target.Event.Operand
 	for ; bucketed(w, step); step++ {
@@ -150,9 +151,9 @@ func (d *Draft) untally(def *Definition, r, target *pb.Record) {
 			break
 		}
 	}
-	if r.Moot = step == len(w.Steps) || r.Before == nil; !r.Moot {
+	if r.NoEffect = step == len(w.Steps) || r.Before == nil; !r.NoEffect {
 		h := d.holding(r).plus(-points, weight(w, step), -massOf(points))
-		r.Event.Operand, r.After, r.Tally = points, h.standing, &pb.Tally{Bucket: bucket, Step: uint32(step), Rest: h.rest, Mass: h.mass}
+		r.Event.Operand, r.After, r.Tally = points, h.standing, &stored.Tally{Bucket: bucket, Step: uint32(step), Rest: h.rest, Mass: h.mass}
 	}
 }
 
@@ -181,9 +182,9 @@ func (b *shardBoard) dropIfEmpty(key tableKey) {
 }
 
 // applyTally follows an event's change to its member's own entry.
-func (s *State) applyTally(b *shardBoard, r *pb.Record) {
+func (s *State) applyTally(b *shardBoard, r *stored.Record) {
 	switch e := r.Event; {
-	case e.Op == pb.Op_OP_DELETE:
+	case e.Op == stored.Op_OP_DELETE:
 		for key, t := range b.tables() {
 			if _, ok := key.step(); ok {
 				if _, existed := t.visible.Delete(e.Member); existed {
@@ -193,7 +194,7 @@ func (s *State) applyTally(b *shardBoard, r *pb.Record) {
 			}
 		}
 	case r.Tally == nil:
-	case e.Op == pb.Op_OP_VOID:
+	case e.Op == stored.Op_OP_VOID:
 		s.deposit(b, int(r.Tally.Step), r.Tally.Bucket, e.Member, -e.Operand, -massOf(e.Operand))
 	default:
 		s.deposit(b, int(r.Tally.Step), r.Tally.Bucket, e.Member, e.Operand, massOf(e.Operand))
@@ -201,7 +202,7 @@ func (s *State) applyTally(b *shardBoard, r *pb.Record) {
 }
 
 // age moves what a member has in a bucket on to the next step, or out of the window.
-func (s *State) age(p place, t *pb.Tally, observe Observer) {
+func (s *State) age(p place, t *stored.Tally, observe Observer) {
 	b, w, step := p.b, p.b.more.window, int(t.Step)
 	it, ok := b.find(tableKey{t.Bucket, stepOrigins[step]}).get(p.member)
 	if !ok {
@@ -223,13 +224,13 @@ func (s *State) age(p place, t *pb.Tally, observe Observer) {
 // Lapsed looks at some of a region's entries on a board with a window, after one if that is not nil.
 // It lists those whose last points have left, and returns where to go on, or nil at the end. It is
 // for a region that is not there to say so itself.
-func (s *State) Lapsed(def *Definition, origin string, after *pb.Mirrored, now int64) (lapsed []*pb.Mirrored, next *pb.Mirrored) {
+func (s *State) Lapsed(def *Definition, origin string, after *wire.Mirrored, now int64) (lapsed []*wire.Mirrored, next *wire.Mirrored) {
 	b, w, seen := s.boards[def.Incarnation], def.Window, 0
 	for _, it := range b.walk(origin, after, 0) {
 		if leaves(w, floorDiv(b.direction.tie(it.Tie), w.Bucket), len(w.Steps)-1) <= now {
-			lapsed = append(lapsed, &pb.Mirrored{Member: string(it.Member)})
+			lapsed = append(lapsed, &wire.Mirrored{Member: string(it.Member)})
 		}
-		if seen++; seen == maxDoubted {
+		if seen++; seen == maxToRecheck {
 			return lapsed, b.mirrored(tableKey{origin: origin}, it)
 		}
 	}

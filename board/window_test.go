@@ -11,11 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
-func lastHour(steps ...*pb.Step) *Definition {
-	return &Definition{Name: "b", Window: &pb.Window{Bucket: int64(time.Minute), Steps: append([]*pb.Step{{UpTo: int64(time.Hour), Weight: unitWeight}}, steps...)}}
+func lastHour(steps ...*stored.Step) *Definition {
+	return &Definition{Name: "b", Window: &stored.Window{Bucket: int64(time.Minute), Steps: append([]*stored.Step{{UpTo: int64(time.Hour), Weight: unitWeight}}, steps...)}}
 }
 
 func TestPointsLeaveWithoutAWrite(t *testing.T) {
@@ -23,7 +24,7 @@ func TestPointsLeaveWithoutAWrite(t *testing.T) {
 	r.now = time.Date(2026, 3, 1, 23, 50, 0, 0, time.UTC)
 	def := r.define(lastHour())
 	for range 10 {
-		r.write(def, &pb.Event{Member: "term", Op: pb.Op_OP_ADD, Operand: 1})
+		r.write(def, &stored.Event{Member: "term", Op: stored.Op_OP_ADD, Operand: 1})
 	}
 	if r.pass(20 * time.Minute); r.entries(Table{Def: def})[0].Score != 10 {
 		t.Errorf("at 00:10 the board is %v", r.entries(Table{Def: def}))
@@ -37,15 +38,15 @@ func TestPointsLeaveWithoutAWrite(t *testing.T) {
 func TestAWindowNeverDrifts(t *testing.T) {
 	for seed := range uint64(6) {
 		random, r := rand.New(rand.NewPCG(seed, 6)), newRegion(t, 2)
-		rules := lastHour(&pb.Step{UpTo: int64(2 * time.Hour), Weight: 333_333}, &pb.Step{UpTo: int64(seed%2) * int64(3*time.Hour), Weight: 2_500_000})
+		rules := lastHour(&stored.Step{UpTo: int64(2 * time.Hour), Weight: 333_333}, &stored.Step{UpTo: int64(seed%2) * int64(3*time.Hour), Weight: 2_500_000})
 		def := r.define(rules)
-		var live []*pb.Event
+		var live []*stored.Event
 		for i := range 500 {
 			member := fmt.Sprint("m", random.IntN(6))
 			switch roll := random.IntN(40); {
 			case roll == 0:
-				r.write(def, &pb.Event{Member: member, Op: pb.Op_OP_DELETE})
-				live = slices.DeleteFunc(live, func(e *pb.Event) bool { return e.Member == member })
+				r.write(def, &stored.Event{Member: member, Op: stored.Op_OP_DELETE})
+				live = slices.DeleteFunc(live, func(e *stored.Event) bool { return e.Member == member })
 			case roll < 4 && len(live) > 0:
 				at := random.IntN(len(live))
 				r.void(def, live[at].Member, live[at].Id)
@@ -53,10 +54,10 @@ func TestAWindowNeverDrifts(t *testing.T) {
 			case roll < 16:
 				r.pass(time.Duration(random.IntN(1500)) * time.Second)
 			default:
-				batch := make([]*pb.Event, 2)
+				batch := make([]*stored.Event, 2)
 				for j := range batch {
 					at := r.now.Add(-time.Duration(random.IntN(200)) * time.Minute).UnixNano()
-					batch[j] = &pb.Event{Member: member, Op: pb.Op_OP_ADD, Operand: (random.Int64N(9) - 3) << (seed / 4 * 50), Id: fmt.Sprint(i, j), At: &at}
+					batch[j] = &stored.Event{Member: member, Op: stored.Op_OP_ADD, Operand: (random.Int64N(9) - 3) << (seed / 4 * 50), Id: fmt.Sprint(i, j), At: &at}
 				}
 				r.write(def, batch...)
 				live = append(live, batch...)
@@ -65,7 +66,7 @@ func TestAWindowNeverDrifts(t *testing.T) {
 			sums := map[string]*big.Int{}
 			for _, e := range live {
 				age := r.now.UnixNano() - (*e.At/def.Window.Bucket*def.Window.Bucket + def.Window.Bucket/2)
-				if at := slices.IndexFunc(def.Window.Steps, func(s *pb.Step) bool { return s.UpTo == 0 || age < s.UpTo }); at >= 0 {
+				if at := slices.IndexFunc(def.Window.Steps, func(s *stored.Step) bool { return s.UpTo == 0 || age < s.UpTo }); at >= 0 {
 					sums[e.Member] = cmp.Or(sums[e.Member], big.NewInt(unitWeight/2))
 					sums[e.Member].Add(sums[e.Member], new(big.Int).Mul(big.NewInt(e.Operand), big.NewInt(def.Window.Steps[at].Weight)))
 					want[e.Member] = new(big.Int).Div(sums[e.Member], big.NewInt(unitWeight)).Int64()
@@ -86,13 +87,13 @@ func TestAWindowNeverDrifts(t *testing.T) {
 
 func TestOnceLastsAsLongAsItsPoints(t *testing.T) {
 	r, rules := newRegion(t, 1), lastHour()
-	rules.Actions = []*pb.Factor{{Name: "LIKE", Value: 2, Once: true}}
+	rules.Actions = []*stored.Factor{{Name: "LIKE", Value: 2, Once: true}}
 	def := r.define(rules)
 	likes := func(want int64, ids ...string) {
 		t.Helper()
-		var events []*pb.Event
+		var events []*stored.Event
 		for _, id := range ids {
-			events = append(events, &pb.Event{Member: "post", Op: pb.Op_OP_ACTION, Action: "LIKE", User: HashUser(def, id[:1]), Id: id})
+			events = append(events, &stored.Event{Member: "post", Op: stored.Op_OP_ACTION, Action: "LIKE", User: HashUser(def, id[:1]), Id: id})
 		}
 		if r.write(def, events...); r.entries(Table{Def: def})[0].Score != want {
 			t.Errorf("after %v the board is %v, want %d", ids, r.entries(Table{Def: def}), want)
@@ -115,14 +116,14 @@ func (r *region) visit(def *Definition, users []string) {
 	for shard, runs := range Deal(def, users, len(r.shards)) {
 		r.decide(shard, func(d *Draft) {
 			for _, visits := range runs {
-				d.Decide(def, &pb.Event{Board: def.Incarnation, Op: pb.Op_OP_VISIT, Arrival: r.now.UnixNano(), Visits: visits})
+				d.Decide(def, &stored.Event{Board: def.Incarnation, Op: stored.Op_OP_VISIT, Arrival: r.now.UnixNano(), Visits: visits})
 			}
 		})
 	}
 }
 
 func (r *region) count(def *Definition) float64 {
-	count, _ := Count(def, NewReader(Table{Def: def}, r.shards).Answer(&pb.Query{CountedAt: r.now.UnixNano()}).Censuses)
+	count, _ := Count(def, NewReader(Table{Def: def}, r.shards).Answer(&wire.Query{CountedAt: r.now.UnixNano()}).Censuses)
 	return float64(count)
 }
 
@@ -139,7 +140,7 @@ func TestAHyperLogLogIsWithinOnePercentAtAnyShardCount(t *testing.T) {
 		var squares float64
 		users := usersFrom(0, n, "u%d")
 		for trial := range uint64(trials) {
-			r, def := newRegion(t, shards), &Definition{Incarnation: 1 + 2*trial, Version: 1, Counter: new(pb.Counter)}
+			r, def := newRegion(t, shards), &Definition{Incarnation: 1 + 2*trial, Version: 1, Counter: new(stored.Counter)}
 			r.visit(def, users)
 			squares += math.Pow(r.count(def)/float64(n)-1, 2)
 		}
@@ -151,7 +152,7 @@ func TestAHyperLogLogIsWithinOnePercentAtAnyShardCount(t *testing.T) {
 
 func TestCountersSlide(t *testing.T) {
 	hour := int64(time.Hour)
-	for _, rules := range []*pb.Counter{{Span: hour}, {Exact: true, Span: hour}, {Online: true, Exact: true, Span: hour}} {
+	for _, rules := range []*stored.Counter{{Span: hour}, {Exact: true, Span: hour}, {Online: true, Exact: true, Span: hour}} {
 		r, def := newRegion(t, 4), &Definition{Incarnation: 1, Version: 1, Counter: rules}
 		both := func(first int) []string {
 			return slices.Concat(usersFrom(first, 1000, "%d0"), usersFrom(first, 1000, "0%d0"))

@@ -93,7 +93,7 @@ func (a *Accumulator) send(ctx context.Context) error {
 	sent, refused := a.unsure, 0
 	a.unsure = nil
 	for i, r := range results {
-		if r.Outcome == Unknown || problem.Code(r.Code).Passing() {
+		if r.Outcome == Unknown || problem.Code(r.Code).Retryable() {
 			a.unsure = append(a.unsure, sent[i])
 		} else if r.Outcome == Refused {
 			if refused++; refused <= 10 {

@@ -140,7 +140,7 @@ func (c *Client) writeBatch(ctx context.Context, encoded [][]byte, results []Res
 		for n, r := range answer.Results {
 			i, code := sent[n], problem.Code(r.Code)
 			results[i] = r
-			if r.Outcome == Unknown || code == problem.IDsFull || code.Passing() && ordered[i] {
+			if r.Outcome == Unknown || code == problem.IDsFull || code.Retryable() && ordered[i] {
 				open = append(open, i)
 				err = &Error{Status: http.StatusServiceUnavailable, Code: r.Code, Detail: r.Detail, retryAfter: pause}
 			}

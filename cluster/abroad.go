@@ -17,7 +17,8 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -138,11 +139,11 @@ type caller struct {
 	failures int
 }
 
-func (c *caller) call(ctx context.Context, req *pb.FeedRequest) (*pb.Feed, error) {
+func (c *caller) call(ctx context.Context, req *wire.FeedRequest) (*wire.Feed, error) {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	req.Asker, req.Region, req.Shards, req.Slot = c.cfg.Region, c.from.Region, uint32(c.Shards()), uint32(c.slot)
-	feed, i := new(pb.Feed), (c.slot+c.failures)%len(c.from.conns)
+	feed, i := new(wire.Feed), (c.slot+c.failures)%len(c.from.conns)
 	err := c.from.conns[i].Invoke(ctx, feedMethod, req, feed)
 	switch {
 	case err == nil:
@@ -171,7 +172,7 @@ func (r *Region) followPeers(ctx context.Context) {
 	}
 	look := func(time.Time) {
 		for shard := range r.Shards() {
-			if r.node.Role(shard) != pb.Role_ROLE_OWNER {
+			if r.node.Role(shard) != wire.Role_ROLE_OWNER {
 				continue
 			}
 			r.noteRetired(shard)
@@ -190,8 +191,8 @@ func (r *Region) followPeers(ctx context.Context) {
 }
 
 // retired lists the marks of regions whose scores a shard keeps, and that are no longer peers.
-func (r *Region) retired(s *board.State) []*pb.Mark {
-	return slices.DeleteFunc(s.Marks(), func(m *pb.Mark) bool { return r.foreignNamed(m.Region) != nil })
+func (r *Region) retired(s *board.State) []*stored.RemoteCursor {
+	return slices.DeleteFunc(s.Marks(), func(m *stored.RemoteCursor) bool { return r.foreignNamed(m.Region) != nil })
 }
 
 func (r *Region) noteRetired(shard int) {

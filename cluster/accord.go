@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
@@ -32,17 +33,17 @@ type accord struct {
 // definition for each global board.
 type catalogFollower struct {
 	caller
-	at       *pb.Position
+	at       *wire.Position
 	restored uint64
 	// What the peer has, and this region's catalog does not yet show.
-	boards  map[string]*board.Definition
-	burials []*pb.Burial
+	boards     map[string]*board.Definition
+	tombstones []*stored.Tombstone
 }
 
 func (f *catalogFollower) run(ctx context.Context) {
 	for more := true; ctx.Err() == nil; {
 		began, last := time.Now(), f.from.accord.Load()
-		feed, err := f.call(ctx, &pb.FeedRequest{After: f.at, Wait: !more})
+		feed, err := f.call(ctx, &wire.FeedRequest{After: f.at, Wait: !more})
 		var next *accord
 		if err == nil {
 			next, err = f.take(feed)
@@ -74,19 +75,19 @@ func (f *catalogFollower) tell(ctx context.Context, last, next *accord) {
 	}
 }
 
-func (f *catalogFollower) take(feed *pb.Feed) (*accord, error) {
+func (f *catalogFollower) take(feed *wire.Feed) (*accord, error) {
 	catalog, _, err := f.Boards()
 	if err != nil {
 		return nil, err
 	}
 	if feed.Restart || f.boards == nil {
-		f.boards, f.burials = map[string]*board.Definition{}, nil
+		f.boards, f.tombstones = map[string]*board.Definition{}, nil
 	}
 	for _, change := range feed.Changes {
 		if def := change.GetDefined(); def != nil {
 			f.boards[def.Name] = def
 		} else if b := change.GetBuried(); b != nil {
-			if f.burials = append(f.burials, b); board.Related(f.boards[b.Name], b.Families) {
+			if f.tombstones = append(f.tombstones, b); board.Related(f.boards[b.Name], b.Families) {
 				delete(f.boards, b.Name)
 			}
 		}
@@ -94,8 +95,8 @@ func (f *catalogFollower) take(feed *pb.Feed) (*accord, error) {
 	if f.at = feed.Position; f.restored != catalog.Restored() {
 		f.at, f.restored = nil, catalog.Restored() // what was settled may no longer be
 	}
-	// A peer's later burial may be the end of a board in this page.
-	for !feed.More && f.node.Role(f.slot) == pb.Role_ROLE_OWNER {
+	// A peer's later tombstone may be the end of a board in this page.
+	for !feed.More && f.node.Role(f.slot) == wire.Role_ROLE_OWNER {
 		requests := f.requests(catalog)
 		if len(requests) == 0 {
 			break
@@ -113,26 +114,26 @@ func (f *catalogFollower) take(feed *pb.Feed) (*accord, error) {
 	return f.settle(catalog, feed), nil
 }
 
-// requests puts burials first, as a board may have been deleted and defined again.
-func (f *catalogFollower) requests(catalog *board.Catalog) (requests []*pb.CatalogRequest) {
-	f.burials = slices.DeleteFunc(f.burials, catalog.Knows)
-	for _, b := range f.burials[:min(len(f.burials), adoptionsPerCall)] {
-		requests = append(requests, &pb.CatalogRequest{Request: &pb.CatalogRequest_Bury{Bury: b}, Origin: f.from.Region})
+// requests puts tombstones first, as a board may have been deleted and defined again.
+func (f *catalogFollower) requests(catalog *board.Catalog) (requests []*wire.CatalogRequest) {
+	f.tombstones = slices.DeleteFunc(f.tombstones, catalog.Knows)
+	for _, b := range f.tombstones[:min(len(f.tombstones), adoptionsPerCall)] {
+		requests = append(requests, &wire.CatalogRequest{Request: &wire.CatalogRequest_Bury{Bury: b}, Origin: f.from.Region})
 	}
 	for _, def := range f.boards {
 		if len(requests) == adoptionsPerCall {
 			break
 		} else if catalog.Lacks(def) {
-			requests = append(requests, &pb.CatalogRequest{Request: &pb.CatalogRequest_Adopt{Adopt: def}, Origin: f.from.Region})
+			requests = append(requests, &wire.CatalogRequest{Request: &wire.CatalogRequest_Adopt{Adopt: def}, Origin: f.from.Region})
 		}
 	}
 	return requests
 }
 
 // settle forgets what the catalog now shows, and describes the rest.
-func (f *catalogFollower) settle(catalog *board.Catalog, feed *pb.Feed) *accord {
+func (f *catalogFollower) settle(catalog *board.Catalog, feed *wire.Feed) *accord {
 	a, here, there := &accord{peers: feed.Peers, conflicts: map[string]string{}}, f.cfg.Region, f.from.Region
-	f.burials = slices.DeleteFunc(f.burials, catalog.Knows)
+	f.tombstones = slices.DeleteFunc(f.tombstones, catalog.Knows)
 	maps.DeleteFunc(f.boards, func(name string, def *board.Definition) bool {
 		cause := catalog.Dispute(def, here, there)
 		if cause != "" && len(a.conflicts) < maxConflicts {

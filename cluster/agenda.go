@@ -11,7 +11,7 @@ import (
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/clock"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
@@ -78,7 +78,7 @@ func (r *Region) tend(ctx context.Context, a *agenda, what string, work func(con
 		}
 		last = now
 		catalog, err := r.node.Boards()
-		if err != nil || r.node.Role(r.catalogSlot()) != pb.Role_ROLE_OWNER || catalog.Restored() != restored {
+		if err != nil || r.node.Role(r.catalogSlot()) != wire.Role_ROLE_OWNER || catalog.Restored() != restored {
 			if seen = 0; err == nil {
 				restored = catalog.Restored()
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 const announcementsPerPost = 100
@@ -56,7 +56,7 @@ func (r *Region) announceScope(ctx context.Context, def *board.Definition, globa
 		}
 	}
 	if last >= first {
-		err = errors.Join(err, r.post(board.LedgerOf(def.Incarnation, global, &pb.Stage{Announced: last})))
+		err = errors.Join(err, r.post(board.LedgerOf(def.Incarnation, global, &stored.Stage{Announced: last})))
 	}
 	if err == nil && last < stage.Final {
 		r.announcing.by(def.Incarnation, 0)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
 )
@@ -41,7 +41,7 @@ func (v *View) Anomalies(ctx context.Context, recent time.Duration) (Findings, e
 	// Where the board's first event lies decides what is recent, so it is looked for first.
 	first := now.UnixNano()
 	for shard, start := range starts {
-		err := v.readArrivals(ctx, shard, start, func(r *pb.Record) error {
+		err := v.readArrivals(ctx, shard, start, func(r *stored.Record) error {
 			first = min(first, r.Event.Arrival)
 			return journal.ErrEnough
 		})
@@ -56,7 +56,7 @@ func (v *View) Anomalies(ctx context.Context, recent time.Duration) (Findings, e
 	defer held.Release()
 	var reserved int64
 	for shard, start := range starts {
-		err := v.readArrivals(ctx, shard, start, func(record *pb.Record) error {
+		err := v.readArrivals(ctx, shard, start, func(record *stored.Record) error {
 			detector.Take(record)
 			if detector.Bytes() <= reserved {
 				return nil
@@ -74,10 +74,10 @@ func (v *View) Anomalies(ctx context.Context, recent time.Duration) (Findings, e
 }
 
 // readArrivals passes on the board's records in a stretch of a shard's journal, until take fails.
-func (v *View) readArrivals(ctx context.Context, shard int, s stretch, take func(*pb.Record) error) error {
+func (v *View) readArrivals(ctx context.Context, shard int, s stretch, take func(*stored.Record) error) error {
 	var stopped error
 	_, err := v.region.store.Log(shard).Read(ctx, s.Position, s.end, func(_ uint64, message []byte) error {
-		err := board.Arrivals(message, v.Def.Incarnation, func(r *pb.Record) error {
+		err := board.Arrivals(message, v.Def.Incarnation, func(r *stored.Record) error {
 			stopped = take(r)
 			return stopped
 		})

@@ -14,8 +14,9 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // archive copies final periods to the history database, and frees those that have been kept for their time.
@@ -26,12 +27,12 @@ func (r *Region) archive(ctx context.Context, defs []*board.Definition) (errs er
 	return errs
 }
 
-func tableOf(def *board.Definition, f *pb.Final) board.Table {
+func tableOf(def *board.Definition, f *stored.Final) board.Table {
 	return board.Table{Def: def, Period: f.Period, Global: f.Global}
 }
 
-func (r *Region) post(l *pb.Ledger) error {
-	_, err := r.Change("", &pb.CatalogRequest{Request: &pb.CatalogRequest_Post{Post: &pb.Posting{Ledger: l}}})
+func (r *Region) post(l *stored.Ledger) error {
+	_, err := r.Change("", &wire.CatalogRequest{Request: &wire.CatalogRequest_Post{Post: &stored.Posting{Ledger: l}}})
 	return err
 }
 
@@ -46,7 +47,7 @@ func (r *Region) archiveBoard(ctx context.Context, def *board.Definition) error 
 			if err := r.storePeriod(ctx, def, f); err != nil {
 				return err
 			}
-			if err := r.post(board.LedgerOf(def.Incarnation, f.Global, &pb.Stage{Stored: f.Period})); err != nil {
+			if err := r.post(board.LedgerOf(def.Incarnation, f.Global, &stored.Stage{Stored: f.Period})); err != nil {
 				return err
 			}
 		}
@@ -66,11 +67,11 @@ func (r *Region) archiveBoard(ctx context.Context, def *board.Definition) error 
 	}
 	through := due
 	if due > ledger.GetEvicted() && def.Sharing != nil { // a peer may still be taking it
-		surveys, err := r.advance(ctx, &pb.Advance{Boards: []*board.Definition{def}})
+		surveys, err := r.advance(ctx, &wire.Advance{Boards: []*board.Definition{def}})
 		if err != nil {
 			return err
 		}
-		if through = r.agreed(def, surveys[0], due, func(f *pb.Followed) int64 { return f.GetHeard().GetSealedGlobal() }); through < due {
+		if through = r.agreed(def, surveys[0], due, func(f *stored.Followed) int64 { return f.GetHeard().GetSealedGlobal() }); through < due {
 			r.archiving.by(def.Incarnation, now+lookAgain(now-keep-c.Deadline(due)))
 		}
 	}
@@ -90,11 +91,11 @@ func (r *Region) evict(ctx context.Context, catalog *board.Catalog, def *board.D
 			return err
 		}
 	}
-	_, err := r.advance(ctx, &pb.Advance{Boards: []*board.Definition{def}, Progress: []*pb.Progress{{Board: def.Incarnation, Evicted: through}}})
+	_, err := r.advance(ctx, &wire.Advance{Boards: []*board.Definition{def}, Progress: []*stored.Progress{{Board: def.Incarnation, Evicted: through}}})
 	if err != nil {
 		return err
 	}
-	return r.post(&pb.Ledger{Board: def.Incarnation, Evicted: through})
+	return r.post(&stored.Ledger{Board: def.Incarnation, Evicted: through})
 }
 
 // differs is a finding of a comparison, as opposed to a failure to compare.
@@ -108,7 +109,7 @@ func difference(t board.Table, format string, args ...any) error {
 }
 
 // mend checks a period that is in memory against its stored copy, and stores it again if they differ.
-func (r *Region) mend(ctx context.Context, def *board.Definition, f *pb.Final) (found, _ error) {
+func (r *Region) mend(ctx context.Context, def *board.Definition, f *stored.Final) (found, _ error) {
 	t := tableOf(def, f)
 	found = r.eachSealed(ctx, t, func(entries iter.Seq[board.Entry]) error { return r.checkStored(ctx, t, f, entries) })
 	if !errors.As(found, new(differs)) {
@@ -119,7 +120,7 @@ func (r *Region) mend(ctx context.Context, def *board.Definition, f *pb.Final) (
 }
 
 // storePeriod writes a period from memory, and reads it back.
-func (r *Region) storePeriod(ctx context.Context, def *board.Definition, f *pb.Final) error {
+func (r *Region) storePeriod(ctx context.Context, def *board.Definition, f *stored.Final) error {
 	t := tableOf(def, f)
 	// Memory must be right before it takes the place of what may be the better copy.
 	if now, err := r.sumUp(ctx, t); err != nil {
@@ -130,7 +131,7 @@ func (r *Region) storePeriod(ctx context.Context, def *board.Definition, f *pb.F
 	sum := board.NewChecksum(t, f.Key)
 	err := r.eachSealed(ctx, t, func(entries iter.Seq[board.Entry]) error {
 		v, err := r.viewOf(t)
-		var remains *pb.Answer
+		var remains *wire.Answer
 		if err == nil {
 			remains, err = v.remains()
 		}
@@ -152,7 +153,7 @@ func (r *Region) storePeriod(ctx context.Context, def *board.Definition, f *pb.F
 		}
 		// Whoever was erased meanwhile may have been cleared from the database before they were written.
 		var ranks []int
-		for _, g := range remains.GetGhosts() {
+		for _, g := range remains.GetErasedSlots() {
 			ranks = append(ranks, int(g.Rank))
 		}
 		return cmp.Or(err, r.history.Blank(ctx, t.ID(), ranks))
@@ -168,11 +169,11 @@ func (r *Region) storePeriod(ctx context.Context, def *board.Definition, f *pb.F
 
 // checkStored reads a whole period from the database. It must have the checksum on record, tokens
 // that fit its names and, if memory is given, the same rows as that.
-func (r *Region) checkStored(ctx context.Context, t board.Table, f *pb.Final, memory iter.Seq[board.Entry]) error {
+func (r *Region) checkStored(ctx context.Context, t board.Table, f *stored.Final, memory iter.Seq[board.Entry]) error {
 	finals, err := r.history.Finals(ctx, f.Board, f.Period, f.Period)
 	if err != nil {
 		return err
-	} else if !slices.ContainsFunc(finals, func(stored *pb.Final) bool { return proto.Equal(stored, f) }) {
+	} else if !slices.ContainsFunc(finals, func(held *stored.Final) bool { return proto.Equal(held, f) }) {
 		return difference(t, "the database lacks their record")
 	}
 	next := func() (board.Entry, bool) { return board.Entry{}, false }
@@ -221,7 +222,7 @@ func (r *Region) dropDeleted(ctx context.Context) {
 	done := 0
 	actors.Every(ctx, dropEvery, func(time.Time) {
 		catalog, err := r.node.Boards()
-		if err != nil || catalog.Deleted() == done || r.backups.Load() > 0 || r.node.Role(r.catalogSlot()) != pb.Role_ROLE_OWNER {
+		if err != nil || catalog.Deleted() == done || r.backups.Load() > 0 || r.node.Role(r.catalogSlot()) != wire.Role_ROLE_OWNER {
 			return
 		}
 		stored, err := r.history.Boards(ctx)

@@ -10,8 +10,9 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/backup"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -27,7 +28,7 @@ const backupRounds = 200
 // Checkpoint has every slot's owner write one soon, which makes the next start and backup quicker.
 func (r *Region) Checkpoint(ctx context.Context) (err error) {
 	for slot := 0; slot < len(r.slots) && err == nil; slot++ {
-		_, err = r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Checkpoint{Checkpoint: new(pb.Empty)}})
+		_, err = r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(slot), Body: &wire.Call_Checkpoint{Checkpoint: new(wire.Empty)}})
 	}
 	return err
 }
@@ -43,7 +44,7 @@ func (r *Region) Backup(ctx context.Context, to io.Writer) error {
 	if err != nil {
 		return err
 	}
-	w := backup.NewWriter(to, &pb.BackupHead{Shards: uint32(r.Shards()), Region: r.cfg.Region, Time: time.Now().UnixNano(), Archive: before.Archived()})
+	w := backup.NewWriter(to, &stored.BackupHead{Shards: uint32(r.Shards()), Region: r.cfg.Region, Time: time.Now().UnixNano(), Archive: before.Archived()})
 	copiers := make([]copier, len(r.slots))
 	copiers[r.catalogSlot()].catalog = board.NewCatalog()
 	// These are read before any shard is copied, so every shard's copy has the events below them.
@@ -71,7 +72,7 @@ func (r *Region) Backup(ctx context.Context, to io.Writer) error {
 
 // backUpSlot goes on from where the slot's copier was, unless the journal has been trimmed since.
 func (r *Region) backUpSlot(ctx context.Context, w *backup.Writer, slot int, c *copier) error {
-	reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Confirm{Confirm: true}})
+	reply, err := r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(slot), Body: &wire.Call_Confirm{Confirm: true}})
 	if err != nil {
 		return err
 	}
@@ -79,13 +80,13 @@ func (r *Region) backUpSlot(ctx context.Context, w *backup.Writer, slot int, c *
 		err = c.log.CatchUp(ctx, reply.Position.Sequence, c.Replay)
 	}
 	if c.log == nil || journal.IsDamage(err) {
-		c.to, c.chunk, c.log = w, &pb.BackupChunk{Slot: uint32(slot)}, r.store.NewLog(slot)
+		c.to, c.chunk, c.log = w, &stored.BackupChunk{Slot: uint32(slot)}, r.store.NewLog(slot)
 		if _, err = journal.Recover(ctx, c.log, c.restart); err == nil {
 			err = c.log.CatchUp(ctx, reply.Position.Sequence, c.Replay)
 		}
 	}
 	for _, section := range c.appendix {
-		c.add(&pb.Piece{Kind: &pb.Piece_Section{Section: section}}, len(section))
+		c.add(&stored.Piece{Kind: &stored.Piece_Section{Section: section}}, len(section))
 	}
 	if c.flush(); err == nil || w.Err() != nil {
 		return w.Err()
@@ -113,19 +114,19 @@ func (r *Region) backUpHistory(ctx context.Context, w *backup.Writer, catalog *b
 	return nil
 }
 
-func (r *Region) backUpPeriod(w *backup.Writer, def *board.Definition, f *pb.Final) error {
+func (r *Region) backUpPeriod(w *backup.Writer, def *board.Definition, f *stored.Final) error {
 	v, err := r.viewOf(tableOf(def, f))
 	for offset, a := 0, (&archived{*v, int(f.Total)}); err == nil && offset <= a.total; offset += placesPerChunk {
 		var page board.Page
 		page, err = a.page(offset, placesPerChunk)
-		run := &pb.Archived{Name: def.Name, Final: f, Last: offset+placesPerChunk > a.total}
+		run := &stored.Archived{Name: def.Name, Final: f, Last: offset+placesPerChunk > a.total}
 		for _, e := range page.Entries {
-			run.Places = append(run.Places, &pb.Place{
+			run.Places = append(run.Places, &stored.Place{
 				Rank: uint64(e.Ranks[board.Ordinal]), Competition: uint64(e.Ranks[board.Competition]), Member: e.Member,
-				Standing: &pb.Standing{Score: e.Score, Tie: e.Tie}, Meta: []byte(e.Meta), Token: e.Token,
+				Standing: &stored.Standing{Score: e.Score, Tie: e.Tie}, Meta: []byte(e.Meta), Token: e.Token,
 			})
 		}
-		w.Write(&pb.BackupChunk{Slot: uint32(r.catalogSlot()), Archived: run})
+		w.Write(&stored.BackupChunk{Slot: uint32(r.catalogSlot()), Archived: run})
 		err = cmp.Or(err, w.Err())
 	}
 	return err
@@ -135,7 +136,7 @@ func (r *Region) backUpPeriod(w *backup.Writer, def *board.Definition, f *pb.Fin
 // the context: an error from here would be taken for damage.
 type copier struct {
 	to    *backup.Writer
-	chunk *pb.BackupChunk
+	chunk *stored.BackupChunk
 	bytes int
 	log   *journal.Log
 	// catalog is what the copy amounts to. A shard's copier has none.
@@ -148,12 +149,12 @@ func (c *copier) restart() *copier {
 	if c.catalog != nil {
 		c.catalog = board.NewCatalog()
 	}
-	c.add(&pb.Piece{Kind: &pb.Piece_Clear{Clear: true}}, 0)
+	c.add(&stored.Piece{Kind: &stored.Piece_Clear{Clear: true}}, 0)
 	return c
 }
 
 func (c *copier) Load(section []byte) error {
-	c.add(&pb.Piece{Kind: &pb.Piece_Section{Section: slices.Clone(section)}}, len(section))
+	c.add(&stored.Piece{Kind: &stored.Piece_Section{Section: slices.Clone(section)}}, len(section))
 	if c.catalog != nil {
 		return c.catalog.Load(section)
 	}
@@ -162,7 +163,7 @@ func (c *copier) Load(section []byte) error {
 
 func (c *copier) Replay(message []byte) error {
 	if len(message) > 0 {
-		c.add(&pb.Piece{Kind: &pb.Piece_Message{Message: slices.Clone(message)}}, len(message))
+		c.add(&stored.Piece{Kind: &stored.Piece_Message{Message: slices.Clone(message)}}, len(message))
 	}
 	if c.catalog != nil {
 		return c.catalog.Replay(message)
@@ -170,7 +171,7 @@ func (c *copier) Replay(message []byte) error {
 	return nil
 }
 
-func (c *copier) add(piece *pb.Piece, bytes int) {
+func (c *copier) add(piece *stored.Piece, bytes int) {
 	if bytes += 8; c.bytes+bytes > chunkBytes {
 		c.flush()
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/backup"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 func TestAnInterruptedRestoreServesNothingAndCanBeRunAgain(t *testing.T) {
@@ -31,7 +32,7 @@ func TestAnInterruptedRestoreServesNothingAndCanBeRunAgain(t *testing.T) {
 	if score, err := scoreOfAna(to, ""); score != 5 {
 		t.Errorf("ana has %d, %v", score, err)
 	}
-	if to.BeginRestore(ctx, 3, &pb.BackupHead{Shards: 1}) == nil {
+	if to.BeginRestore(ctx, 3, &stored.BackupHead{Shards: 1}) == nil {
 		t.Error("a restore can begin over boards")
 	}
 }
@@ -62,8 +63,8 @@ func backUp(t *testing.T, r *Region, meanwhile func()) []byte {
 }
 
 func restoreAllButTheEnd(t *testing.T, r *Region, id uint64, file []byte) {
-	must(t, r.BeginRestore(t.Context(), id, &pb.BackupHead{Shards: 1}))
-	_, err := backup.Read(bytes.NewReader(file), func(chunk *pb.BackupChunk) error { return r.Restore(t.Context(), id, chunk) })
+	must(t, r.BeginRestore(t.Context(), id, &stored.BackupHead{Shards: 1}))
+	_, err := backup.Read(bytes.NewReader(file), func(chunk *stored.BackupChunk) error { return r.Restore(t.Context(), id, chunk) })
 	must(t, err)
 }
 
@@ -82,8 +83,8 @@ func TestABoardReplacedDuringABackupIsWhole(t *testing.T) {
 	from, to := startAlone(t), startAlone(t)
 	giveAnaFive(t, from)
 	must(t, restoreInto(t, to, backUp(t, from, func() {
-		setAna(t, from, change(t, from, &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: "staged"}}), 7)
-		change(t, from, &pb.CatalogRequest{Request: &pb.CatalogRequest_Replace{Replace: &pb.Replace{Name: "b", With: "staged"}}})
+		setAna(t, from, change(t, from, &wire.CatalogRequest{Request: &wire.CatalogRequest_Ensure{Ensure: "staged"}}), 7)
+		change(t, from, &wire.CatalogRequest{Request: &wire.CatalogRequest_Replace{Replace: &wire.Replace{Name: "b", With: "staged"}}})
 	})))
 	if score, err := scoreOfAna(to, ""); score != 7 {
 		t.Errorf("ana has %d, %v", score, err)
@@ -92,11 +93,11 @@ func TestABoardReplacedDuringABackupIsWhole(t *testing.T) {
 
 // season gives ana 5 in period 1. Its end gives her 6, and returns once the period has come as far as it will.
 func season(t *testing.T, r *Region) (end func()) {
-	def := change(t, r, &pb.CatalogRequest{Request: &pb.CatalogRequest_Define{Define: &board.Definition{Name: "b", Periods: new(pb.Reset)}}})
+	def := change(t, r, &wire.CatalogRequest{Request: &wire.CatalogRequest_Define{Define: &board.Definition{Name: "b", Periods: new(stored.Reset)}}})
 	setAna(t, r, def, 5)
 	return func() {
 		setAna(t, r, def, 6)
-		change(t, r, &pb.CatalogRequest{Request: &pb.CatalogRequest_Close{Close: &pb.Close{Name: "b", Period: 1}}})
+		change(t, r, &wire.CatalogRequest{Request: &wire.CatalogRequest_Close{Close: &wire.Close{Name: "b", Period: 1}}})
 		eventually(t, func() bool {
 			ledger := r.node.Catalog().Ledger(def.Incarnation)
 			return ledger.GetRegional().GetStored() == 1 && (r.cfg.KeepFinal > 0 || ledger.Evicted == 1)
@@ -123,9 +124,9 @@ func TestAPeriodThatBecomesFinalDuringABackupIsWhole(t *testing.T) {
 func TestABoardDeletedDuringABackupKeepsItsStandingsThere(t *testing.T) {
 	from, to := startWithSQLite(t, 0), startWithSQLite(t, 0)
 	season(t, from)()
-	change(t, from, &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: "only-in-the-catalog"}})
+	change(t, from, &wire.CatalogRequest{Request: &wire.CatalogRequest_Ensure{Ensure: "only-in-the-catalog"}})
 	file := &slowFile{after: "only-in-the-catalog", meanwhile: func() {
-		change(t, from, &pb.CatalogRequest{Request: &pb.CatalogRequest_Delete{Delete: "b"}})
+		change(t, from, &wire.CatalogRequest{Request: &wire.CatalogRequest_Delete{Delete: "b"}})
 		time.Sleep(2 * dropEvery)
 	}}
 	must(t, from.Backup(t.Context(), file))

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -36,9 +36,9 @@ func (n *network) balance(ctx context.Context, p *plan) {
 			n.confirm(i, false)
 		}
 		switch role := n.node.Role(i); {
-		case role == pb.Role_ROLE_ABSENT && n.shouldHold(i):
+		case role == wire.Role_ROLE_ABSENT && n.shouldHold(i):
 			n.work(ctx, i, "load", n.load)
-		case role != pb.Role_ROLE_STANDBY:
+		case role != wire.Role_ROLE_STANDBY:
 		case owner != nil && p.owner(i) == n.cfg.Name:
 			n.work(ctx, i, "move", func(ctx context.Context, slot int) error { return n.request(ctx, slot, owner, claim) })
 		case owner == nil && n.inherits(p, i):
@@ -92,10 +92,10 @@ func (n *network) load(ctx context.Context, slot int) error {
 // holds goes by the node's last answer.
 func (n *network) holds(name string, slot int) bool {
 	if name == n.cfg.Name {
-		return n.node.Role(slot) != pb.Role_ROLE_ABSENT
+		return n.node.Role(slot) != wire.Role_ROLE_ABSENT
 	}
 	return slices.ContainsFunc(n.peers(), func(p *peer) bool {
-		return p.member.Load().Name == name && p.copyOf(slot).GetRole() != pb.Role_ROLE_ABSENT
+		return p.member.Load().Name == name && p.copyOf(slot).GetRole() != wire.Role_ROLE_ABSENT
 	})
 }
 
@@ -115,7 +115,7 @@ func (n *network) inherits(p *plan, slot int) bool {
 		return true
 	}
 	// In the middle of a move, too, a slot seems to have no owner.
-	first := slices.IndexFunc(p.members, func(m *pb.Member) bool { return n.holds(m.Name, slot) })
+	first := slices.IndexFunc(p.members, func(m *wire.NodeInfo) bool { return n.holds(m.Name, slot) })
 	return orphaned > 3*time.Second && !n.holds(p.owner(slot), slot) && first >= 0 && p.members[first].Name == n.cfg.Name
 }
 
@@ -126,7 +126,7 @@ func (n *network) force(ctx context.Context, slot int) error {
 }
 
 // request takes a slot from an owner that answers.
-func (n *network) request(ctx context.Context, slot int, owner *peer, claim *pb.Copy) error {
+func (n *network) request(ctx context.Context, slot int, owner *peer, claim *wire.Copy) error {
 	if claim.Fault != "" && owner.member.Load().Unfit && !n.node.DeposedWithin(slot, backOff) {
 		return n.force(ctx, slot) // it cannot finish what it has begun
 	}
@@ -137,7 +137,7 @@ func (n *network) request(ctx context.Context, slot int, owner *peer, claim *pb.
 	if err := n.node.Sync(ctx, slot); err != nil {
 		return err
 	}
-	reply, err := n.ask(ctx, owner, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Release{Release: new(pb.Empty)}})
+	reply, err := n.ask(ctx, owner, &wire.Call{Slot: uint32(slot), Body: &wire.Call_Release{Release: new(wire.Empty)}})
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,8 @@ import (
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -48,7 +49,7 @@ func (r *Region) keepHistory(ctx context.Context) {
 			var lag uint64
 			for slot, s := range scribes {
 				c := r.node.Copy(slot)
-				if c.Role != pb.Role_ROLE_OWNER {
+				if c.Role != wire.Role_ROLE_OWNER {
 					scribes[slot] = nil
 					continue
 				} else if s == nil || s.since != c.Since || s.restored != catalog.Restored() {
@@ -184,7 +185,7 @@ func (s *scribe) passGap(ctx context.Context, damage error) (uint64, error) {
 
 // erase takes the shard's next erasures to the database.
 func (s *scribe) erase(ctx context.Context) (more bool, err error) {
-	var next []*pb.Erasure
+	var next []*stored.Erasure
 	err = s.node.Inspect(s.slot, func(state *board.State) {
 		for e := range state.ErasuresAfter(s.erased) {
 			if next = append(next, e); len(next) == erasuresPerScrub {
@@ -202,7 +203,7 @@ func (s *scribe) erase(ctx context.Context) (more bool, err error) {
 		return false, err
 	}
 	last := next[len(next)-1].Number
-	if next = slices.DeleteFunc(next, func(e *pb.Erasure) bool { return s.recalled[string(e.Key)] }); len(next) > 0 {
+	if next = slices.DeleteFunc(next, func(e *stored.Erasure) bool { return s.recalled[string(e.Key)] }); len(next) > 0 {
 		var catalog *board.Catalog
 		catalog, err = s.BoardsToWrite()
 		if err == nil {

@@ -13,8 +13,9 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // receiptTimeout is how long a receipt waits for a peer or the database before it shows them as not done.
@@ -42,15 +43,15 @@ type Traces struct {
 // Erase removes a member from this region's boards of an entity, and starts the rest.
 func (r *Region) Erase(ctx context.Context, entity, member, keyName string) (Receipt, error) {
 	shard := board.ShardOf(member, r.Shards())
-	event := &pb.Event{Entity: entity, Member: member, KeyName: keyName}
-	reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Erase{Erase: event}})
+	event := &stored.Event{Entity: entity, Member: member, KeyName: keyName}
+	reply, err := r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(shard), Body: &wire.Call_Erase{Erase: event}})
 	if err != nil {
 		return Receipt{}, err
 	}
 	// Every node's reads are to wait for it. One that does not say so is stale after freshFor.
 	telling, cancel := context.WithTimeout(ctx, freshFor)
 	defer cancel()
-	_, errs := r.askAll(telling, r.nodes(), &pb.Call{Slot: uint32(shard), Body: &pb.Call_Acknowledge{Acknowledge: reply.Position.Sequence}})
+	_, errs := r.askAll(telling, r.nodes(), &wire.Call{Slot: uint32(shard), Body: &wire.Call_Acknowledge{Acknowledge: reply.Position.Sequence}})
 	if errors.Join(errs...) != nil {
 		<-telling.Done()
 	}
@@ -61,7 +62,7 @@ func (r *Region) Erase(ctx context.Context, entity, member, keyName string) (Rec
 	return receiptOf(shard, reply.Erasure, traces), nil
 }
 
-func receiptOf(shard int, e *pb.Erasure, regions map[string]Traces) Receipt {
+func receiptOf(shard int, e *stored.Erasure, regions map[string]Traces) Receipt {
 	id := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(nil, uint16(shard)), e.Bucket)
 	receipt := Receipt{hex.EncodeToString(append(id, e.Key...)), e.Entity, time.Unix(0, e.Time).UTC(), e.KeyName, true, regions}
 	for _, t := range regions {
@@ -71,12 +72,12 @@ func receiptOf(shard int, e *pb.Erasure, regions map[string]Traces) Receipt {
 }
 
 // eraseHere erases a member of a shard that this node owns. It returns the earlier erasure, if there is one.
-func (r *Region) eraseHere(ctx context.Context, shard int, e *pb.Event) (*pb.Erasure, error) {
+func (r *Region) eraseHere(ctx context.Context, shard int, e *stored.Event) (*stored.Erasure, error) {
 	catalog, err := r.syncEntities(shard)
 	if err != nil {
 		return nil, err
 	}
-	var erasure *pb.Erasure
+	var erasure *stored.Erasure
 	err = r.node.Inspect(shard, func(s *board.State) { erasure = s.ErasureIn(board.Entity{Name: e.Entity}, e.Member) })
 	if err != nil {
 		return nil, err
@@ -106,12 +107,12 @@ func (r *Region) syncEntities(shard int) (*board.Catalog, error) {
 }
 
 // applyErasure finds the member's places in sealed periods, and then erases them in one step.
-func (r *Region) applyErasure(ctx context.Context, shard int, erasure *pb.Erasure, member string) (*pb.Erasure, error) {
+func (r *Region) applyErasure(ctx context.Context, shard int, erasure *stored.Erasure, member string) (*stored.Erasure, error) {
 	var sealed []board.TableID
 	if err := r.node.Inspect(shard, func(s *board.State) { sealed = s.Sealed(erasure, member) }); err != nil {
 		return nil, err
 	}
-	ghosts, err := r.ghostsOf(ctx, member, sealed)
+	erasedSlots, err := r.erasedSlotsOf(ctx, member, sealed)
 	if err != nil {
 		return nil, err
 	}
@@ -126,20 +127,20 @@ func (r *Region) applyErasure(ctx context.Context, shard int, erasure *pb.Erasur
 				return nil // journaling it again would leave a new trace
 			}
 		}
-		return cmp.Or(d.Erase(erasure, member, ghosts), d.Remember(erasure, true))
+		return cmp.Or(d.Erase(erasure, member, erasedSlots), d.Remember(erasure, true))
 	})
 	return erasure, err
 }
 
-func (r *Region) ghostsOf(ctx context.Context, member string, sealed []board.TableID) (ghosts []*pb.Ghost, _ error) {
+func (r *Region) erasedSlotsOf(ctx context.Context, member string, sealed []board.TableID) (erasedSlots []*stored.ErasedSlot, _ error) {
 	catalog, err := r.node.Boards()
 	if err != nil {
 		return nil, err
 	}
 	for _, id := range sealed {
-		g := &pb.Ghost{Board: id.Board, Period: id.Period, Global: id.Global, Standing: new(pb.Standing)}
+		g := &stored.ErasedSlot{Board: id.Board, Period: id.Period, Global: id.Global, Standing: new(stored.Standing)}
 		t := board.Table{Def: catalog.ByIncarnation(id.Board), Period: id.Period, Global: id.Global}
-		if ghosts = append(ghosts, g); t.Def == nil {
+		if erasedSlots = append(erasedSlots, g); t.Def == nil {
 			continue
 		}
 		if id.Period > board.Stage(catalog.Ledger(id.Board), id.Global).GetFinal() {
@@ -151,11 +152,11 @@ func (r *Region) ghostsOf(ctx context.Context, member string, sealed []board.Tab
 			return nil, err
 		}
 	}
-	return ghosts, nil
+	return erasedSlots, nil
 }
 
-// place fills a ghost in, unless its period is leaving memory.
-func (r *Region) place(t board.Table, member string, g *pb.Ghost) error {
+// place fills an erased slot in, unless its period is leaving memory.
+func (r *Region) place(t board.Table, member string, g *stored.ErasedSlot) error {
 	v, err := r.viewOf(t)
 	if err != nil {
 		return err
@@ -169,7 +170,7 @@ func (r *Region) place(t board.Table, member string, g *pb.Ghost) error {
 			return cmp.Or(err, error(unavailable("the member's place in a final period cannot be read now")))
 		}
 		e := page.Entries[0]
-		*rank, g.Standing = uint64(e.Ranks[ranks]), &pb.Standing{Score: e.Score, Tie: e.Tie}
+		*rank, g.Standing = uint64(e.Ranks[ranks]), &stored.Standing{Score: e.Score, Tie: e.Tie}
 	}
 	g.Token = board.NewChecksum(t, r.tokenKey(t)).Token(member)
 	return nil
@@ -179,7 +180,7 @@ func (r *Region) place(t board.Table, member string, g *pb.Ghost) error {
 func (r *Region) sweepErased(ctx context.Context) {
 	actors.Every(ctx, time.Second/2, func(time.Time) {
 		for shard := range r.Shards() {
-			if r.node.Role(shard) == pb.Role_ROLE_OWNER && ctx.Err() == nil {
+			if r.node.Role(shard) == wire.Role_ROLE_OWNER && ctx.Err() == nil {
 				if err := r.sweep(ctx, shard); err != nil {
 					r.dutyFailures.WithLabelValues("erase").Inc()
 					r.logger.Debug("cannot erase yet", "log", r.slotName(shard), "err", err)
@@ -190,7 +191,7 @@ func (r *Region) sweepErased(ctx context.Context) {
 }
 
 func (r *Region) sweep(ctx context.Context, shard int) error {
-	var unswept []*pb.Erasure
+	var unswept []*stored.Erasure
 	if err := r.node.Inspect(shard, func(s *board.State) { unswept = s.Unswept() }); err != nil || len(unswept) == 0 {
 		return err
 	}
@@ -209,7 +210,7 @@ func (r *Region) sweep(ctx context.Context, shard int) error {
 	return r.remember(shard, unswept, true)
 }
 
-func (r *Region) remember(shard int, erased []*pb.Erasure, swept bool) error {
+func (r *Region) remember(shard int, erased []*stored.Erasure, swept bool) error {
 	for part := range slices.Chunk(erased, 1000) {
 		err := r.node.Decide(shard, func(d *board.Draft, _ *board.Catalog) (err error) {
 			for _, e := range part {
@@ -231,8 +232,8 @@ func (r *Region) Receipt(ctx context.Context, id string) (Receipt, error) {
 	if err != nil || len(data) != 6+board.ErasureKeyBytes || int(binary.BigEndian.Uint16(data)) >= r.Shards() {
 		return Receipt{}, notFound
 	}
-	shard, like := int(binary.BigEndian.Uint16(data)), &pb.Erasure{Bucket: binary.BigEndian.Uint32(data[2:]), Key: data[6:]}
-	reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Feed{Feed: &pb.FeedRequest{Slot: uint32(shard), Receipt: like}}})
+	shard, like := int(binary.BigEndian.Uint16(data)), &stored.Erasure{Bucket: binary.BigEndian.Uint32(data[2:]), Key: data[6:]}
+	reply, err := r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(shard), Body: &wire.Call_Feed{Feed: &wire.FeedRequest{Slot: uint32(shard), Receipt: like}}})
 	own := reply.GetFeed().GetReceipt()
 	if err != nil || own.GetErasure() == nil {
 		return Receipt{}, cmp.Or(err, error(notFound))
@@ -245,7 +246,7 @@ func (r *Region) Receipt(ctx context.Context, id string) (Receipt, error) {
 		group.Go(func() {
 			c := caller{Region: r, from: f, slot: shard}
 			for range f.conns {
-				feed, err := c.call(ctx, &pb.FeedRequest{Receipt: like})
+				feed, err := c.call(ctx, &wire.FeedRequest{Receipt: like})
 				if theirs[i] = tracesOf(feed.GetReceipt()); err == nil {
 					return
 				}
@@ -261,20 +262,20 @@ func (r *Region) Receipt(ctx context.Context, id string) (Receipt, error) {
 	return receiptOf(shard, own.Erasure, traces), nil
 }
 
-func tracesOf(r *pb.Receipt) Traces {
+func tracesOf(r *wire.Receipt) Traces {
 	return Traces{Boards: r.GetBoards(), Database: r.GetDatabase(), Checkpoints: r.GetCheckpoints(), Journal: r.GetJournal()}
 }
 
-func (r *Region) receiptHere(ctx context.Context, shard int, like *pb.Erasure) (*pb.Receipt, error) {
-	receipt := new(pb.Receipt)
-	var scrubs []*pb.Scrub
+func (r *Region) receiptHere(ctx context.Context, shard int, like *stored.Erasure) (*wire.Receipt, error) {
+	receipt := new(wire.Receipt)
+	var scrubs []*stored.Scrub
 	err := r.node.Inspect(shard, func(s *board.State) { receipt.Erasure, scrubs = s.Erasure(like), s.Scrubs() })
 	if receipt.Boards = receipt.Erasure != nil && !receipt.Erasure.Unswept; !receipt.Boards {
 		return receipt, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, receiptTimeout)
 	defer cancel()
-	if i := slices.IndexFunc(scrubs, func(s *pb.Scrub) bool { return s.Through >= receipt.Erasure.Number }); i >= 0 {
+	if i := slices.IndexFunc(scrubs, func(s *stored.Scrub) bool { return s.Through >= receipt.Erasure.Number }); i >= 0 {
 		receipt.Checkpoints, receipt.Journal = r.store.Log(shard).Forgot(ctx, scrubs[i].Sequence)
 	}
 	if receipt.Database = r.history == nil; r.history != nil {
@@ -289,7 +290,7 @@ func (r *Region) receiptHere(ctx context.Context, shard int, like *pb.Erasure) (
 func (r *Region) Recall(ctx context.Context) string {
 	var err error
 	for shard := 0; shard < r.Shards() && err == nil && r.history != nil; shard++ {
-		_, err = r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Recall{Recall: new(pb.Empty)}})
+		_, err = r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(shard), Body: &wire.Call_Recall{Recall: new(wire.Empty)}})
 	}
 	switch shared := r.history != nil && !r.history.Embedded(); {
 	case shared && err == nil:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
@@ -23,24 +23,24 @@ const (
 
 // export merges an export from each part.
 func (p *parts) export() (*actors.Export, error) {
-	answers, err := p.ask(board.All, &pb.Query{Export: true, Background: p.view.background})
+	answers, err := p.ask(board.All, &wire.Query{Export: true, Background: p.view.background})
 	e, r, def := new(actors.Export), p.view.region, p.view.Def // the export outlives the view
 	var lists []iter.Seq[board.Entry]
 	for i, opened := range answers {
 		if opened == nil {
 			continue
 		}
-		ask := func(call *pb.Call) (*pb.Reply, error) {
+		ask := func(call *wire.Call) (*wire.Reply, error) {
 			ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 			defer cancel()
 			return r.ask(ctx, p.list[i].peer, call)
 		}
 		e.Total += int(opened.Total)
-		e.OnClose(func() { _, _ = ask(&pb.Call{Body: &pb.Call_ExportClose{ExportClose: opened.Export}}) }) // or it expires
+		e.OnClose(func() { _, _ = ask(&wire.Call{Body: &wire.Call_ExportClose{ExportClose: opened.Export}}) }) // or it expires
 		lists = append(lists, func(yield func(board.Entry) bool) {
 			for e.Err == nil {
-				var reply *pb.Reply
-				if reply, e.Err = ask(&pb.Call{Body: &pb.Call_ExportNext{ExportNext: opened.Export}}); len(reply.GetAnswer().GetEntries()) == 0 {
+				var reply *wire.Reply
+				if reply, e.Err = ask(&wire.Call{Body: &wire.Call_ExportNext{ExportNext: opened.Export}}); len(reply.GetAnswer().GetEntries()) == 0 {
 					return
 				}
 				for _, entry := range reply.Answer.Entries {
@@ -79,7 +79,7 @@ type exportSession struct {
 	next   func() (board.Entry, bool) // nil once closed
 }
 
-func (r *Region) openExport(t board.Table, shards []int, background bool) (*pb.Answer, error) {
+func (r *Region) openExport(t board.Table, shards []int, background bool) (*wire.Answer, error) {
 	export, err := r.node.Export(t, shards, background)
 	if err != nil {
 		return nil, err
@@ -93,10 +93,10 @@ func (r *Region) openExport(t board.Table, shards []int, background bool) (*pb.A
 		s.open = map[uint64]*exportSession{}
 	}
 	s.open[id] = &exportSession{used: time.Now(), export: export, next: next}
-	return &pb.Answer{Export: id, Total: uint64(export.Total)}, nil
+	return &wire.Answer{Export: id, Total: uint64(export.Total)}, nil
 }
 
-func (s *exportSessions) next(id uint64) (*pb.Answer, error) {
+func (s *exportSessions) next(id uint64) (*wire.Answer, error) {
 	s.mu.Lock()
 	session := s.open[id]
 	if session != nil {
@@ -110,7 +110,7 @@ func (s *exportSessions) next(id uint64) (*pb.Answer, error) {
 	if session == nil || session.next == nil {
 		return nil, unavailable("the export was ended by a restart, or by being left unread")
 	}
-	a := new(pb.Answer)
+	a := new(wire.Answer)
 	for bytes := 0; len(a.Entries) < exportEntries && bytes < exportBytes; {
 		e, more := session.next()
 		if !more {

@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -21,7 +22,7 @@ const (
 )
 
 // serveFeed answers another region, through the owner of the slot that it asks about.
-func (r *Region) serveFeed(req *pb.FeedRequest) *pb.Feed {
+func (r *Region) serveFeed(req *wire.FeedRequest) *wire.Feed {
 	var err error
 	switch {
 	case req.Region != r.cfg.Region:
@@ -31,34 +32,34 @@ func (r *Region) serveFeed(req *pb.FeedRequest) *pb.Feed {
 	default:
 		err = sameShards(r.cfg.Region, r.Shards(), req.Asker, int(req.Shards))
 	}
-	var reply *pb.Reply
+	var reply *wire.Reply
 	if err == nil && int(req.Slot) <= r.catalogSlot() {
-		reply, err = r.askOwnerPatiently(context.Background(), &pb.Call{Slot: req.Slot, Body: &pb.Call_Feed{Feed: req}})
+		reply, err = r.askOwnerPatiently(context.Background(), &wire.Call{Slot: req.Slot, Body: &wire.Call_Feed{Feed: req}})
 	}
 	if reply.GetFeed() == nil || err != nil {
-		return &pb.Feed{Refusal: pb.RefusalOf(cmp.Or(err, error(unavailable("the request cannot be served yet"))))}
+		return &wire.Feed{Refusal: stored.RefusalOf(cmp.Or(err, error(unavailable("the request cannot be served yet"))))}
 	}
 	return reply.Feed
 }
 
-func (r *Region) feedHere(ctx context.Context, req *pb.FeedRequest) (*pb.Feed, error) {
+func (r *Region) feedHere(ctx context.Context, req *wire.FeedRequest) (*wire.Feed, error) {
 	began, slot := time.Now(), int(req.Slot)
 	if slot == r.catalogSlot() {
 		return r.catalogFeed(req)
 	}
 	if req.Receipt != nil {
 		receipt, err := r.receiptHere(ctx, slot, req.Receipt)
-		return &pb.Feed{Receipt: receipt}, err
+		return &wire.Feed{Receipt: receipt}, err
 	}
 	if len(req.ErasedPlaces) > 0 {
 		places, err := r.erasedPlacesHere(ctx, slot, req.ErasedPlaces)
-		return &pb.Feed{ErasedPlaces: places}, err
+		return &wire.Feed{ErasedPlaces: places}, err
 	}
 	after := positionOf(req.After)
 	if req.Wait && after.Lineage == r.node.Committed(slot).Lineage {
 		r.node.AwaitChange(slot, after.Sequence, feedHold)
 	}
-	feed := &pb.Feed{Held: int64(time.Since(began))}
+	feed := &wire.Feed{Held: int64(time.Since(began))}
 	end, err := r.node.Confirm(ctx, slot, false)
 	if err == nil {
 		err = r.node.Await(ctx, slot, end) // the entries that are sent must be no older than the position
@@ -103,7 +104,7 @@ func (r *Region) feedHere(ctx context.Context, req *pb.FeedRequest) (*pb.Feed, e
 	})
 }
 
-func (r *Region) catalogFeed(req *pb.FeedRequest) (*pb.Feed, error) {
+func (r *Region) catalogFeed(req *wire.FeedRequest) (*wire.Feed, error) {
 	slot := r.catalogSlot()
 	applied, _ := r.node.Applied(slot)
 	catalog, err := r.BoardsToWrite()
@@ -114,7 +115,7 @@ func (r *Region) catalogFeed(req *pb.FeedRequest) (*pb.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	feed, after := &pb.Feed{Position: &pb.Position{Lineage: r.node.Committed(slot).Lineage ^ catalog.Restored()}}, req.After.GetSequence()
+	feed, after := &wire.Feed{Position: &wire.Position{Lineage: r.node.Committed(slot).Lineage ^ catalog.Restored()}}, req.After.GetSequence()
 	if feed.Restart = req.After.GetLineage() != feed.Position.Lineage; feed.Restart {
 		after = 0
 	}

@@ -12,18 +12,19 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // A period becomes final in three steps, each safe to repeat: every shard seals it, its standings
 // are summed up, and the catalog records that.
 
 // advance has every shard make some progress, and returns their surveys by board and then by shard.
-func (r *Region) advance(ctx context.Context, call *pb.Advance) ([][]*pb.Survey, error) {
-	surveys := make([][]*pb.Survey, len(call.Boards))
+func (r *Region) advance(ctx context.Context, call *wire.Advance) ([][]*wire.Survey, error) {
+	surveys := make([][]*wire.Survey, len(call.Boards))
 	for i := range surveys {
-		surveys[i] = make([]*pb.Survey, r.Shards())
+		surveys[i] = make([]*wire.Survey, r.Shards())
 	}
 	var group errgroup.Group
 	group.SetLimit(32)
@@ -39,13 +40,13 @@ func (r *Region) advance(ctx context.Context, call *pb.Advance) ([][]*pb.Survey,
 	return surveys, group.Wait()
 }
 
-func (r *Region) advanceShard(ctx context.Context, shard int, call *pb.Advance) ([]*pb.Survey, error) {
-	reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Advance{Advance: call}})
+func (r *Region) advanceShard(ctx context.Context, shard int, call *wire.Advance) ([]*wire.Survey, error) {
+	reply, err := r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(shard), Body: &wire.Call_Advance{Advance: call}})
 	r.slots[shard].acknowledge(reply.GetPosition().GetSequence())
 	return reply.GetSurveys(), err
 }
 
-func (r *Region) advanceHere(ctx context.Context, shard int, call *pb.Advance) (surveys []*pb.Survey, _ error) {
+func (r *Region) advanceHere(ctx context.Context, shard int, call *wire.Advance) (surveys []*wire.Survey, _ error) {
 	for rest := call.Progress; len(rest) > 0; {
 		err := r.node.Decide(shard, func(d *board.Draft, catalog *board.Catalog) error {
 			if len(call.Erasures) > 0 && !bytes.Equal(call.Erasures, d.State().ErasureDigest()) {
@@ -84,7 +85,7 @@ func (r *Region) finalize(ctx context.Context, defs []*board.Definition) error {
 	if err != nil {
 		return err
 	}
-	now, seal := r.clock.Settled().UnixNano(), new(pb.Advance)
+	now, seal := r.clock.Settled().UnixNano(), new(wire.Advance)
 	for _, def := range defs {
 		def = cmp.Or(catalog.ByIncarnation(def.Incarnation), def)
 		c := board.CalendarOf(def)
@@ -92,7 +93,7 @@ func (r *Region) finalize(ctx context.Context, defs []*board.Definition) error {
 		r.finalizing.by(def.Incarnation, c.Deadline(max(over, 0)+1))
 		// A new board has nothing in periods that were over when it came, but its peers wait for its word on them.
 		if over > board.Stage(catalog.Ledger(def.Incarnation), def.Sharing != nil).GetFinal() && (over > c.Over(def.Seasons.Began) || def.Sharing != nil) {
-			seal.Boards, seal.Progress = append(seal.Boards, def), append(seal.Progress, &pb.Progress{Board: def.Incarnation, Sealed: over})
+			seal.Boards, seal.Progress = append(seal.Boards, def), append(seal.Progress, &stored.Progress{Board: def.Incarnation, Sealed: over})
 		}
 	}
 	if len(seal.Boards) == 0 {
@@ -110,7 +111,7 @@ func (r *Region) finalize(ctx context.Context, defs []*board.Definition) error {
 
 // finalizeGlobal follows the sealing of the region's own scores.
 func (r *Region) finalizeGlobal(
-	ctx context.Context, catalog *board.Catalog, regional *pb.Advance, surveys [][]*pb.Survey,
+	ctx context.Context, catalog *board.Catalog, regional *wire.Advance, surveys [][]*wire.Survey,
 ) error {
 	var closes []*globalClose
 	for i, def := range regional.Boards {
@@ -121,11 +122,11 @@ func (r *Region) finalizeGlobal(
 	if err := r.sealGlobal(ctx, closes); err != nil {
 		return err
 	}
-	now, global := r.clock.Settled().UnixNano(), new(pb.Advance)
+	now, global := r.clock.Settled().UnixNano(), new(wire.Advance)
 	for _, c := range closes {
 		if c.sealed > catalog.Ledger(c.def.Incarnation).GetGlobal().GetFinal() {
 			global.Boards = append(global.Boards, c.def)
-			global.Progress = append(global.Progress, &pb.Progress{Board: c.def.Incarnation, SealedGlobal: c.sealed})
+			global.Progress = append(global.Progress, &stored.Progress{Board: c.def.Incarnation, SealedGlobal: c.sealed})
 		}
 		if c.sealed < c.due {
 			r.finalizing.by(c.def.Incarnation, now+lookAgain(now-board.CalendarOf(c.def).Deadline(c.due)))
@@ -134,7 +135,7 @@ func (r *Region) finalizeGlobal(
 	if len(global.Boards) == 0 {
 		return nil
 	}
-	surveys, err := r.advance(ctx, &pb.Advance{Boards: global.Boards})
+	surveys, err := r.advance(ctx, &wire.Advance{Boards: global.Boards})
 	if err != nil {
 		return err
 	}
@@ -147,7 +148,7 @@ func lookAgain(waited int64) int64 {
 }
 
 // agreed is the last period, up to a limit, that every peer has reached in every shard or need not.
-func (r *Region) agreed(def *board.Definition, surveys []*pb.Survey, limit int64, reached func(*pb.Followed) int64) int64 {
+func (r *Region) agreed(def *board.Definition, surveys []*wire.Survey, limit int64, reached func(*stored.Followed) int64) int64 {
 	for _, f := range r.abroad {
 		for _, survey := range surveys {
 			limit = min(limit, max(reached(followedIn(survey, f.Region)), board.Waived(def, f.Region)))
@@ -156,30 +157,30 @@ func (r *Region) agreed(def *board.Definition, surveys []*pb.Survey, limit int64
 	return limit
 }
 
-func followedIn(survey *pb.Survey, region string) *pb.Followed {
-	if i := slices.IndexFunc(survey.Followed, func(f *pb.Followed) bool { return f.Region == region }); i >= 0 {
+func followedIn(survey *wire.Survey, region string) *stored.Followed {
+	if i := slices.IndexFunc(survey.Followed, func(f *stored.Followed) bool { return f.Region == region }); i >= 0 {
 		return survey.Followed[i]
 	}
 	return nil
 }
 
 // conclude records the periods that have been sealed in one scope.
-func (r *Region) conclude(ctx context.Context, catalog *board.Catalog, sealed *pb.Advance, surveys [][]*pb.Survey, global bool) error {
-	var posts []*pb.CatalogRequest
+func (r *Region) conclude(ctx context.Context, catalog *board.Catalog, sealed *wire.Advance, surveys [][]*wire.Survey, global bool) error {
+	var posts []*wire.CatalogRequest
 	var errs error
 	for i, def := range sealed.Boards {
 		c, ledger, through := board.CalendarOf(def), catalog.Ledger(def.Incarnation), max(sealed.Progress[i].Sealed, sealed.Progress[i].SealedGlobal)
 		after, first := max(board.Stage(ledger, global).GetFinal(), ledger.GetEvicted()), max(c.First(), ledger.GetEvicted()+1)
-		post := func(period int64, finals ...*pb.Final) {
-			stage := &pb.Stage{First: first, Final: period}
+		post := func(period int64, finals ...*stored.Final) {
+			stage := &stored.Stage{First: first, Final: period}
 			if r.cfg.Webhook == nil {
 				stage.Announced = period
 			}
-			posts = append(posts, &pb.CatalogRequest{Request: &pb.CatalogRequest_Post{Post: &pb.Posting{Ledger: board.LedgerOf(def.Incarnation, global, stage), Finals: finals}}})
+			posts = append(posts, &wire.CatalogRequest{Request: &wire.CatalogRequest_Post{Post: &stored.Posting{Ledger: board.LedgerOf(def.Incarnation, global, stage), Finals: finals}}})
 		}
 		var err error
 		for _, period := range notable(def, surveys[i], global) {
-			var f *pb.Final
+			var f *stored.Final
 			if period <= after || period > through {
 				continue
 			} else if f, err = r.sumUp(ctx, board.Table{Def: def, Period: period, Global: global}); err != nil {
@@ -206,7 +207,7 @@ func (r *Region) conclude(ctx context.Context, catalog *board.Catalog, sealed *p
 }
 
 // notable lists, in order, the periods that have entries or whose times the calendar will forget.
-func notable(def *board.Definition, surveys []*pb.Survey, global bool) (periods []int64) {
+func notable(def *board.Definition, surveys []*wire.Survey, global bool) (periods []int64) {
 	for _, s := range surveys {
 		if global {
 			periods = append(periods, s.GlobalPeriods...)
@@ -221,9 +222,9 @@ func notable(def *board.Definition, surveys []*pb.Survey, global bool) (periods 
 	return slices.Compact(periods)
 }
 
-func (r *Region) lacking(surveys []*pb.Survey, period int64) (regions []string) {
+func (r *Region) lacking(surveys []*wire.Survey, period int64) (regions []string) {
 	for _, peer := range r.abroad {
-		if slices.ContainsFunc(surveys, func(s *pb.Survey) bool {
+		if slices.ContainsFunc(surveys, func(s *wire.Survey) bool {
 			f := followedIn(s, peer.Region)
 			return f.GetSealed() < period || f.Heard.GetEvicted() >= period
 		}) {
@@ -233,7 +234,7 @@ func (r *Region) lacking(surveys []*pb.Survey, period int64) (regions []string) 
 	return regions
 }
 
-func (r *Region) sumUp(ctx context.Context, t board.Table) (*pb.Final, error) {
+func (r *Region) sumUp(ctx context.Context, t board.Table) (*stored.Final, error) {
 	sum := board.NewChecksum(t, r.tokenKey(t))
 	err := r.eachSealed(ctx, t, func(entries iter.Seq[board.Entry]) error {
 		for e := range entries {
@@ -242,7 +243,7 @@ func (r *Region) sumUp(ctx context.Context, t board.Table) (*pb.Final, error) {
 		return nil
 	})
 	span := board.CalendarOf(t.Def).Span(t.Period)
-	return &pb.Final{
+	return &stored.Final{
 		Board: t.Def.Incarnation, Global: t.Global, Period: t.Period, Start: span.Start, End: span.End,
 		Total: uint64(sum.Count), Checksum: sum.Sum(), Key: r.tokenKey(t), Time: r.clock.Settled().UnixNano(),
 		Entity: t.Def.Entity,

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
@@ -108,11 +108,11 @@ func (r *Region) confirm(i int, strong bool) *round {
 		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		defer cancel()
 		asked := time.Now()
-		reply, err := r.askOwner(ctx, &pb.Call{Slot: uint32(i), Body: &pb.Call_Confirm{Confirm: strong}}, timeout)
+		reply, err := r.askOwner(ctx, &wire.Call{Slot: uint32(i), Body: &wire.Call_Confirm{Confirm: strong}}, timeout)
 		if err == nil {
 			err = r.node.Await(ctx, i, positionOf(reply.Position))
 		}
-		if s.failing.Store(err != nil && r.node.Role(i) != pb.Role_ROLE_ABSENT); err != nil {
+		if s.failing.Store(err != nil && r.node.Role(i) != wire.Role_ROLE_ABSENT); err != nil {
 			return unavailable("cannot confirm that this node's copy of %s is current: %v", r.slotName(i), err)
 		}
 		s.confirm(asked)
@@ -120,12 +120,12 @@ func (r *Region) confirm(i int, strong bool) *round {
 	})
 }
 
-func (r *Region) leases() (held []*pb.Lease) {
+func (r *Region) leases() (held []*wire.Lease) {
 	now := time.Now()
 	for i := range r.slots {
 		if r.node.Leased(i, now) {
 			at := r.node.Committed(i)
-			held = append(held, &pb.Lease{Slot: uint32(i), Lineage: at.Lineage, Sequence: at.Sequence})
+			held = append(held, &wire.Lease{Slot: uint32(i), Lineage: at.Lineage, Sequence: at.Sequence})
 		}
 	}
 	return held
@@ -138,7 +138,7 @@ func (r *Region) glance(p *peer) *round {
 		ctx, cancel := context.WithTimeout(context.Background(), leasesTimeout)
 		defer cancel()
 		asked := time.Now()
-		reply, err := r.ask(ctx, p, &pb.Call{Body: &pb.Call_Leases{Leases: new(pb.Empty)}})
+		reply, err := r.ask(ctx, p, &wire.Call{Body: &wire.Call_Leases{Leases: new(wire.Empty)}})
 		for _, lease := range reply.GetLeases() {
 			i := int(lease.Slot)
 			if applied, _ := r.node.Applied(i); applied >= lease.Sequence && r.node.Committed(i).Lineage == lease.Lineage {

@@ -9,7 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // A member who is erased before global standings are sealed has no place in them, and one who is erased afterwards
@@ -23,17 +24,17 @@ import (
 type globalClose struct {
 	def *board.Definition
 	// surveys is by shard, and from before any sealing.
-	surveys []*pb.Survey
+	surveys []*wire.Survey
 	// Each is the last period to have come that far: its grace is over, all regions' scores have arrived, and every
 	// shard has sealed it.
 	due, ready, sealed int64
 }
 
 // newGlobalClose covers the periods up to a limit, which the region must have sealed for its own scores.
-func (r *Region) newGlobalClose(def *board.Definition, surveys []*pb.Survey, limit int64) *globalClose {
+func (r *Region) newGlobalClose(def *board.Definition, surveys []*wire.Survey, limit int64) *globalClose {
 	c := &globalClose{def: def, surveys: surveys, due: limit, ready: limit, sealed: limit}
 	for _, survey := range surveys {
-		arrived := r.agreed(def, []*pb.Survey{survey}, limit, (*pb.Followed).GetSealed)
+		arrived := r.agreed(def, []*wire.Survey{survey}, limit, (*stored.Followed).GetSealed)
 		c.ready = min(c.ready, max(arrived, survey.SealedGlobal))
 		c.sealed = min(c.sealed, survey.SealedGlobal)
 	}
@@ -107,21 +108,21 @@ func (r *Region) sealGlobal(ctx context.Context, closes []*globalClose) error {
 // askErasedPlaces returns a peer's answers by shard. They are nil if its release does not know the question.
 func (r *Region) askErasedPlaces(
 	ctx context.Context, peer *foreign, closes []*globalClose,
-) ([]*pb.ErasedPlaces, error) {
-	var queries []*pb.PlacesQuery
+) ([]*wire.ErasedPlaces, error) {
+	var queries []*wire.PlacesQuery
 	for _, c := range closes {
-		query := &pb.PlacesQuery{Board: board.Identity(c.def), After: c.sealed, Through: c.sealedBy(peer.Region)}
+		query := &wire.PlacesQuery{Board: board.Identity(c.def), After: c.sealed, Through: c.sealedBy(peer.Region)}
 		queries = append(queries, query)
 	}
-	answers := make([]*pb.ErasedPlaces, r.Shards())
+	answers := make([]*wire.ErasedPlaces, r.Shards())
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(32)
 	for shard := range answers {
 		group.Go(func() (err error) {
 			link := caller{Region: r, from: peer, slot: shard}
 			for range peer.conns {
-				var feed *pb.Feed
-				feed, err = link.call(ctx, &pb.FeedRequest{ErasedPlaces: queries})
+				var feed *wire.Feed
+				feed, err = link.call(ctx, &wire.FeedRequest{ErasedPlaces: queries})
 				if err == nil {
 					answers[shard] = feed.ErasedPlaces
 					break
@@ -133,20 +134,20 @@ func (r *Region) askErasedPlaces(
 	return answers, group.Wait()
 }
 
-func (r *Region) erasedPlacesHere(ctx context.Context, shard int, queries []*pb.PlacesQuery) (*pb.ErasedPlaces, error) {
+func (r *Region) erasedPlacesHere(ctx context.Context, shard int, queries []*wire.PlacesQuery) (*wire.ErasedPlaces, error) {
 	catalog, err := r.BoardsToWrite()
 	if err != nil {
 		return nil, err
 	}
-	var places *pb.ErasedPlaces
+	var places *wire.ErasedPlaces
 	err = r.node.Inspect(shard, func(s *board.State) { places = s.ErasedPlaces(catalog, queries) })
 	return places, err
 }
 
 // planCopy has each shard seal the periods that all of a peer's shards have answered for.
-func (r *Region) planCopy(peer string, closes []*globalClose, answers []*pb.ErasedPlaces) *sealPlan {
+func (r *Region) planCopy(peer string, closes []*globalClose, answers []*wire.ErasedPlaces) *sealPlan {
 	plan := newSealPlan(len(answers))
-	if slices.ContainsFunc(answers, func(a *pb.ErasedPlaces) bool { return len(a.GetBoards()) != len(closes) }) {
+	if slices.ContainsFunc(answers, func(a *wire.ErasedPlaces) bool { return len(a.GetBoards()) != len(closes) }) {
 		for _, c := range closes {
 			plan.add(c, c.sealedBy(peer), nil)
 		}
@@ -154,19 +155,19 @@ func (r *Region) planCopy(peer string, closes []*globalClose, answers []*pb.Eras
 	}
 	for i, c := range closes {
 		through, tooMany := int64(math.MaxInt64), false
-		ghosts := make([][]*pb.Ghost, len(answers))
+		erasedSlots := make([][]*stored.ErasedSlot, len(answers))
 		for shard, answer := range answers {
 			places := answer.Boards[i]
 			through, tooMany = min(through, places.Through), tooMany || places.TooMany
-			ghosts[shard] = places.Ghosts
+			erasedSlots[shard] = places.ErasedSlots
 		}
 		if tooMany {
 			r.logger.Warn("too many members were erased to copy their places; the final global standings lack them",
 				"board", c.def.Name, "region", peer)
-			ghosts = nil
+			erasedSlots = nil
 		}
 		if through > c.sealed {
-			plan.add(c, through, ghosts)
+			plan.add(c, through, erasedSlots)
 		}
 	}
 	for shard, answer := range answers {
@@ -183,40 +184,40 @@ func (r *Region) planCopy(peer string, closes []*globalClose, answers []*pb.Eras
 type sealPlan struct {
 	closes []*globalClose
 	// calls is by shard. It has nil for a shard that must wait.
-	calls []*pb.Advance
+	calls []*wire.Advance
 }
 
 func newSealPlan(shards int) *sealPlan {
-	plan := &sealPlan{calls: make([]*pb.Advance, shards)}
+	plan := &sealPlan{calls: make([]*wire.Advance, shards)}
 	for shard := range plan.calls {
-		plan.calls[shard] = new(pb.Advance)
+		plan.calls[shard] = new(wire.Advance)
 	}
 	return plan
 }
 
-// add takes a peer's ghosts by shard, or nil.
-func (p *sealPlan) add(c *globalClose, through int64, ghosts [][]*pb.Ghost) {
+// add takes a peer's erased slots by shard, or nil.
+func (p *sealPlan) add(c *globalClose, through int64, erasedSlots [][]*stored.ErasedSlot) {
 	p.closes = append(p.closes, c)
 	for shard, call := range p.calls {
-		progress := &pb.Progress{Board: c.def.Incarnation, SealedGlobal: through}
-		if ghosts != nil {
-			progress.Ghosts = ghostsHere(c.def, through, ghosts[shard])
+		progress := &stored.Progress{Board: c.def.Incarnation, SealedGlobal: through}
+		if erasedSlots != nil {
+			progress.ErasedSlots = erasedSlotsHere(c.def, through, erasedSlots[shard])
 		}
 		call.Boards = append(call.Boards, c.def)
 		call.Progress = append(call.Progress, progress)
 	}
 }
 
-// ghostsHere moves a peer's ghosts, up to a period, to this region's incarnation of their board.
-func ghostsHere(def *board.Definition, through int64, theirs []*pb.Ghost) (ghosts []*pb.Ghost) {
+// erasedSlotsHere moves a peer's erased slots, up to a period, to this region's incarnation of their board.
+func erasedSlotsHere(def *board.Definition, through int64, theirs []*stored.ErasedSlot) (erasedSlots []*stored.ErasedSlot) {
 	for _, g := range theirs {
 		if g.Period <= through {
 			g = proto.CloneOf(g)
 			g.Board = def.Incarnation
-			ghosts = append(ghosts, g)
+			erasedSlots = append(erasedSlots, g)
 		}
 	}
-	return ghosts
+	return erasedSlots
 }
 
 // sealInOrder goes shard by shard, and stops at the first that cannot seal yet. An erasure in a sealed shard waits for
@@ -248,8 +249,8 @@ func (r *Region) sealInOrder(ctx context.Context, plan *sealPlan) error {
 
 // sealEverywhere has every shard seal a table that one has sealed, as its ranks hold only then.
 func (r *Region) sealEverywhere(ctx context.Context, t board.Table) error {
-	progress := &pb.Progress{Board: t.Def.Incarnation, Sealed: t.Period}
-	call := &pb.Advance{Boards: []*board.Definition{t.Def}, Progress: []*pb.Progress{progress}}
+	progress := &stored.Progress{Board: t.Def.Incarnation, Sealed: t.Period}
+	call := &wire.Advance{Boards: []*board.Definition{t.Def}, Progress: []*stored.Progress{progress}}
 	surveys, err := r.advance(ctx, call)
 	if err != nil || !t.Global {
 		return err

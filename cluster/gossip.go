@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/actors"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // gossip knows which nodes are alive.
@@ -22,7 +22,7 @@ type gossip struct {
 	list *memberlist.Memberlist
 
 	mu    sync.Mutex
-	alive map[string]*pb.Member // by gossip name
+	alive map[string]*wire.NodeInfo // by gossip name
 }
 
 func (g *gossip) start() (err error) {
@@ -49,7 +49,7 @@ func (g *gossip) rejoin(ctx context.Context) {
 		defer joins.Wait()
 		members := g.members()
 		for i, address := range g.net.cfg.Join {
-			if !slices.ContainsFunc(members, func(m *pb.Member) bool { return int(m.Seat) == i+1 }) {
+			if !slices.ContainsFunc(members, func(m *wire.NodeInfo) bool { return int(m.Seat) == i+1 }) {
 				joins.Go(func() { _, _ = g.list.Join([]string{address}) }) // it is down; try again later
 			}
 		}
@@ -68,12 +68,12 @@ func (g *gossip) stop() {
 }
 
 // members lists the live nodes, this one included. Of a restarted node it lists only the latest.
-func (g *gossip) members() []*pb.Member {
+func (g *gossip) members() []*wire.NodeInfo {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	all := slices.Collect(maps.Values(g.alive))
-	return slices.DeleteFunc(slices.Clone(all), func(m *pb.Member) bool {
-		return slices.ContainsFunc(all, func(o *pb.Member) bool {
+	return slices.DeleteFunc(slices.Clone(all), func(m *wire.NodeInfo) bool {
+		return slices.ContainsFunc(all, func(o *wire.NodeInfo) bool {
 			return o.Started > m.Started && (o.Name == m.Name || o.Address == m.Address)
 		})
 	})
@@ -84,7 +84,7 @@ func (g *gossip) members() []*pb.Member {
 func (g *gossip) NotifyJoin(node *memberlist.Node) { g.NotifyUpdate(node) }
 
 func (g *gossip) NotifyUpdate(node *memberlist.Node) {
-	if m := new(pb.Member); proto.Unmarshal(node.Meta, m) == nil && m.Name != "" {
+	if m := new(wire.NodeInfo); proto.Unmarshal(node.Meta, m) == nil && m.Name != "" {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.alive[node.Name] = m

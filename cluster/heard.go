@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // freshAbroad is how old another region's part of an answer may be without being stale.
 const freshAbroad = 3 * time.Second
 
-// heard is how current one shard's part of another region is. See pb.Heard.
+// heard is how current one shard's part of another region is. See wire.Heard.
 type heard struct {
 	region   string
 	at       time.Time // zero if never
@@ -45,7 +45,7 @@ func (s *slot) hear(h heard) {
 }
 
 // describeCopy reads what was heard before the sequence, so that the sequence covers it.
-func (r *Region) describeCopy(slot int) *pb.Copy {
+func (r *Region) describeCopy(slot int) *wire.Copy {
 	list := r.slots[slot].heard()
 	c := r.node.Copy(slot)
 	for _, h := range list {
@@ -53,13 +53,13 @@ func (r *Region) describeCopy(slot int) *pb.Copy {
 		if !h.at.IsZero() {
 			age = int64(max(time.Since(h.at), 0))
 		}
-		c.Heard = append(c.Heard, &pb.Heard{Region: h.region, Age: age, Revision: h.revision, Pending: h.pending, Retired: h.retired})
+		c.Heard = append(c.Heard, &wire.Heard{Region: h.region, Age: age, Revision: h.revision, Pending: h.pending, Retired: h.retired})
 	}
 	return c
 }
 
 // learn takes an owner's word of other regions. Reads here then wait for the sequence that it rests on.
-func (r *Region) learn(slot int, c *pb.Copy, asked time.Time) {
+func (r *Region) learn(slot int, c *wire.Copy, asked time.Time) {
 	if _, claim := r.ownerOf(slot); claim != c || len(c.Heard) == 0 {
 		return
 	}

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/clock"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -76,11 +76,11 @@ func openBorder(ctx context.Context, r *Region) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	greeting := &pb.Greeting{
-		Self: &pb.Member{Name: r.cfg.Name}, Region: r.cfg.Region, Shards: uint32(cmp.Or(shards, r.cfg.Journal.Shards, journal.DefaultShards)),
+	greeting := &wire.Greeting{
+		Self: &wire.NodeInfo{Name: r.cfg.Name}, Region: r.cfg.Region, Shards: uint32(cmp.Or(shards, r.cfg.Journal.Shards, journal.DefaultShards)),
 	}
 	l := &link{tls: creds.tls, address: listen.At(linkPort), serve: r.serveRemote, feed: r.serveFeed}
-	if err := l.start(listen, r.logger, func() *pb.Greeting { return greeting }); err != nil {
+	if err := l.start(listen, r.logger, func() *wire.Greeting { return greeting }); err != nil {
 		return nil, err
 	}
 	if err = r.dialPeers(creds.tls); err == nil && shards == 0 {
@@ -93,8 +93,8 @@ func openBorder(ctx context.Context, r *Region) (*link, error) {
 	return l, nil
 }
 
-func (n *network) greeting() *pb.Greeting {
-	g := &pb.Greeting{
+func (n *network) greeting() *wire.Greeting {
+	g := &wire.Greeting{
 		Self: n.self.Load(), Region: n.cfg.Region, Shards: n.shards.Load(), Seats: uint32(len(n.cfg.Join)),
 		Established: n.established.Load(), Standbys: int32(n.cfg.Standbys), Protocol: protocol,
 	}
@@ -111,7 +111,7 @@ type meeting struct{ answered, established int }
 // first attempt is a stranger taken for this node's mistake; a later one has made its own.
 func (n *network) meet(ctx context.Context, first bool) (m meeting, _ error) {
 	where := n.cfg.Journal.Cluster
-	greetings, errs := make([]*pb.Greeting, len(where.Seats)), make([]error, len(where.Seats))
+	greetings, errs := make([]*wire.Greeting, len(where.Seats)), make([]error, len(where.Seats))
 	var group sync.WaitGroup
 	for i, seat := range where.Seats {
 		if i+1 != where.Seat {
@@ -145,7 +145,7 @@ func (n *network) meet(ctx context.Context, first bool) (m meeting, _ error) {
 	return m, nil
 }
 
-func (n *network) fit(ctx context.Context, g *pb.Greeting, seat int) error {
+func (n *network) fit(ctx context.Context, g *wire.Greeting, seat int) error {
 	self, shards, at := n.self.Load(), n.shards.Load(), n.cfg.Join[seat-1]
 	switch {
 	case g.Region != n.cfg.Region:

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const lapseEvery = 5 * time.Second
@@ -21,7 +21,7 @@ func (r *Region) lapseAbsent(ctx context.Context) {
 		catalog, err := r.node.Boards()
 		for shard := 0; shard < r.Shards() && err == nil; shard++ {
 			for _, h := range r.slots[shard].heard() {
-				if r.node.Role(shard) != pb.Role_ROLE_OWNER || now.Sub(h.at) <= freshAbroad {
+				if r.node.Role(shard) != wire.Role_ROLE_OWNER || now.Sub(h.at) <= freshAbroad {
 					continue
 				}
 				for def := range catalog.Globals(0) {
@@ -35,10 +35,10 @@ func (r *Region) lapseAbsent(ctx context.Context) {
 }
 
 func (r *Region) lapse(shard int, def *board.Definition, origin string) {
-	var after *pb.Mirrored
+	var after *wire.Mirrored
 	for more := true; more; {
 		err := r.node.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
-			var lapsed []*pb.Mirrored
+			var lapsed []*wire.Mirrored
 			lapsed, after = d.State().Lapsed(def, origin, after, r.clock.Settled().UnixNano())
 			for _, m := range lapsed {
 				if !d.Full() { // the rest wait for the next time

@@ -21,8 +21,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/actors"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -43,8 +43,8 @@ type link struct {
 	remote  *remote.Remote
 	tls     *tls.Config
 	address string
-	serve   func(*pb.Call) *pb.Reply
-	feed    func(*pb.FeedRequest) *pb.Feed // for other regions
+	serve   func(*wire.Call) *wire.Reply
+	feed    func(*wire.FeedRequest) *wire.Feed // for other regions
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -53,11 +53,11 @@ type link struct {
 
 type pendingCall struct {
 	to    string
-	reply chan *pb.Reply // nil is sent if the connection is lost
+	reply chan *wire.Reply // nil is sent if the connection is lost
 }
 
 // start must come before any other use of gRPC, as Proto.Actor sets its global logger without a lock.
-func (l *link) start(listen journal.Address, logger *slog.Logger, greet func() *pb.Greeting) (err error) {
+func (l *link) start(listen journal.Address, logger *slog.Logger, greet func() *wire.Greeting) (err error) {
 	// A restarted node receives its predecessor's replies, so its ids must not repeat those.
 	l.system, l.lastID, l.pending = actors.NewSystem(logger), uint64(time.Now().UnixNano()), map[uint64]pendingCall{}
 	host := strings.TrimSuffix(net.JoinHostPort(listen.Host, ""), ":") // an IPv6 host needs its brackets
@@ -99,7 +99,7 @@ func feedDialOptions(secure *tls.Config) []grpc.DialOption {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(4*maxCallBytes)))
 }
 
-func (l *link) serverOptions(greet func() *pb.Greeting) []grpc.ServerOption {
+func (l *link) serverOptions(greet func() *wire.Greeting) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.Creds(grpccredentials.NewTLS(l.tls)), grpc.MaxRecvMsgSize(callsPerBatch * maxCallBytes),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
@@ -119,9 +119,9 @@ func (l *link) serverOptions(greet func() *pb.Greeting) []grpc.ServerOption {
 		grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
 			switch method, _ := grpc.MethodFromServerStream(stream); method {
 			case greetMethod:
-				return respond(stream, new(pb.Empty), func(*pb.Empty) *pb.Greeting { return greet() })
+				return respond(stream, new(wire.Empty), func(*wire.Empty) *wire.Greeting { return greet() })
 			case feedMethod:
-				return respond(stream, new(pb.FeedRequest), l.feed)
+				return respond(stream, new(wire.FeedRequest), l.feed)
 			}
 			return status.Error(codes.Unimplemented, "not served")
 		}),
@@ -139,7 +139,7 @@ func respond[Q, A proto.Message](stream grpc.ServerStream, question Q, answer fu
 func (l *link) stop() { l.remote.Shutdown(false) }
 
 // greet uses a connection of its own, as only that can say why it failed.
-func (l *link) greet(ctx context.Context, to journal.Address) (*pb.Greeting, error) {
+func (l *link) greet(ctx context.Context, to journal.Address) (*wire.Greeting, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	conn, err := grpc.NewClient("passthrough:///"+to.At(linkPort), l.dialOptions()...)
@@ -147,20 +147,20 @@ func (l *link) greet(ctx context.Context, to journal.Address) (*pb.Greeting, err
 		return nil, err
 	}
 	defer conn.Close()
-	greeting := new(pb.Greeting)
-	return greeting, conn.Invoke(ctx, greetMethod, new(pb.Empty), greeting)
+	greeting := new(wire.Greeting)
+	return greeting, conn.Invoke(ctx, greetMethod, new(wire.Empty), greeting)
 }
 
 func (l *link) receive(c actor.Context) {
 	switch m := c.Message().(type) {
-	case *pb.Call:
+	case *wire.Call:
 		// As many as the other nodes have admitted requests.
 		go func() {
 			reply := l.serve(m)
 			reply.Id = m.Id
 			l.system.Root.Send(actor.NewPID(m.From, linkActor), reply)
 		}()
-	case *pb.Reply:
+	case *wire.Reply:
 		if call, ok := l.forget(m.Id); ok {
 			call.reply <- m
 		}
@@ -189,14 +189,14 @@ func (l *link) failCallsTo(address string) {
 var errNoReply = problem.New(problem.OutcomeUnknown, "another node did not answer; send a write again with the same id")
 
 // call sends a copy of the message, whose body must not change afterwards.
-func (l *link) call(ctx context.Context, to string, call *pb.Call) (*pb.Reply, error) {
-	replies := make(chan *pb.Reply, 1)
+func (l *link) call(ctx context.Context, to string, call *wire.Call) (*wire.Reply, error) {
+	replies := make(chan *wire.Reply, 1)
 	l.mu.Lock()
 	l.lastID++
 	id := l.lastID
 	l.pending[id] = pendingCall{to, replies}
 	l.mu.Unlock()
-	l.system.Root.Send(actor.NewPID(to, linkActor), &pb.Call{Id: id, From: l.address, Slot: call.Slot, Body: call.Body})
+	l.system.Root.Send(actor.NewPID(to, linkActor), &wire.Call{Id: id, From: l.address, Slot: call.Slot, Body: call.Body})
 	select {
 	case reply := <-replies:
 		if reply != nil {

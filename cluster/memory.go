@@ -6,8 +6,8 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const standbyCheckEvery = 100 * time.Millisecond
@@ -20,7 +20,7 @@ func (r *Region) watchStandbys(ctx context.Context) {
 		for slot := range r.slots {
 			var full string
 			for _, p := range peers {
-				if c := p.copyOf(slot); c.GetMemoryFull() && c.Role != pb.Role_ROLE_ABSENT {
+				if c := p.copyOf(slot); c.GetMemoryFull() && c.Role != wire.Role_ROLE_ABSENT {
 					full = r.nameOf(p)
 				}
 			}

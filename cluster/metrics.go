@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 func (r *Region) registerMetrics() {
@@ -51,13 +51,13 @@ func (r *Region) registerMetrics() {
 	gauge("rung_nodes", "Nodes that answer, this one included.", func() int {
 		return len(slices.DeleteFunc(r.nodes(), func(p *peer) bool { return p != here && p.copies.Load() == nil }))
 	})
-	shards("rung_shards_owned", "Shards that this node owns.", func(i int) bool { return r.node.Role(i) == pb.Role_ROLE_OWNER })
-	shards("rung_shards_standby", "Shards that it stands by for.", func(i int) bool { return r.node.Role(i) == pb.Role_ROLE_STANDBY })
+	shards("rung_shards_owned", "Shards that this node owns.", func(i int) bool { return r.node.Role(i) == wire.Role_ROLE_OWNER })
+	shards("rung_shards_standby", "Shards that it stands by for.", func(i int) bool { return r.node.Role(i) == wire.Role_ROLE_STANDBY })
 	shards("rung_shards_moving", "Shards that are not with their planned owner.", func(i int) bool { return r.shardStatus(i).MovingTo != "" })
 	shards("rung_shards_stale", "Copies here that cannot be confirmed as current.", func(i int) bool { return r.slots[i].failing.Load() })
 	gauge("rung_standby_lag_messages", "Journal messages by which this node's slowest copy is behind its owner.", func() (lag int) {
 		for slot := range r.slots {
-			if c := r.node.Copy(slot); c.Role == pb.Role_ROLE_STANDBY {
+			if c := r.node.Copy(slot); c.Role == wire.Role_ROLE_STANDBY {
 				_, claim := r.ownerOf(slot)
 				lag = max(lag, int(behind(c, claim)))
 			}

@@ -12,8 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
@@ -29,8 +30,8 @@ var errOvertaken = errors.New("the shard has been changed by another owner, or b
 // that, and starts again from the journaled mark.
 type shardFollower struct {
 	caller
-	journaled *pb.Mark // the shard's own, compared by identity
-	mark      *pb.Mark // ahead of that by what changed nothing
+	journaled *stored.RemoteCursor // the shard's own, compared by identity
+	mark      *stored.RemoteCursor // ahead of that by what changed nothing
 	markedAt  time.Time
 	heardAt   time.Time
 
@@ -44,7 +45,7 @@ func (f *shardFollower) run(ctx context.Context) {
 	if f.begin(f.journaled); f.mark.GetAsOf() != 0 {
 		f.heardAt = time.Unix(0, f.mark.AsOf)
 	}
-	for busy := true; err == nil && ctx.Err() == nil && f.node.Role(f.slot) == pb.Role_ROLE_OWNER; {
+	for busy := true; err == nil && ctx.Err() == nil && f.node.Role(f.slot) == wire.Role_ROLE_OWNER; {
 		began := time.Now()
 		if busy, err = f.round(ctx, busy); !busy {
 			wait.Pause(ctx, feedPace-time.Since(began))
@@ -55,7 +56,7 @@ func (f *shardFollower) run(ctx context.Context) {
 	}
 }
 
-func (f *shardFollower) begin(mark *pb.Mark) {
+func (f *shardFollower) begin(mark *stored.RemoteCursor) {
 	f.mark, f.scans, f.rollAfter = mark, scanQueue{}, nil
 	if mark != nil && !mark.Complete {
 		f.rollAfter = []byte{}
@@ -76,8 +77,8 @@ func (f *shardFollower) round(ctx context.Context, busy bool) (bool, error) {
 		return f.followModeration(ctx)
 	}
 	f.moderation = nil
-	req := &pb.FeedRequest{
-		After: &pb.Position{Lineage: f.mark.GetLineage(), Sequence: f.mark.GetSequence()}, Wait: !busy, Scans: f.scans.next(), RollAfter: f.rollAfter,
+	req := &wire.FeedRequest{
+		After: &wire.Position{Lineage: f.mark.GetLineage(), Sequence: f.mark.GetSequence()}, Wait: !busy, Scans: f.scans.next(), RollAfter: f.rollAfter,
 	}
 	sent := time.Now()
 	feed, err := f.call(ctx, req)
@@ -111,7 +112,7 @@ func (f *shardFollower) round(ctx context.Context, busy bool) (bool, error) {
 
 // decide journals a batch, unless the shard is no longer as this follower left it.
 func (f *shardFollower) decide(fill func(*board.Draft) error) error {
-	var marked *pb.Mark
+	var marked *stored.RemoteCursor
 	err := f.node.Decide(f.slot, func(d *board.Draft, _ *board.Catalog) error {
 		if d.State().Mark(f.from.Region) != f.journaled {
 			return errOvertaken
@@ -131,8 +132,8 @@ func (f *shardFollower) decide(fill func(*board.Draft) error) error {
 }
 
 // restart begins a new epoch, in which every board is scanned again. What is held stays meanwhile.
-func (f *shardFollower) restart(at *pb.Position) error {
-	mark := &pb.Mark{Region: f.from.Region, Lineage: at.Lineage, Sequence: at.Sequence, AsOf: f.mark.GetAsOf(), Epoch: rand.Uint64() | 1}
+func (f *shardFollower) restart(at *wire.Position) error {
+	mark := &stored.RemoteCursor{Region: f.from.Region, Lineage: at.Lineage, Sequence: at.Sequence, AsOf: f.mark.GetAsOf(), Epoch: rand.Uint64() | 1}
 	var renamed error
 	err := f.decide(func(d *board.Draft) error {
 		for _, other := range d.State().Marks() {
@@ -152,10 +153,10 @@ func (f *shardFollower) restart(at *pb.Position) error {
 }
 
 // take journals a feed's entries, and with the last of them the mark. It reports that a scan moved.
-func (f *shardFollower) take(catalog *board.Catalog, feed *pb.Feed, mark *pb.Mark) (moved bool, _ error) {
+func (f *shardFollower) take(catalog *board.Catalog, feed *wire.Feed, mark *stored.RemoteCursor) (moved bool, _ error) {
 	steps := f.moderationSteps(feed)
-	mirror := func(def *board.Definition, origin string, run *pb.Run) {
-		for _, m := range slices.Concat(run.Doubted, run.Entries) {
+	mirror := func(def *board.Definition, origin string, run *wire.Run) {
+		for _, m := range slices.Concat(run.ToRecheck, run.Entries) {
 			if m.Period == 0 || m.Period > run.Progress.GetEvicted() { // what the peer has dropped has not been deleted
 				steps = append(steps, func(d *board.Draft) { d.Mirror(def, origin, m) })
 			}
@@ -201,8 +202,8 @@ func (f *shardFollower) take(catalog *board.Catalog, feed *pb.Feed, mark *pb.Mar
 
 // inherit takes a retired region's scores from a peer that had more of them. Without it, the regions
 // would differ for good by its last writes, and one that is added later would lack them all.
-func (f *shardFollower) inherit(theirs []*pb.Mark) error {
-	var same []*pb.Mark
+func (f *shardFollower) inherit(theirs []*stored.RemoteCursor) error {
+	var same []*stored.RemoteCursor
 	err := f.decide(func(d *board.Draft) error {
 		for _, mark := range theirs {
 			if mark.Region == f.cfg.Region || f.foreignNamed(mark.Region) != nil {
@@ -221,7 +222,7 @@ func (f *shardFollower) inherit(theirs []*pb.Mark) error {
 	return err
 }
 
-func further(a, b *pb.Mark) bool {
+func further(a, b *stored.RemoteCursor) bool {
 	if b == nil || a.Epoch == b.Epoch {
 		return b == nil
 	}

@@ -4,13 +4,13 @@ import (
 	"context"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // moderationCursor is how far a node that is at its memory limit has taken a peer's hides and erasures.
 // It is not journaled: taking them again, with the scores once there is room, changes nothing.
 type moderationCursor struct {
-	after     *pb.Position
+	after     *wire.Position
 	rollAfter []byte // nil unless the roll is being scanned
 }
 
@@ -18,11 +18,11 @@ type moderationCursor struct {
 // who is hidden or erased there is hidden or erased here too.
 func (f *shardFollower) followModeration(ctx context.Context) (busy bool, _ error) {
 	if f.moderation == nil {
-		after := &pb.Position{Lineage: f.mark.GetLineage(), Sequence: f.mark.GetSequence()}
+		after := &wire.Position{Lineage: f.mark.GetLineage(), Sequence: f.mark.GetSequence()}
 		f.moderation = &moderationCursor{after: after, rollAfter: f.rollAfter}
 	}
 	cursor := f.moderation
-	feed, err := f.call(ctx, &pb.FeedRequest{After: cursor.after, Wait: cursor.rollAfter == nil, RollAfter: cursor.rollAfter})
+	feed, err := f.call(ctx, &wire.FeedRequest{After: cursor.after, Wait: cursor.rollAfter == nil, RollAfter: cursor.rollAfter})
 	if err != nil {
 		return false, nil //nolint:nilerr // the catalog's follower reports the link
 	}
@@ -43,7 +43,7 @@ func (f *shardFollower) followModeration(ctx context.Context) (busy bool, _ erro
 	return feed.More || feed.RollNext != nil, nil
 }
 
-func (f *shardFollower) moderationSteps(feed *pb.Feed) (steps []func(*board.Draft)) {
+func (f *shardFollower) moderationSteps(feed *wire.Feed) (steps []func(*board.Draft)) {
 	for _, e := range feed.Erasures {
 		steps = append(steps, func(d *board.Draft) { _ = d.Remember(e, false) }) // Only one that is swept can fail.
 	}

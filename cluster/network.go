@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/actors"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -30,7 +30,7 @@ type network struct {
 	link       link
 	gossip     gossip
 
-	self        atomic.Pointer[pb.Member]
+	self        atomic.Pointer[wire.NodeInfo]
 	shards      atomic.Uint32
 	established atomic.Bool
 	admitted    atomic.Bool // gossip has started
@@ -39,7 +39,7 @@ type network struct {
 	settled     atomic.Bool // the node has been ready once
 
 	others     atomic.Pointer[[]*peer]
-	lastSeen   []atomic.Pointer[pb.Member] // by place in --join; nil for a journal node that gossip has never shown
+	lastSeen   []atomic.Pointer[wire.NodeInfo] // by place in --join; nil for a journal node that gossip has never shown
 	plan       atomic.Pointer[plan]
 	poked      chan struct{}
 	loading    chan struct{} // bounds the shards being loaded
@@ -48,7 +48,7 @@ type network struct {
 
 // plan is where the shards should be, as this node sees its region.
 type plan struct {
-	members []*pb.Member // those fit to own, by seniority
+	members []*wire.NodeInfo // those fit to own, by seniority
 	placement
 	// quorate says that gossip shows a majority of the journal nodes. A node that sees fewer may be
 	// the one cut off, and neither insists on its shards nor hurries to take others'.
@@ -60,10 +60,10 @@ func newNetwork(r *Region, creds credentials, advertised journal.Address) *netwo
 		Region: r, creds: creds, advertised: advertised, poked: make(chan struct{}, 1), loading: make(chan struct{}, runtime.GOMAXPROCS(0)),
 		link: link{tls: creds.tls, address: advertised.At(linkPort), serve: r.serveRemote, feed: r.serveFeed},
 	}
-	n.gossip.net, n.gossip.alive = n, map[string]*pb.Member{}
+	n.gossip.net, n.gossip.alive = n, map[string]*wire.NodeInfo{}
 	n.others.Store(new([]*peer))
-	n.lastSeen = make([]atomic.Pointer[pb.Member], len(r.cfg.Join))
-	n.self.Store(&pb.Member{
+	n.lastSeen = make([]atomic.Pointer[wire.NodeInfo], len(r.cfg.Join))
+	n.self.Store(&wire.NodeInfo{
 		Name: r.cfg.Name, Zone: r.cfg.Zone, Address: advertised.At(0), Seat: uint32(r.cfg.Journal.Cluster.Seat), Started: time.Now().UnixNano(),
 	})
 	return n
@@ -114,7 +114,7 @@ func (n *network) watchJournal(ctx context.Context) {
 	})
 }
 
-func (n *network) replan(members []*pb.Member) *plan {
+func (n *network) replan(members []*wire.NodeInfo) *plan {
 	p := new(plan)
 	seats := 0
 	for _, m := range members {
@@ -127,7 +127,7 @@ func (n *network) replan(members []*pb.Member) *plan {
 	}
 	slices.SortFunc(p.members, seniority)
 	p.quorate = seats > len(n.cfg.Join)/2
-	if old := n.plan.Load(); old != nil && slices.EqualFunc(old.members, p.members, func(a, b *pb.Member) bool { return proto.Equal(a, b) }) {
+	if old := n.plan.Load(); old != nil && slices.EqualFunc(old.members, p.members, func(a, b *wire.NodeInfo) bool { return proto.Equal(a, b) }) {
 		p.placement = old.placement
 	} else if len(p.members) > 0 {
 		p.placement = place(p.members, n.Shards(), n.cfg.Standbys)
@@ -172,7 +172,7 @@ func (n *network) ready() error {
 		return unavailable("gossip shows no majority of the journal nodes")
 	}
 	for slot := range n.slots {
-		if p.owner(slot) == n.cfg.Name && n.node.Role(slot) != pb.Role_ROLE_OWNER {
+		if p.owner(slot) == n.cfg.Name && n.node.Role(slot) != wire.Role_ROLE_OWNER {
 			return unavailable("%s has yet to move here", n.slotName(slot))
 		}
 	}
@@ -187,11 +187,11 @@ func (n *network) leave(ctx context.Context) {
 	n.leaving.Store(true)
 	for wait.Pause(ctx, 20*time.Millisecond) {
 		p, done := n.plan.Load(), true
-		if p == nil || slices.ContainsFunc(p.members, func(m *pb.Member) bool { return m.Name == n.cfg.Name }) {
+		if p == nil || slices.ContainsFunc(p.members, func(m *wire.NodeInfo) bool { return m.Name == n.cfg.Name }) {
 			continue
 		}
 		for slot := range n.slots {
-			done = done && n.node.Role(slot) != pb.Role_ROLE_OWNER && n.heldAsPlanned(p, slot)
+			done = done && n.node.Role(slot) != wire.Role_ROLE_OWNER && n.heldAsPlanned(p, slot)
 		}
 		if done || !p.quorate || len(p.members) == 0 {
 			return

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
@@ -53,7 +53,7 @@ func (p *parts) spread() board.Spread {
 }
 
 // ask puts one step to each node at once. With an error, it still returns the answers that came.
-func (p *parts) ask(only int, q *pb.Query) ([]*pb.Answer, error) {
+func (p *parts) ask(only int, q *wire.Query) ([]*wire.Answer, error) {
 	v, list, timeout := p.view, p.list, stepTimeout
 	if only != board.All {
 		list = list[only : only+1]
@@ -63,10 +63,10 @@ func (p *parts) ask(only int, q *pb.Query) ([]*pb.Answer, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	asked, answers := time.Now(), make([]*pb.Answer, len(list))
+	asked, answers := time.Now(), make([]*wire.Answer, len(list))
 	var group errgroup.Group
 	for i, part := range list {
-		call := &pb.Call{Body: &pb.Call_Query{Query: p.queryFor(part, q)}}
+		call := &wire.Call{Body: &wire.Call_Query{Query: p.queryFor(part, q)}}
 		group.Go(func() error {
 			reply, err := v.region.ask(ctx, part.peer, call)
 			if answers[i] = reply.GetAnswer(); errors.Is(err, errNoReply) {
@@ -82,11 +82,11 @@ func (p *parts) ask(only int, q *pb.Query) ([]*pb.Answer, error) {
 	return answers, err
 }
 
-func (p *parts) queryFor(part *part, step *pb.Query) *pb.Query {
+func (p *parts) queryFor(part *part, step *wire.Query) *wire.Query {
 	q, v := proto.CloneOf(step), p.view
 	q.Board, q.Period, q.Global, q.Shards = v.Def, v.Period, v.Global, part.shards
 	if !part.freshened {
-		part.freshened, q.Freshen = true, &pb.Freshen{Strong: v.strong}
+		part.freshened, q.Freshen = true, &wire.Freshen{Strong: v.strong}
 		for _, shard := range part.shards {
 			q.Freshen.Acknowledged = append(q.Freshen.Acknowledged, v.region.slots[shard].acknowledged.Load())
 			if slices.Contains(v.latest, int(shard)) {
@@ -105,7 +105,7 @@ func ints(list []uint32) []int {
 	return out
 }
 
-func (r *Region) serveQuery(q *pb.Query) (a *pb.Answer, err error) {
+func (r *Region) serveQuery(q *wire.Query) (a *wire.Answer, err error) {
 	shards, began := ints(q.Shards), time.Now()
 	f := Freshness{AsOf: began}
 	if q.Freshen != nil {
@@ -117,7 +117,7 @@ func (r *Region) serveQuery(q *pb.Query) (a *pb.Answer, err error) {
 		}
 	}
 	table := board.Table{Def: q.Board, Period: q.Period, Global: q.Global}
-	switch a = new(pb.Answer); {
+	switch a = new(wire.Answer); {
 	case q.Hidden > 0:
 		a.Hides, err = r.node.Hidden(shards, q.Board.GetEntity(), q.HiddenAfter, int(q.Hidden))
 	case q.Export:

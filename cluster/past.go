@@ -8,8 +8,8 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 const (
@@ -48,14 +48,14 @@ func countIn(s standings, def *board.Definition, least, most int64) (_ [2]int, e
 
 // haunted is a period in memory that has erased members.
 type haunted struct {
-	view   *View
-	ghosts board.Ghosts
+	view        *View
+	erasedSlots board.ErasedSlots
 }
 
 func (h haunted) page(offset, limit int) (board.Page, error) {
-	living, err := h.view.top(offset-h.ghosts.Among(offset), limit, board.Competition)
-	page := board.Page{Total: living.Total + len(h.ghosts)}
-	for e := range h.ghosts.Weave(h.view.Def, offset, slices.Values(living.Entries)) {
+	living, err := h.view.top(offset-h.erasedSlots.Among(offset), limit, board.Competition)
+	page := board.Page{Total: living.Total + len(h.erasedSlots)}
+	for e := range h.erasedSlots.Weave(h.view.Def, offset, slices.Values(living.Entries)) {
 		if page.Entries = append(page.Entries, e); len(page.Entries) == limit {
 			break
 		}
@@ -66,16 +66,16 @@ func (h haunted) page(offset, limit int) (board.Page, error) {
 func (h haunted) members(members []string, ranks board.Ranks) (board.Page, error) {
 	page, err := h.view.members(members, ranks)
 	for i := range page.Entries {
-		h.ghosts.Lift(h.view.Def, &page.Entries[i])
+		h.erasedSlots.Lift(h.view.Def, &page.Entries[i])
 	}
-	page.Total += len(h.ghosts)
+	page.Total += len(h.erasedSlots)
 	return page, err
 }
 
 func (h haunted) export() (*actors.Export, error) {
 	e, err := h.view.export()
 	if err == nil {
-		e.Total, e.Entries = e.Total+len(h.ghosts), h.ghosts.Weave(h.view.Def, 0, e.Entries)
+		e.Total, e.Entries = e.Total+len(h.erasedSlots), h.erasedSlots.Weave(h.view.Def, 0, e.Entries)
 	}
 	return e, err
 }
@@ -99,7 +99,7 @@ func finalID(t board.Table) board.TableID {
 
 // archivedFinals returns the records of some periods. One that has none was empty, unless the
 // database lacks records that it was given.
-func (r *Region) archivedFinals(def *board.Definition, first, last int64) (map[board.TableID]*pb.Final, error) {
+func (r *Region) archivedFinals(def *board.Definition, first, last int64) (map[board.TableID]*stored.Final, error) {
 	if r.history == nil {
 		return nil, errNoHistory
 	}
@@ -110,7 +110,7 @@ func (r *Region) archivedFinals(def *board.Definition, first, last int64) (map[b
 	ctx, cancel := context.WithTimeout(context.Background(), historyTimeout)
 	defer cancel()
 	finals, err := r.history.Finals(ctx, def.Incarnation, first, last)
-	byID := map[board.TableID]*pb.Final{}
+	byID := map[board.TableID]*stored.Final{}
 	for _, f := range finals {
 		byID[board.IDOf(f)] = f
 	}

@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
@@ -19,12 +19,12 @@ const (
 // peer is another node, or this one. Routing goes by what peers say that they hold, not by where
 // gossip would place it; so a node that gossip has lost is used for as long as it answers.
 type peer struct {
-	member  atomic.Pointer[pb.Member]
+	member  atomic.Pointer[wire.NodeInfo]
 	address string // of its link; empty for this node
 
 	// copies is nil while it does not answer, and then nothing but a poll is sent to it: the queue
 	// to a frozen node would grow without bound.
-	copies    atomic.Pointer[[]*pb.Copy]
+	copies    atomic.Pointer[[]*wire.Copy]
 	downSince atomic.Int64 // Unix nanoseconds; 0 while it answers, or has yet to be asked
 	// wallClockAhead is how far its clock was ahead of the region's time at its last answer, in nanoseconds.
 	wallClockAhead atomic.Int64
@@ -36,7 +36,7 @@ type peer struct {
 // here stands for this node.
 var here = new(peer)
 
-func (p *peer) copyOf(slot int) *pb.Copy {
+func (p *peer) copyOf(slot int) *wire.Copy {
 	if copies := p.copies.Load(); copies != nil {
 		return (*copies)[slot]
 	}
@@ -52,7 +52,7 @@ func (n *network) poll(ctx context.Context, p *peer) {
 	for ctx.Err() == nil {
 		asking, cancel := context.WithTimeout(ctx, pollTimeout)
 		asked, clockWhenAsked := time.Now(), n.clock.Read()
-		reply, err := n.link.call(asking, p.address, &pb.Call{Body: &pb.Call_Poll{Poll: new(pb.Empty)}})
+		reply, err := n.link.call(asking, p.address, &wire.Call{Body: &wire.Call_Poll{Poll: new(wire.Empty)}})
 		cancel()
 		if err == nil && len(reply.Copies) == len(n.slots) {
 			if seat := int(p.member.Load().Seat); seat > 0 {
@@ -98,9 +98,9 @@ func (r *Region) peers() []*peer {
 }
 
 // trackPeers follows gossip, but drops a peer only when it has stopped answering too.
-func (n *network) trackPeers(ctx context.Context, members []*pb.Member) {
+func (n *network) trackPeers(ctx context.Context, members []*wire.NodeInfo) {
 	peers := slices.DeleteFunc(slices.Clone(n.peers()), func(p *peer) bool {
-		listed := slices.ContainsFunc(members, func(m *pb.Member) bool { return m.Address == p.member.Load().Address })
+		listed := slices.ContainsFunc(members, func(m *wire.NodeInfo) bool { return m.Address == p.member.Load().Address })
 		if gone := !listed && p.downSince.Load() != 0; !gone {
 			return false
 		}
@@ -131,12 +131,12 @@ func (n *network) trackPeers(ctx context.Context, members []*pb.Member) {
 }
 
 // ownerOf returns the reachable node with the latest claim to a slot, or nil.
-func (r *Region) ownerOf(slot int) (owner *peer, claim *pb.Copy) {
-	if r.node.Role(slot) == pb.Role_ROLE_OWNER {
+func (r *Region) ownerOf(slot int) (owner *peer, claim *wire.Copy) {
+	if r.node.Role(slot) == wire.Role_ROLE_OWNER {
 		owner, claim = here, r.node.Copy(slot)
 	}
 	for _, p := range r.peers() {
-		if c := p.copyOf(slot); c.GetRole() == pb.Role_ROLE_OWNER && (claim == nil || c.Since > claim.Since) {
+		if c := p.copyOf(slot); c.GetRole() == wire.Role_ROLE_OWNER && (claim == nil || c.Since > claim.Since) {
 			owner, claim = p, c
 		}
 	}
@@ -145,14 +145,14 @@ func (r *Region) ownerOf(slot int) (owner *peer, claim *pb.Copy) {
 
 // holderOf returns a node to read a slot from: this one, the owner or a standby; or nil.
 func (r *Region) holderOf(slot int) *peer {
-	if r.node.Role(slot) != pb.Role_ROLE_ABSENT {
+	if r.node.Role(slot) != wire.Role_ROLE_ABSENT {
 		return here
 	}
 	if owner, _ := r.ownerOf(slot); owner != nil {
 		return owner
 	}
 	for _, p := range r.peers() {
-		if p.copyOf(slot).GetRole() != pb.Role_ROLE_ABSENT {
+		if p.copyOf(slot).GetRole() != wire.Role_ROLE_ABSENT {
 			return p
 		}
 	}
@@ -160,7 +160,7 @@ func (r *Region) holderOf(slot int) *peer {
 }
 
 // ask makes a call. errNoReply means that it may have been carried out.
-func (r *Region) ask(ctx context.Context, p *peer, call *pb.Call) (reply *pb.Reply, err error) {
+func (r *Region) ask(ctx context.Context, p *peer, call *wire.Call) (reply *wire.Reply, err error) {
 	if p == here {
 		reply = r.serve(ctx, call)
 	} else if p.copies.Load() == nil {
@@ -176,7 +176,7 @@ func (r *Region) ask(ctx context.Context, p *peer, call *pb.Call) (reply *pb.Rep
 
 // askOwner makes a call to a slot's owner. While the slot has none, or is moving, it tries again
 // until patience runs out; a call that may have been carried out is not repeated.
-func (r *Region) askOwner(ctx context.Context, call *pb.Call, patience time.Duration) (reply *pb.Reply, _ error) {
+func (r *Region) askOwner(ctx context.Context, call *wire.Call, patience time.Duration) (reply *wire.Reply, _ error) {
 	err := r.persist(ctx, patience, func() (err error) {
 		owner, _ := r.ownerOf(int(call.Slot))
 		if owner == nil {
@@ -189,7 +189,7 @@ func (r *Region) askOwner(ctx context.Context, call *pb.Call, patience time.Dura
 }
 
 // askOwnerPatiently waits for an owner as long as a write does.
-func (r *Region) askOwnerPatiently(ctx context.Context, call *pb.Call) (*pb.Reply, error) {
+func (r *Region) askOwnerPatiently(ctx context.Context, call *wire.Call) (*wire.Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, writePatience+callTimeout)
 	defer cancel()
 	return r.askOwner(ctx, call, writePatience)

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // Period is one of a board's, in one scope.
@@ -37,9 +38,9 @@ func (v *View) Periods(from int64, limit int) (list []Period, next int64, _ erro
 	c, now := board.CalendarOf(def), r.Now().UnixNano()
 	stage := board.Stage(catalog.Ledger(def.Incarnation), v.Global)
 	first := cmp.Or(stage.GetFirst(), c.First())
-	if from < first && def.Periods.Every != pb.Every_EVERY_MANUAL && c.Deadline(c.First()-1) > def.Seasons.Began && stage.GetFinal() < c.First()-1 { // events may lie in a grace from before the board
-		surveys, _ := r.advance(context.Background(), &pb.Advance{Boards: []*board.Definition{def}}) // without them the list begins later
-		held := notable(def, slices.DeleteFunc(surveys[0], func(s *pb.Survey) bool { return s == nil }), v.Global)
+	if from < first && def.Periods.Every != stored.Every_EVERY_MANUAL && c.Deadline(c.First()-1) > def.Seasons.Began && stage.GetFinal() < c.First()-1 { // events may lie in a grace from before the board
+		surveys, _ := r.advance(context.Background(), &wire.Advance{Boards: []*board.Definition{def}}) // without them the list begins later
+		held := notable(def, slices.DeleteFunc(surveys[0], func(s *wire.Survey) bool { return s == nil }), v.Global)
 		first = slices.Min(append(held, first))
 	}
 	first = max(first, from)
@@ -62,7 +63,7 @@ func (v *View) Periods(from int64, limit int) (list []Period, next int64, _ erro
 
 func (r *Region) describe(catalog *board.Catalog, def *board.Definition, global bool, first, last int64) (list []Period, err error) {
 	c, now, ledger := board.CalendarOf(def), r.Now().UnixNano(), catalog.Ledger(def.Incarnation)
-	var archived map[board.TableID]*pb.Final
+	var archived map[board.TableID]*stored.Final
 	if first <= min(last, ledger.GetEvicted()) {
 		if archived, err = r.archivedFinals(def, first, min(last, ledger.GetEvicted())); err != nil {
 			return nil, err
@@ -72,7 +73,7 @@ func (r *Region) describe(catalog *board.Catalog, def *board.Definition, global 
 		t, span := board.Table{Def: def, Period: n, Global: global}, c.Span(n)
 		p := Period{Number: n, ID: c.ID(n), State: "open", Archived: n <= ledger.GetEvicted()}
 		if n <= board.Stage(ledger, global).GetFinal() {
-			empty := &pb.Final{Start: span.Start, End: span.End, Checksum: board.NewChecksum(t, nil).Sum()}
+			empty := &stored.Final{Start: span.Start, End: span.End, Checksum: board.NewChecksum(t, nil).Sum()}
 			f := cmp.Or(catalog.Final(t.ID()), archived[finalID(t)], empty)
 			p.State, p.Total, p.Checksum, p.Without = "final", new(int(f.Total)), hex.EncodeToString(f.Checksum), f.Without
 			p.Stored = f != empty && n <= board.Stage(ledger, global).GetStored()
@@ -112,7 +113,7 @@ func (r *Region) Close(name, id string, without []string, keyName string) (Perio
 	if err != nil {
 		return Period{}, err
 	}
-	results, err := r.Change(keyName, &pb.CatalogRequest{Request: &pb.CatalogRequest_Close{Close: &pb.Close{Name: name, Period: period, Without: without}}})
+	results, err := r.Change(keyName, &wire.CatalogRequest{Request: &wire.CatalogRequest_Close{Close: &wire.Close{Name: name, Period: period, Without: without}}})
 	if err != nil || results[0].Refusal != nil {
 		return Period{}, cmp.Or(err, refusalOf(results))
 	}
@@ -125,7 +126,7 @@ func (r *Region) Close(name, id string, without []string, keyName string) (Perio
 	return list[0], nil
 }
 
-func refusalOf(results []*pb.CatalogResult) error {
+func refusalOf(results []*wire.CatalogResult) error {
 	if len(results) == 0 {
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const virtualNodes = 64
@@ -18,7 +18,7 @@ const virtualNodes = 64
 type placement [][]string
 
 // ring has each member's distance from each shard: how far round it is to their next virtual node.
-func ring(members []*pb.Member, shards int) [][]uint64 {
+func ring(members []*wire.NodeInfo, shards int) [][]uint64 {
 	distances := make([][]uint64, len(members))
 	for i, m := range members {
 		points := make([]uint64, virtualNodes)
@@ -36,12 +36,12 @@ func ring(members []*pb.Member, shards int) [][]uint64 {
 }
 
 // seniority puts the journal nodes first, and the others in the order in which they came.
-func seniority(a, b *pb.Member) int {
+func seniority(a, b *wire.NodeInfo) int {
 	return cmp.Or(cmp.Compare(a.Seat-1, b.Seat-1), cmp.Compare(a.Started, b.Started), strings.Compare(a.Name, b.Name)) // seat 0 wraps
 }
 
 // place needs at least one member. The last slot is the catalog, which every node holds.
-func place(members []*pb.Member, shards, standbys int) placement {
+func place(members []*wire.NodeInfo, shards, standbys int) placement {
 	members = slices.SortedFunc(slices.Values(members), seniority)
 	distances := ring(members, shards)
 	owners := deal(distances, shards)

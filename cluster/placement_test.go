@@ -7,12 +7,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
-func someMembers(n int) (members []*pb.Member) {
+func someMembers(n int) (members []*wire.NodeInfo) {
 	for i := range n {
-		m := &pb.Member{Name: fmt.Sprint("node-", i), Zone: fmt.Sprint("zone-", i%3), Started: int64(i)}
+		m := &wire.NodeInfo{Name: fmt.Sprint("node-", i), Zone: fmt.Sprint("zone-", i%3), Started: int64(i)}
 		if i < 3 {
 			m.Seat, m.Started = uint32(i+1), int64(100-i)
 		}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/internal/webhook"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // CacheTag is on every answer that a shared cache may keep, so that one purge by tag drops them all.
@@ -31,7 +31,7 @@ func (r *Region) purgeCaches(ctx context.Context) {
 	actors.Every(ctx, 100*time.Millisecond, func(time.Time) {
 		now := make([]uint64, len(purged))
 		for shard := range now {
-			if r.node.Role(shard) == pb.Role_ROLE_OWNER {
+			if r.node.Role(shard) == wire.Role_ROLE_OWNER {
 				_ = r.node.Inspect(shard, func(s *board.State) { now[shard] = s.Withdrawals() }) // one that cannot be read is no longer owned
 			}
 			if now[shard] == 0 {

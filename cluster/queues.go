@@ -10,8 +10,9 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -72,9 +73,9 @@ func (q Queues) Progress(ctx context.Context, prefix string) (QueueProgress, err
 	}
 	progress := QueueProgress{Restored: catalog.Restored(), Sources: map[string]SourceProgress{}}
 	history := binary.LittleEndian.AppendUint64(nil, progress.Restored)
-	marks := map[string][]*pb.Source{}
+	marks := map[string][]*stored.Source{}
 	for shard := range r.Shards() {
-		reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Sources{Sources: prefix}})
+		reply, err := r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(shard), Body: &wire.Call_Sources{Sources: prefix}})
 		if err != nil {
 			return QueueProgress{}, err
 		}
@@ -104,7 +105,7 @@ func (q Queues) Progress(ctx context.Context, prefix string) (QueueProgress, err
 	return progress, nil
 }
 
-func sumMarks(marks []*pb.Source, shards int) SourceProgress {
+func sumMarks(marks []*stored.Source, shards int) SourceProgress {
 	var sum SourceProgress
 	if len(marks) == shards {
 		sum.Lowest = marks[0].Seq
@@ -120,12 +121,12 @@ func sumMarks(marks []*pb.Source, shards int) SourceProgress {
 }
 
 // serveSources first proves that this node owns the shard, as a deposed owner's marks may be behind.
-func (q Queues) serveSources(ctx context.Context, shard int, prefix string) ([]*pb.Source, journal.Position, error) {
+func (q Queues) serveSources(ctx context.Context, shard int, prefix string) ([]*stored.Source, journal.Position, error) {
 	at, err := q.region.node.Confirm(ctx, shard, true)
 	if err != nil {
 		return nil, at, err
 	}
-	var sources []*pb.Source
+	var sources []*stored.Source
 	err = q.region.node.Inspect(shard, func(state *board.State) { sources = state.Sources(prefix, maxQueueSources+1) })
 	if len(sources) > maxQueueSources {
 		return nil, at, problem.New(problem.LimitReached,
@@ -147,7 +148,7 @@ func (q Queues) resumeSections() (sections [][]byte) {
 		return nil
 	}
 	for source, offset := range *offsets {
-		resume := &pb.Source{Name: source + resumeSuffix, Seq: uint64(offset), Heard: resumeHeard}
+		resume := &stored.Source{Name: source + resumeSuffix, Seq: uint64(offset), Heard: resumeHeard}
 		sections = append(sections, board.SourceSection(resume))
 	}
 	return sections

@@ -9,8 +9,9 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -122,7 +123,7 @@ func (r *Region) begin(need Need) (v View, err error) {
 	if len(latest) > 0 {
 		latest = append(slices.Clone(latest), r.catalogSlot()) // or the member's board may be an old one
 	}
-	v.whole = !slices.ContainsFunc(r.node.AllShards(), func(shard int) bool { return r.node.Role(shard) == pb.Role_ROLE_ABSENT })
+	v.whole = !slices.ContainsFunc(r.node.AllShards(), func(shard int) bool { return r.node.Role(shard) == wire.Role_ROLE_ABSENT })
 	if v.whole {
 		slots = append(slots, r.node.AllShards()...)
 	}
@@ -215,12 +216,12 @@ func (v *View) count(least, most int64) ([2]int, error) {
 }
 
 // collect joins all shards' answers to a query that asks for no ranks.
-func (v *View) collect(q *pb.Query) (*pb.Answer, error) {
-	return answer(v, reading(v, func(r board.Reader) *pb.Answer { return r.Answer(q) }), func(p *parts) (*pb.Answer, error) {
+func (v *View) collect(q *wire.Query) (*wire.Answer, error) {
+	return answer(v, reading(v, func(r board.Reader) *wire.Answer { return r.Answer(q) }), func(p *parts) (*wire.Answer, error) {
 		answers, err := p.ask(board.All, q)
-		all := new(pb.Answer)
+		all := new(wire.Answer)
 		for _, a := range answers {
-			proto.Merge(all, cmp.Or(a, new(pb.Answer)))
+			proto.Merge(all, cmp.Or(a, new(wire.Answer)))
 		}
 		return all, err
 	})
@@ -233,15 +234,15 @@ func (v *View) export() (*actors.Export, error) {
 }
 
 // Hidden returns up to limit of an entity's hidden members in order, starting after the given one.
-func (r *Region) Hidden(entity, after string, limit int) ([]*pb.Hide, Freshness, error) {
+func (r *Region) Hidden(entity, after string, limit int) ([]*stored.Hide, Freshness, error) {
 	v, err := r.begin(Need{})
 	if err != nil {
 		return nil, v.Freshness, err
 	}
 	v.Def = board.Entity{Name: entity}.Blank()
-	hides, err := answer(&v, func() ([]*pb.Hide, error) { return r.node.Hidden(r.node.AllShards(), entity, after, limit) },
-		func(p *parts) (hides []*pb.Hide, _ error) {
-			answers, err := p.ask(board.All, &pb.Query{Hidden: uint32(limit), HiddenAfter: after})
+	hides, err := answer(&v, func() ([]*stored.Hide, error) { return r.node.Hidden(r.node.AllShards(), entity, after, limit) },
+		func(p *parts) (hides []*stored.Hide, _ error) {
+			answers, err := p.ask(board.All, &wire.Query{Hidden: uint32(limit), HiddenAfter: after})
 			for _, a := range answers {
 				hides = append(hides, a.GetHides()...)
 			}

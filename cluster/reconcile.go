@@ -11,9 +11,10 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // maxFindings bounds a stored report.
@@ -82,7 +83,7 @@ func (r *Region) Reconcile(ctx context.Context) (*Report, error) {
 	for _, finding := range report.Findings {
 		r.logger.Error("reconciliation found a fault", "finding", finding)
 	}
-	_, err := r.Change("", &pb.CatalogRequest{Request: &pb.CatalogRequest_Report{Report: &pb.Report{
+	_, err := r.Change("", &wire.CatalogRequest{Request: &wire.CatalogRequest_Report{Report: &stored.Report{
 		Time: report.Time.UnixNano(), Copies: uint32(report.Copies), Periods: uint32(report.Periods), Faults: uint32(report.Faults), Findings: report.Findings,
 	}}})
 	if err != nil {
@@ -145,7 +146,7 @@ func (r *Region) reconcileOnSchedule(ctx context.Context) {
 	notBefore := time.Now().Add(min(every, time.Hour))
 	actors.Every(ctx, min(every/2, time.Minute), func(now time.Time) {
 		last := cmp.Or(r.LastReport(), new(Report))
-		if r.node.Role(r.catalogSlot()) == pb.Role_ROLE_OWNER && now.After(notBefore) && r.Now().Sub(last.Time).Abs() >= every && r.Ready() == nil {
+		if r.node.Role(r.catalogSlot()) == wire.Role_ROLE_OWNER && now.After(notBefore) && r.Now().Sub(last.Time).Abs() >= every && r.Ready() == nil {
 			_, _ = r.Reconcile(ctx) // it fails only if another is under way
 			notBefore = time.Now().Add(every / 2)
 		}

@@ -19,10 +19,10 @@ import (
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/history"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wait"
 	"github.com/rungdb/rung/internal/webhook"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -244,7 +244,7 @@ func (r *Region) Ready() error {
 	for slot := range r.slots {
 		owner, c := r.ownerOf(slot)
 		switch own := r.node.Copy(slot); {
-		case own.Role == pb.Role_ROLE_ABSENT && (r.net == nil || r.net.shouldHold(slot)):
+		case own.Role == wire.Role_ROLE_ABSENT && (r.net == nil || r.net.shouldHold(slot)):
 			return unavailable("%s", own.Fault)
 		case owner == nil:
 			return r.ownerless(slot)

@@ -15,7 +15,8 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/child"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
 )
@@ -55,7 +56,7 @@ func startWith(t *testing.T, db *history.DB, keepFinal time.Duration) *Region {
 	return r
 }
 
-func change(t *testing.T, r *Region, request *pb.CatalogRequest) *board.Definition {
+func change(t *testing.T, r *Region, request *wire.CatalogRequest) *board.Definition {
 	results, err := r.Change("", request)
 	must(t, err)
 	if refusal := results[0].Refusal; refusal != nil {
@@ -65,11 +66,11 @@ func change(t *testing.T, r *Region, request *pb.CatalogRequest) *board.Definiti
 }
 
 func setAna(t *testing.T, r *Region, def *board.Definition, score int64) {
-	must(t, r.Write([]*actors.Write{{Board: def, Event: &pb.Event{Member: "ana", Op: pb.Op_OP_SET, Operand: score}}}))
+	must(t, r.Write([]*actors.Write{{Board: def, Event: &stored.Event{Member: "ana", Op: stored.Op_OP_SET, Operand: score}}}))
 }
 
 func giveAnaFive(t *testing.T, r *Region) *board.Definition {
-	def := change(t, r, &pb.CatalogRequest{Request: &pb.CatalogRequest_Ensure{Ensure: "b"}})
+	def := change(t, r, &wire.CatalogRequest{Request: &wire.CatalogRequest_Ensure{Ensure: "b"}})
 	setAna(t, r, def, 5)
 	return def
 }
@@ -91,8 +92,8 @@ func TestVerifyCatchesAndRebuildsAPlantedDifference(t *testing.T) {
 	def := giveAnaFive(t, r)
 	must(t, r.node.Sync(t.Context(), 0))
 	must(t, r.node.Hold([]int{0}, func(states []*board.State) {
-		must(t, states[0].Apply(&pb.Batch{Records: []*pb.Record{{
-			Event: &pb.Event{Board: def.Incarnation, Member: "ana", Op: pb.Op_OP_SET}, Outcome: pb.Outcome_OUTCOME_APPLIED, After: &pb.Standing{Score: 6},
+		must(t, states[0].Apply(&stored.Batch{Records: []*stored.Record{{
+			Event: &stored.Event{Board: def.Incarnation, Member: "ana", Op: stored.Op_OP_SET}, Outcome: stored.Outcome_OUTCOME_APPLIED, After: &stored.Standing{Score: 6},
 		}}}, nil))
 	}))
 	v, err := r.Verify(t.Context(), 0)
@@ -114,7 +115,7 @@ func TestTheLinkSurvivesWhatWouldCrashProtoActor(t *testing.T) {
 	must(t, err)
 	address := journal.Address{Host: "127.0.0.1", Port: port - linkPort}
 	l := &link{tls: creds.tls, address: address.At(linkPort)}
-	must(t, l.start(address, slog.New(slog.DiscardHandler), func() *pb.Greeting { return &pb.Greeting{Region: "here"} }))
+	must(t, l.start(address, slog.New(slog.DiscardHandler), func() *wire.Greeting { return &wire.Greeting{Region: "here"} }))
 	defer l.stop()
 
 	conn, err := grpc.NewClient("passthrough:///"+l.address, l.dialOptions()...)

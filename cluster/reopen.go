@@ -5,12 +5,13 @@ import (
 	"errors"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // reopenAhead opens the periods again that a fast clock has sealed. Each step is safe to repeat.
 func (r *Region) reopenAhead(ctx context.Context, defs []*board.Definition) error {
-	surveys, err := r.advance(ctx, &pb.Advance{Boards: defs})
+	surveys, err := r.advance(ctx, &wire.Advance{Boards: defs})
 	if err != nil {
 		return err
 	}
@@ -32,7 +33,7 @@ func (r *Region) reopenAhead(ctx context.Context, defs []*board.Definition) erro
 	return err
 }
 
-func (r *Region) reopen(ctx context.Context, def *board.Definition, ledger *pb.Ledger) error {
+func (r *Region) reopen(ctx context.Context, def *board.Definition, ledger *stored.Ledger) error {
 	now := r.Now().UnixNano()
 	obstacle, err := r.obstacleToReopening(ctx, def, ledger, now)
 	if obstacle != "" {
@@ -42,7 +43,7 @@ func (r *Region) reopen(ctx context.Context, def *board.Definition, ledger *pb.L
 	if obstacle != "" || err != nil {
 		return err
 	}
-	results, err := r.Change("", &pb.CatalogRequest{Request: &pb.CatalogRequest_Rewind{Rewind: def.Incarnation}})
+	results, err := r.Change("", &wire.CatalogRequest{Request: &wire.CatalogRequest_Rewind{Rewind: def.Incarnation}})
 	if err != nil || results[0].Definition == nil {
 		return err
 	}
@@ -55,8 +56,8 @@ func (r *Region) reopen(ctx context.Context, def *board.Definition, ledger *pb.L
 	lastSealed := max(calendar.Over(r.Now().UnixNano()), catalog.Ledger(def.Incarnation).GetRegional().GetFinal())
 	r.logger.Warn("the clock has been set back; a board's periods from one on are open again",
 		"board", def.Name, "period", calendar.ID(lastSealed+1))
-	progress := &pb.Progress{Board: def.Incarnation, Sealed: lastSealed, Reopens: true}
-	_, err = r.advance(ctx, &pb.Advance{Boards: []*board.Definition{def}, Progress: []*pb.Progress{progress}})
+	progress := &stored.Progress{Board: def.Incarnation, Sealed: lastSealed, Reopens: true}
+	_, err = r.advance(ctx, &wire.Advance{Boards: []*board.Definition{def}, Progress: []*stored.Progress{progress}})
 	if err != nil || r.history == nil {
 		return err
 	}
@@ -64,7 +65,7 @@ func (r *Region) reopen(ctx context.Context, def *board.Definition, ledger *pb.L
 }
 
 // obstacleToReopening is empty unless it is more likely the present clock that is wrong.
-func (r *Region) obstacleToReopening(ctx context.Context, def *board.Definition, ledger *pb.Ledger, now int64) (string, error) {
+func (r *Region) obstacleToReopening(ctx context.Context, def *board.Definition, ledger *stored.Ledger, now int64) (string, error) {
 	if r.HasPeers() && board.EndsAfter(def, ledger.GetGlobal().GetFinal(), now) {
 		return "other regions have ended them too", nil
 	}

@@ -5,15 +5,16 @@ import (
 	"errors"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 var errNeedsHistory = problem.New(problem.BoardConflict, "the backup has periods that are only in a history database; give the region --history-db")
 
 // BeginRestore closes an empty region to all but the restore with this id. What it has only from its
 // peers does not count: it takes that again afterwards.
-func (r *Region) BeginRestore(ctx context.Context, id uint64, head *pb.BackupHead) error {
+func (r *Region) BeginRestore(ctx context.Context, id uint64, head *stored.BackupHead) error {
 	switch catalog := r.node.Catalog(); {
 	case int(head.Shards) != r.Shards():
 		return problem.New(problem.BoardConflict, "the backup has %d shards, and the region %d; create it with --shards %[1]d", head.Shards, r.Shards())
@@ -24,23 +25,23 @@ func (r *Region) BeginRestore(ctx context.Context, id uint64, head *pb.BackupHea
 	case catalog == nil:
 		return board.ErrRestoring
 	case catalog.Restoring() != 0 || catalog.Len() == 0 || !catalog.AllAdopted(): // the catalog's owner judges these
-		return r.restore(ctx, r.catalogSlot(), &pb.Restore{UnderWay: id})
+		return r.restore(ctx, r.catalogSlot(), &stored.Restore{UnderWay: id})
 	}
 	if err := r.checkNoScores(ctx); err != nil {
 		return err
 	}
-	if err := r.restore(ctx, r.catalogSlot(), &pb.Restore{UnderWay: id}); err != nil {
+	if err := r.restore(ctx, r.catalogSlot(), &stored.Restore{UnderWay: id}); err != nil {
 		return err
 	}
 	if err := r.checkNoScores(ctx); err != nil { // one came just before the region closed
-		return errors.Join(err, r.restore(ctx, r.catalogSlot(), new(pb.Restore)))
+		return errors.Join(err, r.restore(ctx, r.catalogSlot(), new(stored.Restore)))
 	}
 	return nil
 }
 
 func (r *Region) checkNoScores(ctx context.Context) error {
 	for shard := range r.Shards() {
-		reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Poll{Poll: new(pb.Empty)}})
+		reply, err := r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(shard), Body: &wire.Call_Poll{Poll: new(wire.Empty)}})
 		if err != nil {
 			return err
 		}
@@ -53,7 +54,7 @@ func (r *Region) checkNoScores(ctx context.Context) error {
 
 // Restore journals the next chunk of a backup, so that every copy takes it as it would a write. A
 // nil chunk ends the restore. After an error the restore must begin again.
-func (r *Region) Restore(ctx context.Context, id uint64, chunk *pb.BackupChunk) error {
+func (r *Region) Restore(ctx context.Context, id uint64, chunk *stored.BackupChunk) error {
 	slot := r.catalogSlot()
 	if r.net != nil {
 		if err := r.confirm(slot, true).wait(); err != nil {
@@ -68,22 +69,22 @@ func (r *Region) Restore(ctx context.Context, id uint64, chunk *pb.BackupChunk) 
 	case chunk == nil && catalog.Archived() && r.history == nil: // the first left memory during the backup
 		return errNeedsHistory
 	case chunk == nil:
-		return r.restore(ctx, slot, new(pb.Restore))
+		return r.restore(ctx, slot, new(stored.Restore))
 	case chunk.Archived.GetFinal() != nil:
 		return r.restoreHistory(ctx, catalog.ByIncarnation(chunk.Archived.Final.Board), chunk.Archived)
 	case int(chunk.Slot) > slot:
 		return problem.New(problem.InvalidRequest, "the chunk is of shard %d, and the region has %d", chunk.Slot, slot)
 	}
-	return r.restore(ctx, int(chunk.Slot), &pb.Restore{Pieces: chunk.Pieces, UnderWay: id})
+	return r.restore(ctx, int(chunk.Slot), &stored.Restore{Pieces: chunk.Pieces, UnderWay: id})
 }
 
-func (r *Region) restore(ctx context.Context, slot int, restore *pb.Restore) error {
-	reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Restore{Restore: restore}})
+func (r *Region) restore(ctx context.Context, slot int, restore *stored.Restore) error {
+	reply, err := r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(slot), Body: &wire.Call_Restore{Restore: restore}})
 	r.slots[slot].acknowledge(reply.GetPosition().GetSequence())
 	return err
 }
 
-func (r *Region) restoreHistory(ctx context.Context, def *board.Definition, run *pb.Archived) error {
+func (r *Region) restoreHistory(ctx context.Context, def *board.Definition, run *stored.Archived) error {
 	if r.history == nil || def == nil { // the restore does not end unless memory has them too
 		return nil
 	}

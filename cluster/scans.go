@@ -7,7 +7,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 const (
@@ -22,7 +23,7 @@ type scanQueue struct {
 	checked uint64 // the catalog's revision up to which boards have been queued
 	waiting []*boardScan
 	queued  map[scanKey]bool
-	relayed []*pb.Mark // of the retired regions whose scores the peer has as they should be
+	relayed []*stored.RemoteCursor // of the retired regions whose scores the peer has as they should be
 }
 
 type scanKey struct {
@@ -34,15 +35,15 @@ type scanKey struct {
 type boardScan struct {
 	scanKey
 	def     *board.Definition
-	request *pb.Scan
+	request *wire.Scan
 	// first is the peer's progress as of the scan's first run.
-	first *pb.Progress
+	first *stored.Progress
 	// sealed is the last period that a scan of the hidden covers.
 	sealed int64
 }
 
 // refill queues the boards that have become global.
-func (q *scanQueue) refill(s *board.State, catalog *board.Catalog, peer string, mark *pb.Mark) {
+func (q *scanQueue) refill(s *board.State, catalog *board.Catalog, peer string, mark *stored.RemoteCursor) {
 	if mark == nil {
 		return
 	}
@@ -50,7 +51,7 @@ func (q *scanQueue) refill(s *board.State, catalog *board.Catalog, peer string, 
 		q.queued = map[scanKey]bool{}
 	}
 	for def := range catalog.Globals(q.checked) {
-		for _, m := range append([]*pb.Mark{mark}, q.relayed...) {
+		for _, m := range append([]*stored.RemoteCursor{mark}, q.relayed...) {
 			q.queue(def, m, m.Region != peer, s.Followed(def.Incarnation, m.Region))
 		}
 	}
@@ -59,8 +60,8 @@ func (q *scanQueue) refill(s *board.State, catalog *board.Catalog, peer string, 
 
 // queue adds the scan that a board needs, if any: a full one, or one of who was hidden in the
 // periods that the peer has sealed.
-func (q *scanQueue) queue(def *board.Definition, m *pb.Mark, relayed bool, f *pb.Followed) {
-	scan := &boardScan{scanKey: scanKey{def.Incarnation, m.Region, m.Epoch}, def: def, request: &pb.Scan{Board: board.Identity(def)}}
+func (q *scanQueue) queue(def *board.Definition, m *stored.RemoteCursor, relayed bool, f *stored.Followed) {
+	scan := &boardScan{scanKey: scanKey{def.Incarnation, m.Region, m.Epoch}, def: def, request: &wire.Scan{Board: board.Identity(def)}}
 	switch {
 	case q.queued[scan.scanKey] || f.GetEpoch() == m.Epoch && (relayed || f.Sealed >= f.Heard.GetSealed()):
 		return
@@ -74,12 +75,12 @@ func (q *scanQueue) queue(def *board.Definition, m *pb.Mark, relayed bool, f *pb
 
 // hear journals a peer's progress with a board that has been taken in full. After a replacement it
 // has to be taken again.
-func (q *scanQueue) hear(d *board.Draft, def *board.Definition, m *pb.Mark, progress *pb.Progress) {
+func (q *scanQueue) hear(d *board.Draft, def *board.Definition, m *stored.RemoteCursor, progress *stored.Progress) {
 	old := d.State().Followed(def.Incarnation, m.Region)
 	if old.GetEpoch() != m.Epoch || proto.Equal(old.Heard, progress) {
 		return
 	}
-	f := &pb.Followed{Board: old.Board, Region: old.Region, Epoch: old.Epoch, Heard: progress}
+	f := &stored.Followed{Board: old.Board, Region: old.Region, Epoch: old.Epoch, Heard: progress}
 	f.Sealed = min(old.Sealed, progress.GetSealed()) // the peer may have opened periods again
 	if progress.GetReplaced() != old.Heard.GetReplaced() {
 		f.Epoch = 0
@@ -89,13 +90,13 @@ func (q *scanQueue) hear(d *board.Draft, def *board.Definition, m *pb.Mark, prog
 }
 
 // relay has every board looked at again if the retired regions have changed.
-func (q *scanQueue) relay(marks []*pb.Mark) {
-	if !slices.EqualFunc(marks, q.relayed, func(a, b *pb.Mark) bool { return a.Epoch == b.Epoch }) {
+func (q *scanQueue) relay(marks []*stored.RemoteCursor) {
+	if !slices.EqualFunc(marks, q.relayed, func(a, b *stored.RemoteCursor) bool { return a.Epoch == b.Epoch }) {
 		q.relayed, q.checked = marks, 0
 	}
 }
 
-func (q *scanQueue) next() (scans []*pb.Scan) {
+func (q *scanQueue) next() (scans []*wire.Scan) {
 	for _, scan := range q.waiting[:min(len(q.waiting), scansPerRequest)] {
 		scans = append(scans, scan.request)
 	}
@@ -104,13 +105,13 @@ func (q *scanQueue) next() (scans []*pb.Scan) {
 
 // advance follows the taking of the first scans' runs. Those with more to do go to the back, so that
 // a large board, or one that the peer does not have yet, holds up no other.
-func (q *scanQueue) advance(d *board.Draft, catalog *board.Catalog, feed *pb.Feed) {
+func (q *scanQueue) advance(d *board.Draft, catalog *board.Catalog, feed *wire.Feed) {
 	answered := q.waiting[:len(feed.Scanned)]
 	q.waiting = q.waiting[len(answered):]
 	for i, scan := range answered {
 		def, run, mark := catalog.ByIncarnation(scan.board), feed.Scanned[i], d.State().Mark(scan.origin)
 		if scan.first == nil && run.Board != nil {
-			scan.first = cmp.Or(run.Progress, new(pb.Progress))
+			scan.first = cmp.Or(run.Progress, new(stored.Progress))
 		}
 		relayed := scan.request.Origin != ""
 		switch {
@@ -128,8 +129,8 @@ func (q *scanQueue) advance(d *board.Draft, catalog *board.Catalog, feed *pb.Fee
 	}
 }
 
-func (s *boardScan) outcome(old *pb.Followed, last *pb.Run) *pb.Followed {
-	f := &pb.Followed{Board: s.board, Region: s.origin, Epoch: s.epoch, Heard: last.Progress}
+func (s *boardScan) outcome(old *stored.Followed, last *wire.Run) *stored.Followed {
+	f := &stored.Followed{Board: s.board, Region: s.origin, Epoch: s.epoch, Heard: last.Progress}
 	if s.request.HiddenFrom != 0 {
 		f.Epoch, f.Sealed = old.GetEpoch(), s.sealed
 	}

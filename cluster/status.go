@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // Status is the region as this node sees it.
@@ -41,19 +41,19 @@ type ShardStatus struct {
 }
 
 // memberOf describes any node. One that is alone keeps the journal, so it has a seat.
-func (r *Region) memberOf(p *peer) *pb.Member {
+func (r *Region) memberOf(p *peer) *wire.NodeInfo {
 	switch {
 	case p != here:
 		return p.member.Load()
 	case r.net != nil:
 		return r.net.self.Load()
 	}
-	return &pb.Member{Name: r.cfg.Name, Zone: r.cfg.Zone, Seat: 1}
+	return &wire.NodeInfo{Name: r.cfg.Name, Zone: r.cfg.Zone, Seat: 1}
 }
 
 func (r *Region) nameOf(p *peer) string { return r.memberOf(p).Name }
 
-func (r *Region) copyAt(p *peer, slot int) *pb.Copy {
+func (r *Region) copyAt(p *peer, slot int) *wire.Copy {
 	if p == here {
 		return r.node.Copy(slot)
 	}
@@ -83,7 +83,7 @@ func (r *Region) Status() Status {
 	// The region needs its journal nodes whether or not gossip still knows them.
 	for i, address := range r.cfg.Join {
 		if !listedSeats[uint32(i+1)] {
-			m := cmp.Or(r.net.lastSeen[i].Load(), &pb.Member{Name: address, Address: address})
+			m := cmp.Or(r.net.lastSeen[i].Load(), &wire.NodeInfo{Name: address, Address: address})
 			s.Nodes = append(s.Nodes, NodeStatus{m.Name, m.Zone, m.Address, true, "unreachable", nil})
 		}
 	}
@@ -111,7 +111,7 @@ func (r *Region) shardStatus(shard int) ShardStatus {
 	for _, p := range r.nodes() {
 		if c := r.copyAt(p, shard); p == owner {
 			s.Owner = r.nameOf(p)
-		} else if c.GetRole() != pb.Role_ROLE_ABSENT {
+		} else if c.GetRole() != wire.Role_ROLE_ABSENT {
 			s.Standbys, s.Lag = append(s.Standbys, r.nameOf(p)), max(s.Lag, behind(c, claim))
 		}
 	}
@@ -124,4 +124,4 @@ func (r *Region) shardStatus(shard int) ShardStatus {
 	return s
 }
 
-func behind(c, owner *pb.Copy) uint64 { return max(owner.GetSequence(), c.Sequence) - c.Sequence }
+func behind(c, owner *wire.Copy) uint64 { return max(owner.GetSequence(), c.Sequence) - c.Sequence }

@@ -11,8 +11,9 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -52,11 +53,11 @@ func (r *Region) eachEvent(catalog *board.Catalog, slot int, at journal.Position
 		return history.Ref{Lineage: at.Lineage, Place: board.PlaceOf(at.Sequence, index)}
 	}
 	if slot == r.catalogSlot() {
-		return board.Changes(message, func(index int, c *pb.CatalogChange) error {
+		return board.Changes(message, func(index int, c *stored.CatalogChange) error {
 			return take(history.Event{Ref: ref(index), Board: c.GetDefined().GetName() + c.GetDeleted(), Change: c})
 		})
 	}
-	return board.Trail(message, member, func(index int, record *pb.Record) error {
+	return board.Trail(message, member, func(index int, record *stored.Record) error {
 		def := catalog.Named(record.Event.Board)
 		if def == nil && record.Event.Board != 0 { // it is newer than this catalog
 			if newer, _, err := r.Boards(); err == nil {
@@ -83,7 +84,7 @@ func (r *Region) withoutErased(slot int, events []history.Event) ([]history.Even
 	if err != nil {
 		return nil, err
 	}
-	entityOf := func(e *pb.Event) board.Entity {
+	entityOf := func(e *stored.Event) board.Entity {
 		if def := catalog.Named(e.Board); def != nil {
 			return board.EntityOf(def)
 		}
@@ -112,11 +113,11 @@ func (r *Region) withoutErased(slot int, events []history.Event) ([]history.Even
 func (r *Region) erasedAmong(shard int, entity board.Entity, ids []string) ([]string, error) {
 	slices.Sort(ids)
 	shards := []uint32{uint32(shard)}
-	q := &pb.Query{
+	q := &wire.Query{
 		Board: entity.Blank(), Erased: slices.Compact(ids),
-		Shards: shards, Freshen: &pb.Freshen{Latest: shards, Acknowledged: []uint64{0}},
+		Shards: shards, Freshen: &wire.Freshen{Latest: shards, Acknowledged: []uint64{0}},
 	}
-	reply, err := r.askOwnerPatiently(context.Background(), &pb.Call{Slot: uint32(shard), Body: &pb.Call_Query{Query: q}})
+	reply, err := r.askOwnerPatiently(context.Background(), &wire.Call{Slot: uint32(shard), Body: &wire.Call_Query{Query: q}})
 	return reply.GetAnswer().GetErased(), err
 }
 
@@ -171,7 +172,7 @@ func (r *Region) events(ctx context.Context, slots []int, t Trail, take func(his
 			held = held[:0]
 			return err
 		}
-		reply, err := r.askOwnerPatiently(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Confirm{Confirm: false}})
+		reply, err := r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(slot), Body: &wire.Call_Confirm{Confirm: false}})
 		if err != nil {
 			return lacks, err
 		}

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
 )
@@ -43,13 +43,13 @@ type Sums struct {
 	Checksum string `json:"checksum"`
 }
 
-func sumsOf(d *pb.Digest) Sums {
+func sumsOf(d *wire.Digest) Sums {
 	return Sums{d.Count, fmt.Sprint(d.ScoreSum), fmt.Sprintf("%016x", d.Checksum)}
 }
 
 // askAll makes a call to several nodes at once.
-func (r *Region) askAll(ctx context.Context, nodes []*peer, call *pb.Call) ([]*pb.Reply, []error) {
-	replies, errs := make([]*pb.Reply, len(nodes)), make([]error, len(nodes))
+func (r *Region) askAll(ctx context.Context, nodes []*peer, call *wire.Call) ([]*wire.Reply, []error) {
+	replies, errs := make([]*wire.Reply, len(nodes)), make([]error, len(nodes))
 	var group sync.WaitGroup
 	for i, p := range nodes {
 		group.Go(func() { replies[i], errs[i] = r.ask(ctx, p, call) })
@@ -67,7 +67,7 @@ func (r *Region) Verify(ctx context.Context, slot int) (Verdict, error) {
 	defer r.verifying.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
-	holders := slices.DeleteFunc(r.nodes(), func(p *peer) bool { return r.copyAt(p, slot).GetRole() == pb.Role_ROLE_ABSENT })
+	holders := slices.DeleteFunc(r.nodes(), func(p *peer) bool { return r.copyAt(p, slot).GetRole() == wire.Role_ROLE_ABSENT })
 	var replay memory.Reservation
 	defer replay.Release()
 	if len(holders) > 0 {
@@ -75,7 +75,7 @@ func (r *Region) Verify(ctx context.Context, slot int) (Verdict, error) {
 			return Verdict{}, err
 		}
 	}
-	replies, errs := r.askAll(ctx, holders, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Digest{Digest: new(pb.Empty)}})
+	replies, errs := r.askAll(ctx, holders, &wire.Call{Slot: uint32(slot), Body: &wire.Call_Digest{Digest: new(wire.Empty)}})
 	if err := cmp.Or(errs...); err != nil || len(holders) == 0 {
 		return Verdict{}, unavailable("not every copy of %s can be read: %v", r.slotName(slot), cmp.Or(err, error(r.ownerless(slot))))
 	}
@@ -88,7 +88,7 @@ func (r *Region) Verify(ctx context.Context, slot int) (Verdict, error) {
 	v, log := Verdict{Name: r.slotName(slot)}, r.store.NewLog(slot)
 	state, err := journal.Rewind(ctx, log, r.newState(slot), replies[order[0]].Position.Sequence)
 	for _, i := range order {
-		var want *pb.Digest
+		var want *wire.Digest
 		if err == nil {
 			err = log.CatchUp(ctx, replies[i].Position.Sequence, func(message []byte) error {
 				wait.Breathe(ctx)
@@ -103,7 +103,7 @@ func (r *Region) Verify(ctx context.Context, slot int) (Verdict, error) {
 		}
 		c := Compared{r.nameOf(holders[i]), replies[i].Position.Sequence, sumsOf(replies[i].Digest), sumsOf(want), !proto.Equal(replies[i].Digest, want)}
 		if v.Copies = append(v.Copies, c); c.Rebuilt {
-			if _, err := r.ask(ctx, holders[i], &pb.Call{Slot: uint32(slot), Body: &pb.Call_Rebuild{Rebuild: new(pb.Empty)}}); err != nil {
+			if _, err := r.ask(ctx, holders[i], &wire.Call{Slot: uint32(slot), Body: &wire.Call_Rebuild{Rebuild: new(wire.Empty)}}); err != nil {
 				return v, unavailable("the copy on %s differs, and cannot be rebuilt: %v", c.Node, err)
 			}
 		}
@@ -146,7 +146,7 @@ func (r *Region) Scan(ctx context.Context) (found []Scanned) {
 		seats[seat] = true
 		return seat == 0
 	})
-	replies, errs := r.askAll(ctx, nodes, &pb.Call{Body: &pb.Call_Scan{Scan: new(pb.Empty)}})
+	replies, errs := r.askAll(ctx, nodes, &wire.Call{Body: &wire.Call_Scan{Scan: new(wire.Empty)}})
 	for i, p := range nodes {
 		if found = append(found, Scanned{r.nameOf(p), replies[i].GetDamage()}); errs[i] != nil {
 			found[i].Damage = []string{"not checked: " + errs[i].Error()}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // choose picks the view's period.
@@ -48,7 +48,7 @@ func standing[T any](v *View, live func() (T, error), past func(standings) (T, e
 	if !v.ended {
 		return live()
 	}
-	before := &pb.Answer{Evicted: v.evicted()} // ghosts only come, so finding none afterwards is enough
+	before := &wire.Answer{Evicted: v.evicted()} // erased slots only come, so finding none afterwards is enough
 	for range 10 {
 		var err error
 		switch {
@@ -58,13 +58,13 @@ func standing[T any](v *View, live func() (T, error), past func(standings) (T, e
 				return result, err
 			}
 			return past(s)
-		case len(before.Ghosts) == 0:
+		case len(before.ErasedSlots) == 0:
 			result, err = live()
 		default:
-			result, err = past(haunted{v, before.Ghosts})
+			result, err = past(haunted{v, before.ErasedSlots})
 		}
 		after, checkErr := v.remains()
-		if err = cmp.Or(err, checkErr); err == nil && !after.Evicted && len(after.Ghosts) == len(before.Ghosts) {
+		if err = cmp.Or(err, checkErr); err == nil && !after.Evicted && len(after.ErasedSlots) == len(before.ErasedSlots) {
 			return result, nil
 		}
 		if export, ok := any(result).(*actors.Export); ok && export != nil {
@@ -82,12 +82,12 @@ func (v *View) evicted() bool {
 	return c != nil && v.Period <= c.Ledger(v.Def.Incarnation).GetEvicted()
 }
 
-func (v *View) remains() (*pb.Answer, error) {
+func (v *View) remains() (*wire.Answer, error) {
 	if v.evicted() {
-		return &pb.Answer{Evicted: true}, nil
+		return &wire.Answer{Evicted: true}, nil
 	}
-	a, err := v.collect(&pb.Query{Remains: true})
-	board.Ghosts(a.GetGhosts()).Sort()
+	a, err := v.collect(&wire.Query{Remains: true})
+	board.ErasedSlots(a.GetErasedSlots()).Sort()
 	return a, err
 }
 
@@ -176,14 +176,14 @@ func (v *View) blankErased(entries []board.Entry) error {
 func (v *View) Erased(members []string) ([]string, error) {
 	anyBoard := *v // a backup reads on after its board's deletion
 	anyBoard.Table = board.Table{Def: board.EntityOf(v.Def).Blank()}
-	a, err := anyBoard.collect(&pb.Query{Erased: members})
+	a, err := anyBoard.collect(&wire.Query{Erased: members})
 	v.Freshness = anyBoard.Freshness
 	return a.GetErased(), err
 }
 
 // Census reads a counter, and looks for a user in it unless that is empty.
 func (v *View) Census(user string) (count uint64, visited bool, _ error) {
-	q := &pb.Query{CountedAt: v.region.Now().UnixNano()}
+	q := &wire.Query{CountedAt: v.region.Now().UnixNano()}
 	if user != "" {
 		for shard, visits := range board.Deal(v.Def, []string{user}, v.region.Shards()) {
 			q.VisitorShard, q.Visitor = uint32(shard), visits[0]

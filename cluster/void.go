@@ -7,8 +7,9 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -16,11 +17,11 @@ import (
 const voidTimeout = time.Minute
 
 // Void takes one event back, and returns the outcome and where the member then stands.
-func (r *Region) Void(ctx context.Context, req *pb.VoidRequest) (*pb.Record, error) {
+func (r *Region) Void(ctx context.Context, req *wire.VoidRequest) (*stored.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, voidTimeout)
 	defer cancel()
 	shard := board.ShardOf(req.Member, r.Shards())
-	reply, err := r.askOwner(ctx, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Void{Void: req}}, writePatience)
+	reply, err := r.askOwner(ctx, &wire.Call{Slot: uint32(shard), Body: &wire.Call_Void{Void: req}}, writePatience)
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +30,7 @@ func (r *Region) Void(ctx context.Context, req *pb.VoidRequest) (*pb.Record, err
 }
 
 // voidHere reads the member's events outside the shard's actor, and only the last few inside it.
-func (r *Region) voidHere(shard int, req *pb.VoidRequest) (*pb.Record, error) {
+func (r *Region) voidHere(shard int, req *wire.VoidRequest) (*stored.Record, error) {
 	done, err := r.voids.admit()
 	if err != nil {
 		return nil, err
@@ -48,13 +49,13 @@ func (r *Region) voidHere(shard int, req *pb.VoidRequest) (*pb.Record, error) {
 type voiding struct {
 	*Region
 	shard    int
-	req      *pb.VoidRequest
+	req      *wire.VoidRequest
 	undoing  *board.Undoing
 	database bool
 }
 
 // pass goes through the member's records on the board, in the present journal, from a place on.
-func (v *voiding) pass(ctx context.Context, from board.Place, end journal.Position, take func(board.Place, *pb.Record) error) (*walk, error) {
+func (v *voiding) pass(ctx context.Context, from board.Place, end journal.Position, take func(board.Place, *stored.Record) error) (*walk, error) {
 	w := &walk{
 		Region: v.Region, slot: v.shard, end: end, database: v.database,
 		trail: Trail{Member: v.req.Member, After: history.Ref{Lineage: end.Lineage, Place: max(from, 1) - 1}},
@@ -70,14 +71,14 @@ func (v *voiding) pass(ctx context.Context, from board.Place, end journal.Positi
 
 func (v *voiding) find(ctx context.Context, end journal.Position) (*walk, error) {
 	v.undoing = board.NewUndoing(v.req.Board)
-	return v.pass(ctx, 0, end, func(at board.Place, r *pb.Record) error {
+	return v.pass(ctx, 0, end, func(at board.Place, r *stored.Record) error {
 		byID := v.req.Id != "" && r.Event.Id == v.req.Id && board.Counted(r)
 		v.undoing.Find(at, r, byID || v.req.Ref.GetLineage() == end.Lineage && v.req.Ref.Sequence == at)
 		return nil
 	})
 }
 
-func (v *voiding) run(ctx context.Context) (record *pb.Record, _ error) {
+func (v *voiding) run(ctx context.Context) (record *stored.Record, _ error) {
 	end, err := v.node.Confirm(ctx, v.shard, false)
 	if err != nil {
 		return nil, err
@@ -98,7 +99,7 @@ func (v *voiding) run(ctx context.Context) (record *pb.Record, _ error) {
 	case u.Start()>>16 <= w.lacks.Lost:
 		return nil, board.ErrNotHeld
 	}
-	if !u.Moot() {
+	if !u.NoEffect() {
 		if w, err = v.pass(ctx, u.Start(), end, u.Replay); err != nil || u.Start()>>16 <= w.lacks.Lost {
 			return nil, cmp.Or(err, error(board.ErrNotHeld))
 		}
@@ -109,7 +110,7 @@ func (v *voiding) run(ctx context.Context) (record *pb.Record, _ error) {
 		if gone != nil {
 			return gone
 		}
-		if now := v.node.Committed(v.shard); now != end && !u.Moot() {
+		if now := v.node.Committed(v.shard); now != end && !u.NoEffect() {
 			_, err = v.pass(ctx, board.PlaceOf(end.Sequence+1, 0), now, u.Replay)
 		}
 		if err == nil {
@@ -120,5 +121,5 @@ func (v *voiding) run(ctx context.Context) (record *pb.Record, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pb.Record{Outcome: record.Outcome, After: record.After}, nil
+	return &stored.Record{Outcome: record.Outcome, After: record.After}, nil
 }

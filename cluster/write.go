@@ -8,8 +8,9 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // writePatience is how long a write waits for a shard that is moving or has no owner.
@@ -101,7 +102,7 @@ func (r *Region) deliver(owner *peer, shard int, writes []*actors.Write) (uint64
 		sequence, _ := r.node.Applied(shard)
 		return sequence, nil
 	}
-	body, sent := &pb.Writes{Events: make([]*pb.Event, len(writes))}, map[*board.Definition]bool{nil: true}
+	body, sent := &wire.Writes{Events: make([]*stored.Event, len(writes))}, map[*board.Definition]bool{nil: true}
 	for i, w := range writes {
 		if body.Events[i] = w.Event; !sent[w.Board] {
 			body.Definitions, sent[w.Board] = append(body.Definitions, w.Board), true
@@ -109,7 +110,7 @@ func (r *Region) deliver(owner *peer, shard int, writes []*actors.Write) (uint64
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
-	reply, err := r.ask(ctx, owner, &pb.Call{Slot: uint32(shard), Body: &pb.Call_Write{Write: body}})
+	reply, err := r.ask(ctx, owner, &wire.Call{Slot: uint32(shard), Body: &wire.Call_Write{Write: body}})
 	if err != nil {
 		return 0, err
 	}
@@ -125,7 +126,7 @@ func (r *Region) writeHere(shard int, writes []*actors.Write) {
 	done.Wait()
 }
 
-func (r *Region) serveWrites(shard int, body *pb.Writes) ([]*pb.Record, error) {
+func (r *Region) serveWrites(shard int, body *wire.Writes) ([]*stored.Record, error) {
 	if refusal := r.node.Admit(len(body.Events)); refusal != nil {
 		return nil, unavailable("on node %s, %s", r.cfg.Name, refusal.Detail) // only a part of its request is refused
 	}
@@ -139,29 +140,29 @@ func (r *Region) serveWrites(shard int, body *pb.Writes) ([]*pb.Record, error) {
 		all[i], writes[i] = actors.Write{Board: defs[e.Board], Event: e}, &all[i]
 	}
 	r.writeHere(shard, writes)
-	results := make([]*pb.Record, len(writes))
+	results := make([]*stored.Record, len(writes))
 	for i, w := range writes {
-		if results[i] = (&pb.Record{Outcome: w.Result.Outcome, After: w.Result.Standing}); w.Result.Refusal != nil {
-			results[i].Refusal = pb.RefusalOf(w.Result.Refusal)
+		if results[i] = (&stored.Record{Outcome: w.Result.Outcome, After: w.Result.Standing}); w.Result.Refusal != nil {
+			results[i].Refusal = stored.RefusalOf(w.Result.Refusal)
 		}
 	}
 	return results, nil
 }
 
 // Change has the catalog's owner decide some requests, in order.
-func (r *Region) Change(keyName string, requests ...*pb.CatalogRequest) (results []*pb.CatalogResult, _ error) {
+func (r *Region) Change(keyName string, requests ...*wire.CatalogRequest) (results []*wire.CatalogResult, _ error) {
 	ctx, cancel := context.WithTimeout(context.Background(), writePatience+callTimeout)
 	defer cancel()
 	slot := r.catalogSlot()
 	err := r.persist(ctx, writePatience, func() error {
-		body := &pb.CatalogRequests{Requests: requests[len(results):], KeyName: keyName}
-		reply, err := r.askOwner(ctx, &pb.Call{Slot: uint32(slot), Body: &pb.Call_Change{Change: body}}, 0)
+		body := &wire.CatalogRequests{Requests: requests[len(results):], KeyName: keyName}
+		reply, err := r.askOwner(ctx, &wire.Call{Slot: uint32(slot), Body: &wire.Call_Change{Change: body}}, 0)
 		if err != nil {
 			return err
 		}
 		r.slots[slot].acknowledge(reply.Position.Sequence)
 		for _, result := range reply.Changed {
-			if refusal := result.Refusal.Problem(); refusal != nil && refusal.Code.Passing() && refusal.Code != problem.MemoryFull {
+			if refusal := result.Refusal.Problem(); refusal != nil && refusal.Code.Retryable() && refusal.Code != problem.MemoryFull {
 				return refusal
 			}
 			results = append(results, result)

@@ -26,7 +26,7 @@ import (
 
 	"github.com/rungdb/rung/client"
 	"github.com/rungdb/rung/history"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // inFront returns the URL of a ClickHouse database as reached through a server that the caller starts.
@@ -104,7 +104,7 @@ func TestEventsExpireInBatchesByAnIndex(t *testing.T) {
 			}
 			// Until the first expiry the table is as earlier releases made it.
 			event := func(lineage uint64, place int, arrival int64) history.Event {
-				record := &pb.Record{Event: &pb.Event{Member: "ana", Arrival: arrival}}
+				record := &stored.Record{Event: &stored.Event{Member: "ana", Arrival: arrival}}
 				return history.Event{Ref: history.Ref{Lineage: lineage, Place: uint64(place)}, Record: record}
 			}
 			// One event is of another journal, and one came while the clock was fast.

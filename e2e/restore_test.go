@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/internal/backup"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 func TestASuccessfulRestoreLogsNoErrors(t *testing.T) {
@@ -33,23 +33,23 @@ func TestASuccessfulRestoreLogsNoErrors(t *testing.T) {
 	cache := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer cache.Close()
 	to := startNode(t, append(flags, "--purge-url", cache.URL+"/{board}")...)
-	send := func(record *pb.BackupRecord) error {
+	send := func(record *stored.BackupRecord) error {
 		data, err := proto.Marshal(record)
 		must(t, err)
 		return to.client.RestoreRecord(patiently(t), 1, data)
 	}
-	must(t, send(&pb.BackupRecord{Kind: &pb.BackupRecord_Head{Head: &pb.BackupHead{Shards: 2}}}))
-	_, err = backup.Read(file, func(chunk *pb.BackupChunk) error {
+	must(t, send(&stored.BackupRecord{Kind: &stored.BackupRecord_Head{Head: &stored.BackupHead{Shards: 2}}}))
+	_, err = backup.Read(file, func(chunk *stored.BackupChunk) error {
 		const checkpoints = "rung_checkpoint_seconds_count"
 		before := to.metric(checkpoints)
-		must(t, send(&pb.BackupRecord{Kind: &pb.BackupRecord_Chunk{Chunk: chunk}}))
+		must(t, send(&stored.BackupRecord{Kind: &stored.BackupRecord_Chunk{Chunk: chunk}}))
 		if chunk.Archived == nil {
 			eventually(t, "the slot is checkpointed", func() bool { return to.metric(checkpoints) > before })
 		}
 		return nil
 	})
 	must(t, err)
-	must(t, send(&pb.BackupRecord{Kind: &pb.BackupRecord_End{End: []byte{0}}}))
+	must(t, send(&stored.BackupRecord{Kind: &stored.BackupRecord_End{End: []byte{0}}}))
 	to.readsAs(from.seasonReads())
 	must(t, to.Stop())
 	if log := to.Log(); strings.Contains(log, "level=ERROR") || strings.Contains(log, "level=WARN") {

@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // entityResolver finds the entity of each board that has rows in the database. A row's own record
@@ -43,7 +43,7 @@ func (r *entityResolver) fromDatabase(ctx context.Context, id board.Incarnation,
 	var entity board.Entity
 	var record []byte
 	readFinal := func() error {
-		var final pb.Final
+		var final stored.Final
 		err := proto.Unmarshal(record, &final)
 		if final.Entity != "" {
 			entity.Name = final.Entity
@@ -55,7 +55,7 @@ func (r *entityResolver) fromDatabase(ctx context.Context, id board.Incarnation,
 		return entity, err
 	}
 	readChange := func() error {
-		var change pb.CatalogChange
+		var change stored.CatalogChange
 		err := proto.Unmarshal(record, &change)
 		if def := change.GetDefined(); def.GetIncarnation() == id && def.Entity != "" {
 			entity = board.EntityOf(def)

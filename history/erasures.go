@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // eventsPerDelete keeps a statement under ClickHouse's limit of 256 KiB.
@@ -17,10 +17,10 @@ const eventsPerDelete = 5000
 // Erase takes some members of one shard out of the standings and the events of their entities'
 // boards, and then records that it has. It finds them by their keyed hashes. No statement names
 // them, as statements end up in logs.
-func (db *DB) Erase(ctx context.Context, catalog *board.Catalog, shard int, erased []*pb.Erasure) error {
+func (db *DB) Erase(ctx context.Context, catalog *board.Catalog, shard int, erased []*stored.Erasure) error {
 	x := eraser{
 		db:       db,
-		byBucket: map[uint32][]*pb.Erasure{},
+		byBucket: map[uint32][]*stored.Erasure{},
 		entities: entityResolver{db, catalog, map[board.Incarnation]board.Entity{}},
 	}
 	var rows []value
@@ -49,12 +49,12 @@ func (db *DB) Erase(ctx context.Context, catalog *board.Catalog, shard int, eras
 type eraser struct {
 	db       *DB
 	buckets  []value
-	byBucket map[uint32][]*pb.Erasure
+	byBucket map[uint32][]*stored.Erasure
 	entities entityResolver
 }
 
 func (x *eraser) erases(entity board.Entity, member string) bool {
-	return slices.ContainsFunc(x.byBucket[board.Bucket(member)], func(e *pb.Erasure) bool {
+	return slices.ContainsFunc(x.byBucket[board.Bucket(member)], func(e *stored.Erasure) bool {
 		return entity.SubjectTo(e) && board.Matches(e, member)
 	})
 }
@@ -137,7 +137,7 @@ func (x *eraser) candidateEvents(ctx context.Context) (map[eventGroup][]value, e
 	statement := "SELECT lineage, place, board, member, record FROM rung_events WHERE member != '' AND bucket IN " +
 		marks(len(x.buckets))
 	err := x.db.query(ctx, statement, x.buckets, []value{&g.lineage, &place, &g.name, &g.member, &encoded}, func() error {
-		var record pb.Record
+		var record stored.Record
 		if err := proto.Unmarshal(encoded, &record); err != nil {
 			return err
 		}
@@ -149,14 +149,14 @@ func (x *eraser) candidateEvents(ctx context.Context) (map[eventGroup][]value, e
 }
 
 // Erasures lists those of a shard that are done here, from whichever region. Given a key, it lists only that one.
-func (db *DB) Erasures(ctx context.Context, shard int, key []byte) (erased []*pb.Erasure, _ error) {
+func (db *DB) Erasures(ctx context.Context, shard int, key []byte) (erased []*stored.Erasure, _ error) {
 	where, args := "shard = ?", []value{int64(shard)}
 	if key != nil {
 		where, args = where+" AND receipt = ?", append(args, hex.EncodeToString(key))
 	}
 	var record []byte
 	err := db.query(ctx, "SELECT record FROM rung_erasures WHERE "+where, args, []value{&record}, func() error {
-		erased = append(erased, new(pb.Erasure))
+		erased = append(erased, new(stored.Erasure))
 		return proto.Unmarshal(record, erased[len(erased)-1])
 	})
 	return erased, err

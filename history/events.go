@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // Ref names an event by its journal and its place there.
@@ -41,8 +41,8 @@ type Event struct {
 	// Board is empty for what covers all boards.
 	Board    string
 	Decimals int
-	Record   *pb.Record
-	Change   *pb.CatalogChange
+	Record   *stored.Record
+	Change   *stored.CatalogChange
 }
 
 // Arrival is when it came, in Unix nanoseconds.
@@ -132,10 +132,10 @@ func (db *DB) Events(ctx context.Context, after Ref, before board.Place, member 
 		e := Event{Ref: Ref{after.Lineage, uint64(place)}, Board: name, Decimals: int(decimals)}
 		var message proto.Message
 		if whose == "" {
-			e.Change = new(pb.CatalogChange)
+			e.Change = new(stored.CatalogChange)
 			message = e.Change
 		} else {
-			e.Record = new(pb.Record)
+			e.Record = new(stored.Record)
 			message = e.Record
 		}
 		events = append(events, e)

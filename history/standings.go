@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 const (
@@ -80,7 +80,7 @@ func (db *DB) PutEntries(ctx context.Context, id board.TableID, entries iter.Seq
 }
 
 // PutFinal stores a period's record. It follows the entries.
-func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *pb.Final) error {
+func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *stored.Final) error {
 	record, err := proto.Marshal(f)
 	if err != nil {
 		return err
@@ -90,11 +90,11 @@ func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *pb.Final) 
 }
 
 // Finals returns a board's records of some periods, in both scopes, oldest first.
-func (db *DB) Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) (finals []*pb.Final, _ error) {
+func (db *DB) Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) (finals []*stored.Final, _ error) {
 	var record []byte
 	err := db.query(ctx, "SELECT record FROM rung_periods WHERE board = ? AND period >= ? AND period <= ? ORDER BY period, scope"+db.conn.distinct(periodsTable),
 		[]value{int64(incarnation), first, last}, []value{&record}, func() error {
-			finals = append(finals, new(pb.Final))
+			finals = append(finals, new(stored.Final))
 			return proto.Unmarshal(record, finals[len(finals)-1])
 		})
 	return finals, err

@@ -261,7 +261,7 @@ func (im *importer) send(ctx context.Context, b batch) error {
 			im.summary.Repeated++
 		case r.Err() == nil:
 			im.summary.Taken++
-		case !problem.Code(r.Code).Passing() && r.Outcome == client.Refused:
+		case !problem.Code(r.Code).Retryable() && r.Outcome == client.Refused:
 			im.summary.Refused++
 			im.refused.add(b.lines[i], r.Err())
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // checkpointAge has a slow log checkpointed too, so that its old events can be trimmed.
@@ -33,7 +33,7 @@ type checkpoints struct {
 
 	mu sync.Mutex
 	// The two newest that are not known to be damaged, or nil.
-	newer, older *pb.Commit
+	newer, older *stored.Commit
 	weight       int64 // the log's, at newer
 	since        time.Time
 	wanted       bool
@@ -77,7 +77,7 @@ func (l *Log) Checkpoint(ctx context.Context, at Point, save SaveFunc) error {
 	return c.dropBefore(ctx, older.GetFirstSection())
 }
 
-func (c *checkpoints) kept() (newer, older *pb.Commit) {
+func (c *checkpoints) kept() (newer, older *stored.Commit) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.newer, c.older
@@ -102,7 +102,7 @@ func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error 
 		f.Sequence, f.payload = f.Sequence+1, payload
 		return c.store.disk.during(len(payload), func() error { return c.append(ctx, subject, f) })
 	}
-	commit := &pb.Commit{Lineage: at.Lineage, Sequence: at.Sequence, FirstSection: ext.LastSeq + 1, Time: time.Now().UnixNano()}
+	commit := &stored.Commit{Lineage: at.Lineage, Sequence: at.Sequence, FirstSection: ext.LastSeq + 1, Time: time.Now().UnixNano()}
 	err = save(func(section []byte) error {
 		commit.Bytes += uint64(len(section))
 		return put(dataSubject, section)
@@ -127,7 +127,7 @@ func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error 
 	return nil
 }
 
-func (c *checkpoints) adopt(newer, older *pb.Commit, weight int64, wanted bool) {
+func (c *checkpoints) adopt(newer, older *stored.Commit, weight int64, wanted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.newer, c.older, c.weight, c.wanted, c.since = newer, older, weight, wanted, time.Now()
@@ -152,7 +152,7 @@ func (c *checkpoints) report(damage error) {
 }
 
 type listed struct {
-	*pb.Commit
+	*stored.Commit
 	lastSection uint64
 }
 
@@ -172,7 +172,7 @@ func (c *checkpoints) list(ctx context.Context) (commits []listed, _ error) {
 		return nil, err
 	}
 	for _, m := range slices.Backward(found) {
-		commit := new(pb.Commit)
+		commit := new(stored.Commit)
 		if f, err := c.decode(m); err != nil {
 			c.report(err)
 		} else if err := proto.Unmarshal(f.payload, commit); err != nil {
@@ -218,7 +218,7 @@ func loadCheckpoint[M Machine](ctx context.Context, l *Log, fresh func() M, choo
 			return nil
 		})
 		if err == nil {
-			var older *pb.Commit
+			var older *stored.Commit
 			if i+1 < len(commits) {
 				older = commits[i+1].Commit
 			}

@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 // A log that begins late may have dropped young events, or only have been idle after its old ones. So a trim by size is
@@ -34,7 +34,7 @@ func (c *checkpoints) lastTrimBySize(ctx context.Context) (int64, error) {
 	last := c.trimmedBySize.Load()
 	found, err := c.commits(ctx)
 	for _, m := range found {
-		var commit pb.Commit
+		var commit stored.Commit
 		f, damage := c.decode(m)
 		// A damaged commit is for recovery to report.
 		if damage == nil && proto.Unmarshal(f.payload, &commit) == nil {

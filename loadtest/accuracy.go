@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // accuracyCommand runs the server's own counting and detecting code in this process, on simulated time.
@@ -38,7 +39,7 @@ func (cmd *accuracyCommand) counters(ctx context.Context, seed uint64) error {
 		states[i] = board.NewState()
 	}
 	for i := range defs {
-		defs[i] = &board.Definition{Incarnation: (seed<<16+uint64(i))*scatter | 1, Version: 1, Counter: new(pb.Counter)}
+		defs[i] = &board.Definition{Incarnation: (seed<<16+uint64(i))*scatter | 1, Version: 1, Counter: new(stored.Counter)}
 	}
 	report := newTable("users", "RMS error", "worst")
 	users := make([]string, 0, 10_000)
@@ -51,14 +52,14 @@ func (cmd *accuracyCommand) counters(ctx context.Context, seed uint64) error {
 			for shard, runs := range board.Deal(def, users, shards) {
 				draft := states[shard].Draft(time.Now(), 0)
 				for _, visits := range runs {
-					draft.Decide(def, &pb.Event{Board: def.Incarnation, Op: pb.Op_OP_VISIT, Visits: visits})
+					draft.Decide(def, &stored.Event{Board: def.Incarnation, Op: stored.Op_OP_VISIT, Visits: visits})
 				}
-				if err := states[shard].Apply(cmp.Or(draft.Batch(), new(pb.Batch)), nil); err != nil {
+				if err := states[shard].Apply(cmp.Or(draft.Batch(), new(stored.Batch)), nil); err != nil {
 					return err
 				}
 			}
 			if sent == next {
-				counted, _ := board.Count(def, board.NewReader(board.Table{Def: def}, states).Answer(&pb.Query{CountedAt: 1}).Censuses)
+				counted, _ := board.Count(def, board.NewReader(board.Table{Def: def}, states).Answer(&wire.Query{CountedAt: 1}).Censuses)
 				off := math.Abs(float64(counted)/float64(sent) - 1)
 				squares, worst = squares+off*off, max(worst, off)
 			}
@@ -91,8 +92,8 @@ func (cmd *accuracyCommand) anomalies(seed uint64) error {
 		random := rand.New(rand.NewPCG(seed, trial))
 		popular, d := rand.NewZipf(random, 1.1, 1, members-1), board.NewDetector(new(board.Definition), 0, span-recent, span)
 		send := func(member int, user uint64, at int64) {
-			e := &pb.Event{Member: strconv.Itoa(member), Op: pb.Op_OP_ADD, Operand: 1 + random.Int64N(5), Arrival: at, User: binary.LittleEndian.AppendUint64(nil, user)}
-			d.Take(&pb.Record{Event: e})
+			e := &stored.Event{Member: strconv.Itoa(member), Op: stored.Op_OP_ADD, Operand: 1 + random.Int64N(5), Arrival: at, User: binary.LittleEndian.AppendUint64(nil, user)}
+			d.Take(&stored.Record{Event: e})
 		}
 		for range events {
 			send(int(popular.Uint64()), random.Uint64N(100_000), random.Int64N(span))

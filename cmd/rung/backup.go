@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/internal/backup"
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 type backupCommand struct {
@@ -50,7 +50,7 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 	bar.begin("backing up", int64(len(region.Shards)))
 	var size uint64
 	counted := counter(func(data []byte) { size += uint64(len(data)) })
-	_, err = backup.Read(io.TeeReader(stream, io.MultiWriter(to, counted)), func(chunk *pb.BackupChunk) error {
+	_, err = backup.Read(io.TeeReader(stream, io.MultiWriter(to, counted)), func(chunk *stored.BackupChunk) error {
 		bar.add(max(int(chunk.Slot)-int(bar.done), 0))
 		return nil
 	})
@@ -85,10 +85,10 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 	}
 	var bar progress
 	defer bar.end()
-	pass := func(doing string, each func(*pb.BackupChunk) error) (*pb.BackupHead, error) {
+	pass := func(doing string, each func(*stored.BackupChunk) error) (*stored.BackupHead, error) {
 		return backup.Read(bar.reading(doing, info.Size(), io.NewSectionReader(file, 0, info.Size())), each)
 	}
-	head, err := pass("checking", func(*pb.BackupChunk) error { return ctx.Err() })
+	head, err := pass("checking", func(*stored.BackupChunk) error { return ctx.Err() })
 	if err != nil {
 		return fmt.Errorf("%s: %w", cmd.File, err)
 	}
@@ -97,22 +97,22 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 	}
 
 	id := rand.Int64() | 1
-	send := func(record *pb.BackupRecord) error {
+	send := func(record *stored.BackupRecord) error {
 		data, err := proto.Marshal(record)
 		if err != nil {
 			return err
 		}
 		return node.RestoreRecord(ctx, id, data)
 	}
-	if err := send(&pb.BackupRecord{Kind: &pb.BackupRecord_Head{Head: head}}); err != nil {
+	if err := send(&stored.BackupRecord{Kind: &stored.BackupRecord_Head{Head: head}}); err != nil {
 		return err
 	}
-	_, err = pass("restoring", func(chunk *pb.BackupChunk) error {
-		return send(&pb.BackupRecord{Kind: &pb.BackupRecord_Chunk{Chunk: chunk}})
+	_, err = pass("restoring", func(chunk *stored.BackupChunk) error {
+		return send(&stored.BackupRecord{Kind: &stored.BackupRecord_Chunk{Chunk: chunk}})
 	})
 	var erasures string
 	if err == nil {
-		end, _ := proto.Marshal(&pb.BackupRecord{Kind: &pb.BackupRecord_End{}}) // it has no text
+		end, _ := proto.Marshal(&stored.BackupRecord{Kind: &stored.BackupRecord_End{}}) // it has no text
 		erasures, err = node.FinishRestore(ctx, id, end)
 	}
 	if bar.end(); err != nil {

@@ -12,7 +12,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
-	"github.com/rungdb/rung/internal/pb"
+	"github.com/rungdb/rung/internal/stored"
 )
 
 const magic = "Rung backup, format 1\n"
@@ -25,23 +25,23 @@ type Writer struct {
 }
 
 // NewWriter begins a backup.
-func NewWriter(to io.Writer, head *pb.BackupHead) *Writer {
+func NewWriter(to io.Writer, head *stored.BackupHead) *Writer {
 	w := &Writer{hash: sha256.New()}
 	w.to = io.MultiWriter(to, w.hash)
 	_, w.err = io.WriteString(w.to, magic)
-	w.put(&pb.BackupRecord{Kind: &pb.BackupRecord_Head{Head: head}})
+	w.put(&stored.BackupRecord{Kind: &stored.BackupRecord_Head{Head: head}})
 	return w
 }
 
-func (w *Writer) put(record *pb.BackupRecord) {
+func (w *Writer) put(record *stored.BackupRecord) {
 	if w.err == nil {
 		_, w.err = protodelim.MarshalTo(w.to, record)
 	}
 }
 
 // Write adds a chunk.
-func (w *Writer) Write(chunk *pb.BackupChunk) {
-	w.put(&pb.BackupRecord{Kind: &pb.BackupRecord_Chunk{Chunk: chunk}})
+func (w *Writer) Write(chunk *stored.BackupChunk) {
+	w.put(&stored.BackupRecord{Kind: &stored.BackupRecord_Chunk{Chunk: chunk}})
 }
 
 // Err is the first error.
@@ -49,26 +49,26 @@ func (w *Writer) Err() error { return w.err }
 
 // End marks the backup as complete.
 func (w *Writer) End() error {
-	w.put(&pb.BackupRecord{Kind: &pb.BackupRecord_End{End: w.hash.Sum(nil)}})
+	w.put(&stored.BackupRecord{Kind: &stored.BackupRecord_End{End: w.hash.Sum(nil)}})
 	return w.err
 }
 
 // Read passes on a backup's chunks. Only its return says that they are whole and all.
-func Read(from io.Reader, each func(*pb.BackupChunk) error) (head *pb.BackupHead, _ error) {
+func Read(from io.Reader, each func(*stored.BackupChunk) error) (head *stored.BackupHead, _ error) {
 	r := hashingReader{bufio.NewReader(from), sha256.New()}
 	start := make([]byte, len(magic))
 	if _, err := io.ReadFull(r, start); err != nil || string(start) != magic {
 		return nil, errors.Join(errors.New("this is not a Rung backup of format 1"), err)
 	}
 	for {
-		sum, record := r.hash.Sum(nil), new(pb.BackupRecord)
+		sum, record := r.hash.Sum(nil), new(stored.BackupRecord)
 		if err := protodelim.UnmarshalFrom(r, record); err != nil {
 			return nil, fmt.Errorf("the backup is damaged or cut short: %w", err)
 		}
 		switch kind := record.Kind.(type) {
-		case *pb.BackupRecord_Head:
+		case *stored.BackupRecord_Head:
 			head = kind.Head
-		case *pb.BackupRecord_Chunk:
+		case *stored.BackupRecord_Chunk:
 			if err := each(kind.Chunk); err != nil {
 				return nil, err
 			}

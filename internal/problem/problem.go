@@ -100,8 +100,8 @@ var Statuses = map[Code]int{
 // Status is the code's HTTP status.
 func (c Code) Status() int { return Statuses[c] }
 
-// Passing reports whether the same request may succeed if it is sent again later.
-func (c Code) Passing() bool {
+// Retryable reports whether the same request may succeed if it is sent again later.
+func (c Code) Retryable() bool {
 	return c.Status() == http.StatusTooManyRequests || c.Status() == http.StatusServiceUnavailable
 }
 

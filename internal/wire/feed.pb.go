@@ -4,11 +4,12 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: feed.proto
+// source: wire/feed.proto
 
-package pb
+package wire
 
 import (
+	stored "github.com/rungdb/rung/internal/stored"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -33,7 +34,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_feed_proto_msgTypes[0]
+	mi := &file_wire_feed_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -45,7 +46,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[0]
+	mi := &file_wire_feed_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -58,7 +59,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{0}
+	return file_wire_feed_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Position) GetLineage() uint64 {
@@ -91,7 +92,7 @@ type FeedRequest struct {
 	// Asks for erasures and then hides. Empty at the start.
 	RollAfter []byte `protobuf:"bytes,8,opt,name=roll_after,json=rollAfter,proto3,oneof" json:"roll_after,omitempty"`
 	// Asks for nothing but how far an erasure has come.
-	Receipt *Erasure `protobuf:"bytes,9,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Receipt *stored.Erasure `protobuf:"bytes,9,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	// Asks for nothing but the places of erased members in global standings that the region has sealed.
 	ErasedPlaces  []*PlacesQuery `protobuf:"bytes,10,rep,name=erased_places,json=erasedPlaces,proto3" json:"erased_places,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -100,7 +101,7 @@ type FeedRequest struct {
 
 func (x *FeedRequest) Reset() {
 	*x = FeedRequest{}
-	mi := &file_feed_proto_msgTypes[1]
+	mi := &file_wire_feed_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -112,7 +113,7 @@ func (x *FeedRequest) String() string {
 func (*FeedRequest) ProtoMessage() {}
 
 func (x *FeedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[1]
+	mi := &file_wire_feed_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -125,7 +126,7 @@ func (x *FeedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedRequest.ProtoReflect.Descriptor instead.
 func (*FeedRequest) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{1}
+	return file_wire_feed_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *FeedRequest) GetAsker() string {
@@ -184,7 +185,7 @@ func (x *FeedRequest) GetRollAfter() []byte {
 	return nil
 }
 
-func (x *FeedRequest) GetReceipt() *Erasure {
+func (x *FeedRequest) GetReceipt() *stored.Erasure {
 	if x != nil {
 		return x.Receipt
 	}
@@ -201,7 +202,7 @@ func (x *FeedRequest) GetErasedPlaces() []*PlacesQuery {
 // PlacesQuery names a board's periods from after + 1 to through.
 type PlacesQuery struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Board         *Definition            `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
+	Board         *stored.Definition     `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
 	After         int64                  `protobuf:"zigzag64,2,opt,name=after,proto3" json:"after,omitempty"`
 	Through       int64                  `protobuf:"zigzag64,3,opt,name=through,proto3" json:"through,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -210,7 +211,7 @@ type PlacesQuery struct {
 
 func (x *PlacesQuery) Reset() {
 	*x = PlacesQuery{}
-	mi := &file_feed_proto_msgTypes[2]
+	mi := &file_wire_feed_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -222,7 +223,7 @@ func (x *PlacesQuery) String() string {
 func (*PlacesQuery) ProtoMessage() {}
 
 func (x *PlacesQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[2]
+	mi := &file_wire_feed_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -235,10 +236,10 @@ func (x *PlacesQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacesQuery.ProtoReflect.Descriptor instead.
 func (*PlacesQuery) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{2}
+	return file_wire_feed_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *PlacesQuery) GetBoard() *Definition {
+func (x *PlacesQuery) GetBoard() *stored.Definition {
 	if x != nil {
 		return x.Board
 	}
@@ -272,7 +273,7 @@ type ErasedPlaces struct {
 
 func (x *ErasedPlaces) Reset() {
 	*x = ErasedPlaces{}
-	mi := &file_feed_proto_msgTypes[3]
+	mi := &file_wire_feed_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -284,7 +285,7 @@ func (x *ErasedPlaces) String() string {
 func (*ErasedPlaces) ProtoMessage() {}
 
 func (x *ErasedPlaces) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[3]
+	mi := &file_wire_feed_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -297,7 +298,7 @@ func (x *ErasedPlaces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErasedPlaces.ProtoReflect.Descriptor instead.
 func (*ErasedPlaces) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{3}
+	return file_wire_feed_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ErasedPlaces) GetErasures() []byte {
@@ -317,9 +318,9 @@ func (x *ErasedPlaces) GetBoards() []*BoardPlaces {
 type BoardPlaces struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The last period that is covered. It is less than was asked for if the rest must be asked for again.
-	Through int64    `protobuf:"zigzag64,1,opt,name=through,proto3" json:"through,omitempty"`
-	Ghosts  []*Ghost `protobuf:"bytes,2,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
-	// The ghosts are left out, as they would not fit in one message of the journal.
+	Through     int64                `protobuf:"zigzag64,1,opt,name=through,proto3" json:"through,omitempty"`
+	ErasedSlots []*stored.ErasedSlot `protobuf:"bytes,2,rep,name=erased_slots,json=erasedSlots,proto3" json:"erased_slots,omitempty"`
+	// The erased slots are left out, as they would not fit in one message of the journal.
 	TooMany       bool `protobuf:"varint,3,opt,name=too_many,json=tooMany,proto3" json:"too_many,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -327,7 +328,7 @@ type BoardPlaces struct {
 
 func (x *BoardPlaces) Reset() {
 	*x = BoardPlaces{}
-	mi := &file_feed_proto_msgTypes[4]
+	mi := &file_wire_feed_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -339,7 +340,7 @@ func (x *BoardPlaces) String() string {
 func (*BoardPlaces) ProtoMessage() {}
 
 func (x *BoardPlaces) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[4]
+	mi := &file_wire_feed_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -352,7 +353,7 @@ func (x *BoardPlaces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoardPlaces.ProtoReflect.Descriptor instead.
 func (*BoardPlaces) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{4}
+	return file_wire_feed_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BoardPlaces) GetThrough() int64 {
@@ -362,9 +363,9 @@ func (x *BoardPlaces) GetThrough() int64 {
 	return 0
 }
 
-func (x *BoardPlaces) GetGhosts() []*Ghost {
+func (x *BoardPlaces) GetErasedSlots() []*stored.ErasedSlot {
 	if x != nil {
-		return x.Ghosts
+		return x.ErasedSlots
 	}
 	return nil
 }
@@ -379,14 +380,14 @@ func (x *BoardPlaces) GetTooMany() bool {
 // Scan asks for a run of a board's entries.
 type Scan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Board *Definition            `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
+	Board *stored.Definition     `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
 	// Empty for the region's own scores, or else a retired region and the epoch of its mark.
 	Origin string `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	Epoch  uint64 `protobuf:"fixed64,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Absent at the start.
 	After *Mirrored `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`
 	// Members that the asker holds and the last run lacked.
-	Doubted []*Mirrored `protobuf:"bytes,5,rep,name=doubted,proto3" json:"doubted,omitempty"`
+	ToRecheck []*Mirrored `protobuf:"bytes,5,rep,name=to_recheck,json=toRecheck,proto3" json:"to_recheck,omitempty"`
 	// Unless 0, asks only for those who were hidden when this period or a later one was sealed.
 	HiddenFrom    int64 `protobuf:"zigzag64,6,opt,name=hidden_from,json=hiddenFrom,proto3" json:"hidden_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -395,7 +396,7 @@ type Scan struct {
 
 func (x *Scan) Reset() {
 	*x = Scan{}
-	mi := &file_feed_proto_msgTypes[5]
+	mi := &file_wire_feed_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -407,7 +408,7 @@ func (x *Scan) String() string {
 func (*Scan) ProtoMessage() {}
 
 func (x *Scan) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[5]
+	mi := &file_wire_feed_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -420,10 +421,10 @@ func (x *Scan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scan.ProtoReflect.Descriptor instead.
 func (*Scan) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{5}
+	return file_wire_feed_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Scan) GetBoard() *Definition {
+func (x *Scan) GetBoard() *stored.Definition {
 	if x != nil {
 		return x.Board
 	}
@@ -451,9 +452,9 @@ func (x *Scan) GetAfter() *Mirrored {
 	return nil
 }
 
-func (x *Scan) GetDoubted() []*Mirrored {
+func (x *Scan) GetToRecheck() []*Mirrored {
 	if x != nil {
-		return x.Doubted
+		return x.ToRecheck
 	}
 	return nil
 }
@@ -471,7 +472,7 @@ type Mirrored struct {
 	Period int64                  `protobuf:"zigzag64,1,opt,name=period,proto3" json:"period,omitempty"`
 	Member string                 `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
 	// Absent if they have none.
-	Standing *Standing `protobuf:"bytes,3,opt,name=standing,proto3" json:"standing,omitempty"`
+	Standing *stored.Standing `protobuf:"bytes,3,opt,name=standing,proto3" json:"standing,omitempty"`
 	// As stored.
 	Meta          []byte `protobuf:"bytes,4,opt,name=meta,proto3" json:"meta,omitempty"`
 	Hidden        bool   `protobuf:"varint,5,opt,name=hidden,proto3" json:"hidden,omitempty"`
@@ -481,7 +482,7 @@ type Mirrored struct {
 
 func (x *Mirrored) Reset() {
 	*x = Mirrored{}
-	mi := &file_feed_proto_msgTypes[6]
+	mi := &file_wire_feed_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -493,7 +494,7 @@ func (x *Mirrored) String() string {
 func (*Mirrored) ProtoMessage() {}
 
 func (x *Mirrored) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[6]
+	mi := &file_wire_feed_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -506,7 +507,7 @@ func (x *Mirrored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mirrored.ProtoReflect.Descriptor instead.
 func (*Mirrored) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{6}
+	return file_wire_feed_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Mirrored) GetPeriod() int64 {
@@ -523,7 +524,7 @@ func (x *Mirrored) GetMember() string {
 	return ""
 }
 
-func (x *Mirrored) GetStanding() *Standing {
+func (x *Mirrored) GetStanding() *stored.Standing {
 	if x != nil {
 		return x.Standing
 	}
@@ -547,18 +548,18 @@ func (x *Mirrored) GetHidden() bool {
 type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The serving region's definition, without its rules. Absent if it cannot serve the scan.
-	Board         *Definition `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
-	Entries       []*Mirrored `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
-	Doubted       []*Mirrored `protobuf:"bytes,3,rep,name=doubted,proto3" json:"doubted,omitempty"`
-	Ended         bool        `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
-	Progress      *Progress   `protobuf:"bytes,5,opt,name=progress,proto3" json:"progress,omitempty"`
+	Board         *stored.Definition `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
+	Entries       []*Mirrored        `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+	ToRecheck     []*Mirrored        `protobuf:"bytes,3,rep,name=to_recheck,json=toRecheck,proto3" json:"to_recheck,omitempty"`
+	Ended         bool               `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
+	Progress      *stored.Progress   `protobuf:"bytes,5,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_feed_proto_msgTypes[7]
+	mi := &file_wire_feed_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +571,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[7]
+	mi := &file_wire_feed_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,10 +584,10 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{7}
+	return file_wire_feed_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *Run) GetBoard() *Definition {
+func (x *Run) GetBoard() *stored.Definition {
 	if x != nil {
 		return x.Board
 	}
@@ -600,9 +601,9 @@ func (x *Run) GetEntries() []*Mirrored {
 	return nil
 }
 
-func (x *Run) GetDoubted() []*Mirrored {
+func (x *Run) GetToRecheck() []*Mirrored {
 	if x != nil {
-		return x.Doubted
+		return x.ToRecheck
 	}
 	return nil
 }
@@ -614,7 +615,7 @@ func (x *Run) GetEnded() bool {
 	return false
 }
 
-func (x *Run) GetProgress() *Progress {
+func (x *Run) GetProgress() *stored.Progress {
 	if x != nil {
 		return x.Progress
 	}
@@ -623,7 +624,7 @@ func (x *Run) GetProgress() *Progress {
 
 type Feed struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
-	Refusal  *Refusal               `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal  *stored.Refusal        `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	Position *Position              `protobuf:"bytes,2,opt,name=position,proto3" json:"position,omitempty"`
 	// What followed the position asked for is not to be had: take everything again.
 	Restart bool `protobuf:"varint,3,opt,name=restart,proto3" json:"restart,omitempty"`
@@ -633,26 +634,26 @@ type Feed struct {
 	Held    int64  `protobuf:"varint,5,opt,name=held,proto3" json:"held,omitempty"`
 	Changed []*Run `protobuf:"bytes,6,rep,name=changed,proto3" json:"changed,omitempty"`
 	// For the first scans, in order; the rest did not fit.
-	Scanned []*Run  `protobuf:"bytes,7,rep,name=scanned,proto3" json:"scanned,omitempty"`
-	Hides   []*Hide `protobuf:"bytes,8,rep,name=hides,proto3" json:"hides,omitempty"`
+	Scanned []*Run         `protobuf:"bytes,7,rep,name=scanned,proto3" json:"scanned,omitempty"`
+	Hides   []*stored.Hide `protobuf:"bytes,8,rep,name=hides,proto3" json:"hides,omitempty"`
 	// Where to go on with roll_after; absent at the end.
-	RollNext []byte  `protobuf:"bytes,9,opt,name=roll_next,json=rollNext,proto3,oneof" json:"roll_next,omitempty"`
-	Retired  []*Mark `protobuf:"bytes,10,rep,name=retired,proto3" json:"retired,omitempty"`
+	RollNext []byte                 `protobuf:"bytes,9,opt,name=roll_next,json=rollNext,proto3,oneof" json:"roll_next,omitempty"`
+	Retired  []*stored.RemoteCursor `protobuf:"bytes,10,rep,name=retired,proto3" json:"retired,omitempty"`
 	// Of the catalog.
-	Changes []*CatalogChange `protobuf:"bytes,11,rep,name=changes,proto3" json:"changes,omitempty"`
-	Peers   []string         `protobuf:"bytes,12,rep,name=peers,proto3" json:"peers,omitempty"`
+	Changes []*stored.CatalogChange `protobuf:"bytes,11,rep,name=changes,proto3" json:"changes,omitempty"`
+	Peers   []string                `protobuf:"bytes,12,rep,name=peers,proto3" json:"peers,omitempty"`
 	// Names of the asker's global boards that a board that is not global has here.
-	Occupied      []string      `protobuf:"bytes,13,rep,name=occupied,proto3" json:"occupied,omitempty"`
-	Erasures      []*Erasure    `protobuf:"bytes,14,rep,name=erasures,proto3" json:"erasures,omitempty"`
-	Receipt       *Receipt      `protobuf:"bytes,15,opt,name=receipt,proto3" json:"receipt,omitempty"`
-	ErasedPlaces  *ErasedPlaces `protobuf:"bytes,16,opt,name=erased_places,json=erasedPlaces,proto3" json:"erased_places,omitempty"`
+	Occupied      []string          `protobuf:"bytes,13,rep,name=occupied,proto3" json:"occupied,omitempty"`
+	Erasures      []*stored.Erasure `protobuf:"bytes,14,rep,name=erasures,proto3" json:"erasures,omitempty"`
+	Receipt       *Receipt          `protobuf:"bytes,15,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	ErasedPlaces  *ErasedPlaces     `protobuf:"bytes,16,opt,name=erased_places,json=erasedPlaces,proto3" json:"erased_places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Feed) Reset() {
 	*x = Feed{}
-	mi := &file_feed_proto_msgTypes[8]
+	mi := &file_wire_feed_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -664,7 +665,7 @@ func (x *Feed) String() string {
 func (*Feed) ProtoMessage() {}
 
 func (x *Feed) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[8]
+	mi := &file_wire_feed_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -677,10 +678,10 @@ func (x *Feed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Feed.ProtoReflect.Descriptor instead.
 func (*Feed) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{8}
+	return file_wire_feed_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *Feed) GetRefusal() *Refusal {
+func (x *Feed) GetRefusal() *stored.Refusal {
 	if x != nil {
 		return x.Refusal
 	}
@@ -729,7 +730,7 @@ func (x *Feed) GetScanned() []*Run {
 	return nil
 }
 
-func (x *Feed) GetHides() []*Hide {
+func (x *Feed) GetHides() []*stored.Hide {
 	if x != nil {
 		return x.Hides
 	}
@@ -743,14 +744,14 @@ func (x *Feed) GetRollNext() []byte {
 	return nil
 }
 
-func (x *Feed) GetRetired() []*Mark {
+func (x *Feed) GetRetired() []*stored.RemoteCursor {
 	if x != nil {
 		return x.Retired
 	}
 	return nil
 }
 
-func (x *Feed) GetChanges() []*CatalogChange {
+func (x *Feed) GetChanges() []*stored.CatalogChange {
 	if x != nil {
 		return x.Changes
 	}
@@ -771,7 +772,7 @@ func (x *Feed) GetOccupied() []string {
 	return nil
 }
 
-func (x *Feed) GetErasures() []*Erasure {
+func (x *Feed) GetErasures() []*stored.Erasure {
 	if x != nil {
 		return x.Erasures
 	}
@@ -795,7 +796,7 @@ func (x *Feed) GetErasedPlaces() *ErasedPlaces {
 // Receipt says which of a region's stores have no trace of an erased member.
 type Receipt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Erasure       *Erasure               `protobuf:"bytes,1,opt,name=erasure,proto3" json:"erasure,omitempty"`
+	Erasure       *stored.Erasure        `protobuf:"bytes,1,opt,name=erasure,proto3" json:"erasure,omitempty"`
 	Boards        bool                   `protobuf:"varint,2,opt,name=boards,proto3" json:"boards,omitempty"`
 	Database      bool                   `protobuf:"varint,3,opt,name=database,proto3" json:"database,omitempty"`
 	Checkpoints   bool                   `protobuf:"varint,4,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
@@ -806,7 +807,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_feed_proto_msgTypes[9]
+	mi := &file_wire_feed_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +819,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_feed_proto_msgTypes[9]
+	mi := &file_wire_feed_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,10 +832,10 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_feed_proto_rawDescGZIP(), []int{9}
+	return file_wire_feed_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *Receipt) GetErasure() *Erasure {
+func (x *Receipt) GetErasure() *stored.Erasure {
 	if x != nil {
 		return x.Erasure
 	}
@@ -869,12 +870,11 @@ func (x *Receipt) GetJournal() bool {
 	return false
 }
 
-var File_feed_proto protoreflect.FileDescriptor
+var File_wire_feed_proto protoreflect.FileDescriptor
 
-const file_feed_proto_rawDesc = "" +
+const file_wire_feed_proto_rawDesc = "" +
 	"\n" +
-	"\n" +
-	"feed.proto\x12\x04rung\x1a\x10checkpoint.proto\x1a\rjournal.proto\"@\n" +
+	"\x0fwire/feed.proto\x12\x04rung\x1a\x17stored/checkpoint.proto\x1a\x14stored/journal.proto\"@\n" +
 	"\bPosition\x12\x18\n" +
 	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\xd7\x02\n" +
@@ -899,17 +899,18 @@ const file_feed_proto_rawDesc = "" +
 	"\athrough\x18\x03 \x01(\x12R\athrough\"U\n" +
 	"\fErasedPlaces\x12\x1a\n" +
 	"\berasures\x18\x01 \x01(\fR\berasures\x12)\n" +
-	"\x06boards\x18\x02 \x03(\v2\x11.rung.BoardPlacesR\x06boards\"g\n" +
+	"\x06boards\x18\x02 \x03(\v2\x11.rung.BoardPlacesR\x06boards\"w\n" +
 	"\vBoardPlaces\x12\x18\n" +
-	"\athrough\x18\x01 \x01(\x12R\athrough\x12#\n" +
-	"\x06ghosts\x18\x02 \x03(\v2\v.rung.GhostR\x06ghosts\x12\x19\n" +
-	"\btoo_many\x18\x03 \x01(\bR\atooMany\"\xcd\x01\n" +
+	"\athrough\x18\x01 \x01(\x12R\athrough\x123\n" +
+	"\ferased_slots\x18\x02 \x03(\v2\x10.rung.ErasedSlotR\verasedSlots\x12\x19\n" +
+	"\btoo_many\x18\x03 \x01(\bR\atooMany\"\xd2\x01\n" +
 	"\x04Scan\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x12$\n" +
-	"\x05after\x18\x04 \x01(\v2\x0e.rung.MirroredR\x05after\x12(\n" +
-	"\adoubted\x18\x05 \x03(\v2\x0e.rung.MirroredR\adoubted\x12\x1f\n" +
+	"\x05after\x18\x04 \x01(\v2\x0e.rung.MirroredR\x05after\x12-\n" +
+	"\n" +
+	"to_recheck\x18\x05 \x03(\v2\x0e.rung.MirroredR\ttoRecheck\x12\x1f\n" +
 	"\vhidden_from\x18\x06 \x01(\x12R\n" +
 	"hiddenFrom\"\x92\x01\n" +
 	"\bMirrored\x12\x16\n" +
@@ -917,13 +918,14 @@ const file_feed_proto_rawDesc = "" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12*\n" +
 	"\bstanding\x18\x03 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x12\n" +
 	"\x04meta\x18\x04 \x01(\fR\x04meta\x12\x16\n" +
-	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\xc3\x01\n" +
+	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\xc8\x01\n" +
 	"\x03Run\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12(\n" +
-	"\aentries\x18\x02 \x03(\v2\x0e.rung.MirroredR\aentries\x12(\n" +
-	"\adoubted\x18\x03 \x03(\v2\x0e.rung.MirroredR\adoubted\x12\x14\n" +
+	"\aentries\x18\x02 \x03(\v2\x0e.rung.MirroredR\aentries\x12-\n" +
+	"\n" +
+	"to_recheck\x18\x03 \x03(\v2\x0e.rung.MirroredR\ttoRecheck\x12\x14\n" +
 	"\x05ended\x18\x04 \x01(\bR\x05ended\x12*\n" +
-	"\bprogress\x18\x05 \x01(\v2\x0e.rung.ProgressR\bprogress\"\xcd\x04\n" +
+	"\bprogress\x18\x05 \x01(\v2\x0e.rung.ProgressR\bprogress\"\xd5\x04\n" +
 	"\x04Feed\x12'\n" +
 	"\arefusal\x18\x01 \x01(\v2\r.rung.RefusalR\arefusal\x12*\n" +
 	"\bposition\x18\x02 \x01(\v2\x0e.rung.PositionR\bposition\x12\x18\n" +
@@ -934,10 +936,9 @@ const file_feed_proto_rawDesc = "" +
 	"\ascanned\x18\a \x03(\v2\t.rung.RunR\ascanned\x12 \n" +
 	"\x05hides\x18\b \x03(\v2\n" +
 	".rung.HideR\x05hides\x12 \n" +
-	"\troll_next\x18\t \x01(\fH\x00R\brollNext\x88\x01\x01\x12$\n" +
+	"\troll_next\x18\t \x01(\fH\x00R\brollNext\x88\x01\x01\x12,\n" +
 	"\aretired\x18\n" +
-	" \x03(\v2\n" +
-	".rung.MarkR\aretired\x12-\n" +
+	" \x03(\v2\x12.rung.RemoteCursorR\aretired\x12-\n" +
 	"\achanges\x18\v \x03(\v2\x13.rung.CatalogChangeR\achanges\x12\x14\n" +
 	"\x05peers\x18\f \x03(\tR\x05peers\x12\x1a\n" +
 	"\boccupied\x18\r \x03(\tR\boccupied\x12)\n" +
@@ -951,64 +952,64 @@ const file_feed_proto_rawDesc = "" +
 	"\x06boards\x18\x02 \x01(\bR\x06boards\x12\x1a\n" +
 	"\bdatabase\x18\x03 \x01(\bR\bdatabase\x12 \n" +
 	"\vcheckpoints\x18\x04 \x01(\bR\vcheckpoints\x12\x18\n" +
-	"\ajournal\x18\x05 \x01(\bR\ajournalB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
+	"\ajournal\x18\x05 \x01(\bR\ajournalB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
 
 var (
-	file_feed_proto_rawDescOnce sync.Once
-	file_feed_proto_rawDescData []byte
+	file_wire_feed_proto_rawDescOnce sync.Once
+	file_wire_feed_proto_rawDescData []byte
 )
 
-func file_feed_proto_rawDescGZIP() []byte {
-	file_feed_proto_rawDescOnce.Do(func() {
-		file_feed_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_feed_proto_rawDesc), len(file_feed_proto_rawDesc)))
+func file_wire_feed_proto_rawDescGZIP() []byte {
+	file_wire_feed_proto_rawDescOnce.Do(func() {
+		file_wire_feed_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_wire_feed_proto_rawDesc), len(file_wire_feed_proto_rawDesc)))
 	})
-	return file_feed_proto_rawDescData
+	return file_wire_feed_proto_rawDescData
 }
 
-var file_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
-var file_feed_proto_goTypes = []any{
-	(*Position)(nil),      // 0: rung.Position
-	(*FeedRequest)(nil),   // 1: rung.FeedRequest
-	(*PlacesQuery)(nil),   // 2: rung.PlacesQuery
-	(*ErasedPlaces)(nil),  // 3: rung.ErasedPlaces
-	(*BoardPlaces)(nil),   // 4: rung.BoardPlaces
-	(*Scan)(nil),          // 5: rung.Scan
-	(*Mirrored)(nil),      // 6: rung.Mirrored
-	(*Run)(nil),           // 7: rung.Run
-	(*Feed)(nil),          // 8: rung.Feed
-	(*Receipt)(nil),       // 9: rung.Receipt
-	(*Erasure)(nil),       // 10: rung.Erasure
-	(*Definition)(nil),    // 11: rung.Definition
-	(*Ghost)(nil),         // 12: rung.Ghost
-	(*Standing)(nil),      // 13: rung.Standing
-	(*Progress)(nil),      // 14: rung.Progress
-	(*Refusal)(nil),       // 15: rung.Refusal
-	(*Hide)(nil),          // 16: rung.Hide
-	(*Mark)(nil),          // 17: rung.Mark
-	(*CatalogChange)(nil), // 18: rung.CatalogChange
+var file_wire_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_wire_feed_proto_goTypes = []any{
+	(*Position)(nil),             // 0: rung.Position
+	(*FeedRequest)(nil),          // 1: rung.FeedRequest
+	(*PlacesQuery)(nil),          // 2: rung.PlacesQuery
+	(*ErasedPlaces)(nil),         // 3: rung.ErasedPlaces
+	(*BoardPlaces)(nil),          // 4: rung.BoardPlaces
+	(*Scan)(nil),                 // 5: rung.Scan
+	(*Mirrored)(nil),             // 6: rung.Mirrored
+	(*Run)(nil),                  // 7: rung.Run
+	(*Feed)(nil),                 // 8: rung.Feed
+	(*Receipt)(nil),              // 9: rung.Receipt
+	(*stored.Erasure)(nil),       // 10: rung.Erasure
+	(*stored.Definition)(nil),    // 11: rung.Definition
+	(*stored.ErasedSlot)(nil),    // 12: rung.ErasedSlot
+	(*stored.Standing)(nil),      // 13: rung.Standing
+	(*stored.Progress)(nil),      // 14: rung.Progress
+	(*stored.Refusal)(nil),       // 15: rung.Refusal
+	(*stored.Hide)(nil),          // 16: rung.Hide
+	(*stored.RemoteCursor)(nil),  // 17: rung.RemoteCursor
+	(*stored.CatalogChange)(nil), // 18: rung.CatalogChange
 }
-var file_feed_proto_depIdxs = []int32{
+var file_wire_feed_proto_depIdxs = []int32{
 	0,  // 0: rung.FeedRequest.after:type_name -> rung.Position
 	5,  // 1: rung.FeedRequest.scans:type_name -> rung.Scan
 	10, // 2: rung.FeedRequest.receipt:type_name -> rung.Erasure
 	2,  // 3: rung.FeedRequest.erased_places:type_name -> rung.PlacesQuery
 	11, // 4: rung.PlacesQuery.board:type_name -> rung.Definition
 	4,  // 5: rung.ErasedPlaces.boards:type_name -> rung.BoardPlaces
-	12, // 6: rung.BoardPlaces.ghosts:type_name -> rung.Ghost
+	12, // 6: rung.BoardPlaces.erased_slots:type_name -> rung.ErasedSlot
 	11, // 7: rung.Scan.board:type_name -> rung.Definition
 	6,  // 8: rung.Scan.after:type_name -> rung.Mirrored
-	6,  // 9: rung.Scan.doubted:type_name -> rung.Mirrored
+	6,  // 9: rung.Scan.to_recheck:type_name -> rung.Mirrored
 	13, // 10: rung.Mirrored.standing:type_name -> rung.Standing
 	11, // 11: rung.Run.board:type_name -> rung.Definition
 	6,  // 12: rung.Run.entries:type_name -> rung.Mirrored
-	6,  // 13: rung.Run.doubted:type_name -> rung.Mirrored
+	6,  // 13: rung.Run.to_recheck:type_name -> rung.Mirrored
 	14, // 14: rung.Run.progress:type_name -> rung.Progress
 	15, // 15: rung.Feed.refusal:type_name -> rung.Refusal
 	0,  // 16: rung.Feed.position:type_name -> rung.Position
 	7,  // 17: rung.Feed.changed:type_name -> rung.Run
 	7,  // 18: rung.Feed.scanned:type_name -> rung.Run
 	16, // 19: rung.Feed.hides:type_name -> rung.Hide
-	17, // 20: rung.Feed.retired:type_name -> rung.Mark
+	17, // 20: rung.Feed.retired:type_name -> rung.RemoteCursor
 	18, // 21: rung.Feed.changes:type_name -> rung.CatalogChange
 	10, // 22: rung.Feed.erasures:type_name -> rung.Erasure
 	9,  // 23: rung.Feed.receipt:type_name -> rung.Receipt
@@ -1021,30 +1022,28 @@ var file_feed_proto_depIdxs = []int32{
 	0,  // [0:26] is the sub-list for field type_name
 }
 
-func init() { file_feed_proto_init() }
-func file_feed_proto_init() {
-	if File_feed_proto != nil {
+func init() { file_wire_feed_proto_init() }
+func file_wire_feed_proto_init() {
+	if File_wire_feed_proto != nil {
 		return
 	}
-	file_checkpoint_proto_init()
-	file_journal_proto_init()
-	file_feed_proto_msgTypes[1].OneofWrappers = []any{}
-	file_feed_proto_msgTypes[8].OneofWrappers = []any{}
+	file_wire_feed_proto_msgTypes[1].OneofWrappers = []any{}
+	file_wire_feed_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_feed_proto_rawDesc), len(file_feed_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_feed_proto_rawDesc), len(file_wire_feed_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_feed_proto_goTypes,
-		DependencyIndexes: file_feed_proto_depIdxs,
-		MessageInfos:      file_feed_proto_msgTypes,
+		GoTypes:           file_wire_feed_proto_goTypes,
+		DependencyIndexes: file_wire_feed_proto_depIdxs,
+		MessageInfos:      file_wire_feed_proto_msgTypes,
 	}.Build()
-	File_feed_proto = out.File
-	file_feed_proto_goTypes = nil
-	file_feed_proto_depIdxs = nil
+	File_wire_feed_proto = out.File
+	file_wire_feed_proto_goTypes = nil
+	file_wire_feed_proto_depIdxs = nil
 }

@@ -5,9 +5,9 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: journal.proto
+// source: stored/journal.proto
 
-package pb
+package stored
 
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -66,11 +66,11 @@ func (x Every) String() string {
 }
 
 func (Every) Descriptor() protoreflect.EnumDescriptor {
-	return file_journal_proto_enumTypes[0].Descriptor()
+	return file_stored_journal_proto_enumTypes[0].Descriptor()
 }
 
 func (Every) Type() protoreflect.EnumType {
-	return &file_journal_proto_enumTypes[0]
+	return &file_stored_journal_proto_enumTypes[0]
 }
 
 func (x Every) Number() protoreflect.EnumNumber {
@@ -79,7 +79,7 @@ func (x Every) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Every.Descriptor instead.
 func (Every) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{0}
+	return file_stored_journal_proto_rawDescGZIP(), []int{0}
 }
 
 // Merge is how regional scores make the global one.
@@ -119,11 +119,11 @@ func (x Merge) String() string {
 }
 
 func (Merge) Descriptor() protoreflect.EnumDescriptor {
-	return file_journal_proto_enumTypes[1].Descriptor()
+	return file_stored_journal_proto_enumTypes[1].Descriptor()
 }
 
 func (Merge) Type() protoreflect.EnumType {
-	return &file_journal_proto_enumTypes[1]
+	return &file_stored_journal_proto_enumTypes[1]
 }
 
 func (x Merge) Number() protoreflect.EnumNumber {
@@ -132,7 +132,7 @@ func (x Merge) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Merge.Descriptor instead.
 func (Merge) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{1}
+	return file_stored_journal_proto_rawDescGZIP(), []int{1}
 }
 
 type Op int32
@@ -201,11 +201,11 @@ func (x Op) String() string {
 }
 
 func (Op) Descriptor() protoreflect.EnumDescriptor {
-	return file_journal_proto_enumTypes[2].Descriptor()
+	return file_stored_journal_proto_enumTypes[2].Descriptor()
 }
 
 func (Op) Type() protoreflect.EnumType {
-	return &file_journal_proto_enumTypes[2]
+	return &file_stored_journal_proto_enumTypes[2]
 }
 
 func (x Op) Number() protoreflect.EnumNumber {
@@ -214,7 +214,7 @@ func (x Op) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Op.Descriptor instead.
 func (Op) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{2}
+	return file_stored_journal_proto_rawDescGZIP(), []int{2}
 }
 
 type Outcome int32
@@ -256,11 +256,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_journal_proto_enumTypes[3].Descriptor()
+	return file_stored_journal_proto_enumTypes[3].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_journal_proto_enumTypes[3]
+	return &file_stored_journal_proto_enumTypes[3]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -269,7 +269,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{3}
+	return file_stored_journal_proto_rawDescGZIP(), []int{3}
 }
 
 // Definition is one version of a board's rules.
@@ -319,7 +319,7 @@ type Definition struct {
 
 func (x *Definition) Reset() {
 	*x = Definition{}
-	mi := &file_journal_proto_msgTypes[0]
+	mi := &file_stored_journal_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +331,7 @@ func (x *Definition) String() string {
 func (*Definition) ProtoMessage() {}
 
 func (x *Definition) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[0]
+	mi := &file_stored_journal_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +344,7 @@ func (x *Definition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Definition.ProtoReflect.Descriptor instead.
 func (*Definition) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{0}
+	return file_stored_journal_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Definition) GetName() string {
@@ -539,7 +539,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_journal_proto_msgTypes[1]
+	mi := &file_stored_journal_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +551,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[1]
+	mi := &file_stored_journal_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +564,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{1}
+	return file_stored_journal_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Window) GetBucket() int64 {
@@ -593,7 +593,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_stored_journal_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +605,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[2]
+	mi := &file_stored_journal_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +618,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{2}
+	return file_stored_journal_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Step) GetUpTo() int64 {
@@ -646,7 +646,7 @@ type Factor struct {
 
 func (x *Factor) Reset() {
 	*x = Factor{}
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_stored_journal_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +658,7 @@ func (x *Factor) String() string {
 func (*Factor) ProtoMessage() {}
 
 func (x *Factor) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[3]
+	mi := &file_stored_journal_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +671,7 @@ func (x *Factor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Factor.ProtoReflect.Descriptor instead.
 func (*Factor) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{3}
+	return file_stored_journal_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Factor) GetName() string {
@@ -707,7 +707,7 @@ type Counter struct {
 
 func (x *Counter) Reset() {
 	*x = Counter{}
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_stored_journal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +719,7 @@ func (x *Counter) String() string {
 func (*Counter) ProtoMessage() {}
 
 func (x *Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[4]
+	mi := &file_stored_journal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +732,7 @@ func (x *Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counter.ProtoReflect.Descriptor instead.
 func (*Counter) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{4}
+	return file_stored_journal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Counter) GetOnline() bool {
@@ -771,7 +771,7 @@ type Visits struct {
 
 func (x *Visits) Reset() {
 	*x = Visits{}
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_stored_journal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +783,7 @@ func (x *Visits) String() string {
 func (*Visits) ProtoMessage() {}
 
 func (x *Visits) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[5]
+	mi := &file_stored_journal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +796,7 @@ func (x *Visits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Visits.ProtoReflect.Descriptor instead.
 func (*Visits) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{5}
+	return file_stored_journal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Visits) GetRegisters() []uint32 {
@@ -835,7 +835,7 @@ type Tally struct {
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_stored_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +847,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[6]
+	mi := &file_stored_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +860,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{6}
+	return file_stored_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Tally) GetBucket() int64 {
@@ -903,7 +903,7 @@ type Prune struct {
 
 func (x *Prune) Reset() {
 	*x = Prune{}
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_stored_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +915,7 @@ func (x *Prune) String() string {
 func (*Prune) ProtoMessage() {}
 
 func (x *Prune) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[7]
+	mi := &file_stored_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +928,7 @@ func (x *Prune) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prune.ProtoReflect.Descriptor instead.
 func (*Prune) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{7}
+	return file_stored_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Prune) GetBoard() uint64 {
@@ -968,7 +968,7 @@ type Reset struct {
 
 func (x *Reset) Reset() {
 	*x = Reset{}
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_stored_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +980,7 @@ func (x *Reset) String() string {
 func (*Reset) ProtoMessage() {}
 
 func (x *Reset) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[8]
+	mi := &file_stored_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +993,7 @@ func (x *Reset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reset.ProtoReflect.Descriptor instead.
 func (*Reset) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{8}
+	return file_stored_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Reset) GetEvery() Every {
@@ -1053,7 +1053,7 @@ type Seasons struct {
 
 func (x *Seasons) Reset() {
 	*x = Seasons{}
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_stored_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1065,7 @@ func (x *Seasons) String() string {
 func (*Seasons) ProtoMessage() {}
 
 func (x *Seasons) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[9]
+	mi := &file_stored_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1078,7 @@ func (x *Seasons) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seasons.ProtoReflect.Descriptor instead.
 func (*Seasons) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{9}
+	return file_stored_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Seasons) GetBegan() int64 {
@@ -1112,7 +1112,7 @@ type Cut struct {
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_journal_proto_msgTypes[10]
+	mi := &file_stored_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1124,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[10]
+	mi := &file_stored_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1137,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{10}
+	return file_stored_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Cut) GetPeriod() int64 {
@@ -1165,7 +1165,7 @@ type Waiver struct {
 
 func (x *Waiver) Reset() {
 	*x = Waiver{}
-	mi := &file_journal_proto_msgTypes[11]
+	mi := &file_stored_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1177,7 @@ func (x *Waiver) String() string {
 func (*Waiver) ProtoMessage() {}
 
 func (x *Waiver) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[11]
+	mi := &file_stored_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1190,7 @@ func (x *Waiver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiver.ProtoReflect.Descriptor instead.
 func (*Waiver) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{11}
+	return file_stored_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Waiver) GetRegion() string {
@@ -1220,7 +1220,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_journal_proto_msgTypes[12]
+	mi := &file_stored_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1232,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[12]
+	mi := &file_stored_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1245,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{12}
+	return file_stored_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Replacement) GetVersion() uint32 {
@@ -1286,7 +1286,7 @@ type Ledger struct {
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_journal_proto_msgTypes[13]
+	mi := &file_stored_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1298,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[13]
+	mi := &file_stored_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1311,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{13}
+	return file_stored_journal_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Ledger) GetBoard() uint64 {
@@ -1362,7 +1362,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_journal_proto_msgTypes[14]
+	mi := &file_stored_journal_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1374,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[14]
+	mi := &file_stored_journal_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1387,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{14}
+	return file_stored_journal_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Stage) GetFirst() int64 {
@@ -1442,7 +1442,7 @@ type Final struct {
 
 func (x *Final) Reset() {
 	*x = Final{}
-	mi := &file_journal_proto_msgTypes[15]
+	mi := &file_stored_journal_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1454,7 @@ func (x *Final) String() string {
 func (*Final) ProtoMessage() {}
 
 func (x *Final) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[15]
+	mi := &file_stored_journal_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1467,7 @@ func (x *Final) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Final.ProtoReflect.Descriptor instead.
 func (*Final) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{15}
+	return file_stored_journal_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Final) GetBoard() uint64 {
@@ -1559,7 +1559,7 @@ type Posting struct {
 
 func (x *Posting) Reset() {
 	*x = Posting{}
-	mi := &file_journal_proto_msgTypes[16]
+	mi := &file_stored_journal_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1571,7 @@ func (x *Posting) String() string {
 func (*Posting) ProtoMessage() {}
 
 func (x *Posting) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[16]
+	mi := &file_stored_journal_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1584,7 @@ func (x *Posting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Posting.ProtoReflect.Descriptor instead.
 func (*Posting) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{16}
+	return file_stored_journal_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Posting) GetLedger() *Ledger {
@@ -1623,7 +1623,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_journal_proto_msgTypes[17]
+	mi := &file_stored_journal_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +1635,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[17]
+	mi := &file_stored_journal_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +1648,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{17}
+	return file_stored_journal_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Report) GetTime() int64 {
@@ -1706,7 +1706,7 @@ type Sharing struct {
 
 func (x *Sharing) Reset() {
 	*x = Sharing{}
-	mi := &file_journal_proto_msgTypes[18]
+	mi := &file_stored_journal_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1718,7 +1718,7 @@ func (x *Sharing) String() string {
 func (*Sharing) ProtoMessage() {}
 
 func (x *Sharing) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[18]
+	mi := &file_stored_journal_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1731,7 +1731,7 @@ func (x *Sharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sharing.ProtoReflect.Descriptor instead.
 func (*Sharing) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{18}
+	return file_stored_journal_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Sharing) GetFamilies() []uint64 {
@@ -1769,7 +1769,7 @@ func (x *Sharing) GetAdopted() bool {
 	return false
 }
 
-type Burial struct {
+type Tombstone struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Families      []uint64               `protobuf:"fixed64,2,rep,packed,name=families,proto3" json:"families,omitempty"`
@@ -1777,21 +1777,21 @@ type Burial struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Burial) Reset() {
-	*x = Burial{}
-	mi := &file_journal_proto_msgTypes[19]
+func (x *Tombstone) Reset() {
+	*x = Tombstone{}
+	mi := &file_stored_journal_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Burial) String() string {
+func (x *Tombstone) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Burial) ProtoMessage() {}
+func (*Tombstone) ProtoMessage() {}
 
-func (x *Burial) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[19]
+func (x *Tombstone) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,19 +1802,19 @@ func (x *Burial) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Burial.ProtoReflect.Descriptor instead.
-func (*Burial) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{19}
+// Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
+func (*Tombstone) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{19}
 }
 
-func (x *Burial) GetName() string {
+func (x *Tombstone) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-func (x *Burial) GetFamilies() []uint64 {
+func (x *Tombstone) GetFamilies() []uint64 {
 	if x != nil {
 		return x.Families
 	}
@@ -1832,7 +1832,7 @@ type CatalogBatch struct {
 
 func (x *CatalogBatch) Reset() {
 	*x = CatalogBatch{}
-	mi := &file_journal_proto_msgTypes[20]
+	mi := &file_stored_journal_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1844,7 +1844,7 @@ func (x *CatalogBatch) String() string {
 func (*CatalogBatch) ProtoMessage() {}
 
 func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[20]
+	mi := &file_stored_journal_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1857,7 +1857,7 @@ func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogBatch.ProtoReflect.Descriptor instead.
 func (*CatalogBatch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{20}
+	return file_stored_journal_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CatalogBatch) GetChanges() []*CatalogChange {
@@ -1887,7 +1887,7 @@ type Restore struct {
 
 func (x *Restore) Reset() {
 	*x = Restore{}
-	mi := &file_journal_proto_msgTypes[21]
+	mi := &file_stored_journal_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1899,7 +1899,7 @@ func (x *Restore) String() string {
 func (*Restore) ProtoMessage() {}
 
 func (x *Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[21]
+	mi := &file_stored_journal_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1912,7 +1912,7 @@ func (x *Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restore.ProtoReflect.Descriptor instead.
 func (*Restore) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{21}
+	return file_stored_journal_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Restore) GetPieces() []*Piece {
@@ -1944,7 +1944,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_journal_proto_msgTypes[22]
+	mi := &file_stored_journal_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1956,7 +1956,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[22]
+	mi := &file_stored_journal_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1969,7 +1969,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{22}
+	return file_stored_journal_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Piece) GetKind() isPiece_Kind {
@@ -2053,7 +2053,7 @@ type CatalogChange struct {
 
 func (x *CatalogChange) Reset() {
 	*x = CatalogChange{}
-	mi := &file_journal_proto_msgTypes[23]
+	mi := &file_stored_journal_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2065,7 +2065,7 @@ func (x *CatalogChange) String() string {
 func (*CatalogChange) ProtoMessage() {}
 
 func (x *CatalogChange) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[23]
+	mi := &file_stored_journal_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2078,7 +2078,7 @@ func (x *CatalogChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogChange.ProtoReflect.Descriptor instead.
 func (*CatalogChange) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{23}
+	return file_stored_journal_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CatalogChange) GetRevision() uint64 {
@@ -2113,7 +2113,7 @@ func (x *CatalogChange) GetDeleted() string {
 	return ""
 }
 
-func (x *CatalogChange) GetBuried() *Burial {
+func (x *CatalogChange) GetBuried() *Tombstone {
 	if x != nil {
 		if x, ok := x.Change.(*CatalogChange_Buried); ok {
 			return x.Buried
@@ -2181,7 +2181,7 @@ type CatalogChange_Deleted struct {
 }
 
 type CatalogChange_Buried struct {
-	Buried *Burial `protobuf:"bytes,7,opt,name=buried,proto3,oneof"`
+	Buried *Tombstone `protobuf:"bytes,7,opt,name=buried,proto3,oneof"`
 }
 
 type CatalogChange_Posted struct {
@@ -2214,12 +2214,12 @@ type Batch struct {
 	ForgetSourcesBefore int64     `protobuf:"fixed64,3,opt,name=forget_sources_before,json=forgetSourcesBefore,proto3" json:"forget_sources_before,omitempty"`
 	Records             []*Record `protobuf:"bytes,4,rep,name=records,proto3" json:"records,omitempty"`
 	// Incarnations of deleted boards.
-	Dropped  []uint64    `protobuf:"fixed64,5,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
-	Marks    []*Mark     `protobuf:"bytes,6,rep,name=marks,proto3" json:"marks,omitempty"`
-	Followed []*Followed `protobuf:"bytes,7,rep,name=followed,proto3" json:"followed,omitempty"`
-	Progress []*Progress `protobuf:"bytes,8,rep,name=progress,proto3" json:"progress,omitempty"`
-	Erasures []*Erasure  `protobuf:"bytes,9,rep,name=erasures,proto3" json:"erasures,omitempty"`
-	Scrub    *Scrub      `protobuf:"bytes,10,opt,name=scrub,proto3" json:"scrub,omitempty"`
+	Dropped  []uint64        `protobuf:"fixed64,5,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
+	Marks    []*RemoteCursor `protobuf:"bytes,6,rep,name=marks,proto3" json:"marks,omitempty"`
+	Followed []*Followed     `protobuf:"bytes,7,rep,name=followed,proto3" json:"followed,omitempty"`
+	Progress []*Progress     `protobuf:"bytes,8,rep,name=progress,proto3" json:"progress,omitempty"`
+	Erasures []*Erasure      `protobuf:"bytes,9,rep,name=erasures,proto3" json:"erasures,omitempty"`
+	Scrub    *Scrub          `protobuf:"bytes,10,opt,name=scrub,proto3" json:"scrub,omitempty"`
 	// Means nothing; it pushes what came before into files that trimming removes whole.
 	Padding []byte   `protobuf:"bytes,11,opt,name=padding,proto3" json:"padding,omitempty"`
 	Pruned  []*Prune `protobuf:"bytes,12,rep,name=pruned,proto3" json:"pruned,omitempty"`
@@ -2234,7 +2234,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_journal_proto_msgTypes[24]
+	mi := &file_stored_journal_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2246,7 +2246,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[24]
+	mi := &file_stored_journal_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2259,7 +2259,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{24}
+	return file_stored_journal_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Batch) GetDefinitions() [][]byte {
@@ -2297,7 +2297,7 @@ func (x *Batch) GetDropped() []uint64 {
 	return nil
 }
 
-func (x *Batch) GetMarks() []*Mark {
+func (x *Batch) GetMarks() []*RemoteCursor {
 	if x != nil {
 		return x.Marks
 	}
@@ -2367,8 +2367,8 @@ func (x *Batch) GetRestore() *Restore {
 	return nil
 }
 
-// Mark is how far a shard has followed the same shard of another region.
-type Mark struct {
+// RemoteCursor is how far a shard has followed the same shard of another region.
+type RemoteCursor struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Region   string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
 	Lineage  uint64                 `protobuf:"fixed64,2,opt,name=lineage,proto3" json:"lineage,omitempty"`
@@ -2382,21 +2382,21 @@ type Mark struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Mark) Reset() {
-	*x = Mark{}
-	mi := &file_journal_proto_msgTypes[25]
+func (x *RemoteCursor) Reset() {
+	*x = RemoteCursor{}
+	mi := &file_stored_journal_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Mark) String() string {
+func (x *RemoteCursor) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Mark) ProtoMessage() {}
+func (*RemoteCursor) ProtoMessage() {}
 
-func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[25]
+func (x *RemoteCursor) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2407,47 +2407,47 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
-func (*Mark) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{25}
+// Deprecated: Use RemoteCursor.ProtoReflect.Descriptor instead.
+func (*RemoteCursor) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{25}
 }
 
-func (x *Mark) GetRegion() string {
+func (x *RemoteCursor) GetRegion() string {
 	if x != nil {
 		return x.Region
 	}
 	return ""
 }
 
-func (x *Mark) GetLineage() uint64 {
+func (x *RemoteCursor) GetLineage() uint64 {
 	if x != nil {
 		return x.Lineage
 	}
 	return 0
 }
 
-func (x *Mark) GetSequence() uint64 {
+func (x *RemoteCursor) GetSequence() uint64 {
 	if x != nil {
 		return x.Sequence
 	}
 	return 0
 }
 
-func (x *Mark) GetAsOf() int64 {
+func (x *RemoteCursor) GetAsOf() int64 {
 	if x != nil {
 		return x.AsOf
 	}
 	return 0
 }
 
-func (x *Mark) GetEpoch() uint64 {
+func (x *RemoteCursor) GetEpoch() uint64 {
 	if x != nil {
 		return x.Epoch
 	}
 	return 0
 }
 
-func (x *Mark) GetComplete() bool {
+func (x *RemoteCursor) GetComplete() bool {
 	if x != nil {
 		return x.Complete
 	}
@@ -2470,7 +2470,7 @@ type Followed struct {
 
 func (x *Followed) Reset() {
 	*x = Followed{}
-	mi := &file_journal_proto_msgTypes[26]
+	mi := &file_stored_journal_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2482,7 +2482,7 @@ func (x *Followed) String() string {
 func (*Followed) ProtoMessage() {}
 
 func (x *Followed) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[26]
+	mi := &file_stored_journal_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2495,7 +2495,7 @@ func (x *Followed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Followed.ProtoReflect.Descriptor instead.
 func (*Followed) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{26}
+	return file_stored_journal_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Followed) GetBoard() uint64 {
@@ -2544,15 +2544,15 @@ type Progress struct {
 	Replaced uint32 `protobuf:"varint,5,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	// In a batch: the clock has been set back, and the periods after sealed are open again.
 	Reopens bool `protobuf:"varint,6,opt,name=reopens,proto3" json:"reopens,omitempty"`
-	// In a batch: the ghosts of the global standings that it seals, copied from a region that sealed them first.
-	Ghosts        []*Ghost `protobuf:"bytes,7,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
+	// In a batch: the erased slots of the global standings that it seals, copied from a region that sealed them first.
+	ErasedSlots   []*ErasedSlot `protobuf:"bytes,7,rep,name=erased_slots,json=erasedSlots,proto3" json:"erased_slots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_journal_proto_msgTypes[27]
+	mi := &file_stored_journal_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2564,7 +2564,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[27]
+	mi := &file_stored_journal_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2577,7 +2577,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{27}
+	return file_stored_journal_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Progress) GetBoard() uint64 {
@@ -2622,9 +2622,9 @@ func (x *Progress) GetReopens() bool {
 	return false
 }
 
-func (x *Progress) GetGhosts() []*Ghost {
+func (x *Progress) GetErasedSlots() []*ErasedSlot {
 	if x != nil {
-		return x.Ghosts
+		return x.ErasedSlots
 	}
 	return nil
 }
@@ -2651,7 +2651,7 @@ type Erasure struct {
 
 func (x *Erasure) Reset() {
 	*x = Erasure{}
-	mi := &file_journal_proto_msgTypes[28]
+	mi := &file_stored_journal_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2663,7 +2663,7 @@ func (x *Erasure) String() string {
 func (*Erasure) ProtoMessage() {}
 
 func (x *Erasure) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[28]
+	mi := &file_stored_journal_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2676,7 +2676,7 @@ func (x *Erasure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Erasure.ProtoReflect.Descriptor instead.
 func (*Erasure) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{28}
+	return file_stored_journal_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Erasure) GetBucket() uint32 {
@@ -2747,7 +2747,7 @@ type Scrub struct {
 
 func (x *Scrub) Reset() {
 	*x = Scrub{}
-	mi := &file_journal_proto_msgTypes[29]
+	mi := &file_stored_journal_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2759,7 +2759,7 @@ func (x *Scrub) String() string {
 func (*Scrub) ProtoMessage() {}
 
 func (x *Scrub) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[29]
+	mi := &file_stored_journal_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2772,7 +2772,7 @@ func (x *Scrub) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scrub.ProtoReflect.Descriptor instead.
 func (*Scrub) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{29}
+	return file_stored_journal_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Scrub) GetThrough() uint64 {
@@ -2796,8 +2796,8 @@ func (x *Scrub) GetTime() int64 {
 	return 0
 }
 
-// Ghost is an erased member's place in sealed standings.
-type Ghost struct {
+// ErasedSlot is an erased member's place in sealed standings.
+type ErasedSlot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
 	Period        int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
@@ -2810,21 +2810,21 @@ type Ghost struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Ghost) Reset() {
-	*x = Ghost{}
-	mi := &file_journal_proto_msgTypes[30]
+func (x *ErasedSlot) Reset() {
+	*x = ErasedSlot{}
+	mi := &file_stored_journal_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Ghost) String() string {
+func (x *ErasedSlot) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Ghost) ProtoMessage() {}
+func (*ErasedSlot) ProtoMessage() {}
 
-func (x *Ghost) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[30]
+func (x *ErasedSlot) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2835,54 +2835,54 @@ func (x *Ghost) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Ghost.ProtoReflect.Descriptor instead.
-func (*Ghost) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{30}
+// Deprecated: Use ErasedSlot.ProtoReflect.Descriptor instead.
+func (*ErasedSlot) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{30}
 }
 
-func (x *Ghost) GetBoard() uint64 {
+func (x *ErasedSlot) GetBoard() uint64 {
 	if x != nil {
 		return x.Board
 	}
 	return 0
 }
 
-func (x *Ghost) GetPeriod() int64 {
+func (x *ErasedSlot) GetPeriod() int64 {
 	if x != nil {
 		return x.Period
 	}
 	return 0
 }
 
-func (x *Ghost) GetGlobal() bool {
+func (x *ErasedSlot) GetGlobal() bool {
 	if x != nil {
 		return x.Global
 	}
 	return false
 }
 
-func (x *Ghost) GetRank() uint64 {
+func (x *ErasedSlot) GetRank() uint64 {
 	if x != nil {
 		return x.Rank
 	}
 	return 0
 }
 
-func (x *Ghost) GetCompetition() uint64 {
+func (x *ErasedSlot) GetCompetition() uint64 {
 	if x != nil {
 		return x.Competition
 	}
 	return 0
 }
 
-func (x *Ghost) GetStanding() *Standing {
+func (x *ErasedSlot) GetStanding() *Standing {
 	if x != nil {
 		return x.Standing
 	}
 	return nil
 }
 
-func (x *Ghost) GetToken() uint64 {
+func (x *ErasedSlot) GetToken() uint64 {
 	if x != nil {
 		return x.Token
 	}
@@ -2915,8 +2915,8 @@ type Event struct {
 	// Of a void: the event's place in this journal, as sequence × 65,536 + index.
 	Voids uint64 `protobuf:"varint,16,opt,name=voids,proto3" json:"voids,omitempty"`
 	// After such an event is refused, its request's later ones are not taken until they are sent again.
-	Wary  bool   `protobuf:"varint,17,opt,name=wary,proto3" json:"wary,omitempty"`
-	Count uint32 `protobuf:"varint,18,opt,name=count,proto3" json:"count,omitempty"`
+	StopAfterRefusal bool   `protobuf:"varint,17,opt,name=stop_after_refusal,json=stopAfterRefusal,proto3" json:"stop_after_refusal,omitempty"`
+	Count            uint32 `protobuf:"varint,18,opt,name=count,proto3" json:"count,omitempty"`
 	// A keyed hash.
 	User   []byte   `protobuf:"bytes,19,opt,name=user,proto3" json:"user,omitempty"`
 	Tags   []string `protobuf:"bytes,20,rep,name=tags,proto3" json:"tags,omitempty"`
@@ -2929,7 +2929,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_journal_proto_msgTypes[31]
+	mi := &file_stored_journal_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2941,7 +2941,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[31]
+	mi := &file_stored_journal_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2954,7 +2954,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{31}
+	return file_stored_journal_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Event) GetBoard() uint64 {
@@ -3069,9 +3069,9 @@ func (x *Event) GetVoids() uint64 {
 	return 0
 }
 
-func (x *Event) GetWary() bool {
+func (x *Event) GetStopAfterRefusal() bool {
 	if x != nil {
-		return x.Wary
+		return x.StopAfterRefusal
 	}
 	return false
 }
@@ -3123,7 +3123,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_journal_proto_msgTypes[32]
+	mi := &file_stored_journal_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3135,7 +3135,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[32]
+	mi := &file_stored_journal_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3148,7 +3148,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{32}
+	return file_stored_journal_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Refusal) GetCode() string {
@@ -3182,7 +3182,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_journal_proto_msgTypes[33]
+	mi := &file_stored_journal_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3194,7 +3194,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[33]
+	mi := &file_stored_journal_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3207,7 +3207,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{33}
+	return file_stored_journal_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Standing) GetScore() int64 {
@@ -3245,12 +3245,12 @@ type Record struct {
 	// Of a mirrored entry: its region sealed the period with the member hidden.
 	Hidden bool `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	// Of an erasure.
-	Ghosts []*Ghost `protobuf:"bytes,11,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
-	Tally  *Tally   `protobuf:"bytes,12,opt,name=tally,proto3" json:"tally,omitempty"`
+	ErasedSlots []*ErasedSlot `protobuf:"bytes,11,rep,name=erased_slots,json=erasedSlots,proto3" json:"erased_slots,omitempty"`
+	Tally       *Tally        `protobuf:"bytes,12,opt,name=tally,proto3" json:"tally,omitempty"`
 	// Until when the event's user counts no more for its member and action. On a void, any time frees them.
 	Once int64 `protobuf:"fixed64,13,opt,name=once,proto3" json:"once,omitempty"`
 	// It was taken and has no effect: its user had counted, or it was older than the window.
-	Moot bool `protobuf:"varint,14,opt,name=moot,proto3" json:"moot,omitempty"`
+	NoEffect bool `protobuf:"varint,14,opt,name=no_effect,json=noEffect,proto3" json:"no_effect,omitempty"`
 	// Without it, the event's meta is stored if it has any.
 	MetaChange    *MetaChange `protobuf:"bytes,16,opt,name=meta_change,json=metaChange,proto3" json:"meta_change,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -3259,7 +3259,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_journal_proto_msgTypes[34]
+	mi := &file_stored_journal_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3271,7 +3271,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[34]
+	mi := &file_stored_journal_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3284,7 +3284,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{34}
+	return file_stored_journal_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Record) GetEvent() *Event {
@@ -3357,9 +3357,9 @@ func (x *Record) GetHidden() bool {
 	return false
 }
 
-func (x *Record) GetGhosts() []*Ghost {
+func (x *Record) GetErasedSlots() []*ErasedSlot {
 	if x != nil {
-		return x.Ghosts
+		return x.ErasedSlots
 	}
 	return nil
 }
@@ -3378,9 +3378,9 @@ func (x *Record) GetOnce() int64 {
 	return 0
 }
 
-func (x *Record) GetMoot() bool {
+func (x *Record) GetNoEffect() bool {
 	if x != nil {
-		return x.Moot
+		return x.NoEffect
 	}
 	return false
 }
@@ -3411,7 +3411,7 @@ type MetaChange struct {
 
 func (x *MetaChange) Reset() {
 	*x = MetaChange{}
-	mi := &file_journal_proto_msgTypes[35]
+	mi := &file_stored_journal_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3423,7 +3423,7 @@ func (x *MetaChange) String() string {
 func (*MetaChange) ProtoMessage() {}
 
 func (x *MetaChange) ProtoReflect() protoreflect.Message {
-	mi := &file_journal_proto_msgTypes[35]
+	mi := &file_stored_journal_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3436,7 +3436,7 @@ func (x *MetaChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MetaChange.ProtoReflect.Descriptor instead.
 func (*MetaChange) Descriptor() ([]byte, []int) {
-	return file_journal_proto_rawDescGZIP(), []int{35}
+	return file_stored_journal_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *MetaChange) GetIgnored() bool {
@@ -3481,11 +3481,11 @@ func (x *MetaChange) GetOldTime() int64 {
 	return 0
 }
 
-var File_journal_proto protoreflect.FileDescriptor
+var File_stored_journal_proto protoreflect.FileDescriptor
 
-const file_journal_proto_rawDesc = "" +
+const file_stored_journal_proto_rawDesc = "" +
 	"\n" +
-	"\rjournal.proto\x12\x04rung\"\x9c\a\n" +
+	"\x14stored/journal.proto\x12\x04rung\"\x9c\a\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
@@ -3609,8 +3609,8 @@ const file_journal_proto_rawDesc = "" +
 	"\achanged\x18\x02 \x01(\x10R\achanged\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x10\n" +
 	"\x03key\x18\x04 \x01(\fR\x03key\x12\x18\n" +
-	"\aadopted\x18\x05 \x01(\bR\aadopted\"8\n" +
-	"\x06Burial\x12\x12\n" +
+	"\aadopted\x18\x05 \x01(\bR\aadopted\";\n" +
+	"\tTombstone\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bfamilies\x18\x02 \x03(\x06R\bfamilies\"f\n" +
 	"\fCatalogBatch\x12-\n" +
@@ -3623,12 +3623,12 @@ const file_journal_proto_rawDesc = "" +
 	"\x05clear\x18\x01 \x01(\bH\x00R\x05clear\x12\x1a\n" +
 	"\asection\x18\x02 \x01(\fH\x00R\asection\x12\x1a\n" +
 	"\amessage\x18\x03 \x01(\fH\x00R\amessageB\x06\n" +
-	"\x04kind\"\xd7\x02\n" +
+	"\x04kind\"\xda\x02\n" +
 	"\rCatalogChange\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12,\n" +
 	"\adefined\x18\x02 \x01(\v2\x10.rung.DefinitionH\x00R\adefined\x12\x1a\n" +
-	"\adeleted\x18\x03 \x01(\tH\x00R\adeleted\x12&\n" +
-	"\x06buried\x18\a \x01(\v2\f.rung.BurialH\x00R\x06buried\x12'\n" +
+	"\adeleted\x18\x03 \x01(\tH\x00R\adeleted\x12)\n" +
+	"\x06buried\x18\a \x01(\v2\x0f.rung.TombstoneH\x00R\x06buried\x12'\n" +
 	"\x06posted\x18\b \x01(\v2\r.rung.PostingH\x00R\x06posted\x12*\n" +
 	"\breported\x18\t \x01(\v2\f.rung.ReportH\x00R\breported\x12\x12\n" +
 	"\x04verb\x18\n" +
@@ -3636,16 +3636,15 @@ const file_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\x9f\x04\n" +
+	"\x06change\"\xa7\x04\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
 	"forget_ids\x18\x02 \x01(\rR\tforgetIds\x122\n" +
 	"\x15forget_sources_before\x18\x03 \x01(\x10R\x13forgetSourcesBefore\x12&\n" +
 	"\arecords\x18\x04 \x03(\v2\f.rung.RecordR\arecords\x12\x18\n" +
-	"\adropped\x18\x05 \x03(\x06R\adropped\x12 \n" +
-	"\x05marks\x18\x06 \x03(\v2\n" +
-	".rung.MarkR\x05marks\x12*\n" +
+	"\adropped\x18\x05 \x03(\x06R\adropped\x12(\n" +
+	"\x05marks\x18\x06 \x03(\v2\x12.rung.RemoteCursorR\x05marks\x12*\n" +
 	"\bfollowed\x18\a \x03(\v2\x0e.rung.FollowedR\bfollowed\x12*\n" +
 	"\bprogress\x18\b \x03(\v2\x0e.rung.ProgressR\bprogress\x12)\n" +
 	"\berasures\x18\t \x03(\v2\r.rung.ErasureR\berasures\x12!\n" +
@@ -3656,8 +3655,8 @@ const file_journal_proto_rawDesc = "" +
 	"\x03ids\x18\r \x01(\fR\x03ids\x12\x1d\n" +
 	"\n" +
 	"redate_ids\x18\x0e \x01(\x10R\tredateIds\x12'\n" +
-	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\x9b\x01\n" +
-	"\x04Mark\x12\x16\n" +
+	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\xa3\x01\n" +
+	"\fRemoteCursor\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
 	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x13\n" +
@@ -3669,15 +3668,15 @@ const file_journal_proto_rawDesc = "" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x12$\n" +
 	"\x05heard\x18\x04 \x01(\v2\x0e.rung.ProgressR\x05heard\x12\x16\n" +
-	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\xd2\x01\n" +
+	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\xe2\x01\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\x12R\x06sealed\x12#\n" +
 	"\rsealed_global\x18\x03 \x01(\x12R\fsealedGlobal\x12\x18\n" +
 	"\aevicted\x18\x04 \x01(\x12R\aevicted\x12\x1a\n" +
 	"\breplaced\x18\x05 \x01(\rR\breplaced\x12\x18\n" +
-	"\areopens\x18\x06 \x01(\bR\areopens\x12#\n" +
-	"\x06ghosts\x18\a \x03(\v2\v.rung.GhostR\x06ghosts\"\xbe\x01\n" +
+	"\areopens\x18\x06 \x01(\bR\areopens\x123\n" +
+	"\ferased_slots\x18\a \x03(\v2\x10.rung.ErasedSlotR\verasedSlots\"\xbe\x01\n" +
 	"\aErasure\x12\x16\n" +
 	"\x06bucket\x18\x01 \x01(\rR\x06bucket\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x10\n" +
@@ -3690,15 +3689,16 @@ const file_journal_proto_rawDesc = "" +
 	"\x05Scrub\x12\x18\n" +
 	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x10R\x04time\"\xc5\x01\n" +
-	"\x05Ghost\x12\x14\n" +
+	"\x04time\x18\x03 \x01(\x10R\x04time\"\xca\x01\n" +
+	"\n" +
+	"ErasedSlot\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x16\n" +
 	"\x06global\x18\x03 \x01(\bR\x06global\x12\x12\n" +
 	"\x04rank\x18\x04 \x01(\x04R\x04rank\x12 \n" +
 	"\vcompetition\x18\x05 \x01(\x04R\vcompetition\x12*\n" +
 	"\bstanding\x18\x06 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x14\n" +
-	"\x05token\x18\a \x01(\x06R\x05token\"\xae\x04\n" +
+	"\x05token\x18\a \x01(\x06R\x05token\"\xc8\x04\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x18\n" +
@@ -3716,8 +3716,8 @@ const file_journal_proto_rawDesc = "" +
 	"\x06reason\x18\r \x01(\tR\x06reason\x12\x19\n" +
 	"\x05until\x18\x0e \x01(\x10H\x01R\x05until\x88\x01\x01\x12)\n" +
 	"\bunusable\x18\x0f \x01(\v2\r.rung.RefusalR\bunusable\x12\x14\n" +
-	"\x05voids\x18\x10 \x01(\x04R\x05voids\x12\x12\n" +
-	"\x04wary\x18\x11 \x01(\bR\x04wary\x12\x14\n" +
+	"\x05voids\x18\x10 \x01(\x04R\x05voids\x12,\n" +
+	"\x12stop_after_refusal\x18\x11 \x01(\bR\x10stopAfterRefusal\x12\x14\n" +
 	"\x05count\x18\x12 \x01(\rR\x05count\x12\x12\n" +
 	"\x04user\x18\x13 \x01(\fR\x04user\x12\x12\n" +
 	"\x04tags\x18\x14 \x03(\tR\x04tags\x12$\n" +
@@ -3732,7 +3732,7 @@ const file_journal_proto_rawDesc = "" +
 	"retryAfter\"2\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
-	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\xef\x03\n" +
+	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\x88\x04\n" +
 	"\x06Record\x12!\n" +
 	"\x05event\x18\x01 \x01(\v2\v.rung.EventR\x05event\x12'\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\r.rung.OutcomeR\aoutcome\x12&\n" +
@@ -3744,11 +3744,11 @@ const file_journal_proto_rawDesc = "" +
 	"\x06origin\x18\b \x01(\tR\x06origin\x12\x14\n" +
 	"\x05stamp\x18\t \x01(\x10R\x05stamp\x12\x16\n" +
 	"\x06hidden\x18\n" +
-	" \x01(\bR\x06hidden\x12#\n" +
-	"\x06ghosts\x18\v \x03(\v2\v.rung.GhostR\x06ghosts\x12!\n" +
+	" \x01(\bR\x06hidden\x123\n" +
+	"\ferased_slots\x18\v \x03(\v2\x10.rung.ErasedSlotR\verasedSlots\x12!\n" +
 	"\x05tally\x18\f \x01(\v2\v.rung.TallyR\x05tally\x12\x12\n" +
-	"\x04once\x18\r \x01(\x10R\x04once\x12\x12\n" +
-	"\x04moot\x18\x0e \x01(\bR\x04moot\x121\n" +
+	"\x04once\x18\r \x01(\x10R\x04once\x12\x1b\n" +
+	"\tno_effect\x18\x0e \x01(\bR\bnoEffect\x121\n" +
 	"\vmeta_change\x18\x10 \x01(\v2\x10.rung.MetaChangeR\n" +
 	"metaChange\"\xaf\x01\n" +
 	"\n" +
@@ -3799,23 +3799,23 @@ const file_journal_proto_rawDesc = "" +
 	"\x0fOUTCOME_APPLIED\x10\x01\x12\x15\n" +
 	"\x11OUTCOME_UNCHANGED\x10\x02\x12\x15\n" +
 	"\x11OUTCOME_DUPLICATE\x10\x03\x12\x13\n" +
-	"\x0fOUTCOME_REFUSED\x10\x04B$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
+	"\x0fOUTCOME_REFUSED\x10\x04B(Z&github.com/rungdb/rung/internal/storedb\x06proto3"
 
 var (
-	file_journal_proto_rawDescOnce sync.Once
-	file_journal_proto_rawDescData []byte
+	file_stored_journal_proto_rawDescOnce sync.Once
+	file_stored_journal_proto_rawDescData []byte
 )
 
-func file_journal_proto_rawDescGZIP() []byte {
-	file_journal_proto_rawDescOnce.Do(func() {
-		file_journal_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)))
+func file_stored_journal_proto_rawDescGZIP() []byte {
+	file_stored_journal_proto_rawDescOnce.Do(func() {
+		file_stored_journal_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_stored_journal_proto_rawDesc), len(file_stored_journal_proto_rawDesc)))
 	})
-	return file_journal_proto_rawDescData
+	return file_stored_journal_proto_rawDescData
 }
 
-var file_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
-var file_journal_proto_goTypes = []any{
+var file_stored_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_stored_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_stored_journal_proto_goTypes = []any{
 	(Every)(0),            // 0: rung.Every
 	(Merge)(0),            // 1: rung.Merge
 	(Op)(0),               // 2: rung.Op
@@ -3839,25 +3839,25 @@ var file_journal_proto_goTypes = []any{
 	(*Posting)(nil),       // 20: rung.Posting
 	(*Report)(nil),        // 21: rung.Report
 	(*Sharing)(nil),       // 22: rung.Sharing
-	(*Burial)(nil),        // 23: rung.Burial
+	(*Tombstone)(nil),     // 23: rung.Tombstone
 	(*CatalogBatch)(nil),  // 24: rung.CatalogBatch
 	(*Restore)(nil),       // 25: rung.Restore
 	(*Piece)(nil),         // 26: rung.Piece
 	(*CatalogChange)(nil), // 27: rung.CatalogChange
 	(*Batch)(nil),         // 28: rung.Batch
-	(*Mark)(nil),          // 29: rung.Mark
+	(*RemoteCursor)(nil),  // 29: rung.RemoteCursor
 	(*Followed)(nil),      // 30: rung.Followed
 	(*Progress)(nil),      // 31: rung.Progress
 	(*Erasure)(nil),       // 32: rung.Erasure
 	(*Scrub)(nil),         // 33: rung.Scrub
-	(*Ghost)(nil),         // 34: rung.Ghost
+	(*ErasedSlot)(nil),    // 34: rung.ErasedSlot
 	(*Event)(nil),         // 35: rung.Event
 	(*Refusal)(nil),       // 36: rung.Refusal
 	(*Standing)(nil),      // 37: rung.Standing
 	(*Record)(nil),        // 38: rung.Record
 	(*MetaChange)(nil),    // 39: rung.MetaChange
 }
-var file_journal_proto_depIdxs = []int32{
+var file_stored_journal_proto_depIdxs = []int32{
 	1,  // 0: rung.Definition.global:type_name -> rung.Merge
 	22, // 1: rung.Definition.sharing:type_name -> rung.Sharing
 	12, // 2: rung.Definition.periods:type_name -> rung.Reset
@@ -3879,11 +3879,11 @@ var file_journal_proto_depIdxs = []int32{
 	25, // 18: rung.CatalogBatch.restore:type_name -> rung.Restore
 	26, // 19: rung.Restore.pieces:type_name -> rung.Piece
 	4,  // 20: rung.CatalogChange.defined:type_name -> rung.Definition
-	23, // 21: rung.CatalogChange.buried:type_name -> rung.Burial
+	23, // 21: rung.CatalogChange.buried:type_name -> rung.Tombstone
 	20, // 22: rung.CatalogChange.posted:type_name -> rung.Posting
 	21, // 23: rung.CatalogChange.reported:type_name -> rung.Report
 	38, // 24: rung.Batch.records:type_name -> rung.Record
-	29, // 25: rung.Batch.marks:type_name -> rung.Mark
+	29, // 25: rung.Batch.marks:type_name -> rung.RemoteCursor
 	30, // 26: rung.Batch.followed:type_name -> rung.Followed
 	31, // 27: rung.Batch.progress:type_name -> rung.Progress
 	32, // 28: rung.Batch.erasures:type_name -> rung.Erasure
@@ -3891,8 +3891,8 @@ var file_journal_proto_depIdxs = []int32{
 	11, // 30: rung.Batch.pruned:type_name -> rung.Prune
 	25, // 31: rung.Batch.restore:type_name -> rung.Restore
 	31, // 32: rung.Followed.heard:type_name -> rung.Progress
-	34, // 33: rung.Progress.ghosts:type_name -> rung.Ghost
-	37, // 34: rung.Ghost.standing:type_name -> rung.Standing
+	34, // 33: rung.Progress.erased_slots:type_name -> rung.ErasedSlot
+	37, // 34: rung.ErasedSlot.standing:type_name -> rung.Standing
 	2,  // 35: rung.Event.op:type_name -> rung.Op
 	36, // 36: rung.Event.unusable:type_name -> rung.Refusal
 	9,  // 37: rung.Event.visits:type_name -> rung.Visits
@@ -3901,7 +3901,7 @@ var file_journal_proto_depIdxs = []int32{
 	37, // 40: rung.Record.before:type_name -> rung.Standing
 	37, // 41: rung.Record.after:type_name -> rung.Standing
 	36, // 42: rung.Record.refusal:type_name -> rung.Refusal
-	34, // 43: rung.Record.ghosts:type_name -> rung.Ghost
+	34, // 43: rung.Record.erased_slots:type_name -> rung.ErasedSlot
 	10, // 44: rung.Record.tally:type_name -> rung.Tally
 	39, // 45: rung.Record.meta_change:type_name -> rung.MetaChange
 	2,  // 46: rung.MetaChange.op:type_name -> rung.Op
@@ -3913,42 +3913,42 @@ var file_journal_proto_depIdxs = []int32{
 	0,  // [0:48] is the sub-list for field type_name
 }
 
-func init() { file_journal_proto_init() }
-func file_journal_proto_init() {
-	if File_journal_proto != nil {
+func init() { file_stored_journal_proto_init() }
+func file_stored_journal_proto_init() {
+	if File_stored_journal_proto != nil {
 		return
 	}
-	file_journal_proto_msgTypes[0].OneofWrappers = []any{}
-	file_journal_proto_msgTypes[22].OneofWrappers = []any{
+	file_stored_journal_proto_msgTypes[0].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[22].OneofWrappers = []any{
 		(*Piece_Clear)(nil),
 		(*Piece_Section)(nil),
 		(*Piece_Message)(nil),
 	}
-	file_journal_proto_msgTypes[23].OneofWrappers = []any{
+	file_stored_journal_proto_msgTypes[23].OneofWrappers = []any{
 		(*CatalogChange_Defined)(nil),
 		(*CatalogChange_Deleted)(nil),
 		(*CatalogChange_Buried)(nil),
 		(*CatalogChange_Posted)(nil),
 		(*CatalogChange_Reported)(nil),
 	}
-	file_journal_proto_msgTypes[31].OneofWrappers = []any{}
-	file_journal_proto_msgTypes[35].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[31].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[35].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_journal_proto_rawDesc), len(file_journal_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_journal_proto_rawDesc), len(file_stored_journal_proto_rawDesc)),
 			NumEnums:      4,
 			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_journal_proto_goTypes,
-		DependencyIndexes: file_journal_proto_depIdxs,
-		EnumInfos:         file_journal_proto_enumTypes,
-		MessageInfos:      file_journal_proto_msgTypes,
+		GoTypes:           file_stored_journal_proto_goTypes,
+		DependencyIndexes: file_stored_journal_proto_depIdxs,
+		EnumInfos:         file_stored_journal_proto_enumTypes,
+		MessageInfos:      file_stored_journal_proto_msgTypes,
 	}.Build()
-	File_journal_proto = out.File
-	file_journal_proto_goTypes = nil
-	file_journal_proto_depIdxs = nil
+	File_stored_journal_proto = out.File
+	file_stored_journal_proto_goTypes = nil
+	file_stored_journal_proto_depIdxs = nil
 }

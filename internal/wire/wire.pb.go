@@ -5,11 +5,12 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: wire.proto
+// source: wire/wire.proto
 
-package pb
+package wire
 
 import (
+	stored "github.com/rungdb/rung/internal/stored"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -57,11 +58,11 @@ func (x Role) String() string {
 }
 
 func (Role) Descriptor() protoreflect.EnumDescriptor {
-	return file_wire_proto_enumTypes[0].Descriptor()
+	return file_wire_wire_proto_enumTypes[0].Descriptor()
 }
 
 func (Role) Type() protoreflect.EnumType {
-	return &file_wire_proto_enumTypes[0]
+	return &file_wire_wire_proto_enumTypes[0]
 }
 
 func (x Role) Number() protoreflect.EnumNumber {
@@ -70,11 +71,11 @@ func (x Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Role.Descriptor instead.
 func (Role) EnumDescriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{0}
+	return file_wire_wire_proto_rawDescGZIP(), []int{0}
 }
 
-// Member is a node as gossip knows it.
-type Member struct {
+// NodeInfo is a node as gossip knows it.
+type NodeInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Zone  string                 `protobuf:"bytes,2,opt,name=zone,proto3" json:"zone,omitempty"`
@@ -90,21 +91,21 @@ type Member struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Member) Reset() {
-	*x = Member{}
-	mi := &file_wire_proto_msgTypes[0]
+func (x *NodeInfo) Reset() {
+	*x = NodeInfo{}
+	mi := &file_wire_wire_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Member) String() string {
+func (x *NodeInfo) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Member) ProtoMessage() {}
+func (*NodeInfo) ProtoMessage() {}
 
-func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[0]
+func (x *NodeInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_wire_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -115,47 +116,47 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Member.ProtoReflect.Descriptor instead.
-func (*Member) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{0}
+// Deprecated: Use NodeInfo.ProtoReflect.Descriptor instead.
+func (*NodeInfo) Descriptor() ([]byte, []int) {
+	return file_wire_wire_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *Member) GetName() string {
+func (x *NodeInfo) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-func (x *Member) GetZone() string {
+func (x *NodeInfo) GetZone() string {
 	if x != nil {
 		return x.Zone
 	}
 	return ""
 }
 
-func (x *Member) GetAddress() string {
+func (x *NodeInfo) GetAddress() string {
 	if x != nil {
 		return x.Address
 	}
 	return ""
 }
 
-func (x *Member) GetSeat() uint32 {
+func (x *NodeInfo) GetSeat() uint32 {
 	if x != nil {
 		return x.Seat
 	}
 	return 0
 }
 
-func (x *Member) GetStarted() int64 {
+func (x *NodeInfo) GetStarted() int64 {
 	if x != nil {
 		return x.Started
 	}
 	return 0
 }
 
-func (x *Member) GetUnfit() bool {
+func (x *NodeInfo) GetUnfit() bool {
 	if x != nil {
 		return x.Unfit
 	}
@@ -165,15 +166,15 @@ func (x *Member) GetUnfit() bool {
 // Greeting is what a starting node learns before it touches its data.
 type Greeting struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
-	Self   *Member                `protobuf:"bytes,1,opt,name=self,proto3" json:"self,omitempty"`
+	Self   *NodeInfo              `protobuf:"bytes,1,opt,name=self,proto3" json:"self,omitempty"`
 	Region string                 `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
 	// 0 until the node knows.
 	Shards uint32 `protobuf:"varint,3,opt,name=shards,proto3" json:"shards,omitempty"`
 	Seats  uint32 `protobuf:"varint,4,opt,name=seats,proto3" json:"seats,omitempty"`
 	// Its disk holds the region's journal.
-	Established bool      `protobuf:"varint,5,opt,name=established,proto3" json:"established,omitempty"`
-	Members     []*Member `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
-	Standbys    int32     `protobuf:"zigzag32,7,opt,name=standbys,proto3" json:"standbys,omitempty"`
+	Established bool        `protobuf:"varint,5,opt,name=established,proto3" json:"established,omitempty"`
+	Members     []*NodeInfo `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
+	Standbys    int32       `protobuf:"zigzag32,7,opt,name=standbys,proto3" json:"standbys,omitempty"`
 	// Nodes of one region must have the same. The first release has 0.
 	Protocol      uint32 `protobuf:"varint,8,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -182,7 +183,7 @@ type Greeting struct {
 
 func (x *Greeting) Reset() {
 	*x = Greeting{}
-	mi := &file_wire_proto_msgTypes[1]
+	mi := &file_wire_wire_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -194,7 +195,7 @@ func (x *Greeting) String() string {
 func (*Greeting) ProtoMessage() {}
 
 func (x *Greeting) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[1]
+	mi := &file_wire_wire_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -207,10 +208,10 @@ func (x *Greeting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Greeting.ProtoReflect.Descriptor instead.
 func (*Greeting) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{1}
+	return file_wire_wire_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *Greeting) GetSelf() *Member {
+func (x *Greeting) GetSelf() *NodeInfo {
 	if x != nil {
 		return x.Self
 	}
@@ -245,7 +246,7 @@ func (x *Greeting) GetEstablished() bool {
 	return false
 }
 
-func (x *Greeting) GetMembers() []*Member {
+func (x *Greeting) GetMembers() []*NodeInfo {
 	if x != nil {
 		return x.Members
 	}
@@ -288,7 +289,7 @@ type Copy struct {
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_wire_proto_msgTypes[2]
+	mi := &file_wire_wire_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -300,7 +301,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[2]
+	mi := &file_wire_wire_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -313,7 +314,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{2}
+	return file_wire_wire_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Copy) GetRole() Role {
@@ -388,7 +389,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_wire_proto_msgTypes[3]
+	mi := &file_wire_wire_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +401,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[3]
+	mi := &file_wire_wire_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +414,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{3}
+	return file_wire_wire_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Heard) GetRegion() string {
@@ -487,7 +488,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_wire_proto_msgTypes[4]
+	mi := &file_wire_wire_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +500,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[4]
+	mi := &file_wire_wire_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +513,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{4}
+	return file_wire_wire_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Call) GetId() uint64 {
@@ -615,7 +616,7 @@ func (x *Call) GetExportClose() uint64 {
 	return 0
 }
 
-func (x *Call) GetRestore() *Restore {
+func (x *Call) GetRestore() *stored.Restore {
 	if x != nil {
 		if x, ok := x.Body.(*Call_Restore); ok {
 			return x.Restore
@@ -687,7 +688,7 @@ func (x *Call) GetVoid() *VoidRequest {
 	return nil
 }
 
-func (x *Call) GetErase() *Event {
+func (x *Call) GetErase() *stored.Event {
 	if x != nil {
 		if x, ok := x.Body.(*Call_Erase); ok {
 			return x.Erase
@@ -771,7 +772,7 @@ type Call_ExportClose struct {
 }
 
 type Call_Restore struct {
-	Restore *Restore `protobuf:"bytes,12,opt,name=restore,proto3,oneof"`
+	Restore *stored.Restore `protobuf:"bytes,12,opt,name=restore,proto3,oneof"`
 }
 
 type Call_Digest struct {
@@ -805,7 +806,7 @@ type Call_Void struct {
 
 type Call_Erase struct {
 	// The member, and the key's name.
-	Erase *Event `protobuf:"bytes,20,opt,name=erase,proto3,oneof"`
+	Erase *stored.Event `protobuf:"bytes,20,opt,name=erase,proto3,oneof"`
 }
 
 type Call_Recall struct {
@@ -877,7 +878,7 @@ type Empty struct {
 
 func (x *Empty) Reset() {
 	*x = Empty{}
-	mi := &file_wire_proto_msgTypes[5]
+	mi := &file_wire_wire_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +890,7 @@ func (x *Empty) String() string {
 func (*Empty) ProtoMessage() {}
 
 func (x *Empty) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[5]
+	mi := &file_wire_wire_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,14 +903,14 @@ func (x *Empty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Empty.ProtoReflect.Descriptor instead.
 func (*Empty) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{5}
+	return file_wire_wire_proto_rawDescGZIP(), []int{5}
 }
 
 // Advance has a shard make some progress with boards' periods, and tell how they stand.
 type Advance struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
-	Boards   []*Definition          `protobuf:"bytes,1,rep,name=boards,proto3" json:"boards,omitempty"`
-	Progress []*Progress            `protobuf:"bytes,2,rep,name=progress,proto3" json:"progress,omitempty"`
+	Boards   []*stored.Definition   `protobuf:"bytes,1,rep,name=boards,proto3" json:"boards,omitempty"`
+	Progress []*stored.Progress     `protobuf:"bytes,2,rep,name=progress,proto3" json:"progress,omitempty"`
 	// Unless it is empty, no progress is made while the digest of the shard's erasures is another.
 	Erasures      []byte `protobuf:"bytes,3,opt,name=erasures,proto3" json:"erasures,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -918,7 +919,7 @@ type Advance struct {
 
 func (x *Advance) Reset() {
 	*x = Advance{}
-	mi := &file_wire_proto_msgTypes[6]
+	mi := &file_wire_wire_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +931,7 @@ func (x *Advance) String() string {
 func (*Advance) ProtoMessage() {}
 
 func (x *Advance) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[6]
+	mi := &file_wire_wire_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,17 +944,17 @@ func (x *Advance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Advance.ProtoReflect.Descriptor instead.
 func (*Advance) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{6}
+	return file_wire_wire_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *Advance) GetBoards() []*Definition {
+func (x *Advance) GetBoards() []*stored.Definition {
 	if x != nil {
 		return x.Boards
 	}
 	return nil
 }
 
-func (x *Advance) GetProgress() []*Progress {
+func (x *Advance) GetProgress() []*stored.Progress {
 	if x != nil {
 		return x.Progress
 	}
@@ -969,11 +970,11 @@ func (x *Advance) GetErasures() []byte {
 
 type Survey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Those in which the shard has entries or ghosts.
+	// Those in which the shard has entries or erased slots.
 	Periods       []int64 `protobuf:"zigzag64,1,rep,packed,name=periods,proto3" json:"periods,omitempty"`
 	GlobalPeriods []int64 `protobuf:"zigzag64,2,rep,packed,name=global_periods,json=globalPeriods,proto3" json:"global_periods,omitempty"`
 	// Of the regions whose scores it has in full, while no erasure is half done.
-	Followed []*Followed `protobuf:"bytes,3,rep,name=followed,proto3" json:"followed,omitempty"`
+	Followed []*stored.Followed `protobuf:"bytes,3,rep,name=followed,proto3" json:"followed,omitempty"`
 	// The last period that the shard has sealed.
 	Sealed        int64 `protobuf:"zigzag64,4,opt,name=sealed,proto3" json:"sealed,omitempty"`
 	SealedGlobal  int64 `protobuf:"zigzag64,5,opt,name=sealed_global,json=sealedGlobal,proto3" json:"sealed_global,omitempty"`
@@ -983,7 +984,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_wire_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +996,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_wire_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1009,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{7}
+	return file_wire_wire_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Survey) GetPeriods() []int64 {
@@ -1025,7 +1026,7 @@ func (x *Survey) GetGlobalPeriods() []int64 {
 	return nil
 }
 
-func (x *Survey) GetFollowed() []*Followed {
+func (x *Survey) GetFollowed() []*stored.Followed {
 	if x != nil {
 		return x.Followed
 	}
@@ -1048,7 +1049,7 @@ func (x *Survey) GetSealedGlobal() int64 {
 
 type VoidRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
-	Board  *Definition            `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
+	Board  *stored.Definition     `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
 	Member string                 `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
 	// The event's id, or else its place.
 	Id            string    `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
@@ -1060,7 +1061,7 @@ type VoidRequest struct {
 
 func (x *VoidRequest) Reset() {
 	*x = VoidRequest{}
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_wire_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1072,7 +1073,7 @@ func (x *VoidRequest) String() string {
 func (*VoidRequest) ProtoMessage() {}
 
 func (x *VoidRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_wire_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1085,10 +1086,10 @@ func (x *VoidRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VoidRequest.ProtoReflect.Descriptor instead.
 func (*VoidRequest) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{8}
+	return file_wire_wire_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *VoidRequest) GetBoard() *Definition {
+func (x *VoidRequest) GetBoard() *stored.Definition {
 	if x != nil {
 		return x.Board
 	}
@@ -1126,12 +1127,12 @@ func (x *VoidRequest) GetKeyName() string {
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Refusal  *Refusal               `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal  *stored.Refusal        `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	Position *Position              `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"`
 	// By slot.
 	Copies []*Copy `protobuf:"bytes,4,rep,name=copies,proto3" json:"copies,omitempty"`
 	// Without their events.
-	Results []*Record        `protobuf:"bytes,5,rep,name=results,proto3" json:"results,omitempty"`
+	Results []*stored.Record `protobuf:"bytes,5,rep,name=results,proto3" json:"results,omitempty"`
 	Changed []*CatalogResult `protobuf:"bytes,6,rep,name=changed,proto3" json:"changed,omitempty"`
 	Answer  *Answer          `protobuf:"bytes,7,opt,name=answer,proto3" json:"answer,omitempty"`
 	Digest  *Digest          `protobuf:"bytes,8,opt,name=digest,proto3" json:"digest,omitempty"`
@@ -1139,8 +1140,8 @@ type Reply struct {
 	Leases  []*Lease         `protobuf:"bytes,10,rep,name=leases,proto3" json:"leases,omitempty"`
 	Feed    *Feed            `protobuf:"bytes,11,opt,name=feed,proto3" json:"feed,omitempty"`
 	Surveys []*Survey        `protobuf:"bytes,12,rep,name=surveys,proto3" json:"surveys,omitempty"`
-	Erasure *Erasure         `protobuf:"bytes,13,opt,name=erasure,proto3" json:"erasure,omitempty"`
-	Sources []*Source        `protobuf:"bytes,40,rep,name=sources,proto3" json:"sources,omitempty"`
+	Erasure *stored.Erasure  `protobuf:"bytes,13,opt,name=erasure,proto3" json:"erasure,omitempty"`
+	Sources []*stored.Source `protobuf:"bytes,40,rep,name=sources,proto3" json:"sources,omitempty"`
 	// Of a poll: the node's wall clock.
 	Time          int64 `protobuf:"fixed64,14,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1149,7 +1150,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_wire_proto_msgTypes[9]
+	mi := &file_wire_wire_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1161,7 +1162,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[9]
+	mi := &file_wire_wire_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,7 +1175,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{9}
+	return file_wire_wire_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Reply) GetId() uint64 {
@@ -1184,7 +1185,7 @@ func (x *Reply) GetId() uint64 {
 	return 0
 }
 
-func (x *Reply) GetRefusal() *Refusal {
+func (x *Reply) GetRefusal() *stored.Refusal {
 	if x != nil {
 		return x.Refusal
 	}
@@ -1205,7 +1206,7 @@ func (x *Reply) GetCopies() []*Copy {
 	return nil
 }
 
-func (x *Reply) GetResults() []*Record {
+func (x *Reply) GetResults() []*stored.Record {
 	if x != nil {
 		return x.Results
 	}
@@ -1261,14 +1262,14 @@ func (x *Reply) GetSurveys() []*Survey {
 	return nil
 }
 
-func (x *Reply) GetErasure() *Erasure {
+func (x *Reply) GetErasure() *stored.Erasure {
 	if x != nil {
 		return x.Erasure
 	}
 	return nil
 }
 
-func (x *Reply) GetSources() []*Source {
+func (x *Reply) GetSources() []*stored.Source {
 	if x != nil {
 		return x.Sources
 	}
@@ -1293,7 +1294,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1306,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1319,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{10}
+	return file_wire_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Lease) GetSlot() uint32 {
@@ -1344,15 +1345,15 @@ func (x *Lease) GetSequence() uint64 {
 
 type Writes struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Definitions   []*Definition          `protobuf:"bytes,1,rep,name=definitions,proto3" json:"definitions,omitempty"`
-	Events        []*Event               `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	Definitions   []*stored.Definition   `protobuf:"bytes,1,rep,name=definitions,proto3" json:"definitions,omitempty"`
+	Events        []*stored.Event        `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Writes) Reset() {
 	*x = Writes{}
-	mi := &file_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1364,7 +1365,7 @@ func (x *Writes) String() string {
 func (*Writes) ProtoMessage() {}
 
 func (x *Writes) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,17 +1378,17 @@ func (x *Writes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writes.ProtoReflect.Descriptor instead.
 func (*Writes) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{11}
+	return file_wire_wire_proto_rawDescGZIP(), []int{11}
 }
 
-func (x *Writes) GetDefinitions() []*Definition {
+func (x *Writes) GetDefinitions() []*stored.Definition {
 	if x != nil {
 		return x.Definitions
 	}
 	return nil
 }
 
-func (x *Writes) GetEvents() []*Event {
+func (x *Writes) GetEvents() []*stored.Event {
 	if x != nil {
 		return x.Events
 	}
@@ -1404,7 +1405,7 @@ type CatalogRequests struct {
 
 func (x *CatalogRequests) Reset() {
 	*x = CatalogRequests{}
-	mi := &file_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1417,7 @@ func (x *CatalogRequests) String() string {
 func (*CatalogRequests) ProtoMessage() {}
 
 func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1430,7 @@ func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequests.ProtoReflect.Descriptor instead.
 func (*CatalogRequests) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{12}
+	return file_wire_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CatalogRequests) GetRequests() []*CatalogRequest {
@@ -1468,7 +1469,7 @@ type CatalogRequest struct {
 
 func (x *CatalogRequest) Reset() {
 	*x = CatalogRequest{}
-	mi := &file_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1481,7 @@ func (x *CatalogRequest) String() string {
 func (*CatalogRequest) ProtoMessage() {}
 
 func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1494,7 @@ func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequest.ProtoReflect.Descriptor instead.
 func (*CatalogRequest) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{13}
+	return file_wire_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CatalogRequest) GetRequest() isCatalogRequest_Request {
@@ -1503,7 +1504,7 @@ func (x *CatalogRequest) GetRequest() isCatalogRequest_Request {
 	return nil
 }
 
-func (x *CatalogRequest) GetDefine() *Definition {
+func (x *CatalogRequest) GetDefine() *stored.Definition {
 	if x != nil {
 		if x, ok := x.Request.(*CatalogRequest_Define); ok {
 			return x.Define
@@ -1530,7 +1531,7 @@ func (x *CatalogRequest) GetDelete() string {
 	return ""
 }
 
-func (x *CatalogRequest) GetAdopt() *Definition {
+func (x *CatalogRequest) GetAdopt() *stored.Definition {
 	if x != nil {
 		if x, ok := x.Request.(*CatalogRequest_Adopt); ok {
 			return x.Adopt
@@ -1539,7 +1540,7 @@ func (x *CatalogRequest) GetAdopt() *Definition {
 	return nil
 }
 
-func (x *CatalogRequest) GetBury() *Burial {
+func (x *CatalogRequest) GetBury() *stored.Tombstone {
 	if x != nil {
 		if x, ok := x.Request.(*CatalogRequest_Bury); ok {
 			return x.Bury
@@ -1566,7 +1567,7 @@ func (x *CatalogRequest) GetReplace() *Replace {
 	return nil
 }
 
-func (x *CatalogRequest) GetPost() *Posting {
+func (x *CatalogRequest) GetPost() *stored.Posting {
 	if x != nil {
 		if x, ok := x.Request.(*CatalogRequest_Post); ok {
 			return x.Post
@@ -1575,7 +1576,7 @@ func (x *CatalogRequest) GetPost() *Posting {
 	return nil
 }
 
-func (x *CatalogRequest) GetReport() *Report {
+func (x *CatalogRequest) GetReport() *stored.Report {
 	if x != nil {
 		if x, ok := x.Request.(*CatalogRequest_Report); ok {
 			return x.Report
@@ -1605,7 +1606,7 @@ type isCatalogRequest_Request interface {
 }
 
 type CatalogRequest_Define struct {
-	Define *Definition `protobuf:"bytes,1,opt,name=define,proto3,oneof"`
+	Define *stored.Definition `protobuf:"bytes,1,opt,name=define,proto3,oneof"`
 }
 
 type CatalogRequest_Ensure struct {
@@ -1618,11 +1619,11 @@ type CatalogRequest_Delete struct {
 
 type CatalogRequest_Adopt struct {
 	// Another region's global board, or its end.
-	Adopt *Definition `protobuf:"bytes,4,opt,name=adopt,proto3,oneof"`
+	Adopt *stored.Definition `protobuf:"bytes,4,opt,name=adopt,proto3,oneof"`
 }
 
 type CatalogRequest_Bury struct {
-	Bury *Burial `protobuf:"bytes,5,opt,name=bury,proto3,oneof"`
+	Bury *stored.Tombstone `protobuf:"bytes,5,opt,name=bury,proto3,oneof"`
 }
 
 type CatalogRequest_Close struct {
@@ -1634,11 +1635,11 @@ type CatalogRequest_Replace struct {
 }
 
 type CatalogRequest_Post struct {
-	Post *Posting `protobuf:"bytes,8,opt,name=post,proto3,oneof"`
+	Post *stored.Posting `protobuf:"bytes,8,opt,name=post,proto3,oneof"`
 }
 
 type CatalogRequest_Report struct {
-	Report *Report `protobuf:"bytes,9,opt,name=report,proto3,oneof"`
+	Report *stored.Report `protobuf:"bytes,9,opt,name=report,proto3,oneof"`
 }
 
 type CatalogRequest_Rewind struct {
@@ -1678,7 +1679,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_wire_proto_msgTypes[14]
+	mi := &file_wire_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1690,7 +1691,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[14]
+	mi := &file_wire_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1704,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{14}
+	return file_wire_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Close) GetName() string {
@@ -1737,7 +1738,7 @@ type Replace struct {
 
 func (x *Replace) Reset() {
 	*x = Replace{}
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1749,7 +1750,7 @@ func (x *Replace) String() string {
 func (*Replace) ProtoMessage() {}
 
 func (x *Replace) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[15]
+	mi := &file_wire_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1762,7 +1763,7 @@ func (x *Replace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replace.ProtoReflect.Descriptor instead.
 func (*Replace) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{15}
+	return file_wire_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Replace) GetName() string {
@@ -1781,16 +1782,16 @@ func (x *Replace) GetWith() string {
 
 type CatalogResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Definition    *Definition            `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
+	Definition    *stored.Definition     `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
 	Created       bool                   `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
-	Refusal       *Refusal               `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal       *stored.Refusal        `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CatalogResult) Reset() {
 	*x = CatalogResult{}
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +1803,7 @@ func (x *CatalogResult) String() string {
 func (*CatalogResult) ProtoMessage() {}
 
 func (x *CatalogResult) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[16]
+	mi := &file_wire_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,10 +1816,10 @@ func (x *CatalogResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogResult.ProtoReflect.Descriptor instead.
 func (*CatalogResult) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{16}
+	return file_wire_wire_proto_rawDescGZIP(), []int{16}
 }
 
-func (x *CatalogResult) GetDefinition() *Definition {
+func (x *CatalogResult) GetDefinition() *stored.Definition {
 	if x != nil {
 		return x.Definition
 	}
@@ -1832,7 +1833,7 @@ func (x *CatalogResult) GetCreated() bool {
 	return false
 }
 
-func (x *CatalogResult) GetRefusal() *Refusal {
+func (x *CatalogResult) GetRefusal() *stored.Refusal {
 	if x != nil {
 		return x.Refusal
 	}
@@ -1853,7 +1854,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_wire_proto_msgTypes[17]
+	mi := &file_wire_wire_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1865,7 +1866,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[17]
+	mi := &file_wire_wire_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1878,7 +1879,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{17}
+	return file_wire_wire_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Key) GetScore() int64 {
@@ -1912,7 +1913,7 @@ func (x *Key) GetWithout() string {
 // Query is one step of a read, over some shards at one moment.
 type Query struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
-	Board  *Definition            `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
+	Board  *stored.Definition     `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
 	Shards []uint32               `protobuf:"varint,2,rep,packed,name=shards,proto3" json:"shards,omitempty"`
 	// How fresh those must be made first, if at all.
 	Freshen *Freshen `protobuf:"bytes,3,opt,name=freshen,proto3" json:"freshen,omitempty"`
@@ -1931,21 +1932,21 @@ type Query struct {
 	HiddenAfter string `protobuf:"bytes,11,opt,name=hidden_after,json=hiddenAfter,proto3" json:"hidden_after,omitempty"`
 	Global      bool   `protobuf:"varint,12,opt,name=global,proto3" json:"global,omitempty"`
 	Period      int64  `protobuf:"zigzag64,13,opt,name=period,proto3" json:"period,omitempty"`
-	// Asks for the table's ghosts, and whether it has been evicted.
+	// Asks for the table's erased slots, and whether it has been evicted.
 	Remains bool `protobuf:"varint,14,opt,name=remains,proto3" json:"remains,omitempty"`
 	// Asks which of these members have been erased.
 	Erased []string `protobuf:"bytes,15,rep,name=erased,proto3" json:"erased,omitempty"`
 	// Asks for a counter's count at this time, and whether one user is in it.
-	CountedAt     int64   `protobuf:"fixed64,16,opt,name=counted_at,json=countedAt,proto3" json:"counted_at,omitempty"`
-	Visitor       *Visits `protobuf:"bytes,17,opt,name=visitor,proto3" json:"visitor,omitempty"`
-	VisitorShard  uint32  `protobuf:"varint,18,opt,name=visitor_shard,json=visitorShard,proto3" json:"visitor_shard,omitempty"`
+	CountedAt     int64          `protobuf:"fixed64,16,opt,name=counted_at,json=countedAt,proto3" json:"counted_at,omitempty"`
+	Visitor       *stored.Visits `protobuf:"bytes,17,opt,name=visitor,proto3" json:"visitor,omitempty"`
+	VisitorShard  uint32         `protobuf:"varint,18,opt,name=visitor_shard,json=visitorShard,proto3" json:"visitor_shard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_wire_proto_msgTypes[18]
+	mi := &file_wire_wire_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1957,7 +1958,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[18]
+	mi := &file_wire_wire_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1970,10 +1971,10 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{18}
+	return file_wire_wire_proto_rawDescGZIP(), []int{18}
 }
 
-func (x *Query) GetBoard() *Definition {
+func (x *Query) GetBoard() *stored.Definition {
 	if x != nil {
 		return x.Board
 	}
@@ -2092,7 +2093,7 @@ func (x *Query) GetCountedAt() int64 {
 	return 0
 }
 
-func (x *Query) GetVisitor() *Visits {
+func (x *Query) GetVisitor() *stored.Visits {
 	if x != nil {
 		return x.Visitor
 	}
@@ -2118,7 +2119,7 @@ type Freshen struct {
 
 func (x *Freshen) Reset() {
 	*x = Freshen{}
-	mi := &file_wire_proto_msgTypes[19]
+	mi := &file_wire_wire_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2130,7 +2131,7 @@ func (x *Freshen) String() string {
 func (*Freshen) ProtoMessage() {}
 
 func (x *Freshen) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[19]
+	mi := &file_wire_wire_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2143,7 +2144,7 @@ func (x *Freshen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freshen.ProtoReflect.Descriptor instead.
 func (*Freshen) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{19}
+	return file_wire_wire_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Freshen) GetStrong() bool {
@@ -2172,22 +2173,22 @@ type Answer struct {
 	Total uint64                 `protobuf:"varint,1,opt,name=total,proto3" json:"total,omitempty"`
 	Stale bool                   `protobuf:"varint,2,opt,name=stale,proto3" json:"stale,omitempty"`
 	// Nanoseconds since the oldest of the shards was confirmed.
-	Age           int64     `protobuf:"varint,3,opt,name=age,proto3" json:"age,omitempty"`
-	Entries       []*Entry  `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
-	Ahead         []uint64  `protobuf:"varint,5,rep,packed,name=ahead,proto3" json:"ahead,omitempty"`
-	Export        uint64    `protobuf:"varint,6,opt,name=export,proto3" json:"export,omitempty"`
-	Hides         []*Hide   `protobuf:"bytes,7,rep,name=hides,proto3" json:"hides,omitempty"`
-	Ghosts        []*Ghost  `protobuf:"bytes,8,rep,name=ghosts,proto3" json:"ghosts,omitempty"`
-	Evicted       bool      `protobuf:"varint,9,opt,name=evicted,proto3" json:"evicted,omitempty"`
-	Erased        []string  `protobuf:"bytes,10,rep,name=erased,proto3" json:"erased,omitempty"`
-	Censuses      []*Census `protobuf:"bytes,11,rep,name=censuses,proto3" json:"censuses,omitempty"`
+	Age           int64                `protobuf:"varint,3,opt,name=age,proto3" json:"age,omitempty"`
+	Entries       []*Entry             `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
+	Ahead         []uint64             `protobuf:"varint,5,rep,packed,name=ahead,proto3" json:"ahead,omitempty"`
+	Export        uint64               `protobuf:"varint,6,opt,name=export,proto3" json:"export,omitempty"`
+	Hides         []*stored.Hide       `protobuf:"bytes,7,rep,name=hides,proto3" json:"hides,omitempty"`
+	ErasedSlots   []*stored.ErasedSlot `protobuf:"bytes,8,rep,name=erased_slots,json=erasedSlots,proto3" json:"erased_slots,omitempty"`
+	Evicted       bool                 `protobuf:"varint,9,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	Erased        []string             `protobuf:"bytes,10,rep,name=erased,proto3" json:"erased,omitempty"`
+	Censuses      []*Census            `protobuf:"bytes,11,rep,name=censuses,proto3" json:"censuses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_wire_proto_msgTypes[20]
+	mi := &file_wire_wire_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2200,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[20]
+	mi := &file_wire_wire_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2213,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{20}
+	return file_wire_wire_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Answer) GetTotal() uint64 {
@@ -2257,16 +2258,16 @@ func (x *Answer) GetExport() uint64 {
 	return 0
 }
 
-func (x *Answer) GetHides() []*Hide {
+func (x *Answer) GetHides() []*stored.Hide {
 	if x != nil {
 		return x.Hides
 	}
 	return nil
 }
 
-func (x *Answer) GetGhosts() []*Ghost {
+func (x *Answer) GetErasedSlots() []*stored.ErasedSlot {
 	if x != nil {
-		return x.Ghosts
+		return x.ErasedSlots
 	}
 	return nil
 }
@@ -2305,7 +2306,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_wire_proto_msgTypes[21]
+	mi := &file_wire_wire_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2317,7 +2318,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[21]
+	mi := &file_wire_wire_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2330,7 +2331,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{21}
+	return file_wire_wire_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Census) GetUsers() uint64 {
@@ -2366,7 +2367,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_wire_proto_msgTypes[22]
+	mi := &file_wire_wire_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2378,7 +2379,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[22]
+	mi := &file_wire_wire_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2391,7 +2392,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{22}
+	return file_wire_wire_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Entry) GetMember() string {
@@ -2435,7 +2436,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_wire_proto_msgTypes[23]
+	mi := &file_wire_wire_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2447,7 +2448,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[23]
+	mi := &file_wire_wire_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2460,7 +2461,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{23}
+	return file_wire_wire_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Digest) GetCount() uint64 {
@@ -2484,27 +2485,25 @@ func (x *Digest) GetChecksum() uint64 {
 	return 0
 }
 
-var File_wire_proto protoreflect.FileDescriptor
+var File_wire_wire_proto protoreflect.FileDescriptor
 
-const file_wire_proto_rawDesc = "" +
+const file_wire_wire_proto_rawDesc = "" +
 	"\n" +
-	"\n" +
-	"wire.proto\x12\x04rung\x1a\x10checkpoint.proto\x1a\n" +
-	"feed.proto\x1a\rjournal.proto\"\x8e\x01\n" +
-	"\x06Member\x12\x12\n" +
+	"\x0fwire/wire.proto\x12\x04rung\x1a\x17stored/checkpoint.proto\x1a\x0fwire/feed.proto\x1a\x14stored/journal.proto\"\x90\x01\n" +
+	"\bNodeInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04seat\x18\x04 \x01(\rR\x04seat\x12\x18\n" +
 	"\astarted\x18\x05 \x01(\x10R\astarted\x12\x14\n" +
-	"\x05unfit\x18\x06 \x01(\bR\x05unfit\"\xf4\x01\n" +
-	"\bGreeting\x12 \n" +
-	"\x04self\x18\x01 \x01(\v2\f.rung.MemberR\x04self\x12\x16\n" +
+	"\x05unfit\x18\x06 \x01(\bR\x05unfit\"\xf8\x01\n" +
+	"\bGreeting\x12\"\n" +
+	"\x04self\x18\x01 \x01(\v2\x0e.rung.NodeInfoR\x04self\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x16\n" +
 	"\x06shards\x18\x03 \x01(\rR\x06shards\x12\x14\n" +
 	"\x05seats\x18\x04 \x01(\rR\x05seats\x12 \n" +
-	"\vestablished\x18\x05 \x01(\bR\vestablished\x12&\n" +
-	"\amembers\x18\x06 \x03(\v2\f.rung.MemberR\amembers\x12\x1a\n" +
+	"\vestablished\x18\x05 \x01(\bR\vestablished\x12(\n" +
+	"\amembers\x18\x06 \x03(\v2\x0e.rung.NodeInfoR\amembers\x12\x1a\n" +
 	"\bstandbys\x18\a \x01(\x11R\bstandbys\x12\x1a\n" +
 	"\bprotocol\x18\b \x01(\rR\bprotocol\"\xe9\x01\n" +
 	"\x04Copy\x12\x1e\n" +
@@ -2600,13 +2599,13 @@ const file_wire_proto_rawDesc = "" +
 	"\x06events\x18\x02 \x03(\v2\v.rung.EventR\x06events\"^\n" +
 	"\x0fCatalogRequests\x120\n" +
 	"\brequests\x18\x01 \x03(\v2\x14.rung.CatalogRequestR\brequests\x12\x19\n" +
-	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\x98\x03\n" +
+	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\x9b\x03\n" +
 	"\x0eCatalogRequest\x12*\n" +
 	"\x06define\x18\x01 \x01(\v2\x10.rung.DefinitionH\x00R\x06define\x12\x18\n" +
 	"\x06ensure\x18\x02 \x01(\tH\x00R\x06ensure\x12\x18\n" +
 	"\x06delete\x18\x03 \x01(\tH\x00R\x06delete\x12(\n" +
-	"\x05adopt\x18\x04 \x01(\v2\x10.rung.DefinitionH\x00R\x05adopt\x12\"\n" +
-	"\x04bury\x18\x05 \x01(\v2\f.rung.BurialH\x00R\x04bury\x12#\n" +
+	"\x05adopt\x18\x04 \x01(\v2\x10.rung.DefinitionH\x00R\x05adopt\x12%\n" +
+	"\x04bury\x18\x05 \x01(\v2\x0f.rung.TombstoneH\x00R\x04bury\x12#\n" +
 	"\x05close\x18\x06 \x01(\v2\v.rung.CloseH\x00R\x05close\x12)\n" +
 	"\areplace\x18\a \x01(\v2\r.rung.ReplaceH\x00R\areplace\x12#\n" +
 	"\x04post\x18\b \x01(\v2\r.rung.PostingH\x00R\x04post\x12&\n" +
@@ -2661,7 +2660,7 @@ const file_wire_proto_rawDesc = "" +
 	"\aFreshen\x12\x16\n" +
 	"\x06strong\x18\x01 \x01(\bR\x06strong\x12\x16\n" +
 	"\x06latest\x18\x02 \x03(\rR\x06latest\x12\"\n" +
-	"\facknowledged\x18\x03 \x03(\x04R\facknowledged\"\xbe\x02\n" +
+	"\facknowledged\x18\x03 \x03(\x04R\facknowledged\"\xce\x02\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\x04R\x05total\x12\x14\n" +
 	"\x05stale\x18\x02 \x01(\bR\x05stale\x12\x10\n" +
@@ -2670,8 +2669,8 @@ const file_wire_proto_rawDesc = "" +
 	"\x05ahead\x18\x05 \x03(\x04R\x05ahead\x12\x16\n" +
 	"\x06export\x18\x06 \x01(\x04R\x06export\x12 \n" +
 	"\x05hides\x18\a \x03(\v2\n" +
-	".rung.HideR\x05hides\x12#\n" +
-	"\x06ghosts\x18\b \x03(\v2\v.rung.GhostR\x06ghosts\x12\x18\n" +
+	".rung.HideR\x05hides\x123\n" +
+	"\ferased_slots\x18\b \x03(\v2\x10.rung.ErasedSlotR\verasedSlots\x12\x18\n" +
 	"\aevicted\x18\t \x01(\bR\aevicted\x12\x16\n" +
 	"\x06erased\x18\n" +
 	" \x03(\tR\x06erased\x12(\n" +
@@ -2693,70 +2692,70 @@ const file_wire_proto_rawDesc = "" +
 	"\vROLE_ABSENT\x10\x00\x12\x10\n" +
 	"\fROLE_STANDBY\x10\x01\x12\x0e\n" +
 	"\n" +
-	"ROLE_OWNER\x10\x02B$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
+	"ROLE_OWNER\x10\x02B&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
 
 var (
-	file_wire_proto_rawDescOnce sync.Once
-	file_wire_proto_rawDescData []byte
+	file_wire_wire_proto_rawDescOnce sync.Once
+	file_wire_wire_proto_rawDescData []byte
 )
 
-func file_wire_proto_rawDescGZIP() []byte {
-	file_wire_proto_rawDescOnce.Do(func() {
-		file_wire_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)))
+func file_wire_wire_proto_rawDescGZIP() []byte {
+	file_wire_wire_proto_rawDescOnce.Do(func() {
+		file_wire_wire_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_wire_wire_proto_rawDesc), len(file_wire_wire_proto_rawDesc)))
 	})
-	return file_wire_proto_rawDescData
+	return file_wire_wire_proto_rawDescData
 }
 
-var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
-var file_wire_proto_goTypes = []any{
-	(Role)(0),               // 0: rung.Role
-	(*Member)(nil),          // 1: rung.Member
-	(*Greeting)(nil),        // 2: rung.Greeting
-	(*Copy)(nil),            // 3: rung.Copy
-	(*Heard)(nil),           // 4: rung.Heard
-	(*Call)(nil),            // 5: rung.Call
-	(*Empty)(nil),           // 6: rung.Empty
-	(*Advance)(nil),         // 7: rung.Advance
-	(*Survey)(nil),          // 8: rung.Survey
-	(*VoidRequest)(nil),     // 9: rung.VoidRequest
-	(*Reply)(nil),           // 10: rung.Reply
-	(*Lease)(nil),           // 11: rung.Lease
-	(*Writes)(nil),          // 12: rung.Writes
-	(*CatalogRequests)(nil), // 13: rung.CatalogRequests
-	(*CatalogRequest)(nil),  // 14: rung.CatalogRequest
-	(*Close)(nil),           // 15: rung.Close
-	(*Replace)(nil),         // 16: rung.Replace
-	(*CatalogResult)(nil),   // 17: rung.CatalogResult
-	(*Key)(nil),             // 18: rung.Key
-	(*Query)(nil),           // 19: rung.Query
-	(*Freshen)(nil),         // 20: rung.Freshen
-	(*Answer)(nil),          // 21: rung.Answer
-	(*Census)(nil),          // 22: rung.Census
-	(*Entry)(nil),           // 23: rung.Entry
-	(*Digest)(nil),          // 24: rung.Digest
-	(*Restore)(nil),         // 25: rung.Restore
-	(*FeedRequest)(nil),     // 26: rung.FeedRequest
-	(*Event)(nil),           // 27: rung.Event
-	(*Definition)(nil),      // 28: rung.Definition
-	(*Progress)(nil),        // 29: rung.Progress
-	(*Followed)(nil),        // 30: rung.Followed
-	(*Position)(nil),        // 31: rung.Position
-	(*Refusal)(nil),         // 32: rung.Refusal
-	(*Record)(nil),          // 33: rung.Record
-	(*Feed)(nil),            // 34: rung.Feed
-	(*Erasure)(nil),         // 35: rung.Erasure
-	(*Source)(nil),          // 36: rung.Source
-	(*Burial)(nil),          // 37: rung.Burial
-	(*Posting)(nil),         // 38: rung.Posting
-	(*Report)(nil),          // 39: rung.Report
-	(*Visits)(nil),          // 40: rung.Visits
-	(*Hide)(nil),            // 41: rung.Hide
-	(*Ghost)(nil),           // 42: rung.Ghost
+var file_wire_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_wire_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_wire_wire_proto_goTypes = []any{
+	(Role)(0),                 // 0: rung.Role
+	(*NodeInfo)(nil),          // 1: rung.NodeInfo
+	(*Greeting)(nil),          // 2: rung.Greeting
+	(*Copy)(nil),              // 3: rung.Copy
+	(*Heard)(nil),             // 4: rung.Heard
+	(*Call)(nil),              // 5: rung.Call
+	(*Empty)(nil),             // 6: rung.Empty
+	(*Advance)(nil),           // 7: rung.Advance
+	(*Survey)(nil),            // 8: rung.Survey
+	(*VoidRequest)(nil),       // 9: rung.VoidRequest
+	(*Reply)(nil),             // 10: rung.Reply
+	(*Lease)(nil),             // 11: rung.Lease
+	(*Writes)(nil),            // 12: rung.Writes
+	(*CatalogRequests)(nil),   // 13: rung.CatalogRequests
+	(*CatalogRequest)(nil),    // 14: rung.CatalogRequest
+	(*Close)(nil),             // 15: rung.Close
+	(*Replace)(nil),           // 16: rung.Replace
+	(*CatalogResult)(nil),     // 17: rung.CatalogResult
+	(*Key)(nil),               // 18: rung.Key
+	(*Query)(nil),             // 19: rung.Query
+	(*Freshen)(nil),           // 20: rung.Freshen
+	(*Answer)(nil),            // 21: rung.Answer
+	(*Census)(nil),            // 22: rung.Census
+	(*Entry)(nil),             // 23: rung.Entry
+	(*Digest)(nil),            // 24: rung.Digest
+	(*stored.Restore)(nil),    // 25: rung.Restore
+	(*FeedRequest)(nil),       // 26: rung.FeedRequest
+	(*stored.Event)(nil),      // 27: rung.Event
+	(*stored.Definition)(nil), // 28: rung.Definition
+	(*stored.Progress)(nil),   // 29: rung.Progress
+	(*stored.Followed)(nil),   // 30: rung.Followed
+	(*Position)(nil),          // 31: rung.Position
+	(*stored.Refusal)(nil),    // 32: rung.Refusal
+	(*stored.Record)(nil),     // 33: rung.Record
+	(*Feed)(nil),              // 34: rung.Feed
+	(*stored.Erasure)(nil),    // 35: rung.Erasure
+	(*stored.Source)(nil),     // 36: rung.Source
+	(*stored.Tombstone)(nil),  // 37: rung.Tombstone
+	(*stored.Posting)(nil),    // 38: rung.Posting
+	(*stored.Report)(nil),     // 39: rung.Report
+	(*stored.Visits)(nil),     // 40: rung.Visits
+	(*stored.Hide)(nil),       // 41: rung.Hide
+	(*stored.ErasedSlot)(nil), // 42: rung.ErasedSlot
 }
-var file_wire_proto_depIdxs = []int32{
-	1,  // 0: rung.Greeting.self:type_name -> rung.Member
-	1,  // 1: rung.Greeting.members:type_name -> rung.Member
+var file_wire_wire_proto_depIdxs = []int32{
+	1,  // 0: rung.Greeting.self:type_name -> rung.NodeInfo
+	1,  // 1: rung.Greeting.members:type_name -> rung.NodeInfo
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
 	4,  // 3: rung.Copy.heard:type_name -> rung.Heard
 	6,  // 4: rung.Call.poll:type_name -> rung.Empty
@@ -2797,7 +2796,7 @@ var file_wire_proto_depIdxs = []int32{
 	14, // 39: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
 	28, // 40: rung.CatalogRequest.define:type_name -> rung.Definition
 	28, // 41: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	37, // 42: rung.CatalogRequest.bury:type_name -> rung.Burial
+	37, // 42: rung.CatalogRequest.bury:type_name -> rung.Tombstone
 	15, // 43: rung.CatalogRequest.close:type_name -> rung.Close
 	16, // 44: rung.CatalogRequest.replace:type_name -> rung.Replace
 	38, // 45: rung.CatalogRequest.post:type_name -> rung.Posting
@@ -2810,7 +2809,7 @@ var file_wire_proto_depIdxs = []int32{
 	40, // 52: rung.Query.visitor:type_name -> rung.Visits
 	23, // 53: rung.Answer.entries:type_name -> rung.Entry
 	41, // 54: rung.Answer.hides:type_name -> rung.Hide
-	42, // 55: rung.Answer.ghosts:type_name -> rung.Ghost
+	42, // 55: rung.Answer.erased_slots:type_name -> rung.ErasedSlot
 	22, // 56: rung.Answer.censuses:type_name -> rung.Census
 	57, // [57:57] is the sub-list for method output_type
 	57, // [57:57] is the sub-list for method input_type
@@ -2819,15 +2818,13 @@ var file_wire_proto_depIdxs = []int32{
 	0,  // [0:57] is the sub-list for field type_name
 }
 
-func init() { file_wire_proto_init() }
-func file_wire_proto_init() {
-	if File_wire_proto != nil {
+func init() { file_wire_wire_proto_init() }
+func file_wire_wire_proto_init() {
+	if File_wire_wire_proto != nil {
 		return
 	}
-	file_checkpoint_proto_init()
-	file_feed_proto_init()
-	file_journal_proto_init()
-	file_wire_proto_msgTypes[4].OneofWrappers = []any{
+	file_wire_feed_proto_init()
+	file_wire_wire_proto_msgTypes[4].OneofWrappers = []any{
 		(*Call_Poll)(nil),
 		(*Call_Write)(nil),
 		(*Call_Change)(nil),
@@ -2850,7 +2847,7 @@ func file_wire_proto_init() {
 		(*Call_Checkpoint)(nil),
 		(*Call_Sources)(nil),
 	}
-	file_wire_proto_msgTypes[13].OneofWrappers = []any{
+	file_wire_wire_proto_msgTypes[13].OneofWrappers = []any{
 		(*CatalogRequest_Define)(nil),
 		(*CatalogRequest_Ensure)(nil),
 		(*CatalogRequest_Delete)(nil),
@@ -2862,23 +2859,23 @@ func file_wire_proto_init() {
 		(*CatalogRequest_Report)(nil),
 		(*CatalogRequest_Rewind)(nil),
 	}
-	file_wire_proto_msgTypes[18].OneofWrappers = []any{}
+	file_wire_wire_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_wire_proto_rawDesc), len(file_wire_wire_proto_rawDesc)),
 			NumEnums:      1,
 			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_wire_proto_goTypes,
-		DependencyIndexes: file_wire_proto_depIdxs,
-		EnumInfos:         file_wire_proto_enumTypes,
-		MessageInfos:      file_wire_proto_msgTypes,
+		GoTypes:           file_wire_wire_proto_goTypes,
+		DependencyIndexes: file_wire_wire_proto_depIdxs,
+		EnumInfos:         file_wire_wire_proto_enumTypes,
+		MessageInfos:      file_wire_wire_proto_msgTypes,
 	}.Build()
-	File_wire_proto = out.File
-	file_wire_proto_goTypes = nil
-	file_wire_proto_depIdxs = nil
+	File_wire_wire_proto = out.File
+	file_wire_wire_proto_goTypes = nil
+	file_wire_wire_proto_depIdxs = nil
 }

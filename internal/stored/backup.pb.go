@@ -5,9 +5,9 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: backup.proto
+// source: stored/backup.proto
 
-package pb
+package stored
 
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -38,7 +38,7 @@ type BackupRecord struct {
 
 func (x *BackupRecord) Reset() {
 	*x = BackupRecord{}
-	mi := &file_backup_proto_msgTypes[0]
+	mi := &file_stored_backup_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -50,7 +50,7 @@ func (x *BackupRecord) String() string {
 func (*BackupRecord) ProtoMessage() {}
 
 func (x *BackupRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_backup_proto_msgTypes[0]
+	mi := &file_stored_backup_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -63,7 +63,7 @@ func (x *BackupRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRecord.ProtoReflect.Descriptor instead.
 func (*BackupRecord) Descriptor() ([]byte, []int) {
-	return file_backup_proto_rawDescGZIP(), []int{0}
+	return file_stored_backup_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *BackupRecord) GetKind() isBackupRecord_Kind {
@@ -136,7 +136,7 @@ type BackupHead struct {
 
 func (x *BackupHead) Reset() {
 	*x = BackupHead{}
-	mi := &file_backup_proto_msgTypes[1]
+	mi := &file_stored_backup_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -148,7 +148,7 @@ func (x *BackupHead) String() string {
 func (*BackupHead) ProtoMessage() {}
 
 func (x *BackupHead) ProtoReflect() protoreflect.Message {
-	mi := &file_backup_proto_msgTypes[1]
+	mi := &file_stored_backup_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -161,7 +161,7 @@ func (x *BackupHead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupHead.ProtoReflect.Descriptor instead.
 func (*BackupHead) Descriptor() ([]byte, []int) {
-	return file_backup_proto_rawDescGZIP(), []int{1}
+	return file_stored_backup_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *BackupHead) GetShards() uint32 {
@@ -206,7 +206,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_backup_proto_msgTypes[2]
+	mi := &file_stored_backup_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -218,7 +218,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_backup_proto_msgTypes[2]
+	mi := &file_stored_backup_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -231,7 +231,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_backup_proto_rawDescGZIP(), []int{2}
+	return file_stored_backup_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *BackupChunk) GetSlot() uint32 {
@@ -267,7 +267,7 @@ type Archived struct {
 
 func (x *Archived) Reset() {
 	*x = Archived{}
-	mi := &file_backup_proto_msgTypes[3]
+	mi := &file_stored_backup_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -279,7 +279,7 @@ func (x *Archived) String() string {
 func (*Archived) ProtoMessage() {}
 
 func (x *Archived) ProtoReflect() protoreflect.Message {
-	mi := &file_backup_proto_msgTypes[3]
+	mi := &file_stored_backup_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -292,7 +292,7 @@ func (x *Archived) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Archived.ProtoReflect.Descriptor instead.
 func (*Archived) Descriptor() ([]byte, []int) {
-	return file_backup_proto_rawDescGZIP(), []int{3}
+	return file_stored_backup_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Archived) GetName() string {
@@ -337,7 +337,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_backup_proto_msgTypes[4]
+	mi := &file_stored_backup_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +349,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_backup_proto_msgTypes[4]
+	mi := &file_stored_backup_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +362,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_backup_proto_rawDescGZIP(), []int{4}
+	return file_stored_backup_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Place) GetRank() uint64 {
@@ -407,11 +407,11 @@ func (x *Place) GetToken() uint64 {
 	return 0
 }
 
-var File_backup_proto protoreflect.FileDescriptor
+var File_stored_backup_proto protoreflect.FileDescriptor
 
-const file_backup_proto_rawDesc = "" +
+const file_stored_backup_proto_rawDesc = "" +
 	"\n" +
-	"\fbackup.proto\x12\x04rung\x1a\rjournal.proto\"}\n" +
+	"\x13stored/backup.proto\x12\x04rung\x1a\x14stored/journal.proto\"}\n" +
 	"\fBackupRecord\x12&\n" +
 	"\x04head\x18\x01 \x01(\v2\x10.rung.BackupHeadH\x00R\x04head\x12)\n" +
 	"\x05chunk\x18\x02 \x01(\v2\x11.rung.BackupChunkH\x00R\x05chunk\x12\x12\n" +
@@ -438,22 +438,22 @@ const file_backup_proto_rawDesc = "" +
 	"\x06member\x18\x03 \x01(\tR\x06member\x12*\n" +
 	"\bstanding\x18\x04 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x12\n" +
 	"\x04meta\x18\x05 \x01(\fR\x04meta\x12\x14\n" +
-	"\x05token\x18\x06 \x01(\x06R\x05tokenB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
+	"\x05token\x18\x06 \x01(\x06R\x05tokenB(Z&github.com/rungdb/rung/internal/storedb\x06proto3"
 
 var (
-	file_backup_proto_rawDescOnce sync.Once
-	file_backup_proto_rawDescData []byte
+	file_stored_backup_proto_rawDescOnce sync.Once
+	file_stored_backup_proto_rawDescData []byte
 )
 
-func file_backup_proto_rawDescGZIP() []byte {
-	file_backup_proto_rawDescOnce.Do(func() {
-		file_backup_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_backup_proto_rawDesc), len(file_backup_proto_rawDesc)))
+func file_stored_backup_proto_rawDescGZIP() []byte {
+	file_stored_backup_proto_rawDescOnce.Do(func() {
+		file_stored_backup_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_stored_backup_proto_rawDesc), len(file_stored_backup_proto_rawDesc)))
 	})
-	return file_backup_proto_rawDescData
+	return file_stored_backup_proto_rawDescData
 }
 
-var file_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
-var file_backup_proto_goTypes = []any{
+var file_stored_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_stored_backup_proto_goTypes = []any{
 	(*BackupRecord)(nil), // 0: rung.BackupRecord
 	(*BackupHead)(nil),   // 1: rung.BackupHead
 	(*BackupChunk)(nil),  // 2: rung.BackupChunk
@@ -463,7 +463,7 @@ var file_backup_proto_goTypes = []any{
 	(*Final)(nil),        // 6: rung.Final
 	(*Standing)(nil),     // 7: rung.Standing
 }
-var file_backup_proto_depIdxs = []int32{
+var file_stored_backup_proto_depIdxs = []int32{
 	1, // 0: rung.BackupRecord.head:type_name -> rung.BackupHead
 	2, // 1: rung.BackupRecord.chunk:type_name -> rung.BackupChunk
 	5, // 2: rung.BackupChunk.pieces:type_name -> rung.Piece
@@ -478,13 +478,13 @@ var file_backup_proto_depIdxs = []int32{
 	0, // [0:7] is the sub-list for field type_name
 }
 
-func init() { file_backup_proto_init() }
-func file_backup_proto_init() {
-	if File_backup_proto != nil {
+func init() { file_stored_backup_proto_init() }
+func file_stored_backup_proto_init() {
+	if File_stored_backup_proto != nil {
 		return
 	}
-	file_journal_proto_init()
-	file_backup_proto_msgTypes[0].OneofWrappers = []any{
+	file_stored_journal_proto_init()
+	file_stored_backup_proto_msgTypes[0].OneofWrappers = []any{
 		(*BackupRecord_Head)(nil),
 		(*BackupRecord_Chunk)(nil),
 		(*BackupRecord_End)(nil),
@@ -493,17 +493,17 @@ func file_backup_proto_init() {
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_backup_proto_rawDesc), len(file_backup_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_backup_proto_rawDesc), len(file_stored_backup_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_backup_proto_goTypes,
-		DependencyIndexes: file_backup_proto_depIdxs,
-		MessageInfos:      file_backup_proto_msgTypes,
+		GoTypes:           file_stored_backup_proto_goTypes,
+		DependencyIndexes: file_stored_backup_proto_depIdxs,
+		MessageInfos:      file_stored_backup_proto_msgTypes,
 	}.Build()
-	File_backup_proto = out.File
-	file_backup_proto_goTypes = nil
-	file_backup_proto_depIdxs = nil
+	File_stored_backup_proto = out.File
+	file_stored_backup_proto_goTypes = nil
+	file_stored_backup_proto_depIdxs = nil
 }

@@ -1,4 +1,4 @@
-package pb
+package stored
 
 import (
 	"strings"

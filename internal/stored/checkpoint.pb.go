@@ -4,9 +4,9 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: checkpoint.proto
+// source: stored/checkpoint.proto
 
-package pb
+package stored
 
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -33,7 +33,7 @@ type Section struct {
 
 func (x *Section) Reset() {
 	*x = Section{}
-	mi := &file_checkpoint_proto_msgTypes[0]
+	mi := &file_stored_checkpoint_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -45,7 +45,7 @@ func (x *Section) String() string {
 func (*Section) ProtoMessage() {}
 
 func (x *Section) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[0]
+	mi := &file_stored_checkpoint_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -58,7 +58,7 @@ func (x *Section) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Section.ProtoReflect.Descriptor instead.
 func (*Section) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{0}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Section) GetParts() []*Part {
@@ -88,7 +88,7 @@ type Part struct {
 	//	*Part_Progress
 	//	*Part_Erasure
 	//	*Part_Scrub
-	//	*Part_Ghost
+	//	*Part_ErasedSlot
 	//	*Part_Former
 	//	*Part_Sketch
 	Kind          isPart_Kind `protobuf_oneof:"kind"`
@@ -98,7 +98,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_checkpoint_proto_msgTypes[1]
+	mi := &file_stored_checkpoint_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -110,7 +110,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[1]
+	mi := &file_stored_checkpoint_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -123,7 +123,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{1}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Part) GetKind() isPart_Kind {
@@ -223,7 +223,7 @@ func (x *Part) GetRestored() uint64 {
 	return 0
 }
 
-func (x *Part) GetMark() *Mark {
+func (x *Part) GetMark() *RemoteCursor {
 	if x != nil {
 		if x, ok := x.Kind.(*Part_Mark); ok {
 			return x.Mark
@@ -268,10 +268,10 @@ func (x *Part) GetScrub() *Scrub {
 	return nil
 }
 
-func (x *Part) GetGhost() *Ghost {
+func (x *Part) GetErasedSlot() *ErasedSlot {
 	if x != nil {
-		if x, ok := x.Kind.(*Part_Ghost); ok {
-			return x.Ghost
+		if x, ok := x.Kind.(*Part_ErasedSlot); ok {
+			return x.ErasedSlot
 		}
 	}
 	return nil
@@ -345,7 +345,7 @@ type Part_Restored struct {
 
 type Part_Mark struct {
 	// Of a shard.
-	Mark *Mark `protobuf:"bytes,11,opt,name=mark,proto3,oneof"`
+	Mark *RemoteCursor `protobuf:"bytes,11,opt,name=mark,proto3,oneof"`
 }
 
 type Part_Followed struct {
@@ -364,8 +364,8 @@ type Part_Scrub struct {
 	Scrub *Scrub `protobuf:"bytes,15,opt,name=scrub,proto3,oneof"`
 }
 
-type Part_Ghost struct {
-	Ghost *Ghost `protobuf:"bytes,16,opt,name=ghost,proto3,oneof"`
+type Part_ErasedSlot struct {
+	ErasedSlot *ErasedSlot `protobuf:"bytes,16,opt,name=erased_slot,json=erasedSlot,proto3,oneof"`
 }
 
 type Part_Former struct {
@@ -408,7 +408,7 @@ func (*Part_Erasure) isPart_Kind() {}
 
 func (*Part_Scrub) isPart_Kind() {}
 
-func (*Part_Ghost) isPart_Kind() {}
+func (*Part_ErasedSlot) isPart_Kind() {}
 
 func (*Part_Former) isPart_Kind() {}
 
@@ -438,7 +438,7 @@ type Entries struct {
 
 func (x *Entries) Reset() {
 	*x = Entries{}
-	mi := &file_checkpoint_proto_msgTypes[2]
+	mi := &file_stored_checkpoint_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -450,7 +450,7 @@ func (x *Entries) String() string {
 func (*Entries) ProtoMessage() {}
 
 func (x *Entries) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[2]
+	mi := &file_stored_checkpoint_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -463,7 +463,7 @@ func (x *Entries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entries.ProtoReflect.Descriptor instead.
 func (*Entries) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{2}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Entries) GetBoard() uint64 {
@@ -557,7 +557,7 @@ type Sketch struct {
 
 func (x *Sketch) Reset() {
 	*x = Sketch{}
-	mi := &file_checkpoint_proto_msgTypes[3]
+	mi := &file_stored_checkpoint_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +569,7 @@ func (x *Sketch) String() string {
 func (*Sketch) ProtoMessage() {}
 
 func (x *Sketch) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[3]
+	mi := &file_stored_checkpoint_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +582,7 @@ func (x *Sketch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sketch.ProtoReflect.Descriptor instead.
 func (*Sketch) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{3}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Sketch) GetBoard() uint64 {
@@ -630,7 +630,7 @@ type Hide struct {
 
 func (x *Hide) Reset() {
 	*x = Hide{}
-	mi := &file_checkpoint_proto_msgTypes[4]
+	mi := &file_stored_checkpoint_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +642,7 @@ func (x *Hide) String() string {
 func (*Hide) ProtoMessage() {}
 
 func (x *Hide) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[4]
+	mi := &file_stored_checkpoint_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +655,7 @@ func (x *Hide) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hide.ProtoReflect.Descriptor instead.
 func (*Hide) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{4}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Hide) GetMember() string {
@@ -718,7 +718,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_checkpoint_proto_msgTypes[5]
+	mi := &file_stored_checkpoint_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +730,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[5]
+	mi := &file_stored_checkpoint_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +743,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{5}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Source) GetName() string {
@@ -785,7 +785,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_checkpoint_proto_msgTypes[6]
+	mi := &file_stored_checkpoint_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +797,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_checkpoint_proto_msgTypes[6]
+	mi := &file_stored_checkpoint_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +810,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_checkpoint_proto_rawDescGZIP(), []int{6}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Commit) GetLineage() uint64 {
@@ -855,14 +855,14 @@ func (x *Commit) GetTrimmedBySize() int64 {
 	return 0
 }
 
-var File_checkpoint_proto protoreflect.FileDescriptor
+var File_stored_checkpoint_proto protoreflect.FileDescriptor
 
-const file_checkpoint_proto_rawDesc = "" +
+const file_stored_checkpoint_proto_rawDesc = "" +
 	"\n" +
-	"\x10checkpoint.proto\x12\x04rung\x1a\rjournal.proto\"+\n" +
+	"\x17stored/checkpoint.proto\x12\x04rung\x1a\x14stored/journal.proto\"+\n" +
 	"\aSection\x12 \n" +
 	"\x05parts\x18\x01 \x03(\v2\n" +
-	".rung.PartR\x05parts\"\xbe\x05\n" +
+	".rung.PartR\x05parts\"\xd6\x05\n" +
 	"\x04Part\x12#\n" +
 	"\flast_arrival\x18\x01 \x01(\x10H\x00R\vlastArrival\x12 \n" +
 	"\n" +
@@ -877,14 +877,14 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\brevision\x18\b \x01(\x04H\x00R\brevision\x12,\n" +
 	"\x11restore_under_way\x18\t \x01(\x06H\x00R\x0frestoreUnderWay\x12\x1c\n" +
 	"\brestored\x18\n" +
-	" \x01(\x06H\x00R\brestored\x12 \n" +
-	"\x04mark\x18\v \x01(\v2\n" +
-	".rung.MarkH\x00R\x04mark\x12,\n" +
+	" \x01(\x06H\x00R\brestored\x12(\n" +
+	"\x04mark\x18\v \x01(\v2\x12.rung.RemoteCursorH\x00R\x04mark\x12,\n" +
 	"\bfollowed\x18\f \x01(\v2\x0e.rung.FollowedH\x00R\bfollowed\x12,\n" +
 	"\bprogress\x18\r \x01(\v2\x0e.rung.ProgressH\x00R\bprogress\x12)\n" +
 	"\aerasure\x18\x0e \x01(\v2\r.rung.ErasureH\x00R\aerasure\x12#\n" +
-	"\x05scrub\x18\x0f \x01(\v2\v.rung.ScrubH\x00R\x05scrub\x12#\n" +
-	"\x05ghost\x18\x10 \x01(\v2\v.rung.GhostH\x00R\x05ghost\x12*\n" +
+	"\x05scrub\x18\x0f \x01(\v2\v.rung.ScrubH\x00R\x05scrub\x123\n" +
+	"\verased_slot\x18\x10 \x01(\v2\x10.rung.ErasedSlotH\x00R\n" +
+	"erasedSlot\x12*\n" +
 	"\x06former\x18\x11 \x01(\v2\x10.rung.DefinitionH\x00R\x06former\x12&\n" +
 	"\x06sketch\x18\x12 \x01(\v2\f.rung.SketchH\x00R\x06sketchB\x06\n" +
 	"\x04kind\"\xac\x02\n" +
@@ -926,22 +926,22 @@ const file_checkpoint_proto_rawDesc = "" +
 	"\rfirst_section\x18\x03 \x01(\x04R\ffirstSection\x12\x14\n" +
 	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12\x12\n" +
 	"\x04time\x18\x05 \x01(\x10R\x04time\x12&\n" +
-	"\x0ftrimmed_by_size\x18\x06 \x01(\x10R\rtrimmedBySizeB$Z\"github.com/rungdb/rung/internal/pbb\x06proto3"
+	"\x0ftrimmed_by_size\x18\x06 \x01(\x10R\rtrimmedBySizeB(Z&github.com/rungdb/rung/internal/storedb\x06proto3"
 
 var (
-	file_checkpoint_proto_rawDescOnce sync.Once
-	file_checkpoint_proto_rawDescData []byte
+	file_stored_checkpoint_proto_rawDescOnce sync.Once
+	file_stored_checkpoint_proto_rawDescData []byte
 )
 
-func file_checkpoint_proto_rawDescGZIP() []byte {
-	file_checkpoint_proto_rawDescOnce.Do(func() {
-		file_checkpoint_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_checkpoint_proto_rawDesc), len(file_checkpoint_proto_rawDesc)))
+func file_stored_checkpoint_proto_rawDescGZIP() []byte {
+	file_stored_checkpoint_proto_rawDescOnce.Do(func() {
+		file_stored_checkpoint_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_stored_checkpoint_proto_rawDesc), len(file_stored_checkpoint_proto_rawDesc)))
 	})
-	return file_checkpoint_proto_rawDescData
+	return file_stored_checkpoint_proto_rawDescData
 }
 
-var file_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
-var file_checkpoint_proto_goTypes = []any{
+var file_stored_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_stored_checkpoint_proto_goTypes = []any{
 	(*Section)(nil),       // 0: rung.Section
 	(*Part)(nil),          // 1: rung.Part
 	(*Entries)(nil),       // 2: rung.Entries
@@ -950,26 +950,26 @@ var file_checkpoint_proto_goTypes = []any{
 	(*Source)(nil),        // 5: rung.Source
 	(*Commit)(nil),        // 6: rung.Commit
 	(*CatalogChange)(nil), // 7: rung.CatalogChange
-	(*Mark)(nil),          // 8: rung.Mark
+	(*RemoteCursor)(nil),  // 8: rung.RemoteCursor
 	(*Followed)(nil),      // 9: rung.Followed
 	(*Progress)(nil),      // 10: rung.Progress
 	(*Erasure)(nil),       // 11: rung.Erasure
 	(*Scrub)(nil),         // 12: rung.Scrub
-	(*Ghost)(nil),         // 13: rung.Ghost
+	(*ErasedSlot)(nil),    // 13: rung.ErasedSlot
 	(*Definition)(nil),    // 14: rung.Definition
 }
-var file_checkpoint_proto_depIdxs = []int32{
+var file_stored_checkpoint_proto_depIdxs = []int32{
 	1,  // 0: rung.Section.parts:type_name -> rung.Part
 	2,  // 1: rung.Part.entries:type_name -> rung.Entries
 	4,  // 2: rung.Part.hide:type_name -> rung.Hide
 	5,  // 3: rung.Part.source:type_name -> rung.Source
 	7,  // 4: rung.Part.change:type_name -> rung.CatalogChange
-	8,  // 5: rung.Part.mark:type_name -> rung.Mark
+	8,  // 5: rung.Part.mark:type_name -> rung.RemoteCursor
 	9,  // 6: rung.Part.followed:type_name -> rung.Followed
 	10, // 7: rung.Part.progress:type_name -> rung.Progress
 	11, // 8: rung.Part.erasure:type_name -> rung.Erasure
 	12, // 9: rung.Part.scrub:type_name -> rung.Scrub
-	13, // 10: rung.Part.ghost:type_name -> rung.Ghost
+	13, // 10: rung.Part.erased_slot:type_name -> rung.ErasedSlot
 	14, // 11: rung.Part.former:type_name -> rung.Definition
 	3,  // 12: rung.Part.sketch:type_name -> rung.Sketch
 	13, // [13:13] is the sub-list for method output_type
@@ -979,13 +979,13 @@ var file_checkpoint_proto_depIdxs = []int32{
 	0,  // [0:13] is the sub-list for field type_name
 }
 
-func init() { file_checkpoint_proto_init() }
-func file_checkpoint_proto_init() {
-	if File_checkpoint_proto != nil {
+func init() { file_stored_checkpoint_proto_init() }
+func file_stored_checkpoint_proto_init() {
+	if File_stored_checkpoint_proto != nil {
 		return
 	}
-	file_journal_proto_init()
-	file_checkpoint_proto_msgTypes[1].OneofWrappers = []any{
+	file_stored_journal_proto_init()
+	file_stored_checkpoint_proto_msgTypes[1].OneofWrappers = []any{
 		(*Part_LastArrival)(nil),
 		(*Part_Definition)(nil),
 		(*Part_Entries)(nil),
@@ -1001,26 +1001,26 @@ func file_checkpoint_proto_init() {
 		(*Part_Progress)(nil),
 		(*Part_Erasure)(nil),
 		(*Part_Scrub)(nil),
-		(*Part_Ghost)(nil),
+		(*Part_ErasedSlot)(nil),
 		(*Part_Former)(nil),
 		(*Part_Sketch)(nil),
 	}
-	file_checkpoint_proto_msgTypes[4].OneofWrappers = []any{}
+	file_stored_checkpoint_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_checkpoint_proto_rawDesc), len(file_checkpoint_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_checkpoint_proto_rawDesc), len(file_stored_checkpoint_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_checkpoint_proto_goTypes,
-		DependencyIndexes: file_checkpoint_proto_depIdxs,
-		MessageInfos:      file_checkpoint_proto_msgTypes,
+		GoTypes:           file_stored_checkpoint_proto_goTypes,
+		DependencyIndexes: file_stored_checkpoint_proto_depIdxs,
+		MessageInfos:      file_stored_checkpoint_proto_msgTypes,
 	}.Build()
-	File_checkpoint_proto = out.File
-	file_checkpoint_proto_goTypes = nil
-	file_checkpoint_proto_depIdxs = nil
+	File_stored_checkpoint_proto = out.File
+	file_stored_checkpoint_proto_goTypes = nil
+	file_stored_checkpoint_proto_depIdxs = nil
 }

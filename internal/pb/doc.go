@@ -1,2 +1,0 @@
-// Package pb holds the stored formats. Run `make proto` after changing a .proto file.
-package pb
