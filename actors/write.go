@@ -41,7 +41,7 @@ func (r Result) Reported() stored.Outcome {
 	switch {
 	case r.Refusal == nil:
 		return r.Outcome
-	case r.Refusal.Code.Status() >= 500:
+	case r.Refusal.Code.NodeFailure():
 		return stored.Outcome_OUTCOME_UNSPECIFIED
 	}
 	return stored.Outcome_OUTCOME_REFUSED

@@ -125,5 +125,5 @@ func (d *delivery) pause(ctx context.Context, cause error) {
 }
 
 func isRetryable(refusal *problem.Error) bool {
-	return refusal != nil && (refusal.Code.Retryable() || refusal.Code.Status() >= 500)
+	return refusal != nil && refusal.Code.Resend()
 }

@@ -100,11 +100,6 @@ var Statuses = map[Code]int{
 // Status is the code's HTTP status.
 func (c Code) Status() int { return Statuses[c] }
 
-// Retryable reports whether the same request may succeed if it is sent again later.
-func (c Code) Retryable() bool {
-	return c.Status() == http.StatusTooManyRequests || c.Status() == http.StatusServiceUnavailable
-}
-
 // Error is a refusal with a cause that the sender may read.
 type Error struct {
 	Code   Code
