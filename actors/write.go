@@ -49,6 +49,7 @@ func (r Result) Reported() stored.Outcome {
 
 // Stamp gives a request's events their boards and times of arrival, and sorts them into shards.
 func (n *Node) Stamp(writes []*Write) iter.Seq2[int, []*Write] {
+	n.Requests.Add(1)
 	stamp := n.cfg.Clock.Stamp(len(writes))
 	for i, w := range writes {
 		if w.Event.Board, w.Event.Arrival = w.Board.GetIncarnation(), stamp+int64(i); w.Event.Visits == nil {

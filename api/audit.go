@@ -14,8 +14,8 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/history"
+	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/when"
@@ -93,9 +93,9 @@ func describeEvent(catalog *board.Catalog, e history.Event) auditEvent {
 }
 
 // search walks the audit trail, and passes on the events that the query asks for.
-type search func(ctx context.Context, take func(auditEvent) error) (cluster.Lacks, error)
+type search func(ctx context.Context, take func(auditEvent) error) (features.Lacks, error)
 
-type trailWalk func(context.Context, cluster.Trail, func(history.Event) error) (cluster.Lacks, error)
+type trailWalk func(context.Context, features.Trail, func(history.Event) error) (features.Lacks, error)
 
 // search does not use the call afterwards, so it can outlive it.
 func (c *call) search(walk trailWalk) (search, error) {
@@ -103,7 +103,7 @@ func (c *call) search(walk trailWalk) (search, error) {
 	if err != nil {
 		return nil, err
 	}
-	trail, name, bounds := cluster.Trail{Member: c.member}, c.text(paramBoard), [2]int64{math.MinInt64, math.MaxInt64}
+	trail, name, bounds := features.Trail{Member: c.member}, c.text(paramBoard), [2]int64{math.MinInt64, math.MaxInt64}
 	for i, p := range []param{paramFrom, paramTo} {
 		if c.text(p) != "" {
 			t, err := when.Parse(c.text(p))
@@ -129,7 +129,7 @@ func (c *call) search(walk trailWalk) (search, error) {
 	if after != "" {
 		trail.After, err = history.ParseRef(after)
 	}
-	return func(ctx context.Context, take func(auditEvent) error) (cluster.Lacks, error) {
+	return func(ctx context.Context, take func(auditEvent) error) (features.Lacks, error) {
 		return walk(ctx, trail, func(e history.Event) error {
 			at := cmp.Or(e.Record.GetEvent().GetAt(), e.Arrival())
 			if name != "" && e.Board != name && e.Board != "" || at < bounds[0] || at > bounds[1] || e.Board == "" && name != "" && trail.Member == "" {
@@ -161,7 +161,7 @@ func (c *call) listEvents(walk trailWalk) error {
 	lacks, err := find(context.Background(), func(e auditEvent) error {
 		if n := len(list.Events); n == c.number(paramListLimit) {
 			list.Next = nameCursor(list.Events[n-1].Ref, eventListSeed)
-			return cluster.ErrEnough
+			return features.ErrEnough
 		}
 		list.Events = append(list.Events, e)
 		return nil
@@ -215,7 +215,7 @@ func (c *call) exportEvents() error {
 
 // noteIncomplete looks for missing events before an export begins, as the stream has no place to say so.
 func (c *call) noteIncomplete() error {
-	probe, err := c.search(func(ctx context.Context, t cluster.Trail, _ func(history.Event) error) (cluster.Lacks, error) {
+	probe, err := c.search(func(ctx context.Context, t features.Trail, _ func(history.Event) error) (features.Lacks, error) {
 		return c.region.MissingEvents(ctx, t)
 	})
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/features"
 )
 
 // defaultMaxAge is how many seconds a public board's answers may be cached.
@@ -24,8 +24,8 @@ func setCaching(response *fasthttp.ResponseHeader, def *board.Definition) {
 			seconds = int(def.GetMaxAge())
 		}
 		response.Set("Cache-Control", "public, max-age="+strconv.Itoa(seconds))
-		response.Set("Surrogate-Key", cluster.CacheTag) // Fastly
-		response.Set("Cache-Tag", cluster.CacheTag)     // Cloudflare
+		response.Set("Surrogate-Key", features.CacheTag) // Fastly
+		response.Set("Cache-Tag", features.CacheTag)     // Cloudflare
 	case def != nil && def.MaxAge != nil:
 		response.Set("Cache-Control", "private, max-age="+strconv.Itoa(int(def.GetMaxAge())))
 		response.Set("Vary", "Authorization") // or a browser would show it to its next user, who has no key

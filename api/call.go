@@ -14,7 +14,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/memory"
 )
@@ -32,7 +32,7 @@ type call struct {
 	anonymous         bool        // it is let in only because its board is public
 	grant             *grant      // nil without a key
 	keyName           string
-	view              cluster.View  // of the board being read
+	view              features.View // of the board being read
 	retryAfter        time.Duration // for the header, if it is known
 	bodyRead          bool
 	bodyMemory        memory.Reservation

@@ -5,13 +5,13 @@ import (
 	"strconv"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/fixed"
 )
 
 type periodList struct {
-	Periods []cluster.Period `json:"periods" doc:"Oldest first."`
-	Next    string           `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
+	Periods []features.Period `json:"periods" doc:"Oldest first."`
+	Next    string            `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
 }
 
 // openPeriods begins a list of a board's periods, and returns the number that it goes on from.

@@ -12,14 +12,14 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/problem"
 )
 
 // open begins the read of a board. The members, if any, must show their last acknowledged write.
 func (c *call) open(name string, members ...string) (err error) {
-	c.view, err = c.region.Read(name, cluster.Need{
+	c.view, err = c.region.Read(name, features.Need{
 		Strong: c.text(paramConsistency) != "", Members: members, Global: c.text(paramScope) == "global", Period: c.text(paramPeriod),
 	})
 	if err == nil && c.anonymous && !c.view.Def.Public {
@@ -45,7 +45,7 @@ func (c *call) appendEnd(out []byte, total int) []byte {
 	return append(out, '}')
 }
 
-func appendFreshness(dst []byte, f cluster.Freshness) []byte {
+func appendFreshness(dst []byte, f features.Freshness) []byte {
 	dst = appendTime(append(dst, `"asOf":`...), f.AsOf.Truncate(time.Millisecond))
 	return strconv.AppendBool(append(dst, `,"stale":`...), f.Stale)
 }

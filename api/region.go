@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/memory"
@@ -36,7 +36,7 @@ func (c *call) verify() error {
 }
 
 type scanAnswer struct {
-	Nodes []cluster.Scanned `json:"nodes"`
+	Nodes []features.Scanned `json:"nodes"`
 }
 
 func (c *call) verifyFiles() error {
@@ -80,7 +80,7 @@ func (c *call) reconcile() error {
 }
 
 type reportAnswer struct {
-	Last *cluster.Report `json:"last,omitempty" doc:"Absent until there has been one."`
+	Last *features.Report `json:"last,omitempty" doc:"Absent until there has been one."`
 }
 
 func (c *call) getReport() error { return reply(c, http.StatusOK, reportAnswer{c.region.LastReport()}) }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/features"
 )
 
 type route struct {
@@ -137,7 +137,7 @@ func routes() []*route {
 		},
 		{
 			id: "closePeriod", method: post, path: "/v1/boards/{board}/periods/{id}/close", role: roleAdmin, handle: (*call).closePeriod,
-			summary: "End a period now", body: reflect.TypeFor[closeRequest](), answers: answer[cluster.Period](),
+			summary: "End a period now", body: reflect.TypeFor[closeRequest](), answers: answer[features.Period](),
 		},
 		{
 			id: "memberHistory", method: get, path: "/v1/boards/{board}/members/{member}/history", role: roleRead, public: true, handle: (*call).memberHistory,
@@ -166,15 +166,15 @@ func routes() []*route {
 		{
 			id: "erase", method: del, path: "/v1/members/{member}", role: roleAdmin, handle: (*call).erase,
 			summary: "Erase a member from all boards of their entity", params: []param{paramEntity},
-			answers: map[int]reflect.Type{http.StatusAccepted: reflect.TypeFor[cluster.Receipt]()},
+			answers: map[int]reflect.Type{http.StatusAccepted: reflect.TypeFor[features.Receipt]()},
 		},
 		{
 			id: "getReceipt", method: get, path: "/v1/erasures/{id}", role: roleAdmin, handle: (*call).getReceipt,
-			summary: "How far an erasure has come", answers: answer[cluster.Receipt](),
+			summary: "How far an erasure has come", answers: answer[features.Receipt](),
 		},
 		{
 			id: "reconcile", method: post, path: "/v1/reconciliation", role: roleAdmin, handle: (*call).reconcile,
-			summary: "Check files, copies and final standings, and store the report", answers: answer[cluster.Report](),
+			summary: "Check files, copies and final standings, and store the report", answers: answer[features.Report](),
 		},
 		{
 			id: "getReport", method: get, path: "/v1/reconciliation", role: roleAdmin, handle: (*call).getReport,
@@ -219,12 +219,12 @@ func routes() []*route {
 		},
 		{
 			id: "getCluster", method: get, path: "/v1/cluster", role: roleRead, handle: (*call).getCluster,
-			summary: "The nodes, and who has each shard", answers: answer[cluster.Status](),
+			summary: "The nodes, and who has each shard", answers: answer[features.Status](),
 		},
 		{
 			id: "verify", method: post, path: "/v1/verify", role: roleAdmin, handle: (*call).verify,
 			summary: "Compare a shard's copies with its journal, and rebuild any that differs",
-			params:  []param{paramSlot}, answers: answer[cluster.Verdict](),
+			params:  []param{paramSlot}, answers: answer[features.Verdict](),
 		},
 		{
 			id: "verifyFiles", method: post, path: "/v1/verify/files", role: roleAdmin, handle: (*call).verifyFiles,

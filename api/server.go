@@ -26,7 +26,7 @@ import (
 	"github.com/valyala/fasthttp"
 	"github.com/valyala/fasthttp/fasthttpadaptor"
 
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/memory"
 )
@@ -67,7 +67,7 @@ type Config struct {
 // Server answers HTTP requests from a node.
 type Server struct {
 	cfg      Config
-	region   *cluster.Region
+	region   *features.Region
 	routes   []*route
 	metrics  fasthttp.RequestHandler
 	requests *prometheus.CounterVec
@@ -82,7 +82,7 @@ type Server struct {
 }
 
 // New returns a server; it starts nothing.
-func New(region *cluster.Region, cfg Config) *Server {
+func New(region *features.Region, cfg Config) *Server {
 	f := promauto.With(cfg.Metrics)
 	s := &Server{
 		cfg: cfg, region: region, routes: routes(), limits: newLimits(cfg.Rates),

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
@@ -135,7 +135,7 @@ func (c *call) ranksAfter(writes []actors.Write) []int {
 			members = append(members, w.Event.Member)
 		}
 		var err error
-		if c.view, err = c.region.Read(def.Name, cluster.Need{Period: period}); err != nil || c.view.Def.Incarnation != def.Incarnation {
+		if c.view, err = c.region.Read(def.Name, features.Need{Period: period}); err != nil || c.view.Def.Incarnation != def.Incarnation {
 			continue
 		}
 		page, err := c.view.Members(members, c.ranks())

@@ -13,8 +13,9 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/cluster/membership"
 	"github.com/rungdb/rung/ingest/kafka"
+	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/flags"
 	"github.com/rungdb/rung/internal/when"
 	"github.com/rungdb/rung/journal"
@@ -31,14 +32,14 @@ type options struct {
 	UserReadRate int            `default:"100" help:"Reads a second for each user that requests name in the header Rung-User."`
 	TLSKey       string         `name:"tls-key" placeholder:"FILE" help:"Its private key."`
 
-	Name          string         `default:"${host}" help:"This node's name, unique in its region."`
-	Zone          string         `help:"Where it runs. A shard's copies are spread over zones."`
-	Region        string         `default:"local" help:"The region's name."`
-	ClusterListen string         `placeholder:"HOST:PORT" help:"Use PORT to PORT+3 between nodes and regions."`
-	Join          []string       `placeholder:"HOST:PORT" help:"The 3 or 5 journal nodes' cluster addresses; the same list on every node."`
-	SecretFile    string         `placeholder:"FILE" help:"At least 16 bytes that all nodes and regions share."`
-	Standbys      *int           `placeholder:"N" help:"Copies of a shard in memory besides its owner's. Default: one on every other node."`
-	Peer          []cluster.Peer `sep:";" placeholder:"REGION=HOST:PORT,…" help:"Another region, and its journal nodes' cluster addresses. Repeat it, or separate by semicolons."`
+	Name          string          `default:"${host}" help:"This node's name, unique in its region."`
+	Zone          string          `help:"Where it runs. A shard's copies are spread over zones."`
+	Region        string          `default:"local" help:"The region's name."`
+	ClusterListen string          `placeholder:"HOST:PORT" help:"Use PORT to PORT+3 between nodes and regions."`
+	Join          []string        `placeholder:"HOST:PORT" help:"The 3 or 5 journal nodes' cluster addresses; the same list on every node."`
+	SecretFile    string          `placeholder:"FILE" help:"At least 16 bytes that all nodes and regions share."`
+	Standbys      *int            `placeholder:"N" help:"Copies of a shard in memory besides its owner's. Default: one on every other node."`
+	Peer          []features.Peer `sep:";" placeholder:"REGION=HOST:PORT,…" help:"Another region, and its journal nodes' cluster addresses. Repeat it, or separate by semicolons."`
 
 	JournalMaxAge   when.Duration `default:"7d" help:"How long events are kept beyond what recovery needs."`
 	JournalMaxBytes flags.Size    `placeholder:"SIZE" help:"The most that they may take. Default: a quarter of the disk, up to 16GiB."`
@@ -70,7 +71,7 @@ func (o *options) Validate() error {
 		return fmt.Errorf("--shards must be 1 to %d, found %d", journal.MaxShards, *o.Shards)
 	}
 	for flag, name := range map[string]string{"--name": o.Name, "--zone": cmp.Or(o.Zone, "none"), "--region": o.Region} {
-		if err := board.CheckText(flag, name, cluster.MaxNameBytes); err != nil {
+		if err := board.CheckText(flag, name, membership.MaxNameBytes); err != nil {
 			return err
 		}
 	}
@@ -112,10 +113,10 @@ func (o *options) checkPeers() error {
 		}
 		named[p.Region] = true
 	}
-	if len(o.Peer) > cluster.MaxPeers {
-		return fmt.Errorf("--peer may name %d regions, found %d", cluster.MaxPeers, len(o.Peer))
+	if len(o.Peer) > features.MaxPeers {
+		return fmt.Errorf("--peer may name %d regions, found %d", features.MaxPeers, len(o.Peer))
 	} else if len(o.Peer) > 0 {
-		return cluster.CheckRegion(o.Region)
+		return features.CheckRegion(o.Region)
 	}
 	return nil
 }

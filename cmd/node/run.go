@@ -17,9 +17,10 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/api"
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/cluster/placement"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/ingest/kafka"
+	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/flags"
 	"github.com/rungdb/rung/internal/textfile"
 	"github.com/rungdb/rung/internal/webhook"
@@ -57,7 +58,7 @@ func (o *options) Run(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
-	region, err := cluster.Open(ctx, cfg)
+	region, err := features.Open(ctx, cfg)
 	if err != nil {
 		return err
 	}
@@ -153,9 +154,9 @@ func (o *options) listen(withKeys bool) (*net.TCPListener, error) {
 
 func (o *options) regionConfig(
 	budget *memory.Budget, logger *slog.Logger, registry *prometheus.Registry,
-) (cfg cluster.Config, err error) {
-	cfg = cluster.Config{
-		Name: o.Name, Zone: o.Zone, Region: o.Region, Listen: o.ClusterListen, Join: o.Join, Peers: o.Peer, Standbys: cluster.AllStandbys,
+) (cfg features.Config, err error) {
+	cfg = features.Config{
+		Name: o.Name, Zone: o.Zone, Region: o.Region, Listen: o.ClusterListen, Join: o.Join, Peers: o.Peer, Standbys: placement.AllStandbys,
 		Journal: journal.Config{
 			Dir: o.Data, MaxAge: time.Duration(o.JournalMaxAge), MaxBytes: int64(o.JournalMaxBytes), CheckpointBytes: int64(o.CheckpointBytes),
 		},
@@ -188,7 +189,7 @@ func (o *options) regionConfig(
 	return cfg, nil
 }
 
-func (o *options) webhooks(cfg *cluster.Config) (err error) {
+func (o *options) webhooks(cfg *features.Config) (err error) {
 	var secret []byte
 	if o.WebhookSecretFile != "" {
 		text, err := textfile.Read(o.WebhookSecretFile)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/rungdb/rung/api"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/internal/features"
 )
 
 // markCertainFor is how long a shard surely keeps a mark, with a day's allowance for clocks.
@@ -18,7 +18,7 @@ const markCertainFor = board.SourceLifetime - 24*time.Hour
 
 // commitNote is the metadata of a committed offset. It says of which state of the region the offset is true.
 type commitNote struct {
-	// History is cluster.QueueProgress.History.
+	// History is features.QueueProgress.History.
 	History string `json:"rungHistory"`
 	// Generation is empty until a record has given it a name.
 	Generation generation `json:"generation,omitzero"`
@@ -54,15 +54,15 @@ type resumer struct {
 	log    partitionLog
 	// committed is nil if the group has no offset for the partition.
 	committed *commit
-	progress  cluster.QueueProgress
+	progress  features.QueueProgress
 	// sources are the partition's, from progress.
 	sources generations
 	now     time.Time
 }
 
-type generations map[generation]cluster.SourceProgress
+type generations map[generation]features.SourceProgress
 
-func partitionSources(progress cluster.QueueProgress, topic string, partition int32) generations {
+func partitionSources(progress features.QueueProgress, topic string, partition int32) generations {
 	sources := generations{}
 	for name, source := range progress.Sources {
 		if g, ok := generationOf(name, topic, partition); ok {

@@ -454,17 +454,9 @@ func (x *Heard) GetRetired() bool {
 
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The caller's actor address.
-	From string `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
-	Slot uint32 `protobuf:"varint,3,opt,name=slot,proto3" json:"slot,omitempty"`
+	Slot  uint32                 `protobuf:"varint,3,opt,name=slot,proto3" json:"slot,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
-	//	*Call_Poll
-	//	*Call_Write
-	//	*Call_Change
-	//	*Call_Confirm
-	//	*Call_Release
 	//	*Call_Query
 	//	*Call_ExportNext
 	//	*Call_ExportClose
@@ -472,13 +464,11 @@ type Call struct {
 	//	*Call_Digest
 	//	*Call_Rebuild
 	//	*Call_Scan
-	//	*Call_Leases
 	//	*Call_Feed
 	//	*Call_Advance
 	//	*Call_Void
 	//	*Call_Erase
 	//	*Call_Recall
-	//	*Call_Acknowledge
 	//	*Call_Checkpoint
 	//	*Call_Sources
 	Body          isCall_Body `protobuf_oneof:"body"`
@@ -516,20 +506,6 @@ func (*Call) Descriptor() ([]byte, []int) {
 	return file_wire_wire_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *Call) GetId() uint64 {
-	if x != nil {
-		return x.Id
-	}
-	return 0
-}
-
-func (x *Call) GetFrom() string {
-	if x != nil {
-		return x.From
-	}
-	return ""
-}
-
 func (x *Call) GetSlot() uint32 {
 	if x != nil {
 		return x.Slot
@@ -540,51 +516,6 @@ func (x *Call) GetSlot() uint32 {
 func (x *Call) GetBody() isCall_Body {
 	if x != nil {
 		return x.Body
-	}
-	return nil
-}
-
-func (x *Call) GetPoll() *Empty {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Poll); ok {
-			return x.Poll
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetWrite() *Writes {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Write); ok {
-			return x.Write
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetChange() *CatalogRequests {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Change); ok {
-			return x.Change
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetConfirm() bool {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Confirm); ok {
-			return x.Confirm
-		}
-	}
-	return false
-}
-
-func (x *Call) GetRelease() *Empty {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Release); ok {
-			return x.Release
-		}
 	}
 	return nil
 }
@@ -652,15 +583,6 @@ func (x *Call) GetScan() *Empty {
 	return nil
 }
 
-func (x *Call) GetLeases() *Empty {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Leases); ok {
-			return x.Leases
-		}
-	}
-	return nil
-}
-
 func (x *Call) GetFeed() *FeedRequest {
 	if x != nil {
 		if x, ok := x.Body.(*Call_Feed); ok {
@@ -706,15 +628,6 @@ func (x *Call) GetRecall() *Empty {
 	return nil
 }
 
-func (x *Call) GetAcknowledge() uint64 {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Acknowledge); ok {
-			return x.Acknowledge
-		}
-	}
-	return 0
-}
-
 func (x *Call) GetCheckpoint() *Empty {
 	if x != nil {
 		if x, ok := x.Body.(*Call_Checkpoint); ok {
@@ -735,27 +648,6 @@ func (x *Call) GetSources() string {
 
 type isCall_Body interface {
 	isCall_Body()
-}
-
-type Call_Poll struct {
-	Poll *Empty `protobuf:"bytes,4,opt,name=poll,proto3,oneof"`
-}
-
-type Call_Write struct {
-	Write *Writes `protobuf:"bytes,5,opt,name=write,proto3,oneof"`
-}
-
-type Call_Change struct {
-	Change *CatalogRequests `protobuf:"bytes,6,opt,name=change,proto3,oneof"`
-}
-
-type Call_Confirm struct {
-	// Asks the owner for its position; true has it append first.
-	Confirm bool `protobuf:"varint,7,opt,name=confirm,proto3,oneof"`
-}
-
-type Call_Release struct {
-	Release *Empty `protobuf:"bytes,8,opt,name=release,proto3,oneof"`
 }
 
 type Call_Query struct {
@@ -787,11 +679,6 @@ type Call_Scan struct {
 	Scan *Empty `protobuf:"bytes,15,opt,name=scan,proto3,oneof"`
 }
 
-type Call_Leases struct {
-	// Asks for the positions of all slots whose lease the node holds.
-	Leases *Empty `protobuf:"bytes,16,opt,name=leases,proto3,oneof"`
-}
-
 type Call_Feed struct {
 	Feed *FeedRequest `protobuf:"bytes,17,opt,name=feed,proto3,oneof"`
 }
@@ -814,11 +701,6 @@ type Call_Recall struct {
 	Recall *Empty `protobuf:"bytes,21,opt,name=recall,proto3,oneof"`
 }
 
-type Call_Acknowledge struct {
-	// Has the node's reads wait for a sequence.
-	Acknowledge uint64 `protobuf:"varint,22,opt,name=acknowledge,proto3,oneof"`
-}
-
 type Call_Checkpoint struct {
 	Checkpoint *Empty `protobuf:"bytes,23,opt,name=checkpoint,proto3,oneof"`
 }
@@ -827,16 +709,6 @@ type Call_Sources struct {
 	// Asks the owner for the sources whose names begin with this.
 	Sources string `protobuf:"bytes,40,opt,name=sources,proto3,oneof"`
 }
-
-func (*Call_Poll) isCall_Body() {}
-
-func (*Call_Write) isCall_Body() {}
-
-func (*Call_Change) isCall_Body() {}
-
-func (*Call_Confirm) isCall_Body() {}
-
-func (*Call_Release) isCall_Body() {}
 
 func (*Call_Query) isCall_Body() {}
 
@@ -852,8 +724,6 @@ func (*Call_Rebuild) isCall_Body() {}
 
 func (*Call_Scan) isCall_Body() {}
 
-func (*Call_Leases) isCall_Body() {}
-
 func (*Call_Feed) isCall_Body() {}
 
 func (*Call_Advance) isCall_Body() {}
@@ -863,8 +733,6 @@ func (*Call_Void) isCall_Body() {}
 func (*Call_Erase) isCall_Body() {}
 
 func (*Call_Recall) isCall_Body() {}
-
-func (*Call_Acknowledge) isCall_Body() {}
 
 func (*Call_Checkpoint) isCall_Body() {}
 
@@ -1126,24 +994,16 @@ func (x *VoidRequest) GetKeyName() string {
 
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
-	Id       uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Refusal  *stored.Refusal        `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	Position *Position              `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"`
-	// By slot.
-	Copies []*Copy `protobuf:"bytes,4,rep,name=copies,proto3" json:"copies,omitempty"`
 	// Without their events.
-	Results []*stored.Record `protobuf:"bytes,5,rep,name=results,proto3" json:"results,omitempty"`
-	Changed []*CatalogResult `protobuf:"bytes,6,rep,name=changed,proto3" json:"changed,omitempty"`
-	Answer  *Answer          `protobuf:"bytes,7,opt,name=answer,proto3" json:"answer,omitempty"`
-	Digest  *Digest          `protobuf:"bytes,8,opt,name=digest,proto3" json:"digest,omitempty"`
-	Damage  []string         `protobuf:"bytes,9,rep,name=damage,proto3" json:"damage,omitempty"`
-	Leases  []*Lease         `protobuf:"bytes,10,rep,name=leases,proto3" json:"leases,omitempty"`
-	Feed    *Feed            `protobuf:"bytes,11,opt,name=feed,proto3" json:"feed,omitempty"`
-	Surveys []*Survey        `protobuf:"bytes,12,rep,name=surveys,proto3" json:"surveys,omitempty"`
-	Erasure *stored.Erasure  `protobuf:"bytes,13,opt,name=erasure,proto3" json:"erasure,omitempty"`
-	Sources []*stored.Source `protobuf:"bytes,40,rep,name=sources,proto3" json:"sources,omitempty"`
-	// Of a poll: the node's wall clock.
-	Time          int64 `protobuf:"fixed64,14,opt,name=time,proto3" json:"time,omitempty"`
+	Results       []*stored.Record `protobuf:"bytes,5,rep,name=results,proto3" json:"results,omitempty"`
+	Answer        *Answer          `protobuf:"bytes,7,opt,name=answer,proto3" json:"answer,omitempty"`
+	Digest        *Digest          `protobuf:"bytes,8,opt,name=digest,proto3" json:"digest,omitempty"`
+	Damage        []string         `protobuf:"bytes,9,rep,name=damage,proto3" json:"damage,omitempty"`
+	Feed          *Feed            `protobuf:"bytes,11,opt,name=feed,proto3" json:"feed,omitempty"`
+	Surveys       []*Survey        `protobuf:"bytes,12,rep,name=surveys,proto3" json:"surveys,omitempty"`
+	Erasure       *stored.Erasure  `protobuf:"bytes,13,opt,name=erasure,proto3" json:"erasure,omitempty"`
+	Sources       []*stored.Source `protobuf:"bytes,40,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1178,20 +1038,6 @@ func (*Reply) Descriptor() ([]byte, []int) {
 	return file_wire_wire_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *Reply) GetId() uint64 {
-	if x != nil {
-		return x.Id
-	}
-	return 0
-}
-
-func (x *Reply) GetRefusal() *stored.Refusal {
-	if x != nil {
-		return x.Refusal
-	}
-	return nil
-}
-
 func (x *Reply) GetPosition() *Position {
 	if x != nil {
 		return x.Position
@@ -1199,23 +1045,9 @@ func (x *Reply) GetPosition() *Position {
 	return nil
 }
 
-func (x *Reply) GetCopies() []*Copy {
-	if x != nil {
-		return x.Copies
-	}
-	return nil
-}
-
 func (x *Reply) GetResults() []*stored.Record {
 	if x != nil {
 		return x.Results
-	}
-	return nil
-}
-
-func (x *Reply) GetChanged() []*CatalogResult {
-	if x != nil {
-		return x.Changed
 	}
 	return nil
 }
@@ -1237,13 +1069,6 @@ func (x *Reply) GetDigest() *Digest {
 func (x *Reply) GetDamage() []string {
 	if x != nil {
 		return x.Damage
-	}
-	return nil
-}
-
-func (x *Reply) GetLeases() []*Lease {
-	if x != nil {
-		return x.Leases
 	}
 	return nil
 }
@@ -1274,13 +1099,6 @@ func (x *Reply) GetSources() []*stored.Source {
 		return x.Sources
 	}
 	return nil
-}
-
-func (x *Reply) GetTime() int64 {
-	if x != nil {
-		return x.Time
-	}
-	return 0
 }
 
 type Lease struct {
@@ -1347,6 +1165,7 @@ type Writes struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Definitions   []*stored.Definition   `protobuf:"bytes,1,rep,name=definitions,proto3" json:"definitions,omitempty"`
 	Events        []*stored.Event        `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	Shard         uint32                 `protobuf:"varint,3,opt,name=shard,proto3" json:"shard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1393,6 +1212,13 @@ func (x *Writes) GetEvents() []*stored.Event {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *Writes) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
 }
 
 type CatalogRequests struct {
@@ -2523,16 +2349,9 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
-	"\aretired\x18\x05 \x01(\bR\aretired\"\xef\x06\n" +
-	"\x04Call\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04from\x18\x02 \x01(\tR\x04from\x12\x12\n" +
-	"\x04slot\x18\x03 \x01(\rR\x04slot\x12!\n" +
-	"\x04poll\x18\x04 \x01(\v2\v.rung.EmptyH\x00R\x04poll\x12$\n" +
-	"\x05write\x18\x05 \x01(\v2\f.rung.WritesH\x00R\x05write\x12/\n" +
-	"\x06change\x18\x06 \x01(\v2\x15.rung.CatalogRequestsH\x00R\x06change\x12\x1a\n" +
-	"\aconfirm\x18\a \x01(\bH\x00R\aconfirm\x12'\n" +
-	"\arelease\x18\b \x01(\v2\v.rung.EmptyH\x00R\arelease\x12#\n" +
+	"\aretired\x18\x05 \x01(\bR\aretired\"\xc1\x04\n" +
+	"\x04Call\x12\x12\n" +
+	"\x04slot\x18\x03 \x01(\rR\x04slot\x12#\n" +
 	"\x05query\x18\t \x01(\v2\v.rung.QueryH\x00R\x05query\x12!\n" +
 	"\vexport_next\x18\n" +
 	" \x01(\x04H\x00R\n" +
@@ -2541,14 +2360,12 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\arestore\x18\f \x01(\v2\r.rung.RestoreH\x00R\arestore\x12%\n" +
 	"\x06digest\x18\r \x01(\v2\v.rung.EmptyH\x00R\x06digest\x12'\n" +
 	"\arebuild\x18\x0e \x01(\v2\v.rung.EmptyH\x00R\arebuild\x12!\n" +
-	"\x04scan\x18\x0f \x01(\v2\v.rung.EmptyH\x00R\x04scan\x12%\n" +
-	"\x06leases\x18\x10 \x01(\v2\v.rung.EmptyH\x00R\x06leases\x12'\n" +
+	"\x04scan\x18\x0f \x01(\v2\v.rung.EmptyH\x00R\x04scan\x12'\n" +
 	"\x04feed\x18\x11 \x01(\v2\x11.rung.FeedRequestH\x00R\x04feed\x12)\n" +
 	"\aadvance\x18\x12 \x01(\v2\r.rung.AdvanceH\x00R\aadvance\x12'\n" +
 	"\x04void\x18\x13 \x01(\v2\x11.rung.VoidRequestH\x00R\x04void\x12#\n" +
 	"\x05erase\x18\x14 \x01(\v2\v.rung.EventH\x00R\x05erase\x12%\n" +
-	"\x06recall\x18\x15 \x01(\v2\v.rung.EmptyH\x00R\x06recall\x12\"\n" +
-	"\vacknowledge\x18\x16 \x01(\x04H\x00R\vacknowledge\x12-\n" +
+	"\x06recall\x18\x15 \x01(\v2\v.rung.EmptyH\x00R\x06recall\x12-\n" +
 	"\n" +
 	"checkpoint\x18\x17 \x01(\v2\v.rung.EmptyH\x00R\n" +
 	"checkpoint\x12\x1a\n" +
@@ -2570,33 +2387,26 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12 \n" +
 	"\x03ref\x18\x04 \x01(\v2\x0e.rung.PositionR\x03ref\x12\x19\n" +
-	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\x9d\x04\n" +
-	"\x05Reply\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
-	"\arefusal\x18\x02 \x01(\v2\r.rung.RefusalR\arefusal\x12*\n" +
-	"\bposition\x18\x03 \x01(\v2\x0e.rung.PositionR\bposition\x12\"\n" +
-	"\x06copies\x18\x04 \x03(\v2\n" +
-	".rung.CopyR\x06copies\x12&\n" +
-	"\aresults\x18\x05 \x03(\v2\f.rung.RecordR\aresults\x12-\n" +
-	"\achanged\x18\x06 \x03(\v2\x13.rung.CatalogResultR\achanged\x12$\n" +
+	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\xd8\x02\n" +
+	"\x05Reply\x12*\n" +
+	"\bposition\x18\x03 \x01(\v2\x0e.rung.PositionR\bposition\x12&\n" +
+	"\aresults\x18\x05 \x03(\v2\f.rung.RecordR\aresults\x12$\n" +
 	"\x06answer\x18\a \x01(\v2\f.rung.AnswerR\x06answer\x12$\n" +
 	"\x06digest\x18\b \x01(\v2\f.rung.DigestR\x06digest\x12\x16\n" +
-	"\x06damage\x18\t \x03(\tR\x06damage\x12#\n" +
-	"\x06leases\x18\n" +
-	" \x03(\v2\v.rung.LeaseR\x06leases\x12\x1e\n" +
+	"\x06damage\x18\t \x03(\tR\x06damage\x12\x1e\n" +
 	"\x04feed\x18\v \x01(\v2\n" +
 	".rung.FeedR\x04feed\x12&\n" +
 	"\asurveys\x18\f \x03(\v2\f.rung.SurveyR\asurveys\x12'\n" +
 	"\aerasure\x18\r \x01(\v2\r.rung.ErasureR\aerasure\x12&\n" +
-	"\asources\x18( \x03(\v2\f.rung.SourceR\asources\x12\x12\n" +
-	"\x04time\x18\x0e \x01(\x10R\x04time\"Q\n" +
+	"\asources\x18( \x03(\v2\f.rung.SourceR\asources\"Q\n" +
 	"\x05Lease\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x18\n" +
 	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequence\"a\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\"w\n" +
 	"\x06Writes\x122\n" +
 	"\vdefinitions\x18\x01 \x03(\v2\x10.rung.DefinitionR\vdefinitions\x12#\n" +
-	"\x06events\x18\x02 \x03(\v2\v.rung.EventR\x06events\"^\n" +
+	"\x06events\x18\x02 \x03(\v2\v.rung.EventR\x06events\x12\x14\n" +
+	"\x05shard\x18\x03 \x01(\rR\x05shard\"^\n" +
 	"\x0fCatalogRequests\x120\n" +
 	"\brequests\x18\x01 \x03(\v2\x14.rung.CatalogRequestR\brequests\x12\x19\n" +
 	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\x9b\x03\n" +
@@ -2741,14 +2551,14 @@ var file_wire_wire_proto_goTypes = []any{
 	(*stored.Progress)(nil),   // 29: rung.Progress
 	(*stored.Followed)(nil),   // 30: rung.Followed
 	(*Position)(nil),          // 31: rung.Position
-	(*stored.Refusal)(nil),    // 32: rung.Refusal
-	(*stored.Record)(nil),     // 33: rung.Record
-	(*Feed)(nil),              // 34: rung.Feed
-	(*stored.Erasure)(nil),    // 35: rung.Erasure
-	(*stored.Source)(nil),     // 36: rung.Source
-	(*stored.Tombstone)(nil),  // 37: rung.Tombstone
-	(*stored.Posting)(nil),    // 38: rung.Posting
-	(*stored.Report)(nil),     // 39: rung.Report
+	(*stored.Record)(nil),     // 32: rung.Record
+	(*Feed)(nil),              // 33: rung.Feed
+	(*stored.Erasure)(nil),    // 34: rung.Erasure
+	(*stored.Source)(nil),     // 35: rung.Source
+	(*stored.Tombstone)(nil),  // 36: rung.Tombstone
+	(*stored.Posting)(nil),    // 37: rung.Posting
+	(*stored.Report)(nil),     // 38: rung.Report
+	(*stored.Refusal)(nil),    // 39: rung.Refusal
 	(*stored.Visits)(nil),     // 40: rung.Visits
 	(*stored.Hide)(nil),       // 41: rung.Hide
 	(*stored.ErasedSlot)(nil), // 42: rung.ErasedSlot
@@ -2758,64 +2568,55 @@ var file_wire_wire_proto_depIdxs = []int32{
 	1,  // 1: rung.Greeting.members:type_name -> rung.NodeInfo
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
 	4,  // 3: rung.Copy.heard:type_name -> rung.Heard
-	6,  // 4: rung.Call.poll:type_name -> rung.Empty
-	12, // 5: rung.Call.write:type_name -> rung.Writes
-	13, // 6: rung.Call.change:type_name -> rung.CatalogRequests
-	6,  // 7: rung.Call.release:type_name -> rung.Empty
-	19, // 8: rung.Call.query:type_name -> rung.Query
-	25, // 9: rung.Call.restore:type_name -> rung.Restore
-	6,  // 10: rung.Call.digest:type_name -> rung.Empty
-	6,  // 11: rung.Call.rebuild:type_name -> rung.Empty
-	6,  // 12: rung.Call.scan:type_name -> rung.Empty
-	6,  // 13: rung.Call.leases:type_name -> rung.Empty
-	26, // 14: rung.Call.feed:type_name -> rung.FeedRequest
-	7,  // 15: rung.Call.advance:type_name -> rung.Advance
-	9,  // 16: rung.Call.void:type_name -> rung.VoidRequest
-	27, // 17: rung.Call.erase:type_name -> rung.Event
-	6,  // 18: rung.Call.recall:type_name -> rung.Empty
-	6,  // 19: rung.Call.checkpoint:type_name -> rung.Empty
-	28, // 20: rung.Advance.boards:type_name -> rung.Definition
-	29, // 21: rung.Advance.progress:type_name -> rung.Progress
-	30, // 22: rung.Survey.followed:type_name -> rung.Followed
-	28, // 23: rung.VoidRequest.board:type_name -> rung.Definition
-	31, // 24: rung.VoidRequest.ref:type_name -> rung.Position
-	32, // 25: rung.Reply.refusal:type_name -> rung.Refusal
-	31, // 26: rung.Reply.position:type_name -> rung.Position
-	3,  // 27: rung.Reply.copies:type_name -> rung.Copy
-	33, // 28: rung.Reply.results:type_name -> rung.Record
-	17, // 29: rung.Reply.changed:type_name -> rung.CatalogResult
-	21, // 30: rung.Reply.answer:type_name -> rung.Answer
-	24, // 31: rung.Reply.digest:type_name -> rung.Digest
-	11, // 32: rung.Reply.leases:type_name -> rung.Lease
-	34, // 33: rung.Reply.feed:type_name -> rung.Feed
-	8,  // 34: rung.Reply.surveys:type_name -> rung.Survey
-	35, // 35: rung.Reply.erasure:type_name -> rung.Erasure
-	36, // 36: rung.Reply.sources:type_name -> rung.Source
-	28, // 37: rung.Writes.definitions:type_name -> rung.Definition
-	27, // 38: rung.Writes.events:type_name -> rung.Event
-	14, // 39: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	28, // 40: rung.CatalogRequest.define:type_name -> rung.Definition
-	28, // 41: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	37, // 42: rung.CatalogRequest.bury:type_name -> rung.Tombstone
-	15, // 43: rung.CatalogRequest.close:type_name -> rung.Close
-	16, // 44: rung.CatalogRequest.replace:type_name -> rung.Replace
-	38, // 45: rung.CatalogRequest.post:type_name -> rung.Posting
-	39, // 46: rung.CatalogRequest.report:type_name -> rung.Report
-	28, // 47: rung.CatalogResult.definition:type_name -> rung.Definition
-	32, // 48: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	28, // 49: rung.Query.board:type_name -> rung.Definition
-	20, // 50: rung.Query.freshen:type_name -> rung.Freshen
-	18, // 51: rung.Query.ahead:type_name -> rung.Key
-	40, // 52: rung.Query.visitor:type_name -> rung.Visits
-	23, // 53: rung.Answer.entries:type_name -> rung.Entry
-	41, // 54: rung.Answer.hides:type_name -> rung.Hide
-	42, // 55: rung.Answer.erased_slots:type_name -> rung.ErasedSlot
-	22, // 56: rung.Answer.censuses:type_name -> rung.Census
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	19, // 4: rung.Call.query:type_name -> rung.Query
+	25, // 5: rung.Call.restore:type_name -> rung.Restore
+	6,  // 6: rung.Call.digest:type_name -> rung.Empty
+	6,  // 7: rung.Call.rebuild:type_name -> rung.Empty
+	6,  // 8: rung.Call.scan:type_name -> rung.Empty
+	26, // 9: rung.Call.feed:type_name -> rung.FeedRequest
+	7,  // 10: rung.Call.advance:type_name -> rung.Advance
+	9,  // 11: rung.Call.void:type_name -> rung.VoidRequest
+	27, // 12: rung.Call.erase:type_name -> rung.Event
+	6,  // 13: rung.Call.recall:type_name -> rung.Empty
+	6,  // 14: rung.Call.checkpoint:type_name -> rung.Empty
+	28, // 15: rung.Advance.boards:type_name -> rung.Definition
+	29, // 16: rung.Advance.progress:type_name -> rung.Progress
+	30, // 17: rung.Survey.followed:type_name -> rung.Followed
+	28, // 18: rung.VoidRequest.board:type_name -> rung.Definition
+	31, // 19: rung.VoidRequest.ref:type_name -> rung.Position
+	31, // 20: rung.Reply.position:type_name -> rung.Position
+	32, // 21: rung.Reply.results:type_name -> rung.Record
+	21, // 22: rung.Reply.answer:type_name -> rung.Answer
+	24, // 23: rung.Reply.digest:type_name -> rung.Digest
+	33, // 24: rung.Reply.feed:type_name -> rung.Feed
+	8,  // 25: rung.Reply.surveys:type_name -> rung.Survey
+	34, // 26: rung.Reply.erasure:type_name -> rung.Erasure
+	35, // 27: rung.Reply.sources:type_name -> rung.Source
+	28, // 28: rung.Writes.definitions:type_name -> rung.Definition
+	27, // 29: rung.Writes.events:type_name -> rung.Event
+	14, // 30: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	28, // 31: rung.CatalogRequest.define:type_name -> rung.Definition
+	28, // 32: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	36, // 33: rung.CatalogRequest.bury:type_name -> rung.Tombstone
+	15, // 34: rung.CatalogRequest.close:type_name -> rung.Close
+	16, // 35: rung.CatalogRequest.replace:type_name -> rung.Replace
+	37, // 36: rung.CatalogRequest.post:type_name -> rung.Posting
+	38, // 37: rung.CatalogRequest.report:type_name -> rung.Report
+	28, // 38: rung.CatalogResult.definition:type_name -> rung.Definition
+	39, // 39: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	28, // 40: rung.Query.board:type_name -> rung.Definition
+	20, // 41: rung.Query.freshen:type_name -> rung.Freshen
+	18, // 42: rung.Query.ahead:type_name -> rung.Key
+	40, // 43: rung.Query.visitor:type_name -> rung.Visits
+	23, // 44: rung.Answer.entries:type_name -> rung.Entry
+	41, // 45: rung.Answer.hides:type_name -> rung.Hide
+	42, // 46: rung.Answer.erased_slots:type_name -> rung.ErasedSlot
+	22, // 47: rung.Answer.censuses:type_name -> rung.Census
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_wire_wire_proto_init() }
@@ -2825,11 +2626,6 @@ func file_wire_wire_proto_init() {
 	}
 	file_wire_feed_proto_init()
 	file_wire_wire_proto_msgTypes[4].OneofWrappers = []any{
-		(*Call_Poll)(nil),
-		(*Call_Write)(nil),
-		(*Call_Change)(nil),
-		(*Call_Confirm)(nil),
-		(*Call_Release)(nil),
 		(*Call_Query)(nil),
 		(*Call_ExportNext)(nil),
 		(*Call_ExportClose)(nil),
@@ -2837,13 +2633,11 @@ func file_wire_wire_proto_init() {
 		(*Call_Digest)(nil),
 		(*Call_Rebuild)(nil),
 		(*Call_Scan)(nil),
-		(*Call_Leases)(nil),
 		(*Call_Feed)(nil),
 		(*Call_Advance)(nil),
 		(*Call_Void)(nil),
 		(*Call_Erase)(nil),
 		(*Call_Recall)(nil),
-		(*Call_Acknowledge)(nil),
 		(*Call_Checkpoint)(nil),
 		(*Call_Sources)(nil),
 	}

@@ -1,0 +1,88 @@
+package routing
+
+import (
+	"context"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/cluster/transport"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
+)
+
+// LocalCatalog is what a Catalog needs of this node's copy of the boards.
+type LocalCatalog interface {
+	Boards() (*board.Catalog, error)
+	Change(requests *wire.CatalogRequests) []*wire.CatalogResult
+}
+
+// Catalog reads the region's boards from this node's copy, and takes changes to the catalog's owner.
+type Catalog struct {
+	local     LocalCatalog
+	slot      int
+	router    *Router
+	freshener *Freshener
+}
+
+// NewCatalog registers its service.
+func NewCatalog(freshener *Freshener, local LocalCatalog) *Catalog {
+	c := &Catalog{local: local, slot: freshener.directory.CatalogSlot(), router: freshener.router, freshener: freshener}
+	wire.RegisterCatalogServer(freshener.cfg.Services, catalogServer{c})
+	return c
+}
+
+// Local returns this node's copy as it is, without asking anybody.
+func (c *Catalog) Local() (*board.Catalog, error) { return c.local.Boards() }
+
+// Read returns the catalog with every acknowledged change, unless it says that it is stale.
+func (c *Catalog) Read() (*board.Catalog, Freshness, error) {
+	slots := []int{c.slot}
+	freshness, _ := c.freshener.Freshen(slots, slots, false) // Only a strong read fails.
+	boards, err := c.local.Boards()
+	return boards, freshness, err
+}
+
+// Latest returns the catalog with every acknowledged change, or fails. A write that went by an older
+// one could land on a board's deleted incarnation, and be lost.
+func (c *Catalog) Latest(ctx context.Context) (*board.Catalog, error) {
+	err := c.router.RetryWhileUnavailable(ctx, OwnerTimeout, func() error { return c.freshener.awaitLatest(c.slot) })
+	if err != nil {
+		return nil, err
+	}
+	return c.local.Boards()
+}
+
+// Change has the catalog's owner decide some requests, in order.
+func (c *Catalog) Change(
+	ctx context.Context, keyName string, requests ...*wire.CatalogRequest,
+) (results []*wire.CatalogResult, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, OwnerTimeout+transport.CallTimeout)
+	defer cancel()
+	owner := wire.NewCatalogClient(c.router.ownerWithin(c.slot, 0))
+	err := c.router.RetryWhileUnavailable(ctx, OwnerTimeout, func() error {
+		reply, err := owner.Change(ctx, &wire.CatalogRequests{Requests: requests[len(results):], KeyName: keyName})
+		if err != nil {
+			return err
+		}
+		c.freshener.Acknowledge(c.slot, reply.Sequence)
+		for _, result := range reply.Results {
+			// A lack of memory concerns one request, and any other retryable refusal all that follow.
+			refusal := result.Refusal.Problem()
+			if refusal != nil && refusal.Code.Retryable() && refusal.Code != problem.MemoryFull {
+				return refusal
+			}
+			results = append(results, result)
+		}
+		return nil
+	})
+	return results, err
+}
+
+// catalogServer implements wire.CatalogServer.
+type catalogServer struct{ catalog *Catalog }
+
+func (s catalogServer) Change(_ context.Context, requests *wire.CatalogRequests) (*wire.CatalogResults, error) {
+	c := s.catalog
+	reply := &wire.CatalogResults{Results: c.local.Change(requests)}
+	reply.Sequence, _ = c.freshener.cfg.Replicas.Applied(c.slot)
+	return reply, nil
+}

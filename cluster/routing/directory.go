@@ -1,0 +1,255 @@
+package routing
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rungdb/rung/clock"
+	"github.com/rungdb/rung/cluster/transport"
+	"github.com/rungdb/rung/internal/env"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/wire"
+	"github.com/rungdb/rung/journal"
+)
+
+const (
+	pollEvery   = 500 * time.Millisecond
+	pollTimeout = 2 * time.Second
+	// minPollGap bounds the rate of polls, however many callers ask for one.
+	minPollGap = 20 * time.Millisecond
+)
+
+// Replicas is what routing needs of this node's own copies.
+type Replicas interface {
+	Role(slot int) wire.Role
+	Copy(slot int) *wire.Copy
+	Applied(slot int) (sequence uint64, settled bool)
+	Committed(slot int) journal.Position
+	Leased(slot int, now time.Time) bool
+	Confirm(ctx context.Context, slot int, strong bool) (journal.Position, error)
+	Await(ctx context.Context, slot int, at journal.Position) error
+}
+
+// Config is what all of routing needs.
+type Config struct {
+	// SlotNames has each shard's name for messages, and then the catalog's.
+	SlotNames []string
+	Self      func() *wire.NodeInfo
+	Replicas  Replicas
+	Services  *transport.Services
+	// Dial is nil in a region of one node.
+	Dial   func(transport.Address) transport.Conn
+	Clock  *clock.Clock
+	Env    env.Env
+	Logger *slog.Logger
+}
+
+// RegionProgress rides on the polls: each shard's owner tells the other nodes how current its part of other regions is.
+type RegionProgress interface {
+	// Describe is called before the copy's sequence is read, so that the sequence covers what it returns.
+	Describe(slot int) []*wire.Heard
+	// Learn takes an owner's copy, which was asked for at some time.
+	Learn(slot int, owners *wire.Copy, asked time.Time)
+}
+
+// Directory knows which nodes there are and what each of them holds, by polling them.
+type Directory struct {
+	cfg      *Config
+	self     *self
+	peers    atomic.Pointer[[]*peer] // replaced, never changed
+	polls    sync.WaitGroup
+	progress RegionProgress // may be nil
+}
+
+// NewDirectory returns a directory that knows only this node, and registers its service.
+func NewDirectory(cfg Config) *Directory {
+	d := &Directory{cfg: &cfg, self: &self{cfg: &cfg, conn: cfg.Services.Local()}}
+	d.peers.Store(new([]*peer))
+	wire.RegisterDirectoryServer(cfg.Services, directoryServer{d})
+	return d
+}
+
+// SetRegionProgress must come before the node serves calls.
+func (d *Directory) SetRegionProgress(progress RegionProgress) { d.progress = progress }
+
+// Alone reports that the region has one node, and can have no more.
+func (d *Directory) Alone() bool { return d.cfg.Dial == nil }
+
+// Shards is the region's shard count.
+func (d *Directory) Shards() int { return len(d.cfg.SlotNames) - 1 }
+
+// Slots counts the shards and the catalog.
+func (d *Directory) Slots() int { return len(d.cfg.SlotNames) }
+
+// CatalogSlot is the last slot.
+func (d *Directory) CatalogSlot() int { return d.Shards() }
+
+// SlotName is for messages.
+func (d *Directory) SlotName(slot int) string { return d.cfg.SlotNames[slot] }
+
+// Self is this node.
+func (d *Directory) Self() Node { return d.self }
+
+// Nodes lists this node, and then the others whether or not they answer.
+func (d *Directory) Nodes() []Node {
+	nodes := []Node{d.self}
+	for _, p := range *d.peers.Load() {
+		nodes = append(nodes, p)
+	}
+	return nodes
+}
+
+// AllPolled reports that every node has been asked what it holds at least once.
+func (d *Directory) AllPolled() bool {
+	return !slices.ContainsFunc(*d.peers.Load(), func(p *peer) bool { return !p.polled.Load() })
+}
+
+// Owns reports that this node believes itself to be a slot's owner.
+func (d *Directory) Owns(slot int) bool { return d.cfg.Replicas.Role(slot) == wire.Role_ROLE_OWNER }
+
+// OwnerOf returns the reachable node with the latest claim to a slot, and its copy. Both are nil if there is none.
+func (d *Directory) OwnerOf(slot int) (owner Node, claim *wire.Copy) {
+	if d.Owns(slot) {
+		owner, claim = d.self, d.self.Copy(slot)
+	}
+	for _, p := range *d.peers.Load() {
+		held := p.Copy(slot)
+		if held.GetRole() == wire.Role_ROLE_OWNER && (claim == nil || held.Since > claim.Since) {
+			owner, claim = p, held
+		}
+	}
+	return owner, claim
+}
+
+// HolderOf returns a node to read a slot from: this one, the owner or a standby, in that order. It may return nil.
+func (d *Directory) HolderOf(slot int) Node {
+	if d.cfg.Replicas.Role(slot) != wire.Role_ROLE_ABSENT {
+		return d.self
+	}
+	if owner, _ := d.OwnerOf(slot); owner != nil {
+		return owner
+	}
+	for _, p := range *d.peers.Load() {
+		if Holds(p, slot) {
+			return p
+		}
+	}
+	return nil
+}
+
+// NoOwner is the refusal for a slot for which OwnerOf finds nobody.
+func (d *Directory) NoOwner(slot int) *problem.Error {
+	if d.Alone() {
+		return unavailable("%s", d.self.Copy(slot).Fault)
+	}
+	return unavailable("%s has no owner that this node can reach", d.SlotName(slot))
+}
+
+// Refresh has the other nodes polled now, after one turned out not to hold what it was thought to.
+func (d *Directory) Refresh() {
+	for _, p := range *d.peers.Load() {
+		select {
+		case p.pollNow <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Track polls the nodes that gossip lists, until ctx ends. It drops a node only when that has also
+// stopped answering. Only one goroutine may call it, and that must call Wait at the end.
+func (d *Directory) Track(ctx context.Context, listed []*wire.NodeInfo) {
+	var peers []*peer
+	for _, p := range *d.peers.Load() {
+		isListed := slices.ContainsFunc(listed, func(info *wire.NodeInfo) bool { return info.Address == p.Info().Address })
+		if isListed || !p.isDown() {
+			peers = append(peers, p)
+			continue
+		}
+		d.cfg.Logger.Info("a node has gone", "node", p.Info().Name)
+		p.stopPolling()
+	}
+	for _, info := range listed {
+		address, err := transport.ParseAddress(info.Address)
+		if err != nil || info.Address == d.self.Info().Address {
+			continue
+		}
+		known := slices.IndexFunc(peers, func(p *peer) bool { return p.Info().Address == info.Address })
+		if known >= 0 {
+			peers[known].info.Store(info)
+			continue
+		}
+		d.cfg.Logger.Info("a node has joined", "node", info.Name)
+		polling, stop := context.WithCancel(ctx)
+		p := &peer{link: d.cfg.Dial(address), pollNow: make(chan struct{}, 1), stopPolling: stop}
+		p.info.Store(info)
+		peers = append(peers, p)
+		d.polls.Go(func() { d.keepPolling(polling, p) })
+	}
+	d.peers.Store(&peers)
+}
+
+// Wait returns when the polls have ended with Track's context.
+func (d *Directory) Wait() { d.polls.Wait() }
+
+func (d *Directory) keepPolling(ctx context.Context, p *peer) {
+	for {
+		d.poll(ctx, p)
+		if !d.cfg.Env.Sleep(ctx, minPollGap) {
+			return
+		}
+		select {
+		case <-p.pollNow:
+		case <-d.cfg.Env.Clock.After(pollEvery):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *Directory) poll(ctx context.Context, p *peer) {
+	defer p.polled.Store(true)
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	asked := d.cfg.Env.Clock.Now()
+	clockWhenAsked := d.cfg.Clock.Read()
+	report, err := wire.NewDirectoryClient(p.link).Poll(ctx, new(wire.Empty))
+	if err != nil || len(report.Copies) != d.Slots() {
+		p.report.Store(nil)
+		return
+	}
+	if seat := int(p.Info().Seat); seat > 0 {
+		d.cfg.Clock.Observe(seat, time.Unix(0, report.Time), clockWhenAsked)
+	}
+	p.clockOffset.Store(report.Time - d.cfg.Clock.Now().UnixNano())
+	p.report.Store(report)
+	for slot, held := range report.Copies {
+		if d.progress == nil || len(held.Heard) == 0 {
+			continue
+		}
+		if _, claim := d.OwnerOf(slot); claim == held {
+			d.progress.Learn(slot, held, asked)
+		}
+	}
+}
+
+// directoryServer implements wire.DirectoryServer.
+type directoryServer struct{ directory *Directory }
+
+func (s directoryServer) Poll(context.Context, *wire.Empty) (*wire.NodeReport, error) {
+	d := s.directory
+	report := &wire.NodeReport{Time: d.cfg.Clock.Read().Wall.UnixNano()}
+	for slot := range d.Slots() {
+		var progress []*wire.Heard
+		if d.progress != nil {
+			progress = d.progress.Describe(slot)
+		}
+		held := d.self.Copy(slot)
+		held.Heard = progress
+		report.Copies = append(report.Copies, held)
+	}
+	return report, nil
+}
