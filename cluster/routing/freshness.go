@@ -225,7 +225,11 @@ func (f *Freshener) confirm(slot int, strong bool) *round {
 		}
 		state.failing.Store(err != nil && f.cfg.Replicas.Role(slot) != wire.Role_ROLE_ABSENT)
 		if err != nil {
-			return unavailable("cannot confirm that this node's copy of %s is current: %v", f.directory.SlotName(slot), err)
+			return unavailable(
+				"cannot confirm that this node's copy of %s is current: %v",
+				f.directory.SlotName(slot),
+				err,
+			)
 		}
 		f.setConfirmed(slot, asked)
 		return nil
@@ -275,7 +279,10 @@ func (s freshnessServer) Leases(context.Context, *wire.Empty) (*wire.LeaseList, 
 	for slot := range s.freshener.slots {
 		if cfg.Replicas.Leased(slot, now) {
 			at := cfg.Replicas.Committed(slot)
-			list.Leases = append(list.Leases, &wire.Lease{Slot: uint32(slot), Lineage: at.Lineage, Sequence: at.Sequence})
+			list.Leases = append(
+				list.Leases,
+				&wire.Lease{Slot: uint32(slot), Lineage: at.Lineage, Sequence: at.Sequence},
+			)
 		}
 	}
 	return list, nil

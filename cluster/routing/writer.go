@@ -149,7 +149,11 @@ func (w *Writer) deliver(owner Node, shard int, writes []*actors.Write) (uint64,
 		return 0, err
 	}
 	for i, result := range reply.Results {
-		writes[i].Result = actors.Result{Refusal: result.Refusal.Problem(), Outcome: result.Outcome, Standing: result.After}
+		writes[i].Result = actors.Result{
+			Refusal:  result.Refusal.Problem(),
+			Outcome:  result.Outcome,
+			Standing: result.After,
+		}
 	}
 	return reply.Sequence, nil
 }

@@ -54,7 +54,12 @@ func (s *Services) RegisterService(service *grpc.ServiceDesc, server any) {
 	for _, method := range service.Methods {
 		name := "/" + service.ServiceName + "/" + method.MethodName
 		s.handlers[name] = func(ctx context.Context, decode func(proto.Message) error) (proto.Message, error) {
-			reply, err := method.Handler(server, ctx, func(request any) error { return decode(request.(proto.Message)) }, nil)
+			reply, err := method.Handler(
+				server,
+				ctx,
+				func(request any) error { return decode(request.(proto.Message)) },
+				nil,
+			)
 			if err != nil {
 				return nil, err
 			}
