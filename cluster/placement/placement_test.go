@@ -47,7 +47,8 @@ func TestOwnersAreBalancedAndANewcomerMovesOnlyItsShare(t *testing.T) {
 			if got := moves(assign(nodes[:n-1], shards, 0), p); got != shards/n {
 				t.Errorf("node %d moved %d of %d shards", n, got, shards)
 			}
-			if slices.Reverse(nodes); !reflect.DeepEqual(assign(nodes, shards, 0), p) {
+			slices.Reverse(nodes)
+			if !reflect.DeepEqual(assign(nodes, shards, 0), p) {
 				t.Errorf("the placement of %d nodes depends on their order", n)
 			}
 		}
@@ -73,7 +74,9 @@ func TestCopiesAreSpreadOverZonesAndNodes(t *testing.T) {
 				t.Errorf("shard %d is on %v, in %d zones", shard, holders, len(zones))
 			}
 		}
-		if most, even := slices.Max(slices.Collect(maps.Values(held))), shards*(standbys+1)/len(nodes); most > even+3 {
+		most := slices.Max(slices.Collect(maps.Values(held)))
+		even := shards * (standbys + 1) / len(nodes)
+		if most > even+3 {
 			t.Errorf("with %d standbys the nodes hold %v", standbys, held)
 		}
 	}

@@ -138,6 +138,7 @@ func TestAReadWaitsForAcknowledgedWritesOrSaysThatItIsStale(t *testing.T) {
 		b.own(1, 10)
 		expect := func(what string, applied uint64, stale bool) {
 			t.Helper()
+			time.Sleep(time.Millisecond) // Confirmations are ordered by time, and simulated time stands still.
 			freshness, err := a.freshener.Freshen(shard, nil, false)
 			if err != nil || freshness.Stale != stale || a.applied.Load() != applied {
 				t.Errorf("%s: the read is %+v at sequence %d, %v", what, freshness, a.applied.Load(), err)
