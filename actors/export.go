@@ -204,12 +204,12 @@ func (x *exports) remove(source *exportSource) {
 // shed ends exports while they keep more of the boards' past than there is memory for. The one whose
 // reader has been idle longest goes first. The caller must hold no shard's lock.
 func (x *exports) shed() {
-	if !x.pool.Over() {
+	if !x.pool.OverCapacity() {
 		return
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for x.pool.Over() {
+	for x.pool.OverCapacity() {
 		var idlest *exportSource
 		for source := range x.open {
 			if source.pinned() > 0 && (idlest == nil || source.lastRead.Load() < idlest.lastRead.Load()) {

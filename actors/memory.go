@@ -122,7 +122,7 @@ func (w *memoryWatch) tick() {
 	w.excessIDBytes = excess
 
 	n.exports.shed()
-	if budget.Tops.Over() {
+	if budget.Tops.OverCapacity() {
 		n.tops.retireAll()
 	}
 	// The gap between the two thresholds keeps the log quiet while a node hovers at its limit.

@@ -21,8 +21,9 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/clock"
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
 )
@@ -113,12 +114,12 @@ func (n *Node) Run(ctx context.Context) error {
 
 	var background sync.WaitGroup
 	defer background.Wait()
-	background.Go(func() { n.keepJournals(wait.Paced(ctx, &n.Requests)) })
+	background.Go(func() { n.keepJournals(throttle.Background(ctx, env.System(), &n.Requests)) })
 	var seen uint64
 	watch := memoryWatch{node: n}
 	Every(ctx, tickInterval, func(now time.Time) {
 		requests := n.Requests.Load()
-		n.busy.Store(float64(requests-seen) >= wait.BusyRate*tickInterval.Seconds())
+		n.busy.Store(float64(requests-seen) >= throttle.BusyRate*tickInterval.Seconds())
 		seen = requests
 		for _, k := range n.keepers {
 			k.tickIfDue(n.cfg.Clock.Settled())

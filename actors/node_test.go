@@ -18,6 +18,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/clock"
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
@@ -42,7 +43,7 @@ func newBudget(t *testing.T, idBytes int64) *memory.Budget {
 }
 
 func start(t *testing.T, shards int, cfg Config) fixture {
-	cfg.Alone, cfg.Clock = true, clock.Alone(clock.System())
+	cfg.Alone, cfg.Clock = true, clock.Alone(clock.NewSource(env.System()))
 	cfg.Logger, cfg.Metrics = slog.New(slog.DiscardHandler), prometheus.NewRegistry()
 	cfg.MaxWaiting, cfg.Memory = cmp.Or(cfg.MaxWaiting, 100_000), cmp.Or(cfg.Memory, newBudget(t, 0))
 	f := fixture{T: t}

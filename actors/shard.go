@@ -291,7 +291,7 @@ func (s *shard) applyStep(step *stored.Batch) error {
 }
 
 func (s *shard) count(data *board.State) {
-	s.node.cfg.Clock.Pass(data.LastArrival())
+	s.node.cfg.Clock.StampAfter(data.LastArrival())
 	s.account.settle(data.Bytes())
 	s.entries.Store(int64(data.Entries()))
 	s.ownEntries.Store(int64(data.OwnEntries()))

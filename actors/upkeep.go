@@ -8,7 +8,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -54,7 +54,7 @@ func (k *keeper) checkpoint(ctx context.Context) error {
 	err := k.withSnapshot(func(at journal.Point, save journal.SaveFunc) error {
 		return k.log.Checkpoint(ctx, at, func(write func([]byte) error) error {
 			return save(func(section []byte) error {
-				wait.Breathe(ctx)
+				throttle.Yield(ctx)
 				return write(section)
 			})
 		})

@@ -38,7 +38,7 @@ func (l *listener) take(pool *memory.Pool, bytes int64) bool {
 func (l *listener) giveBack(ctx context.Context) {
 	for wait.Pause(ctx, time.Second) {
 		for _, pool := range l.poolsThatShed() {
-			for shedSome := true; shedSome && pool.Over(); {
+			for shedSome := true; shedSome && pool.OverCapacity(); {
 				shedSome = l.shedStalled(pool) || pool != l.pool && l.shed(pool, shedLast)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
 )
 
@@ -42,12 +43,12 @@ func (r Reading) offset() int64 { return r.Wall.UnixNano() - int64(r.Uptime) }
 // Source reads a machine's clocks.
 type Source func() Reading
 
-// System returns the source that reads this machine's.
-func System() Source {
-	start := time.Now()
+// NewSource returns the source that reads an Env's clock.
+func NewSource(e env.Env) Source {
+	start := e.Clock.Now()
 	return func() Reading {
-		now := time.Now()
-		return Reading{now, now.Sub(start)}
+		now := e.Clock.Now()
+		return Reading{Wall: now, Uptime: now.Sub(start)}
 	}
 }
 
@@ -115,8 +116,9 @@ func (c *Clock) Stamp(n int) int64 {
 	}
 }
 
-// Pass makes further stamps later than one from the journal, unless that lies in the future.
-func (c *Clock) Pass(stamp int64) {
+// StampAfter makes all further stamps later than one that was read from the journal, unless that one lies in
+// the future.
+func (c *Clock) StampAfter(stamp int64) {
 	raise(&c.latest, stamp)
 	if notBefore(c.regionTime(c.source()), stamp) == stamp {
 		raise(&c.lastStamp, stamp)
@@ -129,8 +131,8 @@ func raise(value *atomic.Int64, to int64) {
 	}
 }
 
-// Latest is the latest time of arrival in the journal. It is after Now if a clock has been wrong.
-func (c *Clock) Latest() time.Time { return time.Unix(0, c.latest.Load()) }
+// LatestArrival is the latest time of arrival in the journal. It is after Now if a clock has been wrong.
+func (c *Clock) LatestArrival() time.Time { return time.Unix(0, c.latest.Load()) }
 
 // Settled is the time to go by for what is hard to take back, such as ending a period or forgetting an id.
 // It is behind Now while a step forward is being held, and means nothing while Confirmed fails.

@@ -109,7 +109,7 @@ func TestStampsRiseThroughASmallStepBackAndFollowALargeOne(t *testing.T) {
 	m.wrongBy = 72 * time.Hour
 	fromTheFuture := c.Stamp(1)
 	m.wrongBy = 0
-	c.Pass(fromTheFuture)
+	c.StampAfter(fromTheFuture)
 	near(t, "a stamp", time.Unix(0, c.Stamp(1)), m.trueTime())
 	near(t, "now", c.Now(), m.trueTime())
 }

@@ -13,7 +13,7 @@ const clockCheckEvery = 250 * time.Millisecond
 // watchClock keeps the region's time up to date, and logs when this node's clock parts from it and returns.
 func (c *Cluster) watchClock(ctx context.Context) {
 	logger := c.cfg.Logger
-	if ahead := c.Clock.Latest().Sub(c.Clock.Now()); ahead > board.MaxAhead && c.cfg.alone() {
+	if ahead := c.Clock.LatestArrival().Sub(c.Clock.Now()); ahead > board.MaxAhead && c.cfg.alone() {
 		logger.Warn("the journal has events from the future: the clock was fast, or is slow now",
 			"ahead", ahead.Round(time.Second))
 	}

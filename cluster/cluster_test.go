@@ -28,7 +28,7 @@ func TestANodeIsReadyFromLoadingUntilLeaving(t *testing.T) {
 		Name:    "n1",
 		Journal: journal.Config{Dir: t.TempDir(), Shards: 2, CheckpointBytes: memory.GiB},
 		Actors:  actors.Config{MaxWaiting: 100, Memory: budget},
-		Env:     env.System(), ClockSource: clock.System(),
+		Env:     env.System(), ClockSource: clock.NewSource(env.System()),
 		Logger: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
 	})
 	must(t, err)

@@ -26,6 +26,7 @@ import (
 
 	"github.com/rungdb/rung/client"
 	"github.com/rungdb/rung/history"
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -73,7 +74,7 @@ func TestVerifyRepairsAPeriodOnAClickHouseThatDeduplicates(t *testing.T) {
 }
 
 func openHistory(t *testing.T, address string) *history.DB {
-	db, err := history.Open(address)
+	db, err := history.Open(env.System(), address)
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
 	return db
@@ -94,7 +95,7 @@ func TestEventsExpireInBatchesByAnIndex(t *testing.T) {
 			if c.start == nil {
 				path := filepath.Join(t.TempDir(), "history.db")
 				var err error
-				db, err = history.OpenFile(path)
+				db, err = history.OpenFile(env.System(), path)
 				must(t, err)
 				defer db.Close()
 				server = sqlDatabase(t, "sqlite", path)

@@ -15,18 +15,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/env"
 )
 
 // clickHouse speaks the HTTP interface, in SQL that versions from 18.16 on take. Rows travel as
 // RowBinary and values in statements as hexadecimal, so no text needs escaping.
 type clickHouse struct {
+	env            env.Env
 	url, database  string
 	user, password string
 	client         *http.Client
 }
 
-func openClickHouse(u *url.URL) (*clickHouse, error) {
+func openClickHouse(e env.Env, u *url.URL) (*clickHouse, error) {
 	secure, _, err := parseOptions(u, nil)
 	if err != nil {
 		return nil, err
@@ -35,7 +36,7 @@ func openClickHouse(u *url.URL) (*clickHouse, error) {
 		DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext, TLSClientConfig: secure,
 		TLSHandshakeTimeout: 5 * time.Second, IdleConnTimeout: 2 * time.Second, // the server's is 3 s
 	}
-	c := &clickHouse{database: u.Path[1:], user: u.User.Username(), client: &http.Client{Transport: transport}}
+	c := &clickHouse{env: e, database: u.Path[1:], user: u.User.Username(), client: &http.Client{Transport: transport}}
 	c.password, _ = u.User.Password()
 	scheme, port := "http", "8123"
 	if secure != nil {
@@ -213,7 +214,7 @@ func (c *clickHouse) change(ctx context.Context, t table, set, where string, arg
 	}
 	err := c.exec(ctx, "ALTER TABLE "+t.name+action+" WHERE "+where, args...)
 	for running := int64(1); err == nil && running > 0; {
-		if !wait.Pause(ctx, 100*time.Millisecond) {
+		if !c.env.Sleep(ctx, 100*time.Millisecond) {
 			return ctx.Err()
 		}
 		const unfinished = "system.mutations WHERE database = ? AND table = ? AND is_done = 0"

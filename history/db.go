@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
 )
 
@@ -86,6 +87,7 @@ type DB struct {
 	// Kind is sqlite, mysql or clickhouse.
 	Kind string
 	conn conn
+	env  env.Env
 
 	ready, arrivalsIndexed atomic.Bool
 }
@@ -94,22 +96,22 @@ type DB struct {
 func (db *DB) Embedded() bool { return db.Kind == "sqlite" }
 
 // OpenFile uses a SQLite file.
-func OpenFile(path string) (*DB, error) {
+func OpenFile(e env.Env, path string) (*DB, error) {
 	c, err := openSQLite(path)
-	return &DB{Kind: "sqlite", conn: c}, err
+	return &DB{Kind: "sqlite", conn: c, env: e}, err
 }
 
 // Open checks a URL. Its errors do not quote it, as it may hold a password.
-func Open(text string) (db *DB, _ error) {
+func Open(e env.Env, text string) (db *DB, _ error) {
 	u, err := url.Parse(text)
 	if err != nil || u.Host == "" || len(u.Path) < 2 || u.Scheme != "mysql" && u.Scheme != "clickhouse" {
 		return nil, errors.New("want mysql://USER:PASSWORD@HOST:3306/DATABASE or clickhouse://USER:PASSWORD@HOST:8123/DATABASE, " +
 			"with any special character of the password percent-encoded")
 	}
-	if db = (&DB{Kind: u.Scheme}); u.Scheme == "mysql" {
+	if db = (&DB{Kind: u.Scheme, env: e}); u.Scheme == "mysql" {
 		db.conn, err = openMySQL(u)
 	} else {
-		db.conn, err = openClickHouse(u)
+		db.conn, err = openClickHouse(e, u)
 	}
 	return db, err
 }

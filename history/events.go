@@ -4,7 +4,6 @@ import (
 	"context"
 	"strconv"
 	"strings"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -149,7 +148,7 @@ type Gap struct{ First, Last uint64 }
 
 // PutGap records one.
 func (db *DB) PutGap(ctx context.Context, lineage uint64, g Gap) error {
-	return db.insert(ctx, gapsTable, int64(lineage), int64(g.First), int64(g.Last), time.Now().UnixNano())
+	return db.insert(ctx, gapsTable, int64(lineage), int64(g.First), int64(g.Last), db.env.Clock.Now().UnixNano())
 }
 
 // Gaps lists a journal's.

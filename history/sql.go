@@ -14,7 +14,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	_ "modernc.org/sqlite" // registers the driver
 
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/throttle"
 )
 
 // sqlConn is SQLite or MySQL.
@@ -89,7 +89,7 @@ func (c *sqlConn) query(ctx context.Context, statement string, args, into []valu
 	defer rows.Close()
 	for n := 1; rows.Next(); n++ {
 		if n%128 == 0 {
-			wait.Breathe(ctx)
+			throttle.Yield(ctx)
 		}
 		if err := rows.Scan(into...); err != nil {
 			return err
@@ -113,7 +113,7 @@ func (c *sqlConn) insert(ctx context.Context, t table, rows []value) error {
 	}
 	var prepared *sql.Stmt
 	for part := range slices.Chunk(rows, width*perStatement) {
-		wait.Breathe(ctx)
+		throttle.Yield(ctx)
 		statement := "REPLACE INTO " + t.name + " VALUES " + marks(width) + strings.Repeat(", "+marks(width), len(part)/width-1)
 		switch {
 		case !c.sqlite || len(part) < width*perStatement:

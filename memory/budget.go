@@ -2,7 +2,7 @@
 //
 // Stored scores get what the fixed shares leave. Every other use has a pool with a share of its own, so
 // no kind of request can crowd out another. A pool may also borrow room that the scores do not need yet;
-// whoever borrows for long gives it back when Over says so.
+// whoever borrows for long gives it back when OverCapacity says so.
 package memory
 
 import (
@@ -168,8 +168,8 @@ func (p *Pool) Add(bytes int64) { p.used.Add(bytes) }
 // Return undoes Take or Add.
 func (p *Pool) Return(bytes int64) { p.used.Add(-bytes) }
 
-// Over reports that the pool holds more than it could take now.
-func (p *Pool) Over() bool {
+// OverCapacity reports that the pool holds more than it could take now.
+func (p *Pool) OverCapacity() bool {
 	used := p.used.Load()
 	return used > p.share && used > p.capacity()
 }

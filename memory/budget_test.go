@@ -41,11 +41,11 @@ func TestNoPoolTakesAnothersShareOrTheRoomForScores(t *testing.T) {
 	b := newBudget(t, GiB)
 	room := b.Room()
 	fill(b.Public)
-	if !b.Requests.Take(GiB/16) || b.Room() != room || b.Public.Over() {
+	if !b.Requests.Take(GiB/16) || b.Room() != room || b.Public.OverCapacity() {
 		t.Errorf("after one pool is full there is room for %s of %s", Size(b.Room()), Size(room))
 	}
 	b.AddStored(room / 2)
-	if !b.Public.Over() || b.Requests.Over() {
+	if !b.Public.OverCapacity() || b.Requests.OverCapacity() {
 		t.Error("it is not just the borrower who must give memory back")
 	}
 }

@@ -23,13 +23,12 @@ func New(t *testing.T, e env.Env, shards int) *cluster.Cluster {
 	if err != nil {
 		t.Fatal(err)
 	}
-	began := e.Clock.Now()
 	starting, err := cluster.Open(t.Context(), cluster.Config{
 		Name:        "n1",
 		Region:      "local",
 		Journal:     journal.Config{Dir: t.TempDir(), Shards: shards, CheckpointBytes: memory.GiB},
 		Actors:      actors.Config{MaxWaiting: 100_000, Memory: budget},
-		ClockSource: func() clock.Reading { return clock.Reading{Wall: e.Clock.Now(), Uptime: e.Clock.Since(began)} },
+		ClockSource: clock.NewSource(e),
 		Env:         e,
 		Logger:      slog.New(slog.DiscardHandler),
 		Metrics:     prometheus.NewRegistry(),

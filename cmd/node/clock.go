@@ -2,6 +2,9 @@
 
 package main
 
-import "github.com/rungdb/rung/clock"
+import (
+	"github.com/rungdb/rung/clock"
+	"github.com/rungdb/rung/internal/env"
+)
 
-func clockSource() clock.Source { return clock.System() }
+func clockSource() clock.Source { return clock.NewSource(env.System()) }

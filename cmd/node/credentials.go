@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/rungdb/rung/api"
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/reload"
 )
 
@@ -35,6 +36,7 @@ func (o *options) loadCredentials(ctx context.Context, cfg *api.Config) error {
 		Name: "rung_reload_faults",
 		Help: "How many of the keys file and the certificate are faulty, so that older ones are in use.",
 	})
+	watcher := reload.Watcher{Env: env.System(), Logger: cfg.Logger, Faults: faults}
 	signal.Ignore(syscall.SIGHUP) // also a node with nothing to reload must survive it
 	for _, setting := range settings {
 		hangUps := make(chan os.Signal, 1)
@@ -43,7 +45,7 @@ func (o *options) loadCredentials(ctx context.Context, cfg *api.Config) error {
 			return err
 		}
 		// Nothing waits for this to end: a read of a hung mount must not keep the node from stopping.
-		go setting.Follow(ctx, hangUps, cfg.Logger, faults)
+		go watcher.Watch(ctx, setting, hangUps)
 	}
 	return nil
 }

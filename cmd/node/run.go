@@ -20,6 +20,7 @@ import (
 	"github.com/rungdb/rung/cluster/placement"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/ingest/kafka"
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/flags"
 	"github.com/rungdb/rung/internal/textfile"
@@ -165,9 +166,9 @@ func (o *options) regionConfig(
 		KeepFinal: time.Duration(o.KeepFinal), HistoryMaxAge: time.Duration(o.HistoryMaxAge), VerifyEvery: time.Duration(o.VerifyEvery),
 	}
 	if o.HistoryDB != "" {
-		cfg.History, err = history.Open(o.HistoryDB)
+		cfg.History, err = history.Open(env.System(), o.HistoryDB)
 	} else if len(o.Join) == 0 {
-		cfg.History, err = history.OpenFile(filepath.Join(o.Data, "history.db"))
+		cfg.History, err = history.OpenFile(env.System(), filepath.Join(o.Data, "history.db"))
 	}
 	if err != nil {
 		return cfg, fmt.Errorf("--history-db: %w", err)
@@ -204,12 +205,14 @@ func (o *options) webhooks(cfg *features.Config) (err error) {
 		if secret == nil {
 			return errors.New("--webhook-url needs --webhook-secret-file")
 		}
-		if cfg.Webhook, err = webhook.New(o.WebhookURL, secret); err != nil {
+		cfg.Webhook, err = webhook.New(webhook.Config{URL: o.WebhookURL, Secret: secret, Env: env.System()})
+		if err != nil {
 			return fmt.Errorf("--webhook-url: %w", err)
 		}
 	}
 	if o.PurgeURL != "" {
-		if cfg.Purge, err = webhook.New(o.PurgeURL, secret, o.PurgeHeader...); err != nil {
+		purge := webhook.Config{URL: o.PurgeURL, Secret: secret, Headers: o.PurgeHeader, Env: env.System()}
+		if cfg.Purge, err = webhook.New(purge); err != nil {
 			return fmt.Errorf("--purge-url: %w", err)
 		}
 	}

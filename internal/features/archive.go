@@ -15,7 +15,7 @@ import (
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/internal/wire"
 )
 
@@ -191,7 +191,7 @@ func (r *Region) checkStored(ctx context.Context, t board.Table, f *stored.Final
 		}
 		for _, row := range rows {
 			if sum.Count%breathEvery == 0 {
-				wait.Breathe(ctx)
+				throttle.Yield(ctx)
 			}
 			token, competition := row.Token, row.Ranks[board.Ordinal]
 			if sum.Add(&row); sum.Count > 1 && row.Score == last.Score {

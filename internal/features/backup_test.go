@@ -10,6 +10,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/backup"
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
 )
@@ -74,7 +75,7 @@ func restoreInto(t *testing.T, r *Region, file []byte) error {
 }
 
 func startWithSQLite(t *testing.T, keepFinal time.Duration) *Region {
-	db, err := history.OpenFile(filepath.Join(t.TempDir(), "history.db"))
+	db, err := history.OpenFile(env.System(), filepath.Join(t.TempDir(), "history.db"))
 	must(t, err)
 	return startWith(t, db, keepFinal)
 }

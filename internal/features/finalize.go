@@ -13,7 +13,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/internal/wire"
 )
 
@@ -271,7 +271,7 @@ func (r *Region) eachSealed(ctx context.Context, t board.Table, use func(iter.Se
 	err = use(func(yield func(board.Entry) bool) {
 		for e := range export.Entries {
 			if e.Ranks[board.Ordinal]%breathEvery == 0 {
-				if wait.Breathe(ctx); ctx.Err() != nil {
+				if throttle.Yield(ctx); ctx.Err() != nil {
 					return
 				}
 			}

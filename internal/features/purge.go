@@ -55,7 +55,7 @@ func (r *Region) purgeCaches(ctx context.Context) {
 
 func (r *Region) purge(ctx context.Context) error {
 	const placeholder = "{board}"
-	if !r.cfg.Purge.Has(placeholder) {
+	if !r.cfg.Purge.HasPlaceholder(placeholder) {
 		return sendPurge(ctx, r.cfg.Purge)
 	}
 	catalog, err := r.node.Boards()
@@ -64,7 +64,7 @@ func (r *Region) purge(ctx context.Context) error {
 	}
 	for def := range catalog.After("") {
 		if def.Public && ctx.Err() == nil {
-			err = errors.Join(err, sendPurge(ctx, r.cfg.Purge.With(placeholder, def.Name)))
+			err = errors.Join(err, sendPurge(ctx, r.cfg.Purge.Fill(placeholder, def.Name)))
 		}
 	}
 	return errors.Join(err, ctx.Err())

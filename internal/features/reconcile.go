@@ -13,7 +13,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/internal/wire"
 )
 
@@ -54,7 +54,7 @@ func (r *Region) Reconcile(ctx context.Context) (*Report, error) {
 		return nil, problem.New(problem.Busy, "a verification is under way on this node")
 	}
 	defer r.reconciling.Unlock()
-	ctx = wait.Paced(ctx, &r.node.Requests)
+	ctx = throttle.Background(ctx, r.env, &r.node.Requests)
 	// Files come first: damage there explains a journal that cannot be replayed.
 	report := &Report{Time: r.Now().UTC(), Files: r.Scan(ctx)}
 	for _, scan := range report.Files {

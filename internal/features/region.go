@@ -20,7 +20,7 @@ import (
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/internal/webhook"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
@@ -112,7 +112,7 @@ func Open(ctx context.Context, cfg Config) (_ *Region, err error) {
 	r.searches, r.voids = make(searchSlots, maxSearches), make(searchSlots, maxSearches)
 	r.finalizing, r.archiving, r.announcing = newAgenda(), newAgenda(), newAgenda()
 	if cfg.Clock == nil {
-		cfg.Clock = clock.System()
+		cfg.Clock = clock.NewSource(env.System())
 	}
 	r.starting, err = cluster.Open(ctx, cluster.Config{
 		Name: cfg.Name, Zone: cfg.Zone, Region: cfg.Region, Listen: cfg.Listen, Join: cfg.Join, Secret: cfg.Secret,
@@ -179,7 +179,7 @@ func (r *Region) Run(ctx context.Context) (err error) {
 		close(r.loaded)
 		var running sync.WaitGroup
 		for _, duty := range r.duties() {
-			running.Go(func() { duty(wait.Paced(ctx, &r.node.Requests)) })
+			running.Go(func() { duty(throttle.Background(ctx, r.env, &r.node.Requests)) })
 		}
 		running.Wait()
 	})

@@ -12,7 +12,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
@@ -80,7 +80,7 @@ func (r *Region) Verify(ctx context.Context, slot int) (Verdict, error) {
 		var want *wire.Digest
 		if err == nil {
 			err = log.CatchUp(ctx, replies[i].Position.Sequence, func(message []byte) error {
-				wait.Breathe(ctx)
+				throttle.Yield(ctx)
 				return state.Replay(message)
 			})
 		}

@@ -25,7 +25,7 @@ func (v *View) choose(boards *board.Catalog, period string) (err error) {
 	}
 	c, now := board.CalendarOf(v.Def), regionClock.Now().UnixNano()
 	v.Period, err = c.Resolve(period, now)
-	if latest := regionClock.Latest().UnixNano(); err != nil && period != "previous" && latest > now {
+	if latest := regionClock.LatestArrival().UnixNano(); err != nil && period != "previous" && latest > now {
 		v.Period, err = c.Resolve(period, latest) // a fast clock may have put writes into a period to come
 	}
 	v.Final = v.Period <= board.Stage(boards.Ledger(v.Def.Incarnation), v.Global).GetFinal()

@@ -15,12 +15,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/textfile"
 )
 
 const pollEvery = 500 * time.Millisecond
 
-// Setting is something that is made from files.
+// Setting is a value that is made from files, such as the API keys or the TLS certificate.
 type Setting struct {
 	// Name is what errors and the log call it.
 	Name  string
@@ -28,8 +29,8 @@ type Setting struct {
 	// Apply puts the files' contents, in the order of Paths, in force. If it fails, it must change nothing.
 	Apply func(contents [][]byte) error
 
-	tried  snapshot // the last that was applied or reported
-	polled snapshot // the last that a poll found
+	tried  snapshot // the last snapshot that was applied, or reported as faulty
+	polled snapshot // the snapshot that the last poll found
 	faulty bool
 }
 
@@ -72,7 +73,7 @@ func (s *Setting) apply(found snapshot) error {
 	return nil
 }
 
-// poll reports a change only when it finds the same twice running. A file that is half written, or a
+// poll reports a change only when two polls in a row find the same contents. A file that is half written, or a
 // certificate whose key has yet to follow, is then neither applied nor reported.
 func (s *Setting) poll() (found snapshot, changed bool) {
 	found = s.read()
@@ -81,34 +82,43 @@ func (s *Setting) poll() (found snapshot, changed bool) {
 	return found, settled && !found.equal(s.tried)
 }
 
-// Follow loads the setting again when its files change, and whenever a signal comes, until ctx ends.
-// While the files are faulty, it adds 1 to faults. Load must have succeeded before.
-func (s *Setting) Follow(ctx context.Context, signals <-chan os.Signal, logger *slog.Logger, faults prometheus.Gauge) {
-	ticker := time.NewTicker(pollEvery)
+// Watcher reloads settings.
+type Watcher struct {
+	Env    env.Env
+	Logger *slog.Logger
+	// Faults counts the settings whose files are faulty now.
+	Faults prometheus.Gauge
+}
+
+// Watch loads a setting again when its files change, and whenever a signal arrives, until ctx ends.
+// The setting's Load must have succeeded before.
+func (w Watcher) Watch(ctx context.Context, s *Setting, signals <-chan os.Signal) {
+	ticker := w.Env.Clock.NewTicker(pollEvery)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-signals:
-			s.report(s.Load(), logger, faults)
-		case <-ticker.C:
+			w.report(s, s.Load())
+		case <-ticker.Chan():
 			if found, changed := s.poll(); changed {
-				s.report(s.apply(found), logger, faults)
+				w.report(s, s.apply(found))
 			}
 		}
 	}
 }
 
-func (s *Setting) report(err error, logger *slog.Logger, faults prometheus.Gauge) {
+// report records the outcome of a reload in the log and the gauge.
+func (w Watcher) report(s *Setting, err error) {
 	if s.faulty {
-		faults.Dec()
+		w.Faults.Dec()
 	}
 	s.faulty = err != nil
 	if s.faulty {
-		faults.Inc()
-		logger.Error("cannot reload; the last good version stays in use", "err", err)
+		w.Faults.Inc()
+		w.Logger.Error("cannot reload; the last good version stays in use", "err", err)
 		return
 	}
-	logger.Info("reloaded", "setting", s.Name)
+	w.Logger.Info("reloaded", "setting", s.Name)
 }

@@ -15,3 +15,12 @@ type Delays = backoff.ExponentialBackOff
 func Doubling(first, most time.Duration) *Delays {
 	return &Delays{InitialInterval: first, Multiplier: 2, MaxInterval: most}
 }
+
+// Jittered is Doubling for clients, many of which may fail at the same moment and should not come back together.
+// Each delay is drawn from the upper half of Doubling's.
+func Jittered(first, most time.Duration) *Delays {
+	// A third either side of three quarters spans the upper half.
+	delays := Doubling(first*3/4, most*3/4)
+	delays.RandomizationFactor = 1.0 / 3
+	return delays
+}

@@ -1,4 +1,5 @@
-// Package webhook posts JSON that is signed as the Standard Webhooks specification has it.
+// Package webhook posts JSON to an address that the operator gave, signed as the Standard Webhooks specification says.
+// Its errors never quote the address, which may hold a token.
 package webhook
 
 import (
@@ -17,15 +18,29 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/rungdb/rung/internal/env"
 )
 
 const (
 	minSecretBytes = 16
 	maxAnswerBytes = 16 << 10
+	requestTimeout = 10 * time.Second
 )
 
-// Sender posts to one address, which the operator gave.
+// Config describes a receiver.
+type Config struct {
+	URL string
+	// Secret comes from ParseSecret. If it is nil, requests are not signed.
+	Secret []byte
+	// Headers are added to each request. Each reads "Name: value".
+	Headers []string
+	Env     env.Env
+}
+
+// Sender posts to one address. It is safe for concurrent use.
 type Sender struct {
+	env    env.Env
 	url    string
 	secret []byte
 	header http.Header
@@ -37,7 +52,8 @@ type Sender struct {
 func ParseSecret(text string) ([]byte, error) {
 	secret, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(strings.TrimSpace(text), "whsec_"))
 	if err != nil {
-		return nil, fmt.Errorf("the secret must be base64, as receivers decode it; openssl rand -hex 32 makes one: %w", err)
+		return nil, fmt.Errorf("the secret must be base64, as receivers decode it; "+
+			"openssl rand -hex 32 makes one: %w", err)
 	}
 	if len(secret) < minSecretBytes {
 		return nil, fmt.Errorf("the secret must decode to at least %d bytes, found %d", minSecretBytes, len(secret))
@@ -51,37 +67,44 @@ func sign(secret []byte, id, timestamp string, body []byte) string {
 	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// New takes a secret from ParseSecret; with nil, nothing is signed. Headers read "Name: value".
-func New(address string, secret []byte, headers ...string) (*Sender, error) {
-	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+// New checks the configuration. It does not contact the receiver.
+func New(cfg Config) (*Sender, error) {
+	u, err := url.Parse(cfg.URL)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("it is not an http or https URL")
 	}
 	header := http.Header{"Content-Type": {"application/json"}}
-	for _, line := range headers {
+	for _, line := range cfg.Headers {
 		name, value, ok := strings.Cut(line, ":")
-		if header.Set(name, strings.TrimSpace(value)); !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, errors.New(`its header does not read "Name: value"`)
 		}
+		header.Set(name, strings.TrimSpace(value))
 	}
-	// A redirect would turn the POST into a GET, whose success would pass for delivery.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Sender{address, secret, header, &http.Client{Timeout: 10 * time.Second, CheckRedirect: stay}}, nil
+	client := &http.Client{
+		Timeout: requestTimeout,
+		// A redirect would turn the POST into a GET, whose success would pass for delivery.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return &Sender{env: cfg.Env, url: cfg.URL, secret: cfg.Secret, header: header, client: client}, nil
 }
 
-// Has reports that the address has a placeholder.
-func (s *Sender) Has(placeholder string) bool { return strings.Contains(s.url, placeholder) }
+// HasPlaceholder reports whether the address contains a placeholder, such as {board}.
+func (s *Sender) HasPlaceholder(placeholder string) bool { return strings.Contains(s.url, placeholder) }
 
-// With fills a placeholder in. The text stays one segment of a path, or one value of a query.
-func (s *Sender) With(placeholder, text string) *Sender {
-	filled, escaped := *s, strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
+// Fill returns a sender whose address has text in place of a placeholder. The text is escaped, so that it stays one
+// segment of a path or one value of a query.
+func (s *Sender) Fill(placeholder, text string) *Sender {
+	escaped := strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
 	if strings.Trim(text, ".") == "" {
 		escaped = strings.ReplaceAll(text, ".", "%2E")
 	}
+	filled := *s
 	filled.url = strings.ReplaceAll(s.url, placeholder, escaped)
 	return &filled
 }
 
-// Send succeeds if the answer is 2xx. Its errors do not quote the URL, which may hold a token.
+// Send posts a message once, and succeeds if the answer is 2xx. Receivers recognize a repeated message by its id.
 func (s *Sender) Send(ctx context.Context, id string, body []byte) error {
 	_, err := s.Exchange(ctx, id, body)
 	return err
@@ -93,7 +116,7 @@ func (s *Sender) Exchange(ctx context.Context, id string, body []byte) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	now := strconv.FormatInt(time.Now().Unix(), 10)
+	now := strconv.FormatInt(s.env.Clock.Now().Unix(), 10)
 	req.Header = s.header.Clone()
 	req.Header.Set("Webhook-Id", id)
 	req.Header.Set("Webhook-Timestamp", now)
@@ -102,12 +125,13 @@ func (s *Sender) Exchange(ctx context.Context, id string, body []byte) ([]byte, 
 	}
 	res, err := s.client.Do(req)
 	if err != nil {
-		return nil, errors.Unwrap(err)
+		return nil, errors.Unwrap(err) // The outer error quotes the URL.
 	}
 	defer res.Body.Close()
 	if res.StatusCode/100 != 2 {
 		return nil, fmt.Errorf("the receiver answered %s", res.Status)
 	}
-	answer, _ := io.ReadAll(io.LimitReader(res.Body, maxAnswerBytes)) // the status stands, even if the body breaks off
+	// The status shows that the message was delivered, even if the body breaks off.
+	answer, _ := io.ReadAll(io.LimitReader(res.Body, maxAnswerBytes))
 	return answer, nil
 }

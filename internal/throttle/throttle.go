@@ -1,0 +1,67 @@
+// Package throttle slows background work down while the node is serving requests.
+//
+// Go's scheduler has no priorities, so on a small machine a long job would delay every request. Such a job calls Yield
+// often, and sleeps there in proportion to the rate of requests. On an idle node it never sleeps.
+package throttle
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/rungdb/rung/internal/env"
+)
+
+const (
+	// BusyRate is the number of requests a second at which background work sleeps for as long as it has worked.
+	BusyRate = 2000
+	// maxSleepRatio bounds the time asleep for each unit of time at work.
+	maxSleepRatio = 4
+
+	// timeSlice is how long background work runs before it considers sleeping.
+	timeSlice = time.Millisecond
+	// maxCountedWork bounds the time between two calls of Yield that counts as work. A longer time was mostly spent
+	// waiting, for the disk or for something to do.
+	maxCountedWork = 20 * timeSlice
+)
+
+// throttle belongs to one goroutine.
+type throttle struct {
+	env      env.Env
+	requests *atomic.Uint64
+
+	sliceStart      time.Time
+	requestsAtStart uint64
+}
+
+type contextKey struct{}
+
+// Background returns a context in which Yield takes effect. Only one goroutine may yield on it.
+// requests counts all requests that the node has received.
+func Background(ctx context.Context, e env.Env, requests *atomic.Uint64) context.Context {
+	t := &throttle{env: e, requests: requests}
+	t.startSlice()
+	return context.WithValue(ctx, contextKey{}, t)
+}
+
+// Yield sleeps in proportion to the rate of requests in the last time slice. It does nothing unless ctx comes from
+// Background, so code that serves both requests and background work may always call it.
+func Yield(ctx context.Context) {
+	t, ok := ctx.Value(contextKey{}).(*throttle)
+	if !ok {
+		return
+	}
+	elapsed := t.env.Clock.Since(t.sliceStart)
+	if elapsed < timeSlice {
+		return
+	}
+	worked := min(elapsed, maxCountedWork)
+	rate := float64(t.requests.Load()-t.requestsAtStart) / elapsed.Seconds()
+	t.env.Sleep(ctx, time.Duration(float64(worked)*min(rate/BusyRate, maxSleepRatio)))
+	t.startSlice()
+}
+
+func (t *throttle) startSlice() {
+	t.sliceStart = t.env.Clock.Now()
+	t.requestsAtStart = t.requests.Load()
+}
