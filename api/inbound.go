@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/rungdb/rung/internal/features"
+	"github.com/rungdb/rung/backup/queues"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
 )
@@ -77,4 +77,4 @@ func (s *Server) Take(keyName string, inbound []Inbound) ([]InboundResult, error
 }
 
 // Queues tells a queue's consumer how far the region has come.
-func (s *Server) Queues() features.Queues { return s.region.Queues() }
+func (s *Server) Queues() *queues.Tracker { return s.region.Queues }

@@ -5,12 +5,9 @@ import (
 	"io"
 	"net/http"
 
-	"google.golang.org/protobuf/proto"
-
-	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/memory"
+	"github.com/rungdb/rung/verify"
 )
 
 // maxBackups bounds the backups under way on one node.
@@ -28,7 +25,7 @@ func (c *call) verify() error {
 	} else if slot < 0 {
 		slot = shards
 	}
-	verdict, err := c.region.Verify(context.Background(), slot)
+	verdict, err := c.region.Verifier.VerifySlot(context.Background(), slot)
 	if err != nil {
 		return err
 	}
@@ -36,11 +33,11 @@ func (c *call) verify() error {
 }
 
 type scanAnswer struct {
-	Nodes []features.Scanned `json:"nodes"`
+	Nodes []verify.Scanned `json:"nodes"`
 }
 
 func (c *call) verifyFiles() error {
-	return reply(c, http.StatusOK, scanAnswer{c.region.Scan(context.Background())})
+	return reply(c, http.StatusOK, scanAnswer{c.region.Verifier.VerifyFiles(context.Background())})
 }
 
 // backup streams after the handler has returned. One that fails breaks off, and lacks its end.
@@ -55,7 +52,7 @@ func (c *call) backup() error {
 	}
 	write := func(ctx context.Context, to io.Writer) error {
 		defer s.backups.Add(-1)
-		return s.region.Backup(ctx, to)
+		return s.region.Backups.Backup(ctx, to)
 	}
 	err := c.pipeHolding(c.cfg.Memory.Background, backupBytes, "application/octet-stream", write)
 	if err != nil {
@@ -65,14 +62,14 @@ func (c *call) backup() error {
 }
 
 func (c *call) checkpoint() error {
-	if err := c.region.Checkpoint(context.Background()); err != nil {
+	if err := c.region.Backups.Checkpoint(context.Background()); err != nil {
 		return err
 	}
 	return c.sendNothing(http.StatusNoContent)
 }
 
 func (c *call) reconcile() error {
-	report, err := c.region.Reconcile(context.Background())
+	report, err := c.region.Reconciler.Reconcile(context.Background())
 	if err != nil {
 		return err
 	}
@@ -80,29 +77,23 @@ func (c *call) reconcile() error {
 }
 
 type reportAnswer struct {
-	Last *features.Report `json:"last,omitempty" doc:"Absent until there has been one."`
+	Last *verify.Report `json:"last,omitempty" doc:"Absent until there has been one."`
 }
 
-func (c *call) getReport() error { return reply(c, http.StatusOK, reportAnswer{c.region.LastReport()}) }
+func (c *call) getReport() error {
+	return reply(c, http.StatusOK, reportAnswer{c.region.Reconciler.LastReport()})
+}
 
 func (c *call) restore() error {
 	data, err := c.body()
 	if err != nil {
 		return err
 	}
-	id, record := uint64(c.number(paramRestoreID)), new(stored.BackupRecord)
-	if err := proto.Unmarshal(data, record); err != nil || record.Kind == nil || id == 0 {
-		return invalid("this needs an id and one record of a backup; use rung restore")
-	}
-	if head := record.GetHead(); head != nil {
-		err = c.region.BeginRestore(context.Background(), id, head)
-	} else {
-		err = c.region.Restore(context.Background(), id, record.GetChunk())
-	}
+	finished, err := c.region.Restorer.Restore(context.Background(), uint64(c.number(paramRestoreID)), data)
 	if err != nil {
 		return err
 	}
-	if record.GetHead() == nil && record.GetChunk() == nil {
+	if finished {
 		c.setHeader("Rung-Erasures", c.region.Recall(context.Background()))
 	}
 	return c.sendNothing(http.StatusNoContent)

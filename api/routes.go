@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rungdb/rung/internal/features"
+	"github.com/rungdb/rung/verify"
 )
 
 type route struct {
@@ -174,7 +175,7 @@ func routes() []*route {
 		},
 		{
 			id: "reconcile", method: post, path: "/v1/reconciliation", role: roleAdmin, handle: (*call).reconcile,
-			summary: "Check files, copies and final standings, and store the report", answers: answer[features.Report](),
+			summary: "Check files, copies and final standings, and store the report", answers: answer[verify.Report](),
 		},
 		{
 			id: "getReport", method: get, path: "/v1/reconciliation", role: roleAdmin, handle: (*call).getReport,
@@ -224,7 +225,7 @@ func routes() []*route {
 		{
 			id: "verify", method: post, path: "/v1/verify", role: roleAdmin, handle: (*call).verify,
 			summary: "Compare a shard's copies with its journal, and rebuild any that differs",
-			params:  []param{paramSlot}, answers: answer[features.Verdict](),
+			params:  []param{paramSlot}, answers: answer[verify.Verdict](),
 		},
 		{
 			id: "verifyFiles", method: post, path: "/v1/verify/files", role: roleAdmin, handle: (*call).verifyFiles,

@@ -42,7 +42,7 @@ func (c *Cluster) NodeStatuses() (list []NodeStatus) {
 		}
 		list = append(list, status)
 	}
-	for _, info := range c.MissingJournalNodes() {
+	for _, info := range c.missingJournalNodes() {
 		list = append(list, describeUnreachable(info))
 	}
 	slices.SortFunc(list, func(a, b NodeStatus) int { return strings.Compare(a.Name, b.Name) })
@@ -59,9 +59,9 @@ func describeUnreachable(info *wire.NodeInfo) NodeStatus {
 	}
 }
 
-// MissingJournalNodes lists the entries of --join that the directory does not have. The region needs
+// missingJournalNodes lists the entries of --join that the directory does not have. The region needs
 // its journal nodes whether or not gossip still knows them.
-func (c *Cluster) MissingJournalNodes() []*wire.NodeInfo {
+func (c *Cluster) missingJournalNodes() []*wire.NodeInfo {
 	if c.cfg.alone() {
 		return nil
 	}
@@ -69,6 +69,14 @@ func (c *Cluster) MissingJournalNodes() []*wire.NodeInfo {
 	return slices.DeleteFunc(c.start.gossip.JournalNodes(), func(info *wire.NodeInfo) bool {
 		return slices.ContainsFunc(known, func(node routing.Node) bool { return node.Info().Seat == info.Seat })
 	})
+}
+
+// DownJournalNodes returns the addresses, as --join has them, of the journal nodes that the directory lacks.
+func (c *Cluster) DownJournalNodes() (addresses []string) {
+	for _, info := range c.missingJournalNodes() {
+		addresses = append(addresses, c.cfg.Join[info.Seat-1])
+	}
+	return addresses
 }
 
 // ShardStatuses says who has each shard now.

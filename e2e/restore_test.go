@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/backup"
+	"github.com/rungdb/rung/backup/backupfile"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -39,7 +39,7 @@ func TestASuccessfulRestoreLogsNoErrors(t *testing.T) {
 		return to.client.RestoreRecord(patiently(t), 1, data)
 	}
 	must(t, send(&stored.BackupRecord{Kind: &stored.BackupRecord_Head{Head: &stored.BackupHead{Shards: 2}}}))
-	_, err = backup.Read(file, func(chunk *stored.BackupChunk) error {
+	_, err = backupfile.Read(file, func(chunk *stored.BackupChunk) error {
 		const checkpoints = "rung_checkpoint_seconds_count"
 		before := to.metric(checkpoints)
 		must(t, send(&stored.BackupRecord{Kind: &stored.BackupRecord_Chunk{Chunk: chunk}}))

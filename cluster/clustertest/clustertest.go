@@ -2,8 +2,10 @@
 package clustertest
 
 import (
+	"context"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -59,4 +61,16 @@ func Run(t *testing.T, region *cluster.Cluster) {
 			t.Error(err)
 		}
 	})
+}
+
+// Eventually waits for work that a region does in the background, on a real disk.
+func Eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for !holds() {
+		if !env.System().Sleep(ctx, 2*time.Millisecond) {
+			t.Fatalf("waited in vain until %s", what)
+		}
+	}
 }

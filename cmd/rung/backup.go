@@ -13,7 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/internal/backup"
+	"github.com/rungdb/rung/backup/backupfile"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -50,7 +50,7 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 	bar.begin("backing up", int64(len(region.Shards)))
 	var size uint64
 	counted := counter(func(data []byte) { size += uint64(len(data)) })
-	_, err = backup.Read(io.TeeReader(stream, io.MultiWriter(to, counted)), func(chunk *stored.BackupChunk) error {
+	_, err = backupfile.Read(io.TeeReader(stream, io.MultiWriter(to, counted)), func(chunk *stored.BackupChunk) error {
 		bar.add(max(int(chunk.Slot)-int(bar.done), 0))
 		return nil
 	})
@@ -86,7 +86,7 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 	var bar progress
 	defer bar.end()
 	pass := func(doing string, each func(*stored.BackupChunk) error) (*stored.BackupHead, error) {
-		return backup.Read(bar.reading(doing, info.Size(), io.NewSectionReader(file, 0, info.Size())), each)
+		return backupfile.Read(bar.reading(doing, info.Size(), io.NewSectionReader(file, 0, info.Size())), each)
 	}
 	head, err := pass("checking", func(*stored.BackupChunk) error { return ctx.Err() })
 	if err != nil {

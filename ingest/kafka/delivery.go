@@ -86,7 +86,7 @@ func (d *delivery) writeSome(ctx context.Context, cursors map[int32]*cursor) (de
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	restored, err := d.server.Queues().Restored()
+	restored, err := d.server.Queues().Restored(context.Background())
 	if err != nil {
 		d.pause(ctx, err)
 		return nil, nil

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rungdb/rung/api"
+	"github.com/rungdb/rung/backup/queues"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/features"
 )
 
 // markCertainFor is how long a shard surely keeps a mark, with a day's allowance for clocks.
@@ -18,7 +18,7 @@ const markCertainFor = board.SourceLifetime - 24*time.Hour
 
 // commitNote is the metadata of a committed offset. It says of which state of the region the offset is true.
 type commitNote struct {
-	// History is features.QueueProgress.History.
+	// History is queues.Progress.History.
 	History string `json:"rungHistory"`
 	// Generation is empty until a record has given it a name.
 	Generation generation `json:"generation,omitzero"`
@@ -54,15 +54,15 @@ type resumer struct {
 	log    partitionLog
 	// committed is nil if the group has no offset for the partition.
 	committed *commit
-	progress  features.QueueProgress
+	progress  queues.Progress
 	// sources are the partition's, from progress.
 	sources generations
 	now     time.Time
 }
 
-type generations map[generation]features.SourceProgress
+type generations map[generation]queues.SourceProgress
 
-func partitionSources(progress features.QueueProgress, topic string, partition int32) generations {
+func partitionSources(progress queues.Progress, topic string, partition int32) generations {
 	sources := generations{}
 	for name, source := range progress.Sources {
 		if g, ok := generationOf(name, topic, partition); ok {

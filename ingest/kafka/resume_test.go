@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rungdb/rung/api"
-	"github.com/rungdb/rung/internal/features"
+	"github.com/rungdb/rung/backup/queues"
 )
 
 // fakeLog has a record at every offset. Logs with different texts have different records.
@@ -41,13 +41,13 @@ func TestWhereAPartitionResumes(t *testing.T) {
 	id := topicID{1}
 	byID, zeros, byAnchor := wholeTopic(id), wholeTopic(topicID{}), anchoredAt(topicID{}, original.record(0))
 	// The shard that is furthest behind has part of message 20, and the furthest ahead has message 60.
-	marks := features.SourceProgress{Lowest: 20<<14 | 3, Highest: 60 << 14, Heard: heard}
+	marks := queues.SourceProgress{Lowest: 20<<14 | 3, Highest: 60 << 14, Heard: heard}
 	withoutID := func(r *resumer, g generation) {
 		r.log.topicID = topicID{}
 		r.sources = generations{g: marks}
 		r.committed.note.Generation = g
 	}
-	restore := func(r *resumer) { r.progress = features.QueueProgress{History: "restored", Restored: 7} }
+	restore := func(r *resumer) { r.progress = queues.Progress{History: "restored", Restored: 7} }
 
 	for _, c := range []struct {
 		name        string
@@ -64,11 +64,11 @@ func TestWhereAPartitionResumes(t *testing.T) {
 		{"a restore", restore, byID, 20, 0},
 		{"a restore of a backup with offsets", func(r *resumer) {
 			restore(r)
-			r.sources[byID] = features.SourceProgress{Highest: marks.Highest, Heard: heard, Resume: 55}
+			r.sources[byID] = queues.SourceProgress{Highest: marks.Highest, Heard: heard, Resume: 55}
 		}, byID, 55, 0},
 		{"a restore in which a shard has no mark", func(r *resumer) {
 			restore(r)
-			r.sources[byID] = features.SourceProgress{Highest: marks.Highest, Heard: heard}
+			r.sources[byID] = queues.SourceProgress{Highest: marks.Highest, Heard: heard}
 		}, byID, 0, 0},
 		{"a restore while a dead letter was still owed", func(r *resumer) {
 			restore(r)
@@ -121,7 +121,7 @@ func TestWhereAPartitionResumes(t *testing.T) {
 			r := &resumer{
 				reader: original, log: partitionLog{topicID: id, end: 100}, now: now,
 				committed: &commit{offset: 70, note: note},
-				progress:  features.QueueProgress{History: "first"}, sources: generations{byID: marks},
+				progress:  queues.Progress{History: "first"}, sources: generations{byID: marks},
 			}
 			c.change(r)
 			at, err := r.position(t.Context())

@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rungdb/rung/api"
-	"github.com/rungdb/rung/internal/features"
+	"github.com/rungdb/rung/backup/queues"
 	"github.com/rungdb/rung/memory"
 )
 
@@ -132,7 +132,7 @@ func (s *session) prepare(ctx context.Context) error {
 
 // awaitsRestore recognizes a new region that takes the place of a lost one. Its first event would create
 // a board, and a region with boards refuses a restore.
-func awaitsRestore(progress features.QueueProgress, commits map[int32]commit) bool {
+func awaitsRestore(progress queues.Progress, commits map[int32]commit) bool {
 	if !progress.Empty || progress.Restored != 0 || len(progress.Sources) > 0 {
 		return false
 	}
@@ -294,7 +294,7 @@ func lacksTopicID(fetches kgo.Fetches) bool {
 func (s *session) checkUnchanged(ctx context.Context, cursors map[int32]*cursor) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if restored, err := s.server.Queues().Restored(); err == nil && restored != s.restored {
+	if restored, err := s.server.Queues().Restored(context.Background()); err == nil && restored != s.restored {
 		return errRestored
 	}
 	described, err := s.topic.describe(ctx)

@@ -222,7 +222,7 @@ func (r *Region) dropDeleted(ctx context.Context) {
 	done := 0
 	actors.Every(ctx, dropEvery, func(time.Time) {
 		catalog, err := r.node.Boards()
-		if err != nil || catalog.Deleted() == done || r.backups.Load() > 0 || r.node.Role(r.catalogSlot()) != wire.Role_ROLE_OWNER {
+		if err != nil || catalog.Deleted() == done || r.Backups.UnderWay() || r.node.Role(r.catalogSlot()) != wire.Role_ROLE_OWNER {
 			return
 		}
 		stored, err := r.history.Boards(ctx)
@@ -235,4 +235,59 @@ func (r *Region) dropDeleted(ctx context.Context) {
 			done = catalog.Deleted()
 		}
 	})
+}
+
+// CheckFinals implements verify.FinalsChecker.
+func (r *Region) CheckFinals(ctx context.Context) (checked int, faults []error) {
+	catalog, err := r.node.Boards()
+	if err != nil {
+		return 0, []error{fmt.Errorf("the periods were not checked: %w", err)}
+	}
+	note := func(def *board.Definition, err error) {
+		// A board may be deleted meanwhile.
+		if now := r.node.Catalog(); err == nil || now != nil && now.ByIncarnation(def.Incarnation) == nil {
+			return
+		} else if !errors.As(err, new(differs)) {
+			err = fmt.Errorf("a period of board %q was not checked: %w", def.Name, err)
+		}
+		faults = append(faults, err)
+	}
+	for def := range catalog.Seasonal(0) {
+		ledger := catalog.Ledger(def.Incarnation)
+		if ledger.GetArchived() > 0 {
+			finals, err := r.archivedFinals(def, 0, ledger.Evicted)
+			note(def, err)
+			for _, f := range finals {
+				checked++
+				note(def, r.checkStored(ctx, tableOf(def, f), f, nil))
+			}
+		}
+		for f := range catalog.Finals(def.Incarnation) {
+			checked++
+			t := tableOf(def, f)
+			now, err := r.sumUp(ctx, t)
+			if err == nil && !bytes.Equal(now.Checksum, f.Checksum) {
+				err = difference(t, "memory has %d entries with checksum %x, and the record %d with %x", now.Total, now.Checksum, f.Total, f.Checksum)
+			}
+			if err == nil && r.history != nil && f.Period <= board.Stage(ledger, f.Global).GetStored() {
+				var found error
+				if found, err = r.mend(ctx, def, f); found != nil && err == nil {
+					found = differs{found.Error() + "; they have been stored again"}
+				}
+				note(def, found)
+			}
+			note(def, err)
+		}
+	}
+	return checked, faults
+}
+
+// StoredPage implements backup.StoredStandings.
+func (r *Region) StoredPage(_ context.Context, t board.Table, offset, limit int) ([]board.Entry, error) {
+	v, err := r.viewOf(t)
+	if err != nil {
+		return nil, err
+	}
+	page, err := (&archived{*v, offset + limit}).page(offset, limit)
+	return page.Entries, err
 }

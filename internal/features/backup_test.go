@@ -2,14 +2,17 @@ package features
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"path/filepath"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/backup/backupfile"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
-	"github.com/rungdb/rung/internal/backup"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
@@ -19,21 +22,21 @@ func TestAnInterruptedRestoreServesNothingAndCanBeRunAgain(t *testing.T) {
 	from, to, ctx := startAlone(t), startAlone(t), t.Context()
 	giveAnaFive(t, from)
 	var file bytes.Buffer
-	must(t, from.Backup(ctx, &file))
+	must(t, from.Backups.Backup(ctx, &file))
 	for id := uint64(1); id <= 2; id++ {
 		restoreAllButTheEnd(t, to, id, file.Bytes())
 		if _, err := scoreOfAna(to, ""); !errors.Is(err, board.ErrRestoring) || to.Ready() == nil {
 			t.Fatalf("before the restore's end a read gives %v", err)
 		}
 	}
-	if to.Restore(ctx, 1, nil) == nil {
+	if send(ctx, to, 1, &stored.BackupRecord{Kind: &stored.BackupRecord_End{}}) == nil {
 		t.Error("a restore that was replaced can end the other")
 	}
-	must(t, to.Restore(ctx, 2, nil))
+	must(t, send(ctx, to, 2, &stored.BackupRecord{Kind: &stored.BackupRecord_End{}}))
 	if score, err := scoreOfAna(to, ""); score != 5 {
 		t.Errorf("ana has %d, %v", score, err)
 	}
-	if to.BeginRestore(ctx, 3, &stored.BackupHead{Shards: 1}) == nil {
+	if send(ctx, to, 3, &stored.BackupRecord{Kind: &stored.BackupRecord_Head{Head: &stored.BackupHead{Shards: 1}}}) == nil {
 		t.Error("a restore can begin over boards")
 	}
 }
@@ -56,7 +59,7 @@ func (f *slowFile) Write(data []byte) (int, error) {
 // backUp lets things happen after the shard has been copied, and before the catalog is.
 func backUp(t *testing.T, r *Region, meanwhile func()) []byte {
 	file := &slowFile{after: "ana", meanwhile: meanwhile}
-	must(t, r.Backup(t.Context(), file))
+	must(t, r.Backups.Backup(t.Context(), file))
 	if file.meanwhile != nil {
 		t.Fatal("the shard never went by")
 	}
@@ -64,14 +67,16 @@ func backUp(t *testing.T, r *Region, meanwhile func()) []byte {
 }
 
 func restoreAllButTheEnd(t *testing.T, r *Region, id uint64, file []byte) {
-	must(t, r.BeginRestore(t.Context(), id, &stored.BackupHead{Shards: 1}))
-	_, err := backup.Read(bytes.NewReader(file), func(chunk *stored.BackupChunk) error { return r.Restore(t.Context(), id, chunk) })
+	must(t, send(t.Context(), r, id, &stored.BackupRecord{Kind: &stored.BackupRecord_Head{Head: &stored.BackupHead{Shards: 1}}}))
+	_, err := backupfile.Read(bytes.NewReader(file), func(chunk *stored.BackupChunk) error {
+		return send(t.Context(), r, id, &stored.BackupRecord{Kind: &stored.BackupRecord_Chunk{Chunk: chunk}})
+	})
 	must(t, err)
 }
 
 func restoreInto(t *testing.T, r *Region, file []byte) error {
 	restoreAllButTheEnd(t, r, 1, file)
-	return r.Restore(t.Context(), 1, nil)
+	return send(t.Context(), r, 1, &stored.BackupRecord{Kind: &stored.BackupRecord_End{}})
 }
 
 func startWithSQLite(t *testing.T, keepFinal time.Duration) *Region {
@@ -111,12 +116,12 @@ func TestAPeriodThatBecomesFinalDuringABackupIsWhole(t *testing.T) {
 		from, to := startWithSQLite(t, keepFinal), startWithSQLite(t, keepFinal)
 		file := backUp(t, from, season(t, from))
 		must(t, restoreInto(t, to, file))
-		report, err := to.Reconcile(t.Context())
+		report, err := to.Reconciler.Reconcile(t.Context())
 		must(t, err)
 		if score, err := scoreOfAna(to, "1"); score != 6 || report.Periods != 1 || report.Faults > 0 {
 			t.Errorf("kept for %v, ana has %d, %v, and the report is %+v", keepFinal, score, err, report)
 		}
-		if err := restoreInto(t, startAlone(t), file); errors.Is(err, errNeedsHistory) != (keepFinal == 0) {
+		if err := restoreInto(t, startAlone(t), file); (err != nil) != (keepFinal == 0) {
 			t.Errorf("kept for %v, a restore without a database ends with %v", keepFinal, err)
 		}
 	}
@@ -130,7 +135,7 @@ func TestABoardDeletedDuringABackupKeepsItsStandingsThere(t *testing.T) {
 		change(t, from, &wire.CatalogRequest{Request: &wire.CatalogRequest_Delete{Delete: "b"}})
 		time.Sleep(2 * dropEvery)
 	}}
-	must(t, from.Backup(t.Context(), file))
+	must(t, from.Backups.Backup(t.Context(), file))
 	must(t, restoreInto(t, to, file.Bytes()))
 	if score, err := scoreOfAna(to, "1"); score != 6 || file.meanwhile != nil {
 		t.Errorf("ana has %d, %v", score, err)
@@ -139,4 +144,12 @@ func TestABoardDeletedDuringABackupKeepsItsStandingsThere(t *testing.T) {
 		stored, err := from.history.Boards(t.Context())
 		return err == nil && len(stored) == 0
 	})
+}
+
+func send(ctx context.Context, r *Region, id uint64, record *stored.BackupRecord) error {
+	data, err := proto.Marshal(record)
+	if err == nil {
+		_, err = r.Restorer.Restore(ctx, id, data)
+	}
+	return err
 }

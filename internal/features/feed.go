@@ -82,7 +82,7 @@ func (r *Region) feedHere(ctx context.Context, req *wire.FeedRequest) (*wire.Fee
 			return err
 		})
 		if feed.Restart = journal.IsDamage(err) || touched.Restored; err != nil && !feed.Restart {
-			return nil, journalProblem(err)
+			return nil, journal.ReadProblem(err)
 		}
 	}
 	if feed.Restart {

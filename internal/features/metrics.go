@@ -1,7 +1,6 @@
 package features
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,8 +27,4 @@ func (r *Region) registerMetrics() {
 	}
 	r.historyLag = f.NewGauge(prometheus.GaugeOpts{Name: "rung_history_lag_messages", Help: "Journal messages of this node's shards that have yet to be copied."})
 	r.historyGaps = f.NewCounter(prometheus.CounterOpts{Name: "rung_history_gaps_total", Help: "Times that a journal was trimmed past the copying."})
-	gauge("rung_reconcile_faults", "Faults in the region's last reconciliation.", func() int { return cmp.Or(r.LastReport(), new(Report)).Faults })
-	gauge("rung_reconcile_timestamp_seconds", "When that began; 0 if there has been none.", func() int {
-		return max(int(cmp.Or(r.LastReport(), new(Report)).Time.Unix()), 0)
-	})
 }

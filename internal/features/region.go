@@ -12,6 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/backup"
+	"github.com/rungdb/rung/backup/queues"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/cluster"
@@ -24,6 +26,7 @@ import (
 	"github.com/rungdb/rung/internal/webhook"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/verify"
 )
 
 // Config describes this node's part in its region.
@@ -69,13 +72,16 @@ type Region struct {
 	node  *actors.Node
 	slots []*slot
 
-	loaded                 chan struct{}
-	exports                exportSessions
-	verifying, reconciling sync.Mutex
+	Verifier   *verify.Verifier
+	Reconciler *verify.Reconciler
+	Backups    *backup.Maker
+	Restorer   *backup.Restorer
+	Queues     *queues.Tracker
+
+	loaded  chan struct{}
+	exports exportSessions
 	// Slow readers of events can hold the slots for searches, so voids have their own.
 	searches, voids searchSlots
-	backups         atomic.Int32 // under way
-	queueOffsets    atomic.Pointer[map[string]int64]
 
 	history                           *history.DB
 	finalizing, archiving, announcing *agenda
@@ -155,6 +161,8 @@ func (r *Region) Run(ctx context.Context) (err error) {
 		r.slots = append(r.slots, &slot{born: time.Now()})
 	}
 	r.registerMetrics()
+	r.wireVerification()
+	r.wireBackups()
 	wire.RegisterFeaturesServer(c.Services, featuresServer{r})
 	c.Directory.SetRegionProgress(progress{r})
 	if link := r.starting.Link(); link != nil {
@@ -201,9 +209,7 @@ func (r *Region) duties() []func(context.Context) {
 	if r.cfg.Purge != nil {
 		duties = append(duties, r.purgeCaches)
 	}
-	if r.cfg.VerifyEvery > 0 {
-		duties = append(duties, r.reconcileOnSchedule)
-	}
+	duties = append(duties, func(ctx context.Context) { _ = r.Reconciler.Run(ctx) })
 	return duties
 }
 

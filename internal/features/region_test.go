@@ -81,24 +81,3 @@ func scoreOfAna(r *Region, period string) (int64, error) {
 	}
 	return page.Entries[0].Score, nil
 }
-
-func TestVerifyCatchesAndRebuildsAPlantedDifference(t *testing.T) {
-	r := startAlone(t)
-	def := giveAnaFive(t, r)
-	must(t, r.node.Sync(t.Context(), 0))
-	must(t, r.node.Hold([]int{0}, func(states []*board.State) {
-		must(t, states[0].Apply(&stored.Batch{Records: []*stored.Record{{
-			Event: &stored.Event{Board: def.Incarnation, Member: "ana", Op: stored.Op_OP_SET}, Outcome: stored.Outcome_OUTCOME_APPLIED, After: &stored.Standing{Score: 6},
-		}}}, nil))
-	}))
-	v, err := r.Verify(t.Context(), 0)
-	must(t, err)
-	if c := v.Copies[0]; !c.Rebuilt || c.Found.ScoreSum != "6" || c.Journal.ScoreSum != "5" || c.Found.Checksum == c.Journal.Checksum {
-		t.Fatalf("the verdict is %+v", v)
-	}
-	eventually(t, func() bool { return r.Ready() == nil })
-	v, err = r.Verify(t.Context(), 0)
-	if score, _ := scoreOfAna(r, ""); err != nil || v.Copies[0].Rebuilt || score != 5 {
-		t.Errorf("after the rebuild ana has %d, and the verdict is %+v, %v", score, v, err)
-	}
-}

@@ -2,7 +2,6 @@ package features
 
 import (
 	"context"
-	"errors"
 
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/internal/stored"
@@ -37,27 +36,12 @@ func (s featuresServer) Call(ctx context.Context, call *wire.Call) (*wire.Reply,
 		if r.history != nil {
 			_, err = r.recallHere(ctx, slot)
 		}
-	case *wire.Call_Checkpoint:
-		r.store.Log(slot).WantCheckpoint()
 	case *wire.Call_Query:
 		reply.Answer, err = r.serveQuery(body.Query)
 	case *wire.Call_ExportNext:
 		reply.Answer, err = r.exports.next(body.ExportNext)
 	case *wire.Call_ExportClose:
 		r.exports.close(body.ExportClose)
-	case *wire.Call_Restore:
-		at, err = r.node.Restore(ctx, slot, body.Restore)
-	case *wire.Call_Sources:
-		reply.Sources, at, err = r.Queues().serveSources(ctx, slot, body.Sources)
-	case *wire.Call_Digest:
-		reply.Digest, at, err = r.node.Digest(slot)
-	case *wire.Call_Rebuild:
-		err = r.node.Rebuild(ctx, slot, errors.New("its copy differs from the journal"))
-	case *wire.Call_Scan:
-		for _, damage := range r.store.Scan() {
-			r.logger.Error("a scan of this node's files found damage", "err", damage)
-			reply.Damage = append(reply.Damage, damage.Error())
-		}
 	default:
 		err = unavailable("node %s runs an older release, and does not know this call", r.cfg.Name)
 	}

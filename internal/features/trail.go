@@ -227,7 +227,7 @@ func (w *walk) checkTrimBySize(ctx context.Context, asked Trail) error {
 	}
 	trimmed, err := w.store.Log(w.slot).TrimmedBySize(ctx, w.Now())
 	if err != nil {
-		return journalProblem(err)
+		return journal.ReadProblem(err)
 	}
 	if trimmed {
 		w.lacks.Detail = "older events were trimmed from the journal before --journal-max-age, " +
@@ -253,7 +253,7 @@ func (w *walk) run(ctx context.Context) error {
 	for damage := error(nil); ; {
 		ext, err := log.Extent(ctx)
 		if err != nil || ext.First <= w.first {
-			return journalProblem(cmp.Or(err, damage))
+			return journal.ReadProblem(cmp.Or(err, damage))
 		}
 		w.first, w.firstTime = ext.First, ext.FirstTime
 		if w.database && w.history != nil && !w.history.Embedded() {

@@ -460,17 +460,11 @@ type Call struct {
 	//	*Call_Query
 	//	*Call_ExportNext
 	//	*Call_ExportClose
-	//	*Call_Restore
-	//	*Call_Digest
-	//	*Call_Rebuild
-	//	*Call_Scan
 	//	*Call_Feed
 	//	*Call_Advance
 	//	*Call_Void
 	//	*Call_Erase
 	//	*Call_Recall
-	//	*Call_Checkpoint
-	//	*Call_Sources
 	Body          isCall_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -547,42 +541,6 @@ func (x *Call) GetExportClose() uint64 {
 	return 0
 }
 
-func (x *Call) GetRestore() *stored.Restore {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Restore); ok {
-			return x.Restore
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetDigest() *Empty {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Digest); ok {
-			return x.Digest
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetRebuild() *Empty {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Rebuild); ok {
-			return x.Rebuild
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetScan() *Empty {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Scan); ok {
-			return x.Scan
-		}
-	}
-	return nil
-}
-
 func (x *Call) GetFeed() *FeedRequest {
 	if x != nil {
 		if x, ok := x.Body.(*Call_Feed); ok {
@@ -628,24 +586,6 @@ func (x *Call) GetRecall() *Empty {
 	return nil
 }
 
-func (x *Call) GetCheckpoint() *Empty {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Checkpoint); ok {
-			return x.Checkpoint
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetSources() string {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Sources); ok {
-			return x.Sources
-		}
-	}
-	return ""
-}
-
 type isCall_Body interface {
 	isCall_Body()
 }
@@ -661,22 +601,6 @@ type Call_ExportNext struct {
 
 type Call_ExportClose struct {
 	ExportClose uint64 `protobuf:"varint,11,opt,name=export_close,json=exportClose,proto3,oneof"`
-}
-
-type Call_Restore struct {
-	Restore *stored.Restore `protobuf:"bytes,12,opt,name=restore,proto3,oneof"`
-}
-
-type Call_Digest struct {
-	Digest *Empty `protobuf:"bytes,13,opt,name=digest,proto3,oneof"`
-}
-
-type Call_Rebuild struct {
-	Rebuild *Empty `protobuf:"bytes,14,opt,name=rebuild,proto3,oneof"`
-}
-
-type Call_Scan struct {
-	Scan *Empty `protobuf:"bytes,15,opt,name=scan,proto3,oneof"`
 }
 
 type Call_Feed struct {
@@ -701,28 +625,11 @@ type Call_Recall struct {
 	Recall *Empty `protobuf:"bytes,21,opt,name=recall,proto3,oneof"`
 }
 
-type Call_Checkpoint struct {
-	Checkpoint *Empty `protobuf:"bytes,23,opt,name=checkpoint,proto3,oneof"`
-}
-
-type Call_Sources struct {
-	// Asks the owner for the sources whose names begin with this.
-	Sources string `protobuf:"bytes,40,opt,name=sources,proto3,oneof"`
-}
-
 func (*Call_Query) isCall_Body() {}
 
 func (*Call_ExportNext) isCall_Body() {}
 
 func (*Call_ExportClose) isCall_Body() {}
-
-func (*Call_Restore) isCall_Body() {}
-
-func (*Call_Digest) isCall_Body() {}
-
-func (*Call_Rebuild) isCall_Body() {}
-
-func (*Call_Scan) isCall_Body() {}
 
 func (*Call_Feed) isCall_Body() {}
 
@@ -733,10 +640,6 @@ func (*Call_Void) isCall_Body() {}
 func (*Call_Erase) isCall_Body() {}
 
 func (*Call_Recall) isCall_Body() {}
-
-func (*Call_Checkpoint) isCall_Body() {}
-
-func (*Call_Sources) isCall_Body() {}
 
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -998,12 +901,9 @@ type Reply struct {
 	// Without their events.
 	Results       []*stored.Record `protobuf:"bytes,5,rep,name=results,proto3" json:"results,omitempty"`
 	Answer        *Answer          `protobuf:"bytes,7,opt,name=answer,proto3" json:"answer,omitempty"`
-	Digest        *Digest          `protobuf:"bytes,8,opt,name=digest,proto3" json:"digest,omitempty"`
-	Damage        []string         `protobuf:"bytes,9,rep,name=damage,proto3" json:"damage,omitempty"`
 	Feed          *Feed            `protobuf:"bytes,11,opt,name=feed,proto3" json:"feed,omitempty"`
 	Surveys       []*Survey        `protobuf:"bytes,12,rep,name=surveys,proto3" json:"surveys,omitempty"`
 	Erasure       *stored.Erasure  `protobuf:"bytes,13,opt,name=erasure,proto3" json:"erasure,omitempty"`
-	Sources       []*stored.Source `protobuf:"bytes,40,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1059,20 +959,6 @@ func (x *Reply) GetAnswer() *Answer {
 	return nil
 }
 
-func (x *Reply) GetDigest() *Digest {
-	if x != nil {
-		return x.Digest
-	}
-	return nil
-}
-
-func (x *Reply) GetDamage() []string {
-	if x != nil {
-		return x.Damage
-	}
-	return nil
-}
-
 func (x *Reply) GetFeed() *Feed {
 	if x != nil {
 		return x.Feed
@@ -1090,13 +976,6 @@ func (x *Reply) GetSurveys() []*Survey {
 func (x *Reply) GetErasure() *stored.Erasure {
 	if x != nil {
 		return x.Erasure
-	}
-	return nil
-}
-
-func (x *Reply) GetSources() []*stored.Source {
-	if x != nil {
-		return x.Sources
 	}
 	return nil
 }
@@ -2349,27 +2228,19 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
-	"\aretired\x18\x05 \x01(\bR\aretired\"\xc1\x04\n" +
+	"\aretired\x18\x05 \x01(\bR\aretired\"\xd8\x02\n" +
 	"\x04Call\x12\x12\n" +
 	"\x04slot\x18\x03 \x01(\rR\x04slot\x12#\n" +
 	"\x05query\x18\t \x01(\v2\v.rung.QueryH\x00R\x05query\x12!\n" +
 	"\vexport_next\x18\n" +
 	" \x01(\x04H\x00R\n" +
 	"exportNext\x12#\n" +
-	"\fexport_close\x18\v \x01(\x04H\x00R\vexportClose\x12)\n" +
-	"\arestore\x18\f \x01(\v2\r.rung.RestoreH\x00R\arestore\x12%\n" +
-	"\x06digest\x18\r \x01(\v2\v.rung.EmptyH\x00R\x06digest\x12'\n" +
-	"\arebuild\x18\x0e \x01(\v2\v.rung.EmptyH\x00R\arebuild\x12!\n" +
-	"\x04scan\x18\x0f \x01(\v2\v.rung.EmptyH\x00R\x04scan\x12'\n" +
+	"\fexport_close\x18\v \x01(\x04H\x00R\vexportClose\x12'\n" +
 	"\x04feed\x18\x11 \x01(\v2\x11.rung.FeedRequestH\x00R\x04feed\x12)\n" +
 	"\aadvance\x18\x12 \x01(\v2\r.rung.AdvanceH\x00R\aadvance\x12'\n" +
 	"\x04void\x18\x13 \x01(\v2\x11.rung.VoidRequestH\x00R\x04void\x12#\n" +
 	"\x05erase\x18\x14 \x01(\v2\v.rung.EventH\x00R\x05erase\x12%\n" +
-	"\x06recall\x18\x15 \x01(\v2\v.rung.EmptyH\x00R\x06recall\x12-\n" +
-	"\n" +
-	"checkpoint\x18\x17 \x01(\v2\v.rung.EmptyH\x00R\n" +
-	"checkpoint\x12\x1a\n" +
-	"\asources\x18( \x01(\tH\x00R\asourcesB\x06\n" +
+	"\x06recall\x18\x15 \x01(\v2\v.rung.EmptyH\x00R\x06recallB\x06\n" +
 	"\x04body\"\a\n" +
 	"\x05Empty\"{\n" +
 	"\aAdvance\x12(\n" +
@@ -2387,18 +2258,15 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12 \n" +
 	"\x03ref\x18\x04 \x01(\v2\x0e.rung.PositionR\x03ref\x12\x19\n" +
-	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\xd8\x02\n" +
+	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\xf2\x01\n" +
 	"\x05Reply\x12*\n" +
 	"\bposition\x18\x03 \x01(\v2\x0e.rung.PositionR\bposition\x12&\n" +
 	"\aresults\x18\x05 \x03(\v2\f.rung.RecordR\aresults\x12$\n" +
-	"\x06answer\x18\a \x01(\v2\f.rung.AnswerR\x06answer\x12$\n" +
-	"\x06digest\x18\b \x01(\v2\f.rung.DigestR\x06digest\x12\x16\n" +
-	"\x06damage\x18\t \x03(\tR\x06damage\x12\x1e\n" +
+	"\x06answer\x18\a \x01(\v2\f.rung.AnswerR\x06answer\x12\x1e\n" +
 	"\x04feed\x18\v \x01(\v2\n" +
 	".rung.FeedR\x04feed\x12&\n" +
 	"\asurveys\x18\f \x03(\v2\f.rung.SurveyR\asurveys\x12'\n" +
-	"\aerasure\x18\r \x01(\v2\r.rung.ErasureR\aerasure\x12&\n" +
-	"\asources\x18( \x03(\v2\f.rung.SourceR\asources\"Q\n" +
+	"\aerasure\x18\r \x01(\v2\r.rung.ErasureR\aerasure\"Q\n" +
 	"\x05Lease\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x18\n" +
 	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
@@ -2544,24 +2412,22 @@ var file_wire_wire_proto_goTypes = []any{
 	(*Census)(nil),            // 22: rung.Census
 	(*Entry)(nil),             // 23: rung.Entry
 	(*Digest)(nil),            // 24: rung.Digest
-	(*stored.Restore)(nil),    // 25: rung.Restore
-	(*FeedRequest)(nil),       // 26: rung.FeedRequest
-	(*stored.Event)(nil),      // 27: rung.Event
-	(*stored.Definition)(nil), // 28: rung.Definition
-	(*stored.Progress)(nil),   // 29: rung.Progress
-	(*stored.Followed)(nil),   // 30: rung.Followed
-	(*Position)(nil),          // 31: rung.Position
-	(*stored.Record)(nil),     // 32: rung.Record
-	(*Feed)(nil),              // 33: rung.Feed
-	(*stored.Erasure)(nil),    // 34: rung.Erasure
-	(*stored.Source)(nil),     // 35: rung.Source
-	(*stored.Tombstone)(nil),  // 36: rung.Tombstone
-	(*stored.Posting)(nil),    // 37: rung.Posting
-	(*stored.Report)(nil),     // 38: rung.Report
-	(*stored.Refusal)(nil),    // 39: rung.Refusal
-	(*stored.Visits)(nil),     // 40: rung.Visits
-	(*stored.Hide)(nil),       // 41: rung.Hide
-	(*stored.ErasedSlot)(nil), // 42: rung.ErasedSlot
+	(*FeedRequest)(nil),       // 25: rung.FeedRequest
+	(*stored.Event)(nil),      // 26: rung.Event
+	(*stored.Definition)(nil), // 27: rung.Definition
+	(*stored.Progress)(nil),   // 28: rung.Progress
+	(*stored.Followed)(nil),   // 29: rung.Followed
+	(*Position)(nil),          // 30: rung.Position
+	(*stored.Record)(nil),     // 31: rung.Record
+	(*Feed)(nil),              // 32: rung.Feed
+	(*stored.Erasure)(nil),    // 33: rung.Erasure
+	(*stored.Tombstone)(nil),  // 34: rung.Tombstone
+	(*stored.Posting)(nil),    // 35: rung.Posting
+	(*stored.Report)(nil),     // 36: rung.Report
+	(*stored.Refusal)(nil),    // 37: rung.Refusal
+	(*stored.Visits)(nil),     // 38: rung.Visits
+	(*stored.Hide)(nil),       // 39: rung.Hide
+	(*stored.ErasedSlot)(nil), // 40: rung.ErasedSlot
 }
 var file_wire_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.NodeInfo
@@ -2569,54 +2435,47 @@ var file_wire_wire_proto_depIdxs = []int32{
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
 	4,  // 3: rung.Copy.heard:type_name -> rung.Heard
 	19, // 4: rung.Call.query:type_name -> rung.Query
-	25, // 5: rung.Call.restore:type_name -> rung.Restore
-	6,  // 6: rung.Call.digest:type_name -> rung.Empty
-	6,  // 7: rung.Call.rebuild:type_name -> rung.Empty
-	6,  // 8: rung.Call.scan:type_name -> rung.Empty
-	26, // 9: rung.Call.feed:type_name -> rung.FeedRequest
-	7,  // 10: rung.Call.advance:type_name -> rung.Advance
-	9,  // 11: rung.Call.void:type_name -> rung.VoidRequest
-	27, // 12: rung.Call.erase:type_name -> rung.Event
-	6,  // 13: rung.Call.recall:type_name -> rung.Empty
-	6,  // 14: rung.Call.checkpoint:type_name -> rung.Empty
-	28, // 15: rung.Advance.boards:type_name -> rung.Definition
-	29, // 16: rung.Advance.progress:type_name -> rung.Progress
-	30, // 17: rung.Survey.followed:type_name -> rung.Followed
-	28, // 18: rung.VoidRequest.board:type_name -> rung.Definition
-	31, // 19: rung.VoidRequest.ref:type_name -> rung.Position
-	31, // 20: rung.Reply.position:type_name -> rung.Position
-	32, // 21: rung.Reply.results:type_name -> rung.Record
-	21, // 22: rung.Reply.answer:type_name -> rung.Answer
-	24, // 23: rung.Reply.digest:type_name -> rung.Digest
-	33, // 24: rung.Reply.feed:type_name -> rung.Feed
-	8,  // 25: rung.Reply.surveys:type_name -> rung.Survey
-	34, // 26: rung.Reply.erasure:type_name -> rung.Erasure
-	35, // 27: rung.Reply.sources:type_name -> rung.Source
-	28, // 28: rung.Writes.definitions:type_name -> rung.Definition
-	27, // 29: rung.Writes.events:type_name -> rung.Event
-	14, // 30: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	28, // 31: rung.CatalogRequest.define:type_name -> rung.Definition
-	28, // 32: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	36, // 33: rung.CatalogRequest.bury:type_name -> rung.Tombstone
-	15, // 34: rung.CatalogRequest.close:type_name -> rung.Close
-	16, // 35: rung.CatalogRequest.replace:type_name -> rung.Replace
-	37, // 36: rung.CatalogRequest.post:type_name -> rung.Posting
-	38, // 37: rung.CatalogRequest.report:type_name -> rung.Report
-	28, // 38: rung.CatalogResult.definition:type_name -> rung.Definition
-	39, // 39: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	28, // 40: rung.Query.board:type_name -> rung.Definition
-	20, // 41: rung.Query.freshen:type_name -> rung.Freshen
-	18, // 42: rung.Query.ahead:type_name -> rung.Key
-	40, // 43: rung.Query.visitor:type_name -> rung.Visits
-	23, // 44: rung.Answer.entries:type_name -> rung.Entry
-	41, // 45: rung.Answer.hides:type_name -> rung.Hide
-	42, // 46: rung.Answer.erased_slots:type_name -> rung.ErasedSlot
-	22, // 47: rung.Answer.censuses:type_name -> rung.Census
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	25, // 5: rung.Call.feed:type_name -> rung.FeedRequest
+	7,  // 6: rung.Call.advance:type_name -> rung.Advance
+	9,  // 7: rung.Call.void:type_name -> rung.VoidRequest
+	26, // 8: rung.Call.erase:type_name -> rung.Event
+	6,  // 9: rung.Call.recall:type_name -> rung.Empty
+	27, // 10: rung.Advance.boards:type_name -> rung.Definition
+	28, // 11: rung.Advance.progress:type_name -> rung.Progress
+	29, // 12: rung.Survey.followed:type_name -> rung.Followed
+	27, // 13: rung.VoidRequest.board:type_name -> rung.Definition
+	30, // 14: rung.VoidRequest.ref:type_name -> rung.Position
+	30, // 15: rung.Reply.position:type_name -> rung.Position
+	31, // 16: rung.Reply.results:type_name -> rung.Record
+	21, // 17: rung.Reply.answer:type_name -> rung.Answer
+	32, // 18: rung.Reply.feed:type_name -> rung.Feed
+	8,  // 19: rung.Reply.surveys:type_name -> rung.Survey
+	33, // 20: rung.Reply.erasure:type_name -> rung.Erasure
+	27, // 21: rung.Writes.definitions:type_name -> rung.Definition
+	26, // 22: rung.Writes.events:type_name -> rung.Event
+	14, // 23: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	27, // 24: rung.CatalogRequest.define:type_name -> rung.Definition
+	27, // 25: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	34, // 26: rung.CatalogRequest.bury:type_name -> rung.Tombstone
+	15, // 27: rung.CatalogRequest.close:type_name -> rung.Close
+	16, // 28: rung.CatalogRequest.replace:type_name -> rung.Replace
+	35, // 29: rung.CatalogRequest.post:type_name -> rung.Posting
+	36, // 30: rung.CatalogRequest.report:type_name -> rung.Report
+	27, // 31: rung.CatalogResult.definition:type_name -> rung.Definition
+	37, // 32: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	27, // 33: rung.Query.board:type_name -> rung.Definition
+	20, // 34: rung.Query.freshen:type_name -> rung.Freshen
+	18, // 35: rung.Query.ahead:type_name -> rung.Key
+	38, // 36: rung.Query.visitor:type_name -> rung.Visits
+	23, // 37: rung.Answer.entries:type_name -> rung.Entry
+	39, // 38: rung.Answer.hides:type_name -> rung.Hide
+	40, // 39: rung.Answer.erased_slots:type_name -> rung.ErasedSlot
+	22, // 40: rung.Answer.censuses:type_name -> rung.Census
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_wire_wire_proto_init() }
@@ -2629,17 +2488,11 @@ func file_wire_wire_proto_init() {
 		(*Call_Query)(nil),
 		(*Call_ExportNext)(nil),
 		(*Call_ExportClose)(nil),
-		(*Call_Restore)(nil),
-		(*Call_Digest)(nil),
-		(*Call_Rebuild)(nil),
-		(*Call_Scan)(nil),
 		(*Call_Feed)(nil),
 		(*Call_Advance)(nil),
 		(*Call_Void)(nil),
 		(*Call_Erase)(nil),
 		(*Call_Recall)(nil),
-		(*Call_Checkpoint)(nil),
-		(*Call_Sources)(nil),
 	}
 	file_wire_wire_proto_msgTypes[13].OneofWrappers = []any{
 		(*CatalogRequest_Define)(nil),

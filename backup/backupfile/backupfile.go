@@ -1,5 +1,7 @@
-// Package backup reads and writes backup files, whose format backup.proto gives.
-package backup
+// Package backupfile reads and writes backup files. A file is a line of text and then records, which
+// internal/stored/backup.proto describes: a head, any number of chunks, and the SHA-256 of all that came before.
+// A file that was cut short or changed is never read without an error.
+package backupfile
 
 import (
 	"bufio"
@@ -53,15 +55,19 @@ func (w *Writer) End() error {
 	return w.err
 }
 
-// Read passes on a backup's chunks. Only its return says that they are whole and all.
-func Read(from io.Reader, each func(*stored.BackupChunk) error) (head *stored.BackupHead, _ error) {
-	r := hashingReader{bufio.NewReader(from), sha256.New()}
+// Read passes each of a backup's chunks on, and returns its head. The checksum comes last, so the chunks are
+// known to be whole and complete only when Read has returned without an error.
+func Read(from io.Reader, each func(*stored.BackupChunk) error) (*stored.BackupHead, error) {
+	r := hashingReader{from: bufio.NewReader(from), hash: sha256.New()}
 	start := make([]byte, len(magic))
-	if _, err := io.ReadFull(r, start); err != nil || string(start) != magic {
+	_, err := io.ReadFull(r, start)
+	if err != nil || string(start) != magic {
 		return nil, errors.Join(errors.New("this is not a Rung backup of format 1"), err)
 	}
+	var head *stored.BackupHead
 	for {
-		sum, record := r.hash.Sum(nil), new(stored.BackupRecord)
+		sumSoFar := r.hash.Sum(nil)
+		record := new(stored.BackupRecord)
 		if err := protodelim.UnmarshalFrom(r, record); err != nil {
 			return nil, fmt.Errorf("the backup is damaged or cut short: %w", err)
 		}
@@ -73,7 +79,7 @@ func Read(from io.Reader, each func(*stored.BackupChunk) error) (head *stored.Ba
 				return nil, err
 			}
 		default:
-			if head == nil || !bytes.Equal(record.GetEnd(), sum) {
+			if head == nil || !bytes.Equal(record.GetEnd(), sumSoFar) {
 				return nil, errors.New("the backup is damaged: its checksum is wrong")
 			}
 			return head, nil
@@ -81,6 +87,7 @@ func Read(from io.Reader, each func(*stored.BackupChunk) error) (head *stored.Ba
 	}
 }
 
+// hashingReader hashes only the bytes that its caller has taken, and not those that wait in the buffer.
 type hashingReader struct {
 	from *bufio.Reader
 	hash hash.Hash

@@ -1,0 +1,258 @@
+// Package backup copies a running region to a file, and restores such a file into an empty region.
+//
+// A backup has every write that was acknowledged before it began, and its catalog never claims more than its
+// shards hold. A restore goes through the journal, so every copy of a slot takes it as it would a write. From
+// its first record to its last the region serves nothing, and a restore that breaks off can be begun again.
+//
+// Package backupfile has the file's format. Package queues tells a queue's consumer where to resume.
+package backup
+
+import (
+	"context"
+	"io"
+	"math"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+
+	"github.com/rungdb/rung/backup/backupfile"
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/cluster/transport"
+	"github.com/rungdb/rung/internal/env"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
+	"github.com/rungdb/rung/journal"
+)
+
+const (
+	// placesPerChunk keeps a chunk of archived standings under 4 MiB, which is the most that a reader takes.
+	placesPerChunk = 2500
+	// maxRounds can be high, as all rounds but the first take only milliseconds.
+	maxRounds = 200
+)
+
+// Router reaches the slots' owners.
+type Router interface {
+	Owner(slot int) transport.Conn
+	OwnerPosition(ctx context.Context, slot int, strong bool) (journal.Position, error)
+}
+
+// Journal is this node's access to the region's journal.
+type Journal interface {
+	Shards() int
+	Log(slot int) *journal.Log
+	NewLog(slot int) *journal.Log
+}
+
+// Catalog gives this node's copy of the boards.
+type Catalog interface {
+	Local() (*board.Catalog, error)
+	// LocalEvenIfRestoring is nil while this node has no copy.
+	LocalEvenIfRestoring() *board.Catalog
+}
+
+// FinalRecords lists the final periods in a history database.
+type FinalRecords interface {
+	Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) ([]*stored.Final, error)
+}
+
+// StoredStandings reads final standings from the history database.
+type StoredStandings interface {
+	// StoredPage returns exactly limit entries with both kinds of rank, and without the names of erased members.
+	// It must work for a board that has just been deleted.
+	StoredPage(ctx context.Context, table board.Table, offset, limit int) ([]board.Entry, error)
+}
+
+// ResumeOffsets says where the consumers of queues are to resume after a restore.
+type ResumeOffsets interface {
+	// ResumeSections returns the offsets as sections of a shard's checkpoint.
+	ResumeSections() [][]byte
+}
+
+// Config is what a Maker needs.
+type Config struct {
+	Region  string
+	Journal Journal
+	Router  Router
+	Catalog Catalog
+	Queues  ResumeOffsets
+	// EmbeddedHistory is nil unless the history database is a file of this node, which would be lost with it.
+	// Only then does a backup include the standings there, which it reads from Standings.
+	EmbeddedHistory FinalRecords
+	Standings       StoredStandings
+	Services        grpc.ServiceRegistrar
+	Env             env.Env
+}
+
+// Maker makes backups. It is safe for concurrent use.
+type Maker struct {
+	cfg      Config
+	underWay atomic.Int32
+}
+
+// NewMaker registers the service by which other nodes ask for checkpoints.
+func NewMaker(cfg Config) *Maker {
+	wire.RegisterCheckpointsServer(cfg.Services, checkpointServer{cfg.Journal})
+	return &Maker{cfg: cfg}
+}
+
+// UnderWay reports that this node is making a backup.
+func (m *Maker) UnderWay() bool { return m.underWay.Load() > 0 }
+
+func (m *Maker) catalogSlot() int { return m.cfg.Journal.Shards() }
+
+// Checkpoint has every slot's owner write a checkpoint soon, which makes the next start and backup quicker.
+func (m *Maker) Checkpoint(ctx context.Context) error {
+	for slot := range m.catalogSlot() + 1 {
+		owner := wire.NewCheckpointsClient(m.cfg.Router.Owner(slot))
+		if _, err := owner.Checkpoint(ctx, &wire.SlotRequest{Slot: uint32(slot)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkpointServer implements wire.CheckpointsServer.
+type checkpointServer struct{ journal Journal }
+
+func (s checkpointServer) Checkpoint(_ context.Context, request *wire.SlotRequest) (*wire.Empty, error) {
+	s.journal.Log(int(request.Slot)).WantCheckpoint()
+	return new(wire.Empty), nil
+}
+
+// Backup writes each slot's newest checkpoint and the journal after it. It holds no shard in memory.
+//
+// The catalog is copied last, so that it knows every board that the shards do. A period may have become final
+// meanwhile, or a board been replaced, and the catalog then counts on writes that the shards' copies lack. In
+// that case another round adds what each slot has journaled since.
+func (m *Maker) Backup(ctx context.Context, to io.Writer) error {
+	m.underWay.Add(1)
+	defer m.underWay.Add(-1)
+	before, err := m.cfg.Catalog.Local()
+	if err != nil {
+		return err
+	}
+	file := backupfile.NewWriter(to, &stored.BackupHead{
+		Shards:  uint32(m.cfg.Journal.Shards()),
+		Region:  m.cfg.Region,
+		Time:    m.cfg.Env.Clock.Now().UnixNano(),
+		Archive: before.Archived(),
+	})
+	copiers := m.newCopiers(file)
+	for range maxRounds {
+		if err := m.copyRound(ctx, copiers); err != nil {
+			return err
+		}
+		copied := copiers[m.catalogSlot()].catalog
+		if copied.ConcludedSince(before) {
+			before = copied.Copy()
+			continue
+		}
+		if err := m.copyHistory(ctx, file, copied); err != nil {
+			return err
+		}
+		return file.End()
+	}
+	return problem.New(problem.Busy,
+		"periods became final or boards were replaced during each of the backup's %d rounds; try again", maxRounds)
+}
+
+// newCopiers returns a copier for each slot.
+func (m *Maker) newCopiers(file *backupfile.Writer) []*slotCopier {
+	copiers := make([]*slotCopier, m.catalogSlot()+1)
+	for slot := range copiers {
+		copiers[slot] = &slotCopier{slot: slot, journal: m.cfg.Journal, file: file}
+	}
+	copiers[m.catalogSlot()].catalog = board.NewCatalog()
+	// The offsets are read before any shard is copied, so every shard's copy has the events below them.
+	copiers[0].appendix = m.cfg.Queues.ResumeSections()
+	return copiers
+}
+
+func (m *Maker) copyRound(ctx context.Context, copiers []*slotCopier) error {
+	for slot, copier := range copiers {
+		end, err := m.cfg.Router.OwnerPosition(ctx, slot, true)
+		if err != nil {
+			return err
+		}
+		if err := copier.copyThrough(ctx, end.Sequence); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyHistory adds the standings that the copied catalog expects to find in an embedded history database.
+func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards *board.Catalog) error {
+	if m.cfg.EmbeddedHistory == nil {
+		return nil
+	}
+	for def := range boards.Seasonal(0) {
+		ledger := boards.Ledger(def.Incarnation)
+		if ledger == nil {
+			continue
+		}
+		finals, err := m.cfg.EmbeddedHistory.Finals(ctx, def.Incarnation, 0, math.MaxInt64)
+		if err != nil {
+			return err
+		}
+		for _, final := range finals {
+			if final.Period > board.Stage(ledger, final.Global).GetStored() {
+				continue
+			}
+			if err := m.copyPeriod(ctx, file, def, final); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// copyPeriod writes at least one chunk, so that the record of an empty period is restored too.
+func (m *Maker) copyPeriod(
+	ctx context.Context, file *backupfile.Writer, def *board.Definition, final *stored.Final,
+) error {
+	table := board.Table{Def: def, Period: final.Period, Global: final.Global}
+	total := int(final.Total)
+	for offset := 0; offset <= total; offset += placesPerChunk {
+		archived := &stored.Archived{Name: def.Name, Final: final, Last: offset+placesPerChunk > total}
+		if offset < total {
+			entries, err := m.cfg.Standings.StoredPage(ctx, table, offset, min(placesPerChunk, total-offset))
+			if err != nil {
+				return err
+			}
+			for _, entry := range entries {
+				archived.Places = append(archived.Places, placeOf(entry))
+			}
+		}
+		file.Write(&stored.BackupChunk{Slot: uint32(m.catalogSlot()), Archived: archived})
+		if err := file.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func placeOf(entry board.Entry) *stored.Place {
+	return &stored.Place{
+		Rank:        uint64(entry.Ranks[board.Ordinal]),
+		Competition: uint64(entry.Ranks[board.Competition]),
+		Member:      entry.Member,
+		Standing:    &stored.Standing{Score: entry.Score, Tie: entry.Tie},
+		Meta:        []byte(entry.Meta),
+		Token:       entry.Token,
+	}
+}
+
+// entryOf undoes placeOf.
+func entryOf(place *stored.Place) board.Entry {
+	return board.Entry{
+		Ranks:  [2]int{board.Ordinal: int(place.Rank), board.Competition: int(place.Competition)},
+		Member: place.Member,
+		Score:  place.Standing.GetScore(),
+		Tie:    place.Standing.GetTie(),
+		Meta:   string(place.Meta),
+		Token:  place.Token,
+	}
+}
