@@ -20,24 +20,19 @@ import (
 func TestReadsWithoutAKeyLeaveAUsersAllowanceAlone(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--shards", "1", "--keys-file", writeFile(t, "keys", "admin k ops"), "--user-read-rate", "1")
-	n.call("PUT", "/v1/boards/open", `{"public":true}`, adminKey).is(t, 201, "")
-	n.call("PUT", "/v1/boards/closed", `{}`, adminKey).is(t, 201, "")
+	n.call("PUT", "/v1/boards/open", `{"public":true}`, adminKey).expect(t, 201, "")
+	n.call("PUT", "/v1/boards/closed", `{}`, adminKey).expect(t, 201, "")
 	for range 5 {
-		n.call("GET", "/v1/boards/open/top", "", "Rung-User: u7").is(t, 200, "")
+		n.call("GET", "/v1/boards/open/top", "", "Rung-User: u7").expect(t, 200, "")
 	}
-	n.call("GET", "/v1/boards/closed/top", "", "Rung-User: u7", adminKey).is(t, 200, "")
-}
-
-func (n *node) logs(text string, times int) {
-	n.t.Helper()
-	must(n.t, n.Await(patiently(n.t), func() bool { return strings.Count(n.Log(), text) >= times }))
+	n.call("GET", "/v1/boards/closed/top", "", "Rung-User: u7", adminKey).expect(t, 200, "")
 }
 
 func TestSIGHUPLeavesANodeWithoutFilesRunning(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--shards", "1")
 	n.Signal(syscall.SIGHUP)
-	n.call("POST", "/v1/boards/b/scores", oneScore).is(t, 200, "applied")
+	n.call("POST", "/v1/boards/b/scores", oneScore).expect(t, 200, "applied")
 	must(t, n.Stop())
 }
 
@@ -49,9 +44,9 @@ func TestTheKeysFileIsReadAgain(t *testing.T) {
 	with := func(key string) answer { return n.call("GET", "/v1/boards", "", "Authorization: Bearer "+key) }
 	faults := func(want string) {
 		t.Helper()
-		n.call("GET", "/metrics", "", adminKey).is(t, 200, "\nrung_reload_faults "+want+"\n")
+		n.call("GET", "/metrics", "", adminKey).expect(t, 200, "\nrung_reload_faults "+want+"\n")
 	}
-	n.call("POST", "/v1/boards/b/scores", oneScore, adminKey).is(t, 200, "")
+	n.call("POST", "/v1/boards/b/scores", oneScore, adminKey).expect(t, 200, "")
 	kept := n.request("GET", "/v1/boards/b/watch", "", adminKey)
 	defer kept.Body.Close()
 	revoked := n.request("GET", "/v1/boards/b/watch", "", "Authorization: Bearer old")
@@ -59,25 +54,27 @@ func TestTheKeysFileIsReadAgain(t *testing.T) {
 
 	// No signal is needed, and a name in --key-rates does not keep its key from being revoked.
 	rewrite("admin k ops\nread new \"web site\"\n")
-	n.logs("msg=reloaded", 1)
-	with("old").is(t, 401, "not known")
-	with("new").is(t, 200, "")
+	n.awaitLog("msg=reloaded", 1)
+	with("old").expect(t, 401, "not known")
+	with("new").expect(t, 200, "")
 	eventually(t, "the new key has a rate", func() bool {
 		return strings.Contains(with("new").body, `key \"web site\" is over its limit of 1 `)
 	})
 	if _, err := io.ReadAll(revoked.Body); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("the watch with the revoked key ended with %v, want it cut off", err)
 	}
-	n.call("POST", "/v1/boards/b/scores", `{"member":"later","add":1}`, adminKey).is(t, 200, "")
-	for seen, part := "", make([]byte, 1024); !strings.Contains(seen, "later"); {
+	n.call("POST", "/v1/boards/b/scores", `{"member":"later","add":1}`, adminKey).expect(t, 200, "")
+	var seen string
+	part := make([]byte, 1024)
+	for !strings.Contains(seen, "later") {
 		size, err := kept.Body.Read(part)
 		must(t, err)
 		seen += string(part[:size])
 	}
 
 	rewrite("admin k ops\nread s3cret partner ts\n")
-	n.logs("line 2: ", 1)
-	with("s3cret").is(t, 401, "not known")
+	n.awaitLog("line 2: ", 1)
+	with("s3cret").expect(t, 401, "not known")
 	if status := with("new").status; status != 200 && status != 429 || strings.Contains(n.Log(), "s3cret") {
 		t.Errorf("after a faulty file the last good key gets %d, and the log reads:\n%s", status, n.Log())
 	}
@@ -85,14 +82,14 @@ func TestTheKeysFileIsReadAgain(t *testing.T) {
 
 	// A file that has not changed is read again only on the signal.
 	n.Signal(syscall.SIGHUP)
-	n.logs("line 2: ", 2)
+	n.awaitLog("line 2: ", 2)
 
 	must(t, os.Remove(file))
-	n.logs("no such file", 1)
+	n.awaitLog("no such file", 1)
 	faults("1")
 	rewrite("admin k ops\n")
-	n.logs("msg=reloaded", 2)
-	with("new").is(t, 401, "not known")
+	n.awaitLog("msg=reloaded", 2)
+	with("new").expect(t, 401, "not known")
 	faults("0")
 }
 
@@ -101,7 +98,9 @@ func newCertificate(t *testing.T, serial int64) (cert, key []byte) {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	template := &x509.Certificate{
-		SerialNumber: big.NewInt(serial), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour),
+		SerialNumber: big.NewInt(serial),
+		IPAddresses:  []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotAfter:     time.Now().Add(time.Hour),
 	}
 	cert, err = x509.CreateCertificate(rand.Reader, template, template, public, private)
 	must(t, err)
@@ -115,7 +114,8 @@ func TestTheCertificateIsReadAgain(t *testing.T) {
 	t.Parallel()
 	oldCert, oldKey := newCertificate(t, 1)
 	newCert, newKey := newCertificate(t, 2)
-	certFile, keyFile := writeFile(t, "cert", string(oldCert)), writeFile(t, "key", string(oldKey))
+	certFile := writeFile(t, "cert", string(oldCert))
+	keyFile := writeFile(t, "key", string(oldKey))
 	n := newNode(t, "--shards", "1", "--tls-cert", certFile, "--tls-key", keyFile)
 	n.launch()
 	serves := func(cert []byte) {
@@ -130,10 +130,10 @@ func TestTheCertificateIsReadAgain(t *testing.T) {
 
 	must(t, os.WriteFile(certFile, newCert, 0o600))
 	n.Signal(syscall.SIGHUP)
-	n.logs("private key does not match", 1)
+	n.awaitLog("private key does not match", 1)
 	serves(oldCert)
 
 	must(t, os.WriteFile(keyFile, newKey, 0o600))
-	n.logs("msg=reloaded", 1)
+	n.awaitLog("msg=reloaded", 1)
 	serves(newCert)
 }

@@ -13,27 +13,10 @@ import (
 	"testing"
 )
 
-const (
-	adminKey = "Authorization: Bearer k"
-	noStore  = "private, no-store"
-)
-
-// request returns an answer whose body is unread, so that it also serves for a stream without an end.
-func (n *node) request(method, path, body string, headers ...string) *http.Response {
-	n.t.Helper()
-	req, err := http.NewRequestWithContext(patiently(n.t), method, n.URL+path, strings.NewReader(body))
-	must(n.t, err)
-	for _, header := range headers {
-		name, value, _ := strings.Cut(header, ": ")
-		req.Header.Set(name, value)
-	}
-	res, err := http.DefaultClient.Do(req)
-	must(n.t, err)
-	return res
-}
+const noStore = "private, no-store"
 
 // checkCaching makes a request, checks what its answer allows caches, and returns its status.
-func (n *node) checkCaching(want, method, path, body string, headers ...string) int {
+func checkCaching(n *node, want, method, path, body string, headers ...string) int {
 	n.t.Helper()
 	res := n.request(method, path, body, headers...)
 	defer res.Body.Close()
@@ -70,23 +53,26 @@ func TestNoAnswerIsCachedUnlessItsBoardSaysSo(t *testing.T) {
 		{"kept", `,"maxAge":"5s"`, "private, max-age=5"},
 		{"open", `,"public":true`, "public, max-age=1"},
 	} {
-		path, member := "/v1/boards/"+board.name, "of-"+board.name
-		n.call("PUT", path, `{"reset":{"every":"manual"}`+board.rules+`}`, adminKey).is(t, 201, "")
-		n.call("POST", path+"/scores", fmt.Sprintf(`{"member":%q,"add":1}`, member), adminKey).is(t, 200, "")
+		path := "/v1/boards/" + board.name
+		member := "of-" + board.name
+		n.call("PUT", path, `{"reset":{"every":"manual"}`+board.rules+`}`, adminKey).expect(t, 201, "")
+		n.call("POST", path+"/scores", fmt.Sprintf(`{"member":%q,"add":1}`, member), adminKey).expect(t, 200, "")
 
-		statuses[n.checkCaching(board.allows, "GET", path+"/top", "", adminKey, "If-None-Match: *")] = true
-		n.checkCaching(board.allows, "HEAD", path+"/members/"+member, "", adminKey)
-		n.checkCaching(noStore, "GET", path+"/top?consistency=strong", "", adminKey)
-		n.checkCaching(noStore, "GET", path+"/top?cursor=damaged", "", adminKey)
-		n.checkCaching(noStore, "GET", path+"/members/nobody", "", adminKey)
-		n.checkCaching(noStore, "OPTIONS", path+"/top", "", "Access-Control-Request-Method: GET")
+		statuses[checkCaching(n, board.allows, "GET", path+"/top", "", adminKey, "If-None-Match: *")] = true
+		checkCaching(n, board.allows, "HEAD", path+"/members/"+member, "", adminKey)
+		checkCaching(n, noStore, "GET", path+"/top?consistency=strong", "", adminKey)
+		checkCaching(n, noStore, "GET", path+"/top?cursor=damaged", "", adminKey)
+		checkCaching(n, noStore, "GET", path+"/members/nobody", "", adminKey)
+		checkCaching(n, noStore, "OPTIONS", path+"/top", "", "Access-Control-Request-Method: GET")
 
 		fill := strings.NewReplacer("{board}", board.name, "{member}", member, "{id}", "1", "{name}", "main.js")
 		reads := 0
 		for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE"} {
 			for _, template := range slices.Sorted(maps.Keys(document.Paths)) {
 				id := document.Paths[template][strings.ToLower(method)].OperationID
-				target, withKey, withoutKey := fill.Replace(template+queries[id]), noStore, noStore
+				target := fill.Replace(template + queries[id])
+				withKey := noStore
+				withoutKey := noStore
 				if slices.Contains(cached, id) {
 					withKey = board.allows
 					reads++
@@ -94,8 +80,8 @@ func TestNoAnswerIsCachedUnlessItsBoardSaysSo(t *testing.T) {
 				if board.name == "open" {
 					withoutKey = withKey
 				}
-				statuses[n.checkCaching(withKey, method, target, bodies[id], adminKey)] = true
-				statuses[n.checkCaching(withoutKey, method, target, bodies[id])] = true
+				statuses[checkCaching(n, withKey, method, target, bodies[id], adminKey)] = true
+				statuses[checkCaching(n, withoutKey, method, target, bodies[id])] = true
 			}
 		}
 		if reads != len(cached) {
@@ -108,7 +94,7 @@ func TestNoAnswerIsCachedUnlessItsBoardSaysSo(t *testing.T) {
 		}
 	}
 
-	n.checkCaching(noStore, "GET", "/no/such/route", "", adminKey)
+	checkCaching(n, noStore, "GET", "/no/such/route", "", adminKey)
 	conn := n.dial()
 	sendText(t, conn, "ZADD b 1 ana\r\n\r\n")
 	if got := readAnswer(t, conn).header.Get("Cache-Control"); got != noStore {
@@ -116,12 +102,12 @@ func TestNoAnswerIsCachedUnlessItsBoardSaysSo(t *testing.T) {
 	}
 }
 
-// hideBehind hides a member of a public board on a node that purges with the given flags.
-func hideBehind(t *testing.T, flags ...string) {
+// hideWithPurging hides a member of a public board on a node that purges with the given flags.
+func hideWithPurging(t *testing.T, flags ...string) {
 	n := startNode(t, append(flags, "--shards", "1")...)
-	n.call("PUT", "/v1/boards/open", `{"public":true}`).is(t, 201, "")
-	n.call("POST", "/v1/boards/open/scores", oneScore).is(t, 200, "")
-	n.call("PUT", "/v1/hidden/ana", "").is(t, 200, "")
+	n.call("PUT", "/v1/boards/open", `{"public":true}`).expect(t, 201, "")
+	n.call("POST", "/v1/boards/open/scores", oneScore).expect(t, 200, "")
+	n.call("PUT", "/v1/hidden/ana", "").expect(t, 200, "")
 }
 
 // The mock follows https://developers.cloudflare.com/api/cache/methods/purge/: a bearer token, a JSON body with one
@@ -147,7 +133,7 @@ func TestThePurgeIsCloudflaresCall(t *testing.T) {
 	})
 	cdn := httptest.NewServer(mux)
 	t.Cleanup(cdn.Close)
-	hideBehind(t, "--purge-url", cdn.URL+"/client/v4/zones/z1/purge_cache",
+	hideWithPurging(t, "--purge-url", cdn.URL+"/client/v4/zones/z1/purge_cache",
 		"--purge-header", "Authorization: Bearer token")
 	eventually(t, "Cloudflare accepts a purge", func() bool { return calls.Load() > 1 })
 }
@@ -167,6 +153,6 @@ func TestThePurgeIsFastlysCall(t *testing.T) {
 	})
 	cdn := httptest.NewServer(mux)
 	t.Cleanup(cdn.Close)
-	hideBehind(t, "--purge-url", cdn.URL+"/service/s1/purge/rung", "--purge-header", "Fastly-Key: token")
+	hideWithPurging(t, "--purge-url", cdn.URL+"/service/s1/purge/rung", "--purge-header", "Fastly-Key: token")
 	eventually(t, "Fastly accepts a purge", purged.Load)
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,29 +12,6 @@ import (
 
 	"github.com/rungdb/rung/client"
 )
-
-// proxy passes requests to a node. before may hold a request back, and says whether the node's
-// answer is to be lost on the way back.
-func (n *node) proxy(before func(r *http.Request) (lose bool)) string {
-	target, err := url.Parse(n.URL)
-	must(n.t, err)
-	forward := httputil.NewSingleHostReverseProxy(target)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if before(r) {
-			forward.ServeHTTP(httptest.NewRecorder(), r)
-			panic(http.ErrAbortHandler)
-		}
-		forward.ServeHTTP(w, r)
-	}))
-	n.t.Cleanup(server.Close)
-	return server.URL
-}
-
-func connect(t *testing.T, cfg client.Config) *client.Client {
-	c, err := client.New(cfg)
-	must(t, err)
-	return c
-}
 
 func TestClientCountsOnceWhenAnswersAreLost(t *testing.T) {
 	t.Parallel()
@@ -55,7 +30,7 @@ func TestClientCountsOnceWhenAnswersAreLost(t *testing.T) {
 	if last := results[len(results)-1]; last.Score != "5000.5" || last.Outcome != client.Duplicate {
 		t.Errorf("the last result is %+v", last)
 	}
-	n.holds("b", "ana=5000.5")
+	n.expectScores("b", "ana=5000.5")
 }
 
 func TestClientBatchesConcurrentEventsAndABadOneFailsAlone(t *testing.T) {
@@ -89,7 +64,7 @@ func TestClientBatchesConcurrentEventsAndABadOneFailsAlone(t *testing.T) {
 		})
 	}
 	done.Wait()
-	n.holds("b", fmt.Sprint("ana=", good))
+	n.expectScores("b", fmt.Sprint("ana=", good))
 	if requests.Load() > good/2 {
 		t.Errorf("%d events took %d requests", good, requests.Load())
 	}
@@ -97,7 +72,8 @@ func TestClientBatchesConcurrentEventsAndABadOneFailsAlone(t *testing.T) {
 
 func TestClientReadsAndAdministers(t *testing.T) {
 	t.Parallel()
-	c, ctx := startNode(t).client, t.Context()
+	c := startNode(t).client
+	ctx := t.Context()
 	_, created, err := c.Define(ctx, client.Board{Name: "a.b", Decimals: new(0), Guard: client.Guard{Min: "0"}})
 	must(t, err)
 	_, err = c.Write(ctx, []client.Event{
@@ -109,16 +85,24 @@ func TestClientReadsAndAdministers(t *testing.T) {
 	_, refused := c.Submit(ctx, &client.Event{Board: "a.b", Member: "z", Set: "-1"})
 	refusal, _ := errors.AsType[*client.Error](refused)
 
-	first, err1 := c.Top(ctx, "a.b", client.Query{Limit: 1})
-	rest, err2 := c.Top(ctx, "a.b", client.Query{Cursor: first.Next, Competition: true})
-	member, err3 := c.Member(ctx, "a.b", "x/y", client.Query{Strong: true})
-	around, err4 := c.Around(ctx, "a.b", "..", client.Query{Limit: 2})
-	friends, err5 := c.Lookup(ctx, "a.b", []string{"x/y", "nobody"}, client.Query{})
-	sevens, err6 := c.Count(ctx, "a.b", "", "7", client.Query{})
-	boards, _, err7 := c.Boards(ctx, client.Query{})
-	must(t, errors.Join(err1, err2, err3, err4, err5, err6, err7))
-	got := fmt.Sprintln(created, refusal.Code, first.Entries[0].Score, string(first.Entries[0].Meta), rest.Entries[1].Rank,
-		member.Rank, member.Total, len(around.Entries), friends.Entries[0].Position, friends.Missing, sevens, boards[0].Guard.Min)
+	first, err := c.Top(ctx, "a.b", client.Query{Limit: 1})
+	must(t, err)
+	rest, err := c.Top(ctx, "a.b", client.Query{Cursor: first.Next, Competition: true})
+	must(t, err)
+	member, err := c.Member(ctx, "a.b", "x/y", client.Query{Strong: true})
+	must(t, err)
+	around, err := c.Around(ctx, "a.b", "..", client.Query{Limit: 2})
+	must(t, err)
+	friends, err := c.Lookup(ctx, "a.b", []string{"x/y", "nobody"}, client.Query{})
+	must(t, err)
+	sevens, err := c.Count(ctx, "a.b", "", "7", client.Query{})
+	must(t, err)
+	boards, _, err := c.Boards(ctx, client.Query{})
+	must(t, err)
+	got := fmt.Sprintln(created, refusal.Code, first.Entries[0].Score, string(first.Entries[0].Meta),
+		rest.Entries[1].Rank, member.Rank, member.Total, len(around.Entries), friends.Entries[0].Position,
+		friends.Missing, sevens,
+		boards[0].Guard.Min)
 	if want := "true out_of_bounds 9223372036854775807 {\"n\":1} 2 3 3 2 1 [nobody] 2 0\n"; got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
@@ -133,16 +117,19 @@ func TestClientReadsAndAdministers(t *testing.T) {
 
 func TestClientMovesOnFromANodeThatIsDown(t *testing.T) {
 	t.Parallel()
-	n, down := startNode(t), httptest.NewServer(nil)
+	n := startNode(t)
+	down := httptest.NewServer(nil)
 	down.Close()
-	_, err := connect(t, client.Config{URL: down.URL + ", " + n.URL}).Submit(t.Context(), &client.Event{Board: "b", Member: "ana", Add: "1"})
+	c := connect(t, client.Config{URL: down.URL + ", " + n.URL})
+	_, err := c.Submit(t.Context(), &client.Event{Board: "b", Member: "ana", Add: "1"})
 	must(t, err)
-	n.holds("b", "ana=1")
+	n.expectScores("b", "ana=1")
 }
 
 func TestClientWaitsAsLongAsAPartlyRefusedBatchSays(t *testing.T) {
 	t.Parallel()
-	const applied, idsFull = `{"outcome":"applied"}`, `{"outcome":"refused","code":"ids_full"}`
+	const applied = `{"outcome":"applied"}`
+	const idsFull = `{"outcome":"refused","code":"ids_full"}`
 	for retryAfter, wantRequests := range map[string]int64{"1": 2, "600": 1} {
 		var requests atomic.Int64
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -25,12 +25,19 @@ type browser struct {
 }
 
 func newBrowser(t *testing.T, url string) browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(server(t, "chromium")), chromedp.WindowSize(1360, 1000),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	limited, stop := context.WithTimeout(context.Background(), 2*patience)
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(requireProgram(t, "chromium")),
+		chromedp.WindowSize(1360, 1000),
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+	)
+	limited, stop := context.WithTimeout(context.Background(), 2*waitLimit)
 	allocated, free := chromedp.NewExecAllocator(limited, options...)
 	ctx, leave := chromedp.NewContext(allocated)
-	t.Cleanup(func() { leave(); free(); stop() })
+	t.Cleanup(stop)
+	t.Cleanup(free)
+	t.Cleanup(leave)
 	b := browser{t, ctx, url}
 	b.do(chromedp.Navigate(url))
 	return b
@@ -50,8 +57,8 @@ func (b browser) eval(script string) string {
 
 func (b browser) open(page string) { b.eval("location.hash = " + strconv.Quote("#/"+page)) }
 
-// shows waits until the page has loaded, and has all of some texts.
-func (b browser) shows(name string, texts ...string) {
+// awaitText waits until the page has loaded and contains all of some texts. The name is that of the screenshot.
+func (b browser) awaitText(name string, texts ...string) {
 	b.t.Helper()
 	var page string
 	defer func() {
@@ -61,7 +68,8 @@ func (b browser) shows(name string, texts ...string) {
 	}()
 	eventually(b.t, fmt.Sprintf("%s shows %q", name, texts), func() bool {
 		page = strings.Join(strings.Fields(b.eval("document.body.innerText")), " ")
-		return !strings.Contains(page, "Loading") && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(page, text) })
+		return !strings.Contains(page, "Loading") &&
+			!slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(page, text) })
 	})
 	if dir := os.Getenv("RUNG_SCREENSHOTS"); dir != "" {
 		picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
@@ -83,93 +91,100 @@ func (b browser) enter(name, text string) {
 
 func TestTheConsoleModeratesWithAKey(t *testing.T) {
 	t.Parallel()
-	const admin, markup = "Authorization: Bearer k", `<img src=x onerror=alert(1)>/?#`
+	const admin = "Authorization: Bearer k"
+	const markup = `<img src=x onerror=alert(1)>/?#`
 	n := startNode(t, "--shards", "2", "--keys-file", writeFile(t, "keys", "admin k ops\nread r web"))
 	b := newBrowser(t, n.URL)
 	b.enter("key", "wrong\r")
-	b.shows("key", "the API key is not known")
+	b.awaitText("key", "the API key is not known")
 	b.eval("document.querySelector('[name=key]').value = ''")
 	b.enter("key", "k\r")
-	b.shows("empty", "No boards yet")
+	b.awaitText("empty", "No boards yet")
 
 	b.open("new")
 	b.enter("name", "<b>ig")
 	b.enter("actions", `{"WIN": {"weight": 9007199254740993.001}}`)
 	b.press("Create board")
-	b.shows("new-board", "<b>ig", "Nobody is ranked here", "No scores to chart")
-	n.call("POST", "/v1/boards/<b>ig/scores", `[{"member":"ana","action":"WIN"},{"member":"`+markup+`","add":-5.5,"meta":{"name":"<i>x"}},{"member":"`+markup+`","add":70}]`, admin)
-	b.shows("live", "1 ana 9,007,199,254,740,993.001", "2 "+markup+" <i>x 64.5")
+	b.awaitText("new-board", "<b>ig", "Nobody is ranked here", "No scores to chart")
+	n.call("POST", "/v1/boards/<b>ig/scores",
+		`[{"member":"ana","action":"WIN"},{"member":"`+markup+`","add":-5.5,"meta":{"name":"<i>x"}},`+
+			`{"member":"`+markup+`","add":70}]`,
+		admin)
+	b.awaitText("live", "1 ana 9,007,199,254,740,993.001", "2 "+markup+" <i>x 64.5")
 	if b.eval("document.querySelectorAll('main img, main i').length") != "0" {
 		t.Error("users' text became markup")
 	}
 	b.open("board?board=%3Cb%3Eig&tab=rules")
 	b.enter("min", "-10")
 	b.press("Save rules")
-	b.shows("rules", "Saved")
-	n.call("GET", "/v1/boards/<b>ig", "", admin).is(t, 200, `"weight":9007199254740993.001}},"guard":{"min":-10}`)
+	b.awaitText("rules", "Saved")
+	n.call("GET", "/v1/boards/<b>ig", "", admin).expect(t, 200, `"weight":9007199254740993.001}},"guard":{"min":-10}`)
 
 	b.enter("search", markup+"\r")
-	b.shows("found", "Rank 2", "add 70 applied -5.5 64.5")
+	b.awaitText("found", "Rank 2", "add 70 applied -5.5 64.5")
 	b.press("Void")
-	b.shows("confirm", "Void this add of 70?")
+	b.awaitText("confirm", "Void this add of 70?")
 	b.press("Cancel")
-	n.call("GET", "/v1/boards/<b>ig/top", "", admin).is(t, 200, "64.5")
+	n.call("GET", "/v1/boards/<b>ig/top", "", admin).expect(t, 200, "64.5")
 	b.press("Void")
 	b.press("Void")
-	b.shows("voided", "Score -5.5", "voided")
+	b.awaitText("voided", "Score -5.5", "voided")
 	b.press("Hide")
 	b.enter("reason", "rude")
 	b.press("Hide")
-	b.shows("hidden", "Not ranked here", "hide rude")
+	b.awaitText("hidden", "Not ranked here", "hide rude")
 	b.press("Erase")
 	b.press("Erase for good")
-	b.shows("mistyped", "That is not the same")
+	b.awaitText("mistyped", "That is not the same")
 	b.enter("confirmation", markup+"\r")
-	b.shows("receipt", "Erased", "local clear")
+	b.awaitText("receipt", "Erased", "local clear")
 
 	b.open("board?board=none")
-	b.shows("missing", `there is no board "none"`)
+	b.awaitText("missing", `there is no board "none"`)
 	b.press("Forget key")
 	b.enter("key", "r\r")
-	b.shows("missing", `there is no board "none"`)
+	b.awaitText("missing", `there is no board "none"`)
 	b.open("hidden")
-	b.shows("forbidden", "This key may not see that")
+	b.awaitText("forbidden", "This key may not see that")
 	n.Kill()
 	b.open("cluster")
-	b.shows("down", "The node does not answer", "Try again")
+	b.awaitText("down", "The node does not answer", "Try again")
 }
 
 func TestTheDemoFillsTheConsole(t *testing.T) {
 	t.Parallel()
-	server(t, "chromium")
-	demo, err := child.Start(program("rung-load"), "demo", "--listen", "127.0.0.1:0", "--dir", t.TempDir(), "--duration", "5m", "--players", "1200")
+	requireProgram(t, "chromium")
+	demo, err := child.Start(program("rung-load"), "demo", "--listen", "127.0.0.1:0", "--dir", t.TempDir(),
+		"--duration", "5m", "--players", "1200")
 	must(t, err)
 	defer func() { must(t, demo.Stop()) }()
 	address := regexp.MustCompile(`The console is at (\S+)`)
-	must(t, demo.Await(patiently(t), func() bool { return address.MatchString(demo.Log()) }))
+	must(t, demo.Await(boundedContext(t), func() bool { return address.MatchString(demo.Log()) }))
 	b := newBrowser(t, address.FindStringSubmatch(demo.Log())[1])
-	b.shows("boards", "arena global sum", "1,200", "trending")
+	b.awaitText("boards", "arena global sum", "1,200", "trending")
 	b.open("board?board=arena")
-	if b.shows("board", "live", "1,200 members"); b.eval("document.querySelectorAll('.chart rect').length > 10") != "true" {
+	b.awaitText("board", "live", "1,200 members")
+	if b.eval("document.querySelectorAll('.chart rect').length > 10") != "true" {
 		t.Error("the distribution has no bars")
 	}
 	b.open("board?board=arena&scope=global&period=3&offset=20")
-	b.shows("past", "final", "21 ")
+	b.awaitText("past", "final", "21 ")
 	b.open("board?board=arena&tab=periods")
-	b.shows("periods", "6 final", "7 open")
+	b.awaitText("periods", "6 final", "7 open")
 	b.open("member?board=arena&member=quiet-falcon-11")
-	if b.shows("member", "Around them", "Percentile"); b.eval("document.querySelectorAll('.chart circle').length") != "6" {
+	b.awaitText("member", "Around them", "Percentile")
+	if b.eval("document.querySelectorAll('.chart circle').length") != "6" {
 		t.Error("the rank history does not have six seasons")
 	}
 	eventually(t, "the bot stands out", func() bool {
 		b.open(fmt.Sprint("board?board=trending&tab=anomalies&again=", time.Now().UnixNano()))
-		b.shows("anomalies", "Members to review")
+		b.awaitText("anomalies", "Members to review")
 		return strings.Contains(b.eval("document.body.innerText"), "From very few users")
 	})
 	b.open("counters")
-	b.shows("counters", "players-online")
+	b.awaitText("counters", "players-online")
 	b.open("changes")
-	b.shows("changes", "arena close")
+	b.awaitText("changes", "arena close")
 	b.open("cluster")
-	b.shows("cluster", "1 of 1", "16 of 16")
+	b.awaitText("cluster", "1 of 1", "16 of 16")
 }

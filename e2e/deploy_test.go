@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,21 +17,13 @@ import (
 	"github.com/rungdb/rung/internal/child"
 )
 
-func succeeds(t *testing.T, argv ...string) string {
-	t.Helper()
-	out, err := run(t, argv...)
-	if err != nil {
-		t.Fatalf("%q: %v\n%s", argv, err, out)
-	}
-	return out
-}
-
 func TestAlertsAndTheDashboard(t *testing.T) {
 	t.Parallel()
-	promtool, alerts := server(t, "promtool"), readAll(t, "../deploy/monitoring/alerts.yml")
-	succeeds(t, promtool, "test", "rules", "../deploy/monitoring/alerts_test.yml")
-	mentions(t, readAll(t, "../deploy/monitoring/alerts_test.yml"), `Rung[A-Z]\w+`, alerts)
-	mentions(t, readAll(t, "../docs/runbook.md"), `Rung[A-Z]\w+`, alerts)
+	promtool := requireProgram(t, "promtool")
+	alerts := readAll(t, "../deploy/monitoring/alerts.yml")
+	mustRun(t, promtool, "test", "rules", "../deploy/monitoring/alerts_test.yml")
+	expectAllMentioned(t, readAll(t, "../deploy/monitoring/alerts_test.yml"), `Rung[A-Z]\w+`, alerts)
+	expectAllMentioned(t, readAll(t, "../docs/runbook.md"), `Rung[A-Z]\w+`, alerts)
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
@@ -37,26 +31,32 @@ func TestAlertsAndTheDashboard(t *testing.T) {
 	rules := "groups:\n- name: panels\n  rules:\n"
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			rules += fmt.Sprintf("  - {record: r%d, expr: %q}\n", len(rules), strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
+			rules += fmt.Sprintf(
+				"  - {record: r%d, expr: %q}\n",
+				len(rules),
+				strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"),
+			)
 		}
 	}
-	succeeds(t, promtool, "check", "rules", writeFile(t, "panels.yml", rules))
+	mustRun(t, promtool, "check", "rules", writeFile(t, "panels.yml", rules))
 }
 
 // Every metric that the manual, an alert or a panel names is exported, and no label grows with use.
 func TestMetricsAreExportedAndBounded(t *testing.T) {
 	t.Parallel()
-	eu, _, _ := newSites(t, "--kafka-brokers", fmt.Sprint("127.0.0.1:", freePort(t)), "--kafka-topic", "none", "--journal-max-age", "1s")
-	boot(eu)
+	eu, _, _ := newThreeRegions(t, "--kafka-brokers", fmt.Sprint("127.0.0.1:", freePort(t)), "--kafka-topic", "none",
+		"--journal-max-age", "1s")
+	restartRegions(eu)
 	eu.call("PUT", "/v1/boards/users-text", `{"global":"sum"}`)
-	eu.send("users-text", `{"member":"users-text","add":1}`)
+	eu.writeScores("users-text", `{"member":"users-text","add":1}`)
 	eu.call("GET", "/users-text", "")
-	eu.comesTo("/metrics", "rung_journal_bytes")
+	eu.awaitAnswer("/metrics", "rung_journal_bytes")
 	exported := eu.call("GET", "/metrics", "").body
 	tables := "rung_periods rung_standings rung_places rung_events rung_progress rung_gaps rung_erasures rung_arrival"
-	mentions(t, exported+tables, `rung_\w+`, readAll(t, "../docs/*.md", "../deploy/monitoring/*"))
+	expectAllMentioned(t, exported+tables, `rung_\w+`, readAll(t, "../docs/*.md", "../deploy/monitoring/*"))
+	boundedLabels := strings.Fields("route status le log shard outcome how peer duty pool quantile version")
 	for _, label := range regexp.MustCompile(`[{,](\w+)="`).FindAllStringSubmatch(exported, -1) {
-		if !slices.Contains(strings.Fields("route status le log shard outcome how peer duty pool quantile version"), label[1]) || strings.Contains(exported, "users-text") {
+		if !slices.Contains(boundedLabels, label[1]) || strings.Contains(exported, "users-text") {
 			t.Fatalf("label %s is not known to be bounded, or one holds users' text", label[1])
 		}
 	}
@@ -64,18 +64,26 @@ func TestMetricsAreExportedAndBounded(t *testing.T) {
 
 func TestTheChartsArgumentsStartARegion(t *testing.T) {
 	t.Parallel()
-	helm, chart := server(t, "helm"), "../deploy/helm/rung"
-	refuses(t, "give secrets.existing", helm, "template", chart)
+	helm := requireProgram(t, "helm")
+	chart := "../deploy/helm/rung"
+	expectFailure(t, "give secrets.existing", helm, "template", chart)
 	var rendered string
-	for _, values := range []string{"--set=secrets.keys=admin k ops,secrets.secret=s", "-f=../deploy/helm/values-cn.yaml", "-f=../deploy/helm/values-us.yaml", "-f=../deploy/helm/values-eu.yaml"} {
-		succeeds(t, helm, "lint", "--strict", chart, values)
-		rendered = succeeds(t, helm, "template", "r", chart, values, "--namespace", "n", "--set", "shards=2,peers.us={127.0.0.1:1},peers.cn={127.0.0.1:1}")
+	for _, values := range []string{
+		"--set=secrets.keys=admin k ops,secrets.secret=s",
+		"-f=../deploy/helm/values-cn.yaml",
+		"-f=../deploy/helm/values-us.yaml",
+		"-f=../deploy/helm/values-eu.yaml",
+	} {
+		mustRun(t, helm, "lint", "--strict", chart, values)
+		rendered = mustRun(t, helm, "template", "r", chart, values, "--namespace", "n",
+			"--set", "shards=2,peers.us={127.0.0.1:1},peers.cn={127.0.0.1:1}")
 	}
 	type probe struct {
 		HTTPGet struct{ Path string } `yaml:"httpGet"`
 	}
 	args := map[string][]string{}
-	for decoder := yaml.NewDecoder(strings.NewReader(rendered)); ; {
+	decoder := yaml.NewDecoder(strings.NewReader(rendered))
+	for {
 		var object struct {
 			Kind string
 			Spec struct {
@@ -90,9 +98,11 @@ func TestTheChartsArgumentsStartARegion(t *testing.T) {
 				}
 			}
 		}
-		if decoder.Decode(&object) != nil {
+		err := decoder.Decode(&object)
+		if errors.Is(err, io.EOF) {
 			break
 		}
+		must(t, err)
 		for _, container := range object.Spec.Template.Spec.Containers {
 			args[object.Kind] = container.Args
 			// A rollout must wait for a current journal, and the Service for no more than reads.
@@ -106,26 +116,40 @@ func TestTheChartsArgumentsStartARegion(t *testing.T) {
 	secrets := filepath.Dir(writeFile(t, "keys", "admin k ops"))
 	must(t, os.WriteFile(filepath.Join(secrets, "secret"), []byte("sixteen bytes or more"), 0o600))
 	var nodes []*node
-	// What Kubernetes would provide: the variables, the names and the mounts.
+	// The replacements stand for what Kubernetes would provide: the variables, the names and the mounts.
 	for i, kind := range []string{"StatefulSet", "StatefulSet", "StatefulSet", "Deployment"} {
-		places := []string{"/secrets", secrets, "/data", t.TempDir(), "0.0.0.0:7700", "127.0.0.1:0", "$(POD_IP)]:7710", fmt.Sprint("127.0.0.1]:", hosts[i].Port)}
+		replacements := []string{
+			"/secrets",
+			secrets,
+			"/data",
+			t.TempDir(),
+			"0.0.0.0:7700",
+			"127.0.0.1:0",
+			"$(POD_IP)]:7710",
+			fmt.Sprint("127.0.0.1]:", hosts[i].Port),
+		}
 		for pod, h := range hosts {
-			places = append(places, fmt.Sprintf("r-journal-%d.r-journal.n.svc.cluster.local:7710", pod), fmt.Sprint("127.0.0.1:", h.Port))
+			replacements = append(replacements,
+				fmt.Sprintf("r-journal-%d.r-journal.n.svc.cluster.local:7710", pod),
+				fmt.Sprint("127.0.0.1:", h.Port),
+			)
 		}
 		argv := []string{program("rungd")}
 		for _, arg := range args[kind] {
-			argv = append(argv, strings.NewReplacer(places...).Replace(strings.ReplaceAll(arg, "$(POD_NAME)", fmt.Sprint("r-journal-", i))))
+			arg = strings.ReplaceAll(arg, "$(POD_NAME)", fmt.Sprint("r-journal-", i))
+			argv = append(argv, strings.NewReplacer(replacements...).Replace(arg))
 		}
-		started, err := child.StartNode(patiently(t), argv...)
+		started, err := child.StartNode(boundedContext(t), argv...)
 		must(t, err)
 		defer started.Kill()
 		nodes = append(nodes, &node{t: t, Node: started})
 	}
 	for _, n := range nodes {
-		must(t, n.AwaitReady(patiently(t)))
-		n.call("GET", readyForReads, "").is(t, 200, "ready")
+		must(t, n.AwaitReady(boundedContext(t)))
+		n.call("GET", readyForReads, "").expect(t, 200, "ready")
 	}
-	if a := nodes[3].call("GET", "/v1/cluster", "", "Authorization: Bearer k"); strings.Count(a.body, `"journal":true`) != 3 || !strings.Contains(a.body, `"region":"us"`) {
+	a := nodes[3].call("GET", "/v1/cluster", "", adminKey)
+	if strings.Count(a.body, `"journal":true`) != 3 || !strings.Contains(a.body, `"region":"us"`) {
 		t.Error(a.body)
 	}
 }
@@ -136,6 +160,7 @@ func TestTheComposeFileStartsANode(t *testing.T) {
 		Services map[string]struct{ Command []string }
 	}
 	must(t, yaml.Unmarshal([]byte(readAll(t, "../deploy/compose.yaml")), &compose))
-	args := strings.Fields(strings.ReplaceAll(strings.Join(compose.Services["rung"].Command, " "), "/run/secrets/keys", writeFile(t, "keys", "admin k ops")))
-	startNode(t, args...).call("GET", "/v1/cluster", "", "Authorization: Bearer k").is(t, 200, `"name":"rung"`)
+	command := strings.Join(compose.Services["rung"].Command, " ")
+	args := strings.Fields(strings.ReplaceAll(command, "/run/secrets/keys", writeFile(t, "keys", "admin k ops")))
+	startNode(t, args...).call("GET", "/v1/cluster", "", "Authorization: Bearer k").expect(t, 200, `"name":"rung"`)
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -12,20 +11,8 @@ import (
 	"github.com/rungdb/rung/internal/problem"
 )
 
-func readAll(t *testing.T, patterns ...string) (text string) {
-	for _, pattern := range patterns {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			data, err := os.ReadFile(path)
-			must(t, err)
-			text += string(data)
-		}
-	}
-	return text
-}
-
-// mentions checks that a text has every match of a pattern in another, and that there are some.
-func mentions(t *testing.T, text, pattern, from string) {
+// expectAllMentioned checks that a pattern matches something in from, and that text contains every match.
+func expectAllMentioned(t *testing.T, text, pattern, from string) {
 	t.Helper()
 	found := regexp.MustCompile(pattern).FindAllString(from, -1)
 	if len(found) == 0 {
@@ -40,18 +27,20 @@ func mentions(t *testing.T, text, pattern, from string) {
 
 func TestTheReadmeWritesAScoreAndReadsTheTop(t *testing.T) {
 	t.Parallel()
-	needs(t, "curl", "curl", "--version")
+	requireCommand(t, "curl", "curl", "--version")
 	n := startNode(t)
 	lines := regexp.MustCompile(`(?m)^curl .*`).FindAllString(readAll(t, "../README.md"), -1)
 	out, err := run(t, "sh", "-ec", strings.ReplaceAll(strings.Join(lines, "\n"), "localhost:7700", n.listen))
-	if err != nil || !strings.Contains(out, `"outcome":"applied"`) || !strings.Contains(out, `{"rank":1,"member":"ana","score":5}`) {
+	if err != nil || !strings.Contains(out, `"outcome":"applied"`) ||
+		!strings.Contains(out, `{"rank":1,"member":"ana","score":5}`) {
 		t.Errorf("%q gave %v: %s", lines, err, out)
 	}
 }
 
-// examples returns a page's blocks of code in a language, aimed at a node.
-func (n *node) examples(page, language string) (code string) {
-	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readAll(n.t, "../docs/"+page), -1) {
+// codeExamples returns a page's blocks of code in a language, aimed at a node.
+func codeExamples(n *node, page, language string) (code string) {
+	codeBlock := regexp.MustCompile("(?s)```" + language + "\n(.*?)```")
+	for _, block := range codeBlock.FindAllStringSubmatch(readAll(n.t, "../docs/"+page), -1) {
 		code += strings.ReplaceAll(block[1], "localhost:7700", n.listen)
 	}
 	return code
@@ -59,15 +48,18 @@ func (n *node) examples(page, language string) (code string) {
 
 func TestTheTutorialRuns(t *testing.T) {
 	t.Parallel()
-	curl, python := server(t, "curl"), server(t, "python3")
+	curl := requireProgram(t, "curl")
+	python := requireProgram(t, "python3")
 	n := startNode(t)
+	shellCode := strings.ReplaceAll(codeExamples(n, "tutorial.md", "sh"), "curl", curl+" --fail")
+	goFile := writeFile(t, "main.go", codeExamples(n, "tutorial.md", "go"))
 	for _, step := range []struct {
 		want string
 		argv []string
 	}{
-		{`{"rank":1,"member":"ana","score":70}`, []string{"sh", "-ec", strings.ReplaceAll(n.examples("tutorial.md", "sh"), "curl", curl+" --fail")}},
-		{"1 bo 50\n2 cy 45\n3 ana 30\n", []string{python, "-c", n.examples("tutorial.md", "python")}},
-		{"1 di 60\n2 bo 50\n3 cy 45\n", []string{"go", "run", writeFile(t, "main.go", n.examples("tutorial.md", "go"))}},
+		{`{"rank":1,"member":"ana","score":70}`, []string{"sh", "-ec", shellCode}},
+		{"1 bo 50\n2 cy 45\n3 ana 30\n", []string{python, "-c", codeExamples(n, "tutorial.md", "python")}},
+		{"1 di 60\n2 bo 50\n3 cy 45\n", []string{"go", "run", goFile}},
 	} {
 		if out, err := run(t, step.argv...); err != nil || !strings.Contains(out, step.want) {
 			t.Fatalf("%s gave %v: %s\nwant %s", step.argv[0], err, out, step.want)
@@ -77,21 +69,25 @@ func TestTheTutorialRuns(t *testing.T) {
 
 func TestASortedSetIsCopiedInItsOrder(t *testing.T) {
 	t.Parallel()
-	server(t, "jq")
-	dir, n := t.TempDir(), startNode(t)
+	requireProgram(t, "jq")
+	dir := t.TempDir()
+	n := startNode(t)
 	socket := filepath.Join(dir, "s")
-	redis, err := child.Start(server(t, "redis-server"), "--port", "0", "--unixsocket", socket, "--dir", dir)
+	redis, err := child.Start(requireProgram(t, "redis-server"), "--port", "0", "--unixsocket", socket, "--dir", dir)
 	must(t, err)
 	defer redis.Kill()
 	eventually(t, "Redis takes the scores", func() bool {
-		out, _ := run(t, "redis-cli", "-s", socket, "ZADD", "arena", "5", "ana", "5", "zoë, \"z\"", "0.1", "007", "9007199254740992", "bo")
+		out, _ := run(t, "redis-cli", "-s", socket, "ZADD", "arena", "5", "ana", "5", "zoë, \"z\"", "0.1", "007",
+			"9007199254740992", "bo")
 		return out == "4\n"
 	})
-	script := strings.NewReplacer("redis-cli", "redis-cli -s s", "rung import", program("rung")+" --url "+n.URL+" import").Replace(n.examples("from-redis.md", "sh"))
+	importCommand := program("rung") + " --url " + n.URL + " import"
+	script := strings.NewReplacer("redis-cli", "redis-cli -s s", "rung import", importCommand).
+		Replace(codeExamples(n, "from-redis.md", "sh"))
 	if out, err := run(t, "sh", "-ec", "cd \"$0\"\n"+script, dir); err != nil {
 		t.Fatal(err, out)
 	}
-	n.holds("arena", `bo=9007199254740992 zoë, "z"=5 ana=5 007=0.1`)
+	n.expectScores("arena", `bo=9007199254740992 zoë, "z"=5 ana=5 007=0.1`)
 }
 
 func TestTheManualMatchesThePrograms(t *testing.T) {
@@ -102,10 +98,10 @@ func TestTheManualMatchesThePrograms(t *testing.T) {
 			t.Errorf("the manual lacks the code %s with status %d", code, status)
 		}
 	}
-	mentions(t, readAll(t, "../*/*_test.go"), `Test[A-Z]\w+`, manual)
+	expectAllMentioned(t, readAll(t, "../*/*_test.go", "../*/*/*_test.go"), `Test[A-Z]\w+`, manual)
 	for _, command := range [][]string{{program("rungd")}, {program("rung"), "import"}} {
 		help, err := run(t, append(command, "--help")...)
 		must(t, err)
-		mentions(t, manual+"--help --version", `--[a-z-]+`, help)
+		expectAllMentioned(t, manual+"--help --version", `--[a-z-]+`, help)
 	}
 }

@@ -34,22 +34,23 @@ func TestEventsThatWereTrimmedBySizeAreSaidToBeMissing(t *testing.T) {
 	const why = "to keep it within --journal-max-bytes"
 	n := startNode(t, "--shards", "1", "--checkpoint-bytes", "1", "--journal-max-bytes", "2000")
 	n.call("POST", "/v1/boards/b/scores", `{"member":"ana","add":1}`)
-	if a := n.call("GET", "/v1/members/ana/events", ""); strings.Contains(a.body, "incomplete") {
-		t.Errorf("before any trim, the answer is %s", a.body)
+	if body := n.get("/v1/members/ana/events"); strings.Contains(body, "incomplete") {
+		t.Errorf("before any trim, the answer is %s", body)
 	}
 	eventually(t, "ana's event is trimmed", func() bool {
 		n.call("POST", "/v1/boards/b/scores", `{"member":"bo","add":1}`)
 		return strings.Contains(n.call("GET", "/v1/members/ana/events", "").body, `"events":[]`)
 	})
-	n.call("GET", "/v1/members/ana/events", "").is(t, 200, why)
+	n.call("GET", "/v1/members/ana/events", "").expect(t, 200, why)
 	for _, args := range [][]string{{"events"}, {"events", "ana"}} {
-		out, err := exec.CommandContext(patiently(t), program("rung"), append(args, "--url", n.URL)...).CombinedOutput()
+		out, err := exec.CommandContext(boundedContext(t), program("rung"), append(args, "--url", n.URL)...).
+			CombinedOutput()
 		if err != nil || !strings.Contains(string(out), why) {
 			t.Errorf("rung %q ended with %v and said\n%s", args, err, out)
 		}
 	}
 	later := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
-	if a := n.call("GET", "/v1/members/ana/events?from="+later, ""); strings.Contains(a.body, "incomplete") {
-		t.Errorf("for a time that the journal covers, the answer is %s", a.body)
+	if body := n.get("/v1/members/ana/events?from=" + later); strings.Contains(body, "incomplete") {
+		t.Errorf("for a time that the journal covers, the answer is %s", body)
 	}
 }

@@ -19,26 +19,28 @@ import (
 	"github.com/rungdb/rung/internal/child"
 )
 
-// load adds 1 to members from several writers, and counts what was acknowledged.
-type load struct {
+// writeLoad adds 1 to members from several writers, and counts what was acknowledged.
+type writeLoad struct {
 	writers sync.WaitGroup
 	stopped atomic.Bool
 	batches atomic.Int64
 
-	mu            sync.Mutex
-	acked, unsure map[string]int
+	mu                sync.Mutex
+	acked, unanswered map[string]int
 }
 
-func startLoad(t *testing.T, c *client.Client) *load {
-	l := &load{acked: map[string]int{}, unsure: map[string]int{}}
+func startLoad(t *testing.T, c *client.Client) *writeLoad {
+	l := &writeLoad{acked: map[string]int{}, unanswered: map[string]int{}}
 	for w := range 6 {
 		l.writers.Go(func() {
 			for seq := uint64(1); !l.stopped.Load(); {
 				events := make([]client.Event, 1+w*w*4)
 				for i := range events {
 					events[i] = client.Event{Board: "b", Member: fmt.Sprint("m", seq*7%500), Add: "1"}
-					if seq++; w%2 == 0 {
-						events[i].Source, events[i].Seq = fmt.Sprint("writer-", w), seq
+					seq++
+					if w%2 == 0 {
+						events[i].Source = fmt.Sprint("writer-", w)
+						events[i].Seq = seq
 					}
 				}
 				results, err := c.Write(context.WithoutCancel(t.Context()), events)
@@ -53,38 +55,40 @@ func startLoad(t *testing.T, c *client.Client) *load {
 	return l
 }
 
-func (l *load) count(results []client.Result) {
+func (l *writeLoad) count(results []client.Result) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range results {
 		if r.Err() == nil {
 			l.acked[r.Member]++
 		} else {
-			l.unsure[r.Member]++
+			l.unanswered[r.Member]++
 		}
 	}
 	l.batches.Add(1)
 }
 
-func (l *load) await(t *testing.T, batches int64) {
+func (l *writeLoad) await(t *testing.T, batches int64) {
 	goal := l.batches.Load() + batches
 	eventually(t, "the load goes on", func() bool { return l.batches.Load() >= goal })
 }
 
-func (l *load) stop() {
+func (l *writeLoad) stop() {
 	l.stopped.Store(true)
 	l.writers.Wait()
 }
 
-// check finds every acknowledged write once. Those never answered may count too, if that is allowed.
-func (l *load) check(n *node, unsureMayCount bool) {
+// check verifies that every acknowledged write counts once. Unanswered writes may count only if that is allowed.
+func (l *writeLoad) check(n *node, unansweredMayCount bool) {
 	n.t.Helper()
 	missing := maps.Clone(l.acked)
 	for _, entry := range n.scores("b") {
 		member, text, _ := strings.Cut(entry, "=")
 		score, _ := strconv.Atoi(text)
-		if extra := score - l.acked[member]; extra < 0 || extra > 0 && (!unsureMayCount || extra > l.unsure[member]) {
-			n.t.Errorf("%s has %d, with %d writes acknowledged and %d unanswered", member, score, l.acked[member], l.unsure[member])
+		extra := score - l.acked[member]
+		if extra < 0 || extra > 0 && (!unansweredMayCount || extra > l.unanswered[member]) {
+			n.t.Errorf("%s has %d, with %d writes acknowledged and %d unanswered", member, score, l.acked[member],
+				l.unanswered[member])
 		}
 		delete(missing, member)
 	}
@@ -93,18 +97,12 @@ func (l *load) check(n *node, unsureMayCount bool) {
 	}
 }
 
-func (n *node) impatientClient() *client.Client {
-	c, err := client.New(client.Config{URL: n.URL, RetryFor: -1})
-	must(n.t, err)
-	return c
-}
-
-// busyUpkeep has checkpoints and trimming go on all the time.
-var busyUpkeep = []string{"--shards", "4", "--checkpoint-bytes", "8KiB", "--journal-max-bytes", "1KiB"}
+// constantCheckpoints are flags with which a node writes checkpoints and trims its journal all the time.
+var constantCheckpoints = []string{"--shards", "4", "--checkpoint-bytes", "8KiB", "--journal-max-bytes", "1KiB"}
 
 func TestKillUnderLoadWithAClientThatRetries(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, busyUpkeep...)
+	n := startNode(t, constantCheckpoints...)
 	l := startLoad(t, n.client)
 	for range 4 {
 		eventually(t, "checkpoints", func() bool { return n.metric("rung_checkpoint_seconds_count") >= 5 })
@@ -113,19 +111,19 @@ func TestKillUnderLoadWithAClientThatRetries(t *testing.T) {
 	}
 	l.await(t, 20)
 	l.stop()
-	if len(l.unsure) > 0 {
-		t.Errorf("writes to %d members failed", len(l.unsure))
+	if len(l.unanswered) > 0 {
+		t.Errorf("writes to %d members failed", len(l.unanswered))
 	}
 	l.check(n, false)
-	if damaged := n.metric("rung_damaged_checkpoints"); damaged != 0 {
-		t.Errorf("a kill left %v checkpoints looking damaged", damaged)
+	if !n.metricIs("rung_damaged_checkpoints", 0) {
+		t.Errorf("a kill left %v checkpoints looking damaged", n.metric("rung_damaged_checkpoints"))
 	}
 }
 
 func TestKillUnderLoadWithoutRetries(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	l := startLoad(t, n.impatientClient())
+	l := startLoad(t, n.clientWithoutRetries())
 	l.await(t, 100)
 	n.Kill()
 	l.stop()
@@ -136,21 +134,22 @@ func TestKillUnderLoadWithoutRetries(t *testing.T) {
 func TestSIGTERMAnswersEveryWriteThatItTakes(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	l := startLoad(t, n.impatientClient())
+	l := startLoad(t, n.clientWithoutRetries())
 	l.await(t, 50)
 	// One request is half sent when the signal comes.
-	body, conn := `{"board":"late","member":"ana","add":1}`+strings.Repeat(" ", 20_000), n.dial()
+	body := `{"board":"late","member":"ana","add":1}` + strings.Repeat(" ", 20_000)
+	conn := n.dial()
 	sendText(t, conn, strings.Replace(postHead(len(body)), "/boards/b", "", 1)+body[:10_000])
 	l.await(t, 5)
 	n.Signal(syscall.SIGTERM)
 	eventually(t, "it stops listening", func() bool { return n.client.Ping(t.Context()) != nil })
 	sendText(t, conn, body[10_000:])
-	readAnswer(t, conn).is(t, 200, "applied")
-	must(t, n.Wait(patience))
+	readAnswer(t, conn).expect(t, 200, "applied")
+	must(t, n.Wait(waitLimit))
 	l.stop()
 	n.start()
 	l.check(n, false)
-	n.holds("late", "ana=1")
+	n.expectScores("late", "ana=1")
 }
 
 func TestOverloadIsRefusedAndARetryingClientGetsThrough(t *testing.T) {
@@ -160,8 +159,8 @@ func TestOverloadIsRefusedAndARetryingClientGetsThrough(t *testing.T) {
 	eventually(t, "a 429", func() bool { return strings.Contains(n.call("GET", "/metrics", "").body, `status="429"`) })
 	l.await(t, 20)
 	l.stop()
-	if len(l.unsure) > 0 {
-		t.Errorf("writes to %d members failed", len(l.unsure))
+	if len(l.unanswered) > 0 {
+		t.Errorf("writes to %d members failed", len(l.unanswered))
 	}
 	l.check(n, false)
 }
@@ -171,35 +170,38 @@ func TestDefaultQueuesAdmit64RequestsOf1000Events(t *testing.T) {
 	n := startNode(t)
 	var senders sync.WaitGroup
 	for range 64 {
-		senders.Go(func() { n.call("POST", "/v1/boards/b/scores", eventArray(1000)).is(t, 200, "results") })
+		senders.Go(func() { n.call("POST", "/v1/boards/b/scores", eventArray(1000)).expect(t, 200, "results") })
 	}
 	senders.Wait()
-	n.holds("b", "ana=64000")
+	n.expectScores("b", "ana=64000")
 }
 
 func TestRefusalsAtStart(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--shards", "4")
 	n.call("POST", "/v1/boards/b/scores", oneScore)
-	rungd, unused := program("rungd"), filepath.Join(t.TempDir(), "data")
-	refuses(t, "is in use by another rungd", rungd, "--data", n.dir, "--listen", "127.0.0.1:0")
-	refuses(t, "address already in use", rungd, "--data", unused, "--listen", n.listen)
-	refuses(t, "give --keys-file", rungd, "--data", unused, "--listen", ":0")
-	refuses(t, "--shards must be 1 to 1024", rungd, "--data", unused, "--shards", "0")
-	refuses(t, "line 2: the role must be", rungd, "--data", unused, "--keys-file", writeFile(t, "keys", "read a b\nsecret admin ops"))
-	refuses(t, "it has no keys", rungd, "--data", unused, "--keys-file", writeFile(t, "keys", ""))
+	rungd := program("rungd")
+	unused := filepath.Join(t.TempDir(), "data")
+	expectFailure(t, "is in use by another rungd", rungd, "--data", n.dir, "--listen", "127.0.0.1:0")
+	expectFailure(t, "address already in use", rungd, "--data", unused, "--listen", n.listen)
+	expectFailure(t, "give --keys-file", rungd, "--data", unused, "--listen", ":0")
+	expectFailure(t, "--shards must be 1 to 1024", rungd, "--data", unused, "--shards", "0")
+	expectFailure(t, "line 2: the role must be", rungd, "--data", unused,
+		"--keys-file", writeFile(t, "keys", "read a b\nsecret admin ops"))
+	expectFailure(t, "it has no keys", rungd, "--data", unused, "--keys-file", writeFile(t, "keys", ""))
 	if _, err := os.Stat(unused); err == nil {
 		t.Error("a refused start made a data directory")
 	}
 	must(t, n.Stop())
-	refuses(t, "created with 4 shards", "env", "RUNG_SHARDS=8", "RUNG_DATA="+n.dir, "RUNG_LISTEN=127.0.0.1:0", rungd)
+	expectFailure(t, "created with 4 shards", "env", "RUNG_SHARDS=8", "RUNG_DATA="+n.dir, "RUNG_LISTEN=127.0.0.1:0",
+		rungd)
 	n.args = nil
 	n.start()
-	n.holds("b", "ana=1")
+	n.expectScores("b", "ana=1")
 }
 
-// flipLast damages the last mention of some text in the streams that match a pattern.
-func flipLast(t *testing.T, dir, streams, text string) {
+// flipBitInLast damages the last occurrence of some text in the streams that match a pattern.
+func flipBitInLast(t *testing.T, dir, streams, text string) {
 	blocks, _ := filepath.Glob(filepath.Join(dir, "jetstream", "*", "streams", streams, "msgs", "*.blk"))
 	for _, path := range blocks {
 		data, err := os.ReadFile(path)
@@ -220,17 +222,17 @@ func TestADamagedJournalIsNotServedUntilItIsSalvaged(t *testing.T) {
 		n.call("POST", "/v1/boards/b/scores", `{"member":"`+member+`","set":1}`)
 	}
 	n.Kill()
-	flipLast(t, n.dir, "journal-shard-0", "second")
+	flipBitInLast(t, n.dir, "journal-shard-0", "second")
 	for range 2 {
-		refuses(t, "journal-shard-0 is damaged", n.command()...)
+		expectFailure(t, "journal-shard-0 is damaged", n.command()...)
 	}
-	refuses(t, "rungd --salvage", n.command()...)
+	expectFailure(t, "rungd --salvage", n.command()...)
 	_, err := run(t, n.command("--salvage")...)
 	must(t, err)
 	n.start()
 	n.call("POST", "/v1/boards/b/scores", oneScore)
 	n.crash()
-	n.holds("b", "ana=1 first=1")
+	n.expectScores("b", "ana=1 first=1")
 }
 
 func TestADamagedCheckpointIsReportedAndNothingIsLost(t *testing.T) {
@@ -239,52 +241,47 @@ func TestADamagedCheckpointIsReportedAndNothingIsLost(t *testing.T) {
 	n.call("POST", "/v1/boards/b/scores", `{"member":"somebody","set":1}`)
 	eventually(t, "both checkpoints", func() bool { return n.metric("rung_checkpoint_seconds_count") >= 2 })
 	n.Kill()
-	flipLast(t, n.dir, "checkpoints-shard-0", "somebody")
+	flipBitInLast(t, n.dir, "checkpoints-shard-0", "somebody")
 	n.start()
-	n.holds("b", "somebody=1")
+	n.expectScores("b", "somebody=1")
 	if !strings.Contains(n.Log(), "checkpoints-shard-0 is damaged") || n.metric("rung_damaged_checkpoints") == 0 {
 		t.Error("the damage is not reported")
 	}
 }
 
-// needs skips a test where a command that sets up its fault does not work.
-func needs(t *testing.T, what string, argv ...string) {
-	if out, err := run(t, argv...); err != nil {
-		t.Skipf("this needs %s: %v %s", what, err, out)
-	}
-}
-
 func TestAFullDiskRefusesWritesAndServesReads(t *testing.T) {
 	t.Parallel()
-	needs(t, "the right to mount a tmpfs in a namespace", "unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", t.TempDir())
+	requireCommand(t, "the right to mount a tmpfs in a namespace", "unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs",
+		t.TempDir())
 	// The disk lives in a namespace that a sleeping process holds, so that it outlasts the node.
 	n := newNode(t, "--shards", "2")
-	holder, err := child.Start("unshare", "-rm", "sh", "-c", `mount -t tmpfs -o size=16m tmpfs "$0" && echo mounted && exec sleep 600`, n.dir)
+	holder, err := child.Start("unshare", "-rm", "sh", "-c",
+		`mount -t tmpfs -o size=16m tmpfs "$0" && echo mounted && exec sleep 600`, n.dir)
 	must(t, err)
 	defer holder.Kill()
-	must(t, holder.Await(patiently(t), func() bool { return strings.Contains(holder.Log(), "mounted") }))
+	must(t, holder.Await(boundedContext(t), func() bool { return strings.Contains(holder.Log(), "mounted") }))
 	n.wrapper = []string{"nsenter", "--preserve-credentials", "-U", "-m", "-t", strconv.Itoa(holder.PID())}
 	n.start()
-	n.call("POST", "/v1/boards/b/scores", oneScore).is(t, 200, "applied")
+	n.call("POST", "/v1/boards/b/scores", oneScore).expect(t, 200, "applied")
 
 	filler := filepath.Join("/proc", strconv.Itoa(holder.PID()), "root", n.dir, "filler")
 	if err := os.WriteFile(filler, make([]byte, 32<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("filling the disk gave %v", err)
 	}
 	for range 2 {
-		n.call("POST", "/v1/boards/b/scores", oneScore).is(t, 503, "disk_full")
-		n.call("POST", "/v1/boards/b/scores", eventArray(2)).is(t, 503, "disk_full")
-		n.call("POST", "/v1/boards/new/scores", oneScore).is(t, 503, "disk_full")
-		n.call("GET", "/readyz", "").is(t, 503, "disk_full")
-		n.call("GET", "/v1/boards/b/top", "").is(t, 200, `"score":1}`)
+		n.call("POST", "/v1/boards/b/scores", oneScore).expect(t, 503, "disk_full")
+		n.call("POST", "/v1/boards/b/scores", eventArray(2)).expect(t, 503, "disk_full")
+		n.call("POST", "/v1/boards/new/scores", oneScore).expect(t, 503, "disk_full")
+		n.call("GET", "/readyz", "").expect(t, 503, "disk_full")
+		n.call("GET", "/v1/boards/b/top", "").expect(t, 200, `"score":1}`)
 		n.Kill()
 		n.launch()
-		n.holds("b", "ana=1")
+		n.expectScores("b", "ana=1")
 	}
 	must(t, os.Remove(filler))
-	n.call("POST", "/v1/boards/b/scores", oneScore).is(t, 200, `"score":2`)
+	n.call("POST", "/v1/boards/b/scores", oneScore).expect(t, 200, `"score":2`)
 	n.crash()
-	n.holds("b", "ana=2")
+	n.expectScores("b", "ana=2")
 }
 
 // A quota gives no warning, so here the write itself fails.
@@ -293,19 +290,20 @@ func TestAFailedWriteIsSettledOnceThereIsRoomAgain(t *testing.T) {
 	n := startNode(t, "--shards", "1")
 	n.call("POST", "/v1/boards/b/scores", oneScore)
 	pid := strconv.Itoa(n.PID())
-	needs(t, "prlimit", "prlimit", "--pid", pid, "--fsize=8192:")
+	requireCommand(t, "prlimit", "prlimit", "--pid", pid, "--fsize=8192:")
 
 	events := make([]string, 500)
 	for i := range events {
 		events[i] = fmt.Sprintf(`{"member":"ana","add":1,"id":%d}`, i)
 	}
 	batch := "[" + strings.Join(events, ",") + "]"
-	n.call("POST", "/v1/boards/b/scores", batch).is(t, 503, `"outcome":"unknown"`)
-	n.call("GET", "/v1/boards/b/top", "").is(t, 200, `"score":1}`)
+	n.call("POST", "/v1/boards/b/scores", batch).expect(t, 503, `"outcome":"unknown"`)
+	n.call("GET", "/v1/boards/b/top", "").expect(t, 200, `"score":1}`)
 
-	needs(t, "prlimit", "prlimit", "--pid", pid, "--fsize=unlimited:")
-	eventually(t, "the batch is taken", func() bool { return n.call("POST", "/v1/boards/b/scores", batch).status == 200 })
-	n.holds("b", "ana=501")
+	requireCommand(t, "prlimit", "prlimit", "--pid", pid, "--fsize=unlimited:")
+	eventually(t, "the batch is taken",
+		func() bool { return n.call("POST", "/v1/boards/b/scores", batch).status == 200 })
+	n.expectScores("b", "ana=501")
 	n.crash()
-	n.holds("b", "ana=501")
+	n.expectScores("b", "ana=501")
 }

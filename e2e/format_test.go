@@ -16,15 +16,17 @@ func TestFormat1Opens(t *testing.T) {
 	n := newNode(t)
 	must(t, os.CopyFS(n.dir, archive))
 	n.start()
-	n.holds("laps", "cy=80 ana=83.5 bo=83.5")
-	n.holds("b", "ana=2 bo=1 cy=-1.5")
-	n.call("GET", "/v1/boards/laps", "").is(t, 200, `"order":"asc","ties":"earliest","decimals":3,"guard":{"min":0}`)
-	n.call("GET", "/v1/boards/laps/export?format=jsonl", "").is(t, 200, `"meta":{"name":"Ana"},"at":"1970-01-01T00:00:01Z"`)
-	n.call("GET", "/v1/boards/gone", "").is(t, 404, "was deleted")
-	n.call("GET", "/v1/hidden", "").is(t, 200, `"member":"cheat","reason":"speed"`)
+	n.expectScores("laps", "cy=80 ana=83.5 bo=83.5")
+	n.expectScores("b", "ana=2 bo=1 cy=-1.5")
+	n.call("GET", "/v1/boards/laps", "").
+		expect(t, 200, `"order":"asc","ties":"earliest","decimals":3,"guard":{"min":0}`)
+	n.call("GET", "/v1/boards/laps/export?format=jsonl", "").
+		expect(t, 200, `"meta":{"name":"Ana"},"at":"1970-01-01T00:00:01Z"`)
+	n.call("GET", "/v1/boards/gone", "").expect(t, 404, "was deleted")
+	n.call("GET", "/v1/hidden", "").expect(t, 200, `"member":"cheat","reason":"speed"`)
 	n.call("DELETE", "/v1/hidden/cheat", "")
-	n.holds("b", "cheat=9 ana=2 bo=1 cy=-1.5")
-	if damaged := n.metric("rung_damaged_checkpoints"); damaged != 0 {
-		t.Errorf("%v checkpoints look damaged", damaged)
+	n.expectScores("b", "cheat=9 ana=2 bo=1 cy=-1.5")
+	if !n.metricIs("rung_damaged_checkpoints", 0) {
+		t.Errorf("%v checkpoints look damaged", n.metric("rung_damaged_checkpoints"))
 	}
 }

@@ -30,8 +30,8 @@ import (
 	"github.com/rungdb/rung/internal/stored"
 )
 
-// inFront returns the URL of a ClickHouse database as reached through a server that the caller starts.
-func (d *database) inFront(start func(toDatabase http.Handler) *httptest.Server) string {
+// behindProxy returns the URL of a ClickHouse database as reached through a server that the caller starts.
+func (d *database) behindProxy(start func(toDatabase http.Handler) *httptest.Server) string {
 	u, err := url.Parse(d.url)
 	must(d.t, err)
 	front := start(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: u.Host}))
@@ -59,15 +59,15 @@ func deduplicate(toDatabase http.Handler) *httptest.Server {
 func TestVerifyRepairsAPeriodOnAClickHouseThatDeduplicates(t *testing.T) {
 	t.Parallel()
 	db := startClickHouse(t)
-	n := startNode(t, "--shards", "1", "--history-db", db.inFront(deduplicate))
-	n.playSeason()
-	n.firstPeriod(func(p client.Period) bool { return p.Stored })
-	_, err := db.ask("ALTER TABLE rung_standings DELETE WHERE place = 2")
+	n := startNode(t, "--shards", "1", "--history-db", db.behindProxy(deduplicate))
+	playSeason(n)
+	awaitFirstPeriod(n, func(p client.Period) bool { return p.Stored })
+	_, err := db.query("ALTER TABLE rung_standings DELETE WHERE place = 2")
 	must(t, err)
 	const count = "SELECT count(*) FROM rung_standings"
-	db.comesTo(count, "301")
-	refuses(t, "they have been stored again", program("rung"), "--url", n.URL, "verify")
-	if rows, err := db.ask(count); rows != "302" {
+	db.awaitValue(count, "301")
+	expectFailure(t, "they have been stored again", program("rung"), "--url", n.URL, "verify")
+	if rows, err := db.query(count); rows != "302" {
 		t.Errorf("the repaired period has %s rows, want 302; %v", rows, err)
 	}
 	n.rung("verify")
@@ -82,7 +82,8 @@ func openHistory(t *testing.T, address string) *history.DB {
 
 func TestEventsExpireInBatchesByAnIndex(t *testing.T) {
 	t.Parallel()
-	const events, expired = 30_000, 12_000
+	const events = 30_000
+	const expired = 12_000
 	for _, c := range []struct {
 		kind    string
 		start   func(*testing.T) *database
@@ -113,10 +114,10 @@ func TestEventsExpireInBatchesByAnIndex(t *testing.T) {
 			for i := 1; i <= events; i++ {
 				rows = append(rows, event(1, i, int64(i)))
 			}
-			must(t, db.PutEvents(patiently(t), "local", 0, history.Journal{Lineage: 1}, rows))
+			must(t, db.PutEvents(boundedContext(t), "local", 0, history.Journal{Lineage: 1}, rows))
 
 			expire := func() bool {
-				more, err := db.Expire(patiently(t), []uint64{1}, time.Unix(0, expired+1))
+				more, err := db.Expire(boundedContext(t), []uint64{1}, time.Unix(0, expired+1))
 				must(t, err)
 				return more
 			}
@@ -124,7 +125,7 @@ func TestEventsExpireInBatchesByAnIndex(t *testing.T) {
 			for expire() {
 				batches++
 			}
-			left, err := server.ask("SELECT count(*) FROM rung_events")
+			left, err := server.query("SELECT count(*) FROM rung_events")
 			if want := len(rows) - expired; left != strconv.Itoa(want) || batches != c.batches {
 				t.Errorf("%s are left after %d batches, want %d after %d; %v", left, batches, want, c.batches, err)
 			}
@@ -132,7 +133,7 @@ func TestEventsExpireInBatchesByAnIndex(t *testing.T) {
 				return
 			}
 			rowsRead := func() int {
-				text, err := server.ask("SELECT variable_value FROM information_schema.global_status " +
+				text, err := server.query("SELECT variable_value FROM information_schema.global_status " +
 					"WHERE variable_name = 'ROWS_READ'")
 				must(t, err)
 				rows, err := strconv.Atoi(text)
@@ -172,7 +173,7 @@ func TestHistoryDatabasesAreReachedByTLSWithAPrivateCA(t *testing.T) {
 		"mysql": func(t *testing.T) (string, string) {
 			certFile, keyFile := privateCertificate(t)
 			db := startMariaDB(t)
-			err := openHistory(t, db.url+"?ca-file="+url.QueryEscape(certFile)).Ping(patiently(t))
+			err := openHistory(t, db.url+"?ca-file="+url.QueryEscape(certFile)).Ping(boundedContext(t))
 			if err == nil {
 				t.Error("a server without TLS was used in plain text")
 			}
@@ -182,7 +183,7 @@ func TestHistoryDatabasesAreReachedByTLSWithAPrivateCA(t *testing.T) {
 			return db.url, certFile
 		},
 		"clickhouse": func(t *testing.T) (address, caFile string) {
-			address = startClickHouse(t).inFront(func(toDatabase http.Handler) *httptest.Server {
+			address = startClickHouse(t).behindProxy(func(toDatabase http.Handler) *httptest.Server {
 				front := httptest.NewTLSServer(toDatabase)
 				block := &pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}
 				caFile = writeFile(t, "ca.pem", string(pem.EncodeToMemory(block)))
@@ -194,10 +195,10 @@ func TestHistoryDatabasesAreReachedByTLSWithAPrivateCA(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			address, caFile := start(t)
-			must(t, openHistory(t, address+"?ca-file="+url.QueryEscape(caFile)).Ping(patiently(t)))
+			must(t, openHistory(t, address+"?ca-file="+url.QueryEscape(caFile)).Ping(boundedContext(t)))
 			otherCA, _ := privateCertificate(t)
 			for _, options := range []string{"?tls=true", "?tls=true&ca-file=" + url.QueryEscape(otherCA)} {
-				err := openHistory(t, address+options).Ping(patiently(t))
+				err := openHistory(t, address+options).Ping(boundedContext(t))
 				if err == nil || !strings.Contains(err.Error(), "x509") {
 					t.Errorf("with %s the server's certificate gave %v", options, err)
 				}
@@ -221,7 +222,7 @@ func TestHistoryURLOptionsAreCheckedAtStart(t *testing.T) {
 			"ca-file=" + url.QueryEscape(writeFile(t, "empty.pem", "")): "has no PEM certificate",
 		} {
 			address := fmt.Sprintf("%s://rung@127.0.0.1:%d/rung?%s", scheme, freePort(t), options)
-			refuses(t, want, program("rungd"), "--data", dir, "--listen", "127.0.0.1:0", "--history-db", address)
+			expectFailure(t, want, program("rungd"), "--data", dir, "--listen", "127.0.0.1:0", "--history-db", address)
 		}
 	}
 	if _, err := os.Stat(dir); err == nil {

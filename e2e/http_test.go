@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bufio"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -16,38 +15,6 @@ import (
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/client"
 )
-
-const oneScore = `{"member":"ana","add":1}`
-
-func (n *node) dial() net.Conn {
-	conn, err := net.Dial("tcp", n.listen)
-	must(n.t, err)
-	n.t.Cleanup(func() { conn.Close() })
-	must(n.t, conn.SetDeadline(time.Now().Add(patience)))
-	return conn
-}
-
-func sendText(t *testing.T, conn net.Conn, text string) {
-	t.Helper()
-	_, err := io.WriteString(conn, text)
-	must(t, err)
-}
-
-func readAnswer(t *testing.T, conn net.Conn) answer {
-	t.Helper()
-	res, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	must(t, err)
-	defer res.Body.Close()
-	body, err := io.ReadAll(res.Body)
-	must(t, err)
-	return answer{res.StatusCode, res.Header, string(body)}
-}
-
-func postHead(length int) string {
-	return fmt.Sprintf("POST /v1/boards/b/scores HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", length)
-}
-
-func eventArray(n int) string { return "[" + strings.Repeat(oneScore+",", n-1) + oneScore + "]" }
 
 func TestOversizedSlowAndBrokenRequestsChangeNothing(t *testing.T) {
 	t.Parallel()
@@ -70,30 +37,33 @@ func TestOversizedSlowAndBrokenRequestsChangeNothing(t *testing.T) {
 	conns := make([]net.Conn, len(cases))
 	for i, c := range cases {
 		conns[i] = n.dial()
-		sendText(t, conns[i], c.request) // all of it before reading, as simple clients do
+		sendText(t, conns[i], c.request) // Simple clients send everything before they read.
 	}
-	n.call("GET", "/readyz", "").is(t, 200, "ready")
+	n.call("GET", "/readyz", "").expect(t, 200, "ready")
 	for i, c := range cases {
-		readAnswer(t, conns[i]).is(t, c.status, c.says)
+		readAnswer(t, conns[i]).expect(t, c.status, c.says)
 	}
 
 	cut := n.dial()
 	sendText(t, cut, postHead(100_000)+padded[:50_000])
 	must(t, cut.(*net.TCPConn).CloseWrite())
-	readAnswer(t, cut).is(t, 400, "broke off after 50000 bytes")
+	readAnswer(t, cut).expect(t, 400, "broke off after 50000 bytes")
 
-	n.call("POST", "/v1/boards/b/scores", eventArray(10_001)).is(t, 413, "10000 events")
-	n.call("POST", "/v1/boards/b/lookup", `{"members":[`+strings.Repeat("1,", 1000)+`1]}`).is(t, 413, "1000 members")
-	n.call("POST", "/v1/boards/b/scores", `{"member":"a","add":1,"meta":{"x":"`+strings.Repeat("x", 1017)+`"}}`).is(t, 400, "meta has 1025 bytes")
-	n.call("POST", "/v1/boards/b/scores", `{"member":"a","add":1,"meta":{"x":`+strings.Repeat("[", 100_000)).is(t, 400, "malformed_json")
-	n.call("GET", "/v1/boards", "").is(t, 200, `{"boards":[]}`)
+	n.call("POST", "/v1/boards/b/scores", eventArray(10_001)).expect(t, 413, "10000 events")
+	n.call("POST", "/v1/boards/b/lookup", `{"members":[`+strings.Repeat("1,", 1000)+`1]}`).
+		expect(t, 413, "1000 members")
+	n.call("POST", "/v1/boards/b/scores", `{"member":"a","add":1,"meta":{"x":"`+strings.Repeat("x", 1017)+`"}}`).
+		expect(t, 400, "meta has 1025 bytes")
+	n.call("POST", "/v1/boards/b/scores", `{"member":"a","add":1,"meta":{"x":`+strings.Repeat("[", 100_000)).
+		expect(t, 400, "malformed_json")
+	n.call("GET", "/v1/boards", "").expect(t, 200, `{"boards":[]}`)
 
 	// The limits themselves are taken, and so is a body in chunks.
-	n.call("POST", "/v1/boards/b/scores", eventArray(10_000)).is(t, 200, `"score":10000`)
-	n.call("POST", "/v1/boards/b/scores", padded[:8<<20]).is(t, 200, `"score":10001`)
+	n.call("POST", "/v1/boards/b/scores", eventArray(10_000)).expect(t, 200, `"score":10000`)
+	n.call("POST", "/v1/boards/b/scores", padded[:8<<20]).expect(t, 200, `"score":10001`)
 	conn := n.dial()
 	sendText(t, conn, fmt.Sprintf("%s%x\r\n%s\r\n0\r\n\r\n", chunkedHead, len(oneScore), oneScore))
-	readAnswer(t, conn).is(t, 200, `"score":10002`)
+	readAnswer(t, conn).expect(t, 200, `"score":10002`)
 }
 
 func TestWithoutKeysWebPagesAreRefused(t *testing.T) {
@@ -103,17 +73,21 @@ func TestWithoutKeysWebPagesAreRefused(t *testing.T) {
 		"Origin: https://game.example", "Origin: null", "Origin: http://localhost:3000",
 		"Host: rebound.example", "Host: localhost.rebound.example:7700", "Sec-Fetch-Site: cross-site",
 	} {
-		n.call("POST", "/v1/boards/b/scores", oneScore, header).is(t, 403, "foreign_origin")
-		n.call("GET", "/v1/boards", "", header).is(t, 403, "foreign_origin")
+		n.call("POST", "/v1/boards/b/scores", oneScore, header).expect(t, 403, "foreign_origin")
+		n.call("GET", "/v1/boards", "", header).expect(t, 403, "foreign_origin")
 	}
-	for _, header := range []string{"Origin: " + n.URL, "Host: localhost:7700", "Host: [::1]:7700", "Sec-Fetch-Site: none"} {
-		n.call("GET", "/v1/boards", "", header).is(t, 200, `{"boards":[]}`)
+	for _, header := range []string{
+		"Origin: " + n.URL, "Host: localhost:7700", "Host: [::1]:7700", "Sec-Fetch-Site: none",
+	} {
+		n.call("GET", "/v1/boards", "", header).expect(t, 200, `{"boards":[]}`)
 	}
 }
 
 func TestKeysAndRoles(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, "--keys-file", writeFile(t, "keys", "\uFEFF# keys\r\nread k1 site\r\n\r\nwrite\tk2\t\"game server\"\r\nadmin k3 ops\r\n"))
+	n := startNode(t,
+		"--keys-file", writeFile(t, "keys", "\uFEFF# keys\r\nread k1 site\r\n\r\n"+
+			"write\tk2\t\"game server\"\r\nadmin k3 ops\r\n"))
 	for _, c := range []struct {
 		method, path, body string
 		leastKey           int
@@ -140,20 +114,25 @@ func TestKeysAndRoles(t *testing.T) {
 		{"DELETE", "/v1/boards/b/members/ana", "", 3},
 		{"DELETE", "/v1/boards/b", "", 3},
 	} {
-		for key := range 4 { // there is no k0
+		for key := range 4 { // The key k0 is unknown.
 			a := n.call(c.method, c.path, c.body, fmt.Sprint("Authorization: Bearer k", key), "Host: rung.example")
-			if want := map[bool]int{true: 401, false: 403}[key == 0]; key < c.leastKey && a.status != want || key >= c.leastKey && a.status >= 300 {
+			refusal := http.StatusForbidden
+			if key == 0 {
+				refusal = http.StatusUnauthorized
+			}
+			isAllowed := key >= c.leastKey
+			if isAllowed && a.status >= 300 || !isAllowed && a.status != refusal {
 				t.Errorf("%s %s with k%d: %d %.200s", c.method, c.path, key, a.status, a.body)
 			}
 		}
 	}
-	n.call("GET", "/v1/boards", "").is(t, 401, "Authorization: Bearer KEY")
-	n.call("POST", "/v1/restore?id=1", "", "Authorization: Bearer k2").is(t, 403, "forbidden")
+	n.call("GET", "/v1/boards", "").expect(t, 401, "Authorization: Bearer KEY")
+	n.call("POST", "/v1/restore?id=1", "", "Authorization: Bearer k2").expect(t, 403, "forbidden")
 }
 
 func TestHTTPS(t *testing.T) {
 	t.Parallel()
-	donor := httptest.NewTLSServer(nil) // has a certificate for 127.0.0.1
+	donor := httptest.NewTLSServer(nil) // It only supplies a certificate for 127.0.0.1.
 	donor.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
 	must(t, err)
@@ -166,7 +145,7 @@ func TestHTTPS(t *testing.T) {
 	if out := n.rung("status", "--ca-file", cert); !strings.Contains(out, "region local, 16 shards") {
 		t.Errorf("rung status said %q", out)
 	}
-	refuses(t, "certificate", program("rung"), "--url", n.URL, "status")
+	expectFailure(t, "certificate", program("rung"), "--url", n.URL, "status")
 }
 
 func TestTopPagesCarryATagOfWhatTheyShow(t *testing.T) {
@@ -179,7 +158,8 @@ func TestTopPagesCarryATagOfWhatTheyShow(t *testing.T) {
 		status int
 	}{{`{"member":"bo","set":2}`, 304}, {`{"member":"cy","set":0}`, 200}} {
 		n.call("POST", "/v1/boards/b/scores", c.write)
-		n.call("GET", "/v1/boards/b/top?limit=1", "", "If-None-Match: "+first.header.Get("ETag")).is(t, c.status, "")
+		n.call("GET", "/v1/boards/b/top?limit=1", "", "If-None-Match: "+first.header.Get("ETag")).
+			expect(t, c.status, "")
 	}
 }
 
@@ -187,22 +167,30 @@ func TestAHideEndsByItselfAlsoWhileTheNodeIsDown(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	n.call("POST", "/v1/boards/b/scores", oneScore)
-	must(t, n.client.Hide(t.Context(), "ana", "", time.Now().Add(2*time.Second)))
+	hideBriefly := func() (until time.Time) {
+		until = time.Now().Add(2 * time.Second)
+		must(t, n.client.Hide(t.Context(), "ana", "", until))
+		if len(n.scores("b")) > 0 && time.Now().Before(until) {
+			t.Fatal("ana shows before the hide has ended")
+		}
+		return until
+	}
+	hideBriefly()
 	eventually(t, "ana shows", func() bool { return len(n.scores("b")) == 1 })
 
-	until := time.Now().Add(2 * time.Second)
-	must(t, n.client.Hide(t.Context(), "ana", "", until))
+	until := hideBriefly()
 	n.Kill()
 	time.Sleep(time.Until(until))
 	n.start()
-	n.holds("b", "ana=1")
+	n.expectScores("b", "ana=1")
 }
 
 func TestExportsAreStableBoundedAndReleased(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	// More than the sockets' buffers hold, so that an unread export stays open.
-	events, meta := make([]client.Event, 12_000), []byte(`{"x":"`+strings.Repeat("x", 1000)+`"}`)
+	events := make([]client.Event, 12_000)
+	meta := []byte(`{"x":"` + strings.Repeat("x", 1000) + `"}`)
 	for i := range events {
 		events[i] = client.Event{Board: "b", Member: fmt.Sprint(i), Set: "1", Meta: meta}
 	}
@@ -216,10 +204,11 @@ func TestExportsAreStableBoundedAndReleased(t *testing.T) {
 		open = append(open, export)
 	}
 	busy := n.call("GET", "/v1/boards/b/export", "")
-	if busy.is(t, 429, "exports are under way"); busy.header.Get("Retry-After") == "" {
+	busy.expect(t, 429, "exports are under way")
+	if busy.header.Get("Retry-After") == "" {
 		t.Error("a 429 has no Retry-After")
 	}
-	n.call("POST", "/v1/boards/b/scores", `{"member":"0","set":2,"meta":{}}`).is(t, 200, "applied")
+	n.call("POST", "/v1/boards/b/scores", `{"member":"0","set":2,"meta":{}}`).expect(t, 200, "applied")
 	data, err := io.ReadAll(open[0])
 	must(t, err)
 	if got := strings.Count(string(data), `"score":1,"meta":{"x"`); got != len(events) {
@@ -229,7 +218,8 @@ func TestExportsAreStableBoundedAndReleased(t *testing.T) {
 		export.Close()
 	}
 	for range 2 * actors.MaxExports {
-		eventually(t, "an export is let in", func() bool { return n.call("HEAD", "/v1/boards/b/export", "").status == 200 })
+		eventually(t, "an export is let in",
+			func() bool { return n.call("HEAD", "/v1/boards/b/export", "").status == 200 })
 	}
 }
 
@@ -242,7 +232,9 @@ func TestEveryMetricIsNamedForRung(t *testing.T) {
 			t.Errorf("metric %q", line)
 		}
 	}
-	if events, entries := n.metric("rung_events_total"), n.metric("rung_shard_entries"); events != 3 || entries != 1 {
+	events := n.metric("rung_events_total")
+	entries := n.metric("rung_shard_entries")
+	if events != 3 || entries != 1 {
 		t.Errorf("%v events and %v entries are counted, want 3 and 1", events, entries)
 	}
 }

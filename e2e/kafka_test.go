@@ -23,51 +23,72 @@ import (
 
 func TestKafkaEventsCountOnceOrGoToTheDeadLetters(t *testing.T) {
 	t.Parallel()
-	web := httptest.NewTLSServer(nil) // for its certificate, which is valid on loopback
+	web := httptest.NewTLSServer(nil) // It only supplies a certificate that is valid on loopback.
 	defer web.Close()
-	brokers, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "scores", "scores.dead"), kfake.TLS(&tls.Config{Certificates: web.TLS.Certificates}),
-		kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "rung", "secret"))
+	brokers, err := kfake.NewCluster(
+		kfake.NumBrokers(1),
+		kfake.SeedTopics(1, "scores", "scores.dead"),
+		kfake.TLS(&tls.Config{Certificates: web.TLS.Certificates}),
+		kfake.EnableSASL(),
+		kfake.Superuser("SCRAM-SHA-256", "rung", "secret"),
+	)
 	must(t, err)
 	defer brokers.Close()
-	producer, err := kgo.NewClient(kgo.SeedBrokers(brokers.ListenAddrs()...), kgo.DefaultProduceTopic("scores"), kgo.ConsumeTopics("scores.dead"),
-		kgo.DialTLSConfig(web.Client().Transport.(*http.Transport).TLSClientConfig), kgo.SASL(scram.Auth{User: "rung", Pass: "secret"}.AsSha256Mechanism()))
+	producer, err := kgo.NewClient(
+		kgo.SeedBrokers(brokers.ListenAddrs()...),
+		kgo.DefaultProduceTopic("scores"),
+		kgo.ConsumeTopics("scores.dead"),
+		kgo.DialTLSConfig(web.Client().Transport.(*http.Transport).TLSClientConfig),
+		kgo.SASL(scram.Auth{User: "rung", Pass: "secret"}.AsSha256Mechanism()),
+	)
 	must(t, err)
 	defer producer.Close()
-	// No offset is committed at first, so that the shard's mark decides where to resume.
+	// No offset is committed at first, so that the offset stored in the shard decides where to resume.
 	var committing atomic.Bool
 	brokers.ControlKey(int16(kmsg.OffsetCommit), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		brokers.KeepControl()
 		return r.ResponseKind(), nil, !committing.Load()
 	})
-	ca := writeFile(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw})))
-	n := startNode(t, "--shards", "1", "--kafka-brokers", brokers.ListenAddrs()[0], "--kafka-topic", "scores", "--kafka-ca-file", ca,
-		"--kafka-sasl", "scram-sha-256", "--kafka-user", "rung", "--kafka-password", "secret")
+	ca := writeFile(t, "ca.pem",
+		string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw})))
+	n := startNode(t, "--shards", "1", "--kafka-brokers", brokers.ListenAddrs()[0], "--kafka-topic", "scores",
+		"--kafka-ca-file", ca, "--kafka-sasl", "scram-sha-256", "--kafka-user", "rung", "--kafka-password", "secret")
 	n.call("PUT", "/v1/boards/b", `{"guard":{"maxDelta":10}}`)
 	for _, message := range []string{
-		`{"board":"b","member":"ana","add":1}`, `not json`, `{"board":"b","member":"ana","add":2,"id":"x"}`, `{"board":"b","member":"ana","add":2,"id":"x"}`,
-		`[{"board":"b","member":"bo","add":3},{"board":"b","member":"bo","add":99},{"board":"b","member":"bo","add":4}]`,
+		`{"board":"b","member":"ana","add":1}`,
+		`not json`,
+		`{"board":"b","member":"ana","add":2,"id":"x"}`,
+		`{"board":"b","member":"ana","add":2,"id":"x"}`,
+		`[{"board":"b","member":"bo","add":3},{"board":"b","member":"bo","add":99},` +
+			`{"board":"b","member":"bo","add":4}]`,
 	} {
-		must(t, producer.ProduceSync(patiently(t), kgo.StringRecord(message)).FirstErr())
+		must(t, producer.ProduceSync(boundedContext(t), kgo.StringRecord(message)).FirstErr())
 	}
-	n.comesTo("~/b/top", "1:bo=7 2:ana=3 of 2")
+	n.awaitAnswer("~/b/top", "1:bo=7 2:ana=3 of 2")
 	eventually(t, "the lag shows", func() bool { return n.metric("rung_kafka_lag_messages") == 5 })
 	var letters []string
 	for len(letters) < 2 {
-		fetches := producer.PollFetches(patiently(t))
+		fetches := producer.PollFetches(boundedContext(t))
 		must(t, fetches.Err())
 		fetches.EachRecord(func(r *kgo.Record) {
 			letters = append(letters, fmt.Sprintf("%s %s %s", r.Value, r.Headers[0].Value, r.Headers[2].Value))
 		})
 	}
-	if !slices.Equal(letters, []string{"not json malformed_json scores/0/1", `{"board":"b","member":"bo","add":99} delta_too_large scores/0/4`}) {
+	wantLetters := []string{
+		"not json malformed_json scores/0/1",
+		`{"board":"b","member":"bo","add":99} delta_too_large scores/0/4`,
+	}
+	if !slices.Equal(letters, wantLetters) {
 		t.Error(strings.Join(letters, "\n"))
 	}
 	must(t, n.Stop())
 	committing.Store(true)
 	n.start()
-	eventually(t, "all is committed", func() bool { return n.metric("rung_kafka_up") == 1 && n.metric("rung_kafka_lag_messages") == 0 })
-	if n.holds("b", "bo=7 ana=3"); n.metric("rung_events_total") != 3 {
-		t.Error("the last message, which holds the shard's mark, is not the only one that was delivered again")
+	eventually(t, "all is committed",
+		func() bool { return n.metric("rung_kafka_up") == 1 && n.metricIs("rung_kafka_lag_messages", 0) })
+	n.expectScores("b", "bo=7 ana=3")
+	if n.metric("rung_events_total") != 3 {
+		t.Error("the last message, whose offset the shard stored, is not the only one that was delivered again")
 	}
 }
 
@@ -84,7 +105,7 @@ func startBroker(t *testing.T, options ...kfake.Opt) *broker {
 	return &broker{cluster, t}
 }
 
-// flags have a node read the topic "scores".
+// flags returns the flags that make a node read the topic "scores".
 func (b *broker) flags(more ...string) []string {
 	return append(more, "--kafka-brokers", b.ListenAddrs()[0], "--kafka-topic", "scores")
 }
@@ -103,7 +124,7 @@ func (b *broker) produce(messages ...string) {
 	for _, message := range messages {
 		records = append(records, kgo.StringRecord(message))
 	}
-	must(b.t, b.connect().ProduceSync(patiently(b.t), records...).FirstErr())
+	must(b.t, b.connect().ProduceSync(boundedContext(b.t), records...).FirstErr())
 }
 
 func (b *broker) recreate(topic string) {
@@ -128,9 +149,9 @@ func points(member string, n int) []string {
 	return slices.Repeat([]string{fmt.Sprintf(`{"board":"b","member":%q,"add":1}`, member)}, n)
 }
 
-func (n *node) awaitKafkaUp() {
+func awaitKafkaUp(n *node) {
 	eventually(n.t, "Kafka is up and has no lag", func() bool {
-		return n.metric("rung_kafka_up") == 1 && n.metric("rung_kafka_lag_messages") == 0
+		return n.metric("rung_kafka_up") == 1 && n.metricIs("rung_kafka_lag_messages", 0)
 	})
 }
 
@@ -152,21 +173,21 @@ func TestARecreatedKafkaTopicIsReadFromItsStart(t *testing.T) {
 			b.produce(points("bo", 7)...)
 			n.start()
 			b.awaitCommits()
-			n.holds("b", "bo=7 ana=5")
+			n.expectScores("b", "bo=7 ana=5")
 
 			b.recreate("scores")
 			b.produce(points("cy", 9)...)
-			n.comesTo("~/b/top", "1:cy=9 2:bo=7 3:ana=5 of 3")
-			n.awaitKafkaUp()
+			n.awaitAnswer("~/b/top", "1:cy=9 2:bo=7 3:ana=5 of 3")
+			awaitKafkaUp(n)
 
 			// Offsets that have expired do not make it a new topic.
 			must(t, n.Stop())
-			_, err := kadm.NewClient(b.connect()).DeleteGroup(patiently(t), "rung-local")
+			_, err := kadm.NewClient(b.connect()).DeleteGroup(boundedContext(t), "rung-local")
 			must(t, err)
 			b.produce(points("cy", 1)...)
 			n.start()
 			b.awaitCommits()
-			n.holds("b", "cy=10 bo=7 ana=5")
+			n.expectScores("b", "cy=10 bo=7 ana=5")
 		})
 	}
 }
@@ -178,7 +199,7 @@ func TestKafkaInputOutlastsMissingTopicsAndTransactions(t *testing.T) {
 	eventually(t, "the missing topic is reported", func() bool {
 		return strings.Contains(n.Log(), "there is no topic") || b.TopicInfo("scores") != nil
 	})
-	if b.TopicInfo("scores") != nil || b.TopicInfo("scores.dead") != nil || n.metric("rung_kafka_up") != 0 {
+	if b.TopicInfo("scores") != nil || b.TopicInfo("scores.dead") != nil || !n.metricIs("rung_kafka_up", 0) {
 		t.Fatal("a topic has been created, or Kafka counts as up")
 	}
 	must(t, b.CreateTopic("scores", 1, nil))
@@ -188,7 +209,7 @@ func TestKafkaInputOutlastsMissingTopicsAndTransactions(t *testing.T) {
 	b.recreate("scores.dead")
 	b.produce("not json either")
 	b.awaitCommits()
-	letters := b.connect(kgo.ConsumeTopics("scores.dead")).PollFetches(patiently(t)).Records()
+	letters := b.connect(kgo.ConsumeTopics("scores.dead")).PollFetches(boundedContext(t)).Records()
 	if len(letters) == 0 || string(letters[0].Value) != "not json either" {
 		t.Errorf("the new dead-letter topic has %v", letters)
 	}
@@ -196,12 +217,12 @@ func TestKafkaInputOutlastsMissingTopicsAndTransactions(t *testing.T) {
 	producer := b.connect(kgo.TransactionalID("game"))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort} {
 		must(t, producer.BeginTransaction())
-		must(t, producer.ProduceSync(patiently(t), kgo.StringRecord(points("ana", 1)[0])).FirstErr())
-		must(t, producer.EndTransaction(patiently(t), end))
+		must(t, producer.ProduceSync(boundedContext(t), kgo.StringRecord(points("ana", 1)[0])).FirstErr())
+		must(t, producer.EndTransaction(boundedContext(t), end))
 		b.awaitCommits()
 	}
-	n.awaitKafkaUp()
-	n.holds("b", "ana=1")
+	awaitKafkaUp(n)
+	n.expectScores("b", "ana=1")
 	if letters := n.metric("rung_kafka_dead_letters_total"); letters != 2 {
 		t.Errorf("there are %v dead letters, want 2", letters)
 	}
@@ -210,7 +231,7 @@ func TestKafkaInputOutlastsMissingTopicsAndTransactions(t *testing.T) {
 func TestKafkaResumesWhereTheRegionsDataEnds(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, kfake.SeedTopics(2, "scores"))
-	flags := b.flags("--shards", "8") // most shards never get an event, and so have no mark
+	flags := b.flags("--shards", "8") // Most shards never get an event, and so store no offset.
 	old := startNode(t, flags...)
 	b.produce(append(points("ana", 6), points("bo", 4)...)...)
 	b.awaitCommits()
@@ -219,7 +240,7 @@ func TestKafkaResumesWhereTheRegionsDataEnds(t *testing.T) {
 	must(t, os.CopyFS(snapshot.dir, os.DirFS(old.dir)))
 
 	old.start()
-	old.awaitKafkaUp()
+	awaitKafkaUp(old)
 	backup := filepath.Join(t.TempDir(), "backup")
 	old.rung("backup", backup)
 	b.produce(points("ana", 3)...)
@@ -235,7 +256,7 @@ func TestKafkaResumesWhereTheRegionsDataEnds(t *testing.T) {
 		return strings.Contains(restored.Log(), "restore a backup") || restored.metric("rung_events_total") > 0
 	})
 	restored.rung("restore", backup)
-	restored.comesTo("~/b/top", "1:ana=9 2:bo=5 of 2")
+	restored.awaitAnswer("~/b/top", "1:ana=9 2:bo=5 of 2")
 	b.awaitCommits()
 	if events := restored.metric("rung_events_total"); events != 4 {
 		t.Errorf("the restored node read %v events, want the 4 since the backup", events)
@@ -244,34 +265,34 @@ func TestKafkaResumesWhereTheRegionsDataEnds(t *testing.T) {
 
 	// A data directory from a disk snapshot goes back in time too, with the group's offsets still its own.
 	old.start()
-	old.comesTo("~/b/top", "1:ana=9 2:bo=5 of 2")
+	old.awaitAnswer("~/b/top", "1:ana=9 2:bo=5 of 2")
 	must(t, old.Stop())
 	snapshot.start()
-	snapshot.comesTo("~/b/top", "1:ana=9 2:bo=5 of 2")
+	snapshot.awaitAnswer("~/b/top", "1:ana=9 2:bo=5 of 2")
 }
 
 func TestAKafkaBatchThatDoesNotFitInMemoryIsReportedAndNotSkipped(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, kfake.SeedTopics(1, "scores"))
 	n := startNode(t, b.flags("--shards", "1", "--memory-limit", "200MiB")...)
-	n.awaitKafkaUp()
+	awaitKafkaUp(n)
 	// The batch is a few KiB on the wire, and 20 MiB once it is decompressed.
 	producer := b.connect(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(32<<20),
 		kgo.ManualFlushing())
 	for _, event := range points("ana", 20) {
-		producer.Produce(patiently(t), kgo.StringRecord(event+strings.Repeat(" ", 1<<20)), nil)
+		producer.Produce(boundedContext(t), kgo.StringRecord(event+strings.Repeat(" ", 1<<20)), nil)
 	}
-	must(t, producer.Flush(patiently(t)))
+	must(t, producer.Flush(boundedContext(t)))
 	eventually(t, "the batch is reported", func() bool {
 		return strings.Contains(n.Log(), "raise --memory-limit") && n.metric("rung_kafka_lag_messages") == 20
 	})
-	if n.metric("rung_kafka_up") != 0 {
+	if !n.metricIs("rung_kafka_up", 0) {
 		t.Error("Kafka counts as up")
 	}
 	must(t, n.Stop())
 	n.args = b.flags("--shards", "1", "--memory-limit", "1GiB")
 	n.start()
-	n.comesTo("~/b/top", "1:ana=20 of 1")
+	n.awaitAnswer("~/b/top", "1:ana=20 of 1")
 }
 
 func TestAClusterResumesKafkaFromTheBackupOfOneNode(t *testing.T) {
@@ -290,13 +311,13 @@ func TestAClusterResumesKafkaFromTheBackupOfOneNode(t *testing.T) {
 	b.produce(points("bo", 3)...)
 	r := startRegion(t, 3, 3, flags...)
 	r.node(0).rung("restore", backup)
-	r.node(1).comesTo("~/b/top", "1:ana=9 2:bo=7 3:cy=2 of 3")
+	r.node(1).awaitAnswer("~/b/top", "1:ana=9 2:bo=7 3:cy=2 of 3")
 	for i := range r.Nodes {
-		r.node(i).awaitKafkaUp()
+		awaitKafkaUp(r.node(i))
 	}
 	// Its partitions and its shards move to the other nodes.
 	must(t, r.node(2).Stop())
 	b.produce(points("cy", 3)...)
 	b.awaitCommits()
-	r.node(0).comesTo("~/b/top", "1:ana=9 2:bo=7 3:cy=5 of 3")
+	r.node(0).awaitAnswer("~/b/top", "1:ana=9 2:bo=7 3:cy=5 of 3")
 }

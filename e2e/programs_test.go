@@ -20,27 +20,31 @@ func TestTopRankAndApply(t *testing.T) {
 			t.Errorf("rung %q said\n%s\nwant\n%s", args, got, want)
 		}
 	}
-	boards := writeFile(t, "boards.yaml", "boards:\n  - name: laps\n    order: asc\n    guard: {min: 0, max: 9007199254740993.5}\n  - name: no\n")
+	boards := writeFile(t, "boards.yaml",
+		"boards:\n  - name: laps\n    order: asc\n    guard: {min: 0, max: 9007199254740993.5}\n  - name: no\n")
 	says("laps: created\nno: created\n", "apply", boards)
 	says("laps: unchanged\nno: unchanged\n", "apply", boards)
-	n.call("GET", "/v1/boards/laps", "").is(t, 200, `"guard":{"min":0,"max":9007199254740993.5}`)
+	n.call("GET", "/v1/boards/laps", "").expect(t, 200, `"guard":{"min":0,"max":9007199254740993.5}`)
 	says("laps: unchanged\nno: unchanged\n", "apply", writeFile(t, "boards.json", n.call("GET", "/v1/boards", "").body))
-	says("laps: updated\n", "apply", writeFile(t, "boards.json", "\uFEFF{\r\n\t\"boards\": [{\"name\": \"laps\", \"order\": \"asc\"}]\r\n}"))
+	says("laps: updated\n", "apply",
+		writeFile(t, "boards.json", "\uFEFF{\r\n\t\"boards\": [{\"name\": \"laps\", \"order\": \"asc\"}]\r\n}"))
 
 	n.call("POST", "/v1/boards/laps/scores", `[{"member":"ana","best":83.5},{"member":"bo","best":82.125}]`)
 	says("RANK  MEMBER  SCORE\n1     bo      82.125\n2     ana     83.5\n", "top", "laps")
 	says("ana: rank 2 of 2, score 83.5, percentile 50.00\n", "rank", "laps", "ana")
 
 	rung := []string{program("rung"), "--url", n.URL}
-	refuses(t, "line 3: field oder not found", append(rung, "apply", writeFile(t, "b", "boards:\n- name: x\n  oder: asc"))...)
-	refuses(t, "laps: changing order would", append(rung, "apply", writeFile(t, "b", "boards: [{name: laps}]"))...)
-	refuses(t, `member "cy" is not ranked`, append(rung, "rank", "laps", "cy")...)
-	refuses(t, `there is no board "x"`, append(rung, "export", "x")...)
+	expectFailure(t, "line 3: field oder not found",
+		append(rung, "apply", writeFile(t, "b", "boards:\n- name: x\n  oder: asc"))...)
+	expectFailure(t, "laps: changing order would",
+		append(rung, "apply", writeFile(t, "b", "boards: [{name: laps}]"))...)
+	expectFailure(t, `member "cy" is not ranked`, append(rung, "rank", "laps", "cy")...)
+	expectFailure(t, `there is no board "x"`, append(rung, "export", "x")...)
 	n.Kill()
-	refuses(t, "no Rung node answers", append(rung, "top", "laps")...)
+	expectFailure(t, "no Rung node answers", append(rung, "top", "laps")...)
 }
 
-func loadTest(t *testing.T, want string, args ...string) {
+func expectLoadOutput(t *testing.T, want string, args ...string) {
 	t.Helper()
 	out, err := run(t, append([]string{program("rung-load")}, args...)...)
 	if err != nil || !regexp.MustCompile("(?s)"+want).MatchString(out) {
@@ -51,10 +55,10 @@ func loadTest(t *testing.T, want string, args ...string) {
 func TestLoadGenerator(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	loadTest(t, `rung +add .*rung +rank .*all 500 final scores are right`,
-		"--url", n.URL, "--members", "500", "--duration", "1s", "--rate", "100", "--reads", "0.5", "--distribution", "zipf", "--ids", "--connections", "8")
-	n.call("GET", "/v1/boards", "").is(t, 200, `{"boards":[]}`)
-	loadTest(t, `20 boards of 5 members`, "boards", "--boards", "20", "--members", "5", "--idle", "10ms")
+	expectLoadOutput(t, `rung +add .*rung +rank .*all 500 final scores are right`, "--url", n.URL, "--members", "500",
+		"--duration", "1s", "--rate", "100", "--reads", "0.5", "--distribution", "zipf", "--ids", "--connections", "8")
+	n.call("GET", "/v1/boards", "").expect(t, 200, `{"boards":[]}`)
+	expectLoadOutput(t, `20 boards of 5 members`, "boards", "--boards", "20", "--members", "5", "--idle", "10ms")
 }
 
 func TestLoadGeneratorNoticesAWrongScore(t *testing.T) {
@@ -63,14 +67,18 @@ func TestLoadGeneratorNoticesAWrongScore(t *testing.T) {
 	var doubled sync.Once
 	// The proxy sends one write twice.
 	url := n.proxy(func(r *http.Request) bool {
-		if body, _ := io.ReadAll(r.Body); r.Method == http.MethodPost {
-			if r.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte(`"add"`)) {
-				doubled.Do(func() { n.call(r.Method, r.URL.Path, string(body)) })
-			}
+		if r.Method != http.MethodPost {
+			return false
+		}
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if bytes.Contains(body, []byte(`"add"`)) {
+			doubled.Do(func() { n.call(r.Method, r.URL.Path, string(body)) })
 		}
 		return false
 	})
-	refuses(t, "the final scores are wrong", program("rung-load"), "--url", url, "--members", "10", "--duration", "1s", "--reads", "0", "--connections", "1")
+	expectFailure(t, "the final scores are wrong", program("rung-load"), "--url", url, "--members", "10",
+		"--duration", "1s", "--reads", "0", "--connections", "1")
 }
 
 func TestLoadGeneratorAgainstASortedSet(t *testing.T) {
@@ -79,8 +87,9 @@ func TestLoadGeneratorAgainstASortedSet(t *testing.T) {
 	if _, noRedis := exec.LookPath("redis-server"); noValkey != nil && noRedis != nil {
 		t.Skip("this needs valkey-server or redis-server")
 	}
-	loadTest(t, strings.Repeat(`all 300 final scores are right.*`, 2),
-		"--against", "valkey", "--members", "300", "--duration", "300ms", "--batch", "5", "--read", "top", "--reads", "0.5", "--connections", "4")
+	expectLoadOutput(t, strings.Repeat(`all 300 final scores are right.*`, 2), "--against", "valkey",
+		"--members", "300", "--duration", "300ms", "--batch", "5", "--read", "top", "--reads", "0.5",
+		"--connections", "4")
 }
 
 func TestApplyChecksEveryBoardFirst(t *testing.T) {
@@ -109,5 +118,5 @@ func TestApplyChecksEveryBoardFirst(t *testing.T) {
 	if out := n.rung("apply", file); out != "a: updated\nb: unchanged\nnew: created\n" {
 		t.Errorf("the real run said\n%s", out)
 	}
-	n.call("GET", "/v1/boards/a", "").is(t, 200, `"public":true`)
+	n.call("GET", "/v1/boards/a", "").expect(t, 200, `"public":true`)
 }

@@ -19,7 +19,7 @@ func TestASuccessfulRestoreLogsNoErrors(t *testing.T) {
 	t.Parallel()
 	flags := []string{"--shards", "2", "--checkpoint-bytes", "1"}
 	from := startNode(t, flags...)
-	from.playSeason()
+	playSeason(from)
 	for i := range 8 {
 		from.erase(fmt.Sprint("m", i)) // erasures give the shards work to do as soon as they are restored
 	}
@@ -36,7 +36,7 @@ func TestASuccessfulRestoreLogsNoErrors(t *testing.T) {
 	send := func(record *stored.BackupRecord) error {
 		data, err := proto.Marshal(record)
 		must(t, err)
-		return to.client.RestoreRecord(patiently(t), 1, data)
+		return to.client.RestoreRecord(boundedContext(t), 1, data)
 	}
 	must(t, send(&stored.BackupRecord{Kind: &stored.BackupRecord_Head{Head: &stored.BackupHead{Shards: 2}}}))
 	_, err = backupfile.Read(file, func(chunk *stored.BackupChunk) error {
@@ -50,7 +50,7 @@ func TestASuccessfulRestoreLogsNoErrors(t *testing.T) {
 	})
 	must(t, err)
 	must(t, send(&stored.BackupRecord{Kind: &stored.BackupRecord_End{End: []byte{0}}}))
-	to.readsAs(from.seasonReads())
+	expectSeasonReads(to, seasonReads(from))
 	must(t, to.Stop())
 	if log := to.Log(); strings.Contains(log, "level=ERROR") || strings.Contains(log, "level=WARN") {
 		t.Errorf("the node logged:\n%s", log)

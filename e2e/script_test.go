@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -12,21 +10,25 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/datadriven"
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/rungdb/rung/client"
 )
 
-// TestScripts plays the files in testdata/api, each against a node of its own.
+// TestScripts runs each file in testdata/api against a node of its own. The files are in the format of package
+// datadriven. A case is a request, with its body if it has one, and the answer:
 //
-// A request is a line "METHOD PATH [BODY]", where ~ stands for /v1/boards and $next for the last
-// cursor. The next line is the status, followed by either the whole JSON answer, in which … matches
-// anything, or a digest of it: entries as rank:member=score, results as outcome=score, or an
-// error's code and part of its detail. The line "crash" is kill -9 and a restart, and a request
-// after "until" is repeated until it gets its answer. $ref is the last ref that was answered. Every answer
-// must also fit the node's OpenAPI document.
+//	POST ~/b/scores
+//	{"member":"ana","add":5}
+//	----
+//	200 applied=5
+//
+// In a request, ~ stands for /v1/boards, and $next and $ref for the last cursor and ref that were answered. A request
+// that begins with "until" is repeated until it gets its answer. The command "crash" is kill -9 and a restart.
+//
+// After the status comes the whole JSON answer, or its summary (see summarize). In both, … matches anything. Every
+// answer must also fit the node's OpenAPI document. With -rewrite, go test replaces the answers that do not match.
 func TestScripts(t *testing.T) {
 	files, _ := filepath.Glob("testdata/api/*.txt")
 	if len(files) == 0 {
@@ -35,54 +37,80 @@ func TestScripts(t *testing.T) {
 	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			t.Parallel()
-			text, err := os.ReadFile(file)
-			must(t, err)
-			play(t, startNode(t), file, strings.Split(string(text), "\n"))
+			n := startNode(t)
+			s := &script{node: n, spec: loadSpec(t, n)}
+			datadriven.RunTest(t, file, s.runCase)
 		})
 	}
 }
 
-func play(t *testing.T, n *node, file string, lines []string) {
-	spec, next, ref := loadSpec(t, n), "", ""
-	for i := 0; i < len(lines); i++ {
-		line, until := strings.CutPrefix(strings.NewReplacer("$next", next, "$ref", ref).Replace(lines[i]), "until ")
-		if line == "" || line[0] == '#' {
-			continue
-		} else if line == "crash" {
-			n.crash()
-			continue
+// script is the state that the cases of one file share.
+type script struct {
+	node       *node
+	spec       *spec
+	lastCursor string
+	lastRef    string
+}
+
+func (s *script) runCase(t *testing.T, d *datadriven.TestData) string {
+	switch d.Cmd {
+	case "crash":
+		s.node.crash()
+		return ""
+	case "until":
+		// TestData.Retry would want the same answer three times, which a write or a fading score does not give.
+		deadline := time.Now().Add(waitLimit)
+		for {
+			got := s.request(t, d, d.CmdArgs[0].Key, d.CmdArgs[1])
+			if got == d.Expected || time.Now().After(deadline) {
+				return got
+			}
+			time.Sleep(pollInterval)
 		}
-		request := strings.SplitN(line+" ", " ", 3)
-		path := strings.Replace(request[1], "~", "/v1/boards", 1)
-		i++
-		status, want, _ := strings.Cut(lines[i], " ")
-		pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(want), "…", ".*") + "$")
-		for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-			a := n.call(request[0], path, request[2])
-			if err := spec.check(request[0], path, a); err != nil {
-				t.Errorf("%s:%d: the answer does not fit the OpenAPI document: %v", file, i, err)
-			}
-			got, cursor := digest(a.body)
-			if next = cmp.Or(cursor, next); strings.HasPrefix(want, "{") {
-				got = a.body
-			}
-			for _, found := range refField.FindAllStringSubmatch(a.body, -1) {
-				ref = found[1]
-			}
-			if strconv.Itoa(a.status) == status && pattern.MatchString(got) {
-				break
-			} else if !until || time.Now().After(deadline) {
-				t.Errorf("%s:%d: %s\n got %d %s\nwant %s", file, i, line, a.status, got, lines[i])
-				break
-			}
-		}
+	default:
+		return s.request(t, d, d.Cmd, d.CmdArgs[0])
 	}
 }
 
 var refField = regexp.MustCompile(`"ref":"([^"]*)"`)
 
-func digest(body string) (text, next string) {
-	var v struct {
+// request returns the expected text if the answer matches it, and otherwise the answer.
+func (s *script) request(t *testing.T, d *datadriven.TestData, method string, target datadriven.CmdArg) string {
+	variables := strings.NewReplacer("$next", s.lastCursor, "$ref", s.lastRef)
+	path := expandPath(variables.Replace(target.String()))
+	a := s.node.call(method, path, variables.Replace(d.Input))
+	if err := s.spec.check(method, path, a); err != nil {
+		t.Errorf("%s: the answer does not fit the OpenAPI document: %v", d.Pos, err)
+	}
+	text, cursor := summarize(a.body)
+	s.lastCursor = cmp.Or(cursor, s.lastCursor)
+	for _, match := range refField.FindAllStringSubmatch(a.body, -1) {
+		s.lastRef = match[1]
+	}
+
+	wantStatus, want, _ := strings.Cut(strings.TrimSpace(d.Expected), " ")
+	if strings.HasPrefix(want, "{") {
+		text = a.body
+	}
+	pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(want), "…", ".*") + "$")
+	if strconv.Itoa(a.status) == wantStatus && pattern.MatchString(text) {
+		return d.Expected
+	}
+	return strings.TrimSpace(fmt.Sprint(a.status, " ", text))
+}
+
+// summarize returns the short form of an answer, and its cursor if it has one.
+//
+//	an error                code: detail
+//	results of writes       outcome=score, or outcome=code
+//	entries                 rank:member=score, then "of TOTAL"
+//	events                  OPoperand:outcome:before>after
+//	a member's history      period:rank=score/total
+//	not JSON                the lines, joined by " | "
+//
+// The word "next" ends a page that has a cursor.
+func summarize(body string) (text, next string) {
+	var fields struct {
 		client.Result
 		Rank    int               `json:"rank"`
 		Count   *int              `json:"count"`
@@ -93,91 +121,38 @@ func digest(body string) (text, next string) {
 		Events  []client.Recorded `json:"events"`
 		Periods []client.Placing  `json:"periods"`
 	}
-	if json.Unmarshal([]byte(body), &v) != nil {
+	if json.Unmarshal([]byte(body), &fields) != nil {
 		return strings.ReplaceAll(body, "\n", " | "), ""
 	}
 	var parts []string
 	switch {
-	case v.Detail != "":
-		return v.Code + ": " + v.Detail, ""
-	case v.Count != nil:
-		parts = append(parts, strconv.Itoa(*v.Count))
-	case v.Outcome != "":
-		v.Results = append(v.Results, v.Result)
-	case v.Rank > 0:
-		v.Entries = append(v.Entries, client.Entry{Rank: v.Rank, Member: v.Member, Score: v.Score})
+	case fields.Detail != "":
+		return fields.Code + ": " + fields.Detail, ""
+	case fields.Count != nil:
+		parts = append(parts, strconv.Itoa(*fields.Count))
+	case fields.Outcome != "":
+		fields.Results = append(fields.Results, fields.Result)
+	case fields.Rank > 0:
+		fields.Entries = append(fields.Entries,
+			client.Entry{Rank: fields.Rank, Member: fields.Member, Score: fields.Score})
 	}
-	for _, r := range v.Results {
+	for _, r := range fields.Results {
 		parts = append(parts, fmt.Sprintf("%s=%s%s", r.Outcome, r.Score, r.Code))
 	}
-	for _, e := range v.Events {
+	for _, e := range fields.Events {
 		parts = append(parts, fmt.Sprintf("%s%s:%s:%s>%s", e.Op, e.Operand, e.Outcome, e.Before, e.After))
 	}
-	for _, p := range v.Periods {
+	for _, p := range fields.Periods {
 		parts = append(parts, fmt.Sprintf("%s:%d=%s/%d", p.ID, p.Rank, p.Score, p.Total))
 	}
-	for _, e := range v.Entries {
+	for _, e := range fields.Entries {
 		parts = append(parts, fmt.Sprintf("%d:%s=%s", e.Rank, e.Member, e.Score))
 	}
-	if v.Total != nil {
-		parts = append(parts, "of", strconv.Itoa(*v.Total))
+	if fields.Total != nil {
+		parts = append(parts, "of", strconv.Itoa(*fields.Total))
 	}
-	if v.Next != "" {
+	if fields.Next != "" {
 		parts = append(parts, "next")
 	}
-	return strings.Join(parts, " "), v.Next
-}
-
-type spec struct {
-	compiler *jsonschema.Compiler
-	Paths    map[string]map[string]struct {
-		Responses map[string]jsontext.Value `json:"responses"`
-	} `json:"paths"`
-}
-
-func loadSpec(t *testing.T, n *node) *spec {
-	text, s := n.call("GET", "/openapi.json", "").body, &spec{compiler: jsonschema.NewCompiler()}
-	must(t, json.Unmarshal([]byte(text), s))
-	document, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
-	must(t, err)
-	// The document lets answers gain fields, but this release must describe all that it sends.
-	for _, schema := range document.(map[string]any)["components"].(map[string]any)["schemas"].(map[string]any) {
-		schema.(map[string]any)["additionalProperties"] = false
-	}
-	must(t, s.compiler.AddResource("openapi.json", document))
-	return s
-}
-
-var pathVariable = regexp.MustCompile(`\{\w+\}`)
-
-func (s *spec) check(method, target string, a answer) error {
-	path, _, _ := strings.Cut(target, "?")
-	method = strings.ToLower(method)
-	for template, methods := range s.Paths {
-		operation, ok := methods[method]
-		if !ok || !regexp.MustCompile("^"+pathVariable.ReplaceAllString(template, "[^/]*")+"$").MatchString(path) {
-			continue
-		}
-		status, media := strconv.Itoa(a.status), a.header.Get("Content-Type")
-		if a.status >= 400 && operation.Responses[status] == nil {
-			status = "default"
-		} else if operation.Responses[status] == nil {
-			return fmt.Errorf("it has no status %s", status)
-		}
-		if !strings.HasSuffix(media, "json") || strings.HasSuffix(media, "ndjson") {
-			return nil
-		}
-		at := jsontext.Pointer("/paths").AppendToken(template).AppendToken(method) + "/responses/"
-		at = (at + jsontext.Pointer(status) + "/content").AppendToken(media) + "/schema"
-		schema, err := s.compiler.Compile("openapi.json#" + string(at))
-		if err != nil {
-			return err
-		}
-		value, err := jsonschema.UnmarshalJSON(strings.NewReader(a.body))
-		return errors.Join(err, schema.Validate(value))
-	}
-	if a.status != 404 && a.status != 405 {
-		return errors.New("it has no such route")
-	}
-	return nil
+	return strings.Join(parts, " "), fields.Next
 }

@@ -29,12 +29,12 @@ func TestUnixSecondsFromKafkaGoToTheDeadLetters(t *testing.T) {
 	must(t, err)
 	defer kafka.Close()
 	n := startNode(t, "--shards", "1", "--kafka-brokers", brokers.ListenAddrs()[0], "--kafka-topic", "scores")
-	must(t, kafka.ProduceSync(patiently(t),
+	must(t, kafka.ProduceSync(boundedContext(t),
 		kgo.StringRecord(`{"board":"b","member":"ana","add":1,"at":1772000000}`),
 		kgo.StringRecord(`{"board":"b","member":"bo","add":1,"at":1772000000000}`),
 	).FirstErr())
-	n.comesTo("~/b/top", "1:bo=1 of 1")
-	fetches := kafka.PollFetches(patiently(t))
+	n.awaitAnswer("~/b/top", "1:bo=1 of 1")
+	fetches := kafka.PollFetches(boundedContext(t))
 	must(t, fetches.Err())
 	headers := fetches.Records()[0].Headers
 	namesSeconds := func(h kgo.RecordHeader) bool { return strings.Contains(string(h.Value), secondsRefusal) }
@@ -59,8 +59,9 @@ func TestPeriodsIgnoreTheZoneFilesOfTheHost(t *testing.T) {
 	n.wrapper = []string{"env", "ZONEINFO=" + hostZones}
 	n.start()
 
-	n.call("PUT", "/v1/boards/x", `{"reset":{"every":"day","timezone":"Asia/Atlantis"}}`).is(t, 400, "is not one like")
-	n.call("PUT", "/v1/boards/d", `{"reset":{"every":"day","timezone":"Asia/Shanghai"}}`).is(t, 201, "")
+	n.call("PUT", "/v1/boards/x", `{"reset":{"every":"day","timezone":"Asia/Atlantis"}}`).
+		expect(t, 400, "is not one like")
+	n.call("PUT", "/v1/boards/d", `{"reset":{"every":"day","timezone":"Asia/Shanghai"}}`).expect(t, 201, "")
 	var list struct {
 		Periods []client.Period `json:"periods"`
 	}

@@ -127,7 +127,7 @@ func (cmd *drillCommand) drillCluster(ctx context.Context, c *cli, chosen []faul
 func (cmd *drillCommand) keepLogs(c *child.Cluster, prefix string) (err error) {
 	for i, node := range c.Nodes {
 		if node != nil && cmd.Logs != "" {
-			err = errors.Join(err, os.WriteFile(filepath.Join(cmd.Logs, prefix+c.Name(i)+".log"), []byte(node.Log()), 0o600))
+			err = errors.Join(err, os.WriteFile(filepath.Join(cmd.Logs, prefix+c.NodeName(i)+".log"), []byte(node.Log()), 0o600))
 		}
 	}
 	return err

@@ -88,7 +88,7 @@ func (d *drill) balanced(ctx context.Context, hosts ...int) (owners []string, _ 
 		owners = d.owners(ctx, hosts[0])
 		counts, owned := make([]int, len(hosts)), 0
 		for n, i := range hosts {
-			counts[n] = len(slices.DeleteFunc(slices.Clone(owners), func(name string) bool { return name != d.cluster.Name(i) }))
+			counts[n] = len(slices.DeleteFunc(slices.Clone(owners), func(name string) bool { return name != d.cluster.NodeName(i) }))
 			owned += counts[n]
 		}
 		return owned > 0 && owned == len(owners) && slices.Max(counts)-slices.Min(counts) <= 1

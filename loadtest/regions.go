@@ -17,7 +17,7 @@ const linkDelay = 150 * time.Millisecond
 
 // regionDrill is a region of three nodes and two of one, with a delay each way on the links.
 type regionDrill struct {
-	*child.World
+	*child.MultiRegion
 	hold time.Duration
 	load *globe
 }
@@ -39,17 +39,17 @@ var regionFaults = []regionFault{
 func cutRegionOff(ctx context.Context, d *regionDrill) error {
 	const victim = 2
 	r := d.Regions[victim]
-	r.Cut.Store(true)
-	defer r.Cut.Store(false)
+	r.Partitioned.Store(true)
+	defer r.Partitioned.Store(false)
 	if err := sleep(ctx, 3*d.hold); err != nil {
 		return err
 	}
 	r.Kill()
-	if err := errors.Join(child.StartAll(ctx, r), d.goOn(ctx, victim), sleep(ctx, 3*d.hold)); err != nil {
+	if err := errors.Join(child.StartRegions(ctx, r), d.goOn(ctx, victim), sleep(ctx, 3*d.hold)); err != nil {
 		return err
 	}
 	page, err := d.load.regions[victim].Top(ctx, d.load.prefix+"sum", client.Query{Global: true})
-	if err == nil && (!page.Stale || page.Regions[r.Region].Stale) {
+	if err == nil && (!page.Stale || page.Regions[r.Name].Stale) {
 		err = fmt.Errorf("cut off, the region describes its answer as %v", page.Regions)
 	}
 	return err
@@ -78,16 +78,16 @@ func (cmd *drillCommand) drillRegions(ctx context.Context, c *cli, chosen []regi
 	}
 	defer os.RemoveAll(dir)
 	d := &regionDrill{hold: cmd.hold()}
-	layout := []child.Layout{{Region: "eu", Nodes: 3}, {Region: "us", Nodes: 1}, {Region: "cn", Nodes: 1}}
+	layout := []child.RegionSpec{{Name: "eu", Nodes: 3}, {Name: "us", Nodes: 1}, {Name: "cn", Nodes: 1}}
 	// With these limits a journal is trimmed past a follower that is cut off.
-	if d.World, err = child.NewWorld(program, dir, linkDelay, layout, "--checkpoint-bytes", "2MiB", "--journal-max-bytes", "2MiB"); err != nil {
+	if d.MultiRegion, err = child.ConnectRegions(child.MultiRegionConfig{Program: program, Dir: dir, LinkDelay: linkDelay, Regions: layout, Args: []string{"--checkpoint-bytes", "2MiB", "--journal-max-bytes", "2MiB"}}); err != nil {
 		return 0, err
 	}
 	defer d.Close()
 	starting, cancel := context.WithTimeout(ctx, drillLimit)
 	defer cancel()
 	report := newTable("drill", "writes", "probes", "shown everywhere, p50", "p99", "all equal to the model after", "on the links, a write")
-	for err = child.StartAll(starting, d.Regions...); err == nil && passed < len(chosen); {
+	for err = child.StartRegions(starting, d.Regions...); err == nil && passed < len(chosen); {
 		status("%s", chosen[passed].name)
 		if err = d.run(ctx, chosen[passed], fmt.Sprint(chosen[passed].name, passed, "-"), c.Seed, report); err != nil {
 			err = fmt.Errorf("%s: %w", chosen[passed].name, err)
@@ -96,7 +96,7 @@ func (cmd *drillCommand) drillRegions(ctx context.Context, c *cli, chosen []regi
 		}
 	}
 	for _, r := range d.Regions {
-		err = errors.Join(err, cmd.keepLogs(r.Cluster, r.Region+"-"))
+		err = errors.Join(err, cmd.keepLogs(r.Cluster, r.Name+"-"))
 	}
 	return passed, errors.Join(err, report.print())
 }
@@ -104,7 +104,7 @@ func (cmd *drillCommand) drillRegions(ctx context.Context, c *cli, chosen []regi
 func (d *regionDrill) run(ctx context.Context, f regionFault, prefix string, seed uint64, report *table) error {
 	ctx, cancel := context.WithTimeout(ctx, drillLimit)
 	defer cancel()
-	g, bytes := &globe{prefix: prefix}, d.Bytes.Load()
+	g, bytes := &globe{prefix: prefix}, d.LinkBytes.Load()
 	for _, r := range d.Regions {
 		var urls []string
 		for i := range r.Hosts {
@@ -140,7 +140,7 @@ func (d *regionDrill) run(ctx context.Context, f regionFault, prefix string, see
 		return fmt.Sprintf("%.2f s", g.lags[int(share*float64(len(g.lags)))].Seconds())
 	}
 	report.add(f.name, count(float64(g.writes)), fmt.Sprint(len(g.lags)), lag(0.5), lag(0.99),
-		fmt.Sprintf("%.1f s", time.Since(ended).Seconds()), fmt.Sprintf("%d B", (d.Bytes.Load()-bytes)/int64(g.writes)))
+		fmt.Sprintf("%.1f s", time.Since(ended).Seconds()), fmt.Sprintf("%d B", (d.LinkBytes.Load()-bytes)/int64(g.writes)))
 	for _, c := range g.regions {
 		err = errors.Join(err, verify(ctx, c))
 	}

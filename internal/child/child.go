@@ -1,16 +1,14 @@
-// Package child runs real servers for tests and benchmarks, and measures them.
+// Package child runs real servers as child processes for tests and benchmarks, and measures them.
+//
+// A Process is any program, a Node is a rungd, a Cluster is the nodes of one region, and a MultiRegion is several
+// regions with links that can be delayed and cut. On Linux no child outlives the process that started it.
 package child
 
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"net/netip"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -20,14 +18,15 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// maxLogBytes of a process's output are kept.
+// maxLogBytes is how much of a process's latest output is kept.
 const maxLogBytes = 1 << 20
 
 // Process is a running program.
 type Process struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
-	err    error
+	// err says how the process ended. It may be read once exited is closed.
+	err error
 
 	mu  sync.Mutex
 	log []byte
@@ -36,7 +35,9 @@ type Process struct {
 // Start runs a command. On Linux it cannot outlive this process.
 func Start(argv ...string) (*Process, error) {
 	p := &Process{cmd: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = p, p, dieWithParent()
+	p.cmd.Stdout = p
+	p.cmd.Stderr = p
+	p.cmd.SysProcAttr = dieWithParent()
 	// The caller's RUNG_ variables are meant for the caller: RUNG_DATA must not aim a test at real data.
 	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "RUNG_") })
 	if err := p.cmd.Start(); err != nil {
@@ -49,7 +50,7 @@ func Start(argv ...string) (*Process, error) {
 	return p, nil
 }
 
-// Write takes the process's output.
+// Write adds to the log. It receives the process's standard output and standard error.
 func (p *Process) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -58,20 +59,20 @@ func (p *Process) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// Log is the latest output.
+// Log returns the process's latest output.
 func (p *Process) Log() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return string(p.log)
 }
 
-// PID is the process's id.
+// PID returns the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// Signal does nothing to a process that has ended.
+// Signal sends a signal, unless the process has ended.
 func (p *Process) Signal(sig os.Signal) { _ = p.cmd.Process.Signal(sig) }
 
-// Kill is kill -9, and returns when the process is gone.
+// Kill sends SIGKILL, and returns when the process is gone.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
 	<-p.exited
@@ -128,57 +129,8 @@ func (p *Process) PeakResident() (int, error) {
 	return int(status.VmHWM), err
 }
 
-// HasChildren reports a fork at work, such as Redis rewriting its log.
+// HasChildren reports whether the process has forked, as Redis does to rewrite its log.
 func (p *Process) HasChildren() bool {
 	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", p.PID()))
 	return len(children) > 0
-}
-
-// Node is a running rungd.
-type Node struct {
-	*Process
-	URL string
-}
-
-var listening = regexp.MustCompile(`msg=listening url=(\S+)`)
-
-// StartNode runs a command that is or becomes rungd, and returns once it listens.
-func StartNode(ctx context.Context, argv ...string) (*Node, error) {
-	p, err := Start(argv...)
-	if err != nil {
-		return nil, err
-	}
-	if err := p.Await(ctx, func() bool { return listening.MatchString(p.Log()) }); err != nil {
-		p.Kill()
-		return nil, err
-	}
-	return &Node{p, listening.FindStringSubmatch(p.Log())[1]}, nil
-}
-
-// AwaitReady returns once /readyz answers 200.
-func (n *Node) AwaitReady(ctx context.Context) error {
-	probe := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	var said []byte
-	err := n.Await(ctx, func() bool {
-		res, err := probe.Get(n.URL + "/readyz")
-		if err != nil {
-			return false
-		}
-		defer res.Body.Close()
-		said, _ = io.ReadAll(res.Body)
-		return res.StatusCode == http.StatusOK
-	})
-	if err != nil {
-		return fmt.Errorf("%s%w", said, err)
-	}
-	return nil
-}
-
-// FreePort returns a loopback port that nothing listens on now.
-func FreePort() (int, error) {
-	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
-	}
-	return int(netip.MustParseAddrPort(l.Addr().String()).Port()), l.Close()
 }
