@@ -4,52 +4,51 @@ import (
 	"context"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/stored"
 )
 
-// Decide has a shard's owner work out one batch of its own, between those of events, and returns once
-// that is applied. decide runs in the actor, so it should be quick; after its error nothing is journaled.
-// The node may have stopped being the owner unless something is.
-func (n *Node) Decide(shard int, decide func(*board.Draft, *board.Catalog) error) error {
-	s := n.shards[shard]
-	// Not the caller's context: decide must not run after this has returned.
-	_, err := s.asOwner(context.Background(), func() error {
-		catalog, refusal := n.usableCatalog()
-		if refusal != nil {
-			return refusal
-		}
-		draft := s.data.Draft(n.cfg.Clock.Settled(), s.idLimit())
-		if err := decide(draft, catalog); err != nil || draft.Batch() == nil {
-			return err
-		}
-		return asError(s.commit(s.proposalOf(draft.Batch())))
-	})
+// Decider works out a batch that does not come from events, such as an erasure or the closing of a period.
+type Decider interface {
+	// Decide adds the changes to a draft. It runs in the shard's actor, so it should be quick. If it returns
+	// an error, nothing is journaled.
+	Decide(draft *board.Draft, catalog *board.Catalog) error
+}
+
+// DeciderFunc makes a function a Decider.
+type DeciderFunc func(draft *board.Draft, catalog *board.Catalog) error
+
+// Decide calls the function.
+func (f DeciderFunc) Decide(draft *board.Draft, catalog *board.Catalog) error {
+	return f(draft, catalog)
+}
+
+// Decide has a shard's owner journal the decider's batch, between two batches of events, and returns once
+// that batch has been applied. If the decider changes nothing, nothing is journaled, and success then does
+// not prove that this node is still the owner.
+func (ss *Shards) Decide(shard int, decider Decider) error {
+	s := ss.byNumber[shard]
+	// The context never ends, because the decider must not run after Decide has returned.
+	_, err := s.replica.askOwner(context.Background(), decideCommand{shard: s, decider: decider})
 	return err
 }
 
-// Inspect calls look with one shard held still, so it should be quick.
-func (n *Node) Inspect(shard int, look func(*board.State)) error {
-	s := n.shards[shard]
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.data == nil {
-		return s.unreadable()
-	}
-	look(s.data)
-	return nil
+type decideCommand struct {
+	shard   *shard
+	decider Decider
 }
 
-// Find looks through a whole shard for the ids of some erased members, while writes go on.
-func (n *Node) Find(shard int, erased []*stored.Erasure) (map[*stored.Erasure]string, error) {
-	s := n.shards[shard]
-	var snap *board.Snapshot
-	_, err := s.asOwner(context.Background(), func() error {
-		snap = s.openSnapshot(s.data)
-		return nil
-	})
-	if err != nil {
-		return nil, err
+func (c decideCommand) execute(r *replica) error {
+	s := c.shard
+	catalog, refusal := s.catalog.usable()
+	if refusal != nil {
+		return refusal
 	}
-	defer s.closeSnapshot(snap)
-	return snap.Find(erased), nil
+	draft := s.state.Draft(s.cfg.Clock.Settled(), s.idLimit())
+	if err := c.decider.Decide(draft, catalog); err != nil {
+		return err
+	}
+	batch := draft.Batch()
+	if batch == nil {
+		return nil
+	}
+	return asError(r.commit(s.proposalOf(batch)))
 }

@@ -4,7 +4,8 @@ import (
 	"iter"
 	"sync"
 	"sync/atomic"
-	"time"
+
+	"github.com/jonboulle/clockwork"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/problem"
@@ -13,16 +14,16 @@ import (
 )
 
 const (
-	// MaxExports bounds callers' exports under way. Those of background work do not count.
+	// MaxExports bounds the callers' exports that are under way. Those of background work do not count.
 	MaxExports = 16
-	// entriesPerRun is how many entries an export reads from its views at a time.
-	entriesPerRun = 64
+	// entriesPerChunk is how many entries an export reads from its views at a time.
+	entriesPerChunk = 64
 )
 
-var errExportCut = problem.New(problem.MemoryFull, "the export was ended, as the node has no memory left to keep "+
+var errExportEnded = problem.New(problem.MemoryFull, "the export was ended, as the node has no memory left to keep "+
 	"the board as it was when the export began; read it faster, or raise --memory-limit")
 
-// Export is a whole board, each shard as of one moment. Writes go on while it is read.
+// Export is a whole board, with each shard as it was at one moment. Writes go on while it is read.
 type Export struct {
 	Total int
 	// Entries can be ranged over once.
@@ -44,176 +45,88 @@ func (e *Export) Close() {
 	e.closers = nil
 }
 
-// Export begins an export of some shards. One for background work neither waits for callers' exports
-// nor is ended for their sake.
-func (n *Node) Export(t board.Table, shards []int, background bool) (*Export, error) {
-	source := new(exportSource)
-	source.lastRead.Store(time.Now().UnixNano())
+// Exports opens exports of this node's shards, and bounds their number and their memory. An export takes
+// memory as writes go on, because its views keep the old versions of what changes.
+type Exports struct {
+	clock  clockwork.Clock
+	pool   *memory.Pool
+	shards *Shards
+
+	mu sync.Mutex
+	// open holds the callers' exports that are under way.
+	open map[*exportViews]struct{}
+}
+
+func newExports(cfg *Config, shards *Shards) *Exports {
+	return &Exports{clock: cfg.Env.Clock, pool: cfg.Memory.Exports, shards: shards, open: map[*exportViews]struct{}{}}
+}
+
+// Export begins an export of some shards. An export for background work does not count towards MaxExports,
+// and is never ended to free memory.
+func (x *Exports) Export(table board.Table, shards []int, background bool) (*Export, error) {
+	views := &exportViews{clock: x.clock}
+	views.lastRead.Store(x.clock.Now().UnixNano())
 	if !background {
-		if err := n.exports.add(source); err != nil {
+		if err := x.add(views); err != nil {
 			return nil, err
 		}
 	}
-	e := new(Export)
-	e.OnClose(func() {
-		source.close()
-		n.exports.remove(source)
+	export := new(Export)
+	export.OnClose(func() {
+		views.close()
+		x.remove(views)
 	})
-	var views []*ranking.View
-	for _, i := range shards {
-		view, err := source.open(n.shards[i], t)
+	var opened []*ranking.View
+	for _, number := range shards {
+		view, err := views.open(x.shards.byNumber[number], table)
 		if err != nil {
-			e.Close()
+			export.Close()
 			return nil, err
 		}
 		if view != nil {
-			views = append(views, view)
-			e.Total += view.Len()
+			opened = append(opened, view)
+			export.Total += view.Len()
 		}
 	}
-	if err := n.stillThere(t.Def); err != nil {
-		e.Close()
+	if err := x.shards.catalog.checkNotDeleted(table.Def); err != nil {
+		export.Close()
 		return nil, err
 	}
-	e.Entries = func(yield func(board.Entry) bool) { e.Err = source.read(board.Export(t.Def, views), yield) }
-	return e, nil
-}
-
-// exportSource holds an export's views. They can be closed at any time, even while the export's
-// reader is stalled, as the reader holds mu only while it takes a run of entries from them.
-type exportSource struct {
-	mu       sync.Mutex
-	views    []shardView
-	closed   bool
-	lastRead atomic.Int64 // in Unix nanoseconds
-}
-
-type shardView struct {
-	shard *shard
-	view  *ranking.View
-}
-
-func (x *exportSource) open(s *shard, t board.Table) (*ranking.View, error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case x.closed:
-		return nil, errExportCut
-	case s.data == nil:
-		return nil, s.unreadable()
-	case s.data.Replaced(t.Def):
-		return nil, board.ErrReplaced
+	export.Entries = func(yield func(board.Entry) bool) {
+		export.Err = views.read(board.Export(table.Def, opened), yield)
 	}
-	view := s.data.View(t)
-	if view != nil {
-		x.views = append(x.views, shardView{s, view})
-	}
-	return view, nil
+	return export, nil
 }
 
-func (x *exportSource) read(entries iter.Seq[board.Entry], yield func(board.Entry) bool) error {
-	next, stop := iter.Pull(inRuns(entries))
-	defer stop()
-	for {
-		run, err := x.nextRun(next)
-		if len(run) == 0 {
-			return err
-		}
-		for _, entry := range run {
-			if !yield(entry) {
-				return nil
-			}
-		}
-	}
-}
-
-func (x *exportSource) nextRun(next func() ([]board.Entry, bool)) ([]board.Entry, error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.closed {
-		return nil, errExportCut
-	}
-	x.lastRead.Store(time.Now().UnixNano())
-	run, _ := next()
-	return run, nil
-}
-
-// inRuns reuses one slice for all runs.
-func inRuns(entries iter.Seq[board.Entry]) iter.Seq[[]board.Entry] {
-	return func(yield func([]board.Entry) bool) {
-		run := make([]board.Entry, 0, entriesPerRun)
-		for entry := range entries {
-			run = append(run, entry)
-			if len(run) < entriesPerRun {
-				continue
-			}
-			if !yield(run) {
-				return
-			}
-			run = run[:0]
-		}
-		yield(run)
-	}
-}
-
-func (x *exportSource) pinned() (bytes int) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for _, v := range x.views {
-		v.shard.mu.RLock()
-		bytes += v.view.Pinned()
-		v.shard.mu.RUnlock()
-	}
-	return bytes
-}
-
-func (x *exportSource) close() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for _, v := range x.views {
-		v.shard.closeView(v.view)
-	}
-	x.views, x.closed = nil, true
-}
-
-// exports are the callers' exports that are under way.
-type exports struct {
-	pool *memory.Pool
-	mu   sync.Mutex
-	open map[*exportSource]struct{}
-}
-
-func (x *exports) add(source *exportSource) error {
+func (x *Exports) add(views *exportViews) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if len(x.open) >= MaxExports {
 		return problem.New(problem.Busy, "the limit of %d exports are under way", MaxExports)
 	}
-	x.open[source] = struct{}{}
+	x.open[views] = struct{}{}
 	return nil
 }
 
-func (x *exports) remove(source *exportSource) {
+func (x *Exports) remove(views *exportViews) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	delete(x.open, source)
+	delete(x.open, views)
 }
 
-// shed ends exports while they keep more of the boards' past than there is memory for. The one whose
-// reader has been idle longest goes first. The caller must hold no shard's lock.
-func (x *exports) shed() {
+// enforceMemoryLimit ends exports while they pin more memory than their pool has. The export whose reader
+// has been idle longest goes first. The caller must hold no shard's lock.
+func (x *Exports) enforceMemoryLimit() {
 	if !x.pool.OverCapacity() {
 		return
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for x.pool.OverCapacity() {
-		var idlest *exportSource
-		for source := range x.open {
-			if source.pinned() > 0 && (idlest == nil || source.lastRead.Load() < idlest.lastRead.Load()) {
-				idlest = source
+		var idlest *exportViews
+		for views := range x.open {
+			if views.pinnedBytes() > 0 && (idlest == nil || views.lastRead.Load() < idlest.lastRead.Load()) {
+				idlest = views
 			}
 		}
 		if idlest == nil {
@@ -221,4 +134,108 @@ func (x *exports) shed() {
 		}
 		idlest.close()
 	}
+}
+
+// exportViews holds one export's views of the shards. They can be closed at any time, even while the
+// export's reader is stalled, because the reader holds mu only while it takes a chunk of entries.
+type exportViews struct {
+	clock    clockwork.Clock
+	lastRead atomic.Int64 // It is in Unix nanoseconds.
+
+	mu     sync.Mutex
+	views  []shardView
+	closed bool
+}
+
+type shardView struct {
+	shard *shard
+	view  *ranking.View
+}
+
+// open adds a view of one shard's part of a table. It returns nil if the shard has no such part.
+func (v *exportViews) open(s *shard, table board.Table) (*ranking.View, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case v.closed:
+		return nil, errExportEnded
+	case s.state == nil:
+		return nil, notLoaded(s.replica.log)
+	case s.state.Replaced(table.Def):
+		return nil, board.ErrReplaced
+	}
+	view := s.state.View(table)
+	if view != nil {
+		v.views = append(v.views, shardView{shard: s, view: view})
+	}
+	return view, nil
+}
+
+// read passes on entries that come from the views, until the views are closed.
+func (v *exportViews) read(entries iter.Seq[board.Entry], yield func(board.Entry) bool) error {
+	next, stop := iter.Pull(inChunks(entries))
+	defer stop()
+	for {
+		chunk, err := v.nextChunk(next)
+		if len(chunk) == 0 {
+			return err
+		}
+		for _, entry := range chunk {
+			if !yield(entry) {
+				return nil
+			}
+		}
+	}
+}
+
+func (v *exportViews) nextChunk(next func() ([]board.Entry, bool)) ([]board.Entry, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.closed {
+		return nil, errExportEnded
+	}
+	v.lastRead.Store(v.clock.Now().UnixNano())
+	chunk, _ := next()
+	return chunk, nil
+}
+
+// inChunks groups entries. It reuses one slice for all chunks.
+func inChunks(entries iter.Seq[board.Entry]) iter.Seq[[]board.Entry] {
+	return func(yield func([]board.Entry) bool) {
+		chunk := make([]board.Entry, 0, entriesPerChunk)
+		for entry := range entries {
+			chunk = append(chunk, entry)
+			if len(chunk) < entriesPerChunk {
+				continue
+			}
+			if !yield(chunk) {
+				return
+			}
+			chunk = chunk[:0]
+		}
+		yield(chunk)
+	}
+}
+
+func (v *exportViews) pinnedBytes() (bytes int) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, opened := range v.views {
+		opened.shard.mu.RLock()
+		bytes += opened.view.Pinned()
+		opened.shard.mu.RUnlock()
+	}
+	return bytes
+}
+
+func (v *exportViews) close() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, opened := range v.views {
+		opened.shard.closeView(opened.view)
+	}
+	v.views = nil
+	v.closed = true
 }

@@ -2,26 +2,93 @@ package actors
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/memory"
 )
 
-// fullMargin is the room below which a node reports that it is full. It takes what still fits.
+// fullMargin is the room below which a node reports that it is full. It still takes whatever fits.
 const fullMargin = 4 * memory.KiB
 
-// account is one slot's part of the node's memory budget. It is the board.Room of the slot's batches:
-// what they take is reserved at once, so that slots which decide at the same time cannot all spend
-// the same room. Only the slot's actor calls its methods.
+// Memory keeps the node's replicas, top snapshots and exports within its memory budget.
+type Memory struct {
+	cfg      *Config
+	ids      *idBudget
+	tops     *Tops
+	exports  *Exports
+	accounts []*account // There is one for each slot.
+
+	// Only tick uses the remaining fields.
+	loggedFull bool
+	// excessIDBytes is the memory of the event ids beyond their budget, which is counted as stored. A shard
+	// may fill its share of that budget while others, which have borrowed the share, still wait for their
+	// ids to be old enough to forget.
+	excessIDBytes int64
+}
+
+// openAccount creates the account of the next slot.
+func (m *Memory) openAccount() *account {
+	a := &account{budget: m.cfg.Memory}
+	m.accounts = append(m.accounts, a)
+	return a
+}
+
+// Budget returns the node's memory budget.
+func (m *Memory) Budget() *memory.Budget { return m.cfg.Memory }
+
+// Full reports that the node has no room for more members.
+func (m *Memory) Full() bool { return isFull(m.cfg.Memory) }
+
+func isFull(budget *memory.Budget) bool { return budget.Room() < fullMargin }
+
+// SetStandbyFull has a slot's owner refuse growth on behalf of a full node that must hold the same data.
+// An empty name ends the refusals.
+func (m *Memory) SetStandbyFull(slot int, node string) {
+	var refusal *problem.Error
+	if node != "" {
+		refusal = problem.New(problem.MemoryFull,
+			"node %s is at its memory limit, and stores nothing more; delete a board, or raise its --memory-limit",
+			node)
+	}
+	m.accounts[slot].standbyFull.Store(refusal)
+}
+
+// tick frees what is over its limit, and logs when the node becomes full or has room again.
+func (m *Memory) tick() {
+	budget := m.cfg.Memory
+	excess := m.ids.excess() * board.IDBytes
+	budget.AddStored(excess - m.excessIDBytes)
+	m.excessIDBytes = excess
+
+	m.exports.enforceMemoryLimit()
+	if budget.Tops.OverCapacity() {
+		m.tops.retireAll()
+	}
+	// The gap between the two thresholds keeps the log quiet while a node hovers at its limit.
+	switch {
+	case !m.loggedFull && m.Full():
+		m.loggedFull = true
+		m.cfg.Logger.Error("the node is at its memory limit, and refuses new members",
+			"limit", memory.Size(budget.Limit()))
+	case m.loggedFull && budget.Room() > budget.StoredLimit()/50:
+		m.loggedFull = false
+		m.cfg.Logger.Info("the node takes new members again")
+	}
+}
+
+// account is one slot's part of the node's memory budget, and the board.Room of the slot's batches. What a
+// batch takes is reserved at once, so that slots which decide at the same time cannot all spend the same
+// room. Except for setPinned, only the slot's actor calls its methods.
 type account struct {
 	budget *memory.Budget
-	// stored is the size of the slot's state, and pinned what views keep of its past.
-	stored   atomic.Int64
-	pinned   atomic.Int64
+	// stored is the size of the slot's state.
+	stored atomic.Int64
+	// pinned is the size of the former state that open views keep from being freed.
+	pinned atomic.Int64
+	// reserved is what the batch under way has taken.
 	reserved int64
-	// standbyFull is set while another node that has a copy of the slot has no room.
+	// standbyFull is the refusal of all growth while another node that holds the slot has no room.
 	standbyFull atomic.Pointer[problem.Error]
 }
 
@@ -47,91 +114,32 @@ func (a *account) reserve(bytes, room int64) *problem.Error {
 	return nil
 }
 
-// settle replaces the reservations by the state's true size.
-func (a *account) settle(stored int64) {
-	a.budget.AddStored(stored - a.stored.Swap(stored) - a.reserved)
+// setStored replaces the reservations by the state's true size.
+func (a *account) setStored(bytes int64) {
+	a.budget.AddStored(bytes - a.stored.Swap(bytes) - a.reserved)
 	a.reserved = 0
 }
 
-// cancel gives back what a batch that was not applied has reserved.
-func (a *account) cancel() { a.settle(a.stored.Load()) }
+// cancelReservations gives back what a batch that was not applied has reserved.
+func (a *account) cancelReservations() { a.setStored(a.stored.Load()) }
 
-// setPinned may be called outside the actor.
 func (a *account) setPinned(bytes int64) { a.budget.Exports.Add(bytes - a.pinned.Swap(bytes)) }
 
-// Memory is the node's budget.
-func (n *Node) Memory() *memory.Budget { return n.cfg.Memory }
-
-// MemoryFull reports that the node has no room for more members.
-func (n *Node) MemoryFull() bool { return n.cfg.Memory.Room() < fullMargin }
-
-// SetStandbyFull has a slot's owner refuse growth on behalf of a node that must hold the same data.
-// An empty name ends that.
-func (n *Node) SetStandbyFull(slot int, node string) {
-	var refusal *problem.Error
-	if node != "" {
-		refusal = problem.New(problem.MemoryFull,
-			"node %s is at its memory limit, and stores nothing more; delete a board, or raise its --memory-limit", node)
-	}
-	n.keepers[slot].account.standbyFull.Store(refusal)
+// idBudget shares among the shards the number of event ids that the node can remember.
+type idBudget struct {
+	total int64
+	share int64
+	used  atomic.Int64
 }
 
-// RoomForID returns the refusal that an event with a new id would get from this node's copy of a shard.
-func (n *Node) RoomForID(shard int) (refusal *problem.Error) {
-	idLimit := n.shards[shard].idLimit()
-	// A node without a copy cannot tell.
-	_ = n.Inspect(shard, func(s *board.State) { refusal = s.RoomForID(n.cfg.Clock.Settled(), idLimit) })
-	return refusal
+func newIDBudget(budget *memory.Budget, shards int) *idBudget {
+	total := max(budget.IDBytes()/board.IDBytes, int64(shards))
+	return &idBudget{total: total, share: total / int64(shards)}
 }
 
-// oldestIDAge is how long ids are remembered on the shard where that is least. That is the age of
-// the oldest id on a shard that forgets ids to make room, and their whole lifetime on any other.
-func (n *Node) oldestIDAge() time.Duration {
-	least := board.IDLifetime
-	for i, s := range n.shards {
-		_ = n.Inspect(i, func(state *board.State) { // A shard that is not loaded has no ids.
-			if state.IDs() > 0 && state.IDs() >= s.idLimit()*99/100 {
-				least = min(least, n.cfg.Clock.Settled().Sub(state.OldestID()))
-			}
-		})
-	}
-	return max(least, 0)
-}
+// limitFor returns the limit of a shard that holds some ids. That is its share of the budget, or more
+// while other shards leave theirs unused.
+func (b *idBudget) limitFor(held int64) int { return int(max(b.share, held+b.total-b.used.Load())) }
 
-func (n *Node) boardBytes(incarnation board.Incarnation) (bytes int) {
-	for i := range n.shards {
-		// A shard that is not loaded takes no memory here.
-		_ = n.Inspect(i, func(s *board.State) { bytes += s.BoardBytes(incarnation) })
-	}
-	return bytes
-}
-
-// memoryWatch does a node's periodic work on its memory.
-type memoryWatch struct {
-	node    *Node
-	wasFull bool
-	// excessIDBytes is counted as stored. Shards that are below their share of the ids may take it
-	// while others, which have borrowed it, wait for their ids to be old enough to forget.
-	excessIDBytes int64
-}
-
-func (w *memoryWatch) tick() {
-	n, budget := w.node, w.node.cfg.Memory
-	excess := max(n.ids.Load()-n.idBudget, 0) * board.IDBytes
-	budget.AddStored(excess - w.excessIDBytes)
-	w.excessIDBytes = excess
-
-	n.exports.shed()
-	if budget.Tops.OverCapacity() {
-		n.tops.retireAll()
-	}
-	// The gap between the two thresholds keeps the log quiet while a node hovers at its limit.
-	switch {
-	case !w.wasFull && n.MemoryFull():
-		w.wasFull = true
-		n.logger.Error("the node is at its memory limit, and refuses new members", "limit", memory.Size(budget.Limit()))
-	case w.wasFull && budget.Room() > budget.StoredLimit()/50:
-		w.wasFull = false
-		n.logger.Info("the node takes new members again")
-	}
-}
+// excess returns by how many ids the shards together are over the budget.
+func (b *idBudget) excess() int64 { return max(b.used.Load()-b.total, 0) }

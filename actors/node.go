@@ -1,9 +1,15 @@
-// Package actors runs a node's shard, catalog and aggregator actors.
+// Package actors holds one node's replicas of a region's state, and runs the actors that change them.
 //
-// A slot is a shard or, after the last of those, the catalog. A node is its owner, a standby, or has
-// no copy. It is told which to try for; the journal decides who may write. A write is answered only
-// after its batch is in the journal and applied. A read uses all the shards it names or fails. Mailboxes are unbounded, as Proto.Actor's
-// bounded ones spin; the node's count of waiting events bounds them instead.
+// A slot is a shard or, after the last shard, the catalog of boards. Each slot has one replica actor on
+// every node. That replica is the slot's owner, is a standby, or holds nothing. The node is told which
+// role to try for, and the journal decides who may write.
+//
+// These invariants hold throughout the package:
+//   - Only a slot's actor changes its state. Readers take a lock and bypass the mailbox.
+//   - A write is answered only after its batch is in the journal and has been applied.
+//   - A read uses all the shards that it names, or fails.
+//   - Mailboxes are unbounded, because Proto.Actor's bounded ones spin. WriteQueue bounds the number of
+//     waiting events instead.
 package actors
 
 import (
@@ -15,179 +21,147 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/asynkron/protoactor-go/actor"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/clock"
+	"github.com/rungdb/rung/internal/actorsystem"
 	"github.com/rungdb/rung/internal/env"
-	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
 )
 
-const tickInterval = 250 * time.Millisecond
+const (
+	// tickInterval is how often the node looks for work that has become due.
+	tickInterval = 250 * time.Millisecond
+	// retryAfterFailure is how long a slot is left alone after a failed reload, checkpoint or trim.
+	retryAfterFailure = 10 * time.Second
+)
 
-// Config holds a node's limits.
+// Config holds a node's limits and what it depends on.
 type Config struct {
 	// MaxWaiting is how many events may wait for the journal.
 	MaxWaiting int
-	// Memory is the node's budget, which the shards keep told of what they store.
+	// Memory is the node's budget. The replicas report to it what they store.
 	Memory *memory.Budget
-	// Alone says that no other node exists. This one loads and owns every slot, with no fence or lease.
+	// Alone says that no other node exists. This one then loads and owns every slot, with no fence or lease.
 	Alone bool
 	// Salvage accepts the loss of whatever follows damage in a journal.
 	Salvage bool
-	// Copied has each journal wait, up to its size limit, until Node.Copied says that its events are elsewhere.
-	Copied  bool
+	// Copied keeps a journal from being trimmed by age until Upkeep.Copied says that its events have been
+	// copied elsewhere. The journal's size limit still applies.
+	Copied bool
+	// Clock is the region's time, by which events and periods go. Env's clock times everything else.
 	Clock   *clock.Clock
+	Env     env.Env
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
 }
 
-// Node is one process's copies of a region's slots.
+// Node assembles the parts of this package and runs them. A caller is given only the parts that it needs.
 type Node struct {
-	cfg     Config
-	store   *journal.Store
-	logger  *slog.Logger
-	metrics *metrics
-
-	born    time.Time
-	ctx     context.Context // Run's
-	system  *actor.ActorSystem
-	catalog *catalog
-	shards  []*shard
-	all     []int
-	keepers []*keeper // by slot
-	tops    aggregators
-	turns   turns
-	loaded  chan struct{}
-
-	waiting  atomic.Int64
-	ids      atomic.Int64
-	idBudget int64
-	exports  exports
+	Replicas *Replicas
+	Queue    *WriteQueue
+	Shards   *Shards
+	Catalog  *Catalog
+	Tops     *Tops
+	Exports  *Exports
+	Upkeep   *Upkeep
+	Memory   *Memory
 	// Requests counts reads and writes, so that background work can make way for them.
 	Requests atomic.Uint64
-	busy     atomic.Bool
+
+	cfg     *Config
+	traffic *traffic
+	loaded  chan struct{}
 }
 
 // New returns a node that refuses everything until Run has loaded it.
-func New(store *journal.Store, cfg Config) *Node {
-	n := &Node{
-		born: time.Now(), cfg: cfg, store: store, logger: cfg.Logger, catalog: &catalog{},
-		turns: make(turns, runtime.GOMAXPROCS(0)), loaded: make(chan struct{}), idBudget: max(cfg.Memory.IDBytes()/board.IDBytes, int64(store.Shards())),
+func New(store *journal.Store, config Config) *Node {
+	cfg := &config
+	metrics := newMetrics(cfg.Metrics)
+	n := &Node{cfg: cfg, loaded: make(chan struct{})}
+	n.traffic = &traffic{requests: &n.Requests}
+	n.Replicas = newReplicas(cfg, metrics)
+	n.Shards = &Shards{cfg: cfg}
+	n.Catalog = &Catalog{cfg: cfg, shards: n.Shards}
+	n.Shards.catalog = n.Catalog
+	n.Tops = &Tops{pool: cfg.Memory.Tops, shards: n.Shards, rebuilds: metrics.topRebuilds}
+	n.Exports = newExports(cfg, n.Shards)
+	n.Queue = &WriteQueue{cfg: cfg, metrics: metrics, shards: n.Shards, requests: &n.Requests}
+	ids := newIDBudget(cfg.Memory, store.Shards())
+	n.Memory = &Memory{cfg: cfg, ids: ids, tops: n.Tops, exports: n.Exports}
+
+	for number := range store.Shards() {
+		s := &shard{
+			cfg: cfg, metrics: metrics.forShard(number), account: n.Memory.openAccount(), idBudget: ids,
+			catalog: n.Catalog, tops: n.Tops, exports: n.Exports,
+			aging:    agingPacer{traffic: n.traffic, shards: store.Shards()},
+			outdated: outdatedBoards{},
+		}
+		s.replica = n.Replicas.add(store.Log(number), s)
+		n.Shards.add(s)
 	}
-	n.tops.node = n
-	n.exports = exports{pool: cfg.Memory.Exports, open: map[*exportSource]struct{}{}}
-	for i := range store.Shards() {
-		s := &shard{number: i, outdated: map[board.Incarnation]*board.Definition{}}
-		s.init(n, store.Log(i), s)
-		n.shards, n.keepers, n.all = append(n.shards, s), append(n.keepers, &s.keeper), append(n.all, i)
-	}
-	n.catalog.init(n, store.Log(store.Shards()), n.catalog)
-	n.keepers = append(n.keepers, &n.catalog.keeper)
-	for _, k := range n.keepers {
-		k.account.budget = cfg.Memory
-	}
-	n.metrics = newMetrics(n, cfg.Metrics)
+	n.Catalog.account = n.Memory.openAccount()
+	n.Catalog.replica = n.Replicas.add(store.Log(store.Shards()), n.Catalog)
+
+	n.Upkeep = newUpkeep(cfg, store, n.Replicas, n.Shards)
+	registerGauges(n, store)
 	return n
 }
 
+// Loaded is closed once the node can be used. A node that is alone has loaded every slot by then.
+func (n *Node) Loaded() <-chan struct{} { return n.loaded }
+
 // Run loads the node and keeps it going until ctx ends. Writes that are waiting by then are finished.
 func (n *Node) Run(ctx context.Context) error {
-	n.ctx = ctx
-	n.system = NewSystem(n.logger)
-	for _, k := range n.keepers {
-		k.pid = n.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return k }))
-	}
-	defer n.stop()
-	if err := n.load(); err != nil {
+	system := actorsystem.New(n.cfg.Logger)
+	defer system.Shutdown()
+	n.Replicas.start(ctx, system.Root)
+	defer n.Replicas.stop()
+	n.Tops.start(system.Root)
+	defer n.Tops.stop()
+
+	if n.cfg.Alone {
+		err := n.loadAll(ctx)
 		if ctx.Err() != nil {
 			return nil
 		}
-		return err
+		if err != nil {
+			return err
+		}
 	}
 	close(n.loaded)
 
 	var background sync.WaitGroup
-	defer background.Wait()
-	background.Go(func() { n.keepJournals(throttle.Background(ctx, env.System(), &n.Requests)) })
-	var seen uint64
-	watch := memoryWatch{node: n}
-	Every(ctx, tickInterval, func(now time.Time) {
-		requests := n.Requests.Load()
-		n.busy.Store(float64(requests-seen) >= throttle.BusyRate*tickInterval.Seconds())
-		seen = requests
-		for _, k := range n.keepers {
-			k.tickIfDue(n.cfg.Clock.Settled())
-		}
-		n.tops.retireIdle(now)
-		watch.tick()
-	})
+	background.Go(func() { n.Upkeep.run(throttle.Background(ctx, n.cfg.Env, &n.Requests)) })
+	n.cfg.Env.Every(ctx, tickInterval, n.tick)
+	background.Wait()
 	return nil
 }
 
-// Every calls do at intervals until ctx ends.
-func Every(ctx context.Context, interval time.Duration, do func(now time.Time)) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case now := <-ticker.C:
-			do(now)
-		}
-	}
-}
-
-// load reports every damaged log, not just the first.
-func (n *Node) load() error {
-	if !n.cfg.Alone {
-		return nil
-	}
-	loadOne := func(k *keeper) error { return k.do(n.ctx, func() error { return k.load(n.cfg.Salvage) }) }
-	if err := loadOne(&n.catalog.keeper); err != nil {
+// loadAll loads the catalog and then the shards. It reports every damaged shard, not only the first.
+func (n *Node) loadAll(ctx context.Context) error {
+	load := loadCommand{salvage: n.cfg.Salvage}
+	if err := n.Catalog.replica.ask(ctx, load); err != nil {
 		return err
 	}
-	errs := make([]error, len(n.shards))
+	errs := make([]error, n.Shards.Count())
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, s := range n.shards {
+	for number, s := range n.Shards.byNumber {
 		group.Go(func() error {
-			errs[i] = loadOne(&s.keeper)
+			errs[number] = s.replica.ask(ctx, load)
 			return nil
 		})
 	}
 	return errors.Join(group.Wait(), errors.Join(errs...))
 }
 
-func (n *Node) stop() {
-	n.tops.retireAll()
-	for _, k := range n.keepers {
-		// Poison drains the mailbox, where Stop would drop it. The future gives up after 10 s.
-		if err := n.system.Root.PoisonFuture(k.pid).Wait(); err != nil {
-			n.logger.Warn("an actor did not stop", "log", k.log.Name(), "err", err)
-		}
-		k.fault.Store(problem.New(problem.Unavailable, "the node is stopping"))
-	}
-	n.system.Shutdown()
-}
-
-// Loaded is closed once the node can be used. One that is alone has loaded every slot by then.
-func (n *Node) Loaded() <-chan struct{} { return n.loaded }
-
-// Shards is the region's shard count.
-func (n *Node) Shards() int { return len(n.shards) }
-
-// NewSystem returns an actor system whose log shows only at the debug level: it reports as errors
-// what is routine here, such as a peer going away.
-func NewSystem(logger *slog.Logger) *actor.ActorSystem {
-	if !logger.Enabled(context.Background(), slog.LevelDebug) {
-		logger = slog.New(slog.DiscardHandler)
-	}
-	return actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return logger }))
+func (n *Node) tick(now time.Time) {
+	n.traffic.tick()
+	n.Replicas.tick()
+	n.Tops.retireIdle(now)
+	n.Memory.tick()
 }

@@ -44,6 +44,7 @@ func newBudget(t *testing.T, idBytes int64) *memory.Budget {
 
 func start(t *testing.T, shards int, cfg Config) fixture {
 	cfg.Alone, cfg.Clock = true, clock.Alone(clock.NewSource(env.System()))
+	cfg.Env = env.System()
 	cfg.Logger, cfg.Metrics = slog.New(slog.DiscardHandler), prometheus.NewRegistry()
 	cfg.MaxWaiting, cfg.Memory = cmp.Or(cfg.MaxWaiting, 100_000), cmp.Or(cfg.Memory, newBudget(t, 0))
 	f := fixture{T: t}
@@ -64,19 +65,19 @@ func start(t *testing.T, shards int, cfg Config) fixture {
 }
 
 func (f fixture) change(r *wire.CatalogRequest) *board.Definition {
-	result := f.Change(&wire.CatalogRequests{Requests: []*wire.CatalogRequest{r}})[0]
+	result := f.Catalog.Change(&wire.CatalogRequests{Requests: []*wire.CatalogRequest{r}})[0]
 	f.must(result.Refusal.Err())
 	return result.Definition
 }
 
 func (f fixture) write(writes []*Write) error {
-	if refusal := f.Admit(len(writes)); refusal != nil {
+	if refusal := f.Queue.Admit(len(writes)); refusal != nil {
 		return refusal
 	}
-	defer f.Dismiss(len(writes))
+	defer f.Queue.Dismiss(len(writes))
 	var done sync.WaitGroup
-	for shard, part := range f.Stamp(writes) {
-		f.Write(shard, part, &done)
+	for shard, part := range f.Queue.Stamp(writes) {
+		f.Queue.Write(shard, part, &done)
 	}
 	done.Wait()
 	return nil
@@ -102,7 +103,7 @@ func (f fixture) set(member string, score int64) {
 }
 
 func (f fixture) top(limit int) board.Excerpt {
-	page, err := f.Top(board.Table{Def: f.def}, 0, limit, board.Ordinal)
+	page, err := f.Tops.Top(board.Table{Def: f.def}, 0, limit, board.Ordinal)
 	if err != nil {
 		f.Error(err)
 	}
@@ -136,7 +137,7 @@ func TestOnlyAChangeThatReachesASnapshotOutdatesIt(t *testing.T) {
 	} {
 		f.set(c.member, c.score)
 		page := f.top(3)
-		if rebuilds := int(testutil.ToFloat64(f.metrics.topRebuilds)); rebuilds != c.rebuilds || page.Total != c.total {
+		if rebuilds := int(testutil.ToFloat64(f.Tops.rebuilds)); rebuilds != c.rebuilds || page.Total != c.total {
 			t.Errorf("after %+v: %d rebuilds, total %d", c, rebuilds, page.Total)
 		}
 	}
@@ -151,9 +152,9 @@ func TestSnapshotsAgreeWithTheShards(t *testing.T) {
 		}
 		f.must(f.write([]*Write{w}))
 		offset, limit := random.IntN(3), 1+random.IntN(3+step%7)
-		got, err := f.Top(board.Table{Def: f.def}, offset, limit, board.Competition)
+		got, err := f.Tops.Top(board.Table{Def: f.def}, offset, limit, board.Competition)
 		f.must(err)
-		f.must(f.Read(board.Table{Def: f.def}, f.all, func(r board.Reader) {
+		f.must(f.Shards.Read(board.Table{Def: f.def}, f.Shards.AllShards(), func(r board.Reader) {
 			if want := r.Page(offset, limit).Excerpt(f.def, board.Competition); string(got.JSON) != string(want.JSON) || got.Total != want.Total {
 				t.Errorf("step %d: the snapshot has %s of %d, the shards %s of %d", step, got.JSON, got.Total, want.JSON, want.Total)
 			}
@@ -173,7 +174,7 @@ func TestEveryReadShowsAcknowledgedWritesWhileAggregatorsComeAndGo(t *testing.T)
 					t.Errorf("the top lacks %s with %d", member, score)
 				}
 				if w == 0 {
-					f.tops.retireAll()
+					f.Tops.retireAll()
 				}
 			}
 		})
@@ -185,8 +186,8 @@ func TestAnIdleBoardHasNoAggregator(t *testing.T) {
 	f := start(t, 1, Config{})
 	f.top(1)
 	for _, want := range []int64{1, 0} {
-		f.tops.retire(func(a *aggregator) bool { return !a.wasRead.Swap(false) })
-		if got := f.tops.count.Load(); got > want {
+		f.Tops.retireIf(func(a *aggregator) bool { return !a.wasRead.Swap(false) })
+		if got := f.Tops.count.Load(); got > want {
 			t.Errorf("%d aggregators, want %d", got, want)
 		}
 	}
@@ -199,15 +200,15 @@ func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
 	}
 	f.top(5)
 	// More panics than the supervisor would put up with, and then a look before any tick.
-	s, looked, resume := f.shards[0], make(chan struct{}), make(chan struct{})
-	s.send(enqueue(func() { <-resume }))
+	s, looked, resume := f.Shards.byNumber[0].replica, make(chan struct{}), make(chan struct{})
+	s.send(inActor(func() { <-resume }))
 	for range 20 {
-		s.send(enqueue(func() { panic("planted") }))
+		s.send(inActor(func() { panic("planted") }))
 	}
-	s.send(enqueue(func() { close(looked); <-resume }))
+	s.send(inActor(func() { close(looked); <-resume }))
 	resume <- struct{}{}
 	<-looked
-	if _, err := f.Top(board.Table{Def: f.def}, 0, 5, board.Ordinal); err == nil || problem.From(err).Code != problem.Unavailable {
+	if _, err := f.Tops.Top(board.Table{Def: f.def}, 0, 5, board.Ordinal); err == nil || problem.From(err).Code != problem.Unavailable {
 		t.Errorf("a read without one shard gave %v", err)
 	}
 	close(resume)
@@ -224,9 +225,9 @@ func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 		return []*Write{f.event(stored.Op_OP_ADD, "ana", 1), f.event(stored.Op_OP_ADD, "ana", 1)}
 	}
 	resume, done := make(chan struct{}), make(chan error)
-	f.shards[0].send(enqueue(func() { <-resume }))
+	f.Shards.byNumber[0].replica.send(inActor(func() { <-resume }))
 	go func() { done <- f.write(pair()) }()
-	f.eventually("waiting", func() bool { return f.waiting.Load() == 2 })
+	f.eventually("waiting", func() bool { return f.Queue.waiting.Load() == 2 })
 	if err := f.write(pair()); err == nil || problem.From(err).Code != problem.Busy {
 		t.Errorf("a write over the limit gave %v", err)
 	}
@@ -272,7 +273,7 @@ func TestADeletedBoardLeavesTheShards(t *testing.T) {
 	if r := late.Result.Refusal; r == nil || r.Code != problem.BoardNotFound {
 		t.Errorf("a write to the deleted incarnation got %v", r)
 	}
-	f.eventually("dropped", func() bool { return f.shards[0].entries.Load() == 0 })
+	f.eventually("dropped", func() bool { return f.Shards.byNumber[0].entries.Load() == 0 })
 }
 
 func TestSmallJobsOvertakeABacklogButNotTheirOwnMember(t *testing.T) {
@@ -281,7 +282,7 @@ func TestSmallJobsOvertakeABacklogButNotTheirOwnMember(t *testing.T) {
 	}
 	jobs := []*job{of(backlogEvents, "hot", ""), of(1, "ana", ""), of(1, "hot", ""), of(1, "bo", "s"), of(1, "bo", ""), of(50, "ana", ""), of(1, "ana", ""), of(2, "cy", "")}
 	waiting := slices.Clone(jobs)
-	overtake(waiting)
+	jobQueue(waiting).promoteSmallJobs()
 	var order []int
 	for _, j := range waiting {
 		order = append(order, slices.Index(jobs, j))
@@ -290,3 +291,12 @@ func TestSmallJobsOvertakeABacklogButNotTheirOwnMember(t *testing.T) {
 		t.Errorf("the order is %v, want %v", order, want)
 	}
 }
+
+type testCommand func()
+
+func (c testCommand) execute(*replica) error {
+	c()
+	return nil
+}
+
+func inActor(c testCommand) request { return request{command: c, reply: make(chan reply, 1)} }

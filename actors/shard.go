@@ -1,14 +1,12 @@
 package actors
 
 import (
-	"cmp"
 	"context"
-	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/asynkron/protoactor-go/actor"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
@@ -22,230 +20,131 @@ import (
 // recordsPerLock bounds how long a reader waits for a batch that is being applied.
 const recordsPerLock = 64
 
-// shard is one shard's actor and state. The actor is the only writer, and reads without the lock:
-// opening and closing a view touch nothing that it reads then.
-// Readers take the lock and skip the mailbox, as asking every actor would cost more than the answer.
+// shard is the stateMachine of one shard.
+//
+// The replica's actor is the only writer of the state, so it reads without the lock: opening and closing a
+// view touch nothing that it reads then. Other readers take the lock and bypass the mailbox, because asking
+// every shard's actor would cost more than the answer does.
 type shard struct {
-	keeper
+	cfg      *Config
+	metrics  shardMetrics
+	replica  *replica
+	account  *account
+	idBudget *idBudget
+	catalog  *Catalog
+	tops     *Tops
+	exports  *Exports
 
-	mu   sync.RWMutex
-	data *board.State // nil while it cannot be read
+	mu    sync.RWMutex
+	state *board.State // It is nil while it cannot be read.
 
-	number                   int
-	entries, ownEntries, ids atomic.Int64
+	// These counts follow the state, and can be read without the lock.
+	entries    atomic.Int64
+	ownEntries atomic.Int64
+	ids        atomic.Int64
 
-	waiting  []*job
-	aged     time.Time
-	outdated map[board.Incarnation]*board.Definition // boards that may have to be dropped or redefined
+	// Only the actor uses the remaining fields.
+	waiting  jobQueue
+	aging    agingPacer
+	outdated outdatedBoards
 }
 
-// job is one request's writes to one shard, in order.
-type job struct {
-	writes  []*Write // those not yet answered
-	decided int      // how many of them the batch in flight holds
-	// halt refuses the rest. After a refusal that a retry may overcome no later write is taken, or
-	// a source's mark would pass the refused one.
-	halt *problem.Error
-	// stopAfterRefusal follows the refusal of a wary event, whose sender wants to deal with it before a mark passes it.
-	stopAfterRefusal bool
-	done             *sync.WaitGroup
-}
+// A shard receives a *job from the WriteQueue, and these messages from the Catalog.
+type (
+	// boardsChanged lists the former definitions of boards that have been redefined or deleted.
+	boardsChanged struct{ former []*board.Definition }
+	// catalogReplaced says that any board may have changed.
+	catalogReplaced struct{}
+)
 
-var errHeld = problem.New(problem.Busy, "an earlier event was refused; send this one again")
-
-func (j *job) fail(cause *problem.Error) {
-	for _, w := range j.writes {
-		w.Result = Result{Refusal: cause}
-	}
-	j.done.Done()
-}
-
-func (s *shard) submit(j *job) {
-	if fault := s.fault.Load(); fault != nil {
-		j.fail(fault)
-		return
-	}
-	s.send(enqueue(func() { s.waiting = append(s.waiting, j) }))
-}
-
-// review notes the boards that the shard may hold under a definition that is no longer the catalog's.
-func (s *shard) review(defs iter.Seq[*board.Definition]) {
-	catalog := s.node.Catalog()
-	if catalog == nil || s.Role() != wire.Role_ROLE_OWNER {
-		return
-	}
-	for def := range defs {
-		if current, _ := catalog.Current(def); current != def {
-			s.outdated[def.Incarnation] = def
+func (s *shard) receive(c actor.Context) bool {
+	switch message := c.Message().(type) {
+	case *job:
+		s.waiting = append(s.waiting, message)
+	case boardsChanged:
+		if catalog := s.catalogIfOwner(); catalog != nil {
+			s.outdated.addChanged(catalog, slices.Values(message.former))
 		}
+	case catalogReplaced:
+		s.findOutdatedBoards()
+	default:
+		return false
 	}
+	return true
 }
 
-// sweep looks for changes to the catalog that the shard may not have heard of.
-func (s *shard) sweep() {
-	catalog := s.node.Catalog()
-	if catalog == nil || s.Role() != wire.Role_ROLE_OWNER {
-		return
-	}
-	if s.review(s.data.Definitions()); len(s.outdated) > 0 {
-		for def := range catalog.After("") { // a deleted board may have been staged for one that the shard lacks
-			if s.data.Unreplaced(def) {
-				s.outdated[def.Incarnation] = def
-			}
-		}
-	}
-}
-
-// update journals boards' new definitions, and then drops the deleted ones, as a replacement needs one of those.
-func (s *shard) update(draft *board.Draft, catalog *board.Catalog) {
-	for incarnation, old := range s.outdated {
-		switch def, gone := catalog.Current(old); {
-		case gone != nil && !s.data.Holds(incarnation) || gone == nil && !s.data.Outdated(def):
-			delete(s.outdated, incarnation)
-		case gone == nil && !draft.Full() && draft.Ready(def):
-			draft.Use(def)
-		}
-	}
-	for incarnation, old := range s.outdated {
-		if _, gone := catalog.Current(old); gone != nil && !draft.Full() {
-			draft.Drop(incarnation)
-		}
-	}
-}
-
-func (s *shard) owned() { s.sweep() }
-
-// idLimit lets a shard keep its share of the id budget, and more while others leave theirs unused.
-func (s *shard) idLimit() int {
-	n := s.node
-	return int(max(n.idBudget/int64(len(n.shards)), s.ids.Load()+n.idBudget-n.ids.Load()))
-}
-
-func (s *shard) gathers() bool {
-	const worthAnAppend = 32
-	return len(s.waiting) > 0 && len(s.waiting)*len(s.waiting[0].writes) < worthAnAppend
-}
-
-func (s *shard) propose() *proposal {
-	catalog, refusal := s.node.usableCatalog()
-	if refusal != nil {
-		s.refuse(refusal)
-		s.due.Store(0)
+// catalogIfOwner returns nil unless the catalog is loaded and it is this node's task to make the shard follow it.
+func (s *shard) catalogIfOwner() *board.Catalog {
+	if s.replica.ownership.role() != wire.Role_ROLE_OWNER {
 		return nil
 	}
-	timeIsKnown := s.node.cfg.Clock.Confirmed() == nil
-	draft := s.data.Draft(s.node.cfg.Clock.Settled(), s.idLimit())
-	draft.Room = &s.account
+	return s.catalog.Current()
+}
+
+// findOutdatedBoards looks for changes to the catalog that the shard may not have been told of.
+func (s *shard) findOutdatedBoards() {
+	if catalog := s.catalogIfOwner(); catalog != nil {
+		s.outdated.addAll(catalog, s.state)
+	}
+}
+
+func (s *shard) becameOwner() { s.findOutdatedBoards() }
+
+func (s *shard) wantsMoreJobs() bool { return s.waiting.isShort() }
+
+func (s *shard) refuseWaiting(cause *problem.Error) { s.waiting.answerFirst(len(s.waiting), cause) }
+
+// idLimit is how many event ids the shard may remember now.
+func (s *shard) idLimit() int { return s.idBudget.limitFor(s.ids.Load()) }
+
+// propose fills one batch with what has expired, the waiting events, changes of the catalog, and entries
+// that have aged out of their windows, in that order.
+func (s *shard) propose() *proposal {
+	catalog, refusal := s.catalog.usable()
+	if refusal != nil {
+		s.refuseWaiting(refusal)
+		s.replica.nextTick.Store(tickAtOnce)
+		return nil
+	}
+	timeIsKnown := s.cfg.Clock.Confirmed() == nil
+	draft := s.state.Draft(s.cfg.Clock.Settled(), s.idLimit())
+	draft.Room = s.account
 	if timeIsKnown {
 		draft.Expire()
 	}
-	overtake(s.waiting)
-	var taken, events int
-	for ; taken < len(s.waiting) && !draft.Full(); taken++ {
-		decide(draft, catalog, s.waiting[taken])
-		events += s.waiting[taken].decided
-	}
-	s.update(draft, catalog)
-	if most := s.ageable(time.Now(), events); most > 0 && timeIsKnown {
-		draft.Age(most)
+	s.waiting.promoteSmallJobs()
+	jobs, events := s.waiting.decide(draft, catalog)
+	s.outdated.update(draft, catalog)
+	if limit := s.aging.allowance(s.cfg.Env.Clock.Now(), events); limit > 0 && timeIsKnown {
+		draft.Age(limit)
 	}
 	batch := draft.Batch()
-	if batch == nil && taken == 0 {
-		s.due.Store(s.data.Due(s.idLimit()))
+	if batch == nil && jobs == 0 {
+		s.replica.nextTick.Store(s.state.Due(s.idLimit()))
 		return nil
 	}
 	p := s.proposalOf(batch)
 	p.answer = func(failure *problem.Error) {
-		s.account.cancel()
-		s.answerJobs(taken, failure)
+		s.account.cancelReservations()
+		s.waiting.answerFirst(jobs, failure)
 	}
 	return p
 }
 
+// proposalOf returns the proposal for a batch, which is nil if nothing changes.
 func (s *shard) proposalOf(batch *stored.Batch) *proposal {
-	p := new(proposal)
-	if batch != nil {
-		p.payload, p.apply = marshal(batch), func() error {
-			s.node.metrics.decided(s.number, s.node.Catalog(), batch)
+	if batch == nil {
+		return &proposal{}
+	}
+	s.replica.nextTick.Store(tickAtOnce) // If the append fails, a tick tries what is left.
+	return &proposal{
+		payload: marshal(batch),
+		apply: func() error {
+			s.metrics.countBatch(s.catalog.Current(), batch)
 			return s.apply(batch)
-		}
-		s.due.Store(0) // should the append fail, a tick tries what is left
-	}
-	return p
-}
-
-func marshal(m proto.Message) []byte {
-	data, err := proto.Marshal(m)
-	if err != nil {
-		panic("actors: text was not checked to be UTF-8: " + err.Error())
-	}
-	return data
-}
-
-func decide(draft *board.Draft, catalog *board.Catalog, j *job) {
-	var asked, def *board.Definition
-	var gone *problem.Error
-	for ; j.decided < len(j.writes) && !draft.Full(); j.decided++ {
-		w := j.writes[j.decided]
-		if w.Board != asked {
-			asked = w.Board
-			if def, gone = catalog.Current(asked); !draft.Ready(def) {
-				return
-			}
-		}
-		var r *stored.Record
-		if refusal := cmp.Or(j.halt, gone); refusal != nil {
-			r = draft.TurnAway(def, w.Event, refusal)
-		} else {
-			r = j.decideOne(draft, def, w.Event)
-		}
-		w.Result = Result{Outcome: r.Outcome, Standing: r.After}
-		if r.Refusal != nil {
-			w.Result = Result{Refusal: r.Refusal.Problem()}
-			if j.halt == nil && holdsUpOthers(w.Result.Refusal, w.Event) {
-				j.halt = w.Result.Refusal
-			}
-		}
+		},
 	}
 }
-
-func (j *job) decideOne(draft *board.Draft, def *board.Definition, e *stored.Event) *stored.Record {
-	draft.StopAfterRefusal = j.stopAfterRefusal
-	r := draft.Decide(def, e)
-	draft.StopAfterRefusal = false
-	if r == nil {
-		return &stored.Record{Refusal: stored.RefusalOf(errHeld)}
-	}
-	j.stopAfterRefusal = j.stopAfterRefusal || r.Refusal != nil && e.StopAfterRefusal
-	return r
-}
-
-// holdsUpOthers reports that a refusal must also be that of its job's later events.
-func holdsUpOthers(refusal *problem.Error, e *stored.Event) bool {
-	switch refusal.Code {
-	case problem.RateLimited: // the node that took the request has marked the events that must follow suit
-		return false
-	case problem.MemoryFull:
-		return e.Source != ""
-	}
-	return refusal.Code.Retryable()
-}
-
-// answerJobs ends the first n waiting jobs, but for the rest of one that the batch was cut in.
-func (s *shard) answerJobs(n int, failure *problem.Error) {
-	for _, j := range s.waiting[:n] {
-		if failure != nil {
-			j.fail(failure)
-		} else if j.writes, j.decided = j.writes[j.decided:], 0; len(j.writes) == 0 {
-			j.done.Done()
-		} else {
-			n--
-		}
-	}
-	s.waiting = slices.Delete(s.waiting, 0, n)
-}
-
-func (s *shard) refuse(cause *problem.Error) { s.answerJobs(len(s.waiting), cause) }
 
 func (s *shard) replay(message []byte) error {
 	if len(message) == 0 {
@@ -256,7 +155,7 @@ func (s *shard) replay(message []byte) error {
 		return err
 	}
 	if batch.Restore != nil {
-		defer s.node.tops.outdateAll()
+		defer s.tops.invalidateAll()
 	}
 	return s.apply(&batch)
 }
@@ -267,81 +166,90 @@ func (s *shard) apply(batch *stored.Batch) error {
 			return err
 		}
 	}
-	s.count(s.data)
-	s.node.exports.shed()
+	s.updateCounts(s.state)
+	s.exports.enforceMemoryLimit()
 	return nil
 }
 
 func (s *shard) applyStep(step *stored.Batch) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Should Apply fail or panic, no reader may see what it left.
-	data := s.data
-	shape := data.Reshaped()
-	s.data = nil
-	if err := data.Apply(step, s.node.tops.observer()); err != nil {
+	state := s.state
+	reshapedBefore := state.Reshaped()
+	s.state = nil // If Apply fails or panics, no reader may see what it leaves.
+	if err := state.Apply(step, s.tops.observer()); err != nil {
 		return err
 	}
-	s.data = data
+	s.state = state
 	s.countPinned()
-	if data.Reshaped() != shape {
-		s.node.tops.outdateAll()
+	if state.Reshaped() != reshapedBefore {
+		s.tops.invalidateAll()
 	}
 	return nil
 }
 
-func (s *shard) count(data *board.State) {
-	s.node.cfg.Clock.StampAfter(data.LastArrival())
-	s.account.settle(data.Bytes())
-	s.entries.Store(int64(data.Entries()))
-	s.ownEntries.Store(int64(data.OwnEntries()))
-	ids := int64(data.IDs())
-	s.node.ids.Add(ids - s.ids.Swap(ids))
+// updateCounts brings up to date what is derived from the state. That includes the region's clock, which
+// must not fall behind any event's time of arrival.
+func (s *shard) updateCounts(state *board.State) {
+	s.cfg.Clock.StampAfter(state.LastArrival())
+	s.account.setStored(state.Bytes())
+	s.entries.Store(int64(state.Entries()))
+	s.ownEntries.Store(int64(state.OwnEntries()))
+	ids := int64(state.IDs())
+	s.idBudget.used.Add(ids - s.ids.Swap(ids))
 }
 
-func (s *shard) rebuild(ctx context.Context, salvage bool) error {
-	data, err := journal.Recover(ctx, s.log, board.NewState)
-	if err != nil && salvage {
-		err = s.salvage(ctx, err, func() (journal.SaveFunc, func()) { return s.view(data) })
+func (s *shard) size() (bytes, ownEntries uint64) {
+	return uint64(s.account.stored.Load() + s.ids.Load()*board.IDBytes), uint64(s.ownEntries.Load())
+}
+
+func (s *shard) load(ctx context.Context, salvage bool) error {
+	state, err := journal.Recover(ctx, s.replica.log, board.NewState)
+	if salvage && journal.IsDamage(err) {
+		err = salvageLog(ctx, s.replica, err, s.snapshotOf(state))
 	}
 	if err != nil {
 		return err
 	}
-	s.count(data)
-	s.publish(data)
+	s.updateCounts(state)
+	s.publish(state)
 	return nil
 }
 
-func (s *shard) withdraw() {
+func (s *shard) unload() {
 	s.publish(nil)
-	s.count(board.NewState())
+	s.updateCounts(board.NewState())
 }
 
-func (s *shard) publish(data *board.State) {
+// publish replaces the state that readers see.
+func (s *shard) publish(state *board.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.data = data
+	s.state = state
 	s.account.setPinned(0)
-	s.node.tops.outdateAll()
+	s.tops.invalidateAll()
 }
 
-func (s *shard) snapshot() (journal.SaveFunc, func()) { return s.view(s.data) }
+// checkRestore leaves the check to the catalog, where a restore begins.
+func (*shard) checkRestore() error { return nil }
 
-func (s *shard) view(data *board.State) (journal.SaveFunc, func()) {
-	snap := s.openSnapshot(data)
-	return snap.Save, func() { s.closeSnapshot(snap) }
+func (s *shard) snapshot() snapshot { return s.snapshotOf(s.state) }
+
+func (s *shard) snapshotOf(state *board.State) snapshot {
+	opened := s.openSnapshot(state)
+	return snapshot{save: opened.Save, release: func() { s.closeSnapshot(opened) }}
 }
 
-func (s *shard) openSnapshot(data *board.State) *board.Snapshot {
+func (s *shard) openSnapshot(state *board.State) *board.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return data.Snapshot()
+	return state.Snapshot()
 }
 
-func (s *shard) closeSnapshot(snap *board.Snapshot) {
+func (s *shard) closeSnapshot(opened *board.Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	snap.Close()
+	opened.Close()
 	s.countPinned()
 }
 
@@ -352,9 +260,9 @@ func (s *shard) closeView(view *ranking.View) {
 	s.countPinned()
 }
 
-// countPinned needs the lock.
+// countPinned reports the memory that open views keep from being freed. The caller must hold the lock.
 func (s *shard) countPinned() {
-	if s.data != nil {
-		s.account.setPinned(s.data.PinnedBytes())
+	if s.state != nil {
+		s.account.setPinned(s.state.PinnedBytes())
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/rungdb/rung/board"
@@ -12,106 +13,159 @@ import (
 	"github.com/rungdb/rung/journal"
 )
 
-const (
-	retryAfterFailure = 10 * time.Second
-)
-
-// keepJournals checkpoints and trims the logs that this node owns, one at a time, so that it takes one core at most.
-func (n *Node) keepJournals(ctx context.Context) {
-	notBefore, trimmed := make([]time.Time, len(n.keepers)), make([]time.Time, len(n.keepers))
-	trimInterval := min(max(n.store.MaxAge()/4, time.Second), time.Minute)
-	Every(ctx, tickInterval, func(time.Time) {
-		for i, k := range n.keepers {
-			now := time.Now()
-			if ctx.Err() != nil || now.Before(notBefore[i]) || k.fault.Load() != nil {
-				continue
-			}
-			var err error
-			if k.log.CheckpointDue(now) {
-				err, trimmed[i] = k.checkpoint(ctx), time.Time{}
-			}
-			if i < len(n.shards) && err == nil {
-				err = n.scrub(ctx, i, n.cfg.Clock.Settled())
-			}
-			if errors.Is(err, board.ErrRestoring) {
-				err = nil // the scrub is still due when the restore has finished
-			}
-			if now.Sub(trimmed[i]) >= trimInterval && n.cfg.Clock.Confirmed() == nil {
-				trimmed[i] = now
-				err = errors.Join(err, k.trim(ctx, n.cfg.Clock.Settled()))
-			}
-			if err != nil && ctx.Err() == nil {
-				n.logger.Error("cannot checkpoint or trim", "log", k.log.Name(), "err", err)
-				n.metrics.upkeepFailures.Inc()
-				notBefore[i] = time.Now().Add(retryAfterFailure)
-			}
-		}
-	})
+// Upkeep checkpoints, scrubs and trims the logs that this node owns. It works on one log at a time, so that
+// it takes one core at most.
+type Upkeep struct {
+	cfg      *Config
+	metrics  *metrics
+	store    *journal.Store
+	replicas *Replicas
+	shards   *Shards
+	slots    []slotUpkeep
 }
 
-func (k *keeper) checkpoint(ctx context.Context) error {
-	began := time.Now()
-	err := k.withSnapshot(func(at journal.Point, save journal.SaveFunc) error {
-		return k.log.Checkpoint(ctx, at, func(write func([]byte) error) error {
-			return save(func(section []byte) error {
-				throttle.Yield(ctx)
-				return write(section)
-			})
-		})
-	})
-	if err == nil {
-		k.node.metrics.checkpointSeconds.Observe(time.Since(began).Seconds())
-	}
-	return err
+type slotUpkeep struct {
+	// copiedThrough is the last sequence that has been copied elsewhere. See Config.Copied.
+	copiedThrough atomic.Uint64
+	lastTrimmed   time.Time
+	retryAt       time.Time
 }
 
-func (k *keeper) trim(ctx context.Context, now time.Time) error {
-	held := uint64(math.MaxUint64)
-	if k.node.cfg.Copied {
-		held = k.copied.Load()
+func newUpkeep(cfg *Config, store *journal.Store, replicas *Replicas, shards *Shards) *Upkeep {
+	return &Upkeep{
+		cfg: cfg, metrics: replicas.metrics, store: store, replicas: replicas, shards: shards,
+		slots: make([]slotUpkeep, len(replicas.bySlot)),
 	}
-	bytes, err := k.log.Trim(ctx, now, held)
-	if err == nil {
-		k.node.metrics.journalBytes.WithLabelValues(k.log.Name()).Set(float64(bytes))
-	}
-	return err
 }
 
 // Copied lets a slot's journal be trimmed by age up to a sequence.
-func (n *Node) Copied(slot int, through uint64) { n.keepers[slot].copied.Store(through) }
+func (u *Upkeep) Copied(slot int, through uint64) { u.slots[slot].copiedThrough.Store(through) }
 
-// scrub gets erased members out of a shard's checkpoints, and sees to it that trimming gets them out
-// of its journal, however idle it is. That costs two checkpoints, so erasures share one scrub for each
-// eighth of the time for which events are kept.
-func (n *Node) scrub(ctx context.Context, shard int, now time.Time) error {
-	var last *stored.Scrub
-	var erased uint64
-	err := n.Inspect(shard, func(s *board.State) {
-		if erased = s.Erased(); len(s.Scrubs()) > 0 {
-			last = s.Scrubs()[len(s.Scrubs())-1]
+func (u *Upkeep) run(ctx context.Context) {
+	clock := u.cfg.Env.Clock
+	u.cfg.Env.Every(ctx, tickInterval, func(time.Time) {
+		for slot, r := range u.replicas.bySlot {
+			if ctx.Err() != nil || clock.Now().Before(u.slots[slot].retryAt) || r.fault.Load() != nil {
+				continue
+			}
+			if err := u.doDueWork(ctx, slot); err != nil && ctx.Err() == nil {
+				u.cfg.Logger.Error("cannot checkpoint or trim", "log", r.log.Name(), "err", err)
+				u.metrics.upkeepFailures.Inc()
+				u.slots[slot].retryAt = clock.Now().Add(retryAfterFailure)
+			}
 		}
 	})
-	if err != nil || erased == last.GetThrough() || now.Sub(time.Unix(0, last.GetTime())).Abs() < n.store.MaxAge()/8 {
-		return err
+}
+
+func (u *Upkeep) doDueWork(ctx context.Context, slot int) (err error) {
+	now := u.cfg.Env.Clock.Now()
+	state := &u.slots[slot]
+	if r := u.replicas.bySlot[slot]; r.log.CheckpointDue(now) {
+		err = u.checkpoint(ctx, r)
+		state.lastTrimmed = time.Time{} // A new checkpoint may allow more to be trimmed.
 	}
-	padding, messages := n.store.Padding()
-	for i := 0; i < messages && err == nil; i++ {
-		err = n.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
-			d.Pad(padding)
-			return nil
-		})
+	if slot < u.shards.Count() && err == nil {
+		err = u.scrubIfDue(ctx, slot)
 	}
-	k, scrub := n.keepers[shard], &stored.Scrub{Through: erased, Sequence: n.Committed(shard).Sequence, Time: now.UnixNano()}
-	for _, step := range []func(context.Context) error{k.log.PadCheckpoints, k.checkpoint, k.checkpoint} {
-		if err == nil {
-			err = step(ctx)
-		}
+	if errors.Is(err, board.ErrRestoring) {
+		err = nil // The scrub will still be due when the restore has finished.
 	}
+	trimInterval := min(max(u.store.MaxAge()/4, time.Second), time.Minute)
+	if now.Sub(state.lastTrimmed) >= trimInterval && u.cfg.Clock.Confirmed() == nil {
+		state.lastTrimmed = now
+		err = errors.Join(err, u.trim(ctx, slot))
+	}
+	return err
+}
+
+func (u *Upkeep) checkpoint(ctx context.Context, r *replica) error {
+	began := u.cfg.Env.Clock.Now()
+	state, at, err := takeSnapshot(r)
 	if err != nil {
 		return err
 	}
-	return n.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
-		d.SetScrub(scrub)
-		return nil
+	defer state.release()
+	err = r.log.Checkpoint(ctx, at, func(write func([]byte) error) error {
+		return state.save(func(section []byte) error {
+			throttle.Yield(ctx)
+			return write(section)
+		})
 	})
+	if err == nil {
+		u.metrics.checkpointSeconds.Observe(u.cfg.Env.Clock.Since(began).Seconds())
+	}
+	return err
+}
+
+func (u *Upkeep) trim(ctx context.Context, slot int) error {
+	through := uint64(math.MaxUint64)
+	if u.cfg.Copied {
+		through = u.slots[slot].copiedThrough.Load()
+	}
+	log := u.replicas.bySlot[slot].log
+	bytes, err := log.Trim(ctx, u.cfg.Clock.Settled(), through)
+	if err == nil {
+		u.metrics.journalBytes.WithLabelValues(log.Name()).Set(float64(bytes))
+	}
+	return err
+}
+
+// scrubIfDue scrubs a shard that has had erasures since its last scrub. A scrub costs two checkpoints, so
+// erasures share one for each eighth of the time for which events are kept.
+func (u *Upkeep) scrubIfDue(ctx context.Context, shard int) error {
+	now := u.cfg.Clock.Settled()
+	var last *stored.Scrub
+	var erasures uint64
+	err := u.shards.Inspect(shard, func(state *board.State) {
+		erasures = state.Erased()
+		if scrubs := state.Scrubs(); len(scrubs) > 0 {
+			last = scrubs[len(scrubs)-1]
+		}
+	})
+	if err != nil {
+		return err
+	}
+	sinceLast := now.Sub(time.Unix(0, last.GetTime())).Abs()
+	if erasures == last.GetThrough() || sinceLast < u.store.MaxAge()/8 {
+		return nil
+	}
+	return u.scrub(ctx, shard, &stored.Scrub{Through: erasures, Time: now.UnixNano()})
+}
+
+// scrub gets erased members out of a shard's checkpoints. It also pads the journal, so that trimming gets
+// them out of that too, however idle the shard is. It then journals the record of the scrub.
+func (u *Upkeep) scrub(ctx context.Context, shard int, record *stored.Scrub) error {
+	filler, messages := u.store.Padding()
+	for range messages {
+		if err := u.shards.Decide(shard, padding(filler)); err != nil {
+			return err
+		}
+	}
+	record.Sequence = u.replicas.Committed(shard).Sequence
+	r := u.replicas.bySlot[shard]
+	if err := r.log.PadCheckpoints(ctx); err != nil {
+		return err
+	}
+	for range 2 { // A log keeps two checkpoints, and both must be replaced.
+		if err := u.checkpoint(ctx, r); err != nil {
+			return err
+		}
+	}
+	return u.shards.Decide(shard, finishedScrub{record})
+}
+
+// padding is the Decider of a batch that holds only filler.
+type padding []byte
+
+func (p padding) Decide(draft *board.Draft, _ *board.Catalog) error {
+	draft.Pad(p)
+	return nil
+}
+
+// finishedScrub is the Decider of the batch that records a scrub.
+type finishedScrub struct{ record *stored.Scrub }
+
+func (s finishedScrub) Decide(draft *board.Draft, _ *board.Catalog) error {
+	draft.SetScrub(s.record)
+	return nil
 }

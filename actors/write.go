@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/problem"
@@ -12,10 +13,11 @@ import (
 
 // Write is an event on its way through a shard.
 type Write struct {
-	Board  *board.Definition // nil for hiding
+	// Board is nil for an event that hides or unhides a member, which concerns all boards.
+	Board  *board.Definition
 	Event  *stored.Event
 	Result Result
-	// Shard is given for visits, which have no member to place them.
+	// Shard is set by Stamp. For a counter's visits, which have no member to place them, the caller sets it.
 	Shard int
 }
 
@@ -23,7 +25,7 @@ type Write struct {
 type Result struct {
 	Refusal  *problem.Error
 	Outcome  stored.Outcome
-	Standing *stored.Standing // nil if the member has no score
+	Standing *stored.Standing // It is nil if the member has no score.
 }
 
 // OutcomeNames are the outcomes as users see them.
@@ -47,42 +49,79 @@ func (r Result) Reported() stored.Outcome {
 	return stored.Outcome_OUTCOME_REFUSED
 }
 
-// Stamp gives a request's events their boards and times of arrival, and sorts them into shards.
-func (n *Node) Stamp(writes []*Write) iter.Seq2[int, []*Write] {
-	n.Requests.Add(1)
-	stamp := n.cfg.Clock.Stamp(len(writes))
+// WriteQueue is how events enter this node's shards. A request calls Admit, Stamp, Write for each shard,
+// Count and Dismiss, in that order.
+type WriteQueue struct {
+	cfg      *Config
+	metrics  *metrics
+	shards   *Shards
+	requests *atomic.Uint64
+	// waiting is the number of events that have been admitted and not yet dismissed.
+	waiting atomic.Int64
+}
+
+// Admit counts a request's events as waiting, or refuses all of them if too many would wait.
+func (q *WriteQueue) Admit(events int) *problem.Error {
+	ahead := int(q.waiting.Add(int64(events))) - events
+	// A request that finds the queue empty is always admitted, or a low limit would bar it for ever.
+	if ahead > 0 && ahead+events > q.cfg.MaxWaiting {
+		q.Dismiss(events)
+		return problem.New(problem.Busy,
+			"%d events are waiting for the journal, and %d more would pass the limit of %d",
+			ahead, events, q.cfg.MaxWaiting)
+	}
+	return nil
+}
+
+// Dismiss stops counting admitted events as waiting.
+func (q *WriteQueue) Dismiss(events int) { q.waiting.Add(-int64(events)) }
+
+// Stamp gives a request's events their boards and times of arrival, and groups them by shard.
+func (q *WriteQueue) Stamp(writes []*Write) iter.Seq2[int, []*Write] {
+	q.requests.Add(1)
+	shards := q.shards.Count()
+	firstArrival := q.cfg.Clock.Stamp(len(writes))
 	for i, w := range writes {
-		if w.Event.Board, w.Event.Arrival = w.Board.GetIncarnation(), stamp+int64(i); w.Event.Visits == nil {
-			w.Shard = board.ShardOf(w.Event.Member, len(n.shards))
+		w.Event.Board = w.Board.GetIncarnation()
+		w.Event.Arrival = firstArrival + int64(i)
+		if w.Event.Visits == nil {
+			w.Shard = board.ShardOf(w.Event.Member, shards)
 		}
 	}
 	if len(writes) == 1 {
 		return func(yield func(int, []*Write) bool) { yield(writes[0].Shard, writes) }
 	}
-	byShard := make(map[int][]*Write, min(len(writes), len(n.shards)))
+	byShard := make(map[int][]*Write, min(len(writes), shards))
 	for _, w := range writes {
 		byShard[w.Shard] = append(byShard[w.Shard], w)
 	}
 	return maps.All(byShard)
 }
 
-// Write hands stamped, admitted events to their shard, in order. done is told when each has its
-// result; those that failed for a passing cause are the last ones.
-func (n *Node) Write(shard int, writes []*Write, done *sync.WaitGroup) {
+// Write hands stamped and admitted events to their shard, which takes them in order. It adds one to done
+// until each event has its result. The events that failed for a retryable cause are the last ones.
+func (q *WriteQueue) Write(shard int, writes []*Write, done *sync.WaitGroup) {
 	done.Add(1)
-	n.shards[shard].submit(&job{writes: writes, done: done})
+	j := &job{writes: writes, done: done}
+	r := q.shards.byNumber[shard].replica
+	if fault := r.fault.Load(); fault != nil {
+		j.fail(fault)
+		return
+	}
+	r.send(j)
 }
 
-// Dismiss takes admitted events off the count.
-func (n *Node) Dismiss(events int) { n.waiting.Add(-int64(events)) }
-
-// Admit counts events as waiting, all or none.
-func (n *Node) Admit(events int) *problem.Error {
-	// A request that finds the queue empty always gets in, or a low limit would bar it for ever.
-	if ahead := n.waiting.Add(int64(events)) - int64(events); ahead > 0 && int(ahead)+events > n.cfg.MaxWaiting {
-		n.Dismiss(events)
-		return problem.New(problem.Busy, "%d events are waiting for the journal, and %d more would pass the limit of %d",
-			ahead, events, n.cfg.MaxWaiting)
+// Count enters a request's results in the metrics of the node that received it.
+func (q *WriteQueue) Count(writes []*Write) {
+	var counts [len(OutcomeNames)]int
+	for _, w := range writes {
+		if w.Event.Visits == nil {
+			counts[w.Result.Reported()]++
+		}
 	}
-	return nil
+	for outcome, count := range counts {
+		if count > 0 {
+			q.metrics.events[outcome].Add(float64(count))
+		}
+	}
 }

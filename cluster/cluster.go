@@ -62,6 +62,7 @@ func newCluster(start *Starting, store *journal.Store, regionClock *clock.Clock)
 	local := cfg.Actors
 	local.Alone = cfg.alone()
 	local.Clock = regionClock
+	local.Env = cfg.Env
 	local.Logger = cfg.Logger
 	local.Metrics = cfg.Metrics
 	c.Local = actors.New(store, local)
@@ -69,12 +70,12 @@ func newCluster(start *Starting, store *journal.Store, regionClock *clock.Clock)
 	c.Directory = routing.NewDirectory(c.routingConfig())
 	c.Router = routing.NewRouter(c.Directory)
 	c.Freshener = routing.NewFreshener(c.Router)
-	c.Writer = routing.NewWriter(c.Freshener, c.Local)
-	c.Catalog = routing.NewCatalog(c.Freshener, c.Local)
+	c.Writer = routing.NewWriter(c.Freshener, c.Local.Queue)
+	c.Catalog = routing.NewCatalog(c.Freshener, c.Local.Catalog)
 	if !cfg.alone() {
 		c.balancer = placement.NewBalancer(placement.Config{
 			JournalNodes: len(cfg.Join), Standbys: cfg.Standbys,
-			Replicas: c.Local, Directory: c.Directory, Services: c.Services,
+			Replicas: c.Local.Replicas, Directory: c.Directory, Services: c.Services,
 			OnDamage: func(err error) { start.waiting.Store(new(err.Error())) },
 			Env:      cfg.Env, Logger: cfg.Logger,
 		})
@@ -84,7 +85,9 @@ func newCluster(start *Starting, store *journal.Store, regionClock *clock.Clock)
 }
 
 func (c *Cluster) routingConfig() routing.Config {
-	cfg := routing.Config{Replicas: c.Local, Services: c.Services, Clock: c.Clock, Env: c.cfg.Env, Logger: c.cfg.Logger}
+	cfg := routing.Config{
+		Replicas: c.Local.Replicas, Services: c.Services, Clock: c.Clock, Env: c.cfg.Env, Logger: c.cfg.Logger,
+	}
 	for slot := range c.Journal.Shards() + 1 {
 		cfg.SlotNames = append(cfg.SlotNames, c.Journal.Log(slot).Name())
 	}
@@ -177,7 +180,7 @@ func (c *Cluster) keepBalanced(ctx context.Context) {
 		c.balancer.Balance(ctx, live)
 		c.Freshener.RetryFailing()
 		c.noteFullStandbys()
-		if !c.isLoaded() && c.checkAllHeld() == nil && c.Local.Catalog() != nil {
+		if !c.isLoaded() && c.checkAllHeld() == nil && c.Local.Catalog.Current() != nil {
 			close(c.loaded)
 		}
 	}
@@ -205,7 +208,7 @@ func (c *Cluster) noteFullStandbys() {
 				full = node.Info().Name
 			}
 		}
-		c.Local.SetStandbyFull(slot, full)
+		c.Local.Memory.SetStandbyFull(slot, full)
 	}
 }
 

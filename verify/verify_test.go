@@ -35,10 +35,10 @@ func startRegion(t *testing.T, down ...string) (*cluster.Cluster, *Verifier) {
 	region := clustertest.New(t, env.System(), 1)
 	verifier := NewVerifier(Config{
 		Directory:        region.Directory,
-		Replicas:         region.Local,
+		Replicas:         region.Local.Replicas,
 		Journal:          region.Journal,
 		DownJournalNodes: func() []string { return down },
-		Memory:           region.Local.Memory().Background,
+		Memory:           region.Local.Memory.Budget().Background,
 		Services:         region.Services,
 		Logger:           slog.New(slog.DiscardHandler),
 	})
@@ -55,13 +55,13 @@ func TestVerifyCatchesAndRebuildsAPlantedDifference(t *testing.T) {
 	def := results[0].Definition
 	event := &stored.Event{Member: "ana", Op: stored.Op_OP_SET, Operand: 5}
 	must(t, region.Writer.Write([]*actors.Write{{Board: def, Event: event}}))
-	must(t, region.Local.Sync(ctx, 0))
+	must(t, region.Local.Replicas.Sync(ctx, 0))
 	unjournaled := &stored.Record{
 		Event:   &stored.Event{Board: def.Incarnation, Member: "ana", Op: stored.Op_OP_SET},
 		Outcome: stored.Outcome_OUTCOME_APPLIED,
 		After:   &stored.Standing{Score: 6},
 	}
-	must(t, region.Local.Hold([]int{0}, func(states []*board.State) {
+	must(t, region.Local.Shards.Hold([]int{0}, func(states []*board.State) {
 		must(t, states[0].Apply(&stored.Batch{Records: []*stored.Record{unjournaled}}, nil))
 	}))
 

@@ -68,9 +68,13 @@ type Router interface {
 	Owner(slot int) transport.Conn
 }
 
-// Replicas are this node's copies of shards.
+// Replicas confirm that this node owns a shard.
 type Replicas interface {
 	Confirm(ctx context.Context, slot int, strong bool) (journal.Position, error)
+}
+
+// States are this node's copies of shards.
+type States interface {
 	Inspect(shard int, look func(*board.State)) error
 }
 
@@ -80,6 +84,7 @@ type Config struct {
 	Catalog  Catalog
 	Router   Router
 	Replicas Replicas
+	States   States
 	// HasOwnScores reports that scores have been written in this region.
 	HasOwnScores func(ctx context.Context) (bool, error)
 	Services     grpc.ServiceRegistrar
@@ -93,7 +98,7 @@ type Tracker struct {
 
 // NewTracker registers the service that answers for the shards that this node owns.
 func NewTracker(cfg Config) *Tracker {
-	wire.RegisterQueuesServer(cfg.Services, server{cfg.Replicas})
+	wire.RegisterQueuesServer(cfg.Services, server{replicas: cfg.Replicas, states: cfg.States})
 	return &Tracker{cfg: cfg}
 }
 
@@ -187,7 +192,10 @@ func (t *Tracker) ResumeSections() [][]byte {
 }
 
 // server implements wire.QueuesServer.
-type server struct{ replicas Replicas }
+type server struct {
+	replicas Replicas
+	states   States
+}
 
 // Sources first proves that this node owns the shard, as a deposed owner may be behind.
 func (s server) Sources(ctx context.Context, request *wire.SourcesRequest) (*wire.SourceList, error) {
@@ -197,7 +205,7 @@ func (s server) Sources(ctx context.Context, request *wire.SourcesRequest) (*wir
 		return nil, err
 	}
 	list := &wire.SourceList{Lineage: at.Lineage}
-	err = s.replicas.Inspect(shard, func(state *board.State) {
+	err = s.states.Inspect(shard, func(state *board.State) {
 		list.Sources = state.Sources(request.Prefix, maxSources+1)
 	})
 	if len(list.Sources) > maxSources {

@@ -55,7 +55,8 @@ func TestEachRegionHasAHistoryOfItsOwn(t *testing.T) {
 	progressOfNewRegion := func(hasScores bool) Progress {
 		region := clustertest.New(t, env.System(), 1)
 		tracker := NewTracker(Config{
-			Shards: 1, Catalog: region.Catalog, Router: region.Router, Replicas: region.Local,
+			Shards: 1, Catalog: region.Catalog, Router: region.Router,
+			Replicas: region.Local.Replicas, States: region.Local.Shards,
 			Services:     region.Services,
 			HasOwnScores: func(context.Context) (bool, error) { return hasScores, nil },
 		})

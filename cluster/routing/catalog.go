@@ -12,7 +12,7 @@ import (
 // LocalCatalog is what a Catalog needs of this node's copy of the boards.
 type LocalCatalog interface {
 	Boards() (*board.Catalog, error)
-	Catalog() *board.Catalog
+	Current() *board.Catalog
 	Change(requests *wire.CatalogRequests) []*wire.CatalogResult
 }
 
@@ -35,7 +35,7 @@ func NewCatalog(freshener *Freshener, local LocalCatalog) *Catalog {
 func (c *Catalog) Local() (*board.Catalog, error) { return c.local.Boards() }
 
 // LocalEvenIfRestoring is like Local, but does not fail during a restore. It is nil while this node has no copy.
-func (c *Catalog) LocalEvenIfRestoring() *board.Catalog { return c.local.Catalog() }
+func (c *Catalog) LocalEvenIfRestoring() *board.Catalog { return c.local.Current() }
 
 // Read returns the catalog with every acknowledged change, unless it says that it is stale.
 func (c *Catalog) Read() (*board.Catalog, Freshness, error) {

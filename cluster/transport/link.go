@@ -17,7 +17,7 @@ import (
 	"github.com/asynkron/protoactor-go/remote"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/internal/actorsystem"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
@@ -99,7 +99,7 @@ func (l *Link) Start() (err error) {
 		remote.WithServerOptions(l.serverOptions()...))
 	cfg.MaxRetryCount = 1 // More would leak connections.
 
-	l.system = actors.NewSystem(l.cfg.Logger)
+	l.system = actorsystem.New(l.cfg.Logger)
 	if _, err := l.system.Root.SpawnNamed(actor.PropsFromFunc(l.receive), linkActor); err != nil {
 		return err
 	}

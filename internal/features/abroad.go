@@ -14,7 +14,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/stored"
@@ -172,7 +171,7 @@ func (r *Region) followPeers(ctx context.Context) {
 	}
 	look := func(time.Time) {
 		for shard := range r.Shards() {
-			if r.node.Role(shard) != wire.Role_ROLE_OWNER {
+			if r.node.Replicas.Role(shard) != wire.Role_ROLE_OWNER {
 				continue
 			}
 			r.noteRetired(shard)
@@ -187,7 +186,7 @@ func (r *Region) followPeers(ctx context.Context) {
 		}
 	}
 	look(time.Time{})
-	actors.Every(ctx, every, look)
+	r.env.Every(ctx, every, look)
 }
 
 // retired lists the marks of regions whose scores a shard keeps, and that are no longer peers.
@@ -196,7 +195,7 @@ func (r *Region) retired(s *board.State) []*stored.RemoteCursor {
 }
 
 func (r *Region) noteRetired(shard int) {
-	_ = r.node.Inspect(shard, func(s *board.State) { // one that cannot be read is no longer owned
+	_ = r.node.Shards.Inspect(shard, func(s *board.State) { // one that cannot be read is no longer owned
 		for _, mark := range r.retired(s) {
 			r.slots[shard].hear(heard{region: mark.Region, at: time.Unix(0, mark.AsOf), retired: true})
 		}

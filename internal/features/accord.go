@@ -96,14 +96,14 @@ func (f *catalogFollower) take(feed *wire.Feed) (*accord, error) {
 		f.at, f.restored = nil, catalog.Restored() // what was settled may no longer be
 	}
 	// A peer's later tombstone may be the end of a board in this page.
-	for !feed.More && f.node.Role(f.slot) == wire.Role_ROLE_OWNER {
+	for !feed.More && f.node.Replicas.Role(f.slot) == wire.Role_ROLE_OWNER {
 		requests := f.requests(catalog)
 		if len(requests) == 0 {
 			break
 		}
 		before := catalog.Revision()
 		if _, err = f.Change("", requests...); err == nil {
-			catalog, err = f.node.Boards()
+			catalog, err = f.node.Catalog.Boards()
 		}
 		if err != nil {
 			return nil, err

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/internal/wire"
@@ -68,7 +67,7 @@ func (r *Region) tend(ctx context.Context, a *agenda, what string, work func(con
 	var seen, restored uint64
 	var pause time.Duration
 	var last time.Time
-	actors.Every(ctx, agendaEvery, func(time.Time) {
+	r.env.Every(ctx, agendaEvery, func(time.Time) {
 		if r.clock.Confirmed() != nil {
 			return
 		}
@@ -77,8 +76,8 @@ func (r *Region) tend(ctx context.Context, a *agenda, what string, work func(con
 			seen = 0 // the clock has been set back, so every board's time is off
 		}
 		last = now
-		catalog, err := r.node.Boards()
-		if err != nil || r.node.Role(r.catalogSlot()) != wire.Role_ROLE_OWNER || catalog.Restored() != restored {
+		catalog, err := r.node.Catalog.Boards()
+		if err != nil || r.node.Replicas.Role(r.catalogSlot()) != wire.Role_ROLE_OWNER || catalog.Restored() != restored {
 			if seen = 0; err == nil {
 				restored = catalog.Restored()
 			}

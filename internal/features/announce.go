@@ -31,7 +31,7 @@ func (r *Region) announce(ctx context.Context, defs []*board.Definition) (errs e
 }
 
 func (r *Region) announceScope(ctx context.Context, def *board.Definition, global bool) error {
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func (v *View) Anomalies(ctx context.Context, recent time.Duration) (Findings, e
 				return nil
 			}
 			reserved = detector.Bytes()
-			return held.Resize(r.node.Memory().Background, reserved)
+			return held.Resize(r.node.Memory.Budget().Background, reserved)
 		})
 		if err != nil {
 			return Findings{}, err

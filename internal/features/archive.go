@@ -12,7 +12,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/throttle"
@@ -37,7 +36,7 @@ func (r *Region) post(l *stored.Ledger) error {
 }
 
 func (r *Region) archiveBoard(ctx context.Context, def *board.Definition) error {
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return err
 	}
@@ -220,9 +219,9 @@ const dropEvery = time.Second
 // for backups, whose catalog may still have the board.
 func (r *Region) dropDeleted(ctx context.Context) {
 	done := 0
-	actors.Every(ctx, dropEvery, func(time.Time) {
-		catalog, err := r.node.Boards()
-		if err != nil || catalog.Deleted() == done || r.Backups.UnderWay() || r.node.Role(r.catalogSlot()) != wire.Role_ROLE_OWNER {
+	r.env.Every(ctx, dropEvery, func(time.Time) {
+		catalog, err := r.node.Catalog.Boards()
+		if err != nil || catalog.Deleted() == done || r.Backups.UnderWay() || r.node.Replicas.Role(r.catalogSlot()) != wire.Role_ROLE_OWNER {
 			return
 		}
 		stored, err := r.history.Boards(ctx)
@@ -239,13 +238,13 @@ func (r *Region) dropDeleted(ctx context.Context) {
 
 // CheckFinals implements verify.FinalsChecker.
 func (r *Region) CheckFinals(ctx context.Context) (checked int, faults []error) {
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return 0, []error{fmt.Errorf("the periods were not checked: %w", err)}
 	}
 	note := func(def *board.Definition, err error) {
 		// A board may be deleted meanwhile.
-		if now := r.node.Catalog(); err == nil || now != nil && now.ByIncarnation(def.Incarnation) == nil {
+		if now := r.node.Catalog.Current(); err == nil || now != nil && now.ByIncarnation(def.Incarnation) == nil {
 			return
 		} else if !errors.As(err, new(differs)) {
 			err = fmt.Errorf("a period of board %q was not checked: %w", def.Name, err)

@@ -105,7 +105,7 @@ func season(t *testing.T, r *Region) (end func()) {
 		setAna(t, r, def, 6)
 		change(t, r, &wire.CatalogRequest{Request: &wire.CatalogRequest_Close{Close: &wire.Close{Name: "b", Period: 1}}})
 		eventually(t, func() bool {
-			ledger := r.node.Catalog().Ledger(def.Incarnation)
+			ledger := r.node.Catalog.Current().Ledger(def.Incarnation)
 			return ledger.GetRegional().GetStored() == 1 && (r.cfg.KeepFinal > 0 || ledger.Evicted == 1)
 		})
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/stored"
@@ -40,15 +39,15 @@ type scribe struct {
 func (r *Region) keepHistory(ctx context.Context) {
 	scribes := make([]*scribe, len(r.slots))
 	var failing bool
-	actors.Every(ctx, copyEvery, func(time.Time) {
+	r.env.Every(ctx, copyEvery, func(time.Time) {
 		for more := true; more && ctx.Err() == nil; {
-			catalog, err := r.node.Boards()
+			catalog, err := r.node.Catalog.Boards()
 			if more = false; err != nil {
 				return
 			}
 			var lag uint64
 			for slot, s := range scribes {
-				c := r.node.Copy(slot)
+				c := r.node.Replicas.Copy(slot)
 				if c.Role != wire.Role_ROLE_OWNER {
 					scribes[slot] = nil
 					continue
@@ -83,7 +82,7 @@ func (s *scribe) step(ctx context.Context, catalog *board.Catalog) (more bool, e
 	if err != nil || s.history.Embedded() {
 		return more, err
 	}
-	end := s.node.Committed(s.slot)
+	end := s.node.Replicas.Committed(s.slot)
 	if s.journal.Lineage != end.Lineage {
 		if err := s.resume(ctx, end.Lineage); err != nil {
 			return false, err
@@ -126,7 +125,7 @@ func (s *scribe) resume(ctx context.Context, lineage uint64) error {
 	for _, known := range journals {
 		s.lineages = append(s.lineages, known.Lineage)
 	}
-	s.node.Copied(s.slot, j.Copied)
+	s.node.Upkeep.Copied(s.slot, j.Copied)
 	return nil
 }
 
@@ -161,7 +160,7 @@ func (s *scribe) copy(ctx context.Context, catalog *board.Catalog, end journal.P
 			return err
 		}
 		s.journal, s.writtenAt = j, time.Now()
-		s.node.Copied(s.slot, j.Copied)
+		s.node.Upkeep.Copied(s.slot, j.Copied)
 	}
 	s.read = at.Sequence
 	return nil
@@ -186,7 +185,7 @@ func (s *scribe) passGap(ctx context.Context, damage error) (uint64, error) {
 // erase takes the shard's next erasures to the database.
 func (s *scribe) erase(ctx context.Context) (more bool, err error) {
 	var next []*stored.Erasure
-	err = s.node.Inspect(s.slot, func(state *board.State) {
+	err = s.node.Shards.Inspect(s.slot, func(state *board.State) {
 		for e := range state.ErasuresAfter(s.erased) {
 			if next = append(next, e); len(next) == erasuresPerScrub {
 				break

@@ -71,7 +71,7 @@ func (r *Region) eraseHere(ctx context.Context, shard int, e *stored.Event) (*st
 		return nil, err
 	}
 	var erasure *stored.Erasure
-	err = r.node.Inspect(shard, func(s *board.State) { erasure = s.ErasureIn(board.Entity{Name: e.Entity}, e.Member) })
+	err = r.node.Shards.Inspect(shard, func(s *board.State) { erasure = s.ErasureIn(board.Entity{Name: e.Entity}, e.Member) })
 	if err != nil {
 		return nil, err
 	}
@@ -91,10 +91,10 @@ func (r *Region) eraseHere(ctx context.Context, shard int, e *stored.Event) (*st
 func (r *Region) syncEntities(shard int) (*board.Catalog, error) {
 	catalog, err := r.BoardsToWrite()
 	for done := false; err == nil && !done; {
-		err = r.node.Decide(shard, func(d *board.Draft, latest *board.Catalog) error {
+		err = r.node.Shards.Decide(shard, actors.DeciderFunc(func(d *board.Draft, latest *board.Catalog) error {
 			catalog, done = latest, d.UseEntities(latest)
 			return nil
-		})
+		}))
 	}
 	return catalog, err
 }
@@ -102,14 +102,14 @@ func (r *Region) syncEntities(shard int) (*board.Catalog, error) {
 // applyErasure finds the member's places in sealed periods, and then erases them in one step.
 func (r *Region) applyErasure(ctx context.Context, shard int, erasure *stored.Erasure, member string) (*stored.Erasure, error) {
 	var sealed []board.TableID
-	if err := r.node.Inspect(shard, func(s *board.State) { sealed = s.Sealed(erasure, member) }); err != nil {
+	if err := r.node.Shards.Inspect(shard, func(s *board.State) { sealed = s.Sealed(erasure, member) }); err != nil {
 		return nil, err
 	}
 	erasedSlots, err := r.erasedSlotsOf(ctx, member, sealed)
 	if err != nil {
 		return nil, err
 	}
-	err = r.node.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
+	err = r.node.Shards.Decide(shard, actors.DeciderFunc(func(d *board.Draft, _ *board.Catalog) error {
 		known := d.State().Erasure(erasure)
 		if known == nil { // another request for the same id may have come first
 			known = d.State().ErasureIn(board.Entity{Name: erasure.Entity}, member)
@@ -121,12 +121,12 @@ func (r *Region) applyErasure(ctx context.Context, shard int, erasure *stored.Er
 			}
 		}
 		return cmp.Or(d.Erase(erasure, member, erasedSlots), d.Remember(erasure, true))
-	})
+	}))
 	return erasure, err
 }
 
 func (r *Region) erasedSlotsOf(ctx context.Context, member string, sealed []board.TableID) (erasedSlots []*stored.ErasedSlot, _ error) {
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return nil, err
 	}
@@ -171,9 +171,9 @@ func (r *Region) place(t board.Table, member string, g *stored.ErasedSlot) error
 
 // sweepErased carries out the erasures that came without an id, from a peer or from the database.
 func (r *Region) sweepErased(ctx context.Context) {
-	actors.Every(ctx, time.Second/2, func(time.Time) {
+	r.env.Every(ctx, time.Second/2, func(time.Time) {
 		for shard := range r.Shards() {
-			if r.node.Role(shard) == wire.Role_ROLE_OWNER && ctx.Err() == nil {
+			if r.node.Replicas.Role(shard) == wire.Role_ROLE_OWNER && ctx.Err() == nil {
 				if err := r.sweep(ctx, shard); err != nil {
 					r.dutyFailures.WithLabelValues("erase").Inc()
 					r.logger.Debug("cannot erase yet", "log", r.slotName(shard), "err", err)
@@ -185,13 +185,13 @@ func (r *Region) sweepErased(ctx context.Context) {
 
 func (r *Region) sweep(ctx context.Context, shard int) error {
 	var unswept []*stored.Erasure
-	if err := r.node.Inspect(shard, func(s *board.State) { unswept = s.Unswept() }); err != nil || len(unswept) == 0 {
+	if err := r.node.Shards.Inspect(shard, func(s *board.State) { unswept = s.Unswept() }); err != nil || len(unswept) == 0 {
 		return err
 	}
 	if _, err := r.syncEntities(shard); err != nil {
 		return err
 	}
-	found, err := r.node.Find(shard, unswept)
+	found, err := r.node.Shards.Find(shard, unswept)
 	for erasure, member := range found {
 		if err == nil {
 			_, err = r.applyErasure(ctx, shard, erasure, member)
@@ -205,12 +205,12 @@ func (r *Region) sweep(ctx context.Context, shard int) error {
 
 func (r *Region) remember(shard int, erased []*stored.Erasure, swept bool) error {
 	for part := range slices.Chunk(erased, 1000) {
-		err := r.node.Decide(shard, func(d *board.Draft, _ *board.Catalog) (err error) {
+		err := r.node.Shards.Decide(shard, actors.DeciderFunc(func(d *board.Draft, _ *board.Catalog) (err error) {
 			for _, e := range part {
 				err = cmp.Or(err, d.Remember(e, swept))
 			}
 			return err
-		})
+		}))
 		if err != nil {
 			return err
 		}
@@ -262,7 +262,7 @@ func tracesOf(r *wire.Receipt) Traces {
 func (r *Region) receiptHere(ctx context.Context, shard int, like *stored.Erasure) (*wire.Receipt, error) {
 	receipt := new(wire.Receipt)
 	var scrubs []*stored.Scrub
-	err := r.node.Inspect(shard, func(s *board.State) { receipt.Erasure, scrubs = s.Erasure(like), s.Scrubs() })
+	err := r.node.Shards.Inspect(shard, func(s *board.State) { receipt.Erasure, scrubs = s.Erasure(like), s.Scrubs() })
 	if receipt.Boards = receipt.Erasure != nil && !receipt.Erasure.Unswept; !receipt.Boards {
 		return receipt, err
 	}

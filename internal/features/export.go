@@ -81,7 +81,7 @@ type exportSession struct {
 }
 
 func (r *Region) openExport(t board.Table, shards []int, background bool) (*wire.Answer, error) {
-	export, err := r.node.Export(t, shards, background)
+	export, err := r.node.Exports.Export(t, shards, background)
 	if err != nil {
 		return nil, err
 	}

@@ -57,13 +57,13 @@ func (r *Region) feedHere(ctx context.Context, req *wire.FeedRequest) (*wire.Fee
 		return &wire.Feed{ErasedPlaces: places}, err
 	}
 	after := routing.PositionFromWire(req.After)
-	if req.Wait && after.Lineage == r.node.Committed(slot).Lineage {
-		r.node.AwaitChange(slot, after.Sequence, feedHold)
+	if req.Wait && after.Lineage == r.node.Replicas.Committed(slot).Lineage {
+		r.node.Replicas.AwaitChange(slot, after.Sequence, feedHold)
 	}
 	feed := &wire.Feed{Held: int64(time.Since(began))}
-	end, err := r.node.Confirm(ctx, slot, false)
+	end, err := r.node.Replicas.Confirm(ctx, slot, false)
 	if err == nil {
-		err = r.node.Await(ctx, slot, end) // the entries that are sent must be no older than the position
+		err = r.node.Replicas.Await(ctx, slot, end) // the entries that are sent must be no older than the position
 	}
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func (r *Region) feedHere(ctx context.Context, req *wire.FeedRequest) (*wire.Fee
 		return feed, nil
 	}
 	feed.Position, feed.More = routing.PositionToWire(at), at != end
-	return feed, r.node.Inspect(slot, func(s *board.State) {
+	return feed, r.node.Shards.Inspect(slot, func(s *board.State) {
 		touched.Tell(s, feed)
 		feed.Retired = r.retired(s)
 		budget := feedScanBytes
@@ -107,16 +107,16 @@ func (r *Region) feedHere(ctx context.Context, req *wire.FeedRequest) (*wire.Fee
 
 func (r *Region) catalogFeed(req *wire.FeedRequest) (*wire.Feed, error) {
 	slot := r.catalogSlot()
-	applied, _ := r.node.Applied(slot)
+	applied, _ := r.node.Replicas.Applied(slot)
 	catalog, err := r.BoardsToWrite()
 	if err == nil && req.Wait && catalog.Revision() == req.After.GetSequence() {
-		r.node.AwaitChange(slot, applied, feedHold)
+		r.node.Replicas.AwaitChange(slot, applied, feedHold)
 		catalog, err = r.BoardsToWrite()
 	}
 	if err != nil {
 		return nil, err
 	}
-	feed, after := &wire.Feed{Position: &wire.Position{Lineage: r.node.Committed(slot).Lineage ^ catalog.Restored()}}, req.After.GetSequence()
+	feed, after := &wire.Feed{Position: &wire.Position{Lineage: r.node.Replicas.Committed(slot).Lineage ^ catalog.Restored()}}, req.After.GetSequence()
 	if feed.Restart = req.After.GetLineage() != feed.Position.Lineage; feed.Restart {
 		after = 0
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/throttle"
@@ -48,7 +49,7 @@ func (r *Region) advanceShard(ctx context.Context, shard int, call *wire.Advance
 
 func (r *Region) advanceHere(ctx context.Context, shard int, call *wire.Advance) (surveys []*wire.Survey, _ error) {
 	for rest := call.Progress; len(rest) > 0; {
-		err := r.node.Decide(shard, func(d *board.Draft, catalog *board.Catalog) error {
+		err := r.node.Shards.Decide(shard, actors.DeciderFunc(func(d *board.Draft, catalog *board.Catalog) error {
 			if len(call.Erasures) > 0 && !bytes.Equal(call.Erasures, d.State().ErasureDigest()) {
 				rest = nil
 			}
@@ -58,16 +59,16 @@ func (r *Region) advanceHere(ctx context.Context, shard int, call *wire.Advance)
 				}
 			}
 			return nil
-		})
+		}))
 		if err != nil {
 			return nil, err
 		}
 	}
 	// If nothing had to be journaled, only this shows that the copy is the owner's.
-	if _, err := r.node.Confirm(ctx, shard, false); err != nil {
+	if _, err := r.node.Replicas.Confirm(ctx, shard, false); err != nil {
 		return nil, err
 	}
-	err := r.node.Inspect(shard, func(s *board.State) {
+	err := r.node.Shards.Inspect(shard, func(s *board.State) {
 		for _, def := range call.Boards {
 			surveys = append(surveys, s.Survey(def.Incarnation))
 		}
@@ -81,7 +82,7 @@ func (r *Region) keepPeriods(ctx context.Context, defs []*board.Definition) erro
 }
 
 func (r *Region) finalize(ctx context.Context, defs []*board.Definition) error {
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return err
 	}

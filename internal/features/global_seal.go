@@ -140,7 +140,7 @@ func (r *Region) erasedPlacesHere(ctx context.Context, shard int, queries []*wir
 		return nil, err
 	}
 	var places *wire.ErasedPlaces
-	err = r.node.Inspect(shard, func(s *board.State) { places = s.ErasedPlaces(catalog, queries) })
+	err = r.node.Shards.Inspect(shard, func(s *board.State) { places = s.ErasedPlaces(catalog, queries) })
 	return places, err
 }
 

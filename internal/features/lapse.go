@@ -14,14 +14,14 @@ const lapseEvery = 5 * time.Second
 // lapseAbsent takes a member's score in a region that is cut off or retired off a global board with a
 // window, once all their points there must have left it. A region that is heard ages its own.
 func (r *Region) lapseAbsent(ctx context.Context) {
-	actors.Every(ctx, lapseEvery, func(now time.Time) {
+	r.env.Every(ctx, lapseEvery, func(now time.Time) {
 		if r.clock.Confirmed() != nil {
 			return
 		}
-		catalog, err := r.node.Boards()
+		catalog, err := r.node.Catalog.Boards()
 		for shard := 0; shard < r.Shards() && err == nil; shard++ {
 			for _, h := range r.slots[shard].heard() {
-				if r.node.Role(shard) != wire.Role_ROLE_OWNER || now.Sub(h.at) <= freshAbroad {
+				if r.node.Replicas.Role(shard) != wire.Role_ROLE_OWNER || now.Sub(h.at) <= freshAbroad {
 					continue
 				}
 				for def := range catalog.Globals(0) {
@@ -37,7 +37,7 @@ func (r *Region) lapseAbsent(ctx context.Context) {
 func (r *Region) lapse(shard int, def *board.Definition, origin string) {
 	var after *wire.Mirrored
 	for more := true; more; {
-		err := r.node.Decide(shard, func(d *board.Draft, _ *board.Catalog) error {
+		err := r.node.Shards.Decide(shard, actors.DeciderFunc(func(d *board.Draft, _ *board.Catalog) error {
 			var lapsed []*wire.Mirrored
 			lapsed, after = d.State().Lapsed(def, origin, after, r.clock.Settled().UnixNano())
 			for _, m := range lapsed {
@@ -46,7 +46,7 @@ func (r *Region) lapse(shard int, def *board.Definition, origin string) {
 				}
 			}
 			return nil
-		})
+		}))
 		more = err == nil && after != nil
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wait"
@@ -41,11 +42,11 @@ type shardFollower struct {
 }
 
 func (f *shardFollower) run(ctx context.Context) {
-	err := f.node.Inspect(f.slot, func(s *board.State) { f.journaled = s.Mark(f.from.Region) })
+	err := f.node.Shards.Inspect(f.slot, func(s *board.State) { f.journaled = s.Mark(f.from.Region) })
 	if f.begin(f.journaled); f.mark.GetAsOf() != 0 {
 		f.heardAt = time.Unix(0, f.mark.AsOf)
 	}
-	for busy := true; err == nil && ctx.Err() == nil && f.node.Role(f.slot) == wire.Role_ROLE_OWNER; {
+	for busy := true; err == nil && ctx.Err() == nil && f.node.Replicas.Role(f.slot) == wire.Role_ROLE_OWNER; {
 		began := time.Now()
 		if busy, err = f.round(ctx, busy); !busy {
 			wait.Pause(ctx, feedPace-time.Since(began))
@@ -65,15 +66,15 @@ func (f *shardFollower) begin(mark *stored.RemoteCursor) {
 
 // round makes one request, and reports whether the next should follow at once. A failure of the link is no error.
 func (f *shardFollower) round(ctx context.Context, busy bool) (bool, error) {
-	catalog, err := f.node.Boards()
+	catalog, err := f.node.Catalog.Boards()
 	if err == nil {
-		err = f.node.Inspect(f.slot, func(s *board.State) { f.scans.refill(s, catalog, f.from.Region, f.mark) })
+		err = f.node.Shards.Inspect(f.slot, func(s *board.State) { f.scans.refill(s, catalog, f.from.Region, f.mark) })
 	}
 	if err != nil {
 		return false, err
 	}
 	f.publish()
-	if f.node.MemoryFull() {
+	if f.node.Memory.Full() {
 		return f.followModeration(ctx)
 	}
 	f.moderation = nil
@@ -113,7 +114,7 @@ func (f *shardFollower) round(ctx context.Context, busy bool) (bool, error) {
 // decide journals a batch, unless the shard is no longer as this follower left it.
 func (f *shardFollower) decide(fill func(*board.Draft) error) error {
 	var marked *stored.RemoteCursor
-	err := f.node.Decide(f.slot, func(d *board.Draft, _ *board.Catalog) error {
+	err := f.node.Shards.Decide(f.slot, actors.DeciderFunc(func(d *board.Draft, _ *board.Catalog) error {
 		if d.State().Mark(f.from.Region) != f.journaled {
 			return errOvertaken
 		}
@@ -124,7 +125,7 @@ func (f *shardFollower) decide(fill func(*board.Draft) error) error {
 			}
 		}
 		return err
-	})
+	}))
 	if err == nil && marked != nil {
 		f.journaled, f.markedAt = marked, time.Now()
 	}
@@ -177,7 +178,7 @@ func (f *shardFollower) take(catalog *board.Catalog, feed *wire.Feed, mark *stor
 		}
 	}
 	for first := true; first || len(steps) > 0; first = false {
-		if !first && f.node.MemoryFull() {
+		if !first && f.node.Memory.Full() {
 			return false, board.ErrNoRoom
 		}
 		err := f.decide(func(d *board.Draft) error {

@@ -36,7 +36,7 @@ type part struct {
 
 func (v *View) split() (*parts, error) {
 	p, r := &parts{view: v}, v.region
-	for _, shard := range r.node.AllShards() {
+	for _, shard := range r.node.Shards.AllShards() {
 		holder := r.c.Directory.HolderOf(shard)
 		if holder == nil {
 			return nil, unavailable("no node that answers has %s, and no answer is given from the other shards alone", r.slotName(shard))
@@ -121,11 +121,11 @@ func (r *Region) serveQuery(q *wire.Query) (a *wire.Answer, err error) {
 	table := board.Table{Def: q.Board, Period: q.Period, Global: q.Global}
 	switch a = new(wire.Answer); {
 	case q.Hidden > 0:
-		a.Hides, err = r.node.Hidden(shards, q.Board.GetEntity(), q.HiddenAfter, int(q.Hidden))
+		a.Hides, err = r.node.Shards.Hidden(shards, q.Board.GetEntity(), q.HiddenAfter, int(q.Hidden))
 	case q.Export:
 		a, err = r.openExport(table, shards, q.Background)
 	default:
-		err = r.node.Read(table, shards, func(reader board.Reader) { a = reader.Answer(q) })
+		err = r.node.Shards.Read(table, shards, func(reader board.Reader) { a = reader.Answer(q) })
 	}
 	if err != nil {
 		return nil, err

@@ -103,7 +103,7 @@ func (r *Region) archivedFinals(def *board.Definition, first, last int64) (map[b
 	if r.history == nil {
 		return nil, errNoHistory
 	}
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ type Period struct {
 // Periods lists up to limit of the view's board's, from a number on, and returns the next number, or 0 at the end.
 func (v *View) Periods(from int64, limit int) (list []Period, next int64, _ error) {
 	r, def := v.region, v.Def
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil || def.Periods == nil {
 		return nil, 0, cmp.Or(err, board.NoPeriods(def))
 	}
@@ -143,7 +143,7 @@ type Placing struct {
 // History returns a member's places in up to limit final periods, from a number on.
 func (v *View) History(member string, from int64, limit int, ranks board.Ranks) (list []Placing, _ error) {
 	r, def := v.region, v.Def
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil || def.Periods == nil {
 		return nil, cmp.Or(err, board.NoPeriods(def))
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/internal/wait"
@@ -29,11 +28,11 @@ const purgeBody = `{"tags":["` + CacheTag + `"]}`
 // erased, here or in another region. A new owner calls it once anyway, as the last may not have.
 func (r *Region) purgeCaches(ctx context.Context) {
 	purged := make([]uint64, r.Shards())
-	actors.Every(ctx, 100*time.Millisecond, func(time.Time) {
+	r.env.Every(ctx, 100*time.Millisecond, func(time.Time) {
 		now := make([]uint64, len(purged))
 		for shard := range now {
-			if r.node.Role(shard) == wire.Role_ROLE_OWNER {
-				_ = r.node.Inspect(shard, func(s *board.State) { now[shard] = s.Withdrawals() }) // one that cannot be read is no longer owned
+			if r.node.Replicas.Role(shard) == wire.Role_ROLE_OWNER {
+				_ = r.node.Shards.Inspect(shard, func(s *board.State) { now[shard] = s.Withdrawals() }) // one that cannot be read is no longer owned
 			}
 			if now[shard] == 0 {
 				purged[shard] = 0
@@ -58,7 +57,7 @@ func (r *Region) purge(ctx context.Context) error {
 	if !r.cfg.Purge.HasPlaceholder(placeholder) {
 		return sendPurge(ctx, r.cfg.Purge)
 	}
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func (r *Region) Public(name string) bool {
 	if !closed(r.loaded) {
 		return false
 	}
-	c := r.node.Catalog()
+	c := r.node.Catalog.Current()
 	return c != nil && c.Get(name).GetPublic()
 }
 
@@ -50,7 +50,7 @@ func (r *Region) Read(name string, need Need) (View, error) {
 	if err != nil {
 		return v, err
 	}
-	boards, err := r.node.Boards()
+	boards, err := r.node.Catalog.Boards()
 	if err != nil {
 		return v, err
 	}
@@ -80,7 +80,7 @@ func (r *Region) Read(name string, need Need) (View, error) {
 }
 
 func (r *Region) globalBoard(name string, need Need) (*board.Definition, []Abroad) {
-	if catalog := r.node.Catalog(); need.Global && catalog != nil {
+	if catalog := r.node.Catalog.Current(); need.Global && catalog != nil {
 		if def := catalog.Get(name); def.GetSharing() != nil {
 			return def, r.abroadOf(def)
 		}
@@ -115,9 +115,9 @@ func (r *Region) begin(need Need) (v View, err error) {
 	if len(latest) > 0 {
 		latest = append(slices.Clone(latest), r.catalogSlot()) // or the member's board may be an old one
 	}
-	v.whole = !slices.ContainsFunc(r.node.AllShards(), func(shard int) bool { return r.node.Role(shard) == wire.Role_ROLE_ABSENT })
+	v.whole = !slices.ContainsFunc(r.node.Shards.AllShards(), func(shard int) bool { return r.node.Replicas.Role(shard) == wire.Role_ROLE_ABSENT })
 	if v.whole {
-		slots = append(slots, r.node.AllShards()...)
+		slots = append(slots, r.node.Shards.AllShards()...)
 	}
 	v.Freshness, err = r.c.Freshener.Freshen(slots, latest, need.Strong)
 	return v, err
@@ -159,7 +159,7 @@ func answerOnce[T any](v *View, local func() (T, error), spread func(*parts) (T,
 func reading[T any](v *View, read func(board.Reader) T) func() (T, error) {
 	return func() (result T, _ error) {
 		node := v.region.node
-		err := node.Read(v.Table, node.AllShards(), func(r board.Reader) { result = read(r) })
+		err := node.Shards.Read(v.Table, node.Shards.AllShards(), func(r board.Reader) { result = read(r) })
 		return result, err
 	}
 }
@@ -179,7 +179,7 @@ func (v *View) members(members []string, ranks board.Ranks) (board.Page, error) 
 }
 
 func (v *View) top(offset, limit int, ranks board.Ranks) (board.Excerpt, error) {
-	return answer(v, func() (board.Excerpt, error) { return v.region.node.Top(v.Table, offset, limit, ranks) },
+	return answer(v, func() (board.Excerpt, error) { return v.region.node.Tops.Top(v.Table, offset, limit, ranks) },
 		func(p *parts) (board.Excerpt, error) {
 			page, err := p.spread().Page(offset, limit, ranks)
 			return page.Excerpt(v.Def, ranks), err
@@ -221,7 +221,9 @@ func (v *View) collect(q *wire.Query) (*wire.Answer, error) {
 
 func (v *View) export() (*actors.Export, error) {
 	node := v.region.node
-	local := func() (*actors.Export, error) { return node.Export(v.Table, node.AllShards(), v.background) }
+	local := func() (*actors.Export, error) {
+		return node.Exports.Export(v.Table, node.Shards.AllShards(), v.background)
+	}
 	return answer(v, local, (*parts).export)
 }
 
@@ -232,7 +234,9 @@ func (r *Region) Hidden(entity, after string, limit int) ([]*stored.Hide, Freshn
 		return nil, v.Freshness, err
 	}
 	v.Def = board.Entity{Name: entity}.Blank()
-	hides, err := answer(&v, func() ([]*stored.Hide, error) { return r.node.Hidden(r.node.AllShards(), entity, after, limit) },
+	hides, err := answer(&v, func() ([]*stored.Hide, error) {
+		return r.node.Shards.Hidden(r.node.Shards.AllShards(), entity, after, limit)
+	},
 		func(p *parts) (hides []*stored.Hide, _ error) {
 			answers, err := p.ask(board.All, &wire.Query{Hidden: uint32(limit), HiddenAfter: after})
 			for _, a := range answers {

@@ -202,7 +202,7 @@ func (r *Region) duties() []func(context.Context) {
 	} else {
 		r.logger.Info("without --history-db, final periods stay in memory")
 	}
-	duties = append(duties, func(ctx context.Context) { actors.Every(ctx, 2*time.Second, r.exports.expire) })
+	duties = append(duties, func(ctx context.Context) { r.env.Every(ctx, 2*time.Second, r.exports.expire) })
 	if r.cfg.Webhook != nil {
 		duties = append(duties, func(ctx context.Context) { r.tend(ctx, r.announcing, "announce", r.announce) })
 	}

@@ -15,7 +15,7 @@ func (r *Region) reopenAhead(ctx context.Context, defs []*board.Definition) erro
 	if err != nil {
 		return err
 	}
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (r *Region) reopen(ctx context.Context, def *board.Definition, ledger *stor
 	if err != nil || results[0].Definition == nil {
 		return err
 	}
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return err
 	}

@@ -22,16 +22,16 @@ func (s featuresServer) Call(ctx context.Context, call *wire.Call) (*wire.Reply,
 		reply.Feed, err = r.feedHere(ctx, body.Feed)
 	case *wire.Call_Advance:
 		reply.Surveys, err = r.advanceHere(ctx, slot, body.Advance)
-		at = r.node.Committed(slot)
+		at = r.node.Replicas.Committed(slot)
 	case *wire.Call_Void:
 		reply.Results = make([]*stored.Record, 1)
 		if reply.Results[0], err = r.voidHere(slot, body.Void); err != nil {
 			reply.Results = nil
 		}
-		at = r.node.Committed(slot)
+		at = r.node.Replicas.Committed(slot)
 	case *wire.Call_Erase:
 		reply.Erasure, err = r.eraseHere(ctx, slot, body.Erase)
-		at = r.node.Committed(slot)
+		at = r.node.Replicas.Committed(slot)
 	case *wire.Call_Recall:
 		if r.history != nil {
 			_, err = r.recallHere(ctx, slot)

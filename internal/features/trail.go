@@ -80,7 +80,7 @@ func (r *Region) withoutErased(slot int, events []history.Event) ([]history.Even
 	if slot == r.catalogSlot() || len(events) == 0 {
 		return events, nil
 	}
-	catalog, err := r.node.Boards()
+	catalog, err := r.node.Catalog.Boards()
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (slots searchSlots) admit() (done func(), _ error) {
 // Events passes on a member's events, or with none named everybody's shard by shard, until take
 // returns ErrEnough. They are oldest first, and include all that were acknowledged.
 func (r *Region) Events(ctx context.Context, t Trail, take func(history.Event) error) (lacks Lacks, err error) {
-	slots := r.node.AllShards()
+	slots := r.node.Shards.AllShards()
 	if t.Member != "" {
 		slots = []int{board.ShardOf(t.Member, r.Shards())}
 	}
@@ -237,7 +237,7 @@ func (w *walk) checkTrimBySize(ctx context.Context, asked Trail) error {
 }
 
 func (w *walk) run(ctx context.Context) error {
-	catalog, err := w.node.Boards()
+	catalog, err := w.node.Catalog.Boards()
 	if err != nil {
 		return err
 	}

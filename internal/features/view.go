@@ -78,7 +78,7 @@ func standing[T any](v *View, live func() (T, error), past func(standings) (T, e
 }
 
 func (v *View) evicted() bool {
-	c := v.region.node.Catalog()
+	c := v.region.node.Catalog.Current()
 	return c != nil && v.Period <= c.Ledger(v.Def.Incarnation).GetEvicted()
 }
 
@@ -151,7 +151,7 @@ func (v *View) Export() (*actors.Export, error) {
 
 // tokenKey prefers the key on record, as a global board's can change when a region joins.
 func (r *Region) tokenKey(t board.Table) []byte {
-	if c := r.node.Catalog(); c != nil && c.Final(t.ID()) != nil {
+	if c := r.node.Catalog.Current(); c != nil && c.Final(t.ID()) != nil {
 		return c.Final(t.ID()).Key
 	}
 	return t.TokenKey()

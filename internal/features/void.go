@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/problem"
@@ -79,7 +80,7 @@ func (v *voiding) find(ctx context.Context, end journal.Position) (*walk, error)
 }
 
 func (v *voiding) run(ctx context.Context) (record *stored.Record, _ error) {
-	end, err := v.node.Confirm(ctx, v.shard, false)
+	end, err := v.node.Replicas.Confirm(ctx, v.shard, false)
 	if err != nil {
 		return nil, err
 	}
@@ -105,19 +106,19 @@ func (v *voiding) run(ctx context.Context) (record *stored.Record, _ error) {
 		}
 	}
 	v.database = false
-	err = v.node.Decide(v.shard, func(d *board.Draft, catalog *board.Catalog) (err error) {
+	err = v.node.Shards.Decide(v.shard, actors.DeciderFunc(func(d *board.Draft, catalog *board.Catalog) (err error) {
 		def, gone := catalog.Current(v.req.Board)
 		if gone != nil {
 			return gone
 		}
-		if now := v.node.Committed(v.shard); now != end && !u.NoEffect() {
+		if now := v.node.Replicas.Committed(v.shard); now != end && !u.NoEffect() {
 			_, err = v.pass(ctx, board.PlaceOf(end.Sequence+1, 0), now, u.Replay)
 		}
 		if err == nil {
 			record, err = d.Void(def, u, v.req.KeyName)
 		}
 		return err
-	})
+	}))
 	if err != nil {
 		return nil, err
 	}

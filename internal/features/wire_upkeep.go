@@ -16,8 +16,8 @@ func (r *Region) peerNames() (names []string) {
 func (r *Region) wireVerification() {
 	c := r.c
 	r.Verifier = verify.NewVerifier(verify.Config{
-		Directory: c.Directory, Replicas: c.Local, Journal: c.Journal, DownJournalNodes: c.DownJournalNodes,
-		Memory: c.Local.Memory().Background, Services: c.Services, Logger: r.logger,
+		Directory: c.Directory, Replicas: c.Local.Replicas, Journal: c.Journal, DownJournalNodes: c.DownJournalNodes,
+		Memory: c.Local.Memory.Budget().Background, Services: c.Services, Logger: r.logger,
 	})
 	r.Reconciler = verify.NewReconciler(verify.ReconcilerConfig{
 		Every: r.cfg.VerifyEvery, Slots: r.Verifier, Finals: r, Catalog: c.Catalog, Directory: c.Directory,
@@ -30,14 +30,15 @@ func (r *Region) wireBackups() {
 	c := r.c
 	restoring := backup.RestorerConfig{
 		Shards: c.Journal.Shards(), Peers: r.peerNames(), Router: c.Router, Freshener: c.Freshener,
-		Catalog: c.Catalog, Replicas: c.Local, Services: c.Services,
+		Catalog: c.Catalog, Replicas: c.Local.Replicas, Services: c.Services,
 	}
 	if r.history != nil {
 		restoring.History = r.history
 	}
 	r.Restorer = backup.NewRestorer(restoring)
 	r.Queues = queues.NewTracker(queues.Config{
-		Shards: c.Journal.Shards(), Catalog: c.Catalog, Router: c.Router, Replicas: c.Local,
+		Shards: c.Journal.Shards(), Catalog: c.Catalog, Router: c.Router,
+		Replicas: c.Local.Replicas, States: c.Local.Shards,
 		HasOwnScores: r.Restorer.HasOwnScores, Services: c.Services,
 	})
 	making := backup.Config{

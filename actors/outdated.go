@@ -1,0 +1,64 @@
+package actors
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/rungdb/rung/board"
+)
+
+// outdatedBoards are the boards that a shard may hold under a definition that is no longer the catalog's.
+// The shard's owner works them off by journaling each one's new definition, or its deletion.
+type outdatedBoards map[board.Incarnation]*board.Definition
+
+// addChanged adds those of some definitions that the catalog has replaced or deleted.
+func (o outdatedBoards) addChanged(catalog *board.Catalog, defs iter.Seq[*board.Definition]) {
+	for def := range defs {
+		if current, _ := catalog.Current(def); current != def {
+			o[def.Incarnation] = def
+		}
+	}
+}
+
+// addAll compares all of a shard's boards with the catalog.
+func (o outdatedBoards) addAll(catalog *board.Catalog, state *board.State) {
+	o.addChanged(catalog, state.Definitions())
+	if len(o) == 0 {
+		return
+	}
+	// A deleted board may have been staged as the replacement of a board that the shard does not hold yet.
+	for def := range catalog.After("") {
+		if state.Unreplaced(def) {
+			o[def.Incarnation] = def
+		}
+	}
+}
+
+// update adds as many of the changes to a draft as fit, and forgets the boards that are up to date.
+// Deleted boards are dropped last, because a replacement takes its scores from one. The boards are taken
+// in order of incarnation, so that the same state always gives the same journal bytes.
+func (o outdatedBoards) update(draft *board.Draft, catalog *board.Catalog) {
+	if len(o) == 0 {
+		return
+	}
+	state := draft.State()
+	var toDrop []board.Incarnation
+	for _, incarnation := range slices.Sorted(maps.Keys(o)) {
+		def, deleted := catalog.Current(o[incarnation])
+		switch {
+		case deleted != nil && state.Holds(incarnation):
+			toDrop = append(toDrop, incarnation)
+		case deleted != nil || !state.Outdated(def):
+			delete(o, incarnation)
+		case !draft.Full() && draft.Ready(def):
+			draft.Use(def)
+		}
+	}
+	for _, incarnation := range toDrop {
+		if draft.Full() {
+			return
+		}
+		draft.Drop(incarnation)
+	}
+}
