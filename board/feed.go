@@ -196,7 +196,7 @@ func (s *State) ScanRoll(after []byte, feed *wire.Feed, budget *int) {
 	last := string(after[1:])
 	goOn := func(part byte, key string, size int) bool {
 		if *budget -= mirroredBytes + size; *budget <= 0 {
-			feed.RollNext = append([]byte{part}, key...)
+			feed.ModerationNext = append([]byte{part}, key...)
 		}
 		return *budget > 0
 	}
@@ -207,7 +207,7 @@ func (s *State) ScanRoll(after []byte, feed *wire.Feed, budget *int) {
 		})
 		last = ""
 	}
-	if feed.RollNext == nil {
+	if feed.ModerationNext == nil {
 		s.hides.byMember.Ascend(last+"\x00", func(member string, h *stored.Hide) bool {
 			feed.Hides = append(feed.Hides, h)
 			return goOn(rollHides, member, proto.Size(h))

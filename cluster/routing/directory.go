@@ -48,21 +48,21 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// RegionProgress rides on the polls: each shard's owner tells the other nodes how current its part of other regions is.
-type RegionProgress interface {
-	// Describe is called before the copy's sequence is read, so that the sequence covers what it returns.
-	Describe(slot int) []*wire.Heard
-	// Learn takes an owner's copy, which was asked for at some time.
-	Learn(slot int, owners *wire.Copy, asked time.Time)
+// LagExchange rides on the polls: each shard's owner tells the other nodes how far it lags behind other regions.
+type LagExchange interface {
+	// DescribeLags is called before the copy's sequence is read, so that the sequence covers what it returns.
+	DescribeLags(shard int) []*wire.ReplicationLag
+	// LearnLags takes an owner's copy, which was asked for at some time.
+	LearnLags(shard int, owners *wire.Copy, asked time.Time)
 }
 
 // Directory knows which nodes there are and what each of them holds, by polling them.
 type Directory struct {
-	cfg      *Config
-	self     *self
-	peers    atomic.Pointer[[]*peer] // replaced, never changed
-	polls    sync.WaitGroup
-	progress RegionProgress // may be nil
+	cfg   *Config
+	self  *self
+	peers atomic.Pointer[[]*peer] // replaced, never changed
+	polls sync.WaitGroup
+	lags  LagExchange // may be nil
 }
 
 // NewDirectory returns a directory that knows only this node, and registers its service.
@@ -73,8 +73,8 @@ func NewDirectory(cfg Config) *Directory {
 	return d
 }
 
-// SetRegionProgress must come before the node serves calls.
-func (d *Directory) SetRegionProgress(progress RegionProgress) { d.progress = progress }
+// SetLagExchange must come before the node serves calls.
+func (d *Directory) SetLagExchange(lags LagExchange) { d.lags = lags }
 
 // Alone reports that the region has one node, and can have no more.
 func (d *Directory) Alone() bool { return d.cfg.Dial == nil }
@@ -229,12 +229,12 @@ func (d *Directory) poll(ctx context.Context, p *peer) {
 	}
 	p.clockOffset.Store(report.Time - d.cfg.Clock.Now().UnixNano())
 	p.report.Store(report)
-	for slot, held := range report.Copies {
-		if d.progress == nil || len(held.Heard) == 0 {
+	for slot, held := range report.Copies[:d.Shards()] {
+		if d.lags == nil || len(held.Lags) == 0 {
 			continue
 		}
 		if _, claim := d.OwnerOf(slot); claim == held {
-			d.progress.Learn(slot, held, asked)
+			d.lags.LearnLags(slot, held, asked)
 		}
 	}
 }
@@ -246,12 +246,12 @@ func (s directoryServer) Poll(context.Context, *wire.Empty) (*wire.NodeReport, e
 	d := s.directory
 	report := &wire.NodeReport{Time: d.cfg.Clock.Read().Wall.UnixNano()}
 	for slot := range d.Slots() {
-		var progress []*wire.Heard
-		if d.progress != nil {
-			progress = d.progress.Describe(slot)
+		var lags []*wire.ReplicationLag
+		if d.lags != nil && slot != d.CatalogSlot() {
+			lags = d.lags.DescribeLags(slot)
 		}
 		held := d.self.Copy(slot)
-		held.Heard = progress
+		held.Lags = lags
 		report.Copies = append(report.Copies, held)
 	}
 	return report, nil

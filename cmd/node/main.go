@@ -15,10 +15,10 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/cluster/membership"
 	"github.com/rungdb/rung/ingest/kafka"
-	"github.com/rungdb/rung/internal/features"
 	"github.com/rungdb/rung/internal/flags"
 	"github.com/rungdb/rung/internal/when"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/regions"
 )
 
 type options struct {
@@ -32,14 +32,14 @@ type options struct {
 	UserReadRate int            `default:"100" help:"Reads a second for each user that requests name in the header Rung-User."`
 	TLSKey       string         `name:"tls-key" placeholder:"FILE" help:"Its private key."`
 
-	Name          string          `default:"${host}" help:"This node's name, unique in its region."`
-	Zone          string          `help:"Where it runs. A shard's copies are spread over zones."`
-	Region        string          `default:"local" help:"The region's name."`
-	ClusterListen string          `placeholder:"HOST:PORT" help:"Use PORT to PORT+3 between nodes and regions."`
-	Join          []string        `placeholder:"HOST:PORT" help:"The 3 or 5 journal nodes' cluster addresses; the same list on every node."`
-	SecretFile    string          `placeholder:"FILE" help:"At least 16 bytes that all nodes and regions share."`
-	Standbys      *int            `placeholder:"N" help:"Copies of a shard in memory besides its owner's. Default: one on every other node."`
-	Peer          []features.Peer `sep:";" placeholder:"REGION=HOST:PORT,…" help:"Another region, and its journal nodes' cluster addresses. Repeat it, or separate by semicolons."`
+	Name          string                 `default:"${host}" help:"This node's name, unique in its region."`
+	Zone          string                 `help:"Where it runs. A shard's copies are spread over zones."`
+	Region        string                 `default:"local" help:"The region's name."`
+	ClusterListen string                 `placeholder:"HOST:PORT" help:"Use PORT to PORT+3 between nodes and regions."`
+	Join          []string               `placeholder:"HOST:PORT" help:"The 3 or 5 journal nodes' cluster addresses; the same list on every node."`
+	SecretFile    string                 `placeholder:"FILE" help:"At least 16 bytes that all nodes and regions share."`
+	Standbys      *int                   `placeholder:"N" help:"Copies of a shard in memory besides its owner's. Default: one on every other node."`
+	Peer          []regions.RemoteRegion `sep:";" placeholder:"REGION=HOST:PORT,…" help:"Another region, and its journal nodes' cluster addresses. Repeat it, or separate by semicolons."`
 
 	JournalMaxAge   when.Duration `default:"7d" help:"How long events are kept beyond what recovery needs."`
 	JournalMaxBytes flags.Size    `placeholder:"SIZE" help:"The most that they may take. Default: a quarter of the disk, up to 16GiB."`
@@ -108,15 +108,15 @@ func (o *options) Validate() error {
 func (o *options) checkPeers() error {
 	named := map[string]bool{o.Region: true}
 	for _, p := range o.Peer {
-		if named[p.Region] {
-			return fmt.Errorf("--peer %s: each region needs a name of its own, and --region is %s", p.Region, o.Region)
+		if named[p.Name] {
+			return fmt.Errorf("--peer %s: each region needs a name of its own, and --region is %s", p.Name, o.Region)
 		}
-		named[p.Region] = true
+		named[p.Name] = true
 	}
-	if len(o.Peer) > features.MaxPeers {
-		return fmt.Errorf("--peer may name %d regions, found %d", features.MaxPeers, len(o.Peer))
+	if len(o.Peer) > regions.MaxRemoteRegions {
+		return fmt.Errorf("--peer may name %d regions, found %d", regions.MaxRemoteRegions, len(o.Peer))
 	} else if len(o.Peer) > 0 {
-		return features.CheckRegion(o.Region)
+		return regions.CheckName(o.Region)
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ type scribe struct {
 }
 
 func (r *Region) keepHistory(ctx context.Context) {
-	scribes := make([]*scribe, len(r.slots))
+	scribes := make([]*scribe, r.c.Directory.Slots())
 	var failing bool
 	r.env.Every(ctx, copyEvery, func(time.Time) {
 		for more := true; more && ctx.Err() == nil; {
@@ -137,7 +137,7 @@ func (s *scribe) copy(ctx context.Context, catalog *board.Catalog, end journal.P
 			events = append(events, e)
 			return nil
 		})
-		if bytes += len(message); err == nil && (len(events) >= eventsPerCopy || bytes >= feedJournalBytes) {
+		if bytes += len(message); err == nil && (len(events) >= eventsPerCopy || bytes >= 16<<20) {
 			return journal.ErrEnough
 		}
 		return err

@@ -49,8 +49,8 @@ func (r *Region) Erase(ctx context.Context, entity, member, keyName string) (Rec
 	}
 	r.c.Freshener.AcknowledgeEverywhere(ctx, shard, reply.Position.Sequence)
 	traces := map[string]Traces{r.cfg.Region: {Boards: true}}
-	for _, f := range r.abroad {
-		traces[f.Region] = Traces{}
+	for _, f := range r.cfg.Peers {
+		traces[f.Name] = Traces{}
 	}
 	return receiptOf(shard, reply.Erasure, traces), nil
 }
@@ -226,31 +226,28 @@ func (r *Region) Receipt(ctx context.Context, id string) (Receipt, error) {
 		return Receipt{}, notFound
 	}
 	shard, like := int(binary.BigEndian.Uint16(data)), &stored.Erasure{Bucket: binary.BigEndian.Uint32(data[2:]), Key: data[6:]}
-	reply, err := r.askOwnerPatiently(ctx, &wire.Call{Slot: uint32(shard), Body: &wire.Call_Feed{Feed: &wire.FeedRequest{Slot: uint32(shard), Receipt: like}}})
-	own := reply.GetFeed().GetReceipt()
+	feed, err := wire.NewFeedOwnerClient(r.c.Router.Owner(shard)).ReadFeed(ctx, &wire.FeedRequest{Slot: uint32(shard), Receipt: like})
+	own := feed.GetReceipt()
 	if err != nil || own.GetErasure() == nil {
 		return Receipt{}, cmp.Or(err, error(notFound))
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*receiptTimeout)
 	defer cancel()
-	theirs := make([]Traces, len(r.abroad))
+	theirs := make([]Traces, len(r.cfg.Peers))
 	var group sync.WaitGroup
-	for i, f := range r.abroad {
+	for i, f := range r.cfg.Peers {
 		group.Go(func() {
-			c := caller{Region: r, from: f, slot: shard}
-			for range f.conns {
-				feed, err := c.call(ctx, &wire.FeedRequest{Receipt: like})
-				if theirs[i] = tracesOf(feed.GetReceipt()); err == nil {
-					return
-				}
+			receipt, err := r.Regions.Client.Receipt(ctx, f.Name, shard, like)
+			theirs[i] = tracesOf(receipt)
+			if err != nil {
 				theirs[i].Fault = err.Error()
 			}
 		})
 	}
 	group.Wait()
 	traces := map[string]Traces{r.cfg.Region: tracesOf(own)}
-	for i, f := range r.abroad {
-		traces[f.Region] = theirs[i]
+	for i, f := range r.cfg.Peers {
+		traces[f.Name] = theirs[i]
 	}
 	return receiptOf(shard, own.Erasure, traces), nil
 }

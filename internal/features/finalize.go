@@ -16,6 +16,7 @@ import (
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/internal/wire"
+	"github.com/rungdb/rung/regions"
 )
 
 // A period becomes final in three steps, each safe to repeat: every shard seals it, its standings
@@ -145,14 +146,14 @@ func (r *Region) finalizeGlobal(
 
 // lookAgain spaces out the looks at a board that has been waiting for a peer.
 func lookAgain(waited int64) int64 {
-	return min(max(waited/20, int64(feedPace)), int64(30*time.Second))
+	return min(max(waited/20, int64(regions.RequestInterval)), int64(30*time.Second))
 }
 
 // agreed is the last period, up to a limit, that every peer has reached in every shard or need not.
 func (r *Region) agreed(def *board.Definition, surveys []*wire.Survey, limit int64, reached func(*stored.Followed) int64) int64 {
-	for _, f := range r.abroad {
+	for _, f := range r.cfg.Peers {
 		for _, survey := range surveys {
-			limit = min(limit, max(reached(followedIn(survey, f.Region)), board.Waived(def, f.Region)))
+			limit = min(limit, max(reached(followedIn(survey, f.Name)), board.Waived(def, f.Name)))
 		}
 	}
 	return limit
@@ -224,12 +225,12 @@ func notable(def *board.Definition, surveys []*wire.Survey, global bool) (period
 }
 
 func (r *Region) lacking(surveys []*wire.Survey, period int64) (regions []string) {
-	for _, peer := range r.abroad {
+	for _, peer := range r.cfg.Peers {
 		if slices.ContainsFunc(surveys, func(s *wire.Survey) bool {
-			f := followedIn(s, peer.Region)
+			f := followedIn(s, peer.Name)
 			return f.GetSealed() < period || f.Heard.GetEvicted() >= period
 		}) {
-			regions = append(regions, peer.Region)
+			regions = append(regions, peer.Name)
 		}
 	}
 	return regions

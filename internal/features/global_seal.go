@@ -11,6 +11,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
+	"github.com/rungdb/rung/regions"
 )
 
 // A member who is erased before global standings are sealed has no place in them, and one who is erased afterwards
@@ -66,8 +67,8 @@ func (c *globalClose) lastPartial() (period int64) {
 
 // aloneThrough is the last period that this region seals without copying from a peer.
 func (r *Region) aloneThrough(c *globalClose) int64 {
-	for _, peer := range r.abroad {
-		if peer.Region < r.cfg.Region || c.sealedBy(peer.Region) > c.sealed {
+	for _, peer := range r.cfg.Peers {
+		if peer.Name < r.cfg.Region || c.sealedBy(peer.Name) > c.sealed {
 			return min(c.ready, c.lastPartial())
 		}
 	}
@@ -85,9 +86,9 @@ func (r *Region) sealGlobal(ctx context.Context, closes []*globalClose) error {
 	if err := r.sealInOrder(ctx, alone); err != nil {
 		return err
 	}
-	for _, peer := range r.abroad {
+	for _, peer := range r.cfg.Peers {
 		behind := slices.DeleteFunc(slices.Clone(closes), func(c *globalClose) bool {
-			return c.sealedBy(peer.Region) <= c.sealed
+			return c.sealedBy(peer.Name) <= c.sealed
 		})
 		if len(behind) == 0 {
 			continue
@@ -95,10 +96,10 @@ func (r *Region) sealGlobal(ctx context.Context, closes []*globalClose) error {
 		answers, err := r.askErasedPlaces(ctx, peer, behind)
 		if err != nil {
 			// The catalog's follower reports the link, and another peer may have sealed too.
-			r.logger.Debug("cannot ask for erased members' places", "region", peer.Region, "err", err)
+			r.logger.Debug("cannot ask for erased members' places", "region", peer.Name, "err", err)
 			continue
 		}
-		if err := r.sealInOrder(ctx, r.planCopy(peer.Region, behind, answers)); err != nil {
+		if err := r.sealInOrder(ctx, r.planCopy(peer.Name, behind, answers)); err != nil {
 			return err
 		}
 	}
@@ -107,11 +108,11 @@ func (r *Region) sealGlobal(ctx context.Context, closes []*globalClose) error {
 
 // askErasedPlaces returns a peer's answers by shard. They are nil if its release does not know the question.
 func (r *Region) askErasedPlaces(
-	ctx context.Context, peer *foreign, closes []*globalClose,
+	ctx context.Context, peer regions.RemoteRegion, closes []*globalClose,
 ) ([]*wire.ErasedPlaces, error) {
 	var queries []*wire.PlacesQuery
 	for _, c := range closes {
-		query := &wire.PlacesQuery{Board: board.Identity(c.def), After: c.sealed, Through: c.sealedBy(peer.Region)}
+		query := &wire.PlacesQuery{Board: board.Identity(c.def), After: c.sealed, Through: c.sealedBy(peer.Name)}
 		queries = append(queries, query)
 	}
 	answers := make([]*wire.ErasedPlaces, r.Shards())
@@ -119,15 +120,7 @@ func (r *Region) askErasedPlaces(
 	group.SetLimit(32)
 	for shard := range answers {
 		group.Go(func() (err error) {
-			link := caller{Region: r, from: peer, slot: shard}
-			for range peer.conns {
-				var feed *wire.Feed
-				feed, err = link.call(ctx, &wire.FeedRequest{ErasedPlaces: queries})
-				if err == nil {
-					answers[shard] = feed.ErasedPlaces
-					break
-				}
-			}
+			answers[shard], err = r.Regions.Client.ErasedPlaces(ctx, peer.Name, shard, queries)
 			return err
 		})
 	}

@@ -48,7 +48,7 @@ func (v *View) Periods(from int64, limit int) (list []Period, next int64, _ erro
 	list, err = r.describe(catalog, def, v.Global, first, last)
 	for i := range list {
 		if p := &list[i]; p.State == "closing" && v.Global {
-			for _, a := range r.abroadOf(def) {
+			for _, a := range r.Regions.Monitor.Freshness(def) {
 				if a.Stale && board.Waived(def, a.Region) < p.Number {
 					p.WaitingFor = append(p.WaitingFor, a.Region)
 				}
@@ -104,7 +104,7 @@ func (r *Region) Close(name, id string, without []string, keyName string) (Perio
 		return Period{}, board.NoPeriods(def)
 	}
 	for _, region := range without {
-		if def.Sharing == nil || r.foreignNamed(region) == nil {
+		if def.Sharing == nil || !r.links.Follows(region) {
 			return Period{}, problem.New(problem.InvalidRequest, "without: %.130q is not a peer that the board is shared with", region)
 		}
 	}

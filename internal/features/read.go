@@ -13,6 +13,7 @@ import (
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/ranking"
+	"github.com/rungdb/rung/regions"
 )
 
 // View is one read of a board. Its Freshness is complete once a question has been answered.
@@ -20,7 +21,7 @@ type View struct {
 	board.Table
 	// Freshness is that of this region's scores.
 	Freshness
-	Abroad []Abroad // of a global read
+	Abroad []regions.Freshness // of a global read
 	// Final says that the period's standings are.
 	Final bool
 
@@ -68,21 +69,21 @@ func (r *Region) Read(name string, need Need) (View, error) {
 	case err != nil || !need.Global || v.Final && v.Def.Sharing != nil:
 		return v, err
 	case v.Def.Sharing == nil:
-		return v, r.notGlobal(v.Def)
+		return v, r.Regions.Monitor.NotGlobal(v.Def)
 	case def != v.Def:
 		return r.Read(name, need)
 	}
 	v.Abroad = abroad
-	if i := slices.IndexFunc(abroad, func(a Abroad) bool { return a.Stale }); i >= 0 && need.Strong {
+	if i := slices.IndexFunc(abroad, func(a regions.Freshness) bool { return a.Stale }); i >= 0 && need.Strong {
 		return v, unavailable("the scores of region %s are stale here; read without consistency=strong to have them as they are", abroad[i].Region)
 	}
 	return v, nil
 }
 
-func (r *Region) globalBoard(name string, need Need) (*board.Definition, []Abroad) {
+func (r *Region) globalBoard(name string, need Need) (*board.Definition, []regions.Freshness) {
 	if catalog := r.node.Catalog.Current(); need.Global && catalog != nil {
 		if def := catalog.Get(name); def.GetSharing() != nil {
-			return def, r.abroadOf(def)
+			return def, r.Regions.Monitor.Freshness(def)
 		}
 	}
 	return nil, nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,6 +25,7 @@ import (
 	"github.com/rungdb/rung/internal/webhook"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/regions"
 	"github.com/rungdb/rung/verify"
 )
 
@@ -37,7 +37,7 @@ type Config struct {
 	Join     []string
 	Secret   []byte
 	Standbys int
-	Peers    []Peer
+	Peers    []regions.RemoteRegion
 
 	// History is nil for a region that keeps its final periods in memory. Run closes it.
 	History *history.DB
@@ -63,14 +63,15 @@ type Region struct {
 	logger   *slog.Logger
 	env      env.Env
 	starting *cluster.Starting
-	abroad   []*foreign
+	links    *regions.Links
 
 	// Set before loaded is closed.
+	Regions *regions.Replication
+
 	c     *cluster.Cluster
 	clock *clock.Clock
 	store *journal.Store
 	node  *actors.Node
-	slots []*slot
 
 	Verifier   *verify.Verifier
 	Reconciler *verify.Reconciler
@@ -88,11 +89,6 @@ type Region struct {
 	dutyFailures                      *prometheus.CounterVec
 	historyLag                        prometheus.Gauge
 	historyGaps                       prometheus.Counter
-}
-
-type slot struct {
-	born   time.Time
-	abroad atomic.Pointer[[]heard]
 }
 
 // Freshness says how fresh a read is.
@@ -128,9 +124,13 @@ func Open(ctx context.Context, cfg Config) (_ *Region, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = r.dialPeers(r.starting.Link())
-	if shards := r.starting.NewRegionShards(); err == nil && shards != 0 {
-		err = r.checkPeerShards(ctx, r.starting.Link(), shards)
+	r.links, err = regions.Dial(r.starting.Link(), cfg.Region, cfg.Peers)
+	if err != nil {
+		r.starting.Close()
+		return nil, err
+	}
+	if shards := r.starting.NewRegionShards(); shards != 0 {
+		err = r.links.CheckShards(ctx, shards)
 	}
 	if err != nil {
 		r.closeLinks()
@@ -139,7 +139,7 @@ func Open(ctx context.Context, cfg Config) (_ *Region, err error) {
 }
 
 func (r *Region) closeLinks() {
-	r.hangUp()
+	r.links.Close()
 	r.starting.Close()
 }
 
@@ -157,19 +157,11 @@ func (r *Region) Run(ctx context.Context) (err error) {
 		return err
 	}
 	r.c, r.clock, r.store, r.node = c, c.Clock, c.Journal, c.Local
-	for range c.Directory.Slots() {
-		r.slots = append(r.slots, &slot{born: time.Now()})
-	}
 	r.registerMetrics()
 	r.wireVerification()
 	r.wireBackups()
 	wire.RegisterFeaturesServer(c.Services, featuresServer{r})
-	c.Directory.SetRegionProgress(progress{r})
-	if link := r.starting.Link(); link != nil {
-		link.SetFeedServer(func(_ context.Context, request *wire.FeedRequest) (*wire.Feed, error) {
-			return r.serveFeed(request), nil
-		})
-	}
+	r.wireRegions()
 
 	clusterCtx, stopCluster := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, stop := context.WithCancel(ctx)
@@ -196,7 +188,7 @@ func (r *Region) Run(ctx context.Context) (err error) {
 
 // duties are what the node does in the background, each for the slots that it owns at the time.
 func (r *Region) duties() []func(context.Context) {
-	duties := []func(context.Context){r.followPeers, r.lapseAbsent, r.sweepErased, func(ctx context.Context) { r.tend(ctx, r.finalizing, "finalize", r.keepPeriods) }}
+	duties := []func(context.Context){func(ctx context.Context) { _ = r.Regions.Run(ctx) }, r.sweepErased, func(ctx context.Context) { r.tend(ctx, r.finalizing, "finalize", r.keepPeriods) }}
 	if r.history != nil {
 		duties = append(duties, r.keepHistory, r.dropDeleted, func(ctx context.Context) { r.tend(ctx, r.archiving, "archive", r.archive) })
 	} else {
@@ -305,13 +297,13 @@ type Status struct {
 	Shards  []cluster.ShardStatus `json:"shards"`
 	History string                `json:"history" enum:"sqlite,mysql,clickhouse,none" doc:"With none, final periods stay in memory."`
 	// Peers are the other regions.
-	Peers     []PeerStatus `json:"peers,omitempty"`
-	Conflicts []Conflict   `json:"conflicts,omitempty"`
+	Peers     []regions.PeerStatus `json:"peers,omitempty"`
+	Conflicts []regions.Conflict   `json:"conflicts,omitempty"`
 }
 
 // Status goes by the other nodes' last answers, which are up to half a second old.
 func (r *Region) Status() Status {
-	s := Status{Region: r.cfg.Region, Nodes: r.c.NodeStatuses(), Shards: r.c.ShardStatuses(), Peers: r.peerStatus(), Conflicts: r.conflicts(), History: "none"}
+	s := Status{Region: r.cfg.Region, Nodes: r.c.NodeStatuses(), Shards: r.c.ShardStatuses(), Peers: r.Regions.Monitor.Statuses(), Conflicts: r.Regions.Monitor.Conflicts(), History: "none"}
 	if r.history != nil {
 		s.History = r.history.Kind
 	}

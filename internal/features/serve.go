@@ -18,8 +18,6 @@ func (s featuresServer) Call(ctx context.Context, call *wire.Call) (*wire.Reply,
 	var at journal.Position
 	var err error
 	switch body := call.Body.(type) {
-	case *wire.Call_Feed:
-		reply.Feed, err = r.feedHere(ctx, body.Feed)
 	case *wire.Call_Advance:
 		reply.Surveys, err = r.advanceHere(ctx, slot, body.Advance)
 		at = r.node.Replicas.Committed(slot)

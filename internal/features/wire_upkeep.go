@@ -6,13 +6,6 @@ import (
 	"github.com/rungdb/rung/verify"
 )
 
-func (r *Region) peerNames() (names []string) {
-	for _, peer := range r.cfg.Peers {
-		names = append(names, peer.Region)
-	}
-	return names
-}
-
 func (r *Region) wireVerification() {
 	c := r.c
 	r.Verifier = verify.NewVerifier(verify.Config{
@@ -29,7 +22,7 @@ func (r *Region) wireVerification() {
 func (r *Region) wireBackups() {
 	c := r.c
 	restoring := backup.RestorerConfig{
-		Shards: c.Journal.Shards(), Peers: r.peerNames(), Router: c.Router, Freshener: c.Freshener,
+		Shards: c.Journal.Shards(), Peers: r.links.Names(), Router: c.Router, Freshener: c.Freshener,
 		Catalog: c.Catalog, Replicas: c.Local.Replicas, Services: c.Services,
 	}
 	if r.history != nil {

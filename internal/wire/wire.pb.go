@@ -276,8 +276,8 @@ type Copy struct {
 	Since uint64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
 	// Why it cannot be loaded or written, if so.
 	Fault string `protobuf:"bytes,4,opt,name=fault,proto3" json:"fault,omitempty"`
-	// Of an owner: what the copy has of other regions, as of its sequence.
-	Heard []*Heard `protobuf:"bytes,5,rep,name=heard,proto3" json:"heard,omitempty"`
+	// Of an owner: how far the copy lags behind each other region, as of its sequence.
+	Lags []*ReplicationLag `protobuf:"bytes,5,rep,name=lags,proto3" json:"lags,omitempty"`
 	// Scores that were written in this region.
 	OwnEntries uint64 `protobuf:"varint,6,opt,name=own_entries,json=ownEntries,proto3" json:"own_entries,omitempty"`
 	// The memory that the copy takes, and whether its node has room for no more.
@@ -345,9 +345,9 @@ func (x *Copy) GetFault() string {
 	return ""
 }
 
-func (x *Copy) GetHeard() []*Heard {
+func (x *Copy) GetLags() []*ReplicationLag {
 	if x != nil {
-		return x.Heard
+		return x.Lags
 	}
 	return nil
 }
@@ -373,13 +373,13 @@ func (x *Copy) GetMemoryFull() bool {
 	return false
 }
 
-// Heard is how current a shard's part of another region is.
-type Heard struct {
+// ReplicationLag is how current a shard's copy of another region's scores is.
+type ReplicationLag struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Region string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
-	// Nanoseconds since the time up to which it has that region's writes; negative if there is none.
+	// Nanoseconds since the time up to which the shard has that region's writes. It is negative if it has none.
 	Age int64 `protobuf:"varint,2,opt,name=age,proto3" json:"age,omitempty"`
-	// That covers the boards that were global by this revision of the catalog, but for those pending.
+	// The age holds for the boards that were global by this revision of the catalog, except those that are pending.
 	Revision      uint64   `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	Pending       []uint64 `protobuf:"fixed64,4,rep,packed,name=pending,proto3" json:"pending,omitempty"`
 	Retired       bool     `protobuf:"varint,5,opt,name=retired,proto3" json:"retired,omitempty"`
@@ -387,20 +387,20 @@ type Heard struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Heard) Reset() {
-	*x = Heard{}
+func (x *ReplicationLag) Reset() {
+	*x = ReplicationLag{}
 	mi := &file_wire_wire_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Heard) String() string {
+func (x *ReplicationLag) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Heard) ProtoMessage() {}
+func (*ReplicationLag) ProtoMessage() {}
 
-func (x *Heard) ProtoReflect() protoreflect.Message {
+func (x *ReplicationLag) ProtoReflect() protoreflect.Message {
 	mi := &file_wire_wire_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -412,40 +412,40 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Heard.ProtoReflect.Descriptor instead.
-func (*Heard) Descriptor() ([]byte, []int) {
+// Deprecated: Use ReplicationLag.ProtoReflect.Descriptor instead.
+func (*ReplicationLag) Descriptor() ([]byte, []int) {
 	return file_wire_wire_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Heard) GetRegion() string {
+func (x *ReplicationLag) GetRegion() string {
 	if x != nil {
 		return x.Region
 	}
 	return ""
 }
 
-func (x *Heard) GetAge() int64 {
+func (x *ReplicationLag) GetAge() int64 {
 	if x != nil {
 		return x.Age
 	}
 	return 0
 }
 
-func (x *Heard) GetRevision() uint64 {
+func (x *ReplicationLag) GetRevision() uint64 {
 	if x != nil {
 		return x.Revision
 	}
 	return 0
 }
 
-func (x *Heard) GetPending() []uint64 {
+func (x *ReplicationLag) GetPending() []uint64 {
 	if x != nil {
 		return x.Pending
 	}
 	return nil
 }
 
-func (x *Heard) GetRetired() bool {
+func (x *ReplicationLag) GetRetired() bool {
 	if x != nil {
 		return x.Retired
 	}
@@ -460,7 +460,6 @@ type Call struct {
 	//	*Call_Query
 	//	*Call_ExportNext
 	//	*Call_ExportClose
-	//	*Call_Feed
 	//	*Call_Advance
 	//	*Call_Void
 	//	*Call_Erase
@@ -541,15 +540,6 @@ func (x *Call) GetExportClose() uint64 {
 	return 0
 }
 
-func (x *Call) GetFeed() *FeedRequest {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Feed); ok {
-			return x.Feed
-		}
-	}
-	return nil
-}
-
 func (x *Call) GetAdvance() *Advance {
 	if x != nil {
 		if x, ok := x.Body.(*Call_Advance); ok {
@@ -603,10 +593,6 @@ type Call_ExportClose struct {
 	ExportClose uint64 `protobuf:"varint,11,opt,name=export_close,json=exportClose,proto3,oneof"`
 }
 
-type Call_Feed struct {
-	Feed *FeedRequest `protobuf:"bytes,17,opt,name=feed,proto3,oneof"`
-}
-
 type Call_Advance struct {
 	Advance *Advance `protobuf:"bytes,18,opt,name=advance,proto3,oneof"`
 }
@@ -630,8 +616,6 @@ func (*Call_Query) isCall_Body() {}
 func (*Call_ExportNext) isCall_Body() {}
 
 func (*Call_ExportClose) isCall_Body() {}
-
-func (*Call_Feed) isCall_Body() {}
 
 func (*Call_Advance) isCall_Body() {}
 
@@ -901,7 +885,6 @@ type Reply struct {
 	// Without their events.
 	Results       []*stored.Record `protobuf:"bytes,5,rep,name=results,proto3" json:"results,omitempty"`
 	Answer        *Answer          `protobuf:"bytes,7,opt,name=answer,proto3" json:"answer,omitempty"`
-	Feed          *Feed            `protobuf:"bytes,11,opt,name=feed,proto3" json:"feed,omitempty"`
 	Surveys       []*Survey        `protobuf:"bytes,12,rep,name=surveys,proto3" json:"surveys,omitempty"`
 	Erasure       *stored.Erasure  `protobuf:"bytes,13,opt,name=erasure,proto3" json:"erasure,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -955,13 +938,6 @@ func (x *Reply) GetResults() []*stored.Record {
 func (x *Reply) GetAnswer() *Answer {
 	if x != nil {
 		return x.Answer
-	}
-	return nil
-}
-
-func (x *Reply) GetFeed() *Feed {
-	if x != nil {
-		return x.Feed
 	}
 	return nil
 }
@@ -2210,33 +2186,32 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\vestablished\x18\x05 \x01(\bR\vestablished\x12(\n" +
 	"\amembers\x18\x06 \x03(\v2\x0e.rung.NodeInfoR\amembers\x12\x1a\n" +
 	"\bstandbys\x18\a \x01(\x11R\bstandbys\x12\x1a\n" +
-	"\bprotocol\x18\b \x01(\rR\bprotocol\"\xe9\x01\n" +
+	"\bprotocol\x18\b \x01(\rR\bprotocol\"\xf0\x01\n" +
 	"\x04Copy\x12\x1e\n" +
 	"\x04role\x18\x01 \x01(\x0e2\n" +
 	".rung.RoleR\x04role\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x14\n" +
-	"\x05fault\x18\x04 \x01(\tR\x05fault\x12!\n" +
-	"\x05heard\x18\x05 \x03(\v2\v.rung.HeardR\x05heard\x12\x1f\n" +
+	"\x05fault\x18\x04 \x01(\tR\x05fault\x12(\n" +
+	"\x04lags\x18\x05 \x03(\v2\x14.rung.ReplicationLagR\x04lags\x12\x1f\n" +
 	"\vown_entries\x18\x06 \x01(\x04R\n" +
 	"ownEntries\x12\x14\n" +
 	"\x05bytes\x18\a \x01(\x04R\x05bytes\x12\x1f\n" +
 	"\vmemory_full\x18\b \x01(\bR\n" +
-	"memoryFull\"\x81\x01\n" +
-	"\x05Heard\x12\x16\n" +
+	"memoryFull\"\x8a\x01\n" +
+	"\x0eReplicationLag\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x10\n" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
-	"\aretired\x18\x05 \x01(\bR\aretired\"\xd8\x02\n" +
+	"\aretired\x18\x05 \x01(\bR\aretired\"\xaf\x02\n" +
 	"\x04Call\x12\x12\n" +
 	"\x04slot\x18\x03 \x01(\rR\x04slot\x12#\n" +
 	"\x05query\x18\t \x01(\v2\v.rung.QueryH\x00R\x05query\x12!\n" +
 	"\vexport_next\x18\n" +
 	" \x01(\x04H\x00R\n" +
 	"exportNext\x12#\n" +
-	"\fexport_close\x18\v \x01(\x04H\x00R\vexportClose\x12'\n" +
-	"\x04feed\x18\x11 \x01(\v2\x11.rung.FeedRequestH\x00R\x04feed\x12)\n" +
+	"\fexport_close\x18\v \x01(\x04H\x00R\vexportClose\x12)\n" +
 	"\aadvance\x18\x12 \x01(\v2\r.rung.AdvanceH\x00R\aadvance\x12'\n" +
 	"\x04void\x18\x13 \x01(\v2\x11.rung.VoidRequestH\x00R\x04void\x12#\n" +
 	"\x05erase\x18\x14 \x01(\v2\v.rung.EventH\x00R\x05erase\x12%\n" +
@@ -2258,13 +2233,11 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12 \n" +
 	"\x03ref\x18\x04 \x01(\v2\x0e.rung.PositionR\x03ref\x12\x19\n" +
-	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\xf2\x01\n" +
+	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\xd2\x01\n" +
 	"\x05Reply\x12*\n" +
 	"\bposition\x18\x03 \x01(\v2\x0e.rung.PositionR\bposition\x12&\n" +
 	"\aresults\x18\x05 \x03(\v2\f.rung.RecordR\aresults\x12$\n" +
-	"\x06answer\x18\a \x01(\v2\f.rung.AnswerR\x06answer\x12\x1e\n" +
-	"\x04feed\x18\v \x01(\v2\n" +
-	".rung.FeedR\x04feed\x12&\n" +
+	"\x06answer\x18\a \x01(\v2\f.rung.AnswerR\x06answer\x12&\n" +
 	"\asurveys\x18\f \x03(\v2\f.rung.SurveyR\asurveys\x12'\n" +
 	"\aerasure\x18\r \x01(\v2\r.rung.ErasureR\aerasure\"Q\n" +
 	"\x05Lease\x12\x12\n" +
@@ -2391,7 +2364,7 @@ var file_wire_wire_proto_goTypes = []any{
 	(*NodeInfo)(nil),          // 1: rung.NodeInfo
 	(*Greeting)(nil),          // 2: rung.Greeting
 	(*Copy)(nil),              // 3: rung.Copy
-	(*Heard)(nil),             // 4: rung.Heard
+	(*ReplicationLag)(nil),    // 4: rung.ReplicationLag
 	(*Call)(nil),              // 5: rung.Call
 	(*Empty)(nil),             // 6: rung.Empty
 	(*Advance)(nil),           // 7: rung.Advance
@@ -2412,70 +2385,66 @@ var file_wire_wire_proto_goTypes = []any{
 	(*Census)(nil),            // 22: rung.Census
 	(*Entry)(nil),             // 23: rung.Entry
 	(*Digest)(nil),            // 24: rung.Digest
-	(*FeedRequest)(nil),       // 25: rung.FeedRequest
-	(*stored.Event)(nil),      // 26: rung.Event
-	(*stored.Definition)(nil), // 27: rung.Definition
-	(*stored.Progress)(nil),   // 28: rung.Progress
-	(*stored.Followed)(nil),   // 29: rung.Followed
-	(*Position)(nil),          // 30: rung.Position
-	(*stored.Record)(nil),     // 31: rung.Record
-	(*Feed)(nil),              // 32: rung.Feed
-	(*stored.Erasure)(nil),    // 33: rung.Erasure
-	(*stored.Tombstone)(nil),  // 34: rung.Tombstone
-	(*stored.Posting)(nil),    // 35: rung.Posting
-	(*stored.Report)(nil),     // 36: rung.Report
-	(*stored.Refusal)(nil),    // 37: rung.Refusal
-	(*stored.Visits)(nil),     // 38: rung.Visits
-	(*stored.Hide)(nil),       // 39: rung.Hide
-	(*stored.ErasedSlot)(nil), // 40: rung.ErasedSlot
+	(*stored.Event)(nil),      // 25: rung.Event
+	(*stored.Definition)(nil), // 26: rung.Definition
+	(*stored.Progress)(nil),   // 27: rung.Progress
+	(*stored.Followed)(nil),   // 28: rung.Followed
+	(*Position)(nil),          // 29: rung.Position
+	(*stored.Record)(nil),     // 30: rung.Record
+	(*stored.Erasure)(nil),    // 31: rung.Erasure
+	(*stored.Tombstone)(nil),  // 32: rung.Tombstone
+	(*stored.Posting)(nil),    // 33: rung.Posting
+	(*stored.Report)(nil),     // 34: rung.Report
+	(*stored.Refusal)(nil),    // 35: rung.Refusal
+	(*stored.Visits)(nil),     // 36: rung.Visits
+	(*stored.Hide)(nil),       // 37: rung.Hide
+	(*stored.ErasedSlot)(nil), // 38: rung.ErasedSlot
 }
 var file_wire_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.NodeInfo
 	1,  // 1: rung.Greeting.members:type_name -> rung.NodeInfo
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
-	4,  // 3: rung.Copy.heard:type_name -> rung.Heard
+	4,  // 3: rung.Copy.lags:type_name -> rung.ReplicationLag
 	19, // 4: rung.Call.query:type_name -> rung.Query
-	25, // 5: rung.Call.feed:type_name -> rung.FeedRequest
-	7,  // 6: rung.Call.advance:type_name -> rung.Advance
-	9,  // 7: rung.Call.void:type_name -> rung.VoidRequest
-	26, // 8: rung.Call.erase:type_name -> rung.Event
-	6,  // 9: rung.Call.recall:type_name -> rung.Empty
-	27, // 10: rung.Advance.boards:type_name -> rung.Definition
-	28, // 11: rung.Advance.progress:type_name -> rung.Progress
-	29, // 12: rung.Survey.followed:type_name -> rung.Followed
-	27, // 13: rung.VoidRequest.board:type_name -> rung.Definition
-	30, // 14: rung.VoidRequest.ref:type_name -> rung.Position
-	30, // 15: rung.Reply.position:type_name -> rung.Position
-	31, // 16: rung.Reply.results:type_name -> rung.Record
-	21, // 17: rung.Reply.answer:type_name -> rung.Answer
-	32, // 18: rung.Reply.feed:type_name -> rung.Feed
-	8,  // 19: rung.Reply.surveys:type_name -> rung.Survey
-	33, // 20: rung.Reply.erasure:type_name -> rung.Erasure
-	27, // 21: rung.Writes.definitions:type_name -> rung.Definition
-	26, // 22: rung.Writes.events:type_name -> rung.Event
-	14, // 23: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	27, // 24: rung.CatalogRequest.define:type_name -> rung.Definition
-	27, // 25: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	34, // 26: rung.CatalogRequest.bury:type_name -> rung.Tombstone
-	15, // 27: rung.CatalogRequest.close:type_name -> rung.Close
-	16, // 28: rung.CatalogRequest.replace:type_name -> rung.Replace
-	35, // 29: rung.CatalogRequest.post:type_name -> rung.Posting
-	36, // 30: rung.CatalogRequest.report:type_name -> rung.Report
-	27, // 31: rung.CatalogResult.definition:type_name -> rung.Definition
-	37, // 32: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	27, // 33: rung.Query.board:type_name -> rung.Definition
-	20, // 34: rung.Query.freshen:type_name -> rung.Freshen
-	18, // 35: rung.Query.ahead:type_name -> rung.Key
-	38, // 36: rung.Query.visitor:type_name -> rung.Visits
-	23, // 37: rung.Answer.entries:type_name -> rung.Entry
-	39, // 38: rung.Answer.hides:type_name -> rung.Hide
-	40, // 39: rung.Answer.erased_slots:type_name -> rung.ErasedSlot
-	22, // 40: rung.Answer.censuses:type_name -> rung.Census
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	7,  // 5: rung.Call.advance:type_name -> rung.Advance
+	9,  // 6: rung.Call.void:type_name -> rung.VoidRequest
+	25, // 7: rung.Call.erase:type_name -> rung.Event
+	6,  // 8: rung.Call.recall:type_name -> rung.Empty
+	26, // 9: rung.Advance.boards:type_name -> rung.Definition
+	27, // 10: rung.Advance.progress:type_name -> rung.Progress
+	28, // 11: rung.Survey.followed:type_name -> rung.Followed
+	26, // 12: rung.VoidRequest.board:type_name -> rung.Definition
+	29, // 13: rung.VoidRequest.ref:type_name -> rung.Position
+	29, // 14: rung.Reply.position:type_name -> rung.Position
+	30, // 15: rung.Reply.results:type_name -> rung.Record
+	21, // 16: rung.Reply.answer:type_name -> rung.Answer
+	8,  // 17: rung.Reply.surveys:type_name -> rung.Survey
+	31, // 18: rung.Reply.erasure:type_name -> rung.Erasure
+	26, // 19: rung.Writes.definitions:type_name -> rung.Definition
+	25, // 20: rung.Writes.events:type_name -> rung.Event
+	14, // 21: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	26, // 22: rung.CatalogRequest.define:type_name -> rung.Definition
+	26, // 23: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	32, // 24: rung.CatalogRequest.bury:type_name -> rung.Tombstone
+	15, // 25: rung.CatalogRequest.close:type_name -> rung.Close
+	16, // 26: rung.CatalogRequest.replace:type_name -> rung.Replace
+	33, // 27: rung.CatalogRequest.post:type_name -> rung.Posting
+	34, // 28: rung.CatalogRequest.report:type_name -> rung.Report
+	26, // 29: rung.CatalogResult.definition:type_name -> rung.Definition
+	35, // 30: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	26, // 31: rung.Query.board:type_name -> rung.Definition
+	20, // 32: rung.Query.freshen:type_name -> rung.Freshen
+	18, // 33: rung.Query.ahead:type_name -> rung.Key
+	36, // 34: rung.Query.visitor:type_name -> rung.Visits
+	23, // 35: rung.Answer.entries:type_name -> rung.Entry
+	37, // 36: rung.Answer.hides:type_name -> rung.Hide
+	38, // 37: rung.Answer.erased_slots:type_name -> rung.ErasedSlot
+	22, // 38: rung.Answer.censuses:type_name -> rung.Census
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_wire_wire_proto_init() }
@@ -2488,7 +2457,6 @@ func file_wire_wire_proto_init() {
 		(*Call_Query)(nil),
 		(*Call_ExportNext)(nil),
 		(*Call_ExportClose)(nil),
-		(*Call_Feed)(nil),
 		(*Call_Advance)(nil),
 		(*Call_Void)(nil),
 		(*Call_Erase)(nil),
