@@ -10,6 +10,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/memory"
+	"github.com/rungdb/rung/query"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -24,7 +25,7 @@ type topSnapshot struct {
 	// after it leaves the snapshot valid.
 	lastKey ranking.Key
 	// encoded is indexed by board.Ranks. Each encoding is made when it is first needed.
-	encoded [2]func() *board.Listing
+	encoded [2]func() *query.Listing
 }
 
 func (s *topSnapshot) holdsWholeBoard() bool { return s.total < s.depth }
@@ -150,9 +151,7 @@ func (a *aggregator) rebuild(depth int) (_ *topSnapshot, err error) {
 	}
 	top := &topSnapshot{generation: a.generation.Add(1), depth: depth}
 	a.tops.rebuilds.Inc()
-	shards := a.tops.shards
-	err = shards.Read(a.table, shards.AllShards(), func(reader board.Reader) {
-		page := reader.Page(0, depth)
+	err = a.tops.readPage(a.table, 0, depth, board.Ordinal, func(page board.Page) {
 		top.fill(a.table.Def, page)
 		a.keepIfRoom(top, snapshotBytes(page))
 	})
@@ -165,8 +164,8 @@ func (s *topSnapshot) fill(def *board.Definition, page board.Page) {
 		s.lastKey = page.Entries[s.depth-1].Key(def)
 	}
 	for ranks := range s.encoded {
-		s.encoded[ranks] = sync.OnceValue(func() *board.Listing {
-			return board.Encode(def, page.Entries, board.Ranks(ranks))
+		s.encoded[ranks] = sync.OnceValue(func() *query.Listing {
+			return query.NewListing(def, page.Entries, board.Ranks(ranks))
 		})
 	}
 }

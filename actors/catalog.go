@@ -9,32 +9,30 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/env"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
 var errCatalogLoading = problem.New(problem.Unavailable, "the catalog of boards is loading")
 
 // Catalog is this node's replica of the board definitions, and the stateMachine of the catalog's slot.
-// Each change publishes a new board.Catalog, so readers need no lock.
+// Each change publishes a new catalog.Catalog, so readers need no lock.
 type Catalog struct {
 	cfg     *Config
 	replica *replica
 	account *account
 	shards  *Shards
 
-	current atomic.Pointer[board.Catalog] // It is nil while the catalog is not loaded.
-	waiting []*catalogChange              // Only the actor uses it.
+	current atomic.Pointer[catalog.Catalog] // It is nil while the catalog is not loaded.
+	waiting []*catalogChange                // Only the actor uses it.
 }
 
 // catalogChange is one request to the catalog. Its result may be read once done has been told.
 type catalogChange struct {
-	request *wire.CatalogRequest
+	request catalog.Request
 	keyName string
-	result  *wire.CatalogResult
+	result  catalog.Result
 	done    *sync.WaitGroup
 }
 
@@ -45,55 +43,51 @@ type catalogChanges []*catalogChange
 func (changes catalogChanges) answer(failure *problem.Error) {
 	for _, change := range changes {
 		if failure != nil {
-			change.result = &wire.CatalogResult{Refusal: stored.RefusalOf(failure)}
+			change.result = catalog.Result{Err: failure}
 		}
 		change.done.Done()
 	}
 }
 
 // Current returns the catalog even during a restore. It returns nil while the catalog is not loaded.
-func (c *Catalog) Current() *board.Catalog { return c.current.Load() }
+func (c *Catalog) Current() *catalog.Catalog { return c.current.Load() }
 
 // Boards returns the catalog, or an error if its boards cannot be used because it is loading or being restored.
-func (c *Catalog) Boards() (*board.Catalog, error) {
-	catalog, refusal := c.usable()
-	return catalog, asError(refusal)
+func (c *Catalog) Boards() (*catalog.Catalog, error) {
+	boards, refusal := c.usable()
+	return boards, asError(refusal)
 }
 
-func (c *Catalog) usable() (*board.Catalog, *problem.Error) {
-	catalog := c.Current()
+func (c *Catalog) usable() (*catalog.Catalog, *problem.Error) {
+	boards := c.Current()
 	switch {
-	case catalog == nil:
+	case boards == nil:
 		return nil, errCatalogLoading
-	case catalog.Restoring() != 0:
-		return nil, board.ErrRestoring
+	case boards.RestoreUnderWay() != 0:
+		return nil, catalog.ErrRestoring
 	default:
-		return catalog, nil
+		return boards, nil
 	}
 }
 
 // checkNotDeleted must follow every read of a board. The shards drop a deleted board one by one, so the
-// read may have found only a part of it. A definition without an incarnation names no board, and stands for
-// a read of what an entity's boards share.
+// read may have found only a part of it.
 func (c *Catalog) checkNotDeleted(def *board.Definition) error {
-	if def.GetIncarnation() == 0 {
-		return nil
-	}
-	catalog, refusal := c.usable()
+	boards, refusal := c.usable()
 	if refusal == nil {
-		_, refusal = catalog.Current(def)
+		_, refusal = boards.Current(def)
 	}
 	return asError(refusal)
 }
 
 // Change decides some requests in order, or refuses them if this node does not own the catalog. A deleted
 // board can no longer be read when Change returns, and the shards drop it afterwards.
-func (c *Catalog) Change(requests *wire.CatalogRequests) []*wire.CatalogResult {
+func (c *Catalog) Change(keyName string, requests []catalog.Request) []catalog.Result {
 	var done sync.WaitGroup
-	done.Add(len(requests.Requests))
-	changes := make(catalogChanges, len(requests.Requests))
-	for i, request := range requests.Requests {
-		changes[i] = &catalogChange{request: request, keyName: requests.KeyName, done: &done}
+	done.Add(len(requests))
+	changes := make(catalogChanges, len(requests))
+	for i, request := range requests {
+		changes[i] = &catalogChange{request: request, keyName: keyName, done: &done}
 	}
 	if fault := c.replica.fault.Load(); fault != nil {
 		changes.answer(fault)
@@ -101,7 +95,7 @@ func (c *Catalog) Change(requests *wire.CatalogRequests) []*wire.CatalogResult {
 		c.replica.send(changes)
 	}
 	done.Wait()
-	results := make([]*wire.CatalogResult, len(changes))
+	results := make([]catalog.Result, len(changes))
 	for i, change := range changes {
 		results[i] = change.result
 	}
@@ -119,7 +113,7 @@ func (c *Catalog) propose() *proposal {
 	if len(c.waiting) == 0 {
 		return nil
 	}
-	edit := c.Current().Edit(c.cfg.Clock.Now().UnixNano(), randomReader{c.cfg.Env})
+	edit := c.Current().Edit(c.cfg.Clock.Now().UnixNano(), c.cfg.Env.Rand)
 	edit.Room = c.account
 	edit.BoardBytes = c.shards.boardBytes
 	decided := 0
@@ -140,11 +134,6 @@ func (c *Catalog) propose() *proposal {
 	}
 }
 
-// randomReader is an Env's random numbers as an io.Reader.
-type randomReader struct{ env env.Env }
-
-func (r randomReader) Read(p []byte) (int, error) { return copy(p, r.env.RandomBytes(len(p))), nil }
-
 func (c *Catalog) answerFirst(count int, failure *problem.Error) {
 	catalogChanges(c.waiting[:count]).answer(failure)
 	c.waiting = slices.Delete(c.waiting, 0, count)
@@ -153,7 +142,7 @@ func (c *Catalog) answerFirst(count int, failure *problem.Error) {
 func (c *Catalog) refuseWaiting(cause *problem.Error) { c.answerFirst(len(c.waiting), cause) }
 
 // publishChanges shows readers the next catalog, and tells the shards which definitions it has outdated.
-func (c *Catalog) publishChanges(next *board.Catalog, outdated []*board.Definition) {
+func (c *Catalog) publishChanges(next *catalog.Catalog, outdated []*board.Definition) {
 	c.current.Store(next)
 	c.account.setStored(next.Bytes())
 	if len(outdated) > 0 {
@@ -165,7 +154,7 @@ func (c *Catalog) publishChanges(next *board.Catalog, outdated []*board.Definiti
 
 // publishReplacement shows readers a catalog in which any board may differ, and has the shards compare it
 // with what they hold.
-func (c *Catalog) publishReplacement(next *board.Catalog) {
+func (c *Catalog) publishReplacement(next *catalog.Catalog) {
 	c.publishChanges(next, nil)
 	for _, s := range c.shards.byNumber {
 		s.replica.send(catalogReplaced{})
@@ -181,7 +170,7 @@ func (c *Catalog) replay(message []byte) error {
 	if err != nil {
 		return err
 	}
-	if restored && next.Restoring() == 0 {
+	if restored && next.RestoreUnderWay() == 0 {
 		c.publishReplacement(next)
 	} else {
 		c.publishChanges(next, outdated)
@@ -190,14 +179,14 @@ func (c *Catalog) replay(message []byte) error {
 }
 
 func (c *Catalog) load(ctx context.Context, salvage bool) error {
-	catalog, err := journal.Recover(ctx, c.replica.log, board.NewCatalog)
+	boards, err := journal.Recover(ctx, c.replica.log, catalog.New)
 	if salvage && journal.IsDamage(err) {
-		err = salvageLog(ctx, c.replica, err, catalogSnapshot(catalog))
+		err = salvageLog(ctx, c.replica, err, catalogSnapshot(boards))
 	}
 	if err != nil {
 		return err
 	}
-	c.publishReplacement(catalog)
+	c.publishReplacement(boards)
 	return nil
 }
 
@@ -207,8 +196,8 @@ func (c *Catalog) unload() {
 }
 
 func (c *Catalog) checkRestore() error {
-	if catalog := c.Current(); catalog.Restoring() == 0 && !catalog.AllAdopted() {
-		return problem.New(problem.BoardConflict, "the region has %d boards; restore into an empty one", catalog.Len())
+	if boards := c.Current(); boards.RestoreUnderWay() == 0 && !boards.Globals().AllAdopted() {
+		return problem.New(problem.BoardConflict, "the region has %d boards; restore into an empty one", boards.Len())
 	}
 	return nil
 }
@@ -216,8 +205,8 @@ func (c *Catalog) checkRestore() error {
 func (c *Catalog) snapshot() snapshot { return catalogSnapshot(c.Current()) }
 
 // catalogSnapshot has nothing to release, because a published catalog never changes.
-func catalogSnapshot(catalog *board.Catalog) snapshot {
-	return snapshot{save: catalog.Save, release: func() {}}
+func catalogSnapshot(boards *catalog.Catalog) snapshot {
+	return snapshot{save: boards.Save, release: func() {}}
 }
 
 func (c *Catalog) size() (bytes, ownEntries uint64) { return uint64(c.account.stored.Load()), 0 }

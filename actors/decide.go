@@ -3,47 +3,48 @@ package actors
 import (
 	"context"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 )
 
 // Decider works out a batch that does not come from events, such as an erasure or the closing of a period.
 type Decider interface {
 	// Decide adds the changes to a draft. It runs in the shard's actor, so it should be quick. If it returns
 	// an error, nothing is journaled.
-	Decide(draft *board.Draft, catalog *board.Catalog) error
+	Decide(draft *shard.Draft, boards *catalog.Catalog) error
 }
 
 // DeciderFunc makes a function a Decider.
-type DeciderFunc func(draft *board.Draft, catalog *board.Catalog) error
+type DeciderFunc func(draft *shard.Draft, boards *catalog.Catalog) error
 
 // Decide calls the function.
-func (f DeciderFunc) Decide(draft *board.Draft, catalog *board.Catalog) error {
-	return f(draft, catalog)
+func (f DeciderFunc) Decide(draft *shard.Draft, boards *catalog.Catalog) error {
+	return f(draft, boards)
 }
 
 // Decide has a shard's owner journal the decider's batch, between two batches of events, and returns once
 // that batch has been applied. If the decider changes nothing, nothing is journaled, and success then does
 // not prove that this node is still the owner.
-func (ss *Shards) Decide(shard int, decider Decider) error {
-	s := ss.byNumber[shard]
+func (ss *Shards) Decide(number int, decider Decider) error {
+	s := ss.byNumber[number]
 	// The context never ends, because the decider must not run after Decide has returned.
 	_, err := s.replica.askOwner(context.Background(), decideCommand{shard: s, decider: decider})
 	return err
 }
 
 type decideCommand struct {
-	shard   *shard
+	shard   *shardMachine
 	decider Decider
 }
 
 func (c decideCommand) execute(r *replica) error {
 	s := c.shard
-	catalog, refusal := s.catalog.usable()
+	boards, refusal := s.catalog.usable()
 	if refusal != nil {
 		return refusal
 	}
 	draft := s.state.Draft(s.cfg.Clock.Settled(), s.idLimit())
-	if err := c.decider.Decide(draft, catalog); err != nil {
+	if err := c.decider.Decide(draft, boards); err != nil {
 		return err
 	}
 	batch := draft.Batch()

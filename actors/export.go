@@ -8,8 +8,10 @@ import (
 	"github.com/jonboulle/clockwork"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/memory"
+	"github.com/rungdb/rung/query"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -22,28 +24,6 @@ const (
 
 var errExportEnded = problem.New(problem.MemoryFull, "the export was ended, as the node has no memory left to keep "+
 	"the board as it was when the export began; read it faster, or raise --memory-limit")
-
-// Export is a whole board, with each shard as it was at one moment. Writes go on while it is read.
-type Export struct {
-	Total int
-	// Entries can be ranged over once.
-	Entries iter.Seq[board.Entry]
-	// Err is set if Entries ended early.
-	Err error
-
-	closers []func()
-}
-
-// OnClose adds to what Close does.
-func (e *Export) OnClose(release func()) { e.closers = append(e.closers, release) }
-
-// Close must be called, and is safe to repeat.
-func (e *Export) Close() {
-	for _, release := range e.closers {
-		release()
-	}
-	e.closers = nil
-}
 
 // Exports opens exports of this node's shards, and bounds their number and their memory. An export takes
 // memory as writes go on, because its views keep the old versions of what changes.
@@ -63,7 +43,7 @@ func newExports(cfg *Config, shards *Shards) *Exports {
 
 // Export begins an export of some shards. An export for background work does not count towards MaxExports,
 // and is never ended to free memory.
-func (x *Exports) Export(table board.Table, shards []int, background bool) (*Export, error) {
+func (x *Exports) Export(table board.Table, shards []int, background bool) (*query.Export, error) {
 	views := &exportViews{clock: x.clock}
 	views.lastRead.Store(x.clock.Now().UnixNano())
 	if !background {
@@ -71,7 +51,7 @@ func (x *Exports) Export(table board.Table, shards []int, background bool) (*Exp
 			return nil, err
 		}
 	}
-	export := new(Export)
+	export := new(query.Export)
 	export.OnClose(func() {
 		views.close()
 		x.remove(views)
@@ -93,7 +73,7 @@ func (x *Exports) Export(table board.Table, shards []int, background bool) (*Exp
 		return nil, err
 	}
 	export.Entries = func(yield func(board.Entry) bool) {
-		export.Err = views.read(board.Export(table.Def, opened), yield)
+		export.Err = views.read(query.ViewEntries(table.Def, opened), yield)
 	}
 	return export, nil
 }
@@ -148,12 +128,12 @@ type exportViews struct {
 }
 
 type shardView struct {
-	shard *shard
+	shard *shardMachine
 	view  *ranking.View
 }
 
 // open adds a view of one shard's part of a table. It returns nil if the shard has no such part.
-func (v *exportViews) open(s *shard, table board.Table) (*ranking.View, error) {
+func (v *exportViews) open(s *shardMachine, table board.Table) (*ranking.View, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	s.mu.Lock()
@@ -163,13 +143,15 @@ func (v *exportViews) open(s *shard, table board.Table) (*ranking.View, error) {
 		return nil, errExportEnded
 	case s.state == nil:
 		return nil, notLoaded(s.replica.log)
-	case s.state.Replaced(table.Def):
-		return nil, board.ErrReplaced
+	case s.state.Boards.ReplacedSince(table.Def):
+		return nil, shard.ErrReplaced
 	}
-	view := s.state.View(table)
-	if view != nil {
-		v.views = append(v.views, shardView{shard: s, view: view})
+	index := s.state.Boards.Index(table)
+	if index == nil {
+		return nil, nil
 	}
+	view := index.View()
+	v.views = append(v.views, shardView{shard: s, view: view})
 	return view, nil
 }
 

@@ -43,7 +43,7 @@ func (q jobQueue) promoteSmallJobs() {
 	if len(candidates) == 0 {
 		return
 	}
-	mustStay := func(w *Write) bool { return !movableMembers[w.Event.Member] || w.Event.Source != "" }
+	mustStay := func(w Write) bool { return !movableMembers[w.Event.Member] || w.Event.Source != "" }
 	var promoted, others []*job
 	for _, j := range q {
 		if candidates[j] && !slices.ContainsFunc(j.writes, mustStay) {

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
 )
@@ -18,7 +20,7 @@ var errEarlierRefused = problem.New(problem.Busy, "an earlier event was refused;
 // job is one request's writes to one shard, in order. It is the message that takes them to the shard's actor.
 type job struct {
 	// writes are those that have not been answered yet. The batch under way holds the first decided of them.
-	writes  []*Write
+	writes  []Write
 	decided int
 	// refuseRest is the answer to all remaining writes. After a refusal that a retry may overcome, no later
 	// write is taken, or a source's highest sequence number would pass that of the refused event.
@@ -32,13 +34,13 @@ type job struct {
 // fail answers all remaining writes with a refusal.
 func (j *job) fail(cause *problem.Error) {
 	for _, w := range j.writes {
-		w.Result = Result{Refusal: cause}
+		*w.Result = board.Refused(cause)
 	}
 	j.done.Done()
 }
 
 // decide adds the job's writes to a draft and sets their results, until the draft can take no more.
-func (j *job) decide(draft *board.Draft, catalog *board.Catalog) {
+func (j *job) decide(draft *shard.Draft, boards *catalog.Catalog) {
 	// Consecutive writes mostly name one board, which is then looked up once.
 	var named, current *board.Definition
 	var deleted *problem.Error
@@ -46,7 +48,7 @@ func (j *job) decide(draft *board.Draft, catalog *board.Catalog) {
 		w := j.writes[j.decided]
 		if w.Board != named {
 			named = w.Board
-			current, deleted = catalog.Current(named)
+			current, deleted = boards.Current(named)
 			if !draft.Ready(current) {
 				return
 			}
@@ -57,18 +59,14 @@ func (j *job) decide(draft *board.Draft, catalog *board.Catalog) {
 		} else {
 			record = j.decideEvent(draft, current, w.Event)
 		}
-		if record.Refusal == nil {
-			w.Result = Result{Outcome: record.Outcome, Standing: record.After}
-			continue
-		}
-		w.Result = Result{Refusal: record.Refusal.Problem()}
-		if j.refuseRest == nil && refusesLaterEvents(w.Result.Refusal, w.Event) {
+		*w.Result = record.Result()
+		if record.Refusal != nil && j.refuseRest == nil && refusesLaterEvents(w.Result.Refusal, w.Event) {
 			j.refuseRest = w.Result.Refusal
 		}
 	}
 }
 
-func (j *job) decideEvent(draft *board.Draft, def *board.Definition, event *stored.Event) *stored.Record {
+func (j *job) decideEvent(draft *shard.Draft, def *board.Definition, event *stored.Event) *stored.Record {
 	draft.StopAfterRefusal = j.stopAfterRefusal
 	record := draft.Decide(def, event)
 	draft.StopAfterRefusal = false
@@ -103,9 +101,9 @@ func (q jobQueue) isShort() bool {
 
 // decide adds jobs to a draft until it is full. It returns how many jobs and events it took. The last of
 // those jobs may have been taken only in part.
-func (q jobQueue) decide(draft *board.Draft, catalog *board.Catalog) (jobs, events int) {
+func (q jobQueue) decide(draft *shard.Draft, boards *catalog.Catalog) (jobs, events int) {
 	for ; jobs < len(q) && !draft.Full(); jobs++ {
-		q[jobs].decide(draft, catalog)
+		q[jobs].decide(draft, boards)
 		events += q[jobs].decided
 	}
 	return jobs, events

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/memory"
 )
@@ -57,7 +58,7 @@ func (m *Memory) SetStandbyFull(slot int, node string) {
 // tick frees what is over its limit, and logs when the node becomes full or has room again.
 func (m *Memory) tick() {
 	budget := m.cfg.Memory
-	excess := m.ids.excess() * board.IDBytes
+	excess := m.ids.excess() * shard.IDBytes
 	budget.AddStored(excess - m.excessIDBytes)
 	m.excessIDBytes = excess
 
@@ -133,7 +134,7 @@ type idBudget struct {
 }
 
 func newIDBudget(budget *memory.Budget, shards int) *idBudget {
-	total := max(budget.IDBytes()/board.IDBytes, int64(shards))
+	total := max(budget.IDBytes()/shard.IDBytes, int64(shards))
 	return &idBudget{total: total, share: total / int64(shards)}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/journal"
 )
@@ -20,7 +21,7 @@ const (
 
 // metrics has no label that names a board or a member, because their number has no bound.
 type metrics struct {
-	events            [len(OutcomeNames)]prometheus.Counter
+	events            [board.Outcomes]prometheus.Counter
 	shardEvents       *prometheus.CounterVec
 	scoreChange       prometheus.Counter
 	appendBytes       prometheus.Counter
@@ -65,7 +66,8 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		takeovers:   counterBy("how", "rung_takeovers_total", "Shards that moved to this node, handed over or forced."),
 	}
 	events := counterBy("outcome", "rung_events_total", "Events by outcome.")
-	for outcome, name := range OutcomeNames {
+	for outcome := range board.Outcome(board.Outcomes) {
+		name := outcome.String()
 		m.events[outcome] = events.WithLabelValues(name)
 	}
 	// Both series are shown from the start, at 0.
@@ -93,8 +95,8 @@ func registerGauges(n *Node, store *journal.Store) {
 	gauge("rung_disk_free_bytes", "Free space on the data directory's disk.", nil, store.FreeBytes)
 	gauge("rung_disk_size_bytes", "Its size; 0 on a node without a journal.", nil, store.DiskBytes)
 	gauge("rung_boards", "Boards defined.", nil, func() int64 {
-		if catalog := n.Catalog.Current(); catalog != nil {
-			return int64(catalog.Len())
+		if boards := n.Catalog.Current(); boards != nil {
+			return int64(boards.Len())
 		}
 		return 0
 	})
@@ -117,18 +119,21 @@ func (m *metrics) forShard(number int) shardMetrics {
 }
 
 // countBatch counts a batch that the owner has journaled. The catalog may be nil.
-func (m shardMetrics) countBatch(catalog *board.Catalog, batch *stored.Batch) {
+func (m shardMetrics) countBatch(boards *catalog.Catalog, batch *stored.Batch) {
 	var events, points float64
 	// A stored score counts units, such as hundredths of a point on a board with two decimals.
 	var pointsPerUnit float64
 	var lastBoard board.Incarnation
 	for _, record := range batch.Records {
-		if !board.HasOperand(record.Event.Op) {
+		if !record.Event.Op.Domain().HasOperand() {
 			continue
 		}
-		if record.Event.Board != lastBoard && catalog != nil {
+		if record.Event.Board != lastBoard && boards != nil {
 			lastBoard = record.Event.Board
-			pointsPerUnit = math.Pow10(-int(catalog.ByIncarnation(lastBoard).GetDecimals()))
+			pointsPerUnit = 1
+			if def := boards.ByIncarnation(lastBoard); def != nil {
+				pointsPerUnit = math.Pow10(-def.Decimals)
+			}
 		}
 		events++
 		points += pointsPerUnit * math.Abs(float64(record.After.GetScore())-float64(record.Before.GetScore()))

@@ -94,7 +94,7 @@ func New(store *journal.Store, config Config) *Node {
 	n.Memory = &Memory{cfg: cfg, ids: ids, tops: n.Tops, exports: n.Exports}
 
 	for number := range store.Shards() {
-		s := &shard{
+		s := &shardMachine{
 			cfg: cfg, metrics: metrics.forShard(number), account: n.Memory.openAccount(), idBudget: ids,
 			catalog: n.Catalog, tops: n.Tops, exports: n.Exports,
 			aging:    agingPacer{traffic: n.traffic, shards: store.Shards()},

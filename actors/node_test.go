@@ -17,13 +17,15 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
+	"github.com/rungdb/rung/query"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -60,17 +62,17 @@ func start(t *testing.T, shards int, cfg Config) fixture {
 		f.must(store.Close())
 	})
 	<-f.Loaded()
-	f.def = f.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Define{Define: &board.Definition{Name: "b"}}})
+	f.def = f.change(catalog.Define{Rules: &board.Definition{Name: "b"}})
 	return f
 }
 
-func (f fixture) change(r *wire.CatalogRequest) *board.Definition {
-	result := f.Catalog.Change(&wire.CatalogRequests{Requests: []*wire.CatalogRequest{r}})[0]
-	f.must(result.Refusal.Err())
+func (f fixture) change(r catalog.Request) *board.Definition {
+	result := f.Catalog.Change("", []catalog.Request{r})[0]
+	f.must(result.Err)
 	return result.Definition
 }
 
-func (f fixture) write(writes []*Write) error {
+func (f fixture) write(writes []*board.Write) error {
 	if refusal := f.Queue.Admit(len(writes)); refusal != nil {
 		return refusal
 	}
@@ -90,19 +92,19 @@ func (f fixture) must(err error) {
 	}
 }
 
-func (f fixture) event(op stored.Op, member string, operand int64) *Write {
-	return &Write{Board: f.def, Event: &stored.Event{Member: member, Op: op, Operand: operand}}
+func (f fixture) event(op board.Op, member string, operand int64) *board.Write {
+	return &board.Write{Def: f.def, Event: &board.Event{Member: member, Op: op}, Operand: operand}
 }
 
 func (f fixture) set(member string, score int64) {
 	f.Helper()
-	w := f.event(stored.Op_OP_SET, member, score)
-	if err := f.write([]*Write{w}); err != nil || w.Result.Refusal != nil {
+	w := f.event(board.OpSet, member, score)
+	if err := f.write([]*board.Write{w}); err != nil || w.Result.Refusal != nil {
 		f.Errorf("set %s: %v, %v", member, err, w.Result.Refusal)
 	}
 }
 
-func (f fixture) top(limit int) board.Excerpt {
+func (f fixture) top(limit int) query.Excerpt {
 	page, err := f.Tops.Top(board.Table{Def: f.def}, 0, limit, board.Ordinal)
 	if err != nil {
 		f.Error(err)
@@ -146,16 +148,18 @@ func TestOnlyAChangeThatReachesASnapshotOutdatesIt(t *testing.T) {
 func TestSnapshotsAgreeWithTheShards(t *testing.T) {
 	f, random := start(t, 4, Config{}), rand.New(rand.NewPCG(1, 2))
 	for step := range 400 {
-		w := f.event(stored.Op(1+random.IntN(6)), fmt.Sprint(random.IntN(12)), random.Int64N(5)-2)
-		if w.Event.Op >= stored.Op_OP_HIDE {
-			w.Board = nil
+		w := f.event(board.Op(1+random.IntN(6)), fmt.Sprint(random.IntN(12)), random.Int64N(5)-2)
+		if w.Event.Op >= board.OpHide {
+			w.Def = nil
+			w.Event.Hide = new(board.Hide)
 		}
-		f.must(f.write([]*Write{w}))
+		f.must(f.write([]*board.Write{w}))
 		offset, limit := random.IntN(3), 1+random.IntN(3+step%7)
 		got, err := f.Tops.Top(board.Table{Def: f.def}, offset, limit, board.Competition)
 		f.must(err)
-		f.must(f.Shards.Read(board.Table{Def: f.def}, f.Shards.AllShards(), func(r board.Reader) {
-			if want := r.Page(offset, limit).Excerpt(f.def, board.Competition); string(got.JSON) != string(want.JSON) || got.Total != want.Total {
+		f.must(f.Tops.readPage(board.Table{Def: f.def}, offset, limit, board.Competition, func(page board.Page) {
+			want := query.NewExcerpt(f.def, page, board.Competition)
+			if string(got.JSON) != string(want.JSON) || got.Total != want.Total {
 				t.Errorf("step %d: the snapshot has %s of %d, the shards %s of %d", step, got.JSON, got.Total, want.JSON, want.Total)
 			}
 		}))
@@ -221,8 +225,8 @@ func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
 
 func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 	f := start(t, 1, Config{MaxWaiting: 3})
-	pair := func() []*Write {
-		return []*Write{f.event(stored.Op_OP_ADD, "ana", 1), f.event(stored.Op_OP_ADD, "ana", 1)}
+	pair := func() []*board.Write {
+		return []*board.Write{f.event(board.OpAdd, "ana", 1), f.event(board.OpAdd, "ana", 1)}
 	}
 	resume, done := make(chan struct{}), make(chan error)
 	f.Shards.byNumber[0].replica.send(inActor(func() { <-resume }))
@@ -239,9 +243,9 @@ func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 }
 
 func TestNothingOfARequestIsTakenAfterAPassingRefusal(t *testing.T) {
-	f := start(t, 1, Config{Memory: newBudget(t, board.IDBytes)})
-	writes := []*Write{f.event(stored.Op_OP_SET, "ana", 1), f.event(stored.Op_OP_SET, "ana", 2), f.event(stored.Op_OP_SET, "ana", 3)}
-	writes[0].Event.Id, writes[1].Event.Id = "a", "b"
+	f := start(t, 1, Config{Memory: newBudget(t, shard.IDBytes)})
+	writes := []*board.Write{f.event(board.OpSet, "ana", 1), f.event(board.OpSet, "ana", 2), f.event(board.OpSet, "ana", 3)}
+	writes[0].Event.ID, writes[1].Event.ID = "a", "b"
 	f.must(f.write(writes))
 	if r := writes[2].Result.Refusal; r == nil || r.Code != problem.IDsFull || f.top(1).Entries[0].Score != 1 {
 		t.Errorf("the write after a refused one got %v, and ana has %d", r, f.top(1).Entries[0].Score)
@@ -250,15 +254,15 @@ func TestNothingOfARequestIsTakenAfterAPassingRefusal(t *testing.T) {
 
 func TestARequestLargerThanAMessageKeepsItsOrder(t *testing.T) {
 	f := start(t, 1, Config{})
-	var writes []*Write
+	var writes []*board.Write
 	for range 3000 {
-		w := f.event(stored.Op_OP_ADD, "ana", 1)
+		w := f.event(board.OpAdd, "ana", 1)
 		w.Event.Meta = []byte(strings.Repeat("x", board.MaxMetaBytes))
 		writes = append(writes, w)
 	}
 	f.must(f.write(writes))
 	for i, w := range writes {
-		if w.Result.Standing.GetScore() != int64(i+1) {
+		if w.Result.Score != int64(i+1) {
 			t.Fatalf("write %d has the result %+v", i, w.Result)
 		}
 	}
@@ -267,9 +271,9 @@ func TestARequestLargerThanAMessageKeepsItsOrder(t *testing.T) {
 func TestADeletedBoardLeavesTheShards(t *testing.T) {
 	f := start(t, 1, Config{})
 	f.set("ana", 1)
-	f.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Delete{Delete: "b"}})
-	late := f.event(stored.Op_OP_SET, "bo", 1)
-	f.must(f.write([]*Write{late}))
+	f.change(catalog.Delete{Name: "b"})
+	late := f.event(board.OpSet, "bo", 1)
+	f.must(f.write([]*board.Write{late}))
 	if r := late.Result.Refusal; r == nil || r.Code != problem.BoardNotFound {
 		t.Errorf("a write to the deleted incarnation got %v", r)
 	}
@@ -278,7 +282,7 @@ func TestADeletedBoardLeavesTheShards(t *testing.T) {
 
 func TestSmallJobsOvertakeABacklogButNotTheirOwnMember(t *testing.T) {
 	of := func(n int, member, source string) *job {
-		return &job{writes: slices.Repeat([]*Write{{Event: &stored.Event{Member: member, Source: source}}}, n)}
+		return &job{writes: slices.Repeat([]Write{{Event: &stored.Event{Member: member, Source: source}}}, n)}
 	}
 	jobs := []*job{of(backlogEvents, "hot", ""), of(1, "ana", ""), of(1, "hot", ""), of(1, "bo", "s"), of(1, "bo", ""), of(50, "ana", ""), of(1, "ana", ""), of(2, "cy", "")}
 	waiting := slices.Clone(jobs)

@@ -10,6 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
@@ -20,12 +22,12 @@ import (
 // recordsPerLock bounds how long a reader waits for a batch that is being applied.
 const recordsPerLock = 64
 
-// shard is the stateMachine of one shard.
+// shardMachine is the stateMachine of one shard.
 //
 // The replica's actor is the only writer of the state, so it reads without the lock: opening and closing a
 // view touch nothing that it reads then. Other readers take the lock and bypass the mailbox, because asking
 // every shard's actor would cost more than the answer does.
-type shard struct {
+type shardMachine struct {
 	cfg      *Config
 	metrics  shardMetrics
 	replica  *replica
@@ -36,7 +38,7 @@ type shard struct {
 	exports  *Exports
 
 	mu    sync.RWMutex
-	state *board.State // It is nil while it cannot be read.
+	state *shard.State // It is nil while it cannot be read.
 
 	// These counts follow the state, and can be read without the lock.
 	entries    atomic.Int64
@@ -57,13 +59,13 @@ type (
 	catalogReplaced struct{}
 )
 
-func (s *shard) receive(c actor.Context) bool {
+func (s *shardMachine) receive(c actor.Context) bool {
 	switch message := c.Message().(type) {
 	case *job:
 		s.waiting = append(s.waiting, message)
 	case boardsChanged:
-		if catalog := s.catalogIfOwner(); catalog != nil {
-			s.outdated.addChanged(catalog, slices.Values(message.former))
+		if boards := s.catalogIfOwner(); boards != nil {
+			s.outdated.addChanged(boards, slices.Values(message.former))
 		}
 	case catalogReplaced:
 		s.findOutdatedBoards()
@@ -74,7 +76,7 @@ func (s *shard) receive(c actor.Context) bool {
 }
 
 // catalogIfOwner returns nil unless the catalog is loaded and it is this node's task to make the shard follow it.
-func (s *shard) catalogIfOwner() *board.Catalog {
+func (s *shardMachine) catalogIfOwner() *catalog.Catalog {
 	if s.replica.ownership.role() != wire.Role_ROLE_OWNER {
 		return nil
 	}
@@ -82,25 +84,27 @@ func (s *shard) catalogIfOwner() *board.Catalog {
 }
 
 // findOutdatedBoards looks for changes to the catalog that the shard may not have been told of.
-func (s *shard) findOutdatedBoards() {
-	if catalog := s.catalogIfOwner(); catalog != nil {
-		s.outdated.addAll(catalog, s.state)
+func (s *shardMachine) findOutdatedBoards() {
+	if boards := s.catalogIfOwner(); boards != nil {
+		s.outdated.addAll(boards, s.state)
 	}
 }
 
-func (s *shard) becameOwner() { s.findOutdatedBoards() }
+func (s *shardMachine) becameOwner() { s.findOutdatedBoards() }
 
-func (s *shard) wantsMoreJobs() bool { return s.waiting.isShort() }
+func (s *shardMachine) wantsMoreJobs() bool { return s.waiting.isShort() }
 
-func (s *shard) refuseWaiting(cause *problem.Error) { s.waiting.answerFirst(len(s.waiting), cause) }
+func (s *shardMachine) refuseWaiting(cause *problem.Error) {
+	s.waiting.answerFirst(len(s.waiting), cause)
+}
 
 // idLimit is how many event ids the shard may remember now.
-func (s *shard) idLimit() int { return s.idBudget.limitFor(s.ids.Load()) }
+func (s *shardMachine) idLimit() int { return s.idBudget.limitFor(s.ids.Load()) }
 
 // propose fills one batch with what has expired, the waiting events, changes of the catalog, and entries
 // that have aged out of their windows, in that order.
-func (s *shard) propose() *proposal {
-	catalog, refusal := s.catalog.usable()
+func (s *shardMachine) propose() *proposal {
+	boards, refusal := s.catalog.usable()
 	if refusal != nil {
 		s.refuseWaiting(refusal)
 		s.replica.nextTick.Store(tickAtOnce)
@@ -113,8 +117,8 @@ func (s *shard) propose() *proposal {
 		draft.Expire()
 	}
 	s.waiting.promoteSmallJobs()
-	jobs, events := s.waiting.decide(draft, catalog)
-	s.outdated.update(draft, catalog)
+	jobs, events := s.waiting.decide(draft, boards)
+	s.outdated.update(draft, boards)
 	if limit := s.aging.allowance(s.cfg.Env.Clock.Now(), events); limit > 0 && timeIsKnown {
 		draft.Age(limit)
 	}
@@ -132,7 +136,7 @@ func (s *shard) propose() *proposal {
 }
 
 // proposalOf returns the proposal for a batch, which is nil if nothing changes.
-func (s *shard) proposalOf(batch *stored.Batch) *proposal {
+func (s *shardMachine) proposalOf(batch *stored.Batch) *proposal {
 	if batch == nil {
 		return &proposal{}
 	}
@@ -146,7 +150,7 @@ func (s *shard) proposalOf(batch *stored.Batch) *proposal {
 	}
 }
 
-func (s *shard) replay(message []byte) error {
+func (s *shardMachine) replay(message []byte) error {
 	if len(message) == 0 {
 		return nil
 	}
@@ -160,8 +164,8 @@ func (s *shard) replay(message []byte) error {
 	return s.apply(&batch)
 }
 
-func (s *shard) apply(batch *stored.Batch) error {
-	for step := range board.Steps(batch, recordsPerLock) {
+func (s *shardMachine) apply(batch *stored.Batch) error {
+	for step := range shard.Steps(batch, recordsPerLock) {
 		if err := s.applyStep(step); err != nil {
 			return err
 		}
@@ -171,18 +175,18 @@ func (s *shard) apply(batch *stored.Batch) error {
 	return nil
 }
 
-func (s *shard) applyStep(step *stored.Batch) error {
+func (s *shardMachine) applyStep(step shard.Step) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state := s.state
-	reshapedBefore := state.Reshaped()
+	reshapedBefore := state.Boards.Reshaped()
 	s.state = nil // If Apply fails or panics, no reader may see what it leaves.
-	if err := state.Apply(step, s.tops.observer()); err != nil {
+	if err := state.ApplyStep(step, s.tops.observer()); err != nil {
 		return err
 	}
 	s.state = state
 	s.countPinned()
-	if state.Reshaped() != reshapedBefore {
+	if state.Boards.Reshaped() != reshapedBefore {
 		s.tops.invalidateAll()
 	}
 	return nil
@@ -190,21 +194,21 @@ func (s *shard) applyStep(step *stored.Batch) error {
 
 // updateCounts brings up to date what is derived from the state. That includes the region's clock, which
 // must not fall behind any event's time of arrival.
-func (s *shard) updateCounts(state *board.State) {
+func (s *shardMachine) updateCounts(state *shard.State) {
 	s.cfg.Clock.StampAfter(state.LastArrival())
 	s.account.setStored(state.Bytes())
-	s.entries.Store(int64(state.Entries()))
-	s.ownEntries.Store(int64(state.OwnEntries()))
-	ids := int64(state.IDs())
+	s.entries.Store(int64(state.Boards.Entries()))
+	s.ownEntries.Store(int64(state.Boards.OwnEntries()))
+	ids := int64(state.IDs.Len())
 	s.idBudget.used.Add(ids - s.ids.Swap(ids))
 }
 
-func (s *shard) size() (bytes, ownEntries uint64) {
-	return uint64(s.account.stored.Load() + s.ids.Load()*board.IDBytes), uint64(s.ownEntries.Load())
+func (s *shardMachine) size() (bytes, ownEntries uint64) {
+	return uint64(s.account.stored.Load() + s.ids.Load()*shard.IDBytes), uint64(s.ownEntries.Load())
 }
 
-func (s *shard) load(ctx context.Context, salvage bool) error {
-	state, err := journal.Recover(ctx, s.replica.log, board.NewState)
+func (s *shardMachine) load(ctx context.Context, salvage bool) error {
+	state, err := journal.Recover(ctx, s.replica.log, shard.New)
 	if salvage && journal.IsDamage(err) {
 		err = salvageLog(ctx, s.replica, err, s.snapshotOf(state))
 	}
@@ -216,13 +220,13 @@ func (s *shard) load(ctx context.Context, salvage bool) error {
 	return nil
 }
 
-func (s *shard) unload() {
+func (s *shardMachine) unload() {
 	s.publish(nil)
-	s.updateCounts(board.NewState())
+	s.updateCounts(shard.New())
 }
 
 // publish replaces the state that readers see.
-func (s *shard) publish(state *board.State) {
+func (s *shardMachine) publish(state *shard.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.state = state
@@ -231,29 +235,29 @@ func (s *shard) publish(state *board.State) {
 }
 
 // checkRestore leaves the check to the catalog, where a restore begins.
-func (*shard) checkRestore() error { return nil }
+func (*shardMachine) checkRestore() error { return nil }
 
-func (s *shard) snapshot() snapshot { return s.snapshotOf(s.state) }
+func (s *shardMachine) snapshot() snapshot { return s.snapshotOf(s.state) }
 
-func (s *shard) snapshotOf(state *board.State) snapshot {
+func (s *shardMachine) snapshotOf(state *shard.State) snapshot {
 	opened := s.openSnapshot(state)
 	return snapshot{save: opened.Save, release: func() { s.closeSnapshot(opened) }}
 }
 
-func (s *shard) openSnapshot(state *board.State) *board.Snapshot {
+func (s *shardMachine) openSnapshot(state *shard.State) *shard.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return state.Snapshot()
 }
 
-func (s *shard) closeSnapshot(opened *board.Snapshot) {
+func (s *shardMachine) closeSnapshot(opened *shard.Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	opened.Close()
 	s.countPinned()
 }
 
-func (s *shard) closeView(view *ranking.View) {
+func (s *shardMachine) closeView(view *ranking.View) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	view.Close()
@@ -261,7 +265,7 @@ func (s *shard) closeView(view *ranking.View) {
 }
 
 // countPinned reports the memory that open views keep from being freed. The caller must hold the lock.
-func (s *shard) countPinned() {
+func (s *shardMachine) countPinned() {
 	if s.state != nil {
 		s.account.setPinned(s.state.PinnedBytes())
 	}

@@ -3,7 +3,6 @@ package actors
 import (
 	"context"
 
-	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
@@ -56,7 +55,7 @@ func (rs *Replicas) Digest(slot int) (*wire.Digest, journal.Position, error) {
 		return nil, journal.Position{}, err
 	}
 	defer state.release()
-	digest, err := board.Digest(state.save)
+	digest, err := wire.DigestOf(state.save)
 	return digest, at.Position, err
 }
 

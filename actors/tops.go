@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -9,7 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/memory"
+	"github.com/rungdb/rung/query"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -59,12 +62,12 @@ func (t *Tops) stop() {
 
 // Top returns an encoded page of a board, on a node that holds every shard. A page near the top is a slice
 // of a shared snapshot.
-func (t *Tops) Top(table board.Table, offset, limit int, ranks board.Ranks) (board.Excerpt, error) {
+func (t *Tops) Top(table board.Table, offset, limit int, ranks board.Ranks) (query.Excerpt, error) {
 	if offset <= maxTopDepth-limit {
 		if a := t.findOrStart(table); a != nil {
 			top, total, err := a.read(offset + limit)
 			if err != nil {
-				return board.Excerpt{}, err
+				return query.Excerpt{}, err
 			}
 			if top != nil {
 				return top.encoded[ranks]().Excerpt(offset, limit, total), nil
@@ -72,8 +75,16 @@ func (t *Tops) Top(table board.Table, offset, limit int, ranks board.Ranks) (boa
 		}
 	}
 	var page board.Page
-	err := t.shards.Read(table, t.shards.AllShards(), func(reader board.Reader) { page = reader.Page(offset, limit) })
-	return page.Excerpt(table.Def, ranks), err
+	err := t.readPage(table, offset, limit, ranks, func(read board.Page) { page = read })
+	return query.NewExcerpt(table.Def, page, ranks), err
+}
+
+// readPage passes a page to use while it still holds the read lock of every shard.
+func (t *Tops) readPage(table board.Table, offset, limit int, ranks board.Ranks, use func(board.Page)) error {
+	return t.shards.Read(table, t.shards.AllShards(), func(source *query.Shards) {
+		page, _ := query.Top(context.Background(), source, offset, limit, ranks) // This source never fails.
+		use(page)
+	})
 }
 
 func (t *Tops) find(id board.TableID) *aggregator {
@@ -103,7 +114,7 @@ func (t *Tops) findOrStart(table board.Table) *aggregator {
 // observer returns what tells the aggregators of a shard's changes. It is valid while the shard holds its
 // write lock once. An aggregator that is added meanwhile misses nothing: it has no snapshot yet, and cannot
 // build one until the lock is free.
-func (t *Tops) observer() board.Observer {
+func (t *Tops) observer() shard.Observer {
 	if t.count.Load() == 0 {
 		return nil
 	}

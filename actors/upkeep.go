@@ -7,7 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/journal"
@@ -67,7 +68,7 @@ func (u *Upkeep) doDueWork(ctx context.Context, slot int) (err error) {
 	if slot < u.shards.Count() && err == nil {
 		err = u.scrubIfDue(ctx, slot)
 	}
-	if errors.Is(err, board.ErrRestoring) {
+	if errors.Is(err, catalog.ErrRestoring) {
 		err = nil // The scrub will still be due when the restore has finished.
 	}
 	trimInterval := min(max(u.store.MaxAge()/4, time.Second), time.Minute)
@@ -112,13 +113,13 @@ func (u *Upkeep) trim(ctx context.Context, slot int) error {
 
 // scrubIfDue scrubs a shard that has had erasures since its last scrub. A scrub costs two checkpoints, so
 // erasures share one for each eighth of the time for which events are kept.
-func (u *Upkeep) scrubIfDue(ctx context.Context, shard int) error {
+func (u *Upkeep) scrubIfDue(ctx context.Context, number int) error {
 	now := u.cfg.Clock.Settled()
 	var last *stored.Scrub
 	var erasures uint64
-	err := u.shards.Inspect(shard, func(state *board.State) {
-		erasures = state.Erased()
-		if scrubs := state.Scrubs(); len(scrubs) > 0 {
+	err := u.shards.Inspect(number, func(state *shard.State) {
+		erasures = state.Erasures.Finished()
+		if scrubs := state.Erasures.Scrubs(); len(scrubs) > 0 {
 			last = scrubs[len(scrubs)-1]
 		}
 	})
@@ -129,20 +130,20 @@ func (u *Upkeep) scrubIfDue(ctx context.Context, shard int) error {
 	if erasures == last.GetThrough() || sinceLast < u.store.MaxAge()/8 {
 		return nil
 	}
-	return u.scrub(ctx, shard, &stored.Scrub{Through: erasures, Time: now.UnixNano()})
+	return u.scrub(ctx, number, &stored.Scrub{Through: erasures, Time: now.UnixNano()})
 }
 
 // scrub gets erased members out of a shard's checkpoints. It also pads the journal, so that trimming gets
 // them out of that too, however idle the shard is. It then journals the record of the scrub.
-func (u *Upkeep) scrub(ctx context.Context, shard int, record *stored.Scrub) error {
+func (u *Upkeep) scrub(ctx context.Context, number int, record *stored.Scrub) error {
 	filler, messages := u.store.Padding()
 	for range messages {
-		if err := u.shards.Decide(shard, padding(filler)); err != nil {
+		if err := u.shards.Decide(number, padding(filler)); err != nil {
 			return err
 		}
 	}
-	record.Sequence = u.replicas.Committed(shard).Sequence
-	r := u.replicas.bySlot[shard]
+	record.Sequence = u.replicas.Committed(number).Sequence
+	r := u.replicas.bySlot[number]
 	if err := r.log.PadCheckpoints(ctx); err != nil {
 		return err
 	}
@@ -151,13 +152,13 @@ func (u *Upkeep) scrub(ctx context.Context, shard int, record *stored.Scrub) err
 			return err
 		}
 	}
-	return u.shards.Decide(shard, finishedScrub{record})
+	return u.shards.Decide(number, finishedScrub{record})
 }
 
 // padding is the Decider of a batch that holds only filler.
 type padding []byte
 
-func (p padding) Decide(draft *board.Draft, _ *board.Catalog) error {
+func (p padding) Decide(draft *shard.Draft, _ *catalog.Catalog) error {
 	draft.Pad(p)
 	return nil
 }
@@ -165,7 +166,7 @@ func (p padding) Decide(draft *board.Draft, _ *board.Catalog) error {
 // finishedScrub is the Decider of the batch that records a scrub.
 type finishedScrub struct{ record *stored.Scrub }
 
-func (s finishedScrub) Decide(draft *board.Draft, _ *board.Catalog) error {
+func (s finishedScrub) Decide(draft *shard.Draft, _ *catalog.Catalog) error {
 	draft.SetScrub(s.record)
 	return nil
 }

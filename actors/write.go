@@ -2,7 +2,6 @@ package actors
 
 import (
 	"iter"
-	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -11,42 +10,13 @@ import (
 	"github.com/rungdb/rung/internal/stored"
 )
 
-// Write is an event on its way through a shard.
+// Write is an event in a shard's queue.
 type Write struct {
 	// Board is nil for an event that hides or unhides a member, which concerns all boards.
-	Board  *board.Definition
-	Event  *stored.Event
-	Result Result
-	// Shard is set by Stamp. For a counter's visits, which have no member to place them, the caller sets it.
-	Shard int
-}
-
-// Result is a refusal, or else an outcome and where the member stands after it.
-type Result struct {
-	Refusal  *problem.Error
-	Outcome  stored.Outcome
-	Standing *stored.Standing // It is nil if the member has no score.
-}
-
-// OutcomeNames are the outcomes as users see them.
-var OutcomeNames = [...]string{
-	stored.Outcome_OUTCOME_UNSPECIFIED: "unknown",
-	stored.Outcome_OUTCOME_APPLIED:     "applied",
-	stored.Outcome_OUTCOME_UNCHANGED:   "unchanged",
-	stored.Outcome_OUTCOME_DUPLICATE:   "duplicate",
-	stored.Outcome_OUTCOME_REFUSED:     "refused",
-}
-
-// Reported is the outcome to tell the sender. Every failure of the node counts as unknown, also
-// where the event was surely not taken, so that senders have one rule: send it again.
-func (r Result) Reported() stored.Outcome {
-	switch {
-	case r.Refusal == nil:
-		return r.Outcome
-	case r.Refusal.Code.NodeFailure():
-		return stored.Outcome_OUTCOME_UNSPECIFIED
-	}
-	return stored.Outcome_OUTCOME_REFUSED
+	Board *board.Definition
+	Event *stored.Event
+	// Result is where the outcome goes.
+	Result *board.Result
 }
 
 // WriteQueue is how events enter this node's shards. A request calls Admit, Stamp, Write for each shard,
@@ -76,31 +46,40 @@ func (q *WriteQueue) Admit(events int) *problem.Error {
 // Dismiss stops counting admitted events as waiting.
 func (q *WriteQueue) Dismiss(events int) { q.waiting.Add(-int64(events)) }
 
-// Stamp gives a request's events their boards and times of arrival, and groups them by shard.
-func (q *WriteQueue) Stamp(writes []*Write) iter.Seq2[int, []*Write] {
+// Stamp gives a request's events their times of arrival and their stored form. It yields them shard by shard.
+func (q *WriteQueue) Stamp(writes []*board.Write) iter.Seq2[int, []Write] {
 	q.requests.Add(1)
 	shards := q.shards.Count()
 	firstArrival := q.cfg.Clock.Stamp(len(writes))
 	for i, w := range writes {
-		w.Event.Board = w.Board.GetIncarnation()
-		w.Event.Arrival = firstArrival + int64(i)
+		w.Arrival = firstArrival + int64(i)
 		if w.Event.Visits == nil {
 			w.Shard = board.ShardOf(w.Event.Member, shards)
 		}
 	}
+	queued := func(w *board.Write) Write { return Write{Board: w.Def, Event: stored.EventOf(w), Result: &w.Result} }
 	if len(writes) == 1 {
-		return func(yield func(int, []*Write) bool) { yield(writes[0].Shard, writes) }
+		return func(yield func(int, []Write) bool) { yield(writes[0].Shard, []Write{queued(writes[0])}) }
 	}
-	byShard := make(map[int][]*Write, min(len(writes), shards))
+	byShard := make([][]Write, shards)
 	for _, w := range writes {
-		byShard[w.Shard] = append(byShard[w.Shard], w)
+		if byShard[w.Shard] == nil {
+			byShard[w.Shard] = make([]Write, 0, 1+len(writes)/shards*5/4)
+		}
+		byShard[w.Shard] = append(byShard[w.Shard], queued(w))
 	}
-	return maps.All(byShard)
+	return func(yield func(int, []Write) bool) {
+		for number, part := range byShard {
+			if part != nil && !yield(number, part) {
+				return
+			}
+		}
+	}
 }
 
 // Write hands stamped and admitted events to their shard, which takes them in order. It adds one to done
 // until each event has its result. The events that failed for a retryable cause are the last ones.
-func (q *WriteQueue) Write(shard int, writes []*Write, done *sync.WaitGroup) {
+func (q *WriteQueue) Write(shard int, writes []Write, done *sync.WaitGroup) {
 	done.Add(1)
 	j := &job{writes: writes, done: done}
 	r := q.shards.byNumber[shard].replica
@@ -112,11 +91,11 @@ func (q *WriteQueue) Write(shard int, writes []*Write, done *sync.WaitGroup) {
 }
 
 // Count enters a request's results in the metrics of the node that received it.
-func (q *WriteQueue) Count(writes []*Write) {
-	var counts [len(OutcomeNames)]int
+func (q *WriteQueue) Count(writes []*board.Write) {
+	var counts [board.Outcomes]int
 	for _, w := range writes {
 		if w.Event.Visits == nil {
-			counts[w.Result.Reported()]++
+			counts[w.Result.Outcome]++
 		}
 	}
 	for outcome, count := range counts {

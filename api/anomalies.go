@@ -2,16 +2,15 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"math"
 	"net/http"
-	"slices"
 	"time"
 
-	"github.com/rungdb/rung/board"
+	detect "github.com/rungdb/rung/board/anomaly"
+	"github.com/rungdb/rung/internal/strictjson"
 )
 
-var suspicionNames = [...]string{board.Low: "low", board.Medium: "medium", board.High: "high"}
+var suspicionNames = [...]string{detect.Low: "low", detect.Medium: "medium", detect.High: "high"}
 
 type anomaly struct {
 	Member        string   `json:"member"`
@@ -31,35 +30,45 @@ type anomalyList struct {
 	To        instant   `json:"to"`
 }
 
-func (c *call) listAnomalies() error {
-	recent, err := span("recent", cmp.Or(c.text(paramRecent), "5m"), time.Second)
-	if err == nil {
-		err = c.open(c.board)
+func describeAnomaly(found detect.Anomaly, decimals int) anomaly {
+	points := func(units float64) float64 { return math.Round(units) / math.Pow10(decimals) }
+	described := anomaly{
+		Member:        found.Member,
+		Suspicion:     suspicionNames[found.Suspicion],
+		Gain:          points(found.Gain),
+		UsualGain:     points(found.Usual),
+		Events:        found.Events,
+		Users:         found.Users,
+		TopUsersShare: math.Round(1000*found.BusiestUserShare) / 1000,
 	}
+	if found.Surge {
+		described.Reasons = append(described.Reasons, "surge")
+	}
+	if found.FewUsers {
+		described.Reasons = append(described.Reasons, "few_users")
+	}
+	return described
+}
+
+func listAnomalies(r *request) error {
+	recent, err := parseSpan("recent", cmp.Or(r.query.text(paramRecent), "5m"), time.Second)
 	if err != nil {
 		return err
 	}
-	found, err := c.view.Anomalies(context.Background(), time.Duration(recent))
+	if err := r.open(r.ctx, r.path.board); err != nil {
+		return err
+	}
+	findings, err := r.service.Anomalies.Find(r.ctx, &r.view, time.Duration(recent), r.query.number(paramListLimit))
 	if err != nil {
 		return err
 	}
-	list := anomalyList{From: instant(found.From.UnixNano()), Recent: instant(found.Recent.UnixNano()), To: instant(found.To.UnixNano())}
-	var members []string
-	points := func(units float64) float64 { return math.Round(units) / math.Pow10(int(c.view.Def.Decimals)) }
-	for _, a := range found.Anomalies[:min(len(found.Anomalies), c.number(paramListLimit))] {
-		described := anomaly{a.Member, suspicionNames[a.Suspicion], nil, points(a.Gain), points(a.Usual), a.Events, a.Users, math.Round(1000*a.BusiestUserShare) / 1000}
-		if a.Surge {
-			described.Reasons = append(described.Reasons, "surge")
-		}
-		if a.FewUsers {
-			described.Reasons = append(described.Reasons, "few_users")
-		}
-		list.Anomalies, members = append(list.Anomalies, described), append(members, a.Member)
+	list := anomalyList{
+		From:   strictjson.TimeOf(findings.From),
+		Recent: strictjson.TimeOf(findings.Recent),
+		To:     strictjson.TimeOf(findings.To),
 	}
-	erased, err := c.view.Erased(members)
-	if err != nil {
-		return err
+	for _, found := range findings.Anomalies {
+		list.Anomalies = append(list.Anomalies, describeAnomaly(found, r.view.Def.Decimals))
 	}
-	list.Anomalies = slices.DeleteFunc(list.Anomalies, func(a anomaly) bool { return slices.Contains(erased, a.Member) })
-	return reply(c, http.StatusOK, list)
+	return reply(r, http.StatusOK, list)
 }

@@ -1,5 +1,9 @@
 package api
 
+import (
+	"github.com/rungdb/rung/api/openapi"
+)
+
 // The busy routes encode by hand. These types describe their answers to OpenAPI, and the tests
 // check every answer against that document.
 
@@ -71,4 +75,4 @@ type results struct {
 }
 
 // writeAnswer is a result for one event, and results for an array.
-type writeAnswer struct{}
+type writeAnswer = openapi.Either[result, results]

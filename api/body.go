@@ -6,7 +6,12 @@ import (
 	"io"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/rungdb/rung/api/connection"
+	"github.com/rungdb/rung/internal/eventjson"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/strictjson"
 )
 
 const (
@@ -33,24 +38,25 @@ func (b *bodyCost) add(part []byte) {
 
 // total is the body, its copy as strings, and an event for each object.
 func (b *bodyCost) total() int64 {
-	return int64(2*b.length + min(b.objects, maxEvents)*eventBytes + b.quotes/2*stringBytes)
+	return int64(2*b.length + min(b.objects, eventjson.MaxEvents)*eventBytes + b.quotes/2*stringBytes)
 }
 
 // reserveBody keeps a caller without a key, who can only be looking members up, out of the writers' pool.
-func (c *call) reserveBody(bytes int64) error {
-	if c.anonymous {
-		return c.conn.hold(c.cfg.Memory.Public, bytes)
+func reserveBody(r *request, bytes int64) error {
+	if r.anonymous {
+		return r.conn.Hold(r.server.cfg.Memory.Public, bytes)
 	}
-	return c.bodyMemory.Resize(c.cfg.Memory.Requests, bytes)
+	return r.bodyMemory.Resize(r.server.cfg.Memory.Requests, bytes)
 }
 
-// body reads the request's body, whatever its Content-Type, as curl -d sends a wrong one. Memory is
-// charged as the bytes come, so promising a large body reserves nothing.
-func (c *call) body() ([]byte, error) {
-	length, stream := c.req.Request.Header.ContentLength(), c.req.RequestBodyStream()
+// readBody reads the request's body, whatever its Content-Type, as curl -d sends a wrong one. Memory is charged as
+// the bytes come, so promising a large body reserves nothing.
+func readBody(r *request) ([]byte, error) {
+	length := r.http.Request.Header.ContentLength()
 	if length > maxBodyBytes {
 		return nil, problem.New(problem.TooLarge, "the body has %d bytes, and the limit is %d", length, maxBodyBytes)
 	}
+	stream := r.http.RequestBodyStream()
 	if stream == nil {
 		return nil, nil
 	}
@@ -58,26 +64,28 @@ func (c *call) body() ([]byte, error) {
 	if length == chunked {
 		longest = maxBodyBytes
 	}
-	data := make([]byte, 0, min(max(length+1, 1), 16<<10))
-	if c.anonymous {
-		c.conn.startWaiting()
-		defer c.conn.waitingSince.Store(neverShed)
+	if r.anonymous {
+		r.conn.MarkWaiting()
+		defer r.conn.MarkBusy()
 	}
+	clock := r.server.cfg.Env.Clock
+	began := clock.Now()
+	data := make([]byte, 0, min(max(length+1, 1), 16<<10))
 	var cost bodyCost
-	for began := time.Now(); ; {
+	for {
 		n, err := stream.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]
 		cost.add(data[len(data)-n:])
-		refusal := c.reserveBody(cost.total())
+		refusal := reserveBody(r, cost.total())
 		switch {
 		case len(data) > maxBodyBytes:
 			return nil, problem.New(problem.TooLarge, "the body has more than the limit of %d bytes", maxBodyBytes)
 		case refusal != nil:
 			return nil, refusal
 		case len(data) == length || errors.Is(err, io.EOF) && length == chunked:
-			c.bodyRead = true
-			return bytes.TrimPrefix(data, []byte("\uFEFF")), nil
-		case isTimeout(err):
+			r.bodyWasRead = true
+			return strictjson.TrimBOM(data), nil
+		case connection.IsTimeout(err):
 			return nil, errSlow
 		case err != nil:
 			return nil, invalid("the body broke off after %d bytes: %v", len(data), err)
@@ -85,16 +93,34 @@ func (c *call) body() ([]byte, error) {
 		if len(data) == cap(data) {
 			data = append(make([]byte, 0, min(2*len(data), longest+1)), data...)
 		}
-		allowed := time.Until(began) + stallTimeout + time.Duration(len(data))*time.Second/minBodyRate
-		if err := c.req.Conn().SetReadDeadline(time.Now().Add(min(stallTimeout, allowed))); err != nil {
+		earned := time.Duration(len(data)) * time.Second / minBodyRate
+		if err := r.conn.SetReadTimeout(connection.StallTimeout + min(earned-clock.Since(began), 0)); err != nil {
 			return nil, invalid("the connection failed: %v", err)
 		}
 	}
 }
 
-var errSlow = problem.New(problem.SlowRequest, "the request stalled for %v, or came at under %d KiB a second", stallTimeout, minBodyRate>>10)
+var errSlow = problem.New(problem.SlowRequest,
+	"the request stalled for %v, or came at under %d KiB a second", connection.StallTimeout, minBodyRate>>10)
 
-func isTimeout(err error) bool {
-	var failure interface{ Timeout() bool }
-	return errors.As(err, &failure) && failure.Timeout()
+// readJSON returns nil for a body that is missing or blank.
+func readJSON(r *request) ([]byte, error) {
+	data, err := readBody(r)
+	if err != nil || len(bytes.TrimSpace(data)) == 0 {
+		return nil, err
+	}
+	if jsontext.Value(data).Kind() == 'n' {
+		return nil, invalid("the body must be a JSON object")
+	}
+	return data, nil
+}
+
+// decodeBody reads a JSON object. No body at all leaves it empty.
+func decodeBody[T any](r *request) (body T, _ error) {
+	data, err := readJSON(r)
+	if data == nil {
+		return body, err
+	}
+	err = strictjson.Unmarshal(data, &body)
+	return body, err
 }

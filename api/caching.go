@@ -6,8 +6,8 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/rungdb/rung/audit"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/features"
 )
 
 // defaultMaxAge is how many seconds a public board's answers may be cached.
@@ -18,16 +18,16 @@ const defaultMaxAge = 1
 // whatever the request's Authorization, and would then serve it to anybody.
 func setCaching(response *fasthttp.ResponseHeader, def *board.Definition) {
 	switch {
-	case def.GetPublic():
+	case def != nil && def.Public:
 		seconds := defaultMaxAge
 		if def.MaxAge != nil {
-			seconds = int(def.GetMaxAge())
+			seconds = int(*def.MaxAge)
 		}
 		response.Set("Cache-Control", "public, max-age="+strconv.Itoa(seconds))
-		response.Set("Surrogate-Key", features.CacheTag) // Fastly
-		response.Set("Cache-Tag", features.CacheTag)     // Cloudflare
+		response.Set("Surrogate-Key", audit.CacheTag) // Fastly
+		response.Set("Cache-Tag", audit.CacheTag)     // Cloudflare
 	case def != nil && def.MaxAge != nil:
-		response.Set("Cache-Control", "private, max-age="+strconv.Itoa(int(def.GetMaxAge())))
+		response.Set("Cache-Control", "private, max-age="+strconv.Itoa(int(*def.MaxAge)))
 		response.Set("Vary", "Authorization") // or a browser would show it to its next user, who has no key
 	default:
 		response.Set("Cache-Control", "private, no-store")
@@ -36,15 +36,15 @@ func setCaching(response *fasthttp.ResponseHeader, def *board.Definition) {
 
 // cacheableBoard returns the board whose definition says how the answer may be cached. It is nil for
 // all but a successful read of the kind that a public board allows anybody.
-func (c *call) cacheableBoard() *board.Definition {
-	status := c.req.Response.StatusCode()
+func cacheableBoard(r *request) *board.Definition {
+	status := r.http.Response.StatusCode()
 	switch {
 	case status != http.StatusOK && status != http.StatusNotModified:
 		return nil
-	case !c.req.IsGet() && !c.req.IsHead(), c.req.Response.IsBodyStream():
+	case !r.http.IsGet() && !r.http.IsHead(), r.http.Response.IsBodyStream():
 		return nil
-	case c.route == nil || !c.route.public || c.text(paramConsistency) != "":
+	case r.route == nil || !r.route.public || r.query.has(paramConsistency):
 		return nil
 	}
-	return c.view.Def
+	return r.view.Def
 }

@@ -3,16 +3,15 @@ package api
 import (
 	"cmp"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/eventjson"
+	"github.com/rungdb/rung/internal/strictjson"
 	"github.com/rungdb/rung/internal/when"
-	"github.com/rungdb/rung/internal/wire"
+	"github.com/rungdb/rung/query/reads"
 )
 
 const maxUserBytes = 4096
@@ -25,8 +24,8 @@ type counterDefinition struct {
 	TTL    string `json:"ttl,omitempty" doc:"Of online: how long a heartbeat lasts. The default is 60s."`
 }
 
-func (d counterDefinition) rules(name string) (_ *stored.Counter, err error) {
-	rules := &stored.Counter{Online: d.Kind == "online", Exact: d.Kind == "online"}
+func (d counterDefinition) rules(name string) (_ *board.Counter, err error) {
+	rules := &board.Counter{Online: d.Kind == "online", Exact: d.Kind == "online"}
 	if d.Exact != nil {
 		rules.Exact = *d.Exact
 	}
@@ -40,15 +39,15 @@ func (d counterDefinition) rules(name string) (_ *stored.Counter, err error) {
 	case rules.Online && !rules.Exact:
 		err = invalid("an online counter is always exact; remove exact")
 	case rules.Online:
-		rules.Span, err = span("ttl", cmp.Or(d.TTL, "60s"), time.Second)
+		rules.Span, err = parseSpan("ttl", cmp.Or(d.TTL, "60s"), time.Second)
 	case d.Window != "":
-		rules.Span, err = span("window", d.Window, time.Second)
+		rules.Span, err = parseSpan("window", d.Window, time.Second)
 	}
 	return rules, err
 }
 
 func describeCounter(def *board.Definition) counterDefinition {
-	d := counterDefinition{Name: def.Name[len(board.CounterPrefix):], Kind: "unique", Exact: new(def.Counter.Exact)}
+	d := counterDefinition{Name: def.Name, Kind: "unique", Exact: new(def.Counter.Exact)}
 	if span := when.Duration(def.Counter.Span).String(); def.Counter.Online {
 		d.Kind, d.TTL = "online", span
 	} else if def.Counter.Span > 0 {
@@ -57,31 +56,38 @@ func describeCounter(def *board.Definition) counterDefinition {
 	return d
 }
 
-// onCounter has a handler find the counter's name in the catalog where a board's would be.
-func onCounter(handle func(*call) error) func(*call) error {
-	return func(c *call) error {
-		if board.CheckName(c.id) != nil {
-			return invalid("a counter's name must be 1 to %d bytes of UTF-8 without / or control characters", board.MaxNameBytes)
-		}
-		c.board = board.CounterPrefix + c.id
-		return handle(c)
+func checkCounterName(name string) error {
+	if board.CheckName(name) != nil {
+		return invalid("a counter's name must be 1 to %d bytes of UTF-8 without / or control characters", board.MaxNameBytes)
 	}
+	return nil
 }
 
-func (c *call) putCounter() error {
-	body, err := decodeBody[counterDefinition](c)
+func deleteCounter(r *request) error {
+	if err := checkCounterName(r.path.id); err != nil {
+		return err
+	}
+	return r.sendNoContent(r.service.Boards.Delete(r.ctx, r.caller(), board.KindCounter, r.path.id))
+}
+
+func putCounter(r *request) error {
+	if err := checkCounterName(r.path.id); err != nil {
+		return err
+	}
+	body, err := decodeBody[counterDefinition](r)
 	if err != nil {
 		return err
 	}
-	rules, err := body.rules(c.id)
+	rules, err := body.rules(r.path.id)
 	if err != nil {
 		return err
 	}
-	result, err := c.change(&wire.CatalogRequest{Request: &wire.CatalogRequest_Define{Define: &board.Definition{Name: c.board, Counter: rules}}})
+	def := &board.Definition{Kind: board.KindCounter, Name: r.path.id, Counter: rules}
+	result, err := r.service.Boards.Define(r.ctx, r.caller(), def)
 	if err != nil {
 		return err
 	}
-	return reply(c, createdOrOK(result), describeCounter(result.Definition))
+	return reply(r, createdOrOK(result), describeCounter(result.Definition))
 }
 
 type visitsRequest struct {
@@ -90,18 +96,20 @@ type visitsRequest struct {
 
 type users []label
 
-func (u *users) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	list, err := eachElement[label](dec, maxEvents, "users")
-	*u = append(users{}, list...)
+func (u *users) UnmarshalJSONFrom(dec *jsontext.Decoder) (err error) {
+	*u, err = strictjson.ReadLabels(dec, eventjson.MaxEvents, "users")
 	return err
 }
 
-// visit needs no ids: a user who comes twice counts once.
-func (c *call) visit() error {
-	body, err := decodeBody[visitsRequest](c)
+func visit(r *request) error {
+	if err := checkCounterName(r.path.id); err != nil {
+		return err
+	}
+	body, err := decodeBody[visitsRequest](r)
 	if err != nil {
 		return err
-	} else if body.Users == nil {
+	}
+	if body.Users == nil {
 		return invalid(`the body needs "users", an array`)
 	}
 	names := make([]string, len(body.Users))
@@ -110,23 +118,10 @@ func (c *call) visit() error {
 			return invalid("users: index %d: a user must be 1 to %d bytes, found %d", i, maxUserBytes, len(user))
 		}
 	}
-	def, err := c.boardToWrite()
-	if err != nil {
+	if err := r.service.Counters.Visit(r.ctx, r.path.id, names); err != nil {
 		return err
 	}
-	var writes []*actors.Write
-	for shard, runs := range board.Deal(def, names, c.region.Shards()) {
-		for _, visits := range runs {
-			writes = append(writes, &actors.Write{Board: def, Event: &stored.Event{Op: stored.Op_OP_VISIT, Visits: visits}, Shard: shard})
-		}
-	}
-	if err := c.region.Write(writes); err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(writes, func(w *actors.Write) bool { return w.Result.Refusal != nil }); i >= 0 {
-		return writes[i].Result.Refusal
-	}
-	return reply(c, http.StatusOK, visitsAnswer{len(names)})
+	return reply(r, http.StatusOK, visitsAnswer{len(names)})
 }
 
 type visitsAnswer struct {
@@ -144,23 +139,33 @@ type counterAnswer struct {
 	Stale   bool    `json:"stale"`
 }
 
-func (c *call) getCounter() error {
-	if err := c.open(c.board); err != nil {
+func getCounter(r *request) error {
+	if err := checkCounterName(r.path.id); err != nil {
 		return err
 	}
-	user := c.text(paramUser)
-	if user != "" && !c.view.Def.Counter.Exact {
+	var err error
+	need := reads.Need{Kind: board.KindCounter, Strong: r.query.has(paramConsistency)}
+	if r.view, err = r.service.Reader.Open(r.ctx, r.path.id, need); err != nil {
+		return err
+	}
+	user := r.query.text(paramUser)
+	if user != "" && !r.view.Def.Counter.Exact {
 		return invalid("user needs an exact counter; a HyperLogLog does not know who came")
 	}
-	count, visited, err := c.view.Census(user)
+	count, visited, err := r.view.CountUsers(r.ctx, user)
 	if err != nil {
 		return err
 	}
-	a := counterAnswer{count, describeCounter(c.view.Def), nil, instant(c.view.AsOf.Truncate(time.Millisecond).UnixNano()), c.view.Stale}
-	if user != "" {
-		a.Visited = &visited
+	answer := counterAnswer{
+		Count:             count,
+		CounterDefinition: describeCounter(r.view.Def),
+		AsOf:              strictjson.TimeOf(r.view.AsOf.Truncate(time.Millisecond)),
+		Stale:             r.view.Stale,
 	}
-	return reply(c, http.StatusOK, a)
+	if user != "" {
+		answer.Visited = &visited
+	}
+	return reply(r, http.StatusOK, answer)
 }
 
 type counterList struct {
@@ -168,24 +173,10 @@ type counterList struct {
 	Next     string              `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
 }
 
-func (c *call) listCounters() error {
-	after, err := c.after(counterListSeed)
+func listCounters(r *request) error {
+	counters, next, err := listDefinitions(r, board.KindCounter, counterListSeed, describeCounter)
 	if err != nil {
 		return err
 	}
-	catalog, err := c.boards()
-	if err != nil {
-		return err
-	}
-	var list counterList
-	for def := range catalog.After(board.CounterPrefix + after) {
-		if n := len(list.Counters); def.Counter == nil {
-			break
-		} else if n == c.number(paramListLimit) {
-			list.Next = nameCursor(list.Counters[n-1].Name, counterListSeed)
-			break
-		}
-		list.Counters = append(list.Counters, describeCounter(def))
-	}
-	return reply(c, http.StatusOK, list)
+	return reply(r, http.StatusOK, counterList{Counters: counters, Next: next})
 }

@@ -66,15 +66,6 @@ func parseEntryCursor(text string, table board.Table) (board.Entry, error) {
 	return last, nil
 }
 
-// after is the name that a list goes on from.
-func (c *call) after(seed uint64) (string, error) {
-	if c.text(paramCursor) == "" {
-		return "", nil
-	}
-	name, err := parseCursor(c.text(paramCursor), seed, 1)
-	return string(name), err
-}
-
 func nameCursor(name string, seed uint64) string {
 	return string(appendCursor(nil, []byte(name), seed))
 }

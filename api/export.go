@@ -6,76 +6,88 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/sheet"
+	"github.com/rungdb/rung/internal/strictjson"
+	"github.com/rungdb/rung/query"
 )
 
-const exportChunkBytes = 64 << 10
-
-func (c *call) export() error {
-	if err := c.open(c.board); err != nil {
+func exportBoard(r *request) error {
+	if err := r.open(r.ctx, r.path.board); err != nil {
 		return err
 	}
-	export, err := c.view.Export()
+	export, err := r.view.Export(r.ctx)
 	if err != nil {
 		return err
 	}
-	if err := c.streamExport(export); err != nil {
+	if err := streamExport(r, export); err != nil {
 		export.Close()
 		return err
 	}
-	c.setHeader("Rung-Total", strconv.Itoa(export.Total))
-	c.setHeader("Rung-As-Of", c.view.Overall().AsOf.UTC().Format(time.RFC3339Nano))
-	c.setHeader("Rung-Stale", strconv.FormatBool(c.view.Overall().Stale))
-	if c.view.Global {
-		c.setHeader("Rung-Regions", string(c.appendRegions(nil)))
+	r.setHeader("Rung-Total", strconv.Itoa(export.Total))
+	r.setHeader("Rung-As-Of", r.view.Overall().AsOf.UTC().Format(time.RFC3339Nano))
+	r.setHeader("Rung-Stale", strconv.FormatBool(r.view.Overall().Stale))
+	if r.view.Global {
+		r.setHeader("Rung-Regions", string(r.appendRegions(nil)))
 	}
 	return nil
 }
 
 // streamExport closes the export when the stream ends, unless it fails to begin one.
-func (c *call) streamExport(export *actors.Export) error {
-	def, ranks := c.view.Def, c.ranks()
-	each := func(take func(board.Entry) error) error {
+func streamExport(r *request, export *query.Export) error {
+	def := r.view.Def
+	ranks := r.query.ranks()
+	eachEntry := func(take func(board.Entry) error) error {
 		defer export.Close()
-		for e := range export.Entries {
-			if err := take(e); err != nil {
+		for entry := range export.Entries {
+			if err := take(entry); err != nil {
 				return err
 			}
 		}
 		return export.Err
 	}
-	contentType, appendRow, out := "text/csv; charset=utf-8", appendCSVRow, []byte("rank,member,score,at\n")
-	switch c.text(paramFormat) {
+	format := csvFormat
+	switch r.query.text(paramFormat) {
 	case "jsonl":
-		contentType, appendRow, out = linesType, appendJSONRow, nil
+		format = linesFormat
 	case "parquet":
-		return pipeParquet(c, func(_ context.Context, take func(entryRow) error) error {
-			return each(func(e board.Entry) error { return take(entryRowOf(def, e, ranks)) })
+		return sendParquet(r, func(_ context.Context, take func(entryRow) error) error {
+			return eachEntry(func(entry board.Entry) error { return take(entryRowOf(def, entry, ranks)) })
 		})
 	}
-	return c.pipe(contentType, func(_ context.Context, to io.Writer) error {
-		_, _ = to.Write(out) // it is buffered, and a failure lasts
-		return each(func(e board.Entry) error {
-			out = appendRow(out[:0], def, e, ranks)
-			_, err := to.Write(out)
+	return sendStream(r, stream{contentType: format.contentType, write: func(_ context.Context, to io.Writer) error {
+		_, _ = io.WriteString(to, format.header) // The writer is buffered, and repeats an error.
+		var row []byte
+		return eachEntry(func(entry board.Entry) error {
+			row = format.appendRow(row[:0], def, entry, ranks)
+			_, err := to.Write(row)
 			return err
 		})
-	})
+	}})
 }
+
+// textFormat is a format of exports that has a line for each entry.
+type textFormat struct {
+	contentType, header string
+	appendRow           func(dst []byte, def *board.Definition, entry board.Entry, ranks board.Ranks) []byte
+}
+
+var (
+	csvFormat   = textFormat{contentType: "text/csv; charset=utf-8", header: "rank,member,score,at\n", appendRow: appendCSVRow}
+	linesFormat = textFormat{contentType: linesType, appendRow: appendJSONRow}
+)
 
 func appendCSVRow(dst []byte, def *board.Definition, e board.Entry, ranks board.Ranks) []byte {
 	dst = append(strconv.AppendInt(dst, int64(e.Ranks[ranks]), 10), ',')
 	dst = append(sheet.AppendField(dst, e.Member), ',')
-	dst = append(fixed.Append(dst, e.Score, int(def.Decimals)), ',')
+	dst = append(fixed.Append(dst, e.Score, def.Decimals), ',')
 	return append(time.Unix(0, e.Tie).UTC().AppendFormat(dst, time.RFC3339Nano), '\n')
 }
 
 func appendJSONRow(dst []byte, def *board.Definition, e board.Entry, ranks board.Ranks) []byte {
-	dst = append(e.AppendFields(append(dst, '{'), def, ranks), `,"at":`...)
-	if dst = appendTime(dst, time.Unix(0, e.Tie)); e.Token != 0 {
+	dst = append(query.AppendFields(append(dst, '{'), def, &e, ranks), `,"at":`...)
+	if dst = strictjson.AppendTime(dst, time.Unix(0, e.Tie)); e.Token != 0 {
 		dst = append(board.AppendToken(append(dst, `,"token":"`...), e.Token), '"')
 	}
 	return append(dst, "}\n"...)

@@ -2,8 +2,9 @@ package api
 
 import (
 	"runtime"
-	"time"
 
+	"github.com/rungdb/rung/api/connection"
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/memory"
 )
@@ -17,64 +18,74 @@ const (
 	limitBytesPerTurn = 256 * memory.MiB
 )
 
-// keyless reports that nobody vouches for the caller, so that it must not use what others need.
-func (c *call) keyless() bool { return c.anonymous || c.cfg.Keys != nil && c.grant == nil }
+// isKeyless reports that nobody vouches for the caller, so that it must not use what others need.
+func isKeyless(r *request) bool { return r.anonymous || r.server.cfg.Keys != nil && r.key == nil }
 
-func (c *call) answerPool() *memory.Pool {
-	if c.keyless() {
-		return c.cfg.Memory.Public
+func answerPool(r *request) *memory.Pool {
+	if isKeyless(r) {
+		return r.server.cfg.Memory.Public
 	}
-	return c.cfg.Memory.Answers
+	return r.server.cfg.Memory.Answers
 }
 
 // holdAnswer charges a large answer until it has been sent, and says if its reader may be shed.
-func (c *call) holdAnswer() error {
-	if c.req.Response.IsBodyStream() {
+func holdAnswer(r *request) error {
+	if r.http.Response.IsBodyStream() {
 		return nil // a stream has seen to both
 	}
-	bytes := int64(cap(c.req.Response.Body()))
+	bytes := int64(cap(r.http.Response.Body()))
 	switch {
 	case bytes <= smallAnswerBytes:
-		c.conn.startWaiting()
+		r.conn.MarkWaiting()
 		return nil
-	case c.route != nil && c.route.id == "metrics":
+	case r.route != nil && r.route.id == "metrics":
 		// The metrics matter most when a pool is full. Further connections wait in their place.
-		c.conn.forceHold(c.cfg.Memory.Connections, servedBytes+bytes)
-		c.conn.startWaiting()
+		r.conn.ForceHold(r.server.cfg.Memory.Connections, bytes)
+		r.conn.MarkWaiting()
 		return nil
-	case c.route == nil || !c.req.IsGet() && !c.req.IsHead() && !c.route.public:
+	case r.route == nil || !r.http.IsGet() && !r.http.IsHead() && !r.route.public:
 		// What has been done must be reported. Further requests are refused in its place.
-		c.conn.forceHold(c.cfg.Memory.Requests, servedBytes+bytes)
+		r.conn.ForceHold(r.server.cfg.Memory.Requests, bytes)
 		return nil
 	}
-	err := c.conn.hold(c.answerPool(), bytes)
-	if err != nil || c.keyless() {
-		c.conn.startWaiting()
+	err := r.conn.Hold(answerPool(r), bytes)
+	if err != nil || isKeyless(r) {
+		r.conn.MarkWaiting()
 	}
 	return err
 }
 
-// turns bounds how many large pages are built at once, as their size is not known until they are.
-type turns chan struct{}
-
-func newTurns(budget *memory.Budget) turns {
-	return make(turns, max(2, min(int(budget.Limit()/limitBytesPerTurn), 4*runtime.GOMAXPROCS(0))))
+// pageTurns bounds how many large pages are built at once, as their size is not known until they are. Callers
+// without a key have turns of their own, so that they cannot delay the others.
+type pageTurns struct {
+	env              env.Env
+	keyed, anonymous chan struct{}
 }
 
-// awaitTurn comes before a page is read. The turn lasts until the call is released.
-func (c *call) awaitTurn(entries int) error {
+func newPageTurns(budget *memory.Budget, e env.Env) pageTurns {
+	turns := max(2, min(int(budget.Limit()/limitBytesPerTurn), 4*runtime.GOMAXPROCS(0)))
+	return pageTurns{env: e, keyed: make(chan struct{}, turns), anonymous: make(chan struct{}, turns)}
+}
+
+// await comes before a page is read. Unless it fails, it returns the function that ends the turn.
+func (t pageTurns) await(entries int, anonymous bool) (end func(), _ error) {
 	if entries <= smallPageEntries {
-		return nil
+		return func() {}, nil
 	}
-	queue := c.keyedTurns
-	if c.anonymous {
-		queue = c.publicTurns
+	turns := t.keyed
+	if anonymous {
+		turns = t.anonymous
 	}
 	select {
-	case queue <- struct{}{}:
-		c.turn = queue
-		return nil
-	case <-time.After(stallTimeout):
-		return problem.New(problem.Busy, "the node is busy with pages of over %d entries", smallPageEntries)
+	case turns <- struct{}{}:
+		return func() { <-turns }, nil
+	case <-t.env.Clock.After(connection.StallTimeout):
+		return nil, problem.New(problem.Busy, "the node is busy with pages of over %d entries", smallPageEntries)
 	}
+}
+
+// awaitTurn takes a turn that lasts until the request is released.
+func awaitTurn(r *request, entries int) (err error) {
+	r.endTurn, err = r.server.turns.await(entries, r.anonymous)
+	return err
 }

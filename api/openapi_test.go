@@ -10,7 +10,7 @@ import (
 
 // documentObjects returns every JSON object in the OpenAPI document, by its path there.
 func documentObjects(t *testing.T) map[string]map[string]any {
-	text, err := document(routes(), "test").MarshalJSON()
+	text, err := openAPIDocument(routes(), "test")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -71,7 +71,7 @@ func wideOf(score int64, decimals int) (w wideDecimal) {
 	return w
 }
 
-func (d decimal) wide() *wideDecimal {
+func wideOfText(d decimal) *wideDecimal {
 	_, fraction, _ := strings.Cut(string(d), ".")
 	score, err := fixed.Parse(string(d), len(fraction))
 	if err != nil {
@@ -81,7 +81,10 @@ func (d decimal) wide() *wideDecimal {
 }
 
 func entryRowOf(def *board.Definition, e board.Entry, ranks board.Ranks) entryRow {
-	row := entryRow{int64(e.Ranks[ranks]), e.Member, wideOf(e.Score, int(def.Decimals)), e.Tie / 1000, e.Tie, e.Meta, ""}
+	row := entryRow{
+		Rank: int64(e.Ranks[ranks]), Member: e.Member, Score: wideOf(e.Score, def.Decimals),
+		At: e.Tie / 1000, AtNanos: e.Tie, Meta: e.Meta,
+	}
 	if e.Token != 0 {
 		row.Token = string(board.AppendToken(nil, e.Token))
 	}
@@ -90,18 +93,21 @@ func entryRowOf(def *board.Definition, e board.Entry, ranks board.Ranks) entryRo
 
 func eventRowOf(e auditEvent) eventRow {
 	return eventRow{
-		e.Ref, e.Board, e.Member, e.ID, int64(e.At) / 1000, int64(e.Arrival) / 1000, e.Op, e.Operand.wide(), e.Outcome, e.Before.wide(), e.After.wide(),
-		e.Key, e.Period, int64(e.RuleVersion), e.Action, e.User, e.Code, e.Voids, string(e.Meta),
+		Ref: e.Ref, Board: e.Board, Member: e.Member, ID: e.ID,
+		At: int64(e.At) / 1000, Arrival: int64(e.Arrival) / 1000, Op: e.Op, Outcome: e.Outcome,
+		Operand: wideOfText(e.Operand), Before: wideOfText(e.Before), After: wideOfText(e.After),
+		Key: e.Key, Period: e.Period, RuleVersion: int64(e.RuleVersion), Action: e.Action, User: e.User,
+		Code: e.Code, Voids: e.Voids, Meta: string(e.Meta),
 	}
 }
 
-// pipeParquet streams rows as a Parquet file. A row group is held whole, so its size follows the memory limit.
-func pipeParquet[Row any](c *call, rows func(ctx context.Context, take func(Row) error) error) error {
-	groupBytes := min(c.cfg.Memory.Limit()/512, 32*memory.MiB)
+// sendParquet streams rows as a Parquet file. A row group is held whole, so its size follows the memory limit.
+func sendParquet[Row any](r *request, rows func(ctx context.Context, take func(Row) error) error) error {
+	groupBytes := min(r.server.cfg.Memory.Limit()/512, 32*memory.MiB)
 	write := func(ctx context.Context, to io.Writer) error {
 		return writeParquet(to, groupBytes, func(take func(Row) error) error { return rows(ctx, take) })
 	}
-	return c.pipeHolding(c.answerPool(), groupBytes+parquetWriterBytes, parquetType, write)
+	return sendStream(r, stream{contentType: parquetType, bufferBytes: groupBytes + parquetWriterBytes, write: write})
 }
 
 // writeParquet leaves the footer out if the rows fail, so that the file cannot be opened.

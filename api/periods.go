@@ -5,64 +5,70 @@ import (
 	"strconv"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/features"
-	"github.com/rungdb/rung/internal/fixed"
+	"github.com/rungdb/rung/board/calendar"
+	"github.com/rungdb/rung/internal/strictjson"
+	"github.com/rungdb/rung/seasons"
 )
 
 type periodList struct {
-	Periods []features.Period `json:"periods" doc:"Oldest first."`
-	Next    string            `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
+	Periods []seasons.Period `json:"periods" doc:"Oldest first."`
+	Next    string           `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
 }
 
 // openPeriods begins a list of a board's periods, and returns the number that it goes on from.
-func (c *call) openPeriods(members ...string) (from int64, _ error) {
-	if err := c.open(c.board, members...); err != nil {
+func openPeriods(r *request, members ...string) (from int64, _ error) {
+	if err := r.open(r.ctx, r.path.board, members...); err != nil {
 		return 0, err
-	} else if c.view.Def.Periods == nil {
-		return 0, board.NoPeriods(c.view.Def)
 	}
-	if c.text(paramFromPeriod) != "" && c.text(paramCursor) == "" {
-		return board.CalendarOf(c.view.Def).Resolve(c.text(paramFromPeriod), c.region.Now().UnixNano())
+	if r.view.Def.Periods == nil {
+		return 0, board.NoPeriods(r.view.Def)
 	}
-	text, err := c.after(c.view.Def.Incarnation + 1)
+	if r.query.has(paramFromPeriod) && !r.query.has(paramCursor) {
+		return calendar.Of(r.view.Def).Resolve(r.query.text(paramFromPeriod), r.service.Clock.Now().UnixNano())
+	}
+	text, err := r.query.after(r.view.Def.Incarnation + 1)
 	from, _ = strconv.ParseInt(text, 10, 64) // the cursor's check vouches for it
 	return from, err
 }
 
-func (c *call) periodCursor(next int64) string {
-	return nameCursor(strconv.FormatInt(next, 10), c.view.Def.Incarnation+1)
+func periodCursor(r *request, next int64) string {
+	return nameCursor(strconv.FormatInt(next, 10), r.view.Def.Incarnation+1)
 }
 
-func (c *call) listPeriods() error {
-	from, err := c.openPeriods()
+func listPeriods(r *request) error {
+	from, err := openPeriods(r)
 	if err != nil {
 		return err
 	}
-	var list periodList
-	var next int64
-	if list.Periods, next, err = c.view.Periods(from, c.number(paramPeriodLimit)); err != nil {
+	first := board.Table{Def: r.view.Def, Period: from, Global: r.view.Global}
+	periods, next, err := r.service.Periods.List(r.ctx, first, r.query.number(paramPeriodLimit))
+	if err != nil {
 		return err
-	} else if next != 0 {
-		list.Next = c.periodCursor(next)
 	}
-	c.noteStale()
-	return reply(c, http.StatusOK, list)
+	list := periodList{Periods: periods}
+	if next != 0 {
+		list.Next = periodCursor(r, next)
+	}
+	r.noteStale()
+	return reply(r, http.StatusOK, list)
 }
 
 type closeRequest struct {
 	Without []string `json:"without,omitempty" doc:"Regions that the global standings of this period and the earlier ones are not to wait for."`
 }
 
-func (c *call) closePeriod() error {
-	body, err := decodeBody[closeRequest](c)
+func closePeriod(r *request) error {
+	body, err := decodeBody[closeRequest](r)
 	if err != nil {
 		return err
 	}
-	period, err := c.region.Close(c.board, c.id, body.Without, c.keyName)
+	period, err := r.service.Periods.Close(r.ctx, seasons.CloseRequest{
+		Board: r.path.board, PeriodID: r.path.id, Without: body.Without, KeyName: r.caller().KeyName,
+	})
 	if err != nil {
 		return err
 	}
-	return reply(c, http.StatusOK, period)
+	return reply(r, http.StatusOK, period)
 }
 
 type placing struct {
@@ -77,23 +83,30 @@ type placingList struct {
 	Next    string    `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
 }
 
-func (c *call) memberHistory() error {
-	from, err := c.openPeriods(c.member)
+func memberHistory(r *request) error {
+	from, err := openPeriods(r, r.path.member)
 	if err != nil {
 		return err
 	}
-	def, limit, ranks := c.view.Def, c.number(paramPeriodLimit), c.ranks()
-	placings, err := c.view.History(c.member, from, limit+1, ranks)
+	def, limit, ranks := r.view.Def, r.query.number(paramPeriodLimit), r.query.ranks()
+	q := seasons.PlacingsQuery{Member: r.path.member, From: from, Limit: limit + 1, Ranks: ranks}
+	placings, err := r.service.Periods.Placings(r.ctx, &r.view, q)
 	if err != nil {
 		return err
 	}
 	var list placingList
 	if len(placings) > limit {
-		placings, list.Next = placings[:limit], c.periodCursor(placings[limit].Period)
+		list.Next = periodCursor(r, placings[limit].Period)
+		placings = placings[:limit]
 	}
 	for _, p := range placings {
-		list.Periods = append(list.Periods, placing{board.CalendarOf(def).ID(p.Period), p.Entry.Ranks[ranks], decimal(fixed.Format(p.Entry.Score, int(def.Decimals))), p.Total})
+		list.Periods = append(list.Periods, placing{
+			ID:    calendar.Of(def).ID(p.Period),
+			Rank:  p.Entry.Ranks[ranks],
+			Score: strictjson.DecimalOf(p.Entry.Score, def.Decimals),
+			Total: p.Total,
+		})
 	}
-	c.noteStale()
-	return reply(c, http.StatusOK, list)
+	r.noteStale()
+	return reply(r, http.StatusOK, list)
 }

@@ -7,7 +7,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/fixed"
+	"github.com/rungdb/rung/internal/eventjson"
+	"github.com/rungdb/rung/internal/strictjson"
+	"github.com/rungdb/rung/service"
 )
 
 // rankV1Prefix begins the two routes whose shape is given by existing integrations.
@@ -35,46 +37,50 @@ type rankUpdateAnswer struct {
 	} `json:"data"`
 }
 
-func (r rankUpdateRequest) check() error {
-	if err := board.CheckName(r.RankKey); err != nil {
+func (body rankUpdateRequest) check() error {
+	if err := board.CheckName(body.RankKey); err != nil {
 		return fmt.Errorf("rankKey: %w", err)
 	}
-	if err := board.CheckMember(string(r.BizID)); err != nil {
+	if err := board.CheckMember(string(body.BizID)); err != nil {
 		return fmt.Errorf("bizId: %w", err)
 	}
 	switch {
-	case len(r.RequestID) > maxLabelBytes || len(r.ActionType) > maxLabelBytes:
-		return invalid("requestId and actionType may have %d bytes, found %d", maxLabelBytes, max(len(r.RequestID), len(r.ActionType)))
-	case r.ScoreDelta == "" && r.ActionType == "":
+	case len(body.RequestID) > eventjson.MaxLabelBytes || len(body.ActionType) > eventjson.MaxLabelBytes:
+		return invalid("requestId and actionType may have %d bytes, found %d", eventjson.MaxLabelBytes, max(len(body.RequestID), len(body.ActionType)))
+	case body.ScoreDelta == "" && body.ActionType == "":
 		return invalid("scoreDelta is missing")
 	}
 	return nil
 }
 
-func (c *call) rankUpdate() error {
-	r, err := decodeBody[rankUpdateRequest](c)
+func rankUpdate(r *request) error {
+	body, err := decodeBody[rankUpdateRequest](r)
 	if err == nil {
-		err = r.check()
+		err = body.check()
 	}
 	if err != nil {
 		return err
 	}
-	e := event{Board: r.RankKey, Member: r.BizID, Add: r.ScoreDelta, ID: r.RequestID, At: r.Timestamp, note: string(r.ActionType)}
-	if r.ScoreDelta == "" {
-		e.Action, e.note = r.ActionType, ""
+	event := board.Event{
+		Board: body.RankKey, Member: string(body.BizID), Op: board.OpAdd, Amount: string(body.ScoreDelta),
+		Action: string(body.ActionType), ID: string(body.RequestID), At: (*int64)(body.Timestamp),
 	}
-	writes, err := c.write([]event{e})
+	if body.ScoreDelta == "" {
+		event.Op = board.OpAction
+	}
+	results, err := r.service.Scores.Submit(r.ctx, r.caller(), []board.Event{event}, service.Options{})
 	if err != nil {
 		return err
 	}
-	w, answer := writes[0], rankUpdateAnswer{Code: http.StatusOK, Msg: "success"}
-	if w.Result.Refusal != nil {
-		return w.Result.Refusal
+	result := results[0]
+	if result.Refusal != nil {
+		return result.Refusal
 	}
-	if st := w.Result.Standing; st != nil {
-		answer.Data.Score = decimal(fixed.Format(st.Score, int(w.Board.Decimals)))
+	answer := rankUpdateAnswer{Code: http.StatusOK, Msg: "success"}
+	if result.HasScore {
+		answer.Data.Score = strictjson.DecimalOf(result.Score, result.Decimals)
 	}
-	return reply(c, http.StatusOK, answer)
+	return reply(r, http.StatusOK, answer)
 }
 
 type rankListAnswer struct {
@@ -100,39 +106,43 @@ type rankListEntry struct {
 	ShardID int     `json:"shardId"`
 }
 
-func (c *call) rankList() error {
-	if err := board.CheckName(c.text(paramRankKey)); err != nil {
+func rankList(r *request) error {
+	if err := board.CheckName(r.query.text(paramRankKey)); err != nil {
 		return fmt.Errorf("rankKey: %w", err)
 	}
 	var me []string
-	if member := c.text(paramBizID); member != "" {
+	if member := r.query.text(paramBizID); member != "" {
 		if err := board.CheckMember(member); err != nil {
 			return fmt.Errorf("bizId: %w", err)
 		}
 		me = append(me, member)
 	}
-	if err := c.open(c.text(paramRankKey), me...); err != nil {
+	if err := r.open(r.ctx, r.query.text(paramRankKey), me...); err != nil {
 		return err
 	}
-	def, size, ranks := c.view.Def, c.number(paramSize), c.ranks()
-	if err := c.awaitTurn(size); err != nil {
+	def, size, ranks := r.view.Def, r.query.number(paramSize), r.query.ranks()
+	if err := awaitTurn(r, size); err != nil {
 		return err
 	}
-	page, err := c.view.Top((c.number(paramPage)-1)*size, size, ranks)
+	page, err := r.view.Top(r.ctx, (r.query.number(paramPage)-1)*size, size, ranks)
 	if err != nil {
 		return err
 	}
-	data := rankListData{DataVersion: version(page.JSON, page.Total)}
+	data := rankListData{DataVersion: pageVersion(page.JSON, page.Total)}
 	for _, e := range page.Entries {
 		data.RankList = append(data.RankList, rankListEntry{
-			e.Member, metaName(e.Meta), decimal(fixed.Format(e.Score, int(def.Decimals))), e.Ranks[ranks], board.ShardOf(e.Member, c.region.Shards()),
+			BizID:   e.Member,
+			Name:    metaName(e.Meta),
+			Score:   strictjson.DecimalOf(e.Score, def.Decimals),
+			Rank:    e.Ranks[ranks],
+			ShardID: board.ShardOf(e.Member, r.service.Shards),
 		})
 	}
-	if c.flag(paramNeedTotal) {
+	if r.query.flag(paramNeedTotal) {
 		data.Total = &page.Total
 	}
 	if me != nil {
-		mine, err := c.view.Members(me, ranks)
+		mine, err := r.view.Members(r.ctx, me, ranks)
 		if err != nil {
 			return err
 		}
@@ -140,10 +150,10 @@ func (c *call) rankList() error {
 			data.MyRank = e.Ranks[ranks]
 		}
 	}
-	if data.Stale = c.view.Overall().Stale; c.view.Global {
-		data.Regions = c.appendRegions(nil)
+	if data.Stale = r.view.Overall().Stale; r.view.Global {
+		data.Regions = r.appendRegions(nil)
 	}
-	return reply(c, http.StatusOK, rankListAnswer{http.StatusOK, "success", data})
+	return reply(r, http.StatusOK, rankListAnswer{http.StatusOK, "success", data})
 }
 
 // metaName is empty unless the meta has a name that is a string or an integer.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/board/calendar"
 	"github.com/rungdb/rung/internal/when"
 )
 
@@ -19,7 +19,11 @@ const (
 )
 
 var everyNames = []string{
-	stored.Every_EVERY_MANUAL: "manual", stored.Every_EVERY_HOUR: "hour", stored.Every_EVERY_DAY: "day", stored.Every_EVERY_WEEK: "week", stored.Every_EVERY_MONTH: "month",
+	board.EveryManual: "manual",
+	board.EveryHour:   "hour",
+	board.EveryDay:    "day",
+	board.EveryWeek:   "week",
+	board.EveryMonth:  "month",
 }
 
 type reset struct {
@@ -30,8 +34,8 @@ type reset struct {
 	Grace    string   `json:"grace,omitempty" doc:"How long after its end a period takes events. The default is 5m."`
 }
 
-// span reads a duration from least to maxSpan.
-func span(field, text string, least time.Duration) (int64, error) {
+// parseSpan reads a duration from least to maxSpan.
+func parseSpan(field, text string, least time.Duration) (int64, error) {
 	var d when.Duration
 	if err := d.UnmarshalText([]byte(text)); err != nil {
 		return 0, invalid("%s: %.200v", field, err)
@@ -42,18 +46,18 @@ func span(field, text string, least time.Duration) (int64, error) {
 	return int64(d), nil
 }
 
-func (r *reset) rules() (_ *stored.Reset, err error) {
+func (r *reset) rules() (_ *board.Reset, err error) {
 	if r == nil {
 		return nil, nil
 	}
-	rules := &stored.Reset{Every: stored.Every(slices.Index(everyNames, r.Every))}
-	if rules.Every < 0 {
-		if rules.Length, err = span("reset: every", r.Every, time.Second); err != nil {
-			return nil, invalid("reset: every must be hour, day, week, month, manual, or a duration of 1s to 3660d, found %.40q", r.Every)
-		}
-		rules.Every = stored.Every_EVERY_LENGTH
+	rules := &board.Reset{Every: board.EveryLength}
+	if named := slices.Index(everyNames, r.Every); named >= 0 {
+		rules.Every = board.Every(named)
+	} else if rules.Length, err = parseSpan("reset: every", r.Every, time.Second); err != nil {
+		return nil, invalid("reset: every must be hour, day, week, month, manual, or a duration of 1s to 3660d, "+
+			"found %.40q", r.Every)
 	}
-	if rules.Grace, err = span("reset: grace", cmp.Or(r.Grace, defaultGrace.String()), 0); err != nil {
+	if rules.Grace, err = parseSpan("reset: grace", cmp.Or(r.Grace, defaultGrace.String()), 0); err != nil {
 		return nil, err
 	}
 	if rules.Timezone, err = r.zone(rules.Every); err != nil {
@@ -65,21 +69,21 @@ func (r *reset) rules() (_ *stored.Reset, err error) {
 	if rules.Time, err = timeOfDay(r.Time); err != nil {
 		return nil, err
 	}
-	switch byDate := rules.Every >= stored.Every_EVERY_DAY && rules.Every <= stored.Every_EVERY_MONTH; {
+	switch byDate := rules.Every >= board.EveryDay && rules.Every <= board.EveryMonth; {
 	case r.Time != "" && !byDate:
 		return nil, invalid("reset: time goes with day, week and month")
-	case r.Start != nil && (rules.Every != stored.Every_EVERY_LENGTH || rules.Start < 0):
+	case r.Start != nil && (rules.Every != board.EveryLength || rules.Start < 0):
 		return nil, invalid("reset: start goes with a duration, and is in 1970 or later")
 	}
 	return rules, nil
 }
 
 // zone returns "" for UTC. That goes with any kind of period: a duration's days are UTC's, and answers say so.
-func (r *reset) zone(every stored.Every) (string, error) {
+func (r *reset) zone(every board.Every) (string, error) {
 	if r.Timezone == "" || r.Timezone == "UTC" {
 		return "", nil
 	}
-	if every == stored.Every_EVERY_LENGTH || every == stored.Every_EVERY_MANUAL {
+	if every == board.EveryLength || every == board.EveryManual {
 		return "", invalid("reset: timezone has no effect with every %.40q; remove it, or use hour, day, week or month",
 			r.Every)
 	}
@@ -99,16 +103,16 @@ func timeOfDay(text string) (int64, error) {
 	return 0, invalid("reset: time must read like 04:00, found %.40q", text)
 }
 
-func describeReset(rules *stored.Reset) *reset {
+func describeReset(rules *board.Reset) *reset {
 	if rules == nil {
 		return nil
 	}
 	r := &reset{
 		Every:    when.Duration(rules.Length).String(),
-		Timezone: cmp.Or(board.ZoneName(rules), "UTC"),
+		Timezone: cmp.Or(calendar.ZoneName(rules), "UTC"),
 		Grace:    when.Duration(rules.Grace).String(),
 	}
-	if rules.Every != stored.Every_EVERY_LENGTH {
+	if rules.Every != board.EveryLength {
 		r.Every = everyNames[rules.Every]
 	}
 	if rules.Time != 0 {

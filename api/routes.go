@@ -3,20 +3,25 @@ package api
 import (
 	"net/http"
 	"reflect"
-	"strings"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/rungdb/rung/internal/features"
+	"github.com/rungdb/rung/api/keys"
+	"github.com/rungdb/rung/api/openapi"
+	"github.com/rungdb/rung/audit"
+	"github.com/rungdb/rung/seasons"
+	"github.com/rungdb/rung/service"
 	"github.com/rungdb/rung/verify"
 )
 
 type route struct {
 	id, method, path, summary string
-	role                      role
+	role                      keys.Role
 	params                    []param
-	handle                    func(*call) error
-	whileLoading              bool
+	handle                    handler
+	// whileLoading lets the handler run before the request has a service.
+	whileLoading bool
 	// public needs no key if its board is public.
 	public bool
 
@@ -29,22 +34,6 @@ type route struct {
 	seconds   prometheus.Observer
 }
 
-func (r *route) prepare(s *Server) {
-	r.segments = strings.Split(r.path, "/")
-	r.succeeded, r.seconds = s.requests.WithLabelValues(r.id, "200"), s.seconds.WithLabelValues(r.id)
-}
-
-func (r *route) paramNames() string {
-	if len(r.params) == 0 {
-		return "none"
-	}
-	names := make([]string, len(r.params))
-	for i, p := range r.params {
-		names[i] = p.name
-	}
-	return strings.Join(names, ", ")
-}
-
 // answer describes a body that comes with 200, and with any further statuses.
 func answer[T any](also ...int) map[int]reflect.Type {
 	answers := map[int]reflect.Type{}
@@ -54,222 +43,385 @@ func answer[T any](also ...int) map[int]reflect.Type {
 	return answers
 }
 
-// routes lists the busiest first, as they are tried in order.
+const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
+
+// routes are tried in order.
 func routes() []*route {
-	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
+	return slices.Concat(
+		scoreRoutes(), boardRoutes(), auditRoutes(), counterRoutes(), moderationRoutes(), operationRoutes(), nodeRoutes(),
+	)
+}
+
+// scoreRoutes lists the reads and writes of scores, the busiest first.
+func scoreRoutes() []*route {
 	return []*route{
 		{
-			id: "getMember", method: get, path: "/v1/boards/{board}/members/{member}", role: roleRead, public: true, handle: (*call).getMember,
-			summary: "A member's rank, score and percentile", params: reading(), answers: answer[memberAnswer](),
+			id: "getMember", method: get, path: "/v1/boards/{board}/members/{member}",
+			role: keys.Read, public: true, handle: getMember,
+			summary: "A member's rank, score and percentile",
+			params:  reading(),
+			answers: answer[memberAnswer](),
 		},
 		{
-			id: "getTop", method: get, path: "/v1/boards/{board}/top", role: roleRead, public: true, handle: (*call).getTop,
-			summary: "A page of the board", params: reading(paramLimit, paramOffset, paramCursor), answers: answer[pageAnswer](),
+			id: "getTop", method: get, path: "/v1/boards/{board}/top",
+			role: keys.Read, public: true, handle: getTop,
+			summary: "A page of the board",
+			params:  reading(paramLimit, paramOffset, paramCursor),
+			answers: answer[pageAnswer](),
 		},
 		{
-			id: "writeScores", method: post, path: "/v1/boards/{board}/scores", role: roleWrite, handle: (*call).writeScores,
-			summary: "Write one event or an array", params: []param{paramRank, paramRanks},
-			body: reflect.TypeFor[events](), answers: answer[writeAnswer](http.StatusMultiStatus, http.StatusServiceUnavailable),
+			id: "writeScores", method: post, path: "/v1/boards/{board}/scores",
+			role: keys.Write, handle: writeScores,
+			summary: "Write one event or an array",
+			params:  []param{paramRank, paramRanks},
+			body:    reflect.TypeFor[openapi.Events](),
+			answers: answer[writeAnswer](http.StatusMultiStatus, http.StatusServiceUnavailable),
 		},
 		{
-			id: "writeScoresToBoards", method: post, path: "/v1/scores", role: roleWrite, handle: (*call).writeScores,
-			summary: "Write events that each name their board", params: []param{paramRank, paramRanks},
-			body: reflect.TypeFor[events](), answers: answer[writeAnswer](http.StatusMultiStatus, http.StatusServiceUnavailable),
+			id: "writeScoresToBoards", method: post, path: "/v1/scores",
+			role: keys.Write, handle: writeScores,
+			summary: "Write events that each name their board",
+			params:  []param{paramRank, paramRanks},
+			body:    reflect.TypeFor[openapi.Events](),
+			answers: answer[writeAnswer](http.StatusMultiStatus, http.StatusServiceUnavailable),
 		},
 		{
-			id: "getAround", method: get, path: "/v1/boards/{board}/members/{member}/around", role: roleRead, public: true, handle: (*call).getAround,
-			summary: "The entries around a member", params: reading(paramAroundLimit), answers: answer[pageAnswer](),
+			id: "getAround", method: get, path: "/v1/boards/{board}/members/{member}/around",
+			role: keys.Read, public: true, handle: getAround,
+			summary: "The entries around a member",
+			params:  reading(paramAroundLimit),
+			answers: answer[pageAnswer](),
 		},
 		{
-			id: "lookup", method: post, path: "/v1/boards/{board}/lookup", role: roleRead, public: true, handle: (*call).lookup,
-			summary: "Rank a list of members, such as friends", params: reading(),
-			body: reflect.TypeFor[lookupRequest](), answers: answer[lookupAnswer](),
+			id: "lookup", method: post, path: "/v1/boards/{board}/lookup",
+			role: keys.Read, public: true, handle: lookup,
+			summary: "Rank a list of members, such as friends",
+			params:  reading(),
+			body:    reflect.TypeFor[lookupRequest](),
+			answers: answer[lookupAnswer](),
 		},
 		{
-			id: "count", method: get, path: "/v1/boards/{board}/count", role: roleRead, public: true, handle: (*call).count,
-			summary: "Count the scores in a range", params: reading(paramMin, paramMax), answers: answer[countAnswer](),
+			id: "count", method: get, path: "/v1/boards/{board}/count",
+			role: keys.Read, public: true, handle: countScores,
+			summary: "Count the scores in a range",
+			params:  reading(paramMin, paramMax),
+			answers: answer[countAnswer](),
 		},
 		{
-			id: "rankUpdate", method: post, path: rankV1Prefix + "update", role: roleWrite, handle: (*call).rankUpdate,
-			summary: "Add to a score", body: reflect.TypeFor[rankUpdateRequest](), answers: answer[rankUpdateAnswer](),
+			id: "rankUpdate", method: post, path: rankV1Prefix + "update",
+			role: keys.Write, handle: rankUpdate,
+			summary: "Add to a score",
+			body:    reflect.TypeFor[rankUpdateRequest](),
+			answers: answer[rankUpdateAnswer](),
 		},
 		{
-			id: "rankList", method: get, path: rankV1Prefix + "list", role: roleRead, public: true, handle: (*call).rankList,
+			id: "rankList", method: get, path: rankV1Prefix + "list",
+			role: keys.Read, public: true, handle: rankList,
 			summary: "A numbered page, with one member's rank",
-			params:  reading(paramRankKey, paramPage, paramSize, paramBizID, paramNeedTotal), answers: answer[rankListAnswer](),
+			params:  reading(paramRankKey, paramPage, paramSize, paramBizID, paramNeedTotal),
+			answers: answer[rankListAnswer](),
 		},
 		{
-			id: "export", method: get, path: "/v1/boards/{board}/export", role: roleRead, handle: (*call).export,
-			summary: "Stream the whole board as CSV, JSON Lines or Parquet", params: reading(paramFormat), answers: answer[string](),
+			id: "export", method: get, path: "/v1/boards/{board}/export",
+			role: keys.Read, handle: exportBoard,
+			summary: "Stream the whole board as CSV, JSON Lines or Parquet",
+			params:  reading(paramFormat),
+			answers: answer[string](),
 		},
 		{
-			id: "watch", method: get, path: "/v1/boards/{board}/watch", role: roleRead, public: true, handle: (*call).watch,
+			id: "watch", method: get, path: "/v1/boards/{board}/watch",
+			role: keys.Read, public: true, handle: watchTop,
 			summary: "Server-sent events: the top page at once, and whenever it changes",
-			params:  []param{paramLimit, paramRanks, paramScope, paramPeriod, paramConsistency}, answers: answer[string](),
+			params:  []param{paramLimit, paramRanks, paramScope, paramPeriod, paramConsistency},
+			answers: answer[string](),
 		},
 		{
-			id: "deleteMember", method: del, path: "/v1/boards/{board}/members/{member}", role: roleAdmin, handle: (*call).deleteMember,
+			id: "deleteMember", method: del, path: "/v1/boards/{board}/members/{member}",
+			role: keys.Admin, handle: deleteMember,
 			summary: "Remove one entry",
 		},
+	}
+}
+
+// boardRoutes lists the routes of boards and their periods.
+func boardRoutes() []*route {
+	return []*route{
 		{
-			id: "listBoards", method: get, path: "/v1/boards", role: roleRead, handle: (*call).listBoards,
-			summary: "List the boards by name", params: []param{paramListLimit, paramCursor}, answers: answer[boardList](),
+			id: "listBoards", method: get, path: "/v1/boards",
+			role: keys.Read, handle: listBoards,
+			summary: "List the boards by name",
+			params:  []param{paramListLimit, paramCursor},
+			answers: answer[boardList](),
 		},
 		{
-			id: "getBoard", method: get, path: "/v1/boards/{board}", role: roleRead, handle: (*call).getBoard,
-			summary: "A board's definition", answers: answer[definition](),
+			id: "getBoard", method: get, path: "/v1/boards/{board}",
+			role: keys.Read, handle: getBoard,
+			summary: "A board's definition",
+			answers: answer[definition](),
 		},
 		{
-			id: "putBoard", method: put, path: "/v1/boards/{board}", role: roleAdmin, handle: (*call).putBoard,
-			summary: "Create a board or replace its definition", params: []param{paramDryRun},
-			body: reflect.TypeFor[definition](), answers: answer[definition](http.StatusCreated),
+			id: "putBoard", method: put, path: "/v1/boards/{board}",
+			role: keys.Admin, handle: putBoard,
+			summary: "Create a board or replace its definition",
+			params:  []param{paramDryRun},
+			body:    reflect.TypeFor[definition](),
+			answers: answer[definition](http.StatusCreated),
 		},
 		{
-			id: "deleteBoard", method: del, path: "/v1/boards/{board}", role: roleAdmin, handle: (*call).deleteBoard,
+			id: "deleteBoard", method: del, path: "/v1/boards/{board}",
+			role: keys.Admin, handle: deleteBoard,
 			summary: "Delete a board and its scores",
 		},
 		{
-			id: "replaceBoard", method: post, path: "/v1/boards/{board}/replace", role: roleAdmin, handle: (*call).replaceBoard,
-			summary: "Give a board the scores of another, all at once", body: reflect.TypeFor[replaceRequest](),
+			id: "replaceBoard", method: post, path: "/v1/boards/{board}/replace",
+			role: keys.Admin, handle: replaceBoard,
+			summary: "Give a board the scores of another, all at once",
+			body:    reflect.TypeFor[replaceRequest](),
 		},
 		{
-			id: "listPeriods", method: get, path: "/v1/boards/{board}/periods", role: roleRead, public: true, handle: (*call).listPeriods,
-			summary: "A board's periods", params: []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramScope, paramConsistency}, answers: answer[periodList](),
+			id: "listPeriods", method: get, path: "/v1/boards/{board}/periods",
+			role: keys.Read, public: true, handle: listPeriods,
+			summary: "A board's periods",
+			params:  []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramScope, paramConsistency},
+			answers: answer[periodList](),
 		},
 		{
-			id: "closePeriod", method: post, path: "/v1/boards/{board}/periods/{id}/close", role: roleAdmin, handle: (*call).closePeriod,
-			summary: "End a period now", body: reflect.TypeFor[closeRequest](), answers: answer[features.Period](),
+			id: "closePeriod", method: post, path: "/v1/boards/{board}/periods/{id}/close",
+			role: keys.Admin, handle: closePeriod,
+			summary: "End a period now",
+			body:    reflect.TypeFor[closeRequest](),
+			answers: answer[seasons.Period](),
 		},
 		{
-			id: "memberHistory", method: get, path: "/v1/boards/{board}/members/{member}/history", role: roleRead, public: true, handle: (*call).memberHistory,
+			id: "memberHistory", method: get, path: "/v1/boards/{board}/members/{member}/history",
+			role: keys.Read, public: true, handle: memberHistory,
 			summary: "A member's places in final periods",
-			params:  []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramRanks, paramScope, paramConsistency}, answers: answer[placingList](),
+			params:  []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramRanks, paramScope, paramConsistency},
+			answers: answer[placingList](),
 		},
+	}
+}
+
+// auditRoutes lists the routes that look back, or take something back.
+func auditRoutes() []*route {
+	return []*route{
 		{
-			id: "memberEvents", method: get, path: "/v1/members/{member}/events", role: roleAdmin, handle: (*call).memberEvents,
+			id: "memberEvents", method: get, path: "/v1/members/{member}/events",
+			role: keys.Admin, handle: memberEvents,
 			summary: "A member's events, refused ones too",
-			params:  []param{paramEntity, paramBoard, paramFrom, paramTo, paramListLimit, paramCursor}, answers: answer[eventList](),
+			params:  []param{paramEntity, paramBoard, paramFrom, paramTo, paramListLimit, paramCursor},
+			answers: answer[eventList](),
 		},
 		{
-			id: "listChanges", method: get, path: "/v1/changes", role: roleAdmin, handle: (*call).listChanges,
-			summary: "Who changed which board", params: []param{paramBoard, paramFrom, paramTo, paramListLimit, paramCursor}, answers: answer[eventList](),
+			id: "listChanges", method: get, path: "/v1/changes",
+			role: keys.Admin, handle: listChanges,
+			summary: "Who changed which board",
+			params:  []param{paramBoard, paramFrom, paramTo, paramListLimit, paramCursor},
+			answers: answer[eventList](),
 		},
 		{
-			id: "exportEvents", method: get, path: "/v1/events/export", role: roleAdmin, handle: (*call).exportEvents,
+			id: "exportEvents", method: get, path: "/v1/events/export",
+			role: keys.Admin, handle: exportEvents,
 			summary: "Stream all members' events as JSON Lines or Parquet",
 			params:  []param{paramMember, paramEventEntity, paramBoard, paramFrom, paramTo, paramEventFormat},
 			answers: answer[string](),
 		},
 		{
-			id: "void", method: post, path: "/v1/boards/{board}/void", role: roleAdmin, handle: (*call).void,
-			summary: "Take one event back", body: reflect.TypeFor[voidRequest](), answers: answer[result](),
+			id: "void", method: post, path: "/v1/boards/{board}/void",
+			role: keys.Admin, handle: void,
+			summary: "Take one event back",
+			body:    reflect.TypeFor[voidRequest](),
+			answers: answer[result](),
 		},
 		{
-			id: "erase", method: del, path: "/v1/members/{member}", role: roleAdmin, handle: (*call).erase,
-			summary: "Erase a member from all boards of their entity", params: []param{paramEntity},
-			answers: map[int]reflect.Type{http.StatusAccepted: reflect.TypeFor[features.Receipt]()},
+			id: "erase", method: del, path: "/v1/members/{member}",
+			role: keys.Admin, handle: erase,
+			summary: "Erase a member from all boards of their entity",
+			params:  []param{paramEntity},
+			answers: map[int]reflect.Type{http.StatusAccepted: reflect.TypeFor[audit.Receipt]()},
 		},
 		{
-			id: "getReceipt", method: get, path: "/v1/erasures/{id}", role: roleAdmin, handle: (*call).getReceipt,
-			summary: "How far an erasure has come", answers: answer[features.Receipt](),
+			id: "getReceipt", method: get, path: "/v1/erasures/{id}",
+			role: keys.Admin, handle: getReceipt,
+			summary: "How far an erasure has come",
+			answers: answer[audit.Receipt](),
 		},
 		{
-			id: "reconcile", method: post, path: "/v1/reconciliation", role: roleAdmin, handle: (*call).reconcile,
-			summary: "Check files, copies and final standings, and store the report", answers: answer[verify.Report](),
+			id: "reconcile", method: post, path: "/v1/reconciliation",
+			role: keys.Admin, handle: reconcile,
+			summary: "Check files, copies and final standings, and store the report",
+			answers: answer[verify.Report](),
 		},
 		{
-			id: "getReport", method: get, path: "/v1/reconciliation", role: roleAdmin, handle: (*call).getReport,
-			summary: "The last reconciliation's report", answers: answer[reportAnswer](),
+			id: "getReport", method: get, path: "/v1/reconciliation",
+			role: keys.Admin, handle: getReport,
+			summary: "The last reconciliation's report",
+			answers: answer[reportAnswer](),
 		},
 		{
-			id: "listAnomalies", method: get, path: "/v1/boards/{board}/anomalies", role: roleAdmin, handle: (*call).listAnomalies,
-			summary: "Members whose recent gain stands out", params: []param{paramRecent, paramListLimit}, answers: answer[anomalyList](),
+			id: "listAnomalies", method: get, path: "/v1/boards/{board}/anomalies",
+			role: keys.Admin, handle: listAnomalies,
+			summary: "Members whose recent gain stands out",
+			params:  []param{paramRecent, paramListLimit},
+			answers: answer[anomalyList](),
+		},
+	}
+}
+
+// counterRoutes lists the routes of counters.
+func counterRoutes() []*route {
+	return []*route{
+		{
+			id: "visit", method: post, path: "/v1/counters/{name}/visits",
+			role: keys.Write, handle: visit,
+			summary: "Count users, or take their heartbeats",
+			body:    reflect.TypeFor[visitsRequest](),
+			answers: answer[visitsAnswer](),
 		},
 		{
-			id: "visit", method: post, path: "/v1/counters/{name}/visits", role: roleWrite, handle: onCounter((*call).visit),
-			summary: "Count users, or take their heartbeats", body: reflect.TypeFor[visitsRequest](), answers: answer[visitsAnswer](),
+			id: "getCounter", method: get, path: "/v1/counters/{name}",
+			role: keys.Read, handle: getCounter,
+			summary: "A counter's count",
+			params:  []param{paramUser, paramConsistency},
+			answers: answer[counterAnswer](),
 		},
 		{
-			id: "getCounter", method: get, path: "/v1/counters/{name}", role: roleRead, handle: onCounter((*call).getCounter),
-			summary: "A counter's count", params: []param{paramUser, paramConsistency}, answers: answer[counterAnswer](),
+			id: "putCounter", method: put, path: "/v1/counters/{name}",
+			role: keys.Admin, handle: putCounter,
+			summary: "Create a counter",
+			body:    reflect.TypeFor[counterDefinition](),
+			answers: answer[counterDefinition](http.StatusCreated),
 		},
 		{
-			id: "putCounter", method: put, path: "/v1/counters/{name}", role: roleAdmin, handle: onCounter((*call).putCounter),
-			summary: "Create a counter", body: reflect.TypeFor[counterDefinition](), answers: answer[counterDefinition](http.StatusCreated),
-		},
-		{
-			id: "deleteCounter", method: del, path: "/v1/counters/{name}", role: roleAdmin, handle: onCounter((*call).deleteBoard),
+			id: "deleteCounter", method: del, path: "/v1/counters/{name}",
+			role: keys.Admin, handle: deleteCounter,
 			summary: "Delete a counter",
 		},
 		{
-			id: "listCounters", method: get, path: "/v1/counters", role: roleRead, handle: (*call).listCounters,
-			summary: "List the counters by name", params: []param{paramListLimit, paramCursor}, answers: answer[counterList](),
+			id: "listCounters", method: get, path: "/v1/counters",
+			role: keys.Read, handle: listCounters,
+			summary: "List the counters by name",
+			params:  []param{paramListLimit, paramCursor},
+			answers: answer[counterList](),
+		},
+	}
+}
+
+// moderationRoutes lists the routes of hidden members.
+func moderationRoutes() []*route {
+	return []*route{
+		{
+			id: "listHidden", method: get, path: "/v1/hidden",
+			role: keys.Admin, handle: listHidden,
+			summary: "List the hidden members",
+			params:  []param{paramEntity, paramListLimit, paramCursor},
+			answers: answer[hiddenList](),
 		},
 		{
-			id: "listHidden", method: get, path: "/v1/hidden", role: roleAdmin, handle: (*call).listHidden,
-			summary: "List the hidden members", params: []param{paramEntity, paramListLimit, paramCursor}, answers: answer[hiddenList](),
+			id: "hide", method: put, path: "/v1/hidden/{member}",
+			role: keys.Admin, handle: hide,
+			summary: "Hide a member on all boards of their entity",
+			params:  []param{paramEntity},
+			body:    reflect.TypeFor[hideRequest](),
+			answers: answer[hiddenMember](),
 		},
 		{
-			id: "hide", method: put, path: "/v1/hidden/{member}", role: roleAdmin, handle: (*call).hide,
-			summary: "Hide a member on all boards of their entity", params: []param{paramEntity},
-			body: reflect.TypeFor[hideRequest](), answers: answer[hiddenMember](),
+			id: "unhide", method: del, path: "/v1/hidden/{member}",
+			role: keys.Admin, handle: unhide,
+			summary: "Show a member again",
+			params:  []param{paramEntity},
+		},
+	}
+}
+
+// operationRoutes lists the routes of the region as a whole.
+func operationRoutes() []*route {
+	return []*route{
+		{
+			id: "getCluster", method: get, path: "/v1/cluster",
+			role: keys.Read, handle: getCluster,
+			summary: "The nodes, and who has each shard",
+			answers: answer[service.Status](),
 		},
 		{
-			id: "unhide", method: del, path: "/v1/hidden/{member}", role: roleAdmin, handle: (*call).unhide,
-			summary: "Show a member again", params: []param{paramEntity},
-		},
-		{
-			id: "getCluster", method: get, path: "/v1/cluster", role: roleRead, handle: (*call).getCluster,
-			summary: "The nodes, and who has each shard", answers: answer[features.Status](),
-		},
-		{
-			id: "verify", method: post, path: "/v1/verify", role: roleAdmin, handle: (*call).verify,
+			id: "verify", method: post, path: "/v1/verify",
+			role: keys.Admin, handle: verifySlot,
 			summary: "Compare a shard's copies with its journal, and rebuild any that differs",
-			params:  []param{paramSlot}, answers: answer[verify.Verdict](),
+			params:  []param{paramSlot},
+			answers: answer[verify.Verdict](),
 		},
 		{
-			id: "verifyFiles", method: post, path: "/v1/verify/files", role: roleAdmin, handle: (*call).verifyFiles,
-			summary: "Have every journal node check its files", answers: answer[scanAnswer](),
+			id: "verifyFiles", method: post, path: "/v1/verify/files",
+			role: keys.Admin, handle: verifyFiles,
+			summary: "Have every journal node check its files",
+			answers: answer[scanAnswer](),
 		},
 		{
-			id: "checkpoint", method: post, path: "/v1/checkpoint", role: roleAdmin, handle: (*call).checkpoint,
+			id: "checkpoint", method: post, path: "/v1/checkpoint",
+			role: keys.Admin, handle: checkpoint,
 			summary: "Begin a checkpoint of every shard",
 		},
 		{
-			id: "backup", method: get, path: "/v1/backup", role: roleAdmin, handle: (*call).backup,
-			summary: "Stream a backup of the region", answers: answer[string](),
+			id: "backup", method: get, path: "/v1/backup",
+			role: keys.Admin, handle: streamBackup,
+			summary: "Stream a backup of the region",
+			answers: answer[string](),
 		},
 		{
-			id: "restore", method: post, path: "/v1/restore", role: roleAdmin, handle: (*call).restore,
-			summary: "Take the next record of a backup, as rung restore sends them", params: []param{paramRestoreID},
+			id: "restore", method: post, path: "/v1/restore",
+			role: keys.Admin, handle: restore,
+			summary: "Take the next record of a backup, as rung restore sends them",
+			params:  []param{paramRestoreID},
+		},
+	}
+}
+
+// nodeRoutes lists the routes that a node serves by itself, even while it loads.
+func nodeRoutes() []*route {
+	return []*route{
+		{
+			id: "console", method: get, path: "/",
+			whileLoading: true, handle: serveConsole,
+			summary: "The web console",
+			answers: answer[string](),
 		},
 		{
-			id: "console", method: get, path: "/", handle: (*call).serveConsole, whileLoading: true,
-			summary: "The web console", answers: answer[string](),
+			id: "consoleFile", method: get, path: "/console/{name}",
+			whileLoading: true, handle: serveConsole,
+			summary: "One of its files",
+			answers: answer[string](),
 		},
 		{
-			id: "consoleFile", method: get, path: "/console/{name}", handle: (*call).serveConsole, whileLoading: true,
-			summary: "One of its files", answers: answer[string](),
+			id: "health", method: get, path: "/healthz",
+			whileLoading: true, handle: health,
+			summary: "The process is up",
+			answers: answer[statusAnswer](),
 		},
 		{
-			id: "health", method: get, path: "/healthz", handle: (*call).health, whileLoading: true,
-			summary: "The process is up", answers: answer[statusAnswer](),
+			id: "ready", method: get, path: "/readyz",
+			whileLoading: true, handle: ready,
+			summary: "Every shard can be read and written",
+			params:  []param{paramFor},
+			answers: answer[statusAnswer](),
 		},
 		{
-			id: "ready", method: get, path: "/readyz", handle: (*call).ready, whileLoading: true,
-			summary: "Every shard can be read and written", params: []param{paramFor}, answers: answer[statusAnswer](),
+			id: "metrics", method: get, path: "/metrics",
+			role: keys.Read, whileLoading: true, handle: serveMetrics,
+			summary: "Prometheus metrics",
+			answers: answer[string](),
 		},
 		{
-			id: "metrics", method: get, path: "/metrics", role: roleRead, handle: (*call).serveMetrics, whileLoading: true,
-			summary: "Prometheus metrics", answers: answer[string](),
+			id: "profile", method: get, path: "/debug/profile",
+			role: keys.Admin, whileLoading: true, handle: profile,
+			summary: "A profile for go tool pprof",
+			params:  []param{paramProfile, paramSeconds},
+			answers: answer[string](),
 		},
 		{
-			id: "profile", method: get, path: "/debug/profile", role: roleAdmin, handle: (*call).profile, whileLoading: true,
-			summary: "A profile for go tool pprof", params: []param{paramProfile, paramSeconds}, answers: answer[string](),
-		},
-		{
-			id: "openapi", method: get, path: "/openapi.json", role: roleRead, handle: (*call).openAPI, whileLoading: true,
-			summary: "This document", answers: answer[object](),
+			id: "openapi", method: get, path: "/openapi.json",
+			role: keys.Read, whileLoading: true, handle: serveOpenAPI,
+			summary: "This document",
+			answers: answer[object](),
 		},
 	}
 }

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/eventjson"
 	"github.com/rungdb/rung/internal/fixed"
-	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/strictjson"
 	"github.com/rungdb/rung/internal/when"
 )
 
 const (
-	maxFactorNameBytes = 64
 	// maxWeight bounds a step's weight and a boost, in millionths.
 	maxWeight = 1_000_000 * 1_000_000
 )
@@ -42,26 +42,29 @@ func weightOf(what string, text decimal) (int64, error) {
 	return weight, nil
 }
 
-func (w *window) rules() (_ *stored.Window, err error) {
+func (w *window) rules() (_ *board.Window, err error) {
 	if w == nil {
 		return nil, nil
 	}
-	rules := new(stored.Window)
-	if rules.Bucket, err = span("window: bucket", w.Bucket, time.Second); err != nil {
+	rules := new(board.Window)
+	if rules.Bucket, err = parseSpan("window: bucket", w.Bucket, time.Second); err != nil {
 		return nil, err
-	} else if len(w.Steps) < 1 || len(w.Steps) > board.MaxSteps {
+	}
+	if len(w.Steps) < 1 || len(w.Steps) > board.MaxSteps {
 		return nil, invalid("window: steps must be 1 to %d, found %d", board.MaxSteps, len(w.Steps))
 	}
 	var last int64
 	for i, given := range w.Steps {
-		s, at := new(stored.Step), fmt.Sprintf("window: steps: index %d: ", i)
+		at := fmt.Sprintf("window: steps: index %d: ", i)
+		rules.Steps = append(rules.Steps, board.Step{})
+		s := &rules.Steps[i]
 		if s.Weight, err = weightOf(at+"weight", cmp.Or(given.Weight, "1")); err != nil {
 			return nil, err
 		}
-		if rules.Steps = append(rules.Steps, s); given.UpTo == "" && i > 0 && i == len(w.Steps)-1 {
+		if given.UpTo == "" && i > 0 && i == len(w.Steps)-1 {
 			break
 		}
-		switch s.UpTo, err = span(at+"upTo", given.UpTo, time.Duration(rules.Bucket)); {
+		switch s.UpTo, err = parseSpan(at+"upTo", given.UpTo, time.Duration(rules.Bucket)); {
 		case given.UpTo == "":
 			return nil, invalid("%sonly the last of several steps may lack upTo", at)
 		case err != nil:
@@ -76,13 +79,13 @@ func (w *window) rules() (_ *stored.Window, err error) {
 	return rules, nil
 }
 
-func factorsOf[T any](field string, given map[string]T, read func(T, *stored.Factor) error) (list []*stored.Factor, _ error) {
+func factorsOf[T any](field string, given map[string]T, read func(T, *board.Factor) error) (list []board.Factor, _ error) {
 	if len(given) > board.MaxFactors {
 		return nil, invalid("%s may be %d, found %d", field, board.MaxFactors, len(given))
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		f := &stored.Factor{Name: name}
-		if err := cmp.Or(board.CheckText("its name", name, maxFactorNameBytes), read(given[name], f)); err != nil {
+		f := board.Factor{Name: name}
+		if err := cmp.Or(board.CheckText("its name", name, eventjson.MaxTagBytes), read(given[name], &f)); err != nil {
 			return nil, invalid("%s: %.70q: %v", field, name, err)
 		}
 		list = append(list, f)
@@ -90,8 +93,8 @@ func factorsOf[T any](field string, given map[string]T, read func(T, *stored.Fac
 	return list, nil
 }
 
-// scoring fills in the window, the actions and the boosts.
-func (d definition) scoring(rules *board.Definition) (err error) {
+// fillScoring sets the window, the actions and the boosts.
+func (d definition) fillScoring(rules *board.Definition) (err error) {
 	if d.Window != nil && d.Reset != nil {
 		return invalid("give either reset or window")
 	}
@@ -101,17 +104,17 @@ func (d definition) scoring(rules *board.Definition) (err error) {
 	if rules.Window, err = d.Window.rules(); err != nil {
 		return err
 	}
-	rules.Actions, err = factorsOf("actions", d.Actions, func(a action, f *stored.Factor) (err error) {
+	rules.Actions, err = factorsOf("actions", d.Actions, func(a action, f *board.Factor) (err error) {
 		if f.Once = a.Once; a.Weight == "" {
 			return invalid("it needs a weight")
 		}
-		f.Value, err = fixed.Parse(string(a.Weight), int(rules.Decimals))
+		f.Value, err = fixed.Parse(string(a.Weight), rules.Decimals)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	rules.Boosts, err = factorsOf("boosts", d.Boosts, func(boost decimal, f *stored.Factor) (err error) {
+	rules.Boosts, err = factorsOf("boosts", d.Boosts, func(boost decimal, f *board.Factor) (err error) {
 		f.Value, err = weightOf("a boost", boost)
 		return err
 	})
@@ -119,7 +122,7 @@ func (d definition) scoring(rules *board.Definition) (err error) {
 }
 
 func (d *definition) describeScoring(def *board.Definition) {
-	weight := func(millionths int64) decimal { return decimal(fixed.Format(millionths, board.WeightDecimals)) }
+	weight := func(millionths int64) decimal { return strictjson.DecimalOf(millionths, board.WeightDecimals) }
 	if def.Window != nil {
 		d.Window = &window{Bucket: when.Duration(def.Window.Bucket).String()}
 		for i, s := range def.Window.Steps {
@@ -130,7 +133,7 @@ func (d *definition) describeScoring(def *board.Definition) {
 	}
 	d.Actions, d.Boosts = map[string]action{}, map[string]decimal{}
 	for _, f := range def.Actions {
-		d.Actions[f.Name] = action{decimal(fixed.Format(f.Value, int(def.Decimals))), f.Once}
+		d.Actions[f.Name] = action{strictjson.DecimalOf(f.Value, def.Decimals), f.Once}
 	}
 	if len(def.Actions) == 0 {
 		return // a stored definition may have boosts all the same, which PUT would refuse

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rungdb/rung/backup/backupfile"
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
@@ -47,14 +48,14 @@ type Journal interface {
 
 // Catalog gives this node's copy of the boards.
 type Catalog interface {
-	Local() (*board.Catalog, error)
+	Local() (*catalog.Catalog, error)
 	// LocalEvenIfRestoring is nil while this node has no copy.
-	LocalEvenIfRestoring() *board.Catalog
+	LocalEvenIfRestoring() *catalog.Catalog
 }
 
 // FinalRecords lists the final periods in a history database.
 type FinalRecords interface {
-	Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) ([]*stored.Final, error)
+	Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) ([]*board.FinalPeriod, error)
 }
 
 // StoredStandings reads final standings from the history database.
@@ -137,15 +138,15 @@ func (m *Maker) Backup(ctx context.Context, to io.Writer) error {
 		Shards:  uint32(m.cfg.Journal.Shards()),
 		Region:  m.cfg.Region,
 		Time:    m.cfg.Env.Clock.Now().UnixNano(),
-		Archive: before.Archived(),
+		Archive: before.Periods().AnyArchived(),
 	})
 	copiers := m.newCopiers(file)
 	for range maxRounds {
 		if err := m.copyRound(ctx, copiers); err != nil {
 			return err
 		}
-		copied := copiers[m.catalogSlot()].catalog
-		if copied.ConcludedSince(before) {
+		copied := copiers[m.catalogSlot()].boards
+		if copied.FinalizedOrReplacedSince(before) {
 			before = copied.Copy()
 			continue
 		}
@@ -164,7 +165,7 @@ func (m *Maker) newCopiers(file *backupfile.Writer) []*slotCopier {
 	for slot := range copiers {
 		copiers[slot] = &slotCopier{slot: slot, journal: m.cfg.Journal, file: file}
 	}
-	copiers[m.catalogSlot()].catalog = board.NewCatalog()
+	copiers[m.catalogSlot()].boards = catalog.New()
 	// The offsets are read before any shard is copied, so every shard's copy has the events below them.
 	copiers[0].appendix = m.cfg.Queues.ResumeSections()
 	return copiers
@@ -184,13 +185,13 @@ func (m *Maker) copyRound(ctx context.Context, copiers []*slotCopier) error {
 }
 
 // copyHistory adds the standings that the copied catalog expects to find in an embedded history database.
-func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards *board.Catalog) error {
+func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards *catalog.Catalog) error {
 	if m.cfg.EmbeddedHistory == nil {
 		return nil
 	}
-	for def := range boards.Seasonal(0) {
-		ledger := boards.Ledger(def.Incarnation)
-		if ledger == nil {
+	for def := range boards.Periods().ChangedAfter(0) {
+		status := boards.Periods().Status(def.Incarnation)
+		if status.Regional == nil && status.Global == nil {
 			continue
 		}
 		finals, err := m.cfg.EmbeddedHistory.Finals(ctx, def.Incarnation, 0, math.MaxInt64)
@@ -198,7 +199,7 @@ func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards
 			return err
 		}
 		for _, final := range finals {
-			if final.Period > board.Stage(ledger, final.Global).GetStored() {
+			if final.Period > status.Scope(final.Global).Stored {
 				continue
 			}
 			if err := m.copyPeriod(ctx, file, def, final); err != nil {
@@ -211,12 +212,12 @@ func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards
 
 // copyPeriod writes at least one chunk, so that the record of an empty period is restored too.
 func (m *Maker) copyPeriod(
-	ctx context.Context, file *backupfile.Writer, def *board.Definition, final *stored.Final,
+	ctx context.Context, file *backupfile.Writer, def *board.Definition, final *board.FinalPeriod,
 ) error {
 	table := board.Table{Def: def, Period: final.Period, Global: final.Global}
 	total := int(final.Total)
 	for offset := 0; offset <= total; offset += placesPerChunk {
-		archived := &stored.Archived{Name: def.Name, Final: final, Last: offset+placesPerChunk > total}
+		archived := &stored.Archived{Name: def.Name, Final: stored.FinalPeriodOf(final), Last: offset+placesPerChunk > total}
 		if offset < total {
 			entries, err := m.cfg.Standings.StoredPage(ctx, table, offset, min(placesPerChunk, total-offset))
 			if err != nil {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
@@ -34,7 +35,7 @@ type Freshener interface {
 // HistoryWriter takes final standings into the history database.
 type HistoryWriter interface {
 	PutEntries(ctx context.Context, id board.TableID, entries iter.Seq[board.Entry]) error
-	PutFinal(ctx context.Context, def *board.Definition, final *stored.Final) error
+	PutFinal(ctx context.Context, def *board.Definition, final *board.FinalPeriod) error
 }
 
 // RestorerConfig is what a Restorer needs.
@@ -82,7 +83,7 @@ func (r *Restorer) Restore(ctx context.Context, id uint64, encoded []byte) (fini
 		return false, r.restoreChunk(ctx, id, boards, chunk)
 	}
 	// The head does not tell of this if the first period left memory during the backup.
-	if boards.Archived() && r.cfg.History == nil {
+	if boards.Periods().AnyArchived() && r.cfg.History == nil {
 		return false, errNeedsHistory
 	}
 	err = r.openRegion(ctx)
@@ -97,9 +98,9 @@ func (r *Restorer) begin(ctx context.Context, id uint64, head *stored.BackupHead
 	}
 	boards := r.cfg.Catalog.LocalEvenIfRestoring()
 	if boards == nil {
-		return board.ErrRestoring
+		return catalog.ErrRestoring
 	}
-	if boards.Restoring() != 0 || boards.Len() == 0 || !boards.AllAdopted() {
+	if boards.RestoreUnderWay() != 0 || boards.Len() == 0 || !boards.Globals().AllAdopted() {
 		return r.closeRegion(ctx, id) // The catalog's owner can judge these cases without the shards.
 	}
 	if err := r.checkNoScores(ctx); err != nil {
@@ -152,22 +153,22 @@ func (r *Restorer) HasOwnScores(ctx context.Context) (bool, error) {
 }
 
 // catalogOfRestore returns the latest catalog, if the restore with this id is the one under way.
-func (r *Restorer) catalogOfRestore(id uint64) (*board.Catalog, error) {
+func (r *Restorer) catalogOfRestore(id uint64) (*catalog.Catalog, error) {
 	if _, err := r.cfg.Freshener.Freshen([]int{r.catalogSlot()}, nil, true); err != nil {
 		return nil, err
 	}
 	boards := r.cfg.Catalog.LocalEvenIfRestoring()
 	if boards == nil {
-		return nil, board.ErrRestoring
+		return nil, catalog.ErrRestoring
 	}
-	if boards.Restoring() != id {
+	if boards.RestoreUnderWay() != id {
 		return nil, problem.New(problem.BoardConflict, "this restore has not begun, or another has taken its place")
 	}
 	return boards, nil
 }
 
 func (r *Restorer) restoreChunk(
-	ctx context.Context, id uint64, boards *board.Catalog, chunk *stored.BackupChunk,
+	ctx context.Context, id uint64, boards *catalog.Catalog, chunk *stored.BackupChunk,
 ) error {
 	if final := chunk.Archived.GetFinal(); final != nil {
 		return r.restoreStandings(ctx, boards.ByIncarnation(final.Board), chunk.Archived)
@@ -185,7 +186,8 @@ func (r *Restorer) restoreStandings(ctx context.Context, def *board.Definition, 
 	if r.cfg.History == nil || def == nil {
 		return nil
 	}
-	err := r.cfg.History.PutEntries(ctx, board.IDOf(archived.Final), func(yield func(board.Entry) bool) {
+	final := archived.Final.Domain()
+	err := r.cfg.History.PutEntries(ctx, final.Table(), func(yield func(board.Entry) bool) {
 		for _, place := range archived.Places {
 			if !yield(entryOf(place)) {
 				return
@@ -195,7 +197,7 @@ func (r *Restorer) restoreStandings(ctx context.Context, def *board.Definition, 
 	if err != nil || !archived.Last {
 		return err
 	}
-	return r.cfg.History.PutFinal(ctx, def, archived.Final)
+	return r.cfg.History.PutFinal(ctx, def, final)
 }
 
 func (r *Restorer) closeRegion(ctx context.Context, id uint64) error {

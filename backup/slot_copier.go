@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/rungdb/rung/backup/backupfile"
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/journal"
 )
@@ -26,7 +26,7 @@ type slotCopier struct {
 	journal Journal
 	file    *backupfile.Writer
 	// catalog is what the copy amounts to. A shard's copier has none.
-	catalog *board.Catalog
+	boards *catalog.Catalog
 	// appendix holds checkpoint sections that follow each round's copy.
 	appendix [][]byte
 
@@ -69,8 +69,8 @@ func (c *slotCopier) copyFromCheckpoint(ctx context.Context, sequence uint64) er
 
 // restart tells a restore to discard what the backup has had of the slot so far.
 func (c *slotCopier) restart() *slotCopier {
-	if c.catalog != nil {
-		c.catalog = board.NewCatalog()
+	if c.boards != nil {
+		c.boards = catalog.New()
 	}
 	c.add(&stored.Piece{Kind: &stored.Piece_Clear{Clear: true}}, 0)
 	return c
@@ -79,8 +79,8 @@ func (c *slotCopier) restart() *slotCopier {
 // Load implements journal.Machine.
 func (c *slotCopier) Load(section []byte) error {
 	c.addSection(slices.Clone(section))
-	if c.catalog != nil {
-		return c.catalog.Load(section)
+	if c.boards != nil {
+		return c.boards.Load(section)
 	}
 	return nil
 }
@@ -90,8 +90,8 @@ func (c *slotCopier) Replay(message []byte) error {
 	if len(message) > 0 {
 		c.add(&stored.Piece{Kind: &stored.Piece_Message{Message: slices.Clone(message)}}, len(message))
 	}
-	if c.catalog != nil {
-		return c.catalog.Replay(message)
+	if c.boards != nil {
+		return c.boards.Replay(message)
 	}
 	return nil
 }

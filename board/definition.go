@@ -1,133 +1,170 @@
-// Package board holds definitions, rules, and one shard's state.
-//
-// A Draft decides what events do and changes nothing; Apply changes the state and decides nothing.
-// So every copy that applies the same batches is the same. There is no I/O, clock, lock or
-// goroutine here: reads may run together, and whatever else says so needs the state to itself.
 package board
 
 import (
-	"strings"
-	"unicode"
-	"unicode/utf8"
-
-	"google.golang.org/protobuf/proto"
-
-	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/ranking"
+	"slices"
 )
 
-// Limits of what users name and store.
+// Limits and defaults of a definition.
 const (
-	MaxNameBytes    = 128
-	MaxMemberBytes  = ranking.MaxMemberBytes
-	MaxMetaBytes    = 1024
 	DefaultDecimals = 3
+	// MaxFactors is the most actions of a board, and also the most boosts.
+	MaxFactors = 200
+	// MaxSteps and MaxBuckets bound a window.
+	MaxSteps   = 16
+	MaxBuckets = 100_000
+	// WeightDecimals is the precision of a step's weight, and of a boost.
+	WeightDecimals = 6
+	// UnitWeight is a weight of 1.
+	UnitWeight = 1_000_000
 )
 
-// Incarnation identifies a board from its creation to its deletion. It is never 0.
+// Incarnation identifies a board from its creation to its deletion. It is random and never 0, so a board
+// that is created again under the same name inherits nothing.
 type Incarnation = uint64
 
-// Definition is one version of a board's rules. It is never changed once it is in a catalog.
-type Definition = stored.Definition
+// Kind tells boards from counters. A board and a counter may have the same name.
+type Kind uint8
 
-// Default is the definition that a first write gives a board.
+// The kinds of definitions.
+const (
+	KindBoard Kind = iota
+	KindCounter
+)
+
+// Definition is one version of the rules of a board or a counter. It is never changed once it is in a
+// catalog. To change one, change a Clone.
+type Definition struct {
+	Kind Kind
+	Name string
+
+	// Ascending ranks the lowest score first.
+	Ascending bool
+	// EarliestFirst gives a tie to the member who reached the score first.
+	EarliestFirst bool
+	Decimals      int
+	// Min, Max and MaxDelta are the guard. Each is nil if it is not set.
+	Min, Max, MaxDelta *int64
+	Global             Merge
+	// Periods is nil for a board that never resets.
+	Periods *Reset
+	// Window is nil for a board whose points never age.
+	Window *Window
+	// Actions and Boosts are sorted by name.
+	Actions, Boosts        []Factor
+	EventsPerUserPerSecond uint32
+	// Counter is set exactly if Kind is KindCounter.
+	Counter *Counter
+	Public  bool
+	// MaxAge is how many seconds a cache may keep a page. It is nil for the default.
+	MaxAge *uint32
+	Entity Entity
+
+	// The catalog sets the remaining fields.
+
+	Incarnation Incarnation
+	// Version is 1 at creation, and one more with each change.
+	Version uint32
+	// Created is the catalog revision that created this incarnation.
+	Created uint64
+	// Revision is the catalog revision of the last change. Only a global board or one with periods has it.
+	Revision uint64
+	// Key is the secret for hashes of members and users. The oldest boards have none.
+	Key []byte
+	// Sharing is set on a global board.
+	Sharing *Sharing
+	// Seasons is set on a board with periods.
+	Seasons *Seasons
+	// Replacement is the last replacement of the board's scores, or nil.
+	Replacement *Replacement
+	// NewerFields holds the encoded fields that only a later release knows, so that they are passed on.
+	NewerFields []byte
+}
+
+// Default returns the definition that a first write gives a board.
 func Default(name string) *Definition { return &Definition{Name: name, Decimals: DefaultDecimals} }
 
-// CheckName refuses a board name that the API does not allow.
-func CheckName(name string) error {
-	if err := CheckText("a board name", name, MaxNameBytes); err != nil {
-		return err
+// Clone returns a copy that shares nothing with the definition.
+func (d *Definition) Clone() *Definition {
+	c := *d
+	c.Min = clonePointer(d.Min)
+	c.Max = clonePointer(d.Max)
+	c.MaxDelta = clonePointer(d.MaxDelta)
+	c.Periods = clonePointer(d.Periods)
+	c.Actions = slices.Clone(d.Actions)
+	c.Boosts = slices.Clone(d.Boosts)
+	c.Counter = clonePointer(d.Counter)
+	c.MaxAge = clonePointer(d.MaxAge)
+	c.Key = slices.Clone(d.Key)
+	c.Replacement = clonePointer(d.Replacement)
+	c.NewerFields = slices.Clone(d.NewerFields)
+	if d.Window != nil {
+		c.Window = &Window{Bucket: d.Window.Bucket, Steps: slices.Clone(d.Window.Steps)}
 	}
-	if strings.ContainsFunc(name, func(r rune) bool { return r == '/' || unicode.IsControl(r) }) {
-		return problem.New(problem.InvalidRequest, "board name %q has a / or a control character", name)
+	if d.Sharing != nil {
+		c.Sharing = clonePointer(d.Sharing)
+		c.Sharing.GlobalIDs = slices.Clone(d.Sharing.GlobalIDs)
+		c.Sharing.Key = slices.Clone(d.Sharing.Key)
 	}
-	return nil
+	if d.Seasons != nil {
+		c.Seasons = clonePointer(d.Seasons)
+		c.Seasons.Cuts = slices.Clone(d.Seasons.Cuts)
+		c.Seasons.Waivers = slices.Clone(d.Seasons.Waivers)
+	}
+	return &c
 }
 
-// CheckMember refuses a member id that the API does not allow.
-func CheckMember(member string) error { return CheckText("a member", member, MaxMemberBytes) }
-
-// CheckText refuses text that is empty, too long or not UTF-8.
-func CheckText(what, text string, maxBytes int) error {
-	if text == "" || len(text) > maxBytes {
-		return problem.New(problem.InvalidRequest, "%s must be 1 to %d bytes, found %d", what, maxBytes, len(text))
+func clonePointer[T any](p *T) *T {
+	if p == nil {
+		return nil
 	}
-	if !utf8.ValidString(text) {
-		return problem.New(problem.InvalidRequest, "%s must be UTF-8, found %q", what, text)
-	}
-	return nil
+	return new(*p)
 }
 
-// withoutIgnoredFields returns a definition as the API shows it and takes it. A stored one may also have fields that
-// have no effect, and these must not make two definitions differ.
-func withoutIgnoredFields(def *Definition) *Definition {
-	d := proto.CloneOf(def)
-	if d.Periods != nil {
-		d.Periods.Timezone = ZoneName(d.Periods)
-	}
-	if len(d.Actions) == 0 {
-		d.Boosts = nil
-	}
-	return d
+// Window makes points lose weight as they age.
+type Window struct {
+	// Bucket is the length of time whose points age together.
+	Bucket int64
+	Steps  []Step
 }
 
-func samePeriods(a, b *Definition) bool {
-	// Regions compare their boards often, and the first test spares them the copies.
-	return proto.Equal(a.Periods, b.Periods) ||
-		proto.Equal(withoutIgnoredFields(a).Periods, withoutIgnoredFields(b).Periods)
+// Step is the weight of points up to some age.
+type Step struct {
+	// UpTo is 0 on a last step that never ends.
+	UpTo int64
+	// Weight is in millionths.
+	Weight int64
 }
 
-// reinterpreted names a field whose change would give stored scores another meaning.
-func reinterpreted(old, next *Definition) string {
-	switch {
-	case old.Ascending != next.Ascending:
-		return "order"
-	case old.EarliestFirst != next.EarliestFirst:
-		return "ties"
-	case old.Decimals != next.Decimals:
-		return "decimals"
-	case !samePeriods(old, next):
-		return "reset"
-	case !proto.Equal(old.Window, next.Window):
-		return "window"
-	case !proto.Equal(old.Counter, next.Counter):
-		return "its kind or span"
-	case old.Global != next.Global && old.Global != stored.Merge_MERGE_NONE:
-		return "global"
+// Factor is an action's weight, in the board's units, or a boost, in millionths.
+type Factor struct {
+	Name  string
+	Value int64
+	// Once makes an action count only once for each user and member.
+	Once bool
+}
+
+// Counter is the rules of a counter of distinct users.
+type Counter struct {
+	// Online counts the users who were seen within Span, to the nanosecond.
+	Online bool
+	// Exact keeps a set of users instead of a HyperLogLog.
+	Exact bool
+	// Span is the window or the time to live, or 0 if users never leave.
+	Span int64
+}
+
+// Replacement gives a board, in one period, the scores of a staged board, which is deleted for it.
+type Replacement struct {
+	// Version is the version of the definition that brought the replacement.
+	Version uint32
+	Staged  Incarnation
+	Period  int64
+}
+
+// ReplacementVersion is the version that last replaced the board's scores, or 0.
+func (d *Definition) ReplacementVersion() uint32 {
+	if d.Replacement == nil {
+		return 0
 	}
-	return ""
-}
-
-func encode(m proto.Message) []byte {
-	data, err := proto.Marshal(m)
-	if err != nil {
-		panic("board: text was not checked to be UTF-8: " + err.Error())
-	}
-	return data
-}
-
-// direction maps a board's order onto the index's ascending one. Inverting the bits reverses
-// int64 without overflow, and undoes itself.
-type direction struct{ scoreMask, tieMask int8 }
-
-func directionOf(d *Definition) (dir direction) {
-	if !d.Ascending {
-		dir.scoreMask = -1
-	}
-	if !d.EarliestFirst {
-		dir.tieMask = -1
-	}
-	return dir
-}
-
-func (d direction) score(s int64) int64 { return s ^ int64(d.scoreMask) }
-func (d direction) tie(t int64) int64   { return t ^ int64(d.tieMask) }
-
-func (d direction) key(score, tie int64, member string) ranking.Key {
-	return ranking.Key{Score: d.score(score), Tie: d.tie(tie), Member: member}
-}
-
-func (d direction) standing(it ranking.Item) *stored.Standing {
-	return &stored.Standing{Score: d.score(it.Score), Tie: d.tie(it.Tie)}
+	return d.Replacement.Version
 }

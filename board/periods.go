@@ -1,162 +1,144 @@
 package board
 
 import (
-	"cmp"
-	"slices"
+	"math"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/internal/wire"
-	"github.com/rungdb/rung/ranking"
 )
 
-// A sealed table takes no event, hide or void. Only an erasure changes it, and leaves an erased slot.
+const (
+	// Never stands for a time that does not come, such as the end of an open manual period.
+	Never = math.MaxInt64
+	// MaxAhead is how far an event's time may be ahead of the clock.
+	MaxAhead = time.Minute
+)
 
-// MaxAhead is how far an event's time may be ahead of the clock.
-const MaxAhead = time.Minute
+// Every says how often a board resets.
+type Every uint8
 
-// progress is nil until the shard has made some. It is replaced, never changed.
-func (b *shardBoard) progress() *stored.Progress {
-	if b == nil || b.more == nil {
-		return nil
-	}
-	return b.more.progress
+// With EveryManual a period lasts until it is closed, and with EveryLength for Reset.Length. The others
+// go by the wall clock.
+const (
+	EveryManual Every = iota
+	EveryHour
+	EveryDay
+	EveryWeek
+	EveryMonth
+	EveryLength
+)
+
+// Reset says how time is cut into periods.
+type Reset struct {
+	Every    Every
+	Timezone string
+	// Time is the time of day at which a period begins, counted from midnight.
+	Time int64
+	// Length and Start describe the periods of EveryLength.
+	Length, Start int64
+	// Grace is how long after its end a period still takes events.
+	Grace int64
 }
 
-func (b *shardBoard) sealed(key tableKey) bool {
-	if key.origin == "" {
-		return key.period > 0 && key.period <= b.progress().GetSealed()
-	}
-	return key.period > 0 && key.period <= b.progress().GetSealedGlobal()
+// Seasons is what has been done to a board's periods, beyond its rules.
+type Seasons struct {
+	// Began is when the board came to this region.
+	Began int64
+	// Cuts are the latest periods that were closed by hand, in order.
+	Cuts []Cut
+	// Waivers are sorted by region.
+	Waivers []Waiver
 }
 
-func furthest(a, b *stored.Progress) *stored.Progress {
-	return &stored.Progress{
-		Board: b.Board, Sealed: max(a.GetSealed(), b.Sealed), SealedGlobal: max(a.GetSealedGlobal(), b.SealedGlobal),
-		Evicted: max(a.GetEvicted(), b.Evicted), Replaced: max(a.GetReplaced(), b.Replaced),
-	}
+// Cut is the end of a period that was closed by hand.
+type Cut struct{ Period, End int64 }
+
+// Waiver lets global standings become final without waiting for a region, up to and including a period.
+type Waiver struct {
+	Region  string
+	Through int64
 }
 
-// Advance journals progress with a board's periods, unless the shard has made it.
-func (d *Draft) Advance(def *Definition, p *stored.Progress) {
-	old := cmp.Or(d.state.boards[def.Incarnation].progress(), &stored.Progress{Board: p.Board})
-	changes := !proto.Equal(furthest(old, p), old)
-	if p.Reopens {
-		changes = old.Sealed > p.Sealed
-	}
-	if changes {
-		d.Use(def)
-		d.batch.Progress = append(d.batch.Progress, p)
-		d.bytes += recordBytes + len(p.ErasedSlots)*storedErasedSlotBytes
-	}
-}
-
-func (s *State) advance(p *stored.Progress) {
-	b := s.boards[p.Board]
-	if b == nil {
-		return
-	}
-	if p.Reopens {
-		s.reopen(b, p.Sealed)
-		return
-	}
-	old := b.progress()
-	b.extras().progress = furthest(old, p)
-	for key, t := range b.tables() {
-		switch {
-		case key.period < 1:
-		case key.period <= p.Evicted || key.origin == onceKey.origin && key.period <= p.Sealed:
-			s.count(key, -t.len())
-			b.dropTable(key)
-			s.reshaped++
-		case key.origin == everywhere && key.period > old.GetSealedGlobal() && key.period <= p.SealedGlobal:
-			b.settleHidden(key.period, t)
-			s.reshaped++
-		}
-	}
-	for _, g := range p.ErasedSlots {
-		if g.Period > old.GetSealedGlobal() {
-			s.addErasedSlot(g)
-		}
-	}
-}
-
-// settleHidden leaves out of global standings those whom any region left out of its own, and no
-// others. Going by the hides in force would depend on when each region comes to seal them.
-func (b *shardBoard) settleHidden(period int64, global *table) {
-	for _, member := range global.hiddenMembers() {
-		global.move(member, false)
-	}
-	for _, origin := range append([]string{""}, b.more.origins...) {
-		for _, member := range b.find(tableKey{period, origin}).hiddenMembers() {
-			global.move(member, true)
-		}
-	}
-}
-
-func (t *table) hiddenMembers() (members []string) {
-	if t != nil && t.hidden != nil {
-		for it := range (ranking.Group{t.hidden}).From(0) {
-			members = append(members, string(it.Member))
-		}
-	}
-	return members
-}
-
-// Survey tells what the shard holds of a board's periods, and how far other regions have come with them.
-func (s *State) Survey(board Incarnation) *wire.Survey {
-	b, survey := s.boards[board], new(wire.Survey)
-	if b == nil {
-		return survey
-	}
-	survey.Sealed, survey.SealedGlobal = b.progress().GetSealed(), b.progress().GetSealedGlobal()
-	for key, t := range b.tables() {
-		if t.visible.Len()+len(t.erasedSlots) > 0 && key.origin == "" {
-			survey.Periods = append(survey.Periods, key.period)
-		} else if t.visible.Len()+len(t.erasedSlots) > 0 && key.origin == everywhere {
-			survey.GlobalPeriods = append(survey.GlobalPeriods, key.period)
-		}
-	}
-	if b.more != nil && s.erasures.unswept.Len() == 0 {
-		survey.Followed = slices.DeleteFunc(sortedValues(b.more.followed), func(f *stored.Followed) bool {
-			mark := s.marks[f.Region]
-			return f.Epoch != mark.GetEpoch() || !mark.GetComplete()
-		})
-	}
-	return survey
-}
-
-// periodOf remembers the last answer, as a batch's events nearly all fall in one period.
-func (d *Draft) periodOf(def *Definition, e *stored.Event) int64 {
-	if def.Periods == nil {
+// WaivedThrough is the last period whose global standings do not wait for a region.
+func (d *Definition) WaivedThrough(region string) int64 {
+	if d.Seasons == nil {
 		return 0
 	}
-	if t := timeOf(e); def != d.spanOf || t < d.span.Start || t >= d.span.End {
-		c := CalendarOf(def)
-		d.spanOf, d.span = def, c.Span(c.At(t))
+	for _, waiver := range d.Seasons.Waivers {
+		if waiver.Region == region {
+			return waiver.Through
+		}
 	}
-	return d.span.Period
+	return 0
 }
 
-// checkTime follows periodOf.
-func (d *Draft) checkTime(def *Definition, r *stored.Record) *problem.Error {
-	if def.Periods == nil {
-		return nil
+// NoPeriods refuses a request about the periods of a board that has none.
+func NoPeriods(def *Definition) error {
+	return problem.New(problem.InvalidRequest,
+		"board %q has no periods; a board gets them from reset when it is created", def.Name)
+}
+
+// PeriodStatus is how far a board's periods have come on their way to the history database. Its numbers
+// only rise, except for First, unless the clock is set back.
+type PeriodStatus struct {
+	Board Incarnation
+	// Regional and Global are nil until there is something to say of that scope.
+	Regional, Global *ScopeStatus
+	// Evicted is the last period that is only in the history database.
+	Evicted int64
+	// Archived counts the FinalPeriods that have gone there with those periods.
+	Archived uint64
+}
+
+// ScopeStatus holds the first period of a scope's standings, and the last to have reached each step.
+type ScopeStatus struct{ First, Final, Announced, Stored int64 }
+
+// NewPeriodStatus returns a status that covers only the regional or only the global standings.
+func NewPeriodStatus(board Incarnation, global bool, scope ScopeStatus) PeriodStatus {
+	if global {
+		return PeriodStatus{Board: board, Global: &scope}
 	}
-	at := func(t int64) string { return time.Unix(0, t).UTC().Format(time.RFC3339Nano) }
-	sealed := d.state.boards[def.Incarnation].sealed(tableKey{period: r.Period})
-	switch e := r.Event; {
-	case r.Period < 1 && def.Periods.Every == stored.Every_EVERY_LENGTH:
-		return problem.New(problem.PeriodNotFound, "the time %s is before the board's first period, which starts at %s", at(timeOf(e)), at(def.Periods.Start))
-	case sealed && EndsAfter(def, r.Period, e.Arrival):
-		return problem.New(problem.Unavailable, "period %s was made final by a clock that was ahead of the present one; "+
-			"it is opened again, unless the node's log says why not", CalendarOf(def).ID(r.Period))
-	case sealed || e.Arrival-def.Periods.Grace >= d.span.End:
-		return problem.New(problem.Late, "the time %s is in period %s, which ended at %s, and its grace is over",
-			at(timeOf(e)), CalendarOf(def).ID(r.Period), at(d.span.End))
+	return PeriodStatus{Board: board, Regional: &scope}
+}
+
+// Scope returns the status of the regional or the global standings, which is zero if there is none.
+func (s PeriodStatus) Scope(global bool) ScopeStatus {
+	scope := s.Regional
+	if global {
+		scope = s.Global
 	}
-	return nil
+	if scope == nil {
+		return ScopeStatus{}
+	}
+	return *scope
+}
+
+// FinalPeriod sums up a period's final standings. A period that was empty and ended on time needs none.
+type FinalPeriod struct {
+	Board              Incarnation
+	Global             bool
+	Period, Start, End int64
+	Total              uint64
+	Checksum           []byte
+	// Key is the secret with which the members' tokens were made.
+	Key []byte
+	// Without names the regions whose scores may not be in the standings in full.
+	Without []string
+	// Time is when the standings were summed up. The first release did not record it.
+	Time int64
+	// Entity is the name of the board's entity when the period became final.
+	Entity string
+}
+
+// Table names the standings that f sums up.
+func (f *FinalPeriod) Table() TableID {
+	return TableID{Board: f.Board, Period: f.Period, Global: f.Global}
+}
+
+// VerifyReport is the outcome of a region's verification of its copies and final standings.
+type VerifyReport struct {
+	Time                    int64
+	Copies, Periods, Faults uint32
+	// Findings describe the first few faults.
+	Findings []string
 }

@@ -1,72 +1,131 @@
 package board
 
 import (
+	"math/big"
+	"slices"
+	"strings"
+
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/stored"
 )
 
+// FormatScore writes a score with the board's decimals.
+func (d *Definition) FormatScore(score int64) string { return fixed.Format(score, d.Decimals) }
+
 // CheckBounds refuses a score that the board's guard does not allow.
-func CheckBounds(d *Definition, score int64) *problem.Error {
+func CheckBounds(def *Definition, score int64) *problem.Error {
 	switch {
-	case d.Min != nil && score < *d.Min:
-		return problem.New(problem.OutOfBounds, "score %s is under the board's min of %s", format(d, score), format(d, *d.Min))
-	case d.Max != nil && score > *d.Max:
-		return problem.New(problem.OutOfBounds, "score %s is over the board's max of %s", format(d, score), format(d, *d.Max))
+	case def.Min != nil && score < *def.Min:
+		return problem.New(problem.OutOfBounds,
+			"score %s is under the board's min of %s", def.FormatScore(score), def.FormatScore(*def.Min))
+	case def.Max != nil && score > *def.Max:
+		return problem.New(problem.OutOfBounds,
+			"score %s is over the board's max of %s", def.FormatScore(score), def.FormatScore(*def.Max))
 	}
 	return nil
 }
 
 // CheckDelta refuses a step from one score to another that the board's guard does not allow.
-func CheckDelta(d *Definition, from, to int64) *problem.Error {
-	if size := uint64(max(from, to) - min(from, to)); d.MaxDelta != nil && size > uint64(*d.MaxDelta) {
+func CheckDelta(def *Definition, from, to int64) *problem.Error {
+	size := uint64(max(from, to) - min(from, to))
+	if def.MaxDelta != nil && size > uint64(*def.MaxDelta) {
 		return problem.New(problem.DeltaTooLarge, "the step from %s to %s is over the board's maxDelta of %s",
-			format(d, from), format(d, to), format(d, *d.MaxDelta))
+			def.FormatScore(from), def.FormatScore(to), def.FormatScore(*def.MaxDelta))
 	}
 	return nil
 }
 
-func format(d *Definition, score int64) string { return fixed.Format(score, int(d.Decimals)) }
+// ScoreUpdate is as much of an add, set, best or action as the rules need.
+type ScoreUpdate struct {
+	Op      Op
+	Operand int64
+	// Time is when the event happened, by its sender's word or else its arrival.
+	Time    int64
+	Arrival int64
+}
 
-// evaluate applies a board's rules. It returns before itself if the score and the tie time stay as they were.
-func evaluate(def *Definition, e *stored.Event, before *stored.Standing) (*stored.Standing, *problem.Error) {
-	old, score := before.GetScore(), e.Operand
-	switch e.Op {
-	case stored.Op_OP_DELETE:
-		return nil, nil
-	case stored.Op_OP_ADD, stored.Op_OP_ACTION:
-		if score += old; (score > old) != (e.Operand > 0) {
-			return nil, problem.New(problem.Overflow, "%s plus %s is outside the board's range, %s",
-				format(def, old), format(def, e.Operand), fixed.Range(int(def.Decimals)))
+// Evaluate returns a member's standing after an update, on a board without a window. before is nil if the
+// member has no score. Adding 0 does not change a member's place in a tie.
+func Evaluate(def *Definition, update ScoreUpdate, before *Standing) (Standing, *problem.Error) {
+	var old int64
+	if before != nil {
+		old = before.Score
+	}
+	score := update.Operand
+	adds := update.Op == OpAdd || update.Op == OpAction
+	if adds {
+		score += old
+		if (score > old) != (update.Operand > 0) {
+			return Standing{}, problem.New(problem.Overflow, "%s plus %s is outside the board's range, %s",
+				def.FormatScore(old), def.FormatScore(update.Operand), fixed.Range(def.Decimals))
 		}
 	}
 	if refusal := CheckBounds(def, score); refusal != nil {
-		return nil, refusal
+		return Standing{}, refusal
 	}
 	if before != nil && score == old {
-		if e.Op == stored.Op_OP_BEST && timeOf(e) < before.Tie {
-			return &stored.Standing{Score: score, Tie: timeOf(e)}, nil
+		if update.Op == OpBest && update.Time < before.Tie {
+			return Standing{Score: score, Tie: update.Time}, nil
 		}
-		return before, nil
+		return *before, nil
 	}
-	if dir := directionOf(def); before != nil && e.Op == stored.Op_OP_BEST && dir.score(score) > dir.score(old) {
-		return before, nil
+	if before != nil && update.Op == OpBest && def.Order().Score(score) > def.Order().Score(old) {
+		return *before, nil
 	}
-	// A first set or best is no step from anything.
-	if before != nil || e.Op == stored.Op_OP_ADD || e.Op == stored.Op_OP_ACTION {
+	// A first set or best is not a step from any score.
+	if before != nil || adds {
 		if refusal := CheckDelta(def, old, score); refusal != nil {
-			return nil, refusal
+			return Standing{}, refusal
 		}
 	}
-	return &stored.Standing{Score: score, Tie: tieAfter(e, before)}, nil
+	return Standing{Score: score, Tie: update.TieAfter(before)}, nil
 }
 
-// tieAfter is the tie time of a score that an event has changed. A best has its own time, so that the
+// TieAfter is the tie time of a score that the update has changed. A best has its own time, so that the
 // order of arrival plays no part. Any other score is reached no earlier than the one before it, unless
 // that one's time lies in the future, where only a wrong clock can have put it.
-func tieAfter(e *stored.Event, before *stored.Standing) int64 {
-	if before == nil || e.Op == stored.Op_OP_BEST || before.Tie > e.Arrival+2*int64(MaxAhead) {
-		return timeOf(e)
+func (u ScoreUpdate) TieAfter(before *Standing) int64 {
+	if before == nil || u.Op == OpBest || before.Tie > u.Arrival+2*int64(MaxAhead) {
+		return u.Time
 	}
-	return max(timeOf(e), before.Tie)
+	return max(u.Time, before.Tie)
+}
+
+// FindFactor looks a name up in a definition's Actions or Boosts.
+func FindFactor(factors []Factor, name string) (Factor, bool) {
+	at, found := slices.BinarySearchFunc(factors, name, func(f Factor, name string) int {
+		return strings.Compare(f.Name, name)
+	})
+	if !found {
+		return Factor{}, false
+	}
+	return factors[at], true
+}
+
+// UnknownAction refuses an action that a board does not have.
+func UnknownAction(def *Definition, name string) *problem.Error {
+	return problem.New(problem.UnknownAction,
+		"board %q has no weight for action %q; define it in the board's actions", def.Name, name)
+}
+
+// ActionPoints is an action's weight, times a count, times the boost of each distinct tag.
+func ActionPoints(def *Definition, action Factor, count int64, tags []string) (int64, *problem.Error) {
+	points := new(big.Int).Mul(big.NewInt(action.Value), big.NewInt(count))
+	divisor := big.NewInt(1)
+	for i, tag := range tags {
+		if boost, found := FindFactor(def.Boosts, tag); found && !slices.Contains(tags[:i], tag) {
+			points.Mul(points, big.NewInt(boost.Value))
+			divisor.Mul(divisor, big.NewInt(UnitWeight))
+		}
+	}
+	// The result is rounded half away from zero, so that an action and its opposite cancel out.
+	half := new(big.Int).Rsh(divisor, 1)
+	half.Mul(half, big.NewInt(int64(points.Sign())))
+	points.Add(points, half)
+	points.Quo(points, divisor)
+	if !points.IsInt64() {
+		return 0, problem.New(problem.Overflow,
+			"action %q comes to more than the board's range, %s", action.Name, fixed.Range(def.Decimals))
+	}
+	return points.Int64(), nil
 }

@@ -177,4 +177,4 @@ func (db *DB) Ping(ctx context.Context) error {
 	return db.query(ctx, "SELECT shard FROM rung_progress LIMIT 1", nil, []value{new(int64)}, func() error { return nil })
 }
 
-func marks(n int) string { return "(?" + strings.Repeat(", ?", n-1) + ")" }
+func placeholders(n int) string { return "(?" + strings.Repeat(", ?", n-1) + ")" }

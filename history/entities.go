@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -13,15 +14,15 @@ import (
 // is not enough, as the board may have been given its entity after the row was written. Nor is the
 // catalog: the board may be another region's, or be younger than a restored backup.
 type entityResolver struct {
-	db      *DB
-	catalog *board.Catalog
-	found   map[board.Incarnation]board.Entity
+	db     *DB
+	boards *catalog.Catalog
+	found  map[board.Incarnation]board.Entity
 }
 
 // resolve returns a board's entity. name may be empty. recorded is the entity in one of its rows.
 func (r *entityResolver) resolve(ctx context.Context, id board.Incarnation, name, recorded string) (board.Entity, error) {
-	if def := r.catalog.Named(id); def != nil {
-		return board.EntityOf(def), nil
+	if def := r.boards.LiveOrDeleted(id); def != nil {
+		return def.Entity, nil
 	}
 	entity, ok := r.found[id]
 	if !ok && id != 0 {
@@ -43,7 +44,7 @@ func (r *entityResolver) fromDatabase(ctx context.Context, id board.Incarnation,
 	var entity board.Entity
 	var record []byte
 	readFinal := func() error {
-		var final stored.Final
+		var final stored.FinalPeriod
 		err := proto.Unmarshal(record, &final)
 		if final.Entity != "" {
 			entity.Name = final.Entity
@@ -58,11 +59,11 @@ func (r *entityResolver) fromDatabase(ctx context.Context, id board.Incarnation,
 		var change stored.CatalogChange
 		err := proto.Unmarshal(record, &change)
 		if def := change.GetDefined(); def.GetIncarnation() == id && def.Entity != "" {
-			entity = board.EntityOf(def)
+			entity = def.Domain().Entity
 		}
 		return err
 	}
 	const changes = "SELECT record FROM rung_events WHERE bucket = ? AND member = '' AND board = ? ORDER BY arrival"
-	err := r.db.query(ctx, changes, []value{int64(board.Bucket("")), name}, []value{&record}, readChange)
+	err := r.db.query(ctx, changes, []value{int64(board.ErasureBucket("")), name}, []value{&record}, readChange)
 	return entity, err
 }

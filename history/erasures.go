@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -17,11 +18,11 @@ const eventsPerDelete = 5000
 // Erase takes some members of one shard out of the standings and the events of their entities'
 // boards, and then records that it has. It finds them by their keyed hashes. No statement names
 // them, as statements end up in logs.
-func (db *DB) Erase(ctx context.Context, catalog *board.Catalog, shard int, erased []*stored.Erasure) error {
+func (db *DB) Erase(ctx context.Context, boards *catalog.Catalog, shard int, erased []*stored.Erasure) error {
 	x := eraser{
 		db:       db,
 		byBucket: map[uint32][]*stored.Erasure{},
-		entities: entityResolver{db, catalog, map[board.Incarnation]board.Entity{}},
+		entities: entityResolver{db, boards, map[board.Incarnation]board.Entity{}},
 	}
 	var rows []value
 	for _, e := range erased {
@@ -54,8 +55,8 @@ type eraser struct {
 }
 
 func (x *eraser) erases(entity board.Entity, member string) bool {
-	return slices.ContainsFunc(x.byBucket[board.Bucket(member)], func(e *stored.Erasure) bool {
-		return entity.SubjectTo(e) && board.Matches(e, member)
+	return slices.ContainsFunc(x.byBucket[board.ErasureBucket(member)], func(e *stored.Erasure) bool {
+		return e.AppliesTo(entity) && e.Matches(member)
 	})
 }
 
@@ -69,7 +70,7 @@ func (x *eraser) eraseStandings(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		entries, err := x.db.entries(ctx, "place IN "+marks(len(candidates)), keyOf(id, candidates...))
+		entries, err := x.db.entries(ctx, "place IN "+placeholders(len(candidates)), keyOf(id, candidates...))
 		if err != nil {
 			return err
 		}
@@ -86,7 +87,7 @@ func (x *eraser) eraseStandings(ctx context.Context) error {
 		if err := x.db.Blank(ctx, id, ranks); err != nil {
 			return err
 		}
-		where := "bucket IN " + marks(len(x.buckets)) + " AND " + ofTable + " AND place IN " + marks(len(gone))
+		where := "bucket IN " + placeholders(len(x.buckets)) + " AND " + ofTable + " AND place IN " + placeholders(len(gone))
 		if err := x.db.change(ctx, placesTable, "", where, slices.Concat(x.buckets, keyOf(id, gone...))...); err != nil {
 			return err
 		}
@@ -119,7 +120,7 @@ func (x *eraser) eraseEvents(ctx context.Context) error {
 	}
 	for lineage, places := range byLineage {
 		for part := range slices.Chunk(places, eventsPerDelete) {
-			where := "lineage = ? AND place IN " + marks(len(part))
+			where := "lineage = ? AND place IN " + placeholders(len(part))
 			if err := x.db.change(ctx, eventsTable, "", where, slices.Concat([]value{lineage}, part)...); err != nil {
 				return err
 			}
@@ -135,7 +136,7 @@ func (x *eraser) candidateEvents(ctx context.Context) (map[eventGroup][]value, e
 	var place int64
 	var encoded []byte
 	statement := "SELECT lineage, place, board, member, record FROM rung_events WHERE member != '' AND bucket IN " +
-		marks(len(x.buckets))
+		placeholders(len(x.buckets))
 	err := x.db.query(ctx, statement, x.buckets, []value{&g.lineage, &place, &g.name, &g.member, &encoded}, func() error {
 		var record stored.Record
 		if err := proto.Unmarshal(encoded, &record); err != nil {

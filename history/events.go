@@ -92,7 +92,7 @@ func (db *DB) lastCopied(ctx context.Context, j Journal) (uint64, error) {
 	var place int64
 	err := db.query(ctx, "SELECT place FROM rung_events WHERE lineage = ? AND place >= ? ORDER BY place DESC LIMIT 1",
 		[]value{int64(j.Lineage), int64(board.PlaceOf(j.Copied, 0))}, []value{&place}, func() error { return nil })
-	return max(j.Copied, uint64(place)>>16), err
+	return max(j.Copied, board.SequenceOf(uint64(place))), err
 }
 
 // PutEvents stores the events of whole messages, all or none, and then how far that has come.
@@ -108,7 +108,7 @@ func (db *DB) PutEvents(ctx context.Context, region string, slot int, j Journal,
 			return err
 		}
 		sent := e.Record.GetEvent()
-		rows = append(rows, int64(e.Lineage), int64(e.Place), int64(board.Bucket(sent.GetMember())), sent.GetMember(), e.Board, int64(e.Decimals),
+		rows = append(rows, int64(e.Lineage), int64(e.Place), int64(board.ErasureBucket(sent.GetMember())), sent.GetMember(), e.Board, int64(e.Decimals),
 			e.Arrival(), e.Op(), e.Outcome(), sent.GetOperand(), e.Record.GetAfter().GetScore(), e.KeyName(), record)
 	}
 	if err := db.insert(ctx, eventsTable, rows...); err != nil {
@@ -121,7 +121,7 @@ func (db *DB) PutEvents(ctx context.Context, region string, slot int, j Journal,
 func (db *DB) Events(ctx context.Context, after Ref, before board.Place, member string, limit int) (events []Event, _ error) {
 	where, args := "lineage = ? AND place > ? AND place < ?", []value{int64(after.Lineage), int64(after.Place), int64(before)}
 	if member != "" {
-		where, args = where+" AND bucket = ? AND member = ?", append(args, int64(board.Bucket(member)), member)
+		where, args = where+" AND bucket = ? AND member = ?", append(args, int64(board.ErasureBucket(member)), member)
 	}
 	var place, decimals int64
 	var name, whose string

@@ -114,7 +114,7 @@ func (c *sqlConn) insert(ctx context.Context, t table, rows []value) error {
 	var prepared *sql.Stmt
 	for part := range slices.Chunk(rows, width*perStatement) {
 		throttle.Yield(ctx)
-		statement := "REPLACE INTO " + t.name + " VALUES " + marks(width) + strings.Repeat(", "+marks(width), len(part)/width-1)
+		statement := "REPLACE INTO " + t.name + " VALUES " + placeholders(width) + strings.Repeat(", "+placeholders(width), len(part)/width-1)
 		switch {
 		case !c.sqlite || len(part) < width*perStatement:
 			_, err = tx.ExecContext(ctx, statement, part...)

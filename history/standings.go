@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/calendar"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -64,7 +65,7 @@ func (db *DB) PutEntries(ctx context.Context, id board.TableID, entries iter.Seq
 		rank := e.Ranks[board.Ordinal]
 		rows = append(rows, keyOf(id, int64(rank), int64(e.Ranks[board.Competition]), e.Member, e.Score, e.Tie, []byte(e.Meta), int64(e.Token))...)
 		if e.Member != "" {
-			places = append(places, uint64(board.Bucket(e.Member))<<placeBits|uint64(rank))
+			places = append(places, uint64(board.ErasureBucket(e.Member))<<placeBits|uint64(rank))
 		}
 		var err error
 		if n++; n%placesPerSort == 0 {
@@ -80,22 +81,24 @@ func (db *DB) PutEntries(ctx context.Context, id board.TableID, entries iter.Seq
 }
 
 // PutFinal stores a period's record. It follows the entries.
-func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *stored.Final) error {
-	record, err := proto.Marshal(f)
+func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *board.FinalPeriod) error {
+	record, err := proto.Marshal(stored.FinalPeriodOf(f))
 	if err != nil {
 		return err
 	}
-	return db.insert(ctx, periodsTable, keyOf(board.IDOf(f), def.Name, board.CalendarOf(def).ID(f.Period), int64(def.Decimals),
+	return db.insert(ctx, periodsTable, keyOf(f.Table(), def.Name, calendar.Of(def).ID(f.Period), int64(def.Decimals),
 		f.Start, f.End, int64(f.Total), hex.EncodeToString(f.Checksum), record)...)
 }
 
 // Finals returns a board's records of some periods, in both scopes, oldest first.
-func (db *DB) Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) (finals []*stored.Final, _ error) {
+func (db *DB) Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) (finals []*board.FinalPeriod, _ error) {
 	var record []byte
 	err := db.query(ctx, "SELECT record FROM rung_periods WHERE board = ? AND period >= ? AND period <= ? ORDER BY period, scope"+db.conn.distinct(periodsTable),
 		[]value{int64(incarnation), first, last}, []value{&record}, func() error {
-			finals = append(finals, new(stored.Final))
-			return proto.Unmarshal(record, finals[len(finals)-1])
+			var final stored.FinalPeriod
+			err := proto.Unmarshal(record, &final)
+			finals = append(finals, final.Domain())
+			return err
 		})
 	return finals, err
 }
@@ -134,18 +137,18 @@ func (db *DB) Members(ctx context.Context, id board.TableID, members []string) (
 	if err != nil || len(places) == 0 {
 		return nil, err
 	}
-	entries, err := db.entries(ctx, "place IN "+marks(len(places[key(id)])), keyOf(id, places[key(id)]...))
+	entries, err := db.entries(ctx, "place IN "+placeholders(len(places[withoutReplacement(id)])), keyOf(id, places[withoutReplacement(id)]...))
 	return slices.DeleteFunc(entries, func(e board.Entry) bool { return !slices.Contains(members, e.Member) }), err
 }
 
-func key(id board.TableID) board.TableID {
+func withoutReplacement(id board.TableID) board.TableID {
 	id.Replaced = 0
 	return id
 }
 
 func bucketsOf(members []string) (buckets []value) {
 	for _, member := range members {
-		buckets = append(buckets, int64(board.Bucket(member)))
+		buckets = append(buckets, int64(board.ErasureBucket(member)))
 	}
 	return buckets
 }
@@ -157,7 +160,7 @@ func (db *DB) places(ctx context.Context, buckets []value, and string, args ...v
 		return found, nil
 	}
 	var incarnation, scope, period, place int64
-	err := db.query(ctx, "SELECT board, scope, period, place FROM rung_places WHERE bucket IN "+marks(len(buckets))+and, slices.Concat(buckets, args),
+	err := db.query(ctx, "SELECT board, scope, period, place FROM rung_places WHERE bucket IN "+placeholders(len(buckets))+and, slices.Concat(buckets, args),
 		[]value{&incarnation, &scope, &period, &place}, func() error {
 			id := board.TableID{Board: uint64(incarnation), Period: period, Global: scope != 0}
 			found[id] = append(found[id], place)
@@ -183,7 +186,7 @@ func (db *DB) Blank(ctx context.Context, id board.TableID, ranks []int) error {
 		for _, rank := range part {
 			args = append(args, int64(rank))
 		}
-		if err := db.change(ctx, standingsTable, "member = '', meta = ''", ofTable+" AND member != '' AND place IN "+marks(len(part)), args...); err != nil {
+		if err := db.change(ctx, standingsTable, "member = '', meta = ''", ofTable+" AND member != '' AND place IN "+placeholders(len(part)), args...); err != nil {
 			return err
 		}
 	}

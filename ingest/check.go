@@ -118,7 +118,7 @@ func (c *checker) checkScore(r row) {
 
 // checkRules covers what the board would refuse whatever the member's score is now.
 func (c *checker) checkRules(r row, text string, above *sums) error {
-	score, err := fixed.Parse(text, int(c.def.Decimals))
+	score, err := fixed.Parse(text, c.def.Decimals)
 	if err != nil {
 		return err
 	}

@@ -193,7 +193,7 @@ func (im *importer) definition(ctx context.Context) (*board.Definition, error) {
 	if b.Decimals == nil || *b.Decimals < 0 || *b.Decimals > fixed.MaxDecimals {
 		return nil, errors.New("the server's answer is not a board's definition")
 	}
-	def.Decimals = uint32(*b.Decimals)
+	def.Decimals = *b.Decimals
 	bound := func(text client.Score) *int64 {
 		if score, err := fixed.Parse(string(text), *b.Decimals); err == nil {
 			return &score

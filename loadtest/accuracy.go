@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/anomaly"
+	"github.com/rungdb/rung/board/counter"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/internal/wire"
 )
 
 // accuracyCommand runs the server's own counting and detecting code in this process, on simulated time.
@@ -34,12 +36,12 @@ func (cmd *accuracyCommand) Run(ctx context.Context, c *cli) error {
 
 func (cmd *accuracyCommand) counters(ctx context.Context, seed uint64) error {
 	const shards = 16
-	states, defs := make([]*board.State, shards), make([]*board.Definition, cmd.Trials)
+	states, defs := make([]*shard.State, shards), make([]*board.Definition, cmd.Trials)
 	for i := range states {
-		states[i] = board.NewState()
+		states[i] = shard.New()
 	}
 	for i := range defs {
-		defs[i] = &board.Definition{Incarnation: (seed<<16+uint64(i))*scatter | 1, Version: 1, Counter: new(stored.Counter)}
+		defs[i] = &board.Definition{Incarnation: (seed<<16+uint64(i))*scatter | 1, Version: 1, Counter: new(board.Counter)}
 	}
 	report := newTable("users", "RMS error", "worst")
 	users := make([]string, 0, 10_000)
@@ -49,17 +51,21 @@ func (cmd *accuracyCommand) counters(ctx context.Context, seed uint64) error {
 		}
 		var squares, worst float64
 		for _, def := range defs {
-			for shard, runs := range board.Deal(def, users, shards) {
-				draft := states[shard].Draft(time.Now(), 0)
+			for number, runs := range counter.Deal(def, users, shards) {
+				draft := states[number].Draft(time.Now(), 0)
 				for _, visits := range runs {
-					draft.Decide(def, &stored.Event{Board: def.Incarnation, Op: stored.Op_OP_VISIT, Visits: visits})
+					draft.Decide(def, &stored.Event{Board: def.Incarnation, Op: stored.Op_OP_VISIT, Visits: stored.VisitsOf(visits)})
 				}
-				if err := states[shard].Apply(cmp.Or(draft.Batch(), new(stored.Batch)), nil); err != nil {
+				if err := states[number].Apply(cmp.Or(draft.Batch(), new(stored.Batch)), nil); err != nil {
 					return err
 				}
 			}
 			if sent == next {
-				counted, _ := board.Count(def, board.NewReader(board.Table{Def: def}, states).Answer(&wire.Query{CountedAt: 1}).Censuses)
+				var census counter.Census
+				for _, state := range states {
+					state.Boards.CountUsers(def, 1, board.Visits{}, &census)
+				}
+				counted := census.Count()
 				off := math.Abs(float64(counted)/float64(sent) - 1)
 				squares, worst = squares+off*off, max(worst, off)
 			}
@@ -90,7 +96,7 @@ func (cmd *accuracyCommand) anomalies(seed uint64) error {
 	flagged := make([][3]int, len(casts)+1)
 	for trial := range uint64(cmd.Trials) {
 		random := rand.New(rand.NewPCG(seed, trial))
-		popular, d := rand.NewZipf(random, 1.1, 1, members-1), board.NewDetector(new(board.Definition), 0, span-recent, span)
+		popular, d := rand.NewZipf(random, 1.1, 1, members-1), anomaly.NewDetector(new(board.Definition), 0, span-recent, span)
 		send := func(member int, user uint64, at int64) {
 			e := &stored.Event{Member: strconv.Itoa(member), Op: stored.Op_OP_ADD, Operand: 1 + random.Int64N(5), Arrival: at, User: binary.LittleEndian.AppendUint64(nil, user)}
 			d.Take(&stored.Record{Event: e})
@@ -116,7 +122,7 @@ func (cmd *accuracyCommand) anomalies(seed uint64) error {
 		if i == 0 {
 			of = members - each*len(casts)
 		}
-		report.add(c.name, count(float64(of*cmd.Trials)), fmt.Sprint(flagged[i][board.High]), fmt.Sprint(flagged[i][board.Medium]), fmt.Sprint(flagged[i][board.Low]))
+		report.add(c.name, count(float64(of*cmd.Trials)), fmt.Sprint(flagged[i][anomaly.High]), fmt.Sprint(flagged[i][anomaly.Medium]), fmt.Sprint(flagged[i][anomaly.Low]))
 	}
 	return report.print()
 }

@@ -219,3 +219,6 @@ func (x *Index) Least() int64 {
 	}
 	return x.tree.branchAt(0).scores[0]
 }
+
+// Next is the first place after the key. No entry can lie between the two.
+func (k Key) Next() Key { return Key{k.Score, k.Tie, k.Member + "\x00"} }

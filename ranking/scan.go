@@ -21,15 +21,7 @@ func (c *cursor) advance() {
 	}
 }
 
-func (c *cursor) before(o *cursor) bool {
-	if a, b := c.leaf.scores[c.pos], o.leaf.scores[o.pos]; a != b {
-		return a < b
-	}
-	if a, b := c.leaf.ties[c.pos], o.leaf.ties[o.pos]; a != b {
-		return a < b
-	}
-	return bytes.Compare(c.chunks.member(c.leaf.refs[c.pos]), o.chunks.member(o.leaf.refs[o.pos])) < 0
-}
+func (c *cursor) member() []byte { return c.chunks.member(c.leaf.refs[c.pos]) }
 
 // cursor starts at entry number pos.
 func (x *Index) cursor(pos int) cursor {
@@ -63,32 +55,34 @@ func Scan(views ...*View) iter.Seq[Item] {
 
 func merge(cursors []cursor) iter.Seq[Item] {
 	return func(yield func(Item) bool) {
-		heap := make([]*cursor, 0, len(cursors))
+		merger := NewMerger(len(cursors), func(a, b int) bool {
+			return bytes.Compare(cursors[a].member(), cursors[b].member()) < 0
+		})
 		for i := range cursors {
-			if cursors[i].leaf != nil {
-				heap = append(heap, &cursors[i])
+			if c := &cursors[i]; c.leaf != nil {
+				merger.Add(i, c.leaf.scores[c.pos], c.leaf.ties[c.pos])
 			}
 		}
-		for i := len(heap)/2 - 1; i >= 0; i-- {
-			siftDown(heap, i)
-		}
-		for len(heap) > 0 && yield(heap[0].item()) {
-			if heap[0].advance(); heap[0].leaf == nil {
-				heap[0], heap = heap[len(heap)-1], heap[:len(heap)-1]
+		for merger.Len() > 0 {
+			c := &cursors[merger.First()]
+			if !yield(c.item()) {
+				return
 			}
-			siftDown(heap, 0)
+			c.advance()
+			if c.leaf == nil {
+				merger.Drop()
+			} else {
+				merger.Advance(c.leaf.scores[c.pos], c.leaf.ties[c.pos])
+			}
 		}
 	}
 }
 
-func siftDown(heap []*cursor, i int) {
-	for child := 2*i + 1; child < len(heap); i, child = child, 2*child+1 {
-		if child+1 < len(heap) && heap[child+1].before(heap[child]) {
-			child++
+// All yields the index's entries in order. The index must not change meanwhile.
+func (x *Index) All() iter.Seq[Item] {
+	return func(yield func(Item) bool) {
+		for c := x.cursor(0); c.leaf != nil && yield(c.item()); {
+			c.advance()
 		}
-		if !heap[child].before(heap[i]) {
-			return
-		}
-		heap[i], heap[child] = heap[child], heap[i]
 	}
 }

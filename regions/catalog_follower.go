@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/wire"
 )
 
@@ -44,7 +44,7 @@ type catalogFollower struct {
 
 	// boards and tombstones are what the remote region has, and this region's catalog does not show yet.
 	boards     map[string]*board.Definition
-	tombstones []*stored.Tombstone
+	tombstones []board.Tombstone
 	// lastOffered is the name of the last board that the catalog was asked to adopt.
 	lastOffered string
 }
@@ -71,7 +71,7 @@ func (f *catalogFollower) run(ctx context.Context) {
 // round makes one request and publishes the outcome. Unless the follower is behind, the request waits a moment
 // for a change. It reports whether the follower is still behind.
 func (f *catalogFollower) round(ctx context.Context, behind bool) bool {
-	last := f.remote.catalog.Load()
+	last := f.remote.catalogSync.Load()
 	var next *catalogSync
 	feed, err := f.client.call(ctx, &wire.FeedRequest{After: f.position, Wait: !behind})
 	if err == nil {
@@ -84,7 +84,7 @@ func (f *catalogFollower) round(ctx context.Context, behind bool) bool {
 	// One remote node that is down is not worth reporting while another may answer.
 	triedAllNodes := f.client.failures%len(f.remote.conns) == 0
 	if err == nil || last.fault != "" || triedAllNodes {
-		f.remote.catalog.Store(next)
+		f.remote.catalogSync.Store(next)
 		if ctx.Err() == nil {
 			f.logChanges(last, next)
 		}
@@ -112,24 +112,24 @@ func (f *catalogFollower) logChanges(last, next *catalogSync) {
 }
 
 func (f *catalogFollower) apply(ctx context.Context, feed *wire.Feed) (*catalogSync, error) {
-	catalog, _, err := f.cfg.Catalog.Read()
+	boards, _, err := f.cfg.Catalog.Read()
 	if err != nil {
 		return nil, err
 	}
 	f.collect(feed)
-	if f.restoreID != catalog.Restored() {
+	if f.restoreID != boards.LastRestore() {
 		// The restored catalog may lack boards that this follower has already dropped as adopted.
 		f.position = nil
-		f.restoreID = catalog.Restored()
+		f.restoreID = boards.LastRestore()
 	}
 	// Nothing is adopted before the last page, as a later tombstone may delete a board in this one.
 	if !feed.More {
-		catalog, err = f.adopt(ctx, catalog)
+		boards, err = f.adopt(ctx, boards)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return f.compare(catalog, feed), nil
+	return f.compare(boards, feed), nil
 }
 
 // collect adds a page of the remote catalog's changes to those that are outstanding.
@@ -139,11 +139,12 @@ func (f *catalogFollower) collect(feed *wire.Feed) {
 		f.tombstones = nil
 	}
 	for _, change := range feed.Changes {
-		if def := change.GetDefined(); def != nil {
+		if def := change.GetDefined().Domain(); def != nil {
 			f.boards[def.Name] = def
-		} else if tombstone := change.GetBuried(); tombstone != nil {
+		} else if change.GetTombstone() != nil {
+			tombstone := change.GetTombstone().Domain()
 			f.tombstones = append(f.tombstones, tombstone)
-			if board.Related(f.boards[tombstone.Name], tombstone.Families) {
+			if f.boards[tombstone.Name].HasGlobalID(tombstone.GlobalIDs) {
 				delete(f.boards, tombstone.Name)
 			}
 		}
@@ -152,13 +153,13 @@ func (f *catalogFollower) collect(feed *wire.Feed) {
 }
 
 // adopt makes the outstanding changes, if this node owns the catalog. It returns the catalog as it is afterwards.
-func (f *catalogFollower) adopt(ctx context.Context, catalog *board.Catalog) (*board.Catalog, error) {
+func (f *catalogFollower) adopt(ctx context.Context, boards *catalog.Catalog) (*catalog.Catalog, error) {
 	var names []string
 	for f.cfg.Directory.Owns(f.cfg.Directory.CatalogSlot()) {
 		if names == nil {
 			names = slices.Sorted(maps.Keys(f.boards))
 		}
-		requests := f.nextRequests(catalog, names)
+		requests := f.nextRequests(boards, names)
 		if len(requests) == 0 {
 			break
 		}
@@ -166,23 +167,22 @@ func (f *catalogFollower) adopt(ctx context.Context, catalog *board.Catalog) (*b
 			return nil, err
 		}
 		changed, err := f.cfg.Catalog.Local()
-		if err != nil || changed.Revision() == catalog.Revision() { // The catalog is full.
+		if err != nil || changed.Revision() == boards.Revision() { // The catalog is full.
 			return changed, err
 		}
-		catalog = changed
+		boards = changed
 	}
-	return catalog, nil
+	return boards, nil
 }
 
 // nextRequests puts tombstones first, as a board may have been deleted and defined again. Boards follow in the order
 // of their sorted names. Each call goes on where the last one stopped, so that the boards for which a full catalog
 // has no room do not hold up changes to the others.
-func (f *catalogFollower) nextRequests(catalog *board.Catalog, names []string) []*wire.CatalogRequest {
-	var requests []*wire.CatalogRequest
-	f.tombstones = slices.DeleteFunc(f.tombstones, catalog.Knows)
+func (f *catalogFollower) nextRequests(boards *catalog.Catalog, names []string) []catalog.Request {
+	var requests []catalog.Request
+	f.tombstones = slices.DeleteFunc(f.tombstones, boards.Globals().HasTombstone)
 	for _, tombstone := range f.tombstones[:min(len(f.tombstones), requestsPerChange)] {
-		bury := &wire.CatalogRequest_Bury{Bury: tombstone}
-		requests = append(requests, &wire.CatalogRequest{Request: bury, Origin: f.remote.Name})
+		requests = append(requests, catalog.AdoptTombstone{Tombstone: tombstone, Origin: f.remote.Name})
 	}
 	start, found := slices.BinarySearch(names, f.lastOffered)
 	if found {
@@ -190,9 +190,8 @@ func (f *catalogFollower) nextRequests(catalog *board.Catalog, names []string) [
 	}
 	for i := 0; i < len(names) && len(requests) < requestsPerChange; i++ {
 		def := f.boards[names[(start+i)%len(names)]]
-		if catalog.Lacks(def) {
-			adopt := &wire.CatalogRequest_Adopt{Adopt: def}
-			requests = append(requests, &wire.CatalogRequest{Request: adopt, Origin: f.remote.Name})
+		if boards.Globals().NeedsAdoption(def) {
+			requests = append(requests, catalog.Adopt{Board: def, Origin: f.remote.Name})
 			f.lastOffered = def.Name
 		}
 	}
@@ -200,25 +199,25 @@ func (f *catalogFollower) nextRequests(catalog *board.Catalog, names []string) [
 }
 
 // compare drops the outstanding changes that the catalog now shows, and describes the others.
-func (f *catalogFollower) compare(catalog *board.Catalog, feed *wire.Feed) *catalogSync {
+func (f *catalogFollower) compare(boards *catalog.Catalog, feed *wire.Feed) *catalogSync {
 	local := f.cfg.Links.local
 	result := &catalogSync{follows: feed.Peers, conflicts: map[string]string{}}
-	f.tombstones = slices.DeleteFunc(f.tombstones, catalog.Knows)
+	f.tombstones = slices.DeleteFunc(f.tombstones, boards.Globals().HasTombstone)
 	for name, def := range f.boards {
-		cause := catalog.Dispute(def, local, f.remote.Name)
+		cause := boards.Globals().Conflict(def, local, f.remote.Name)
 		switch {
-		case cause == "" && !catalog.Lacks(def):
+		case cause == "" && !boards.Globals().NeedsAdoption(def):
 			delete(f.boards, name)
 		case cause != "" && len(result.conflicts) < maxConflicts:
 			result.conflicts[name] = cause
-			if catalog.Get(name).Sharing == nil {
+			if boards.Get(board.KindBoard, name).Sharing == nil {
 				result.nameClashes = append(result.nameClashes, name)
 			}
 		}
 	}
 	for _, name := range feed.NameClashes {
-		if catalog.Get(name).GetSharing() != nil {
-			result.conflicts[name] = board.Occupied(f.remote.Name, local)
+		if def := boards.Get(board.KindBoard, name); def != nil && def.Sharing != nil {
+			result.conflicts[name] = catalog.NotGlobalConflict(f.remote.Name, local)
 		}
 	}
 	return result

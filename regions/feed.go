@@ -4,7 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
@@ -25,8 +26,8 @@ const (
 type FeedServer struct {
 	// Receipt and ErasedPlaces answer, on a shard's owner, the questions that other jobs send over the feed. They
 	// must be set before the node serves calls.
-	Receipt      func(ctx context.Context, shard int, erasure *stored.Erasure) (*wire.Receipt, error)
-	ErasedPlaces func(ctx context.Context, shard int, queries []*wire.PlacesQuery) (*wire.ErasedPlaces, error)
+	Receipt      func(ctx context.Context, number int, erasure *stored.Erasure) (*wire.Receipt, error)
+	ErasedPlaces func(ctx context.Context, number int, queries []*wire.PlacesQuery) (*wire.ErasedPlaces, error)
 
 	cfg *Config
 }
@@ -75,85 +76,85 @@ func (o ownerServer) ReadFeed(ctx context.Context, request *wire.FeedRequest) (*
 	return s.shardFeed(ctx, slot, request)
 }
 
-func (s *FeedServer) shardFeed(ctx context.Context, shard int, request *wire.FeedRequest) (*wire.Feed, error) {
+func (s *FeedServer) shardFeed(ctx context.Context, number int, request *wire.FeedRequest) (*wire.Feed, error) {
 	positions := s.cfg.Positions
 	began := s.cfg.Env.Clock.Now()
 	after := routing.PositionFromWire(request.After)
-	if request.Wait && after.Lineage == positions.Committed(shard).Lineage {
-		positions.AwaitChange(shard, after.Sequence, longPollTimeout)
+	if request.Wait && after.Lineage == positions.Committed(number).Lineage {
+		positions.AwaitChange(number, after.Sequence, longPollTimeout)
 	}
 	feed := &wire.Feed{Held: int64(s.cfg.Env.Clock.Since(began))}
 
-	end, err := positions.Confirm(ctx, shard, false)
+	end, err := positions.Confirm(ctx, number, false)
 	if err != nil {
 		return nil, err
 	}
 	// The entries that are sent must be no older than the position.
-	if err := positions.Await(ctx, shard, end); err != nil {
+	if err := positions.Await(ctx, number, end); err != nil {
 		return nil, err
 	}
-	catalog, err := s.cfg.Catalog.Latest(ctx)
+	boards, err := s.cfg.Catalog.Latest(ctx)
 	if err != nil {
 		return nil, err
 	}
-	touched, reached, err := readChanges(ctx, s.cfg.Log(shard), catalog, after, end)
+	changes, reached, err := readChanges(ctx, s.cfg.Log(number), boards, after, end)
 	if err != nil {
 		return nil, err
 	}
-	if touched == nil {
+	if changes == nil {
 		feed.Restart = true
 		feed.Position = routing.PositionToWire(end)
 		return feed, nil
 	}
 	feed.Position = routing.PositionToWire(reached)
 	feed.More = reached != end
-	return feed, s.cfg.Shards.Inspect(shard, func(state *board.State) {
-		touched.Tell(state, feed)
+	return feed, s.cfg.Shards.Inspect(number, func(state *shard.State) {
+		changes.AddTo(feed, state)
 		feed.Retired = retiredCursors(state, s.cfg.Links)
-		answerScans(state, catalog, request, feed)
+		answerScans(state, boards, request, feed)
 	})
 }
 
 // readChanges finds who was changed after a position, as far as fits in one answer. It returns nil if the journal
 // cannot say, because it is another one, has been trimmed, or has had a backup restored into it.
 func readChanges(
-	ctx context.Context, log *journal.Log, catalog *board.Catalog, after, end journal.Position,
-) (*board.Touched, journal.Position, error) {
+	ctx context.Context, log *journal.Log, boards *catalog.Catalog, after, end journal.Position,
+) (*shard.Changes, journal.Position, error) {
 	if after.Lineage != end.Lineage || after.Sequence > end.Sequence {
 		return nil, end, nil
 	}
-	touched := board.NewTouched(catalog)
+	changes := shard.NewChanges(boards)
 	var bytes int
 	reached, err := log.Read(ctx, after, end.Sequence, func(_ uint64, message []byte) error {
-		if err := touched.Replay(message); err != nil {
+		if err := changes.Replay(message); err != nil {
 			return err
 		}
 		bytes += len(message)
-		if touched.Len() >= recordsPerFeed || bytes >= journalBytesPerFeed {
+		if changes.Len() >= recordsPerFeed || bytes >= journalBytesPerFeed {
 			return journal.ErrEnough
 		}
 		return nil
 	})
-	if journal.IsDamage(err) || touched.Restored {
+	if journal.IsDamage(err) || changes.Restored {
 		return nil, end, nil
 	}
 	if err != nil {
 		return nil, end, journal.ReadProblem(err)
 	}
-	return touched, reached, nil
+	return changes, reached, nil
 }
 
 // answerScans answers as many of a request's scans as fit, in order.
-func answerScans(state *board.State, catalog *board.Catalog, request *wire.FeedRequest, feed *wire.Feed) {
+func answerScans(state *shard.State, boards *catalog.Catalog, request *wire.FeedRequest, feed *wire.Feed) {
 	budget := scanBytesPerFeed
 	if request.ModerationAfter != nil {
-		state.ScanRoll(request.ModerationAfter, feed, &budget)
+		state.Exchange().ScanModeration(request.ModerationAfter, feed, &budget)
 	}
 	for _, scan := range request.Scans {
 		if budget <= 0 {
 			return
 		}
-		feed.Scanned = append(feed.Scanned, state.Scan(catalog, scan, &budget))
+		feed.Scanned = append(feed.Scanned, state.Exchange().Scan(boards, scan, &budget))
 	}
 }
 
@@ -161,16 +162,16 @@ func (s *FeedServer) catalogFeed(ctx context.Context, request *wire.FeedRequest)
 	slot := s.cfg.Directory.CatalogSlot()
 	after := request.After.GetSequence()
 	applied, _ := s.cfg.Positions.Applied(slot)
-	catalog, err := s.cfg.Catalog.Latest(ctx)
-	if err == nil && request.Wait && catalog.Revision() == after {
+	boards, err := s.cfg.Catalog.Latest(ctx)
+	if err == nil && request.Wait && boards.Revision() == after {
 		s.cfg.Positions.AwaitChange(slot, applied, longPollTimeout)
-		catalog, err = s.cfg.Catalog.Latest(ctx)
+		boards, err = s.cfg.Catalog.Latest(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
 	// A restore keeps the journal's lineage but starts the revisions anew, so it must change the token too.
-	token := s.cfg.Positions.Committed(slot).Lineage ^ catalog.Restored()
+	token := s.cfg.Positions.Committed(slot).Lineage ^ boards.LastRestore()
 	feed := &wire.Feed{
 		Position: &wire.Position{Lineage: token},
 		Restart:  request.After.GetLineage() != token,
@@ -179,10 +180,10 @@ func (s *FeedServer) catalogFeed(ctx context.Context, request *wire.FeedRequest)
 	if feed.Restart {
 		after = 0
 	}
-	feed.Changes, feed.Position.Sequence = catalog.Shared(after, scanBytesPerFeed)
-	feed.More = feed.Position.Sequence < catalog.Revision()
+	feed.Changes, feed.Position.Sequence = boards.Globals().Changes(after, scanBytesPerFeed)
+	feed.More = feed.Position.Sequence < boards.Revision()
 	if asker := s.cfg.Links.find(request.Asker); asker != nil {
-		feed.NameClashes = asker.catalog.Load().nameClashes
+		feed.NameClashes = asker.catalogSync.Load().nameClashes
 	}
 	return feed, nil
 }

@@ -32,15 +32,15 @@ type Links struct {
 type link struct {
 	RemoteRegion
 	// conns has one connection for each address.
-	conns   []transport.Conn
-	catalog atomic.Pointer[catalogSync]
+	conns       []transport.Conn
+	catalogSync atomic.Pointer[catalogSync]
 	// shardFault is why the last shard to start following the region could not. It is nil if that one could.
 	shardFault atomic.Pointer[string]
 }
 
 func newLink(remote RemoteRegion) *link {
 	l := &link{RemoteRegion: remote}
-	l.catalog.Store(&catalogSync{fault: "it has not answered yet"})
+	l.catalogSync.Store(&catalogSync{fault: "it has not answered yet"})
 	return l
 }
 

@@ -3,7 +3,7 @@ package regions
 import (
 	"context"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/wire"
 )
 
@@ -34,7 +34,7 @@ func (f *shardFollower) followModeration(ctx context.Context) (behind bool, _ er
 	}
 	edits := f.moderationEdits(feed)
 	for len(edits) > 0 {
-		err := f.decide(func(draft *board.Draft) error {
+		err := f.decide(func(draft *shard.Draft) error {
 			edits = fillBatch(draft, edits)
 			return nil
 		})
@@ -49,12 +49,12 @@ func (f *shardFollower) followModeration(ctx context.Context) (behind bool, _ er
 func (f *shardFollower) moderationEdits(feed *wire.Feed) []edit {
 	var edits []edit
 	for _, erasure := range feed.Erasures {
-		edits = append(edits, func(draft *board.Draft) {
-			_ = draft.Remember(erasure, false) // It can fail only for an erasure that is marked as swept.
+		edits = append(edits, func(draft *shard.Draft) {
+			_ = draft.RememberErasure(erasure, false) // It can fail only for an erasure that is marked as swept.
 		})
 	}
 	for _, hide := range feed.Hides {
-		edits = append(edits, func(draft *board.Draft) { draft.MirrorHide(hide, f.remote.Name) })
+		edits = append(edits, func(draft *shard.Draft) { draft.MirrorHide(hide, f.remote.Name) })
 	}
 	return edits
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wire"
+	"github.com/rungdb/rung/query/reads"
 )
 
 // freshFor is how old a remote region's part of an answer may be without being stale.
@@ -39,7 +40,7 @@ func (m *Monitor) registerMetrics() {
 			Name:        "rung_peer_lag_seconds",
 			Help:        "Age of the slowest shard's part of another region.",
 			ConstLabels: prometheus.Labels{"peer": remote.Name},
-		}, func() float64 { return m.statusOf(m.freshnessOf(remote, nil, m.cfg.Env.Clock.Now())).Lag })
+		}, func() float64 { return m.statusOf(m.freshnessOfRegion(remote, nil, m.cfg.Env.Clock.Now())).Lag })
 	}
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "rung_board_conflicts",
@@ -67,50 +68,42 @@ func (m *Monitor) LearnLags(shard int, owners *wire.Copy, asked time.Time) {
 	m.shards[shard].list.Store(&lags)
 }
 
-// Freshness is how current a remote region's part of a global board is.
-type Freshness struct {
-	Region string
-	// AsOf is the Unix epoch while the region's scores have yet to be taken in full.
-	routing.Freshness
-	// Retired says that the region is no longer followed. Its scores are kept, and never count as stale.
-	Retired bool
-	// Conflict says why the region's board is not merged, if so.
-	Conflict string
-}
-
-// Freshness describes each remote region's part of a global board, sorted by region. With a nil board, it describes
+// FreshnessOf describes each remote region's part of a global board, sorted by region. With a nil board, it describes
 // the links alone. Call it before freshening the shards, so that what it says is no newer than what is read.
-func (m *Monitor) Freshness(def *board.Definition) []Freshness {
-	var list []Freshness
+func (m *Monitor) FreshnessOf(def *board.Definition) []reads.RegionFreshness {
+	var list []reads.RegionFreshness
 	now := m.cfg.Env.Clock.Now()
 	for _, remote := range m.cfg.Links.remotes {
-		list = append(list, m.freshnessOf(remote, def, now))
+		list = append(list, m.freshnessOfRegion(remote, def, now))
 	}
 	for _, lag := range m.shards[0].all() {
 		if lag.retired && !m.cfg.Links.Follows(lag.region) {
 			lastHeard := routing.Freshness{AsOf: lag.asOf}
-			list = append(list, Freshness{Region: lag.region, Freshness: lastHeard, Retired: true})
+			list = append(list, reads.RegionFreshness{Region: lag.region, Freshness: lastHeard, Retired: true})
 		}
 	}
-	slices.SortFunc(list, func(a, b Freshness) int { return strings.Compare(a.Region, b.Region) })
+	slices.SortFunc(list, func(a, b reads.RegionFreshness) int { return strings.Compare(a.Region, b.Region) })
 	return list
 }
 
-// freshnessOf goes by the slowest shard.
-func (m *Monitor) freshnessOf(remote *link, def *board.Definition, now time.Time) Freshness {
-	conflict := remote.catalog.Load().conflicts[def.GetName()]
+// freshnessOfRegion goes by the slowest shard.
+func (m *Monitor) freshnessOfRegion(remote *link, def *board.Definition, now time.Time) reads.RegionFreshness {
+	var conflict string
+	if def != nil {
+		conflict = remote.catalogSync.Load().conflicts[def.Name]
+	}
 	oldest := routing.Freshness{AsOf: now, Stale: conflict != ""}
 	for shard := range m.shards {
 		asOf := m.shards[shard].asOf(remote.Name, def)
 		oldest.Join(routing.Freshness{AsOf: asOf, Stale: now.Sub(asOf) > freshFor})
 	}
-	return Freshness{Region: remote.Name, Freshness: oldest, Conflict: conflict}
+	return reads.RegionFreshness{Region: remote.Name, Freshness: oldest, Conflict: conflict}
 }
 
 // NotGlobal returns the refusal for a global read of a regional board.
 func (m *Monitor) NotGlobal(def *board.Definition) error {
 	for _, remote := range m.cfg.Links.remotes {
-		if cause := remote.catalog.Load().conflicts[def.Name]; cause != "" {
+		if cause := remote.catalogSync.Load().conflicts[def.Name]; cause != "" {
 			return problem.New(problem.BoardConflict, "board %q is not merged: %s", def.Name, cause)
 		}
 	}
@@ -132,13 +125,13 @@ type PeerStatus struct {
 // Statuses describes the remote regions, sorted by name.
 func (m *Monitor) Statuses() []PeerStatus {
 	var statuses []PeerStatus
-	for _, freshness := range m.Freshness(nil) {
+	for _, freshness := range m.FreshnessOf(nil) {
 		statuses = append(statuses, m.statusOf(freshness))
 	}
 	return statuses
 }
 
-func (m *Monitor) statusOf(freshness Freshness) PeerStatus {
+func (m *Monitor) statusOf(freshness reads.RegionFreshness) PeerStatus {
 	status := PeerStatus{Region: freshness.Region, State: "current"}
 	lagsSince := m.started
 	if freshness.AsOf.Unix() != 0 {
@@ -159,17 +152,17 @@ func (m *Monitor) statusOf(freshness Freshness) PeerStatus {
 
 func (m *Monitor) faultOf(remote *link) string {
 	links := m.cfg.Links
-	catalog := remote.catalog.Load()
-	if catalog.fault != "" {
-		return catalog.fault
+	synced := remote.catalogSync.Load()
+	if synced.fault != "" {
+		return synced.fault
 	}
 	if fault := remote.shardFault.Load(); fault != nil {
 		return *fault
 	}
-	if !slices.Contains(catalog.follows, links.local) {
+	if !slices.Contains(synced.follows, links.local) {
 		return "it does not follow this region; give it --peer " + links.local + "=…"
 	}
-	for _, name := range catalog.follows {
+	for _, name := range synced.follows {
 		if name != links.local && !links.Follows(name) {
 			return "it follows region " + name + ", and this region does not; their global boards differ"
 		}
@@ -188,7 +181,7 @@ type Conflict struct {
 func (m *Monitor) Conflicts() []Conflict {
 	var list []Conflict
 	for _, remote := range m.cfg.Links.remotes {
-		conflicts := remote.catalog.Load().conflicts
+		conflicts := remote.catalogSync.Load().conflicts
 		for _, name := range slices.Sorted(maps.Keys(conflicts)) {
 			list = append(list, Conflict{Board: name, Region: remote.Name, Detail: conflicts[name]})
 		}

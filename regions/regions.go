@@ -21,11 +21,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rungdb/rung/actors"
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/env"
-	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -39,7 +39,7 @@ type Directory interface {
 
 // Shards reads and changes this node's copies of the shards.
 type Shards interface {
-	Inspect(shard int, look func(*board.State)) error
+	Inspect(shard int, look func(*shard.State)) error
 	Decide(shard int, decider actors.Decider) error
 }
 
@@ -54,10 +54,10 @@ type Positions interface {
 
 // Catalog is this region's boards. See routing.Catalog.
 type Catalog interface {
-	Local() (*board.Catalog, error)
-	Read() (*board.Catalog, routing.Freshness, error)
-	Latest(ctx context.Context) (*board.Catalog, error)
-	Change(ctx context.Context, keyName string, requests ...*wire.CatalogRequest) ([]*wire.CatalogResult, error)
+	Local() (*catalog.Catalog, error)
+	Read() (*catalog.Catalog, routing.Freshness, error)
+	Latest(ctx context.Context) (*catalog.Catalog, error)
+	Change(ctx context.Context, keyName string, requests ...catalog.Request) ([]catalog.Result, error)
 }
 
 // Clock is the region's time. See clock.Clock.

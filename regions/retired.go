@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -13,22 +13,22 @@ import (
 // Otherwise they would differ for good by its last writes, and a region that is added later would lack them all.
 
 // retiredCursors lists a shard's cursors of the regions that are no longer followed.
-func retiredCursors(state *board.State, links *Links) []*stored.RemoteCursor {
-	return slices.DeleteFunc(state.Marks(), func(c *stored.RemoteCursor) bool { return links.Follows(c.Region) })
+func retiredCursors(state *shard.State, links *Links) []*stored.RemoteCursor {
+	return slices.DeleteFunc(state.Exchange().Cursors(), func(c *stored.RemoteCursor) bool { return links.Follows(c.Region) })
 }
 
 // inheritRetired takes over those of the remote shard's cursors of retired regions that have come further than this
 // shard's own, and has their scores scanned.
 func (f *shardFollower) inheritRetired(theirs []*stored.RemoteCursor) error {
 	var shared []*stored.RemoteCursor
-	err := f.decide(func(draft *board.Draft) error {
+	err := f.decide(func(draft *shard.Draft) error {
 		for _, cursor := range theirs {
 			if cursor.Region == f.cfg.Links.local || f.cfg.Links.Follows(cursor.Region) {
 				continue
 			}
-			ours := draft.State().Mark(cursor.Region)
+			ours := draft.State().Exchange().Cursor(cursor.Region)
 			if isFurther(cursor, ours) {
-				draft.SetMark(cursor)
+				draft.SetCursor(cursor)
 			} else if ours.Epoch != cursor.Epoch {
 				continue
 			}

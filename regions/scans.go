@@ -7,6 +7,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
 )
@@ -50,14 +52,14 @@ func (s *boardScan) isRelayed() bool    { return s.request.Origin != "" }
 func (s *boardScan) isHiddenOnly() bool { return s.request.HiddenFrom != 0 }
 
 // addNewBoards queues the boards that have become global since the last call.
-func (q *scanQueue) addNewBoards(state *board.State, catalog *board.Catalog, cursor *stored.RemoteCursor) {
-	for def := range catalog.Globals(q.checked) {
-		q.add(def, cursor, false, state.Followed(def.Incarnation, cursor.Region))
+func (q *scanQueue) addNewBoards(state *shard.State, boards *catalog.Catalog, cursor *stored.RemoteCursor) {
+	for def := range boards.Globals().ChangedAfter(q.checked) {
+		q.add(def, cursor, false, state.Exchange().Followed(def.Incarnation, cursor.Region))
 		for _, retired := range q.relayed {
-			q.add(def, retired, true, state.Followed(def.Incarnation, retired.Region))
+			q.add(def, retired, true, state.Exchange().Followed(def.Incarnation, retired.Region))
 		}
 	}
-	q.checked = max(q.checked, catalog.Revision())
+	q.checked = max(q.checked, boards.Revision())
 }
 
 // add queues the scan that a board needs, if any. That is a full one if the board has not been taken in the cursor's
@@ -65,17 +67,17 @@ func (q *scanQueue) addNewBoards(state *board.State, catalog *board.Catalog, cur
 func (q *scanQueue) add(def *board.Definition, cursor *stored.RemoteCursor, relayed bool, followed *stored.Followed) {
 	key := scanKey{board: def.Incarnation, origin: cursor.Region, epoch: cursor.Epoch}
 	takenInFull := followed.GetEpoch() == cursor.Epoch
-	if q.queued[key] || takenInFull && (relayed || followed.Sealed >= followed.Heard.GetSealed()) {
+	if q.queued[key] || takenInFull && (relayed || followed.Sealed >= followed.RemoteProgress.GetSealed()) {
 		return
 	}
-	scan := &boardScan{scanKey: key, def: def, request: &wire.Scan{Board: board.Identity(def)}}
+	scan := &boardScan{scanKey: key, def: def, request: &wire.Scan{Board: stored.DefinitionOf(def.GlobalIdentity())}}
 	switch {
 	case relayed:
 		scan.request.Origin = cursor.Region
 		scan.request.Epoch = cursor.Epoch
 	case takenInFull:
 		scan.request.HiddenFrom = followed.Sealed + 1
-		scan.hiddenThrough = followed.Heard.Sealed
+		scan.hiddenThrough = followed.RemoteProgress.Sealed
 	}
 	if q.queued == nil {
 		q.queued = map[scanKey]bool{}
@@ -87,15 +89,15 @@ func (q *scanQueue) add(def *board.Definition, cursor *stored.RemoteCursor, rela
 // noteProgress journals the remote region's progress with a board that has been taken in full. If the board's scores
 // have been replaced there, it has to be taken again.
 func (q *scanQueue) noteProgress(
-	draft *board.Draft, def *board.Definition, cursor *stored.RemoteCursor, progress *stored.Progress,
+	draft *shard.Draft, def *board.Definition, cursor *stored.RemoteCursor, progress *stored.Progress,
 ) {
-	old := draft.State().Followed(def.Incarnation, cursor.Region)
-	if old.GetEpoch() != cursor.Epoch || proto.Equal(old.Heard, progress) {
+	old := draft.State().Exchange().Followed(def.Incarnation, cursor.Region)
+	if old.GetEpoch() != cursor.Epoch || proto.Equal(old.RemoteProgress, progress) {
 		return
 	}
-	followed := &stored.Followed{Board: old.Board, Region: old.Region, Epoch: old.Epoch, Heard: progress}
+	followed := &stored.Followed{Board: old.Board, Region: old.Region, Epoch: old.Epoch, RemoteProgress: progress}
 	followed.Sealed = min(old.Sealed, progress.GetSealed()) // The remote region may have opened periods again.
-	if progress.GetReplaced() != old.Heard.GetReplaced() {
+	if progress.GetReplaced() != old.RemoteProgress.GetReplaced() {
 		followed.Epoch = 0
 	}
 	draft.SetFollowed(def, followed)
@@ -121,7 +123,7 @@ func (q *scanQueue) nextRequests() []*wire.Scan {
 
 // advance moves the scans that a feed answered, once their entries have been journaled. Those with more to do go to
 // the back, so that a large board, or one that the remote region does not have yet, holds up no other.
-func (q *scanQueue) advance(draft *board.Draft, catalog *board.Catalog, feed *wire.Feed) {
+func (q *scanQueue) advance(draft *shard.Draft, boards *catalog.Catalog, feed *wire.Feed) {
 	state := draft.State()
 	answered := q.waiting[:len(feed.Scanned)]
 	q.waiting = q.waiting[len(answered):]
@@ -131,24 +133,24 @@ func (q *scanQueue) advance(draft *board.Draft, catalog *board.Catalog, feed *wi
 		if served && scan.firstProgress == nil {
 			scan.firstProgress = cmp.Or(run.Progress, new(stored.Progress))
 		}
-		def := catalog.ByIncarnation(scan.board)
-		cursor := state.Mark(scan.origin)
+		def := boards.ByIncarnation(scan.board)
+		cursor := state.Exchange().Cursor(scan.origin)
 		// A relayed scan is not served if the board is younger than the region's retirement.
 		if def == nil || cursor.GetEpoch() != scan.epoch || !served && scan.isRelayed() {
 			delete(q.queued, scan.scanKey)
 			continue
 		}
 		// Advance moves the request on to the next run.
-		ended := served && !draft.Full() && state.Advance(scan.board, scan.origin, scan.request, run)
+		ended := served && !draft.Full() && state.Exchange().AdvanceScan(scan.board, scan.origin, scan.request, run)
 		// The sealing of a period counts only once all the changes before it have arrived.
 		if !ended || scan.isHiddenOnly() && feed.More {
 			scan.def = def
-			scan.request.Board = board.Identity(def)
+			scan.request.Board = stored.DefinitionOf(def.GlobalIdentity())
 			q.waiting = append(q.waiting, scan)
 			continue
 		}
 		delete(q.queued, scan.scanKey)
-		followed := scan.outcome(state.Followed(scan.board, scan.origin), run)
+		followed := scan.outcome(state.Exchange().Followed(scan.board, scan.origin), run)
 		draft.SetFollowed(def, followed)
 		q.add(def, cursor, scan.isRelayed(), followed)
 	}
@@ -157,12 +159,12 @@ func (q *scanQueue) advance(draft *board.Draft, catalog *board.Catalog, feed *wi
 // outcome is what a finished scan journals. A scan counts for nothing if the remote board's scores were replaced
 // while it ran, or before a scan of only the hidden members.
 func (s *boardScan) outcome(old *stored.Followed, last *wire.Run) *stored.Followed {
-	followed := &stored.Followed{Board: s.board, Region: s.origin, Epoch: s.epoch, Heard: last.Progress}
+	followed := &stored.Followed{Board: s.board, Region: s.origin, Epoch: s.epoch, RemoteProgress: last.Progress}
 	replaced := last.Progress.GetReplaced() != s.firstProgress.Replaced
 	if s.isHiddenOnly() {
 		followed.Epoch = old.GetEpoch()
 		followed.Sealed = s.hiddenThrough
-		replaced = replaced || s.firstProgress.Replaced != old.GetHeard().GetReplaced()
+		replaced = replaced || s.firstProgress.Replaced != old.GetRemoteProgress().GetReplaced()
 	}
 	if replaced {
 		followed.Epoch = 0

@@ -11,6 +11,8 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
 )
@@ -70,7 +72,7 @@ func (f *shardFollower) run(ctx context.Context) {
 }
 
 func (f *shardFollower) loadCursor() error {
-	err := f.cfg.Shards.Inspect(f.shard, func(state *board.State) { f.saved = state.Mark(f.remote.Name) })
+	err := f.cfg.Shards.Inspect(f.shard, func(state *shard.State) { f.saved = state.Exchange().Cursor(f.remote.Name) })
 	f.startFrom(f.saved)
 	if asOf := f.cursor.GetAsOf(); asOf != 0 {
 		f.asOf = time.Unix(0, asOf)
@@ -130,11 +132,11 @@ func (f *shardFollower) round(ctx context.Context, behind bool) (bool, error) {
 }
 
 func (f *shardFollower) queueNewBoards() error {
-	catalog, err := f.cfg.Catalog.Local()
+	boards, err := f.cfg.Catalog.Local()
 	if err != nil || f.cursor == nil {
 		return err
 	}
-	return f.cfg.Shards.Inspect(f.shard, func(state *board.State) { f.scans.addNewBoards(state, catalog, f.cursor) })
+	return f.cfg.Shards.Inspect(f.shard, func(state *shard.State) { f.scans.addNewBoards(state, boards, f.cursor) })
 }
 
 // publishLag tells readers how current the shard's copy of the remote region's scores is.
@@ -147,14 +149,14 @@ func (f *shardFollower) publishLag() {
 }
 
 // decide journals a batch, unless the shard is no longer as this follower left it.
-func (f *shardFollower) decide(fill func(*board.Draft) error) error {
+func (f *shardFollower) decide(fill func(*shard.Draft) error) error {
 	var saved *stored.RemoteCursor
-	err := f.cfg.Shards.Decide(f.shard, actors.DeciderFunc(func(draft *board.Draft, _ *board.Catalog) error {
-		if draft.State().Mark(f.remote.Name) != f.saved {
+	err := f.cfg.Shards.Decide(f.shard, actors.DeciderFunc(func(draft *shard.Draft, _ *catalog.Catalog) error {
+		if draft.State().Exchange().Cursor(f.remote.Name) != f.saved {
 			return errOvertaken
 		}
 		err := fill(draft)
-		for _, cursor := range draft.Batch().GetMarks() {
+		for _, cursor := range draft.Batch().GetCursors() {
 			if cursor.Region == f.remote.Name {
 				saved = cursor
 			}
@@ -178,12 +180,12 @@ func (f *shardFollower) restart(at *wire.Position) error {
 		Epoch:    f.cfg.Env.Rand.Uint64() | 1, // An epoch of 0 stands for none.
 	}
 	var fault *string
-	err := f.decide(func(draft *board.Draft) error {
+	err := f.decide(func(draft *shard.Draft) error {
 		if err := checkNotRenamed(draft.State(), cursor); err != nil {
 			fault = new(err.Error())
 			return err
 		}
-		draft.SetMark(cursor)
+		draft.SetCursor(cursor)
 		return nil
 	})
 	f.remote.shardFault.Store(fault)
@@ -192,8 +194,8 @@ func (f *shardFollower) restart(at *wire.Position) error {
 }
 
 // checkNotRenamed refuses a region whose journal the shard has already followed under another name.
-func checkNotRenamed(state *board.State, cursor *stored.RemoteCursor) error {
-	for _, other := range state.Marks() {
+func checkNotRenamed(state *shard.State, cursor *stored.RemoteCursor) error {
+	for _, other := range state.Exchange().Cursors() {
 		if other.Lineage == cursor.Lineage && other.Region != cursor.Region {
 			return fmt.Errorf(
 				"it has the journal of region %s, whose scores would count twice; give it that name again",
@@ -207,7 +209,7 @@ func checkNotRenamed(state *board.State, cursor *stored.RemoteCursor) error {
 // scan made progress.
 func (f *shardFollower) apply(ctx context.Context, feed *wire.Feed, confirmed time.Time) (scanned bool, _ error) {
 	// An older catalog could lack a board that has been scanned, and that board's changes would be skipped.
-	catalog, err := f.cfg.Catalog.Latest(ctx)
+	boards, err := f.cfg.Catalog.Latest(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -219,14 +221,14 @@ func (f *shardFollower) apply(ctx context.Context, feed *wire.Feed, confirmed ti
 	}
 
 	edits := f.moderationEdits(feed)
-	edits = f.appendChanges(edits, catalog, feed.Changed)
-	edits, scanned = f.appendScanned(edits, catalog, feed.Scanned)
+	edits = f.appendChanges(edits, boards, feed.Changed)
+	edits, scanned = f.appendScanned(edits, boards, feed.Scanned)
 	if err := f.journalEdits(edits, next); err != nil {
 		return false, err
 	}
 	if len(feed.Scanned) > 0 {
-		err := f.decide(func(draft *board.Draft) error {
-			f.scans.advance(draft, catalog, feed)
+		err := f.decide(func(draft *shard.Draft) error {
+			f.scans.advance(draft, boards, feed)
 			return nil
 		})
 		if err != nil {
@@ -243,26 +245,26 @@ func (f *shardFollower) apply(ctx context.Context, feed *wire.Feed, confirmed ti
 }
 
 // edit adds one change to a batch.
-type edit func(*board.Draft)
+type edit func(*shard.Draft)
 
-func (f *shardFollower) appendChanges(edits []edit, catalog *board.Catalog, changed []*wire.Run) []edit {
+func (f *shardFollower) appendChanges(edits []edit, boards *catalog.Catalog, changed []*wire.Run) []edit {
 	for _, run := range changed {
-		def := catalog.Counterpart(run.Board)
+		def := boards.Globals().Counterpart(run.Board.Domain())
 		if def == nil {
 			continue
 		}
 		edits = appendEntries(edits, def, f.remote.Name, run)
-		edits = append(edits, func(draft *board.Draft) { f.scans.noteProgress(draft, def, f.cursor, run.Progress) })
+		edits = append(edits, func(draft *shard.Draft) { f.scans.noteProgress(draft, def, f.cursor, run.Progress) })
 	}
 	return edits
 }
 
 // appendScanned also reports that the remote region served at least one scan. A run that is of another board than
 // was asked for is marked as not served.
-func (f *shardFollower) appendScanned(edits []edit, catalog *board.Catalog, runs []*wire.Run) (_ []edit, served bool) {
+func (f *shardFollower) appendScanned(edits []edit, boards *catalog.Catalog, runs []*wire.Run) (_ []edit, served bool) {
 	for i, run := range runs {
 		scan := f.scans.waiting[i]
-		if catalog.Counterpart(run.Board).GetIncarnation() != scan.def.Incarnation {
+		if def := boards.Globals().Counterpart(run.Board.Domain()); def == nil || def.Incarnation != scan.def.Incarnation {
 			run.Board = nil
 			continue
 		}
@@ -276,7 +278,7 @@ func appendEntries(edits []edit, def *board.Definition, origin string, run *wire
 	for _, entry := range slices.Concat(run.ToRecheck, run.Entries) {
 		// An entry that is absent because the remote region has evicted its period has not been deleted.
 		if entry.Period == 0 || entry.Period > run.Progress.GetEvicted() {
-			edits = append(edits, func(draft *board.Draft) { draft.Mirror(def, origin, entry) })
+			edits = append(edits, func(draft *shard.Draft) { draft.Mirror(def, origin, entry) })
 		}
 	}
 	return edits
@@ -287,10 +289,10 @@ func appendEntries(edits []edit, def *board.Definition, origin string, run *wire
 func (f *shardFollower) journalEdits(edits []edit, next *stored.RemoteCursor) error {
 	mustSave := next.Complete != f.cursor.Complete || f.cfg.Env.Clock.Since(f.savedAt) >= saveCursorEvery
 	for {
-		err := f.decide(func(draft *board.Draft) error {
+		err := f.decide(func(draft *shard.Draft) error {
 			edits = fillBatch(draft, edits)
 			if len(edits) == 0 && (mustSave || draft.Batch() != nil) {
-				draft.SetMark(next)
+				draft.SetCursor(next)
 			}
 			return nil
 		})
@@ -305,7 +307,7 @@ func (f *shardFollower) journalEdits(edits []edit, next *stored.RemoteCursor) er
 }
 
 // fillBatch applies edits to a batch, and returns those that did not fit.
-func fillBatch(draft *board.Draft, edits []edit) []edit {
+func fillBatch(draft *shard.Draft, edits []edit) []edit {
 	for taken := 0; taken < editsPerBatch && len(edits) > 0 && !draft.Full(); taken++ {
 		edits[0](draft)
 		edits = edits[1:]

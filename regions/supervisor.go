@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 )
 
 // retiredCheckInterval is how often a region that follows no other looks for the scores of retired ones.
@@ -40,27 +40,27 @@ func (s *shardSupervisor) run(ctx context.Context) {
 }
 
 func (s *shardSupervisor) checkShards(ctx context.Context) {
-	for shard := range s.cfg.Directory.Shards() {
-		if !s.cfg.Directory.Owns(shard) {
+	for number := range s.cfg.Directory.Shards() {
+		if !s.cfg.Directory.Owns(number) {
 			continue
 		}
-		lags := &s.monitor.shards[shard]
-		s.publishRetired(shard, lags)
+		lags := &s.monitor.shards[number]
+		s.publishRetired(number, lags)
 		for i, remote := range s.cfg.Links.remotes {
-			following := &s.following[i][shard]
+			following := &s.following[i][number]
 			if following.CompareAndSwap(false, true) {
 				s.followers.Go(func() {
 					defer following.Store(false)
-					newShardFollower(s.cfg, remote, shard, lags).run(ctx)
+					newShardFollower(s.cfg, remote, number, lags).run(ctx)
 				})
 			}
 		}
 	}
 }
 
-func (s *shardSupervisor) publishRetired(shard int, lags *shardLags) {
+func (s *shardSupervisor) publishRetired(number int, lags *shardLags) {
 	// A shard that cannot be read is no longer owned here, and its new owner publishes them.
-	_ = s.cfg.Shards.Inspect(shard, func(state *board.State) {
+	_ = s.cfg.Shards.Inspect(number, func(state *shard.State) {
 		for _, cursor := range retiredCursors(state, s.cfg.Links) {
 			lags.set(replicationLag{region: cursor.Region, asOf: time.Unix(0, cursor.AsOf), retired: true})
 		}

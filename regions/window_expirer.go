@@ -6,6 +6,8 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/wire"
 )
 
@@ -24,18 +26,18 @@ func (e windowExpirer) run(ctx context.Context) {
 }
 
 func (e windowExpirer) expireAll(ctx context.Context, now time.Time) {
-	catalog, err := e.cfg.Catalog.Local()
+	boards, err := e.cfg.Catalog.Local()
 	if err != nil || e.cfg.Clock.Confirmed() != nil {
 		return
 	}
-	for shard := range e.cfg.Directory.Shards() {
-		for _, lag := range e.monitor.shards[shard].all() {
-			if !e.cfg.Directory.Owns(shard) || now.Sub(lag.asOf) <= freshFor {
+	for number := range e.cfg.Directory.Shards() {
+		for _, lag := range e.monitor.shards[number].all() {
+			if !e.cfg.Directory.Owns(number) || now.Sub(lag.asOf) <= freshFor {
 				continue
 			}
-			for def := range catalog.Globals(0) {
+			for def := range boards.Globals().ChangedAfter(0) {
 				if def.Window != nil && ctx.Err() == nil {
-					e.expire(shard, def, lag.region)
+					e.expire(number, def, lag.region)
 				}
 			}
 		}
@@ -43,12 +45,12 @@ func (e windowExpirer) expireAll(ctx context.Context, now time.Time) {
 }
 
 // expire leaves for the next time whatever does not fit in a batch, or follows a failure.
-func (e windowExpirer) expire(shard int, def *board.Definition, origin string) {
+func (e windowExpirer) expire(number int, def *board.Definition, origin string) {
 	var after *wire.Mirrored
 	for {
-		err := e.cfg.Shards.Decide(shard, actors.DeciderFunc(func(draft *board.Draft, _ *board.Catalog) error {
+		err := e.cfg.Shards.Decide(number, actors.DeciderFunc(func(draft *shard.Draft, _ *catalog.Catalog) error {
 			var expired []*wire.Mirrored
-			expired, after = draft.State().Lapsed(def, origin, after, e.cfg.Clock.Settled().UnixNano())
+			expired, after = draft.State().Exchange().Expired(def, origin, after, e.cfg.Clock.Settled().UnixNano())
 			for _, entry := range expired {
 				if !draft.Full() {
 					draft.Mirror(def, origin, entry)

@@ -13,10 +13,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/env"
-	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/throttle"
-	"github.com/rungdb/rung/internal/wire"
 )
 
 // maxFindings bounds a stored report.
@@ -43,8 +42,8 @@ func (r *Report) addFault(format string, args ...any) {
 	}
 }
 
-func (r *Report) toStored() *stored.Report {
-	return &stored.Report{
+func (r *Report) toCatalog() *board.VerifyReport {
+	return &board.VerifyReport{
 		Time:     r.Time.UnixNano(),
 		Copies:   uint32(r.Copies),
 		Periods:  uint32(r.Periods),
@@ -53,7 +52,7 @@ func (r *Report) toStored() *stored.Report {
 	}
 }
 
-func reportFromStored(report *stored.Report) *Report {
+func reportFromCatalog(report *board.VerifyReport) *Report {
 	return &Report{
 		Time:     time.Unix(0, report.Time).UTC(),
 		Copies:   int(report.Copies),
@@ -78,8 +77,8 @@ type FinalsChecker interface {
 // Catalog holds the last report.
 type Catalog interface {
 	// LocalEvenIfRestoring is nil while this node has no copy.
-	LocalEvenIfRestoring() *board.Catalog
-	Change(ctx context.Context, keyName string, requests ...*wire.CatalogRequest) ([]*wire.CatalogResult, error)
+	LocalEvenIfRestoring() *catalog.Catalog
+	Change(ctx context.Context, keyName string, requests ...catalog.Request) ([]catalog.Result, error)
 }
 
 // ReconcilerConfig is what a Reconciler needs.
@@ -130,10 +129,10 @@ func NewReconciler(cfg ReconcilerConfig) *Reconciler {
 // LastReport is nil until there has been a reconciliation.
 func (r *Reconciler) LastReport() *Report {
 	boards := r.cfg.Catalog.LocalEvenIfRestoring()
-	if boards == nil || boards.Report() == nil {
+	if boards == nil || boards.LastReport() == nil {
 		return nil
 	}
-	return reportFromStored(boards.Report())
+	return reportFromCatalog(boards.LastReport())
 }
 
 // Reconcile checks the journal's files, memory against the journal, and final standings against the history
@@ -161,7 +160,7 @@ func (r *Reconciler) Reconcile(ctx context.Context) (*Report, error) {
 	for _, finding := range report.Findings {
 		r.cfg.Logger.Error("reconciliation found a fault", "finding", finding)
 	}
-	request := &wire.CatalogRequest{Request: &wire.CatalogRequest_Report{Report: report.toStored()}}
+	request := catalog.SaveReport{Report: report.toCatalog()}
 	if _, err := r.cfg.Catalog.Change(ctx, "", request); err != nil {
 		report.addFault("the report was not stored: %v", err)
 	}

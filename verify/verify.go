@@ -20,7 +20,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/problem"
@@ -211,9 +212,9 @@ type slotState interface {
 
 func (v *Verifier) emptyState(slot int) slotState {
 	if slot == v.cfg.Directory.CatalogSlot() {
-		return board.NewCatalog()
+		return catalog.New()
 	}
-	return board.NewState()
+	return shard.New()
 }
 
 // digestAt replays a log into state up to a sequence, and sums the state up.
@@ -225,7 +226,7 @@ func digestAt(ctx context.Context, log *journal.Log, state slotState, sequence u
 	if err != nil {
 		return nil, err
 	}
-	return board.Digest(state.Save)
+	return wire.DigestOf(state.Save)
 }
 
 // Scanned is what one node found in its own files.

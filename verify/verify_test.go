@@ -14,13 +14,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/cluster/clustertest"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/internal/wire"
 )
 
 func must(t *testing.T, err error) {
@@ -49,19 +49,22 @@ func startRegion(t *testing.T, down ...string) (*cluster.Cluster, *Verifier) {
 func TestVerifyCatchesAndRebuildsAPlantedDifference(t *testing.T) {
 	region, verifier := startRegion(t)
 	ctx := t.Context()
-	ensure := &wire.CatalogRequest{Request: &wire.CatalogRequest_Ensure{Ensure: "b"}}
+	ensure := catalog.Ensure{Name: "b"}
 	results, err := region.Catalog.Change(ctx, "", ensure)
 	must(t, err)
 	def := results[0].Definition
-	event := &stored.Event{Member: "ana", Op: stored.Op_OP_SET, Operand: 5}
-	must(t, region.Writer.Write([]*actors.Write{{Board: def, Event: event}}))
+	admission, err := region.Writer.Admit(1)
+	must(t, err)
+	defer admission.Release()
+	write := &board.Write{Def: def, Event: &board.Event{Member: "ana", Op: board.OpSet}, Operand: 5}
+	must(t, admission.Write(ctx, []*board.Write{write}))
 	must(t, region.Local.Replicas.Sync(ctx, 0))
 	unjournaled := &stored.Record{
 		Event:   &stored.Event{Board: def.Incarnation, Member: "ana", Op: stored.Op_OP_SET},
 		Outcome: stored.Outcome_OUTCOME_APPLIED,
 		After:   &stored.Standing{Score: 6},
 	}
-	must(t, region.Local.Shards.Hold([]int{0}, func(states []*board.State) {
+	must(t, region.Local.Shards.Hold([]int{0}, func(states []*shard.State) {
 		must(t, states[0].Apply(&stored.Batch{Records: []*stored.Record{unjournaled}}, nil))
 	}))
 
@@ -132,7 +135,7 @@ func TestAReportIsStoredWithinItsBounds(t *testing.T) {
 // soundRegion has only a catalog, in which nothing is wrong.
 type soundRegion struct {
 	Directory
-	boards *board.Catalog
+	boards *catalog.Catalog
 	owner  bool
 }
 
@@ -140,18 +143,20 @@ func (*soundRegion) CatalogSlot() int                                 { return 0
 func (r *soundRegion) Owns(int) bool                                  { return r.owner }
 func (*soundRegion) VerifySlot(context.Context, int) (Verdict, error) { return Verdict{}, nil }
 func (*soundRegion) VerifyFiles(context.Context) []Scanned            { return nil }
-func (r *soundRegion) LocalEvenIfRestoring() *board.Catalog           { return r.boards }
+func (r *soundRegion) LocalEvenIfRestoring() *catalog.Catalog         { return r.boards }
 
 func (r *soundRegion) Change(
-	_ context.Context, _ string, requests ...*wire.CatalogRequest,
-) ([]*wire.CatalogResult, error) {
-	r.boards.Apply(&stored.CatalogChange{Change: &stored.CatalogChange_Reported{Reported: requests[0].GetReport()}})
+	_ context.Context, _ string, requests ...catalog.Request,
+) ([]catalog.Result, error) {
+	edit := r.boards.Edit(0, nil)
+	edit.Decide(requests[0], "")
+	r.boards = edit.Catalog
 	return nil, nil
 }
 
 func TestTheScheduleGoesByTheLastReport(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		region := &soundRegion{boards: board.NewCatalog()}
+		region := &soundRegion{boards: catalog.New()}
 		finals := new(fakeFinals)
 		// Each step starts the node anew, and lets it run for some hours.
 		for i, step := range []struct {

@@ -18,7 +18,8 @@ import (
 	"github.com/zeebo/xxh3"
 	"google.golang.org/grpc"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
@@ -60,7 +61,7 @@ type SourceProgress struct {
 
 // Catalog gives the boards with every acknowledged change. It fails while a restore is under way.
 type Catalog interface {
-	Latest(ctx context.Context) (*board.Catalog, error)
+	Latest(ctx context.Context) (*catalog.Catalog, error)
 }
 
 // Router reaches the shards' owners.
@@ -75,7 +76,7 @@ type Replicas interface {
 
 // States are this node's copies of shards.
 type States interface {
-	Inspect(shard int, look func(*board.State)) error
+	Inspect(shard int, look func(*shard.State)) error
 }
 
 // Config is what a Tracker needs.
@@ -108,7 +109,7 @@ func (t *Tracker) Restored(ctx context.Context) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return boards.Restored(), nil
+	return boards.LastRestore(), nil
 }
 
 // Progress asks every shard's owner about the sources whose names begin with prefix.
@@ -117,7 +118,7 @@ func (t *Tracker) Progress(ctx context.Context, prefix string) (Progress, error)
 	if err != nil {
 		return Progress{}, err
 	}
-	identity := binary.LittleEndian.AppendUint64(nil, boards.Restored())
+	identity := binary.LittleEndian.AppendUint64(nil, boards.LastRestore())
 	var sources []*stored.Source
 	for shard := range t.cfg.Shards {
 		owner := wire.NewQueuesClient(t.cfg.Router.Owner(shard))
@@ -130,10 +131,10 @@ func (t *Tracker) Progress(ctx context.Context, prefix string) (Progress, error)
 	}
 	progress := Progress{
 		History:  fmt.Sprintf("%016x", xxh3.Hash(identity)),
-		Restored: boards.Restored(),
+		Restored: boards.LastRestore(),
 		Sources:  sumByName(sources, t.cfg.Shards),
 	}
-	if boards.AllAdopted() {
+	if boards.Globals().AllAdopted() {
 		hasScores, err := t.cfg.HasOwnScores(ctx)
 		if err != nil {
 			return Progress{}, err
@@ -186,7 +187,7 @@ func (t *Tracker) ResumeSections() [][]byte {
 	var sections [][]byte
 	for _, name := range slices.Sorted(maps.Keys(*offsets)) {
 		resume := &stored.Source{Name: name + resumeSuffix, Seq: uint64((*offsets)[name]), Heard: resumeHeard}
-		sections = append(sections, board.SourceSection(resume))
+		sections = append(sections, shard.SourceSection(resume))
 	}
 	return sections
 }
@@ -199,18 +200,18 @@ type server struct {
 
 // Sources first proves that this node owns the shard, as a deposed owner may be behind.
 func (s server) Sources(ctx context.Context, request *wire.SourcesRequest) (*wire.SourceList, error) {
-	shard := int(request.Shard)
-	at, err := s.replicas.Confirm(ctx, shard, true)
+	number := int(request.Shard)
+	at, err := s.replicas.Confirm(ctx, number, true)
 	if err != nil {
 		return nil, err
 	}
 	list := &wire.SourceList{Lineage: at.Lineage}
-	err = s.states.Inspect(shard, func(state *board.State) {
-		list.Sources = state.Sources(request.Prefix, maxSources+1)
+	err = s.states.Inspect(number, func(state *shard.State) {
+		list.Sources = state.Sources.List(request.Prefix, maxSources+1)
 	})
 	if len(list.Sources) > maxSources {
 		return nil, problem.New(problem.LimitReached,
-			"shard %d has more than %d sources whose names begin with %q", shard, maxSources, request.Prefix)
+			"shard %d has more than %d sources whose names begin with %q", number, maxSources, request.Prefix)
 	}
 	return list, err
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/cluster/clustertest"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/stored"
@@ -40,13 +40,13 @@ func TestCompletedOffsetsComeBackFromTheirSections(t *testing.T) {
 			t.Fatal("the order of the sections varies")
 		}
 	}
-	state := board.NewState()
+	state := shard.New()
 	for _, section := range sections {
 		if err := state.Load(section); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if got := sumByName(state.Sources("q/", maxSources), 1); len(got) != 4 || got["q/2"].Resume != 12 {
+	if got := sumByName(state.Sources.List("q/", maxSources), 1); len(got) != 4 || got["q/2"].Resume != 12 {
 		t.Errorf("the restored sources are %+v", got)
 	}
 }

@@ -3,7 +3,7 @@ package routing
 import (
 	"context"
 
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wire"
@@ -11,9 +11,9 @@ import (
 
 // LocalCatalog is what a Catalog needs of this node's copy of the boards.
 type LocalCatalog interface {
-	Boards() (*board.Catalog, error)
-	Current() *board.Catalog
-	Change(requests *wire.CatalogRequests) []*wire.CatalogResult
+	Boards() (*catalog.Catalog, error)
+	Current() *catalog.Catalog
+	Change(keyName string, requests []catalog.Request) []catalog.Result
 }
 
 // Catalog reads the region's boards from this node's copy, and takes changes to the catalog's owner.
@@ -32,13 +32,13 @@ func NewCatalog(freshener *Freshener, local LocalCatalog) *Catalog {
 }
 
 // Local returns this node's copy as it is, without asking anybody.
-func (c *Catalog) Local() (*board.Catalog, error) { return c.local.Boards() }
+func (c *Catalog) Local() (*catalog.Catalog, error) { return c.local.Boards() }
 
 // LocalEvenIfRestoring is like Local, but does not fail during a restore. It is nil while this node has no copy.
-func (c *Catalog) LocalEvenIfRestoring() *board.Catalog { return c.local.Current() }
+func (c *Catalog) LocalEvenIfRestoring() *catalog.Catalog { return c.local.Current() }
 
 // Read returns the catalog with every acknowledged change, unless it says that it is stale.
-func (c *Catalog) Read() (*board.Catalog, Freshness, error) {
+func (c *Catalog) Read() (*catalog.Catalog, Freshness, error) {
 	slots := []int{c.slot}
 	freshness, _ := c.freshener.Freshen(slots, slots, false) // Only a strong read fails.
 	boards, err := c.local.Boards()
@@ -47,7 +47,7 @@ func (c *Catalog) Read() (*board.Catalog, Freshness, error) {
 
 // Latest returns the catalog with every acknowledged change, or fails. A write that went by an older
 // one could land on a board's deleted incarnation, and be lost.
-func (c *Catalog) Latest(ctx context.Context) (*board.Catalog, error) {
+func (c *Catalog) Latest(ctx context.Context) (*catalog.Catalog, error) {
 	err := c.router.RetryWhileUnavailable(ctx, OwnerTimeout, func() error { return c.freshener.awaitLatest(c.slot) })
 	if err != nil {
 		return nil, err
@@ -57,13 +57,17 @@ func (c *Catalog) Latest(ctx context.Context) (*board.Catalog, error) {
 
 // Change has the catalog's owner decide some requests, in order.
 func (c *Catalog) Change(
-	ctx context.Context, keyName string, requests ...*wire.CatalogRequest,
-) (results []*wire.CatalogResult, _ error) {
+	ctx context.Context, keyName string, requests ...catalog.Request,
+) (results []catalog.Result, _ error) {
+	sent := make([]*wire.CatalogRequest, len(requests))
+	for i, request := range requests {
+		sent[i] = wire.CatalogRequestOf(request)
+	}
 	ctx, cancel := context.WithTimeout(ctx, OwnerTimeout+transport.CallTimeout)
 	defer cancel()
 	owner := wire.NewCatalogClient(c.router.ownerWithin(c.slot, 0))
 	err := c.router.RetryWhileUnavailable(ctx, OwnerTimeout, func() error {
-		reply, err := owner.Change(ctx, &wire.CatalogRequests{Requests: requests[len(results):], KeyName: keyName})
+		reply, err := owner.Change(ctx, &wire.CatalogRequests{Requests: sent[len(results):], KeyName: keyName})
 		if err != nil {
 			return err
 		}
@@ -74,7 +78,7 @@ func (c *Catalog) Change(
 			if refusal != nil && refusal.Code.Retryable() && refusal.Code != problem.MemoryFull {
 				return refusal
 			}
-			results = append(results, result)
+			results = append(results, result.Domain())
 		}
 		return nil
 	})
@@ -86,7 +90,14 @@ type catalogServer struct{ catalog *Catalog }
 
 func (s catalogServer) Change(_ context.Context, requests *wire.CatalogRequests) (*wire.CatalogResults, error) {
 	c := s.catalog
-	reply := &wire.CatalogResults{Results: c.local.Change(requests)}
+	received := make([]catalog.Request, len(requests.Requests))
+	for i, request := range requests.Requests {
+		received[i] = request.Domain()
+	}
+	reply := new(wire.CatalogResults)
+	for _, result := range c.local.Change(requests.KeyName, received) {
+		reply.Results = append(reply.Results, wire.CatalogResultOf(result))
+	}
 	reply.Sequence, _ = c.freshener.cfg.Replicas.Applied(c.slot)
 	return reply, nil
 }

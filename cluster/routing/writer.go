@@ -18,9 +18,9 @@ import (
 type WriteQueue interface {
 	Admit(events int) *problem.Error
 	Dismiss(events int)
-	Stamp(writes []*actors.Write) iter.Seq2[int, []*actors.Write]
-	Write(shard int, writes []*actors.Write, done *sync.WaitGroup)
-	Count(writes []*actors.Write)
+	Stamp(writes []*board.Write) iter.Seq2[int, []actors.Write]
+	Write(shard int, writes []actors.Write, done *sync.WaitGroup)
+	Count(writes []*board.Write)
 }
 
 // Writer takes events to the owners of their shards.
@@ -36,17 +36,6 @@ func NewWriter(freshener *Freshener, queue WriteQueue) *Writer {
 	w := &Writer{cfg: freshener.cfg, queue: queue, router: freshener.router, freshener: freshener}
 	wire.RegisterShardsServer(w.cfg.Services, shardsServer{w})
 	return w
-}
-
-// Write stamps the events in order, and returns when each has its result. After an error none was
-// taken. Writes to one member take effect in the order given.
-func (w *Writer) Write(writes []*actors.Write) error {
-	admission, err := w.Admit(len(writes))
-	if err != nil {
-		return err
-	}
-	defer admission.Release()
-	return admission.Write(writes)
 }
 
 // Admission is a place in the queue for some events. It is for a caller that must know of a full
@@ -67,12 +56,16 @@ func (w *Writer) Admit(events int) (Admission, error) {
 // Release gives the place up.
 func (a Admission) Release() { a.writer.queue.Dismiss(a.events) }
 
-// Write is Writer.Write for events that have been admitted. It takes no context: once an event may be on its
-// way to the journal, giving up would only lose its result.
-func (a Admission) Write(writes []*actors.Write) error {
+// Write stamps the admitted events in order, and returns when each has its result. After an error none was taken.
+// Writes to one member take effect in the order given. Once an event may be on its way to the journal, ctx no longer
+// counts, as giving up would only lose the result.
+func (a Admission) Write(ctx context.Context, writes []*board.Write) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	w := a.writer
 	if slices.ContainsFunc(writes, isPlacedByTime) {
-		err := w.router.RetryWhileUnavailable(context.Background(), OwnerTimeout, w.cfg.Clock.Confirmed)
+		err := w.router.RetryWhileUnavailable(ctx, OwnerTimeout, w.cfg.Clock.Confirmed)
 		if err != nil {
 			return err
 		}
@@ -92,14 +85,14 @@ func (a Admission) Write(writes []*actors.Write) error {
 
 // isPlacedByTime reports that the time decides where an event goes, and not only how it ties. Such an
 // event is held back while the region's time is in doubt.
-func isPlacedByTime(write *actors.Write) bool {
-	def := write.Board
-	return def != nil && (def.Periods != nil || def.Window != nil || def.Counter.GetSpan() > 0)
+func isPlacedByTime(write *board.Write) bool {
+	def := write.Def
+	return def != nil && (def.Periods != nil || def.Window != nil || def.Counter != nil && def.Counter.Span > 0)
 }
 
 // route takes one shard's writes to its owner. Those that are surely not taken, as when the shard
 // has just moved, are always the last ones, so sending them again keeps the order.
-func (w *Writer) route(shard int, writes []*actors.Write) {
+func (w *Writer) route(shard int, writes []actors.Write) {
 	directory := w.router.directory
 	err := w.router.RetryWhileUnavailable(context.Background(), OwnerTimeout, func() error {
 		owner, _ := directory.OwnerOf(shard)
@@ -111,7 +104,7 @@ func (w *Writer) route(shard int, writes []*actors.Write) {
 			return err
 		}
 		w.freshener.Acknowledge(shard, sequence)
-		firstNotTaken := slices.IndexFunc(writes, func(write *actors.Write) bool {
+		firstNotTaken := slices.IndexFunc(writes, func(write actors.Write) bool {
 			return write.Result.Refusal != nil && problem.Reroutable(write.Result.Refusal)
 		})
 		if firstNotTaken < 0 {
@@ -123,13 +116,13 @@ func (w *Writer) route(shard int, writes []*actors.Write) {
 	if err != nil {
 		refusal := problem.From(err)
 		for _, write := range writes {
-			write.Result = actors.Result{Refusal: refusal}
+			*write.Result = board.Refused(refusal)
 		}
 	}
 }
 
 // deliver fills in the results, and returns a sequence that covers them.
-func (w *Writer) deliver(owner Node, shard int, writes []*actors.Write) (uint64, error) {
+func (w *Writer) deliver(owner Node, shard int, writes []actors.Write) (uint64, error) {
 	if owner.IsSelf() {
 		return w.writeHere(shard, writes), nil
 	}
@@ -139,7 +132,7 @@ func (w *Writer) deliver(owner Node, shard int, writes []*actors.Write) (uint64,
 		request.Events[i] = write.Event
 		if !included[write.Board] {
 			included[write.Board] = true
-			request.Definitions = append(request.Definitions, write.Board)
+			request.Definitions = append(request.Definitions, stored.DefinitionOf(write.Board))
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), transport.CallTimeout)
@@ -149,16 +142,12 @@ func (w *Writer) deliver(owner Node, shard int, writes []*actors.Write) (uint64,
 		return 0, err
 	}
 	for i, result := range reply.Results {
-		writes[i].Result = actors.Result{
-			Refusal:  result.Refusal.Problem(),
-			Outcome:  result.Outcome,
-			Standing: result.After,
-		}
+		*writes[i].Result = result.Result()
 	}
 	return reply.Sequence, nil
 }
 
-func (w *Writer) writeHere(shard int, writes []*actors.Write) (sequence uint64) {
+func (w *Writer) writeHere(shard int, writes []actors.Write) (sequence uint64) {
 	var done sync.WaitGroup
 	w.queue.Write(shard, writes, &done)
 	done.Wait()
@@ -180,21 +169,17 @@ func (s shardsServer) Write(_ context.Context, request *wire.Writes) (*wire.Writ
 
 	definitions := make(map[board.Incarnation]*board.Definition, len(request.Definitions))
 	for _, def := range request.Definitions {
-		definitions[def.Incarnation] = def
+		definitions[def.Incarnation] = def.Domain()
 	}
-	backing := make([]actors.Write, len(request.Events))
-	writes := make([]*actors.Write, len(request.Events))
+	results := make([]board.Result, len(request.Events))
+	writes := make([]actors.Write, len(request.Events))
 	for i, event := range request.Events {
-		backing[i] = actors.Write{Board: definitions[event.Board], Event: event}
-		writes[i] = &backing[i]
+		writes[i] = actors.Write{Board: definitions[event.Board], Event: event, Result: &results[i]}
 	}
 	reply := &wire.WriteResults{Results: make([]*stored.Record, len(writes))}
 	reply.Sequence = w.writeHere(int(request.Shard), writes)
-	for i, write := range writes {
-		reply.Results[i] = &stored.Record{Outcome: write.Result.Outcome, After: write.Result.Standing}
-		if write.Result.Refusal != nil {
-			reply.Results[i].Refusal = stored.RefusalOf(write.Result.Refusal)
-		}
+	for i, result := range results {
+		reply.Results[i] = stored.RecordOf(result)
 	}
 	return reply, nil
 }

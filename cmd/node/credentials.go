@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/rungdb/rung/api"
+	"github.com/rungdb/rung/api/keys"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/reload"
 )
@@ -23,7 +24,7 @@ import (
 func (o *options) loadCredentials(ctx context.Context, cfg *api.Config) error {
 	var settings []*reload.Setting
 	if o.KeysFile != "" {
-		cfg.Keys = api.NewKeyring(cfg.Rates)
+		cfg.Keys = keys.NewRing(keys.Rates{Default: o.KeyRate, ByName: o.KeyRates})
 		settings = append(settings, o.keysSetting(cfg.Keys, cfg.Logger))
 	} else if o.KeyRate > 0 || len(o.KeyRates) > 0 {
 		return errors.New("--key-rate and --key-rates need --keys-file")
@@ -50,15 +51,15 @@ func (o *options) loadCredentials(ctx context.Context, cfg *api.Config) error {
 	return nil
 }
 
-func (o *options) keysSetting(ring *api.Keyring, logger *slog.Logger) *reload.Setting {
+func (o *options) keysSetting(ring *keys.Ring, logger *slog.Logger) *reload.Setting {
 	started := false
 	apply := func(contents [][]byte) error {
-		keys, err := api.ParseKeys(string(contents[0]))
+		file, err := keys.Parse(string(contents[0]))
 		if err != nil {
 			return err
 		}
 		for name := range o.KeyRates {
-			if keys.HasName(name) {
+			if file.HasName(name) {
 				continue
 			}
 			// At the start this is probably a typo. Later it must not keep a key from being revoked.
@@ -67,7 +68,7 @@ func (o *options) keysSetting(ring *api.Keyring, logger *slog.Logger) *reload.Se
 			}
 			logger.Warn("--key-rates names a key that is gone; remove it there before the next start", "name", name)
 		}
-		ring.Replace(keys)
+		ring.Replace(file)
 		started = true
 		return nil
 	}

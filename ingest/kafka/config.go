@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/memory"
 )
 
@@ -31,6 +32,7 @@ type Config struct {
 
 	// Memory sizes the fetches, and counts them.
 	Memory *memory.Budget `kong:"-"`
+	Env    env.Env        `kong:"-"`
 }
 
 // Check refuses flags that do not go together.

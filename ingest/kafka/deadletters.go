@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/wait"
 )
 
 // cutBytes of a message go to the dead-letter topic if the whole is too large for it.
@@ -24,6 +24,7 @@ const cutBytes = 64 << 10
 // deadLetters writes to the dead-letter topic. It has a client of its own, because a client that may
 // create topics would also create a mistyped input topic.
 type deadLetters struct {
+	env     env.Env
 	topic   string
 	client  *kgo.Client
 	health  *health
@@ -39,7 +40,7 @@ func openDeadLetters(cfg Config, health *health, written prometheus.Counter) (*d
 	if err != nil {
 		return nil, err
 	}
-	return &deadLetters{topic: cfg.DeadLetter, client: client, health: health, written: written}, nil
+	return &deadLetters{env: cfg.Env, topic: cfg.DeadLetter, client: client, health: health, written: written}, nil
 }
 
 func (d *deadLetters) close() { d.client.Close() }
@@ -76,7 +77,7 @@ func (d *deadLetters) write(ctx context.Context, letters []*kgo.Record) error {
 		// franz-go refuses a topic that was re-created until it is purged.
 		d.client.PurgeTopicsFromClient(d.topic)
 		d.createTopic(ctx)
-		if !wait.Pause(ctx, retryAfter) {
+		if !d.env.Sleep(ctx, retryAfter) {
 			return ctx.Err()
 		}
 	}

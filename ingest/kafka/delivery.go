@@ -7,9 +7,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rungdb/rung/api"
+	"github.com/rungdb/rung/backup/queues"
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/service"
 )
 
 // writeAgainAfter is the pause after a write that got no event any further.
@@ -17,15 +19,16 @@ const writeAgainAfter = 200 * time.Millisecond
 
 // delivery takes the events of one poll to the journal or to the dead-letter topic.
 type delivery struct {
-	server  *api.Server
+	env     env.Env
+	scores  Submitter
+	queues  *queues.Tracker
 	letters *deadLetters
 	health  *health
 	// restored is the region's last restore when the session began.
 	restored uint64
 
-	// events are those still to be written, in order. records[i] is the message of events[i].
-	events  []api.Inbound
-	records []*kgo.Record
+	// pending are the events that have yet to be written, in order.
+	pending []pendingEvent
 }
 
 // run moves the cursors past the records, once every event has been dealt with. After an error the
@@ -41,16 +44,13 @@ func (d *delivery) run(ctx context.Context, fetches kgo.Fetches, cursors map[int
 		if r.Attrs.IsControl() {
 			continue
 		}
-		events, err := api.Decode(r.Value, source, uint64(r.Offset))
+		events, err := decodeMessage(r, source)
 		if err != nil {
-			dead = append(dead, deadLetter(r, -1, problem.From(err)))
+			dead = append(dead, deadLetter(r, notInArray, problem.From(err)))
 		}
-		for _, e := range events {
-			d.events = append(d.events, e)
-			d.records = append(d.records, r)
-		}
+		d.pending = append(d.pending, events...)
 		// A poll is decoded in parts, as each of its messages may hold thousands of events.
-		if len(d.events) >= eventsPerWrite {
+		if len(d.pending) >= eventsPerWrite {
 			if err := d.flush(ctx, dead, cursors); err != nil {
 				return err
 			}
@@ -71,7 +71,7 @@ func (d *delivery) run(ctx context.Context, fetches kgo.Fetches, cursors map[int
 func (d *delivery) flush(ctx context.Context, dead []*kgo.Record, cursors map[int32]*cursor) error {
 	for {
 		err := d.letters.write(ctx, dead)
-		if err != nil || len(d.events) == 0 {
+		if err != nil || len(d.pending) == 0 {
 			return err
 		}
 		dead, err = d.writeSome(ctx, cursors)
@@ -86,7 +86,7 @@ func (d *delivery) writeSome(ctx context.Context, cursors map[int32]*cursor) (de
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	restored, err := d.server.Queues().Restored(context.Background())
+	restored, err := d.queues.Restored(ctx)
 	if err != nil {
 		d.pause(ctx, err)
 		return nil, nil
@@ -95,33 +95,39 @@ func (d *delivery) writeSome(ctx context.Context, cursors map[int32]*cursor) (de
 		// These events would take the restored marks past the messages since the backup.
 		return nil, errRestored
 	}
-	results, err := d.server.Take(keyName, d.events[:min(len(d.events), eventsPerWrite)])
+	events := make([]board.Event, min(len(d.pending), eventsPerWrite))
+	for i := range events {
+		events[i] = d.pending[i].event
+	}
+	results, err := d.scores.Submit(ctx, service.Caller{KeyName: keyName}, events, service.Options{FromQueue: true})
 	if err != nil {
 		d.pause(ctx, err)
 		return nil, nil
 	}
-	kept, now := 0, time.Now()
-	for i, r := range d.records {
+	now := d.env.Clock.Now()
+	remaining := d.pending[:0]
+	for i, p := range d.pending {
 		switch {
 		case i >= len(results) || isRetryable(results[i].Refusal):
-			d.events[kept], d.records[kept] = d.events[i], r
-			kept++
+			remaining = append(remaining, p)
 		case results[i].Refusal != nil:
-			dead = append(dead, deadLetter(r, d.events[i].Index, results[i].Refusal))
+			dead = append(dead, deadLetter(p.record, p.index, results[i].Refusal))
+		case results[i].Outcome == board.OutcomeDuplicate:
+			cursors[p.record.Partition].marked("", p.record, now)
 		default:
-			cursors[r.Partition].marked(results[i].Source, r, now)
+			cursors[p.record.Partition].marked(p.event.Source, p.record, now)
 		}
 	}
-	if kept == len(d.events) {
+	if len(remaining) == len(d.pending) {
 		d.pause(ctx, results[0].Refusal)
 	}
-	d.events, d.records = d.events[:kept], d.records[:kept]
+	d.pending = remaining
 	return dead, nil
 }
 
 func (d *delivery) pause(ctx context.Context, cause error) {
 	d.health.report(ctx, writing, cause)
-	wait.Pause(ctx, writeAgainAfter)
+	d.env.Sleep(ctx, writeAgainAfter)
 }
 
 func isRetryable(refusal *problem.Error) bool {

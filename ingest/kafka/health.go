@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/rungdb/rung/internal/env"
 )
 
 // activity is something that must work for messages to be taken. Its text follows "cannot" in the log.
@@ -23,6 +25,7 @@ const warnEvery = 10 * time.Second
 
 // health tracks which activities are failing.
 type health struct {
+	env    env.Env
 	logger *slog.Logger
 
 	mu      sync.Mutex
@@ -31,8 +34,8 @@ type health struct {
 }
 
 // newHealth counts the consumer as down until it has measured the lag and begun to read.
-func newHealth(logger *slog.Logger) *health {
-	return &health{
+func newHealth(logger *slog.Logger, e env.Env) *health {
+	return &health{env: e,
 		logger:  logger,
 		failing: map[activity]bool{measuring: true, consuming: true},
 		warned:  map[activity]time.Time{},
@@ -48,8 +51,8 @@ func (h *health) report(ctx context.Context, what activity, err error) {
 		return
 	}
 	h.failing[what] = true
-	if ctx.Err() == nil && time.Since(h.warned[what]) >= warnEvery {
-		h.warned[what] = time.Now()
+	if ctx.Err() == nil && h.env.Clock.Since(h.warned[what]) >= warnEvery {
+		h.warned[what] = h.env.Clock.Now()
 		h.logger.Warn("cannot "+string(what)+"; trying again", "err", err)
 	}
 }

@@ -20,8 +20,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/rungdb/rung/api"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/backup/queues"
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/service"
 )
 
 const (
@@ -36,10 +37,14 @@ const (
 	commitTimeout = 3 * time.Second
 )
 
+// Submitter writes events. service.Scores describes the method.
+type Submitter interface {
+	Submit(context.Context, service.Caller, []board.Event, service.Options) ([]board.Result, error)
+}
+
 // Consumer is one node's member of the group.
 type Consumer struct {
 	cfg    Config
-	server *api.Server
 	logger *slog.Logger
 	health *health
 	// history is the region's, as the last session found it.
@@ -50,11 +55,11 @@ type Consumer struct {
 }
 
 // New starts nothing.
-func New(cfg Config, region string, server *api.Server, logger *slog.Logger, metrics prometheus.Registerer) *Consumer {
+func New(cfg Config, region string, logger *slog.Logger, metrics prometheus.Registerer) *Consumer {
 	cfg.Group = cmp.Or(cfg.Group, "rung-"+region)
 	cfg.DeadLetter = cmp.Or(cfg.DeadLetter, cfg.Topic+".dead")
-	c := &Consumer{cfg: cfg, server: server, logger: logger.With("topic", cfg.Topic)}
-	c.health = newHealth(c.logger)
+	c := &Consumer{cfg: cfg, logger: logger.With("topic", cfg.Topic)}
+	c.health = newHealth(c.logger, cfg.Env)
 	factory := promauto.With(metrics)
 	c.lag = factory.NewGauge(prometheus.GaugeOpts{
 		Name: "rung_kafka_lag_messages", Help: "Messages of the topic that the group has yet to commit.",
@@ -69,7 +74,7 @@ func New(cfg Config, region string, server *api.Server, logger *slog.Logger, met
 }
 
 // Run consumes until ctx ends. Brokers that are down are waited for.
-func (c *Consumer) Run(ctx context.Context) error {
+func (c *Consumer) Run(ctx context.Context, scores Submitter, tracker *queues.Tracker) error {
 	topic, err := openTopic(c.cfg)
 	if err != nil {
 		return fmt.Errorf("--kafka-brokers: %w", err)
@@ -83,31 +88,31 @@ func (c *Consumer) Run(ctx context.Context) error {
 
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
-	watcher.Go(func() { c.watch(ctx, topic) })
+	watcher.Go(func() { c.watch(ctx, topic, tracker) })
 	for {
 		s := &session{
-			cfg: c.cfg, server: c.server, logger: c.logger, health: c.health, history: &c.history,
+			cfg: c.cfg, scores: scores, queues: tracker, logger: c.logger, health: c.health, history: &c.history,
 			topic: topic, letters: letters, cursors: map[int32]*cursor{},
 		}
 		c.health.report(ctx, consuming, s.run(ctx))
-		if !wait.Pause(ctx, retryAfter) {
+		if !c.cfg.Env.Sleep(ctx, retryAfter) {
 			return nil
 		}
 	}
 }
 
 // watch asks the brokers for the lag, as a consumer that is stuck learns of no new messages.
-func (c *Consumer) watch(ctx context.Context, topic *topic) {
+func (c *Consumer) watch(ctx context.Context, topic *topic, tracker *queues.Tracker) {
 	for {
-		c.health.report(ctx, measuring, c.measure(ctx, topic))
-		if !wait.Pause(ctx, checkEvery) {
+		c.health.report(ctx, measuring, c.measure(ctx, topic, tracker))
+		if !c.cfg.Env.Sleep(ctx, checkEvery) {
 			return
 		}
 	}
 }
 
 // measure sets the lag, and tells the region which offsets its backups may record.
-func (c *Consumer) measure(ctx context.Context, topic *topic) error {
+func (c *Consumer) measure(ctx context.Context, topic *topic, tracker *queues.Tracker) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	logs, err := topic.logs(ctx, topic.admin.ListCommittedOffsets)
@@ -134,6 +139,6 @@ func (c *Consumer) measure(ctx context.Context, topic *topic) error {
 			completed[sourceName(c.cfg.Topic, commit.note.Generation, partition)] = commit.offset
 		}
 	}
-	c.server.Queues().SetCompleted(completed)
+	tracker.SetCompleted(completed)
 	return nil
 }

@@ -8,13 +8,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rungdb/rung/api"
 	"github.com/rungdb/rung/backup/queues"
-	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 )
 
 // markCertainFor is how long a shard surely keeps a mark, with a day's allowance for clocks.
-const markCertainFor = board.SourceLifetime - 24*time.Hour
+const markCertainFor = shard.SourceLifetime - 24*time.Hour
 
 // commitNote is the metadata of a committed offset. It says of which state of the region the offset is true.
 type commitNote struct {
@@ -92,7 +91,7 @@ func (r *resumer) position(ctx context.Context) (commit, error) {
 	}
 	if source := r.sources[g]; !source.Heard.IsZero() {
 		// Messages that are read again move no mark, and the note must still reveal an older disk snapshot.
-		at.note.Marked = api.MessageOffset(source.Highest)
+		at.note.Marked = offsetOf(source.Highest)
 		at.note.MarkedAt = source.Heard
 	}
 	replaced := g == "" && len(r.sources) > 0
@@ -115,7 +114,7 @@ func (r *resumer) trustsCommit(ctx context.Context) (bool, error) {
 	note := r.committed.note
 	if r.now.Sub(note.MarkedAt) < markCertainFor {
 		source := r.sources[note.Generation]
-		if source.Heard.IsZero() || api.MessageOffset(source.Highest) < note.Marked {
+		if source.Heard.IsZero() || offsetOf(source.Highest) < note.Marked {
 			return false, nil
 		}
 	}
@@ -151,7 +150,7 @@ func (r *resumer) isOfThisLog(ctx context.Context, g generation) (bool, error) {
 	// An earlier release left neither an id nor an anchor. Kafka deletes a group's offsets with their
 	// topic, so an offset that is still in range speaks for the same log. Failing that, a log is new if
 	// its first record is younger than the last one that Rung took, although its offset is not higher.
-	highest := api.MessageOffset(source.Highest)
+	highest := offsetOf(source.Highest)
 	if highest < r.log.start || r.committed != nil && highest < r.log.end {
 		return true, nil
 	}
@@ -166,7 +165,7 @@ func (r *resumer) isOfThisLog(ctx context.Context, g generation) (bool, error) {
 // It returns the message that holds that mark, because only a part of its array may have been taken.
 func (r *resumer) offsetByMarks(g generation) int64 {
 	source := r.sources[g]
-	offset := api.MessageOffset(source.Lowest)
+	offset := offsetOf(source.Lowest)
 	if r.committed != nil {
 		// A mark can pass an event that was refused before it reached a shard. The commit waits for its letter.
 		offset = min(offset, r.committed.offset)
@@ -180,7 +179,7 @@ func (r *resumer) offsetByMarks(g generation) int64 {
 func (r *resumer) allowForTruncation(ctx context.Context, at commit) (commit, error) {
 	read := at.offset
 	if source := r.sources[at.note.Generation]; !source.Heard.IsZero() {
-		read = max(read, api.MessageOffset(source.Highest)+1)
+		read = max(read, offsetOf(source.Highest)+1)
 	}
 	intact := min(read, r.log.end)
 	if at.note.TruncatedAt != nil {

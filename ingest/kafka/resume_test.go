@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rungdb/rung/api"
 	"github.com/rungdb/rung/backup/queues"
 )
 
@@ -134,7 +133,7 @@ func TestWhereAPartitionResumes(t *testing.T) {
 				t.Errorf("got generation %q, offset %d, truncated at %d, %v; want %q, %d, %d",
 					at.note.Generation, at.offset, truncatedAt, err, c.generation, c.offset, c.truncatedAt)
 			}
-			if source, found := r.sources[c.generation]; found && at.note.Marked < api.MessageOffset(source.Highest) {
+			if source, found := r.sources[c.generation]; found && at.note.Marked < offsetOf(source.Highest) {
 				t.Errorf("the note says that the marks end at message %d", at.note.Marked)
 			}
 			if at.note.History != r.progress.History {

@@ -17,7 +17,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rungdb/rung/api"
 	"github.com/rungdb/rung/backup/queues"
 	"github.com/rungdb/rung/memory"
 )
@@ -37,7 +36,8 @@ var (
 // client of its own, and chooses its positions afresh.
 type session struct {
 	cfg     Config
-	server  *api.Server
+	scores  Submitter
+	queues  *queues.Tracker
 	logger  *slog.Logger
 	health  *health
 	history *atomic.Pointer[string]
@@ -78,7 +78,7 @@ func (s *session) run(ctx context.Context) error {
 	defer client.CloseAllowingRebalance()
 	var held memory.Reservation
 	defer held.Release()
-	checked := time.Now()
+	checked := s.cfg.Env.Clock.Now()
 	for {
 		polling, cancel := context.WithTimeout(ctx, checkEvery)
 		fetches := client.PollRecords(polling, eventsPerWrite)
@@ -88,14 +88,14 @@ func (s *session) run(ctx context.Context) error {
 		if err := s.checkFetches(ctx, fetches, cursors); err != nil {
 			return err
 		}
-		if lacksTopicID(fetches) || time.Since(checked) >= checkEvery {
-			checked = time.Now()
+		if lacksTopicID(fetches) || s.cfg.Env.Clock.Since(checked) >= checkEvery {
+			checked = s.cfg.Env.Clock.Now()
 			if err := s.checkUnchanged(ctx, cursors); err != nil {
 				return err
 			}
 		}
 		s.commit(ctx, client, cursors) // the positions of newly assigned partitions
-		delivery := &delivery{server: s.server, letters: s.letters, health: s.health, restored: s.restored}
+		delivery := &delivery{env: s.cfg.Env, scores: s.scores, queues: s.queues, letters: s.letters, health: s.health, restored: s.restored}
 		if err := delivery.run(ctx, fetches, cursors); err != nil {
 			return err
 		}
@@ -116,7 +116,7 @@ func (s *session) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	progress, err := s.server.Queues().Progress(ctx, sourcePrefix(s.cfg.Topic))
+	progress, err := s.queues.Progress(ctx, sourcePrefix(s.cfg.Topic))
 	if err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func (s *session) assign(ctx context.Context, offsets assignment) (assignment, e
 	if err != nil {
 		return nil, err
 	}
-	progress, err := s.server.Queues().Progress(ctx, sourcePrefix(s.cfg.Topic))
+	progress, err := s.queues.Progress(ctx, sourcePrefix(s.cfg.Topic))
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func (s *session) assign(ctx context.Context, offsets assignment) (assignment, e
 	for partition := range offsets[s.cfg.Topic] {
 		log, online := logs[partition]
 		r := &resumer{
-			reader: s.topic, log: log, progress: progress, now: time.Now(),
+			reader: s.topic, log: log, progress: progress, now: s.cfg.Env.Clock.Now(),
 			sources: partitionSources(progress, s.cfg.Topic, partition),
 		}
 		if committed, found := commits[partition]; found {
@@ -243,7 +243,7 @@ func (s *session) checkFetches(ctx context.Context, fetches kgo.Fetches, cursors
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	now := time.Now()
+	now := s.cfg.Env.Clock.Now()
 	for _, fetchErr := range fetches.Errors() {
 		err, c := fetchErr.Err, cursors[fetchErr.Partition]
 		switch {
@@ -294,7 +294,7 @@ func lacksTopicID(fetches kgo.Fetches) bool {
 func (s *session) checkUnchanged(ctx context.Context, cursors map[int32]*cursor) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if restored, err := s.server.Queues().Restored(context.Background()); err == nil && restored != s.restored {
+	if restored, err := s.queues.Restored(context.Background()); err == nil && restored != s.restored {
 		return errRestored
 	}
 	described, err := s.topic.describe(ctx)

@@ -258,7 +258,7 @@ func (x *BackupChunk) GetArchived() *Archived {
 type Archived struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Final         *Final                 `protobuf:"bytes,2,opt,name=final,proto3" json:"final,omitempty"`
+	Final         *FinalPeriod           `protobuf:"bytes,2,opt,name=final,proto3" json:"final,omitempty"`
 	Places        []*Place               `protobuf:"bytes,3,rep,name=places,proto3" json:"places,omitempty"`
 	Last          bool                   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -302,7 +302,7 @@ func (x *Archived) GetName() string {
 	return ""
 }
 
-func (x *Archived) GetFinal() *Final {
+func (x *Archived) GetFinal() *FinalPeriod {
 	if x != nil {
 		return x.Final
 	}
@@ -426,10 +426,10 @@ const file_stored_backup_proto_rawDesc = "" +
 	"\vBackupChunk\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12#\n" +
 	"\x06pieces\x18\x02 \x03(\v2\v.rung.PieceR\x06pieces\x12*\n" +
-	"\barchived\x18\x03 \x01(\v2\x0e.rung.ArchivedR\barchived\"z\n" +
+	"\barchived\x18\x03 \x01(\v2\x0e.rung.ArchivedR\barchived\"\x80\x01\n" +
 	"\bArchived\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
-	"\x05final\x18\x02 \x01(\v2\v.rung.FinalR\x05final\x12#\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
+	"\x05final\x18\x02 \x01(\v2\x11.rung.FinalPeriodR\x05final\x12#\n" +
 	"\x06places\x18\x03 \x03(\v2\v.rung.PlaceR\x06places\x12\x12\n" +
 	"\x04last\x18\x04 \x01(\bR\x04last\"\xab\x01\n" +
 	"\x05Place\x12\x12\n" +
@@ -460,7 +460,7 @@ var file_stored_backup_proto_goTypes = []any{
 	(*Archived)(nil),     // 3: rung.Archived
 	(*Place)(nil),        // 4: rung.Place
 	(*Piece)(nil),        // 5: rung.Piece
-	(*Final)(nil),        // 6: rung.Final
+	(*FinalPeriod)(nil),  // 6: rung.FinalPeriod
 	(*Standing)(nil),     // 7: rung.Standing
 }
 var file_stored_backup_proto_depIdxs = []int32{
@@ -468,7 +468,7 @@ var file_stored_backup_proto_depIdxs = []int32{
 	2, // 1: rung.BackupRecord.chunk:type_name -> rung.BackupChunk
 	5, // 2: rung.BackupChunk.pieces:type_name -> rung.Piece
 	3, // 3: rung.BackupChunk.archived:type_name -> rung.Archived
-	6, // 4: rung.Archived.final:type_name -> rung.Final
+	6, // 4: rung.Archived.final:type_name -> rung.FinalPeriod
 	4, // 5: rung.Archived.places:type_name -> rung.Place
 	7, // 6: rung.Place.standing:type_name -> rung.Standing
 	7, // [7:7] is the sub-list for method output_type

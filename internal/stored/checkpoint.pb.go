@@ -83,13 +83,13 @@ type Part struct {
 	//	*Part_Revision
 	//	*Part_RestoreUnderWay
 	//	*Part_Restored
-	//	*Part_Mark
+	//	*Part_Cursor
 	//	*Part_Followed
 	//	*Part_Progress
 	//	*Part_Erasure
 	//	*Part_Scrub
 	//	*Part_ErasedSlot
-	//	*Part_Former
+	//	*Part_DeletedBoard
 	//	*Part_Sketch
 	Kind          isPart_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -223,10 +223,10 @@ func (x *Part) GetRestored() uint64 {
 	return 0
 }
 
-func (x *Part) GetMark() *RemoteCursor {
+func (x *Part) GetCursor() *RemoteCursor {
 	if x != nil {
-		if x, ok := x.Kind.(*Part_Mark); ok {
-			return x.Mark
+		if x, ok := x.Kind.(*Part_Cursor); ok {
+			return x.Cursor
 		}
 	}
 	return nil
@@ -277,10 +277,10 @@ func (x *Part) GetErasedSlot() *ErasedSlot {
 	return nil
 }
 
-func (x *Part) GetFormer() *Definition {
+func (x *Part) GetDeletedBoard() *Definition {
 	if x != nil {
-		if x, ok := x.Kind.(*Part_Former); ok {
-			return x.Former
+		if x, ok := x.Kind.(*Part_DeletedBoard); ok {
+			return x.DeletedBoard
 		}
 	}
 	return nil
@@ -343,9 +343,9 @@ type Part_Restored struct {
 	Restored uint64 `protobuf:"fixed64,10,opt,name=restored,proto3,oneof"`
 }
 
-type Part_Mark struct {
+type Part_Cursor struct {
 	// Of a shard.
-	Mark *RemoteCursor `protobuf:"bytes,11,opt,name=mark,proto3,oneof"`
+	Cursor *RemoteCursor `protobuf:"bytes,11,opt,name=cursor,proto3,oneof"`
 }
 
 type Part_Followed struct {
@@ -368,9 +368,9 @@ type Part_ErasedSlot struct {
 	ErasedSlot *ErasedSlot `protobuf:"bytes,16,opt,name=erased_slot,json=erasedSlot,proto3,oneof"`
 }
 
-type Part_Former struct {
+type Part_DeletedBoard struct {
 	// Of the catalog: the name and decimals of a deleted board.
-	Former *Definition `protobuf:"bytes,17,opt,name=former,proto3,oneof"`
+	DeletedBoard *Definition `protobuf:"bytes,17,opt,name=deleted_board,json=deletedBoard,proto3,oneof"`
 }
 
 type Part_Sketch struct {
@@ -398,7 +398,7 @@ func (*Part_RestoreUnderWay) isPart_Kind() {}
 
 func (*Part_Restored) isPart_Kind() {}
 
-func (*Part_Mark) isPart_Kind() {}
+func (*Part_Cursor) isPart_Kind() {}
 
 func (*Part_Followed) isPart_Kind() {}
 
@@ -410,7 +410,7 @@ func (*Part_Scrub) isPart_Kind() {}
 
 func (*Part_ErasedSlot) isPart_Kind() {}
 
-func (*Part_Former) isPart_Kind() {}
+func (*Part_DeletedBoard) isPart_Kind() {}
 
 func (*Part_Sketch) isPart_Kind() {}
 
@@ -862,7 +862,7 @@ const file_stored_checkpoint_proto_rawDesc = "" +
 	"\x17stored/checkpoint.proto\x12\x04rung\x1a\x14stored/journal.proto\"+\n" +
 	"\aSection\x12 \n" +
 	"\x05parts\x18\x01 \x03(\v2\n" +
-	".rung.PartR\x05parts\"\xd6\x05\n" +
+	".rung.PartR\x05parts\"\xe7\x05\n" +
 	"\x04Part\x12#\n" +
 	"\flast_arrival\x18\x01 \x01(\x10H\x00R\vlastArrival\x12 \n" +
 	"\n" +
@@ -877,15 +877,15 @@ const file_stored_checkpoint_proto_rawDesc = "" +
 	"\brevision\x18\b \x01(\x04H\x00R\brevision\x12,\n" +
 	"\x11restore_under_way\x18\t \x01(\x06H\x00R\x0frestoreUnderWay\x12\x1c\n" +
 	"\brestored\x18\n" +
-	" \x01(\x06H\x00R\brestored\x12(\n" +
-	"\x04mark\x18\v \x01(\v2\x12.rung.RemoteCursorH\x00R\x04mark\x12,\n" +
+	" \x01(\x06H\x00R\brestored\x12,\n" +
+	"\x06cursor\x18\v \x01(\v2\x12.rung.RemoteCursorH\x00R\x06cursor\x12,\n" +
 	"\bfollowed\x18\f \x01(\v2\x0e.rung.FollowedH\x00R\bfollowed\x12,\n" +
 	"\bprogress\x18\r \x01(\v2\x0e.rung.ProgressH\x00R\bprogress\x12)\n" +
 	"\aerasure\x18\x0e \x01(\v2\r.rung.ErasureH\x00R\aerasure\x12#\n" +
 	"\x05scrub\x18\x0f \x01(\v2\v.rung.ScrubH\x00R\x05scrub\x123\n" +
 	"\verased_slot\x18\x10 \x01(\v2\x10.rung.ErasedSlotH\x00R\n" +
-	"erasedSlot\x12*\n" +
-	"\x06former\x18\x11 \x01(\v2\x10.rung.DefinitionH\x00R\x06former\x12&\n" +
+	"erasedSlot\x127\n" +
+	"\rdeleted_board\x18\x11 \x01(\v2\x10.rung.DefinitionH\x00R\fdeletedBoard\x12&\n" +
 	"\x06sketch\x18\x12 \x01(\v2\f.rung.SketchH\x00R\x06sketchB\x06\n" +
 	"\x04kind\"\xac\x02\n" +
 	"\aEntries\x12\x14\n" +
@@ -964,13 +964,13 @@ var file_stored_checkpoint_proto_depIdxs = []int32{
 	4,  // 2: rung.Part.hide:type_name -> rung.Hide
 	5,  // 3: rung.Part.source:type_name -> rung.Source
 	7,  // 4: rung.Part.change:type_name -> rung.CatalogChange
-	8,  // 5: rung.Part.mark:type_name -> rung.RemoteCursor
+	8,  // 5: rung.Part.cursor:type_name -> rung.RemoteCursor
 	9,  // 6: rung.Part.followed:type_name -> rung.Followed
 	10, // 7: rung.Part.progress:type_name -> rung.Progress
 	11, // 8: rung.Part.erasure:type_name -> rung.Erasure
 	12, // 9: rung.Part.scrub:type_name -> rung.Scrub
 	13, // 10: rung.Part.erased_slot:type_name -> rung.ErasedSlot
-	14, // 11: rung.Part.former:type_name -> rung.Definition
+	14, // 11: rung.Part.deleted_board:type_name -> rung.Definition
 	3,  // 12: rung.Part.sketch:type_name -> rung.Sketch
 	13, // [13:13] is the sub-list for method output_type
 	13, // [13:13] is the sub-list for method input_type
@@ -996,13 +996,13 @@ func file_stored_checkpoint_proto_init() {
 		(*Part_Revision)(nil),
 		(*Part_RestoreUnderWay)(nil),
 		(*Part_Restored)(nil),
-		(*Part_Mark)(nil),
+		(*Part_Cursor)(nil),
 		(*Part_Followed)(nil),
 		(*Part_Progress)(nil),
 		(*Part_Erasure)(nil),
 		(*Part_Scrub)(nil),
 		(*Part_ErasedSlot)(nil),
-		(*Part_Former)(nil),
+		(*Part_DeletedBoard)(nil),
 		(*Part_Sketch)(nil),
 	}
 	file_stored_checkpoint_proto_msgTypes[4].OneofWrappers = []any{}

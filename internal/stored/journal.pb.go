@@ -891,7 +891,7 @@ func (x *Tally) GetMass() int64 {
 	return 0
 }
 
-// Prune removes the oldest of a board's marks, or of a counter's users and buckets.
+// Prune removes the oldest of a board's once entries, or of a counter's users and buckets.
 type Prune struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
@@ -1269,35 +1269,35 @@ func (x *Replacement) GetPeriod() int64 {
 	return 0
 }
 
-// Ledger is how far a board's periods have come. Its numbers only rise, but for first,
+// PeriodStatus is how far a board's periods have come. Its numbers only rise, but for first,
 // unless the clock is set back.
-type Ledger struct {
+type PeriodStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Board    uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
-	Regional *Stage                 `protobuf:"bytes,2,opt,name=regional,proto3" json:"regional,omitempty"`
-	Global   *Stage                 `protobuf:"bytes,3,opt,name=global,proto3" json:"global,omitempty"`
+	Regional *ScopeStatus           `protobuf:"bytes,2,opt,name=regional,proto3" json:"regional,omitempty"`
+	Global   *ScopeStatus           `protobuf:"bytes,3,opt,name=global,proto3" json:"global,omitempty"`
 	// Periods up to this one are only in the history database.
 	Evicted int64 `protobuf:"zigzag64,4,opt,name=evicted,proto3" json:"evicted,omitempty"`
-	// How many Finals have gone there with them.
+	// How many FinalPeriods have gone there with them.
 	Archived      uint64 `protobuf:"varint,5,opt,name=archived,proto3" json:"archived,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Ledger) Reset() {
-	*x = Ledger{}
+func (x *PeriodStatus) Reset() {
+	*x = PeriodStatus{}
 	mi := &file_stored_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Ledger) String() string {
+func (x *PeriodStatus) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Ledger) ProtoMessage() {}
+func (*PeriodStatus) ProtoMessage() {}
 
-func (x *Ledger) ProtoReflect() protoreflect.Message {
+func (x *PeriodStatus) ProtoReflect() protoreflect.Message {
 	mi := &file_stored_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1309,48 +1309,48 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
-func (*Ledger) Descriptor() ([]byte, []int) {
+// Deprecated: Use PeriodStatus.ProtoReflect.Descriptor instead.
+func (*PeriodStatus) Descriptor() ([]byte, []int) {
 	return file_stored_journal_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *Ledger) GetBoard() uint64 {
+func (x *PeriodStatus) GetBoard() uint64 {
 	if x != nil {
 		return x.Board
 	}
 	return 0
 }
 
-func (x *Ledger) GetRegional() *Stage {
+func (x *PeriodStatus) GetRegional() *ScopeStatus {
 	if x != nil {
 		return x.Regional
 	}
 	return nil
 }
 
-func (x *Ledger) GetGlobal() *Stage {
+func (x *PeriodStatus) GetGlobal() *ScopeStatus {
 	if x != nil {
 		return x.Global
 	}
 	return nil
 }
 
-func (x *Ledger) GetEvicted() int64 {
+func (x *PeriodStatus) GetEvicted() int64 {
 	if x != nil {
 		return x.Evicted
 	}
 	return 0
 }
 
-func (x *Ledger) GetArchived() uint64 {
+func (x *PeriodStatus) GetArchived() uint64 {
 	if x != nil {
 		return x.Archived
 	}
 	return 0
 }
 
-// Stage holds the last period to have reached each step.
-type Stage struct {
+// ScopeStatus holds the last period to have reached each step.
+type ScopeStatus struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	First         int64                  `protobuf:"zigzag64,1,opt,name=first,proto3" json:"first,omitempty"`
 	Final         int64                  `protobuf:"zigzag64,2,opt,name=final,proto3" json:"final,omitempty"`
@@ -1360,20 +1360,20 @@ type Stage struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Stage) Reset() {
-	*x = Stage{}
+func (x *ScopeStatus) Reset() {
+	*x = ScopeStatus{}
 	mi := &file_stored_journal_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Stage) String() string {
+func (x *ScopeStatus) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Stage) ProtoMessage() {}
+func (*ScopeStatus) ProtoMessage() {}
 
-func (x *Stage) ProtoReflect() protoreflect.Message {
+func (x *ScopeStatus) ProtoReflect() protoreflect.Message {
 	mi := &file_stored_journal_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1385,41 +1385,41 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Stage.ProtoReflect.Descriptor instead.
-func (*Stage) Descriptor() ([]byte, []int) {
+// Deprecated: Use ScopeStatus.ProtoReflect.Descriptor instead.
+func (*ScopeStatus) Descriptor() ([]byte, []int) {
 	return file_stored_journal_proto_rawDescGZIP(), []int{14}
 }
 
-func (x *Stage) GetFirst() int64 {
+func (x *ScopeStatus) GetFirst() int64 {
 	if x != nil {
 		return x.First
 	}
 	return 0
 }
 
-func (x *Stage) GetFinal() int64 {
+func (x *ScopeStatus) GetFinal() int64 {
 	if x != nil {
 		return x.Final
 	}
 	return 0
 }
 
-func (x *Stage) GetAnnounced() int64 {
+func (x *ScopeStatus) GetAnnounced() int64 {
 	if x != nil {
 		return x.Announced
 	}
 	return 0
 }
 
-func (x *Stage) GetStored() int64 {
+func (x *ScopeStatus) GetStored() int64 {
 	if x != nil {
 		return x.Stored
 	}
 	return 0
 }
 
-// Final records a period's standings. One that was empty and ended on time needs none.
-type Final struct {
+// FinalPeriod records a period's standings. One that was empty and ended on time needs none.
+type FinalPeriod struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Board    uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
 	Global   bool                   `protobuf:"varint,2,opt,name=global,proto3" json:"global,omitempty"`
@@ -1440,20 +1440,20 @@ type Final struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Final) Reset() {
-	*x = Final{}
+func (x *FinalPeriod) Reset() {
+	*x = FinalPeriod{}
 	mi := &file_stored_journal_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Final) String() string {
+func (x *FinalPeriod) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Final) ProtoMessage() {}
+func (*FinalPeriod) ProtoMessage() {}
 
-func (x *Final) ProtoReflect() protoreflect.Message {
+func (x *FinalPeriod) ProtoReflect() protoreflect.Message {
 	mi := &file_stored_journal_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1465,112 +1465,112 @@ func (x *Final) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Final.ProtoReflect.Descriptor instead.
-func (*Final) Descriptor() ([]byte, []int) {
+// Deprecated: Use FinalPeriod.ProtoReflect.Descriptor instead.
+func (*FinalPeriod) Descriptor() ([]byte, []int) {
 	return file_stored_journal_proto_rawDescGZIP(), []int{15}
 }
 
-func (x *Final) GetBoard() uint64 {
+func (x *FinalPeriod) GetBoard() uint64 {
 	if x != nil {
 		return x.Board
 	}
 	return 0
 }
 
-func (x *Final) GetGlobal() bool {
+func (x *FinalPeriod) GetGlobal() bool {
 	if x != nil {
 		return x.Global
 	}
 	return false
 }
 
-func (x *Final) GetPeriod() int64 {
+func (x *FinalPeriod) GetPeriod() int64 {
 	if x != nil {
 		return x.Period
 	}
 	return 0
 }
 
-func (x *Final) GetStart() int64 {
+func (x *FinalPeriod) GetStart() int64 {
 	if x != nil {
 		return x.Start
 	}
 	return 0
 }
 
-func (x *Final) GetEnd() int64 {
+func (x *FinalPeriod) GetEnd() int64 {
 	if x != nil {
 		return x.End
 	}
 	return 0
 }
 
-func (x *Final) GetTotal() uint64 {
+func (x *FinalPeriod) GetTotal() uint64 {
 	if x != nil {
 		return x.Total
 	}
 	return 0
 }
 
-func (x *Final) GetChecksum() []byte {
+func (x *FinalPeriod) GetChecksum() []byte {
 	if x != nil {
 		return x.Checksum
 	}
 	return nil
 }
 
-func (x *Final) GetKey() []byte {
+func (x *FinalPeriod) GetKey() []byte {
 	if x != nil {
 		return x.Key
 	}
 	return nil
 }
 
-func (x *Final) GetWithout() []string {
+func (x *FinalPeriod) GetWithout() []string {
 	if x != nil {
 		return x.Without
 	}
 	return nil
 }
 
-func (x *Final) GetTime() int64 {
+func (x *FinalPeriod) GetTime() int64 {
 	if x != nil {
 		return x.Time
 	}
 	return 0
 }
 
-func (x *Final) GetEntity() string {
+func (x *FinalPeriod) GetEntity() string {
 	if x != nil {
 		return x.Entity
 	}
 	return ""
 }
 
-type Posting struct {
+type PeriodUpdate struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
-	Ledger *Ledger                `protobuf:"bytes,1,opt,name=ledger,proto3" json:"ledger,omitempty"`
-	Finals []*Final               `protobuf:"bytes,2,rep,name=finals,proto3" json:"finals,omitempty"`
-	// The ledger goes back, as the clock has, and the Finals beyond it are void.
+	Status *PeriodStatus          `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	Finals []*FinalPeriod         `protobuf:"bytes,2,rep,name=finals,proto3" json:"finals,omitempty"`
+	// The status goes back, as the clock has, and the FinalPeriods beyond it are void.
 	Reopens       bool `protobuf:"varint,3,opt,name=reopens,proto3" json:"reopens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Posting) Reset() {
-	*x = Posting{}
+func (x *PeriodUpdate) Reset() {
+	*x = PeriodUpdate{}
 	mi := &file_stored_journal_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Posting) String() string {
+func (x *PeriodUpdate) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Posting) ProtoMessage() {}
+func (*PeriodUpdate) ProtoMessage() {}
 
-func (x *Posting) ProtoReflect() protoreflect.Message {
+func (x *PeriodUpdate) ProtoReflect() protoreflect.Message {
 	mi := &file_stored_journal_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1582,34 +1582,34 @@ func (x *Posting) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Posting.ProtoReflect.Descriptor instead.
-func (*Posting) Descriptor() ([]byte, []int) {
+// Deprecated: Use PeriodUpdate.ProtoReflect.Descriptor instead.
+func (*PeriodUpdate) Descriptor() ([]byte, []int) {
 	return file_stored_journal_proto_rawDescGZIP(), []int{16}
 }
 
-func (x *Posting) GetLedger() *Ledger {
+func (x *PeriodUpdate) GetStatus() *PeriodStatus {
 	if x != nil {
-		return x.Ledger
+		return x.Status
 	}
 	return nil
 }
 
-func (x *Posting) GetFinals() []*Final {
+func (x *PeriodUpdate) GetFinals() []*FinalPeriod {
 	if x != nil {
 		return x.Finals
 	}
 	return nil
 }
 
-func (x *Posting) GetReopens() bool {
+func (x *PeriodUpdate) GetReopens() bool {
 	if x != nil {
 		return x.Reopens
 	}
 	return false
 }
 
-// Report is the outcome of a reconciliation.
-type Report struct {
+// VerifyReport is the outcome of a verification.
+type VerifyReport struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Time    int64                  `protobuf:"fixed64,1,opt,name=time,proto3" json:"time,omitempty"`
 	Copies  uint32                 `protobuf:"varint,2,opt,name=copies,proto3" json:"copies,omitempty"`
@@ -1621,20 +1621,20 @@ type Report struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Report) Reset() {
-	*x = Report{}
+func (x *VerifyReport) Reset() {
+	*x = VerifyReport{}
 	mi := &file_stored_journal_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Report) String() string {
+func (x *VerifyReport) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Report) ProtoMessage() {}
+func (*VerifyReport) ProtoMessage() {}
 
-func (x *Report) ProtoReflect() protoreflect.Message {
+func (x *VerifyReport) ProtoReflect() protoreflect.Message {
 	mi := &file_stored_journal_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1646,40 +1646,40 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Report.ProtoReflect.Descriptor instead.
-func (*Report) Descriptor() ([]byte, []int) {
+// Deprecated: Use VerifyReport.ProtoReflect.Descriptor instead.
+func (*VerifyReport) Descriptor() ([]byte, []int) {
 	return file_stored_journal_proto_rawDescGZIP(), []int{17}
 }
 
-func (x *Report) GetTime() int64 {
+func (x *VerifyReport) GetTime() int64 {
 	if x != nil {
 		return x.Time
 	}
 	return 0
 }
 
-func (x *Report) GetCopies() uint32 {
+func (x *VerifyReport) GetCopies() uint32 {
 	if x != nil {
 		return x.Copies
 	}
 	return 0
 }
 
-func (x *Report) GetPeriods() uint32 {
+func (x *VerifyReport) GetPeriods() uint32 {
 	if x != nil {
 		return x.Periods
 	}
 	return 0
 }
 
-func (x *Report) GetFaults() uint32 {
+func (x *VerifyReport) GetFaults() uint32 {
 	if x != nil {
 		return x.Faults
 	}
 	return 0
 }
 
-func (x *Report) GetFindings() []string {
+func (x *VerifyReport) GetFindings() []string {
 	if x != nil {
 		return x.Findings
 	}
@@ -1690,8 +1690,8 @@ func (x *Report) GetFindings() []string {
 type Sharing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One random id for each time that a region made the board global, sorted. Boards that agree pool
-	// them, and a deletion buries them; so it reaches the boards that it had met, and no later one.
-	Families []uint64 `protobuf:"fixed64,1,rep,packed,name=families,proto3" json:"families,omitempty"`
+	// them. Deleting a global board leaves a tombstone for each id merged into it.
+	GlobalIds []uint64 `protobuf:"fixed64,1,rep,packed,name=global_ids,json=globalIds,proto3" json:"global_ids,omitempty"`
 	// When the rules were last set, in any region. The later rules win.
 	Changed int64 `protobuf:"fixed64,2,opt,name=changed,proto3" json:"changed,omitempty"`
 	// This catalog's revision at which the board became global.
@@ -1734,9 +1734,9 @@ func (*Sharing) Descriptor() ([]byte, []int) {
 	return file_stored_journal_proto_rawDescGZIP(), []int{18}
 }
 
-func (x *Sharing) GetFamilies() []uint64 {
+func (x *Sharing) GetGlobalIds() []uint64 {
 	if x != nil {
-		return x.Families
+		return x.GlobalIds
 	}
 	return nil
 }
@@ -1772,7 +1772,7 @@ func (x *Sharing) GetAdopted() bool {
 type Tombstone struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Families      []uint64               `protobuf:"fixed64,2,rep,packed,name=families,proto3" json:"families,omitempty"`
+	GlobalIds     []uint64               `protobuf:"fixed64,2,rep,packed,name=global_ids,json=globalIds,proto3" json:"global_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1814,9 +1814,9 @@ func (x *Tombstone) GetName() string {
 	return ""
 }
 
-func (x *Tombstone) GetFamilies() []uint64 {
+func (x *Tombstone) GetGlobalIds() []uint64 {
 	if x != nil {
-		return x.Families
+		return x.GlobalIds
 	}
 	return nil
 }
@@ -2037,9 +2037,9 @@ type CatalogChange struct {
 	//
 	//	*CatalogChange_Defined
 	//	*CatalogChange_Deleted
-	//	*CatalogChange_Buried
-	//	*CatalogChange_Posted
-	//	*CatalogChange_Reported
+	//	*CatalogChange_Tombstone
+	//	*CatalogChange_PeriodUpdate
+	//	*CatalogChange_Report
 	Change isCatalogChange_Change `protobuf_oneof:"change"`
 	// What was asked for, as the audit trail names it. Empty for what the servers do by themselves.
 	Verb    string `protobuf:"bytes,10,opt,name=verb,proto3" json:"verb,omitempty"`
@@ -2113,28 +2113,28 @@ func (x *CatalogChange) GetDeleted() string {
 	return ""
 }
 
-func (x *CatalogChange) GetBuried() *Tombstone {
+func (x *CatalogChange) GetTombstone() *Tombstone {
 	if x != nil {
-		if x, ok := x.Change.(*CatalogChange_Buried); ok {
-			return x.Buried
+		if x, ok := x.Change.(*CatalogChange_Tombstone); ok {
+			return x.Tombstone
 		}
 	}
 	return nil
 }
 
-func (x *CatalogChange) GetPosted() *Posting {
+func (x *CatalogChange) GetPeriodUpdate() *PeriodUpdate {
 	if x != nil {
-		if x, ok := x.Change.(*CatalogChange_Posted); ok {
-			return x.Posted
+		if x, ok := x.Change.(*CatalogChange_PeriodUpdate); ok {
+			return x.PeriodUpdate
 		}
 	}
 	return nil
 }
 
-func (x *CatalogChange) GetReported() *Report {
+func (x *CatalogChange) GetReport() *VerifyReport {
 	if x != nil {
-		if x, ok := x.Change.(*CatalogChange_Reported); ok {
-			return x.Reported
+		if x, ok := x.Change.(*CatalogChange_Report); ok {
+			return x.Report
 		}
 	}
 	return nil
@@ -2180,27 +2180,27 @@ type CatalogChange_Deleted struct {
 	Deleted string `protobuf:"bytes,3,opt,name=deleted,proto3,oneof"`
 }
 
-type CatalogChange_Buried struct {
-	Buried *Tombstone `protobuf:"bytes,7,opt,name=buried,proto3,oneof"`
+type CatalogChange_Tombstone struct {
+	Tombstone *Tombstone `protobuf:"bytes,7,opt,name=tombstone,proto3,oneof"`
 }
 
-type CatalogChange_Posted struct {
-	Posted *Posting `protobuf:"bytes,8,opt,name=posted,proto3,oneof"`
+type CatalogChange_PeriodUpdate struct {
+	PeriodUpdate *PeriodUpdate `protobuf:"bytes,8,opt,name=period_update,json=periodUpdate,proto3,oneof"`
 }
 
-type CatalogChange_Reported struct {
-	Reported *Report `protobuf:"bytes,9,opt,name=reported,proto3,oneof"`
+type CatalogChange_Report struct {
+	Report *VerifyReport `protobuf:"bytes,9,opt,name=report,proto3,oneof"`
 }
 
 func (*CatalogChange_Defined) isCatalogChange_Change() {}
 
 func (*CatalogChange_Deleted) isCatalogChange_Change() {}
 
-func (*CatalogChange_Buried) isCatalogChange_Change() {}
+func (*CatalogChange_Tombstone) isCatalogChange_Change() {}
 
-func (*CatalogChange_Posted) isCatalogChange_Change() {}
+func (*CatalogChange_PeriodUpdate) isCatalogChange_Change() {}
 
-func (*CatalogChange_Reported) isCatalogChange_Change() {}
+func (*CatalogChange_Report) isCatalogChange_Change() {}
 
 // Batch is one message of a shard's journal. Its fields take effect in the order given here. An
 // empty one is a fence: it shows who may write.
@@ -2215,7 +2215,7 @@ type Batch struct {
 	Records             []*Record `protobuf:"bytes,4,rep,name=records,proto3" json:"records,omitempty"`
 	// Incarnations of deleted boards.
 	Dropped  []uint64        `protobuf:"fixed64,5,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
-	Marks    []*RemoteCursor `protobuf:"bytes,6,rep,name=marks,proto3" json:"marks,omitempty"`
+	Cursors  []*RemoteCursor `protobuf:"bytes,6,rep,name=cursors,proto3" json:"cursors,omitempty"`
 	Followed []*Followed     `protobuf:"bytes,7,rep,name=followed,proto3" json:"followed,omitempty"`
 	Progress []*Progress     `protobuf:"bytes,8,rep,name=progress,proto3" json:"progress,omitempty"`
 	Erasures []*Erasure      `protobuf:"bytes,9,rep,name=erasures,proto3" json:"erasures,omitempty"`
@@ -2297,9 +2297,9 @@ func (x *Batch) GetDropped() []uint64 {
 	return nil
 }
 
-func (x *Batch) GetMarks() []*RemoteCursor {
+func (x *Batch) GetCursors() []*RemoteCursor {
 	if x != nil {
-		return x.Marks
+		return x.Cursors
 	}
 	return nil
 }
@@ -2461,7 +2461,7 @@ type Followed struct {
 	Region string                 `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
 	Epoch  uint64                 `protobuf:"fixed64,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// The region's own, as last heard.
-	Heard *Progress `protobuf:"bytes,4,opt,name=heard,proto3" json:"heard,omitempty"`
+	RemoteProgress *Progress `protobuf:"bytes,4,opt,name=remote_progress,json=remoteProgress,proto3" json:"remote_progress,omitempty"`
 	// Up to this period, who was hidden there when it was sealed has been taken too.
 	Sealed        int64 `protobuf:"zigzag64,5,opt,name=sealed,proto3" json:"sealed,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2519,9 +2519,9 @@ func (x *Followed) GetEpoch() uint64 {
 	return 0
 }
 
-func (x *Followed) GetHeard() *Progress {
+func (x *Followed) GetRemoteProgress() *Progress {
 	if x != nil {
-		return x.Heard
+		return x.RemoteProgress
 	}
 	return nil
 }
@@ -3569,19 +3569,19 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\vReplacement\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
 	"\x06staged\x18\x02 \x01(\x06R\x06staged\x12\x16\n" +
-	"\x06period\x18\x03 \x01(\x12R\x06period\"\xa2\x01\n" +
-	"\x06Ledger\x12\x14\n" +
-	"\x05board\x18\x01 \x01(\x06R\x05board\x12'\n" +
-	"\bregional\x18\x02 \x01(\v2\v.rung.StageR\bregional\x12#\n" +
-	"\x06global\x18\x03 \x01(\v2\v.rung.StageR\x06global\x12\x18\n" +
+	"\x06period\x18\x03 \x01(\x12R\x06period\"\xb4\x01\n" +
+	"\fPeriodStatus\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12-\n" +
+	"\bregional\x18\x02 \x01(\v2\x11.rung.ScopeStatusR\bregional\x12)\n" +
+	"\x06global\x18\x03 \x01(\v2\x11.rung.ScopeStatusR\x06global\x12\x18\n" +
 	"\aevicted\x18\x04 \x01(\x12R\aevicted\x12\x1a\n" +
-	"\barchived\x18\x05 \x01(\x04R\barchived\"i\n" +
-	"\x05Stage\x12\x14\n" +
+	"\barchived\x18\x05 \x01(\x04R\barchived\"o\n" +
+	"\vScopeStatus\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x12R\x05first\x12\x14\n" +
 	"\x05final\x18\x02 \x01(\x12R\x05final\x12\x1c\n" +
 	"\tannounced\x18\x03 \x01(\x12R\tannounced\x12\x16\n" +
-	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\xff\x01\n" +
-	"\x05Final\x12\x14\n" +
+	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\x85\x02\n" +
+	"\vFinalPeriod\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06global\x18\x02 \x01(\bR\x06global\x12\x16\n" +
 	"\x06period\x18\x03 \x01(\x12R\x06period\x12\x14\n" +
@@ -3593,26 +3593,28 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\awithout\x18\t \x03(\tR\awithout\x12\x12\n" +
 	"\x04time\x18\n" +
 	" \x01(\x10R\x04time\x12\x16\n" +
-	"\x06entity\x18\x1e \x01(\tR\x06entity\"n\n" +
-	"\aPosting\x12$\n" +
-	"\x06ledger\x18\x01 \x01(\v2\f.rung.LedgerR\x06ledger\x12#\n" +
-	"\x06finals\x18\x02 \x03(\v2\v.rung.FinalR\x06finals\x12\x18\n" +
-	"\areopens\x18\x03 \x01(\bR\areopens\"\x82\x01\n" +
-	"\x06Report\x12\x12\n" +
+	"\x06entity\x18\x1e \x01(\tR\x06entity\"\x7f\n" +
+	"\fPeriodUpdate\x12*\n" +
+	"\x06status\x18\x01 \x01(\v2\x12.rung.PeriodStatusR\x06status\x12)\n" +
+	"\x06finals\x18\x02 \x03(\v2\x11.rung.FinalPeriodR\x06finals\x12\x18\n" +
+	"\areopens\x18\x03 \x01(\bR\areopens\"\x88\x01\n" +
+	"\fVerifyReport\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x10R\x04time\x12\x16\n" +
 	"\x06copies\x18\x02 \x01(\rR\x06copies\x12\x18\n" +
 	"\aperiods\x18\x03 \x01(\rR\aperiods\x12\x16\n" +
 	"\x06faults\x18\x04 \x01(\rR\x06faults\x12\x1a\n" +
-	"\bfindings\x18\x05 \x03(\tR\bfindings\"\x81\x01\n" +
-	"\aSharing\x12\x1a\n" +
-	"\bfamilies\x18\x01 \x03(\x06R\bfamilies\x12\x18\n" +
+	"\bfindings\x18\x05 \x03(\tR\bfindings\"\x84\x01\n" +
+	"\aSharing\x12\x1d\n" +
+	"\n" +
+	"global_ids\x18\x01 \x03(\x06R\tglobalIds\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\x10R\achanged\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x10\n" +
 	"\x03key\x18\x04 \x01(\fR\x03key\x12\x18\n" +
-	"\aadopted\x18\x05 \x01(\bR\aadopted\";\n" +
+	"\aadopted\x18\x05 \x01(\bR\aadopted\">\n" +
 	"\tTombstone\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
-	"\bfamilies\x18\x02 \x03(\x06R\bfamilies\"f\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"global_ids\x18\x02 \x03(\x06R\tglobalIds\"f\n" +
 	"\fCatalogBatch\x12-\n" +
 	"\achanges\x18\x01 \x03(\v2\x13.rung.CatalogChangeR\achanges\x12'\n" +
 	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"K\n" +
@@ -3623,28 +3625,28 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x05clear\x18\x01 \x01(\bH\x00R\x05clear\x12\x1a\n" +
 	"\asection\x18\x02 \x01(\fH\x00R\asection\x12\x1a\n" +
 	"\amessage\x18\x03 \x01(\fH\x00R\amessageB\x06\n" +
-	"\x04kind\"\xda\x02\n" +
+	"\x04kind\"\xf4\x02\n" +
 	"\rCatalogChange\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12,\n" +
 	"\adefined\x18\x02 \x01(\v2\x10.rung.DefinitionH\x00R\adefined\x12\x1a\n" +
-	"\adeleted\x18\x03 \x01(\tH\x00R\adeleted\x12)\n" +
-	"\x06buried\x18\a \x01(\v2\x0f.rung.TombstoneH\x00R\x06buried\x12'\n" +
-	"\x06posted\x18\b \x01(\v2\r.rung.PostingH\x00R\x06posted\x12*\n" +
-	"\breported\x18\t \x01(\v2\f.rung.ReportH\x00R\breported\x12\x12\n" +
+	"\adeleted\x18\x03 \x01(\tH\x00R\adeleted\x12/\n" +
+	"\ttombstone\x18\a \x01(\v2\x0f.rung.TombstoneH\x00R\ttombstone\x129\n" +
+	"\rperiod_update\x18\b \x01(\v2\x12.rung.PeriodUpdateH\x00R\fperiodUpdate\x12,\n" +
+	"\x06report\x18\t \x01(\v2\x12.rung.VerifyReportH\x00R\x06report\x12\x12\n" +
 	"\x04verb\x18\n" +
 	" \x01(\tR\x04verb\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\xa7\x04\n" +
+	"\x06change\"\xab\x04\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
 	"forget_ids\x18\x02 \x01(\rR\tforgetIds\x122\n" +
 	"\x15forget_sources_before\x18\x03 \x01(\x10R\x13forgetSourcesBefore\x12&\n" +
 	"\arecords\x18\x04 \x03(\v2\f.rung.RecordR\arecords\x12\x18\n" +
-	"\adropped\x18\x05 \x03(\x06R\adropped\x12(\n" +
-	"\x05marks\x18\x06 \x03(\v2\x12.rung.RemoteCursorR\x05marks\x12*\n" +
+	"\adropped\x18\x05 \x03(\x06R\adropped\x12,\n" +
+	"\acursors\x18\x06 \x03(\v2\x12.rung.RemoteCursorR\acursors\x12*\n" +
 	"\bfollowed\x18\a \x03(\v2\x0e.rung.FollowedR\bfollowed\x12*\n" +
 	"\bprogress\x18\b \x03(\v2\x0e.rung.ProgressR\bprogress\x12)\n" +
 	"\berasures\x18\t \x03(\v2\r.rung.ErasureR\berasures\x12!\n" +
@@ -3662,12 +3664,12 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x13\n" +
 	"\x05as_of\x18\x04 \x01(\x10R\x04asOf\x12\x14\n" +
 	"\x05epoch\x18\x05 \x01(\x06R\x05epoch\x12\x1a\n" +
-	"\bcomplete\x18\x06 \x01(\bR\bcomplete\"\x8c\x01\n" +
+	"\bcomplete\x18\x06 \x01(\bR\bcomplete\"\x9f\x01\n" +
 	"\bFollowed\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x12$\n" +
-	"\x05heard\x18\x04 \x01(\v2\x0e.rung.ProgressR\x05heard\x12\x16\n" +
+	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x127\n" +
+	"\x0fremote_progress\x18\x04 \x01(\v2\x0e.rung.ProgressR\x0eremoteProgress\x12\x16\n" +
 	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\xe2\x01\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
@@ -3833,11 +3835,11 @@ var file_stored_journal_proto_goTypes = []any{
 	(*Cut)(nil),           // 14: rung.Cut
 	(*Waiver)(nil),        // 15: rung.Waiver
 	(*Replacement)(nil),   // 16: rung.Replacement
-	(*Ledger)(nil),        // 17: rung.Ledger
-	(*Stage)(nil),         // 18: rung.Stage
-	(*Final)(nil),         // 19: rung.Final
-	(*Posting)(nil),       // 20: rung.Posting
-	(*Report)(nil),        // 21: rung.Report
+	(*PeriodStatus)(nil),  // 17: rung.PeriodStatus
+	(*ScopeStatus)(nil),   // 18: rung.ScopeStatus
+	(*FinalPeriod)(nil),   // 19: rung.FinalPeriod
+	(*PeriodUpdate)(nil),  // 20: rung.PeriodUpdate
+	(*VerifyReport)(nil),  // 21: rung.VerifyReport
 	(*Sharing)(nil),       // 22: rung.Sharing
 	(*Tombstone)(nil),     // 23: rung.Tombstone
 	(*CatalogBatch)(nil),  // 24: rung.CatalogBatch
@@ -3871,26 +3873,26 @@ var file_stored_journal_proto_depIdxs = []int32{
 	0,  // 10: rung.Reset.every:type_name -> rung.Every
 	14, // 11: rung.Seasons.cuts:type_name -> rung.Cut
 	15, // 12: rung.Seasons.waivers:type_name -> rung.Waiver
-	18, // 13: rung.Ledger.regional:type_name -> rung.Stage
-	18, // 14: rung.Ledger.global:type_name -> rung.Stage
-	17, // 15: rung.Posting.ledger:type_name -> rung.Ledger
-	19, // 16: rung.Posting.finals:type_name -> rung.Final
+	18, // 13: rung.PeriodStatus.regional:type_name -> rung.ScopeStatus
+	18, // 14: rung.PeriodStatus.global:type_name -> rung.ScopeStatus
+	17, // 15: rung.PeriodUpdate.status:type_name -> rung.PeriodStatus
+	19, // 16: rung.PeriodUpdate.finals:type_name -> rung.FinalPeriod
 	27, // 17: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
 	25, // 18: rung.CatalogBatch.restore:type_name -> rung.Restore
 	26, // 19: rung.Restore.pieces:type_name -> rung.Piece
 	4,  // 20: rung.CatalogChange.defined:type_name -> rung.Definition
-	23, // 21: rung.CatalogChange.buried:type_name -> rung.Tombstone
-	20, // 22: rung.CatalogChange.posted:type_name -> rung.Posting
-	21, // 23: rung.CatalogChange.reported:type_name -> rung.Report
+	23, // 21: rung.CatalogChange.tombstone:type_name -> rung.Tombstone
+	20, // 22: rung.CatalogChange.period_update:type_name -> rung.PeriodUpdate
+	21, // 23: rung.CatalogChange.report:type_name -> rung.VerifyReport
 	38, // 24: rung.Batch.records:type_name -> rung.Record
-	29, // 25: rung.Batch.marks:type_name -> rung.RemoteCursor
+	29, // 25: rung.Batch.cursors:type_name -> rung.RemoteCursor
 	30, // 26: rung.Batch.followed:type_name -> rung.Followed
 	31, // 27: rung.Batch.progress:type_name -> rung.Progress
 	32, // 28: rung.Batch.erasures:type_name -> rung.Erasure
 	33, // 29: rung.Batch.scrub:type_name -> rung.Scrub
 	11, // 30: rung.Batch.pruned:type_name -> rung.Prune
 	25, // 31: rung.Batch.restore:type_name -> rung.Restore
-	31, // 32: rung.Followed.heard:type_name -> rung.Progress
+	31, // 32: rung.Followed.remote_progress:type_name -> rung.Progress
 	34, // 33: rung.Progress.erased_slots:type_name -> rung.ErasedSlot
 	37, // 34: rung.ErasedSlot.standing:type_name -> rung.Standing
 	2,  // 35: rung.Event.op:type_name -> rung.Op
@@ -3927,9 +3929,9 @@ func file_stored_journal_proto_init() {
 	file_stored_journal_proto_msgTypes[23].OneofWrappers = []any{
 		(*CatalogChange_Defined)(nil),
 		(*CatalogChange_Deleted)(nil),
-		(*CatalogChange_Buried)(nil),
-		(*CatalogChange_Posted)(nil),
-		(*CatalogChange_Reported)(nil),
+		(*CatalogChange_Tombstone)(nil),
+		(*CatalogChange_PeriodUpdate)(nil),
+		(*CatalogChange_Report)(nil),
 	}
 	file_stored_journal_proto_msgTypes[31].OneofWrappers = []any{}
 	file_stored_journal_proto_msgTypes[35].OneofWrappers = []any{}

@@ -569,10 +569,7 @@ const file_wire_cluster_proto_rawDesc = "" +
 	"\x06Shards\x12)\n" +
 	"\x05Write\x12\f.rung.Writes\x1a\x12.rung.WriteResults2@\n" +
 	"\aCatalog\x125\n" +
-	"\x06Change\x12\x15.rung.CatalogRequests\x1a\x14.rung.CatalogResults2+\n" +
-	"\bFeatures\x12\x1f\n" +
-	"\x04Call\x12\n" +
-	".rung.Call\x1a\v.rung.ReplyB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
+	"\x06Change\x12\x15.rung.CatalogRequests\x1a\x14.rung.CatalogResultsB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
 
 var (
 	file_wire_cluster_proto_rawDescOnce sync.Once
@@ -606,11 +603,9 @@ var file_wire_cluster_proto_goTypes = []any{
 	(*FeedRequest)(nil),        // 15: rung.FeedRequest
 	(*Writes)(nil),             // 16: rung.Writes
 	(*CatalogRequests)(nil),    // 17: rung.CatalogRequests
-	(*Call)(nil),               // 18: rung.Call
-	(*Greeting)(nil),           // 19: rung.Greeting
-	(*Feed)(nil),               // 20: rung.Feed
-	(*Position)(nil),           // 21: rung.Position
-	(*Reply)(nil),              // 22: rung.Reply
+	(*Greeting)(nil),           // 18: rung.Greeting
+	(*Feed)(nil),               // 19: rung.Feed
+	(*Position)(nil),           // 20: rung.Position
 }
 var file_wire_cluster_proto_depIdxs = []int32{
 	9,  // 0: rung.Response.refusal:type_name -> rung.Refusal
@@ -627,19 +622,17 @@ var file_wire_cluster_proto_depIdxs = []int32{
 	2,  // 11: rung.Handover.Release:input_type -> rung.SlotRequest
 	16, // 12: rung.Shards.Write:input_type -> rung.Writes
 	17, // 13: rung.Catalog.Change:input_type -> rung.CatalogRequests
-	18, // 14: rung.Features.Call:input_type -> rung.Call
-	19, // 15: rung.Node.Greet:output_type -> rung.Greeting
-	20, // 16: rung.Node.Feed:output_type -> rung.Feed
-	3,  // 17: rung.Directory.Poll:output_type -> rung.NodeReport
-	21, // 18: rung.Freshness.Confirm:output_type -> rung.Position
-	5,  // 19: rung.Freshness.Leases:output_type -> rung.LeaseList
-	14, // 20: rung.Freshness.Acknowledge:output_type -> rung.Empty
-	21, // 21: rung.Handover.Release:output_type -> rung.Position
-	7,  // 22: rung.Shards.Write:output_type -> rung.WriteResults
-	8,  // 23: rung.Catalog.Change:output_type -> rung.CatalogResults
-	22, // 24: rung.Features.Call:output_type -> rung.Reply
-	15, // [15:25] is the sub-list for method output_type
-	5,  // [5:15] is the sub-list for method input_type
+	18, // 14: rung.Node.Greet:output_type -> rung.Greeting
+	19, // 15: rung.Node.Feed:output_type -> rung.Feed
+	3,  // 16: rung.Directory.Poll:output_type -> rung.NodeReport
+	20, // 17: rung.Freshness.Confirm:output_type -> rung.Position
+	5,  // 18: rung.Freshness.Leases:output_type -> rung.LeaseList
+	14, // 19: rung.Freshness.Acknowledge:output_type -> rung.Empty
+	20, // 20: rung.Handover.Release:output_type -> rung.Position
+	7,  // 21: rung.Shards.Write:output_type -> rung.WriteResults
+	8,  // 22: rung.Catalog.Change:output_type -> rung.CatalogResults
+	14, // [14:23] is the sub-list for method output_type
+	5,  // [5:14] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name
@@ -660,7 +653,7 @@ func file_wire_cluster_proto_init() {
 			NumEnums:      0,
 			NumMessages:   9,
 			NumExtensions: 0,
-			NumServices:   7,
+			NumServices:   6,
 		},
 		GoTypes:           file_wire_cluster_proto_goTypes,
 		DependencyIndexes: file_wire_cluster_proto_depIdxs,

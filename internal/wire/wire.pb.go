@@ -452,179 +452,6 @@ func (x *ReplicationLag) GetRetired() bool {
 	return false
 }
 
-type Call struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Slot  uint32                 `protobuf:"varint,3,opt,name=slot,proto3" json:"slot,omitempty"`
-	// Types that are valid to be assigned to Body:
-	//
-	//	*Call_Query
-	//	*Call_ExportNext
-	//	*Call_ExportClose
-	//	*Call_Advance
-	//	*Call_Void
-	//	*Call_Erase
-	//	*Call_Recall
-	Body          isCall_Body `protobuf_oneof:"body"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Call) Reset() {
-	*x = Call{}
-	mi := &file_wire_wire_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Call) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Call) ProtoMessage() {}
-
-func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Call.ProtoReflect.Descriptor instead.
-func (*Call) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Call) GetSlot() uint32 {
-	if x != nil {
-		return x.Slot
-	}
-	return 0
-}
-
-func (x *Call) GetBody() isCall_Body {
-	if x != nil {
-		return x.Body
-	}
-	return nil
-}
-
-func (x *Call) GetQuery() *Query {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Query); ok {
-			return x.Query
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetExportNext() uint64 {
-	if x != nil {
-		if x, ok := x.Body.(*Call_ExportNext); ok {
-			return x.ExportNext
-		}
-	}
-	return 0
-}
-
-func (x *Call) GetExportClose() uint64 {
-	if x != nil {
-		if x, ok := x.Body.(*Call_ExportClose); ok {
-			return x.ExportClose
-		}
-	}
-	return 0
-}
-
-func (x *Call) GetAdvance() *Advance {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Advance); ok {
-			return x.Advance
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetVoid() *VoidRequest {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Void); ok {
-			return x.Void
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetErase() *stored.Event {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Erase); ok {
-			return x.Erase
-		}
-	}
-	return nil
-}
-
-func (x *Call) GetRecall() *Empty {
-	if x != nil {
-		if x, ok := x.Body.(*Call_Recall); ok {
-			return x.Recall
-		}
-	}
-	return nil
-}
-
-type isCall_Body interface {
-	isCall_Body()
-}
-
-type Call_Query struct {
-	Query *Query `protobuf:"bytes,9,opt,name=query,proto3,oneof"`
-}
-
-type Call_ExportNext struct {
-	// Asks for the next entries of an export that a query opened.
-	ExportNext uint64 `protobuf:"varint,10,opt,name=export_next,json=exportNext,proto3,oneof"`
-}
-
-type Call_ExportClose struct {
-	ExportClose uint64 `protobuf:"varint,11,opt,name=export_close,json=exportClose,proto3,oneof"`
-}
-
-type Call_Advance struct {
-	Advance *Advance `protobuf:"bytes,18,opt,name=advance,proto3,oneof"`
-}
-
-type Call_Void struct {
-	Void *VoidRequest `protobuf:"bytes,19,opt,name=void,proto3,oneof"`
-}
-
-type Call_Erase struct {
-	// The member, and the key's name.
-	Erase *stored.Event `protobuf:"bytes,20,opt,name=erase,proto3,oneof"`
-}
-
-type Call_Recall struct {
-	// Has the owner apply the erasures that the history database knows of.
-	Recall *Empty `protobuf:"bytes,21,opt,name=recall,proto3,oneof"`
-}
-
-func (*Call_Query) isCall_Body() {}
-
-func (*Call_ExportNext) isCall_Body() {}
-
-func (*Call_ExportClose) isCall_Body() {}
-
-func (*Call_Advance) isCall_Body() {}
-
-func (*Call_Void) isCall_Body() {}
-
-func (*Call_Erase) isCall_Body() {}
-
-func (*Call_Recall) isCall_Body() {}
-
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -633,7 +460,7 @@ type Empty struct {
 
 func (x *Empty) Reset() {
 	*x = Empty{}
-	mi := &file_wire_wire_proto_msgTypes[5]
+	mi := &file_wire_wire_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +472,7 @@ func (x *Empty) String() string {
 func (*Empty) ProtoMessage() {}
 
 func (x *Empty) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[5]
+	mi := &file_wire_wire_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,69 +485,7 @@ func (x *Empty) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Empty.ProtoReflect.Descriptor instead.
 func (*Empty) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{5}
-}
-
-// Advance has a shard make some progress with boards' periods, and tell how they stand.
-type Advance struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Boards   []*stored.Definition   `protobuf:"bytes,1,rep,name=boards,proto3" json:"boards,omitempty"`
-	Progress []*stored.Progress     `protobuf:"bytes,2,rep,name=progress,proto3" json:"progress,omitempty"`
-	// Unless it is empty, no progress is made while the digest of the shard's erasures is another.
-	Erasures      []byte `protobuf:"bytes,3,opt,name=erasures,proto3" json:"erasures,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Advance) Reset() {
-	*x = Advance{}
-	mi := &file_wire_wire_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Advance) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Advance) ProtoMessage() {}
-
-func (x *Advance) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Advance.ProtoReflect.Descriptor instead.
-func (*Advance) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Advance) GetBoards() []*stored.Definition {
-	if x != nil {
-		return x.Boards
-	}
-	return nil
-}
-
-func (x *Advance) GetProgress() []*stored.Progress {
-	if x != nil {
-		return x.Progress
-	}
-	return nil
-}
-
-func (x *Advance) GetErasures() []byte {
-	if x != nil {
-		return x.Erasures
-	}
-	return nil
+	return file_wire_wire_proto_rawDescGZIP(), []int{4}
 }
 
 type Survey struct {
@@ -739,7 +504,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_wire_wire_proto_msgTypes[7]
+	mi := &file_wire_wire_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +516,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[7]
+	mi := &file_wire_wire_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +529,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{7}
+	return file_wire_wire_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Survey) GetPeriods() []int64 {
@@ -802,160 +567,6 @@ func (x *Survey) GetSealedGlobal() int64 {
 	return 0
 }
 
-type VoidRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Board  *stored.Definition     `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
-	Member string                 `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
-	// The event's id, or else its place.
-	Id            string    `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
-	Ref           *Position `protobuf:"bytes,4,opt,name=ref,proto3" json:"ref,omitempty"`
-	KeyName       string    `protobuf:"bytes,5,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *VoidRequest) Reset() {
-	*x = VoidRequest{}
-	mi := &file_wire_wire_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *VoidRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*VoidRequest) ProtoMessage() {}
-
-func (x *VoidRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use VoidRequest.ProtoReflect.Descriptor instead.
-func (*VoidRequest) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *VoidRequest) GetBoard() *stored.Definition {
-	if x != nil {
-		return x.Board
-	}
-	return nil
-}
-
-func (x *VoidRequest) GetMember() string {
-	if x != nil {
-		return x.Member
-	}
-	return ""
-}
-
-func (x *VoidRequest) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *VoidRequest) GetRef() *Position {
-	if x != nil {
-		return x.Ref
-	}
-	return nil
-}
-
-func (x *VoidRequest) GetKeyName() string {
-	if x != nil {
-		return x.KeyName
-	}
-	return ""
-}
-
-type Reply struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Position *Position              `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"`
-	// Without their events.
-	Results       []*stored.Record `protobuf:"bytes,5,rep,name=results,proto3" json:"results,omitempty"`
-	Answer        *Answer          `protobuf:"bytes,7,opt,name=answer,proto3" json:"answer,omitempty"`
-	Surveys       []*Survey        `protobuf:"bytes,12,rep,name=surveys,proto3" json:"surveys,omitempty"`
-	Erasure       *stored.Erasure  `protobuf:"bytes,13,opt,name=erasure,proto3" json:"erasure,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Reply) Reset() {
-	*x = Reply{}
-	mi := &file_wire_wire_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Reply) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Reply) ProtoMessage() {}
-
-func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Reply.ProtoReflect.Descriptor instead.
-func (*Reply) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{9}
-}
-
-func (x *Reply) GetPosition() *Position {
-	if x != nil {
-		return x.Position
-	}
-	return nil
-}
-
-func (x *Reply) GetResults() []*stored.Record {
-	if x != nil {
-		return x.Results
-	}
-	return nil
-}
-
-func (x *Reply) GetAnswer() *Answer {
-	if x != nil {
-		return x.Answer
-	}
-	return nil
-}
-
-func (x *Reply) GetSurveys() []*Survey {
-	if x != nil {
-		return x.Surveys
-	}
-	return nil
-}
-
-func (x *Reply) GetErasure() *stored.Erasure {
-	if x != nil {
-		return x.Erasure
-	}
-	return nil
-}
-
 type Lease struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Slot          uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
@@ -967,7 +578,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_wire_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +590,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +603,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{10}
+	return file_wire_wire_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Lease) GetSlot() uint32 {
@@ -1027,7 +638,7 @@ type Writes struct {
 
 func (x *Writes) Reset() {
 	*x = Writes{}
-	mi := &file_wire_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +650,7 @@ func (x *Writes) String() string {
 func (*Writes) ProtoMessage() {}
 
 func (x *Writes) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +663,7 @@ func (x *Writes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writes.ProtoReflect.Descriptor instead.
 func (*Writes) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{11}
+	return file_wire_wire_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Writes) GetDefinitions() []*stored.Definition {
@@ -1086,7 +697,7 @@ type CatalogRequests struct {
 
 func (x *CatalogRequests) Reset() {
 	*x = CatalogRequests{}
-	mi := &file_wire_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +709,7 @@ func (x *CatalogRequests) String() string {
 func (*CatalogRequests) ProtoMessage() {}
 
 func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +722,7 @@ func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequests.ProtoReflect.Descriptor instead.
 func (*CatalogRequests) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{12}
+	return file_wire_wire_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CatalogRequests) GetRequests() []*CatalogRequest {
@@ -1136,12 +747,12 @@ type CatalogRequest struct {
 	//	*CatalogRequest_Ensure
 	//	*CatalogRequest_Delete
 	//	*CatalogRequest_Adopt
-	//	*CatalogRequest_Bury
+	//	*CatalogRequest_Tombstone
 	//	*CatalogRequest_Close
 	//	*CatalogRequest_Replace
-	//	*CatalogRequest_Post
+	//	*CatalogRequest_UpdatePeriods
 	//	*CatalogRequest_Report
-	//	*CatalogRequest_Rewind
+	//	*CatalogRequest_Reopen
 	Request       isCatalogRequest_Request `protobuf_oneof:"request"`
 	Origin        string                   `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1150,7 +761,7 @@ type CatalogRequest struct {
 
 func (x *CatalogRequest) Reset() {
 	*x = CatalogRequest{}
-	mi := &file_wire_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +773,7 @@ func (x *CatalogRequest) String() string {
 func (*CatalogRequest) ProtoMessage() {}
 
 func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +786,7 @@ func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequest.ProtoReflect.Descriptor instead.
 func (*CatalogRequest) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{13}
+	return file_wire_wire_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CatalogRequest) GetRequest() isCatalogRequest_Request {
@@ -1221,10 +832,10 @@ func (x *CatalogRequest) GetAdopt() *stored.Definition {
 	return nil
 }
 
-func (x *CatalogRequest) GetBury() *stored.Tombstone {
+func (x *CatalogRequest) GetTombstone() *stored.Tombstone {
 	if x != nil {
-		if x, ok := x.Request.(*CatalogRequest_Bury); ok {
-			return x.Bury
+		if x, ok := x.Request.(*CatalogRequest_Tombstone); ok {
+			return x.Tombstone
 		}
 	}
 	return nil
@@ -1248,16 +859,16 @@ func (x *CatalogRequest) GetReplace() *Replace {
 	return nil
 }
 
-func (x *CatalogRequest) GetPost() *stored.Posting {
+func (x *CatalogRequest) GetUpdatePeriods() *stored.PeriodUpdate {
 	if x != nil {
-		if x, ok := x.Request.(*CatalogRequest_Post); ok {
-			return x.Post
+		if x, ok := x.Request.(*CatalogRequest_UpdatePeriods); ok {
+			return x.UpdatePeriods
 		}
 	}
 	return nil
 }
 
-func (x *CatalogRequest) GetReport() *stored.Report {
+func (x *CatalogRequest) GetReport() *stored.VerifyReport {
 	if x != nil {
 		if x, ok := x.Request.(*CatalogRequest_Report); ok {
 			return x.Report
@@ -1266,10 +877,10 @@ func (x *CatalogRequest) GetReport() *stored.Report {
 	return nil
 }
 
-func (x *CatalogRequest) GetRewind() uint64 {
+func (x *CatalogRequest) GetReopen() uint64 {
 	if x != nil {
-		if x, ok := x.Request.(*CatalogRequest_Rewind); ok {
-			return x.Rewind
+		if x, ok := x.Request.(*CatalogRequest_Reopen); ok {
+			return x.Reopen
 		}
 	}
 	return 0
@@ -1303,8 +914,8 @@ type CatalogRequest_Adopt struct {
 	Adopt *stored.Definition `protobuf:"bytes,4,opt,name=adopt,proto3,oneof"`
 }
 
-type CatalogRequest_Bury struct {
-	Bury *stored.Tombstone `protobuf:"bytes,5,opt,name=bury,proto3,oneof"`
+type CatalogRequest_Tombstone struct {
+	Tombstone *stored.Tombstone `protobuf:"bytes,5,opt,name=tombstone,proto3,oneof"`
 }
 
 type CatalogRequest_Close struct {
@@ -1315,17 +926,17 @@ type CatalogRequest_Replace struct {
 	Replace *Replace `protobuf:"bytes,7,opt,name=replace,proto3,oneof"`
 }
 
-type CatalogRequest_Post struct {
-	Post *stored.Posting `protobuf:"bytes,8,opt,name=post,proto3,oneof"`
+type CatalogRequest_UpdatePeriods struct {
+	UpdatePeriods *stored.PeriodUpdate `protobuf:"bytes,8,opt,name=update_periods,json=updatePeriods,proto3,oneof"`
 }
 
 type CatalogRequest_Report struct {
-	Report *stored.Report `protobuf:"bytes,9,opt,name=report,proto3,oneof"`
+	Report *stored.VerifyReport `protobuf:"bytes,9,opt,name=report,proto3,oneof"`
 }
 
-type CatalogRequest_Rewind struct {
+type CatalogRequest_Reopen struct {
 	// The incarnation of a board whose periods are ahead of the clock.
-	Rewind uint64 `protobuf:"fixed64,10,opt,name=rewind,proto3,oneof"`
+	Reopen uint64 `protobuf:"fixed64,10,opt,name=reopen,proto3,oneof"`
 }
 
 func (*CatalogRequest_Define) isCatalogRequest_Request() {}
@@ -1336,17 +947,17 @@ func (*CatalogRequest_Delete) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Adopt) isCatalogRequest_Request() {}
 
-func (*CatalogRequest_Bury) isCatalogRequest_Request() {}
+func (*CatalogRequest_Tombstone) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Close) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Replace) isCatalogRequest_Request() {}
 
-func (*CatalogRequest_Post) isCatalogRequest_Request() {}
+func (*CatalogRequest_UpdatePeriods) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Report) isCatalogRequest_Request() {}
 
-func (*CatalogRequest_Rewind) isCatalogRequest_Request() {}
+func (*CatalogRequest_Reopen) isCatalogRequest_Request() {}
 
 type Close struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1360,7 +971,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_wire_wire_proto_msgTypes[14]
+	mi := &file_wire_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +983,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[14]
+	mi := &file_wire_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +996,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{14}
+	return file_wire_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Close) GetName() string {
@@ -1419,7 +1030,7 @@ type Replace struct {
 
 func (x *Replace) Reset() {
 	*x = Replace{}
-	mi := &file_wire_wire_proto_msgTypes[15]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1042,7 @@ func (x *Replace) String() string {
 func (*Replace) ProtoMessage() {}
 
 func (x *Replace) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[15]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1055,7 @@ func (x *Replace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replace.ProtoReflect.Descriptor instead.
 func (*Replace) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{15}
+	return file_wire_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Replace) GetName() string {
@@ -1472,7 +1083,7 @@ type CatalogResult struct {
 
 func (x *CatalogResult) Reset() {
 	*x = CatalogResult{}
-	mi := &file_wire_wire_proto_msgTypes[16]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1484,7 +1095,7 @@ func (x *CatalogResult) String() string {
 func (*CatalogResult) ProtoMessage() {}
 
 func (x *CatalogResult) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[16]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1497,7 +1108,7 @@ func (x *CatalogResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogResult.ProtoReflect.Descriptor instead.
 func (*CatalogResult) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{16}
+	return file_wire_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CatalogResult) GetDefinition() *stored.Definition {
@@ -1521,459 +1132,6 @@ func (x *CatalogResult) GetRefusal() *stored.Refusal {
 	return nil
 }
 
-// Key is a place in a board's order, as the index has it.
-type Key struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Score  int64                  `protobuf:"zigzag64,1,opt,name=score,proto3" json:"score,omitempty"`
-	Tie    int64                  `protobuf:"fixed64,2,opt,name=tie,proto3" json:"tie,omitempty"`
-	Member []byte                 `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
-	// A member who is not counted as ahead of it, wherever they are by now.
-	Without       string `protobuf:"bytes,4,opt,name=without,proto3" json:"without,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Key) Reset() {
-	*x = Key{}
-	mi := &file_wire_wire_proto_msgTypes[17]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Key) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Key) ProtoMessage() {}
-
-func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[17]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Key.ProtoReflect.Descriptor instead.
-func (*Key) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{17}
-}
-
-func (x *Key) GetScore() int64 {
-	if x != nil {
-		return x.Score
-	}
-	return 0
-}
-
-func (x *Key) GetTie() int64 {
-	if x != nil {
-		return x.Tie
-	}
-	return 0
-}
-
-func (x *Key) GetMember() []byte {
-	if x != nil {
-		return x.Member
-	}
-	return nil
-}
-
-func (x *Key) GetWithout() string {
-	if x != nil {
-		return x.Without
-	}
-	return ""
-}
-
-// Query is one step of a read, over some shards at one moment.
-type Query struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Board  *stored.Definition     `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
-	Shards []uint32               `protobuf:"varint,2,rep,packed,name=shards,proto3" json:"shards,omitempty"`
-	// How fresh those must be made first, if at all.
-	Freshen *Freshen `protobuf:"bytes,3,opt,name=freshen,proto3" json:"freshen,omitempty"`
-	Find    []string `protobuf:"bytes,4,rep,name=find,proto3" json:"find,omitempty"`
-	Ahead   []*Key   `protobuf:"bytes,5,rep,name=ahead,proto3" json:"ahead,omitempty"`
-	// Entries before and from the first key of ahead.
-	Before uint32 `protobuf:"varint,6,opt,name=before,proto3" json:"before,omitempty"`
-	From   uint32 `protobuf:"varint,7,opt,name=from,proto3" json:"from,omitempty"`
-	// The entry at this offset.
-	At     *uint64 `protobuf:"varint,8,opt,name=at,proto3,oneof" json:"at,omitempty"`
-	Export bool    `protobuf:"varint,9,opt,name=export,proto3" json:"export,omitempty"`
-	// The export is for background work, and not for a caller.
-	Background bool `protobuf:"varint,30,opt,name=background,proto3" json:"background,omitempty"`
-	// Hidden members, after the one named.
-	Hidden      uint32 `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
-	HiddenAfter string `protobuf:"bytes,11,opt,name=hidden_after,json=hiddenAfter,proto3" json:"hidden_after,omitempty"`
-	Global      bool   `protobuf:"varint,12,opt,name=global,proto3" json:"global,omitempty"`
-	Period      int64  `protobuf:"zigzag64,13,opt,name=period,proto3" json:"period,omitempty"`
-	// Asks for the table's erased slots, and whether it has been evicted.
-	Remains bool `protobuf:"varint,14,opt,name=remains,proto3" json:"remains,omitempty"`
-	// Asks which of these members have been erased.
-	Erased []string `protobuf:"bytes,15,rep,name=erased,proto3" json:"erased,omitempty"`
-	// Asks for a counter's count at this time, and whether one user is in it.
-	CountedAt     int64          `protobuf:"fixed64,16,opt,name=counted_at,json=countedAt,proto3" json:"counted_at,omitempty"`
-	Visitor       *stored.Visits `protobuf:"bytes,17,opt,name=visitor,proto3" json:"visitor,omitempty"`
-	VisitorShard  uint32         `protobuf:"varint,18,opt,name=visitor_shard,json=visitorShard,proto3" json:"visitor_shard,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Query) Reset() {
-	*x = Query{}
-	mi := &file_wire_wire_proto_msgTypes[18]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Query) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Query) ProtoMessage() {}
-
-func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[18]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Query.ProtoReflect.Descriptor instead.
-func (*Query) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{18}
-}
-
-func (x *Query) GetBoard() *stored.Definition {
-	if x != nil {
-		return x.Board
-	}
-	return nil
-}
-
-func (x *Query) GetShards() []uint32 {
-	if x != nil {
-		return x.Shards
-	}
-	return nil
-}
-
-func (x *Query) GetFreshen() *Freshen {
-	if x != nil {
-		return x.Freshen
-	}
-	return nil
-}
-
-func (x *Query) GetFind() []string {
-	if x != nil {
-		return x.Find
-	}
-	return nil
-}
-
-func (x *Query) GetAhead() []*Key {
-	if x != nil {
-		return x.Ahead
-	}
-	return nil
-}
-
-func (x *Query) GetBefore() uint32 {
-	if x != nil {
-		return x.Before
-	}
-	return 0
-}
-
-func (x *Query) GetFrom() uint32 {
-	if x != nil {
-		return x.From
-	}
-	return 0
-}
-
-func (x *Query) GetAt() uint64 {
-	if x != nil && x.At != nil {
-		return *x.At
-	}
-	return 0
-}
-
-func (x *Query) GetExport() bool {
-	if x != nil {
-		return x.Export
-	}
-	return false
-}
-
-func (x *Query) GetBackground() bool {
-	if x != nil {
-		return x.Background
-	}
-	return false
-}
-
-func (x *Query) GetHidden() uint32 {
-	if x != nil {
-		return x.Hidden
-	}
-	return 0
-}
-
-func (x *Query) GetHiddenAfter() string {
-	if x != nil {
-		return x.HiddenAfter
-	}
-	return ""
-}
-
-func (x *Query) GetGlobal() bool {
-	if x != nil {
-		return x.Global
-	}
-	return false
-}
-
-func (x *Query) GetPeriod() int64 {
-	if x != nil {
-		return x.Period
-	}
-	return 0
-}
-
-func (x *Query) GetRemains() bool {
-	if x != nil {
-		return x.Remains
-	}
-	return false
-}
-
-func (x *Query) GetErased() []string {
-	if x != nil {
-		return x.Erased
-	}
-	return nil
-}
-
-func (x *Query) GetCountedAt() int64 {
-	if x != nil {
-		return x.CountedAt
-	}
-	return 0
-}
-
-func (x *Query) GetVisitor() *stored.Visits {
-	if x != nil {
-		return x.Visitor
-	}
-	return nil
-}
-
-func (x *Query) GetVisitorShard() uint32 {
-	if x != nil {
-		return x.VisitorShard
-	}
-	return 0
-}
-
-type Freshen struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Strong bool                   `protobuf:"varint,1,opt,name=strong,proto3" json:"strong,omitempty"`
-	Latest []uint32               `protobuf:"varint,2,rep,packed,name=latest,proto3" json:"latest,omitempty"`
-	// For each shard, the last sequence that the asking node acknowledged.
-	Acknowledged  []uint64 `protobuf:"varint,3,rep,packed,name=acknowledged,proto3" json:"acknowledged,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Freshen) Reset() {
-	*x = Freshen{}
-	mi := &file_wire_wire_proto_msgTypes[19]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Freshen) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Freshen) ProtoMessage() {}
-
-func (x *Freshen) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[19]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Freshen.ProtoReflect.Descriptor instead.
-func (*Freshen) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{19}
-}
-
-func (x *Freshen) GetStrong() bool {
-	if x != nil {
-		return x.Strong
-	}
-	return false
-}
-
-func (x *Freshen) GetLatest() []uint32 {
-	if x != nil {
-		return x.Latest
-	}
-	return nil
-}
-
-func (x *Freshen) GetAcknowledged() []uint64 {
-	if x != nil {
-		return x.Acknowledged
-	}
-	return nil
-}
-
-type Answer struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Total uint64                 `protobuf:"varint,1,opt,name=total,proto3" json:"total,omitempty"`
-	Stale bool                   `protobuf:"varint,2,opt,name=stale,proto3" json:"stale,omitempty"`
-	// Nanoseconds since the oldest of the shards was confirmed.
-	Age           int64                `protobuf:"varint,3,opt,name=age,proto3" json:"age,omitempty"`
-	Entries       []*Entry             `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
-	Ahead         []uint64             `protobuf:"varint,5,rep,packed,name=ahead,proto3" json:"ahead,omitempty"`
-	Export        uint64               `protobuf:"varint,6,opt,name=export,proto3" json:"export,omitempty"`
-	Hides         []*stored.Hide       `protobuf:"bytes,7,rep,name=hides,proto3" json:"hides,omitempty"`
-	ErasedSlots   []*stored.ErasedSlot `protobuf:"bytes,8,rep,name=erased_slots,json=erasedSlots,proto3" json:"erased_slots,omitempty"`
-	Evicted       bool                 `protobuf:"varint,9,opt,name=evicted,proto3" json:"evicted,omitempty"`
-	Erased        []string             `protobuf:"bytes,10,rep,name=erased,proto3" json:"erased,omitempty"`
-	Censuses      []*Census            `protobuf:"bytes,11,rep,name=censuses,proto3" json:"censuses,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Answer) Reset() {
-	*x = Answer{}
-	mi := &file_wire_wire_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Answer) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Answer) ProtoMessage() {}
-
-func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[20]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
-func (*Answer) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *Answer) GetTotal() uint64 {
-	if x != nil {
-		return x.Total
-	}
-	return 0
-}
-
-func (x *Answer) GetStale() bool {
-	if x != nil {
-		return x.Stale
-	}
-	return false
-}
-
-func (x *Answer) GetAge() int64 {
-	if x != nil {
-		return x.Age
-	}
-	return 0
-}
-
-func (x *Answer) GetEntries() []*Entry {
-	if x != nil {
-		return x.Entries
-	}
-	return nil
-}
-
-func (x *Answer) GetAhead() []uint64 {
-	if x != nil {
-		return x.Ahead
-	}
-	return nil
-}
-
-func (x *Answer) GetExport() uint64 {
-	if x != nil {
-		return x.Export
-	}
-	return 0
-}
-
-func (x *Answer) GetHides() []*stored.Hide {
-	if x != nil {
-		return x.Hides
-	}
-	return nil
-}
-
-func (x *Answer) GetErasedSlots() []*stored.ErasedSlot {
-	if x != nil {
-		return x.ErasedSlots
-	}
-	return nil
-}
-
-func (x *Answer) GetEvicted() bool {
-	if x != nil {
-		return x.Evicted
-	}
-	return false
-}
-
-func (x *Answer) GetErased() []string {
-	if x != nil {
-		return x.Erased
-	}
-	return nil
-}
-
-func (x *Answer) GetCensuses() []*Census {
-	if x != nil {
-		return x.Censuses
-	}
-	return nil
-}
-
 // Census is some shards' part of a counter.
 type Census struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1987,7 +1145,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_wire_wire_proto_msgTypes[21]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1999,7 +1157,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[21]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2012,7 +1170,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{21}
+	return file_wire_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Census) GetUsers() uint64 {
@@ -2036,74 +1194,6 @@ func (x *Census) GetVisited() bool {
 	return false
 }
 
-type Entry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Member        string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
-	Score         int64                  `protobuf:"zigzag64,2,opt,name=score,proto3" json:"score,omitempty"`
-	Tie           int64                  `protobuf:"fixed64,3,opt,name=tie,proto3" json:"tie,omitempty"`
-	Meta          []byte                 `protobuf:"bytes,4,opt,name=meta,proto3" json:"meta,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Entry) Reset() {
-	*x = Entry{}
-	mi := &file_wire_wire_proto_msgTypes[22]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Entry) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Entry) ProtoMessage() {}
-
-func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[22]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Entry.ProtoReflect.Descriptor instead.
-func (*Entry) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{22}
-}
-
-func (x *Entry) GetMember() string {
-	if x != nil {
-		return x.Member
-	}
-	return ""
-}
-
-func (x *Entry) GetScore() int64 {
-	if x != nil {
-		return x.Score
-	}
-	return 0
-}
-
-func (x *Entry) GetTie() int64 {
-	if x != nil {
-		return x.Tie
-	}
-	return 0
-}
-
-func (x *Entry) GetMeta() []byte {
-	if x != nil {
-		return x.Meta
-	}
-	return nil
-}
-
 // Digest sums a copy up.
 type Digest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2117,7 +1207,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_wire_wire_proto_msgTypes[23]
+	mi := &file_wire_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2129,7 +1219,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[23]
+	mi := &file_wire_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2142,7 +1232,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{23}
+	return file_wire_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Digest) GetCount() uint64 {
@@ -2170,7 +1260,7 @@ var File_wire_wire_proto protoreflect.FileDescriptor
 
 const file_wire_wire_proto_rawDesc = "" +
 	"\n" +
-	"\x0fwire/wire.proto\x12\x04rung\x1a\x17stored/checkpoint.proto\x1a\x0fwire/feed.proto\x1a\x14stored/journal.proto\"\x90\x01\n" +
+	"\x0fwire/wire.proto\x12\x04rung\x1a\x14stored/journal.proto\"\x90\x01\n" +
 	"\bNodeInfo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
@@ -2204,42 +1294,14 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
-	"\aretired\x18\x05 \x01(\bR\aretired\"\xaf\x02\n" +
-	"\x04Call\x12\x12\n" +
-	"\x04slot\x18\x03 \x01(\rR\x04slot\x12#\n" +
-	"\x05query\x18\t \x01(\v2\v.rung.QueryH\x00R\x05query\x12!\n" +
-	"\vexport_next\x18\n" +
-	" \x01(\x04H\x00R\n" +
-	"exportNext\x12#\n" +
-	"\fexport_close\x18\v \x01(\x04H\x00R\vexportClose\x12)\n" +
-	"\aadvance\x18\x12 \x01(\v2\r.rung.AdvanceH\x00R\aadvance\x12'\n" +
-	"\x04void\x18\x13 \x01(\v2\x11.rung.VoidRequestH\x00R\x04void\x12#\n" +
-	"\x05erase\x18\x14 \x01(\v2\v.rung.EventH\x00R\x05erase\x12%\n" +
-	"\x06recall\x18\x15 \x01(\v2\v.rung.EmptyH\x00R\x06recallB\x06\n" +
-	"\x04body\"\a\n" +
-	"\x05Empty\"{\n" +
-	"\aAdvance\x12(\n" +
-	"\x06boards\x18\x01 \x03(\v2\x10.rung.DefinitionR\x06boards\x12*\n" +
-	"\bprogress\x18\x02 \x03(\v2\x0e.rung.ProgressR\bprogress\x12\x1a\n" +
-	"\berasures\x18\x03 \x01(\fR\berasures\"\xb2\x01\n" +
+	"\aretired\x18\x05 \x01(\bR\aretired\"\a\n" +
+	"\x05Empty\"\xb2\x01\n" +
 	"\x06Survey\x12\x18\n" +
 	"\aperiods\x18\x01 \x03(\x12R\aperiods\x12%\n" +
 	"\x0eglobal_periods\x18\x02 \x03(\x12R\rglobalPeriods\x12*\n" +
 	"\bfollowed\x18\x03 \x03(\v2\x0e.rung.FollowedR\bfollowed\x12\x16\n" +
 	"\x06sealed\x18\x04 \x01(\x12R\x06sealed\x12#\n" +
-	"\rsealed_global\x18\x05 \x01(\x12R\fsealedGlobal\"\x9a\x01\n" +
-	"\vVoidRequest\x12&\n" +
-	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
-	"\x06member\x18\x02 \x01(\tR\x06member\x12\x0e\n" +
-	"\x02id\x18\x03 \x01(\tR\x02id\x12 \n" +
-	"\x03ref\x18\x04 \x01(\v2\x0e.rung.PositionR\x03ref\x12\x19\n" +
-	"\bkey_name\x18\x05 \x01(\tR\akeyName\"\xd2\x01\n" +
-	"\x05Reply\x12*\n" +
-	"\bposition\x18\x03 \x01(\v2\x0e.rung.PositionR\bposition\x12&\n" +
-	"\aresults\x18\x05 \x03(\v2\f.rung.RecordR\aresults\x12$\n" +
-	"\x06answer\x18\a \x01(\v2\f.rung.AnswerR\x06answer\x12&\n" +
-	"\asurveys\x18\f \x03(\v2\f.rung.SurveyR\asurveys\x12'\n" +
-	"\aerasure\x18\r \x01(\v2\r.rung.ErasureR\aerasure\"Q\n" +
+	"\rsealed_global\x18\x05 \x01(\x12R\fsealedGlobal\"Q\n" +
 	"\x05Lease\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x18\n" +
 	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
@@ -2250,19 +1312,19 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x05shard\x18\x03 \x01(\rR\x05shard\"^\n" +
 	"\x0fCatalogRequests\x120\n" +
 	"\brequests\x18\x01 \x03(\v2\x14.rung.CatalogRequestR\brequests\x12\x19\n" +
-	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\x9b\x03\n" +
+	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\xc3\x03\n" +
 	"\x0eCatalogRequest\x12*\n" +
 	"\x06define\x18\x01 \x01(\v2\x10.rung.DefinitionH\x00R\x06define\x12\x18\n" +
 	"\x06ensure\x18\x02 \x01(\tH\x00R\x06ensure\x12\x18\n" +
 	"\x06delete\x18\x03 \x01(\tH\x00R\x06delete\x12(\n" +
-	"\x05adopt\x18\x04 \x01(\v2\x10.rung.DefinitionH\x00R\x05adopt\x12%\n" +
-	"\x04bury\x18\x05 \x01(\v2\x0f.rung.TombstoneH\x00R\x04bury\x12#\n" +
+	"\x05adopt\x18\x04 \x01(\v2\x10.rung.DefinitionH\x00R\x05adopt\x12/\n" +
+	"\ttombstone\x18\x05 \x01(\v2\x0f.rung.TombstoneH\x00R\ttombstone\x12#\n" +
 	"\x05close\x18\x06 \x01(\v2\v.rung.CloseH\x00R\x05close\x12)\n" +
-	"\areplace\x18\a \x01(\v2\r.rung.ReplaceH\x00R\areplace\x12#\n" +
-	"\x04post\x18\b \x01(\v2\r.rung.PostingH\x00R\x04post\x12&\n" +
-	"\x06report\x18\t \x01(\v2\f.rung.ReportH\x00R\x06report\x12\x18\n" +
-	"\x06rewind\x18\n" +
-	" \x01(\x06H\x00R\x06rewind\x12\x16\n" +
+	"\areplace\x18\a \x01(\v2\r.rung.ReplaceH\x00R\areplace\x12;\n" +
+	"\x0eupdate_periods\x18\b \x01(\v2\x12.rung.PeriodUpdateH\x00R\rupdatePeriods\x12,\n" +
+	"\x06report\x18\t \x01(\v2\x12.rung.VerifyReportH\x00R\x06report\x12\x18\n" +
+	"\x06reopen\x18\n" +
+	" \x01(\x06H\x00R\x06reopen\x12\x16\n" +
 	"\x06origin\x18\x0f \x01(\tR\x06originB\t\n" +
 	"\arequest\"M\n" +
 	"\x05Close\x12\x12\n" +
@@ -2277,64 +1339,11 @@ const file_wire_wire_proto_rawDesc = "" +
 	"definition\x18\x01 \x01(\v2\x10.rung.DefinitionR\n" +
 	"definition\x12\x18\n" +
 	"\acreated\x18\x02 \x01(\bR\acreated\x12'\n" +
-	"\arefusal\x18\x03 \x01(\v2\r.rung.RefusalR\arefusal\"_\n" +
-	"\x03Key\x12\x14\n" +
-	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
-	"\x03tie\x18\x02 \x01(\x10R\x03tie\x12\x16\n" +
-	"\x06member\x18\x03 \x01(\fR\x06member\x12\x18\n" +
-	"\awithout\x18\x04 \x01(\tR\awithout\"\xae\x04\n" +
-	"\x05Query\x12&\n" +
-	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
-	"\x06shards\x18\x02 \x03(\rR\x06shards\x12'\n" +
-	"\afreshen\x18\x03 \x01(\v2\r.rung.FreshenR\afreshen\x12\x12\n" +
-	"\x04find\x18\x04 \x03(\tR\x04find\x12\x1f\n" +
-	"\x05ahead\x18\x05 \x03(\v2\t.rung.KeyR\x05ahead\x12\x16\n" +
-	"\x06before\x18\x06 \x01(\rR\x06before\x12\x12\n" +
-	"\x04from\x18\a \x01(\rR\x04from\x12\x13\n" +
-	"\x02at\x18\b \x01(\x04H\x00R\x02at\x88\x01\x01\x12\x16\n" +
-	"\x06export\x18\t \x01(\bR\x06export\x12\x1e\n" +
-	"\n" +
-	"background\x18\x1e \x01(\bR\n" +
-	"background\x12\x16\n" +
-	"\x06hidden\x18\n" +
-	" \x01(\rR\x06hidden\x12!\n" +
-	"\fhidden_after\x18\v \x01(\tR\vhiddenAfter\x12\x16\n" +
-	"\x06global\x18\f \x01(\bR\x06global\x12\x16\n" +
-	"\x06period\x18\r \x01(\x12R\x06period\x12\x18\n" +
-	"\aremains\x18\x0e \x01(\bR\aremains\x12\x16\n" +
-	"\x06erased\x18\x0f \x03(\tR\x06erased\x12\x1d\n" +
-	"\n" +
-	"counted_at\x18\x10 \x01(\x10R\tcountedAt\x12&\n" +
-	"\avisitor\x18\x11 \x01(\v2\f.rung.VisitsR\avisitor\x12#\n" +
-	"\rvisitor_shard\x18\x12 \x01(\rR\fvisitorShardB\x05\n" +
-	"\x03_at\"]\n" +
-	"\aFreshen\x12\x16\n" +
-	"\x06strong\x18\x01 \x01(\bR\x06strong\x12\x16\n" +
-	"\x06latest\x18\x02 \x03(\rR\x06latest\x12\"\n" +
-	"\facknowledged\x18\x03 \x03(\x04R\facknowledged\"\xce\x02\n" +
-	"\x06Answer\x12\x14\n" +
-	"\x05total\x18\x01 \x01(\x04R\x05total\x12\x14\n" +
-	"\x05stale\x18\x02 \x01(\bR\x05stale\x12\x10\n" +
-	"\x03age\x18\x03 \x01(\x03R\x03age\x12%\n" +
-	"\aentries\x18\x04 \x03(\v2\v.rung.EntryR\aentries\x12\x14\n" +
-	"\x05ahead\x18\x05 \x03(\x04R\x05ahead\x12\x16\n" +
-	"\x06export\x18\x06 \x01(\x04R\x06export\x12 \n" +
-	"\x05hides\x18\a \x03(\v2\n" +
-	".rung.HideR\x05hides\x123\n" +
-	"\ferased_slots\x18\b \x03(\v2\x10.rung.ErasedSlotR\verasedSlots\x12\x18\n" +
-	"\aevicted\x18\t \x01(\bR\aevicted\x12\x16\n" +
-	"\x06erased\x18\n" +
-	" \x03(\tR\x06erased\x12(\n" +
-	"\bcensuses\x18\v \x03(\v2\f.rung.CensusR\bcensuses\"V\n" +
+	"\arefusal\x18\x03 \x01(\v2\r.rung.RefusalR\arefusal\"V\n" +
 	"\x06Census\x12\x14\n" +
 	"\x05users\x18\x01 \x01(\x04R\x05users\x12\x1c\n" +
 	"\thistogram\x18\x02 \x03(\rR\thistogram\x12\x18\n" +
-	"\avisited\x18\x03 \x01(\bR\avisited\"[\n" +
-	"\x05Entry\x12\x16\n" +
-	"\x06member\x18\x01 \x01(\tR\x06member\x12\x14\n" +
-	"\x05score\x18\x02 \x01(\x12R\x05score\x12\x10\n" +
-	"\x03tie\x18\x03 \x01(\x10R\x03tie\x12\x12\n" +
-	"\x04meta\x18\x04 \x01(\fR\x04meta\"W\n" +
+	"\avisited\x18\x03 \x01(\bR\avisited\"W\n" +
 	"\x06Digest\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x1b\n" +
 	"\tscore_sum\x18\x02 \x01(\x12R\bscoreSum\x12\x1a\n" +
@@ -2358,93 +1367,55 @@ func file_wire_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wire_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_wire_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_wire_wire_proto_goTypes = []any{
-	(Role)(0),                 // 0: rung.Role
-	(*NodeInfo)(nil),          // 1: rung.NodeInfo
-	(*Greeting)(nil),          // 2: rung.Greeting
-	(*Copy)(nil),              // 3: rung.Copy
-	(*ReplicationLag)(nil),    // 4: rung.ReplicationLag
-	(*Call)(nil),              // 5: rung.Call
-	(*Empty)(nil),             // 6: rung.Empty
-	(*Advance)(nil),           // 7: rung.Advance
-	(*Survey)(nil),            // 8: rung.Survey
-	(*VoidRequest)(nil),       // 9: rung.VoidRequest
-	(*Reply)(nil),             // 10: rung.Reply
-	(*Lease)(nil),             // 11: rung.Lease
-	(*Writes)(nil),            // 12: rung.Writes
-	(*CatalogRequests)(nil),   // 13: rung.CatalogRequests
-	(*CatalogRequest)(nil),    // 14: rung.CatalogRequest
-	(*Close)(nil),             // 15: rung.Close
-	(*Replace)(nil),           // 16: rung.Replace
-	(*CatalogResult)(nil),     // 17: rung.CatalogResult
-	(*Key)(nil),               // 18: rung.Key
-	(*Query)(nil),             // 19: rung.Query
-	(*Freshen)(nil),           // 20: rung.Freshen
-	(*Answer)(nil),            // 21: rung.Answer
-	(*Census)(nil),            // 22: rung.Census
-	(*Entry)(nil),             // 23: rung.Entry
-	(*Digest)(nil),            // 24: rung.Digest
-	(*stored.Event)(nil),      // 25: rung.Event
-	(*stored.Definition)(nil), // 26: rung.Definition
-	(*stored.Progress)(nil),   // 27: rung.Progress
-	(*stored.Followed)(nil),   // 28: rung.Followed
-	(*Position)(nil),          // 29: rung.Position
-	(*stored.Record)(nil),     // 30: rung.Record
-	(*stored.Erasure)(nil),    // 31: rung.Erasure
-	(*stored.Tombstone)(nil),  // 32: rung.Tombstone
-	(*stored.Posting)(nil),    // 33: rung.Posting
-	(*stored.Report)(nil),     // 34: rung.Report
-	(*stored.Refusal)(nil),    // 35: rung.Refusal
-	(*stored.Visits)(nil),     // 36: rung.Visits
-	(*stored.Hide)(nil),       // 37: rung.Hide
-	(*stored.ErasedSlot)(nil), // 38: rung.ErasedSlot
+	(Role)(0),                   // 0: rung.Role
+	(*NodeInfo)(nil),            // 1: rung.NodeInfo
+	(*Greeting)(nil),            // 2: rung.Greeting
+	(*Copy)(nil),                // 3: rung.Copy
+	(*ReplicationLag)(nil),      // 4: rung.ReplicationLag
+	(*Empty)(nil),               // 5: rung.Empty
+	(*Survey)(nil),              // 6: rung.Survey
+	(*Lease)(nil),               // 7: rung.Lease
+	(*Writes)(nil),              // 8: rung.Writes
+	(*CatalogRequests)(nil),     // 9: rung.CatalogRequests
+	(*CatalogRequest)(nil),      // 10: rung.CatalogRequest
+	(*Close)(nil),               // 11: rung.Close
+	(*Replace)(nil),             // 12: rung.Replace
+	(*CatalogResult)(nil),       // 13: rung.CatalogResult
+	(*Census)(nil),              // 14: rung.Census
+	(*Digest)(nil),              // 15: rung.Digest
+	(*stored.Followed)(nil),     // 16: rung.Followed
+	(*stored.Definition)(nil),   // 17: rung.Definition
+	(*stored.Event)(nil),        // 18: rung.Event
+	(*stored.Tombstone)(nil),    // 19: rung.Tombstone
+	(*stored.PeriodUpdate)(nil), // 20: rung.PeriodUpdate
+	(*stored.VerifyReport)(nil), // 21: rung.VerifyReport
+	(*stored.Refusal)(nil),      // 22: rung.Refusal
 }
 var file_wire_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.NodeInfo
 	1,  // 1: rung.Greeting.members:type_name -> rung.NodeInfo
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
 	4,  // 3: rung.Copy.lags:type_name -> rung.ReplicationLag
-	19, // 4: rung.Call.query:type_name -> rung.Query
-	7,  // 5: rung.Call.advance:type_name -> rung.Advance
-	9,  // 6: rung.Call.void:type_name -> rung.VoidRequest
-	25, // 7: rung.Call.erase:type_name -> rung.Event
-	6,  // 8: rung.Call.recall:type_name -> rung.Empty
-	26, // 9: rung.Advance.boards:type_name -> rung.Definition
-	27, // 10: rung.Advance.progress:type_name -> rung.Progress
-	28, // 11: rung.Survey.followed:type_name -> rung.Followed
-	26, // 12: rung.VoidRequest.board:type_name -> rung.Definition
-	29, // 13: rung.VoidRequest.ref:type_name -> rung.Position
-	29, // 14: rung.Reply.position:type_name -> rung.Position
-	30, // 15: rung.Reply.results:type_name -> rung.Record
-	21, // 16: rung.Reply.answer:type_name -> rung.Answer
-	8,  // 17: rung.Reply.surveys:type_name -> rung.Survey
-	31, // 18: rung.Reply.erasure:type_name -> rung.Erasure
-	26, // 19: rung.Writes.definitions:type_name -> rung.Definition
-	25, // 20: rung.Writes.events:type_name -> rung.Event
-	14, // 21: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	26, // 22: rung.CatalogRequest.define:type_name -> rung.Definition
-	26, // 23: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	32, // 24: rung.CatalogRequest.bury:type_name -> rung.Tombstone
-	15, // 25: rung.CatalogRequest.close:type_name -> rung.Close
-	16, // 26: rung.CatalogRequest.replace:type_name -> rung.Replace
-	33, // 27: rung.CatalogRequest.post:type_name -> rung.Posting
-	34, // 28: rung.CatalogRequest.report:type_name -> rung.Report
-	26, // 29: rung.CatalogResult.definition:type_name -> rung.Definition
-	35, // 30: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	26, // 31: rung.Query.board:type_name -> rung.Definition
-	20, // 32: rung.Query.freshen:type_name -> rung.Freshen
-	18, // 33: rung.Query.ahead:type_name -> rung.Key
-	36, // 34: rung.Query.visitor:type_name -> rung.Visits
-	23, // 35: rung.Answer.entries:type_name -> rung.Entry
-	37, // 36: rung.Answer.hides:type_name -> rung.Hide
-	38, // 37: rung.Answer.erased_slots:type_name -> rung.ErasedSlot
-	22, // 38: rung.Answer.censuses:type_name -> rung.Census
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	16, // 4: rung.Survey.followed:type_name -> rung.Followed
+	17, // 5: rung.Writes.definitions:type_name -> rung.Definition
+	18, // 6: rung.Writes.events:type_name -> rung.Event
+	10, // 7: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	17, // 8: rung.CatalogRequest.define:type_name -> rung.Definition
+	17, // 9: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	19, // 10: rung.CatalogRequest.tombstone:type_name -> rung.Tombstone
+	11, // 11: rung.CatalogRequest.close:type_name -> rung.Close
+	12, // 12: rung.CatalogRequest.replace:type_name -> rung.Replace
+	20, // 13: rung.CatalogRequest.update_periods:type_name -> rung.PeriodUpdate
+	21, // 14: rung.CatalogRequest.report:type_name -> rung.VerifyReport
+	17, // 15: rung.CatalogResult.definition:type_name -> rung.Definition
+	22, // 16: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_wire_wire_proto_init() }
@@ -2452,36 +1423,25 @@ func file_wire_wire_proto_init() {
 	if File_wire_wire_proto != nil {
 		return
 	}
-	file_wire_feed_proto_init()
-	file_wire_wire_proto_msgTypes[4].OneofWrappers = []any{
-		(*Call_Query)(nil),
-		(*Call_ExportNext)(nil),
-		(*Call_ExportClose)(nil),
-		(*Call_Advance)(nil),
-		(*Call_Void)(nil),
-		(*Call_Erase)(nil),
-		(*Call_Recall)(nil),
-	}
-	file_wire_wire_proto_msgTypes[13].OneofWrappers = []any{
+	file_wire_wire_proto_msgTypes[9].OneofWrappers = []any{
 		(*CatalogRequest_Define)(nil),
 		(*CatalogRequest_Ensure)(nil),
 		(*CatalogRequest_Delete)(nil),
 		(*CatalogRequest_Adopt)(nil),
-		(*CatalogRequest_Bury)(nil),
+		(*CatalogRequest_Tombstone)(nil),
 		(*CatalogRequest_Close)(nil),
 		(*CatalogRequest_Replace)(nil),
-		(*CatalogRequest_Post)(nil),
+		(*CatalogRequest_UpdatePeriods)(nil),
 		(*CatalogRequest_Report)(nil),
-		(*CatalogRequest_Rewind)(nil),
+		(*CatalogRequest_Reopen)(nil),
 	}
-	file_wire_wire_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_wire_proto_rawDesc), len(file_wire_wire_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,181 @@
+package api
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/fixed"
+	"github.com/rungdb/rung/internal/strictjson"
+	"github.com/rungdb/rung/internal/when"
+)
+
+type definition struct {
+	Name     string             `json:"name,omitempty" doc:"If sent, the same as in the path."`
+	Order    string             `json:"order,omitempty" enum:"desc,asc" default:"desc" doc:"asc ranks the lowest score first."`
+	Ties     string             `json:"ties,omitempty" enum:"latest,earliest" default:"latest" doc:"Who comes first among equal scores."`
+	Decimals *int               `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
+	Entity   string             `json:"entity,omitempty" default:"member" doc:"What its ids stand for, such as guild. Only that entity's hides and erasures apply."`
+	Global   string             `json:"global,omitempty" enum:"sum,best,latest" doc:"How regional scores make the global one. Without it the board stays in its region."`
+	Reset    *reset             `json:"reset,omitempty" doc:"Starts the board afresh in every period."`
+	Window   *window            `json:"window,omitempty" doc:"Lets points fade with age."`
+	Actions  map[string]action  `json:"actions,omitempty"`
+	Boosts   map[string]decimal `json:"boosts,omitempty" doc:"By tag: what an action is multiplied by."`
+	Public   bool               `json:"public,omitzero" required:"false" doc:"Anybody may read it, from any site, and shared caches may keep it."`
+	MaxAge   string             `json:"maxAge,omitempty" doc:"How long a cache may keep a page. The default is 1s if the board is public, and otherwise not at all."`
+	Guard    *guard             `json:"guard,omitempty"`
+}
+
+type guard struct {
+	Min                    decimal `json:"min,omitzero" doc:"The least score allowed."`
+	Max                    decimal `json:"max,omitzero" doc:"The greatest score allowed."`
+	MaxDelta               decimal `json:"maxDelta,omitzero" doc:"The most that one event may move a score."`
+	EventsPerUserPerSecond *int    `json:"eventsPerUserPerSecond,omitempty" doc:"On each node. An event without user counts for its member."`
+}
+
+// maxRate bounds a board's limit of events for one user.
+const maxRate = 100_000_000
+
+// rules checks a definition, and returns it in the catalog's terms.
+func (d definition) rules(name string) (*board.Definition, error) {
+	if d.Name != "" && d.Name != name {
+		return nil, invalid("name is %.130q, and the path says %q", d.Name, name)
+	}
+	rules := board.Default(name)
+	for _, fill := range []func(*board.Definition) error{d.fillOrder, d.fillScope, d.fillCaching, d.fillScoring} {
+		if err := fill(rules); err != nil {
+			return nil, err
+		}
+	}
+	if d.Guard != nil {
+		return rules, d.Guard.fill(rules)
+	}
+	return rules, nil
+}
+
+func (d definition) fillOrder(rules *board.Definition) error {
+	rules.Ascending = d.Order == "asc"
+	rules.EarliestFirst = d.Ties == "earliest"
+	if d.Decimals != nil {
+		rules.Decimals = *d.Decimals
+	}
+	switch {
+	case d.Order != "" && d.Order != "desc" && !rules.Ascending:
+		return invalid("order must be desc or asc, found %.40q", d.Order)
+	case d.Ties != "" && d.Ties != "latest" && !rules.EarliestFirst:
+		return invalid("ties must be latest or earliest, found %.40q", d.Ties)
+	case rules.Decimals < 0 || rules.Decimals > fixed.MaxDecimals:
+		return invalid("decimals must be 0 to %d, found %d", fixed.MaxDecimals, rules.Decimals)
+	}
+	return nil
+}
+
+// fillScope sets whose scores the board ranks, from where, and for how long.
+func (d definition) fillScope(rules *board.Definition) (err error) {
+	merge := slices.Index(board.MergeNames, d.Global)
+	if merge < 0 {
+		return invalid("global must be sum, best or latest, found %.40q", d.Global)
+	}
+	rules.Global = board.Merge(merge)
+	if rules.Entity.Name, err = board.ParseEntity(d.Entity); err != nil {
+		return err
+	}
+	rules.Periods, err = d.Reset.rules()
+	return err
+}
+
+func (d definition) fillCaching(rules *board.Definition) error {
+	rules.Public = d.Public
+	if d.MaxAge == "" {
+		return nil
+	}
+	age, err := parseSpan("maxAge", d.MaxAge, 0)
+	if err != nil {
+		return err
+	}
+	if age%int64(time.Second) != 0 {
+		return invalid("maxAge must be whole seconds, found %.40s", d.MaxAge)
+	}
+	rules.MaxAge = new(uint32(age / int64(time.Second)))
+	return nil
+}
+
+func (g *guard) fill(rules *board.Definition) error {
+	if rate := g.EventsPerUserPerSecond; rate != nil {
+		if *rate < 1 || *rate > maxRate {
+			return invalid("guard: eventsPerUserPerSecond must be 1 to %d, found %d", maxRate, *rate)
+		}
+		rules.EventsPerUserPerSecond = uint32(*rate)
+	}
+	for _, b := range g.bounds(rules) {
+		if *b.text == "" {
+			continue
+		}
+		score, err := fixed.Parse(string(*b.text), rules.Decimals)
+		if err != nil {
+			return invalid("guard: %s: %v", b.name, err)
+		}
+		*b.score = &score
+	}
+	if rules.Min != nil && rules.Max != nil && *rules.Min > *rules.Max {
+		return invalid("guard: min %s is over max %s", g.Min, g.Max)
+	}
+	if rules.MaxDelta != nil && *rules.MaxDelta <= 0 {
+		return invalid("guard: maxDelta must be over 0, found %s", g.MaxDelta)
+	}
+	return nil
+}
+
+// bound pairs a guard's field with the definition's.
+type bound struct {
+	name  string
+	text  *decimal
+	score **int64
+}
+
+func (g *guard) bounds(def *board.Definition) []bound {
+	return []bound{{"min", &g.Min, &def.Min}, {"max", &g.Max, &def.Max}, {"maxDelta", &g.MaxDelta, &def.MaxDelta}}
+}
+
+// describeBoard undoes rules.
+func describeBoard(def *board.Definition) definition {
+	d := definition{
+		Name:     def.Name,
+		Order:    "desc",
+		Ties:     "latest",
+		Decimals: new(def.Decimals),
+		Entity:   def.Entity.Name,
+		Global:   board.MergeNames[def.Global],
+		Reset:    describeReset(def.Periods),
+		Public:   def.Public,
+		Guard:    describeGuard(def),
+	}
+	if def.Ascending {
+		d.Order = "asc"
+	}
+	if def.EarliestFirst {
+		d.Ties = "earliest"
+	}
+	if def.MaxAge != nil {
+		d.MaxAge = when.Duration(time.Duration(*def.MaxAge) * time.Second).String()
+	}
+	d.describeScoring(def)
+	return d
+}
+
+// describeGuard returns nil for a board that has none.
+func describeGuard(def *board.Definition) *guard {
+	var g guard
+	if def.EventsPerUserPerSecond > 0 {
+		g.EventsPerUserPerSecond = new(int(def.EventsPerUserPerSecond))
+	}
+	for _, b := range g.bounds(def) {
+		if *b.score != nil {
+			*b.text = strictjson.DecimalOf(**b.score, def.Decimals)
+		}
+	}
+	if g == (guard{}) {
+		return nil
+	}
+	return &g
+}

@@ -1,0 +1,149 @@
+package openapi
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/rungdb/rung/internal/eventjson"
+	"github.com/rungdb/rung/internal/strictjson"
+)
+
+// The schemas here are written for client generators. Every number has a format, as oapi-codegen makes
+// one without it a float32. Where no format is wide enough, x-go-type names a Go type that is.
+
+// requestOnly marks a second way to write a value, which no answer uses.
+const requestOnly = "x-request-only"
+
+// newRegistry knows the types whose JSON form huma cannot derive. Each has a stand-in here that gives its schema.
+func newRegistry() huma.Registry {
+	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	schemas.RegisterTypeAlias(reflect.TypeFor[uint64](), reflect.TypeFor[uint64Schema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Decimal](), reflect.TypeFor[decimalSchema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Label](), reflect.TypeFor[labelSchema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Time](), reflect.TypeFor[timeSchema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Object](), reflect.TypeFor[objectSchema]())
+	return schemas
+}
+
+type (
+	decimalSchema string
+	labelSchema   string
+	timeSchema    int64
+	objectSchema  []byte
+)
+
+func either(a, b *huma.Schema) *huma.Schema { return &huma.Schema{OneOf: []*huma.Schema{a, b}} }
+
+func schemaOf[T any](r huma.Registry) *huma.Schema { return r.Schema(reflect.TypeFor[T](), true, "") }
+
+func goType(name string) map[string]any { return map[string]any{"x-go-type": name} }
+
+// uint64Schema describes a uint64, for which huma has only int64.
+type uint64Schema uint64
+
+func (uint64Schema) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeInteger, Format: "int64", Minimum: new(0.0), Extensions: goType("uint64")}
+}
+
+func (decimalSchema) Schema(huma.Registry) *huma.Schema {
+	return either(
+		&huma.Schema{
+			Type: huma.TypeNumber, Format: "double", Extensions: goType("json.Number"),
+			Description: "An exact decimal of up to 19 digits. A double holds 15 of them, or an integer up to 2^53.",
+		},
+		&huma.Schema{
+			Type: huma.TypeString, Extensions: map[string]any{requestOnly: true},
+			Description: "The same digits as text, which no client rounds. In requests only.",
+		})
+}
+
+func (labelSchema) Schema(huma.Registry) *huma.Schema {
+	return either(&huma.Schema{Type: huma.TypeString}, &huma.Schema{Type: huma.TypeInteger, Format: "int64"})
+}
+
+func (timeSchema) Schema(huma.Registry) *huma.Schema {
+	return either(
+		&huma.Schema{Type: huma.TypeString, Format: "date-time"},
+		&huma.Schema{
+			Type: huma.TypeInteger, Format: "int64", Extensions: map[string]any{requestOnly: true},
+			Description: "Unix milliseconds. In requests only.",
+		})
+}
+
+// Schema keeps the object as text in Go, where a map would round a 64-bit id in a member's meta.
+func (objectSchema) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeObject, AdditionalProperties: true, Extensions: goType("json.RawMessage")}
+}
+
+// Either describes a body that is an A or a B.
+type Either[A, B any] struct{}
+
+// Schema implements huma.SchemaProvider.
+func (Either[A, B]) Schema(r huma.Registry) *huma.Schema {
+	return either(schemaOf[A](r), schemaOf[B](r))
+}
+
+// Events describes the body of a write, which is one event or an array.
+type Events struct{}
+
+// Schema implements huma.SchemaProvider.
+func (Events) Schema(r huma.Registry) *huma.Schema {
+	array := &huma.Schema{Type: huma.TypeArray, Items: schemaOf[eventjson.Event](r), MaxItems: new(eventjson.MaxEvents)}
+	return either(schemaOf[eventjson.Event](r), array)
+}
+
+// correctAnswerSchemas corrects what huma derives from Go types, which is right only for requests.
+func correctAnswerSchemas(schemas huma.Registry, operations []*huma.Operation) {
+	inRequests := map[*huma.Schema]bool{}
+	inAnswers := map[*huma.Schema]bool{}
+	for _, op := range operations {
+		if op.RequestBody != nil {
+			for _, media := range op.RequestBody.Content {
+				collectSchemas(schemas, media.Schema, inRequests)
+			}
+		}
+		for _, response := range op.Responses {
+			for _, media := range response.Content {
+				collectSchemas(schemas, media.Schema, inAnswers)
+			}
+		}
+	}
+	for s := range inAnswers {
+		// A later release may add a field to an answer, and a client that was told otherwise would fail.
+		if s.AdditionalProperties == false {
+			s.AdditionalProperties = nil
+		}
+		if inRequests[s] {
+			continue
+		}
+		s.Nullable = false // An empty list is [], and what has no value is left out.
+		if len(s.OneOf) == 2 && s.OneOf[1].Extensions[requestOnly] != nil {
+			answered := s.OneOf[0]
+			s.Type = answered.Type
+			s.Format = answered.Format
+			s.Extensions = answered.Extensions
+			s.OneOf = nil
+			s.Description = strings.TrimSpace(s.Description + " " + answered.Description)
+		}
+	}
+}
+
+// collectSchemas adds s, and every schema that it is made of, to found.
+func collectSchemas(schemas huma.Registry, s *huma.Schema, found map[*huma.Schema]bool) {
+	if s == nil || found[s] {
+		return
+	}
+	found[s] = true
+	if s.Ref != "" {
+		collectSchemas(schemas, schemas.SchemaFromRef(s.Ref), found)
+	}
+	values, _ := s.AdditionalProperties.(*huma.Schema)
+	parts := slices.Concat(slices.Collect(maps.Values(s.Properties)), s.OneOf, []*huma.Schema{s.Items, values})
+	for _, part := range parts {
+		collectSchemas(schemas, part, found)
+	}
+}

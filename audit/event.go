@@ -1,0 +1,108 @@
+package audit
+
+import (
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/calendar"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/history"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+)
+
+// Event is a line of the audit trail: an event that was sent for a member, or a change to a board.
+type Event struct {
+	Ref history.Ref
+	// Board is empty for a hide or its end, which covers all boards of an entity.
+	Board string
+	// Op and Outcome are as users name them.
+	Op, Outcome string
+	// At is when the event happened, by its sender's word or else its arrival.
+	At, Arrival int64
+	KeyName     string
+	// Region is the other region that the event came from, if any.
+	Region      string
+	Period      string
+	RuleVersion uint32
+	// Definition is that of a board after a change, or nil.
+	Definition *board.Definition
+
+	Member, Entity string
+	ID, Source     string
+	Seq            uint64
+	// Operand, Before and After have the board's Decimals. Each is nil if there is none.
+	Operand, Before, After *int64
+	Decimals               int
+	Action                 string
+	Count                  uint32
+	Tags                   []string
+	// User is a keyed hash.
+	User []byte
+	Meta []byte
+	// Code is that of a refusal. Detail is its cause, or a hide's reason.
+	Code   problem.Code
+	Detail string
+	// Voids is the event that a void took back, or nil.
+	Voids *history.Ref
+}
+
+func eventOf(boards *catalog.Catalog, line history.Event) Event {
+	event := Event{
+		Ref: line.Ref, Board: line.Board, Op: line.Op(), Outcome: line.Outcome(),
+		At: line.Arrival(), Arrival: line.Arrival(), KeyName: line.KeyName(), Decimals: line.Decimals,
+	}
+	if line.Change != nil {
+		event.addChange(line.Change)
+	} else {
+		event.addRecord(line.Record, boards.LiveOrDeleted(line.Record.Event.Board))
+	}
+	return event
+}
+
+func (e *Event) addChange(change *stored.CatalogChange) {
+	e.Region = change.Origin
+	def := change.GetDefined().Domain()
+	if def == nil || def.Kind != board.KindBoard {
+		return
+	}
+	e.Definition = def
+	e.RuleVersion = def.Version
+	if e.Op == "close" && def.Seasons != nil && len(def.Seasons.Cuts) > 0 {
+		e.Period = calendar.Of(def).ID(def.Seasons.Cuts[len(def.Seasons.Cuts)-1].Period)
+	}
+}
+
+// addRecord takes the definition of the record's board, or nil.
+func (e *Event) addRecord(record *stored.Record, def *board.Definition) {
+	sent := record.Event
+	e.At = sent.Time()
+	e.Region = record.Origin
+	e.RuleVersion = record.RuleVersion
+	e.Member = sent.Member
+	e.Entity = sent.Entity
+	e.ID = sent.Id
+	e.Source = sent.SourceAsSent()
+	e.Seq = sent.Seq
+	e.Action = sent.Action
+	e.Count = sent.Count
+	e.Tags = sent.Tags
+	e.User = sent.User
+	e.Meta = sent.Meta
+	e.Code = problem.Code(record.Refusal.GetCode())
+	e.Detail = record.Refusal.GetDetail() + sent.Reason
+	if record.Before != nil {
+		e.Before = &record.Before.Score
+	}
+	if record.After != nil {
+		e.After = &record.After.Score
+	}
+	// An action has an operand only if it was weighed.
+	if sent.Op.Domain().HasOperand() && sent.Unusable == nil && (sent.Op != stored.Op_OP_ACTION || record.Counted()) {
+		e.Operand = &sent.Operand
+	}
+	if def != nil && def.Periods != nil && record.Period > 0 {
+		e.Period = calendar.Of(def).ID(record.Period)
+	}
+	if sent.Op == stored.Op_OP_VOID {
+		e.Voids = &history.Ref{Lineage: e.Ref.Lineage, Place: sent.Voids}
+	}
+}

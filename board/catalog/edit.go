@@ -1,0 +1,236 @@
+package catalog
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/calendar"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+)
+
+// fullEditBytes leaves room under the journal's limit of 1 MiB for the change that crosses it.
+const fullEditBytes = 450 << 10
+
+// The verbs name requests in the audit trail. What the servers do by themselves has none.
+const (
+	verbDefine  = "define"
+	verbDelete  = "delete"
+	verbClose   = "close"
+	verbReplace = "replace"
+	verbReopen  = "reopen"
+)
+
+// Edit works out one batch of changes on a copy of a catalog.
+type Edit struct {
+	// Catalog is the copy, with the changes so far.
+	Catalog *Catalog
+	// Batch is what must be journaled before the copy is published.
+	Batch stored.CatalogBatch
+	// Outdated are the definitions that the edit has replaced or deleted.
+	Outdated []*board.Definition
+	// Room has no limit unless the caller sets it.
+	Room board.Room
+	// BoardBytes is the memory of a board's scores. It returns 0 unless the caller sets it.
+	BoardBytes func(board.Incarnation) int
+
+	now    int64
+	random *rand.Rand
+	bytes  int
+	// audit describes the request that is being decided.
+	audit struct{ keyName, origin, verb string }
+}
+
+// Edit starts a batch at a time, in Unix nanoseconds. Keys are drawn from random, which must be fit for that.
+func (c *Catalog) Edit(now int64, random *rand.Rand) *Edit {
+	return &Edit{
+		Catalog:    c.Copy(),
+		Room:       board.Unlimited{},
+		BoardBytes: func(board.Incarnation) int { return 0 },
+		now:        now,
+		random:     random,
+	}
+}
+
+// Full reports that the batch must be journaled before anything more is decided.
+func (e *Edit) Full() bool { return e.bytes >= fullEditBytes }
+
+// Decide answers a request that was made with the API key of the given name.
+func (e *Edit) Decide(request Request, keyName string) Result {
+	c := e.Catalog
+	if c.restoreUnderWay != 0 {
+		return Result{Err: ErrRestoring}
+	}
+	e.audit.keyName = keyName
+	e.audit.origin = ""
+	e.audit.verb = ""
+	revisionBefore := c.revision
+	var result Result
+	switch r := request.(type) {
+	case Define:
+		e.audit.verb = verbDefine
+		result.Err = e.define(r.Rules)
+		result.Definition = c.Get(r.Rules.Kind, r.Rules.Name)
+	case Ensure:
+		e.audit.verb = verbDefine
+		result.Err = e.ensure(r.Name)
+		result.Definition = c.Get(board.KindBoard, r.Name)
+	case Delete:
+		e.audit.verb = verbDelete
+		result.Err = e.delete(r.Kind, r.Name)
+	case Replace:
+		e.audit.verb = verbReplace
+		result.Err = e.replace(r)
+		result.Definition = c.Get(board.KindBoard, r.Name)
+	case Adopt:
+		e.audit.verb = verbDefine
+		e.audit.origin = r.Origin
+		if merged := c.Globals().merge(r.Board); merged != nil {
+			result.Err = e.put(merged)
+		}
+	case AdoptTombstone:
+		e.audit.verb = verbDelete
+		e.audit.origin = r.Origin
+		e.addTombstone(r.Tombstone)
+	case ClosePeriod:
+		e.audit.verb = verbClose
+		result.Err = e.closePeriod(r)
+		result.Definition = c.Get(board.KindBoard, r.Name)
+	case ReopenPeriods:
+		e.audit.verb = verbReopen
+		result.Err = e.reopenPeriods(r.Board)
+		result.Definition = c.ByIncarnation(r.Board)
+	case UpdatePeriods:
+		e.updatePeriods(r)
+	case SaveReport:
+		e.record(reportChange(r.Report))
+	default:
+		result.Err = problem.New(problem.Unavailable,
+			"the catalog's owner runs an older release, and does not know this request")
+	}
+	result.Created = result.Definition != nil && result.Definition.Created > revisionBefore
+	return result
+}
+
+// record adds a change to the batch, and applies it to the copy.
+func (e *Edit) record(change *stored.CatalogChange) {
+	change.Revision = e.Catalog.revision + 1
+	change.Time = e.now
+	change.KeyName = e.audit.keyName
+	change.Origin = e.audit.origin
+	change.Verb = e.audit.verb
+	e.Batch.Changes = append(e.Batch.Changes, change)
+	e.bytes += proto.Size(change) + 4
+	if old := e.Catalog.apply(change); old != nil {
+		e.Outdated = append(e.Outdated, old)
+	}
+}
+
+func (e *Edit) randomKey() []byte {
+	key := make([]byte, 0, board.HashBytes)
+	for len(key) < board.HashBytes {
+		key = binary.LittleEndian.AppendUint64(key, e.random.Uint64())
+	}
+	return key
+}
+
+// randomID is odd, and so never 0.
+func (e *Edit) randomID() uint64 { return e.random.Uint64() | 1 }
+
+func (e *Edit) define(rules *board.Definition) error {
+	old := e.Catalog.Get(rules.Kind, rules.Name)
+	def, err := e.Catalog.Redefine(rules, e.now)
+	if err != nil || def == old {
+		return err
+	}
+	if err := e.takeRoom(old, def); err != nil {
+		return err
+	}
+	if def.Global != board.MergeNone {
+		if def.Sharing == nil {
+			def.Sharing = &board.Sharing{GlobalIDs: []uint64{e.randomID()}, Key: e.randomKey()}
+		}
+		def.Sharing.Changed = max(e.now, def.Sharing.Changed+1)
+	}
+	return e.put(def)
+}
+
+// put makes def the next version of its board, or a new board if it has no incarnation. It changes def.
+func (e *Edit) put(def *board.Definition) error {
+	revision := e.Catalog.revision + 1
+	if def.Incarnation == 0 {
+		if err := e.Catalog.checkBoardCount(); err != nil {
+			return err
+		}
+		def.Incarnation = e.randomID()
+		def.Created = revision
+		def.Key = e.randomKey()
+	}
+	def.Version++
+	if def.Sharing != nil {
+		def.Revision = revision
+		def.Sharing.Since = cmp.Or(def.Sharing.Since, revision)
+	}
+	if def.Periods != nil {
+		def.Revision = revision
+		def.Seasons = cmp.Or(def.Seasons, new(board.Seasons))
+		def.Seasons.Began = cmp.Or(def.Seasons.Began, e.now)
+	}
+	e.record(definitionChange(def))
+	return nil
+}
+
+func (e *Edit) ensure(name string) error {
+	if e.Catalog.Get(board.KindBoard, name) != nil {
+		return nil
+	}
+	if e.Catalog.wasDeleted(name) {
+		return e.Catalog.notFound(board.KindBoard, name)
+	}
+	return e.define(board.Default(name))
+}
+
+func (e *Edit) delete(kind board.Kind, name string) error {
+	def, err := e.Catalog.Find(kind, name)
+	if err != nil {
+		return err
+	}
+	e.record(&stored.CatalogChange{Change: &stored.CatalogChange_Deleted{Deleted: stored.NameOf(kind, name)}})
+	e.addTombstone(board.Tombstone{Name: name, GlobalIDs: def.GlobalIDs()})
+	return nil
+}
+
+// replace happens at one point, here in the catalog. Each shard moves the staged table over when it journals
+// the new definition, and until then a reader with that definition reads the staged table.
+func (e *Edit) replace(r Replace) error {
+	old, err := e.Catalog.Find(board.KindBoard, r.Name)
+	if err != nil {
+		return err
+	}
+	staged, err := e.Catalog.Find(board.KindBoard, r.With)
+	if err != nil {
+		return err
+	}
+	if err := checkReplacement(old, staged); err != nil {
+		return err
+	}
+	def := old.Clone()
+	def.Replacement = &board.Replacement{Version: def.Version + 1, Staged: staged.Incarnation}
+	if def.Periods != nil {
+		periods := calendar.Of(def)
+		current := periods.Current(e.now)
+		if periods.Deadline(current) < e.now+int64(time.Second) {
+			return problem.New(problem.PeriodFinal, "period %s is about to become final", periods.ID(current))
+		}
+		def.Replacement.Period = current
+	}
+	if err := e.put(def); err != nil {
+		return err
+	}
+	return e.delete(board.KindBoard, staged.Name)
+}

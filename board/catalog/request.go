@@ -1,0 +1,74 @@
+package catalog
+
+import "github.com/rungdb/rung/board"
+
+// Request is a change that the catalog's owner is asked to make. It is one of the struct types in this file.
+type Request interface{ isRequest() }
+
+// Result is the answer to a Request.
+type Result struct {
+	// Definition is that of the board or counter that the request named, as it is afterwards, or nil.
+	Definition *board.Definition
+	// Created says that the request created it.
+	Created bool
+	// Err is the refusal, or nil.
+	Err error
+}
+
+// Define creates a board or a counter, or changes its rules.
+type Define struct{ Rules *board.Definition }
+
+// Ensure creates a board with the default rules, as a first write does, unless it exists or was deleted.
+type Ensure struct{ Name string }
+
+// Delete deletes a board or a counter.
+type Delete struct {
+	Kind board.Kind
+	Name string
+}
+
+// Replace gives the board Name the scores of the staged board With, and deletes that.
+type Replace struct{ Name, With string }
+
+// Adopt merges a global board of the region Origin into this catalog.
+type Adopt struct {
+	Board  *board.Definition
+	Origin string
+}
+
+// AdoptTombstone takes over the deletion of a global board from the region Origin.
+type AdoptTombstone struct {
+	Tombstone board.Tombstone
+	Origin    string
+}
+
+// ClosePeriod ends a period by hand, unless it has ended.
+type ClosePeriod struct {
+	Name   string
+	Period int64
+	// Without names regions that the period's global standings are not to wait for.
+	Without []string
+}
+
+// UpdatePeriods moves the status of a board's periods forward, and records periods that have become final.
+type UpdatePeriods struct {
+	Status board.PeriodStatus
+	Finals []*board.FinalPeriod
+}
+
+// ReopenPeriods brings a board whose periods are ahead of the clock back to the present.
+type ReopenPeriods struct{ Board board.Incarnation }
+
+// SaveReport records the outcome of a verification.
+type SaveReport struct{ Report *board.VerifyReport }
+
+func (Define) isRequest()         {}
+func (Ensure) isRequest()         {}
+func (Delete) isRequest()         {}
+func (Replace) isRequest()        {}
+func (Adopt) isRequest()          {}
+func (AdoptTombstone) isRequest() {}
+func (ClosePeriod) isRequest()    {}
+func (UpdatePeriods) isRequest()  {}
+func (ReopenPeriods) isRequest()  {}
+func (SaveReport) isRequest()     {}

@@ -1,0 +1,85 @@
+package board
+
+import (
+	"strings"
+
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// Event is what a caller asks to have done to a member, as it was sent.
+type Event struct {
+	// Board is a board's name. It is empty for a hide or its end, which covers all boards of an entity.
+	Board  string
+	Member string
+	Op     Op
+	// Amount is the decimal number of an add, set or best. Only the board can say what score it stands for.
+	Amount string
+	// Action names the weight to add. With any other operation it is only recorded.
+	Action string
+	// Count is how many times the action happened. 0 stands for once.
+	Count uint32
+	Tags  []string
+	// User is who caused the event. It is stored only as a keyed hash.
+	User string
+	// An event counts once by its ID, or by its Source and Seq.
+	ID, Source string
+	Seq        uint64
+	// At is nil for an event that happened when it arrives.
+	At *int64
+	// Meta is a JSON object, or empty.
+	Meta []byte
+	// Hide has the entity of a hide or its end, and a hide's reason and end.
+	Hide *Hide
+	// Visits is set for OpVisit.
+	Visits *Visits
+}
+
+// ImportSource begins the name of a source that is remembered for each incarnation of a board. A file can thus be
+// imported into another board, or into a board that was deleted and created again.
+const ImportSource = "import:"
+
+// IsImported reports that the event comes from a file.
+func (e *Event) IsImported() bool { return strings.HasPrefix(e.Source, ImportSource) }
+
+// Write is an event on its way to its shard.
+type Write struct {
+	Event *Event
+	// Def is nil for a hide, and for an event whose board is missing.
+	Def *Definition
+	// Operand is the event's amount in the board's units.
+	Operand int64
+	KeyName string
+	// Refusal is why the event cannot be taken. It goes to its shard all the same: only that knows whether it was
+	// taken before, and can remember that it was not.
+	Refusal *problem.Error
+	// StopAfterRefusal keeps the later events for the same shard from being taken if this one is refused.
+	StopAfterRefusal bool
+	// Shard is needed only for a counter's visits, which have no member to place them.
+	Shard int
+
+	// Arrival and Result are set on the way.
+	Arrival int64
+	Result  Result
+}
+
+// Result is what became of an event.
+type Result struct {
+	Outcome Outcome
+	// Refusal is set exactly if the outcome is OutcomeRefused or OutcomeUnknown.
+	Refusal *problem.Error
+	// Score is the member's score after the event, if they have one, with the board's Decimals.
+	HasScore bool
+	Score    int64
+	Decimals int
+	// Rank is 0 unless it was asked for, and the member is ranked, and the board could be read fresh.
+	Rank int
+}
+
+// Refused returns the result of an event that was not taken. Every failure of a node counts as unknown, even where
+// the event was surely not taken, so that senders have one rule for those: send the event again.
+func Refused(refusal *problem.Error) Result {
+	if refusal.Code.NodeFailure() {
+		return Result{Outcome: OutcomeUnknown, Refusal: refusal}
+	}
+	return Result{Outcome: OutcomeRefused, Refusal: refusal}
+}

@@ -1,0 +1,176 @@
+package shard
+
+import (
+	"bytes"
+	"crypto/subtle"
+	"encoding/binary"
+	"iter"
+	"slices"
+
+	"github.com/tidwall/btree"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
+)
+
+const (
+	// MaxErasures is the most erased members in one shard.
+	MaxErasures = 1_000_000
+	maxScrubs   = 32
+	// storedErasedSlotBytes is the most that an erased slot takes in the journal.
+	storedErasedSlotBytes = 64
+)
+
+// ErrErased refuses a write. It is not journaled, and names nobody.
+var ErrErased = problem.New(problem.Erased, "the member has been erased, and that id takes no more writes")
+
+// Erasures holds what remains of erased members. An erasure is replaced, never changed.
+type Erasures struct {
+	// all and unswept have the keys of erasureKey.
+	all, unswept *btree.Map[string, *stored.Erasure]
+	// finished has the others, by their number.
+	finished *btree.Map[uint64, *stored.Erasure]
+	scrubs   []*stored.Scrub
+	// digest is the XOR of all erasures' keys, which are random.
+	digest [board.HashBytes]byte
+}
+
+func newErasures() *Erasures {
+	return &Erasures{
+		all:      new(btree.Map[string, *stored.Erasure]),
+		unswept:  new(btree.Map[string, *stored.Erasure]),
+		finished: new(btree.Map[uint64, *stored.Erasure]),
+	}
+}
+
+func erasureKey(bucket uint32, key []byte) string {
+	return string(append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+board.HashBytes), bucket), key...))
+}
+
+func (x *Erasures) set(erasure *stored.Erasure) {
+	key := erasureKey(erasure.Bucket, erasure.Key)
+	if _, known := x.all.Set(key, erasure); !known {
+		subtle.XORBytes(x.digest[:], x.digest[:], erasure.Key)
+	}
+	if erasure.Unswept {
+		x.unswept.Set(key, erasure)
+		return
+	}
+	x.unswept.Delete(key)
+	x.finished.Set(erasure.Number, erasure)
+}
+
+// addScrub makes a new list, as a snapshot may be reading the old one.
+func (x *Erasures) addScrub(scrub *stored.Scrub) {
+	kept := x.scrubs[max(len(x.scrubs)+1-maxScrubs, 0):]
+	x.scrubs = append(slices.Clone(kept), scrub)
+}
+
+// Of returns nil unless an id has been erased from the boards of an entity.
+func (x *Erasures) Of(entity board.Entity, member string) (found *stored.Erasure) {
+	if x.all.Len() == 0 {
+		return nil
+	}
+	bucket := board.ErasureBucket(member)
+	x.all.Ascend(erasureKey(bucket, nil), func(_ string, erasure *stored.Erasure) bool {
+		if erasure.Bucket == bucket && erasure.AppliesTo(entity) && erasure.Matches(member) {
+			found = erasure
+		}
+		return erasure.Bucket == bucket && found == nil
+	})
+	return found
+}
+
+// Find returns the shard's own record of an erasure, or nil.
+func (x *Erasures) Find(like *stored.Erasure) *stored.Erasure {
+	erasure, _ := x.all.Get(erasureKey(like.Bucket, like.Key))
+	return erasure
+}
+
+// Unswept lists the erasures that came without an id, and whose members have yet to be looked for.
+func (x *Erasures) Unswept() []*stored.Erasure { return x.unswept.Values() }
+
+// Finished is the number of the last finished erasure.
+func (x *Erasures) Finished() uint64 { return uint64(x.finished.Len()) }
+
+// After yields the finished erasures in order, starting after a number.
+func (x *Erasures) After(number uint64) iter.Seq[*stored.Erasure] {
+	return func(yield func(*stored.Erasure) bool) {
+		x.finished.Ascend(number+1, func(_ uint64, erasure *stored.Erasure) bool { return yield(erasure) })
+	}
+}
+
+// Scrubs lists the latest scrubs, oldest first. The list must not be changed.
+func (x *Erasures) Scrubs() []*stored.Scrub { return x.scrubs }
+
+// Digest is equal for two shards that have carried out the same erasures. It is nil while one is half done.
+func (x *Erasures) Digest() []byte {
+	if x.unswept.Len() > 0 {
+		return nil
+	}
+	return slices.Clone(x.digest[:])
+}
+
+// Erase removes a member from the boards that an erasure applies to. erasedSlots must cover the member's places in
+// sealed tables.
+func (d *Draft) Erase(erasure *stored.Erasure, member string, erasedSlots []*stored.ErasedSlot) error {
+	sealed := d.state.Boards.SealedTablesOf(member, erasure)
+	erasedSlots = slices.DeleteFunc(erasedSlots, func(slot *stored.ErasedSlot) bool {
+		return !slices.Contains(sealed, slot.Table())
+	})
+	if len(erasedSlots) < len(sealed) {
+		return problem.New(problem.Unavailable, "a period was sealed during the erasure")
+	}
+	d.bytes += storedErasedSlotBytes * len(erasedSlots)
+	if d.Full() {
+		return problem.New(problem.LimitReached,
+			"the member is in %d final standings in memory, and the limit is %d; lower --keep-final",
+			len(erasedSlots), maxBatchBytes/storedErasedSlotBytes)
+	}
+	d.add(&stored.Record{
+		Event:       &stored.Event{Entity: erasure.Entity, Member: member, Op: stored.Op_OP_ERASE},
+		Outcome:     stored.Outcome_OUTCOME_APPLIED,
+		Stamp:       erasure.Time,
+		ErasedSlots: erasedSlots,
+	})
+	return nil
+}
+
+// RememberErasure journals an erasure, unless the shard has come that far with it. An erasure that is not swept
+// bars its member's writes, and leaves their entries to be looked for.
+func (d *Draft) RememberErasure(erasure *stored.Erasure, swept bool) error {
+	known := d.state.Erasures.Find(erasure)
+	if known != nil && (!swept || !known.Unswept) {
+		return nil
+	}
+	if slices.ContainsFunc(d.batch.Erasures, func(e *stored.Erasure) bool { return bytes.Equal(e.Key, erasure.Key) }) {
+		return nil
+	}
+	if known == nil && swept && d.state.Erasures.all.Len() >= MaxErasures {
+		return problem.New(problem.LimitReached, "the shard has its limit of %d erased members", MaxErasures)
+	}
+	erasure = proto.CloneOf(erasure)
+	erasure.Unswept = !swept
+	erasure.Number = 0
+	if swept {
+		d.finishedErasures++
+		erasure.Number = d.state.Erasures.Finished() + d.finishedErasures
+	}
+	d.batch.Erasures = append(d.batch.Erasures, erasure)
+	d.bytes += recordBytes + len(erasure.KeyName) + len(erasure.Entity)
+	return nil
+}
+
+// Pad journals bytes that mean nothing.
+func (d *Draft) Pad(padding []byte) {
+	d.batch.Padding = padding
+	d.bytes += len(padding)
+}
+
+// SetScrub journals that erasures have left the checkpoints.
+func (d *Draft) SetScrub(scrub *stored.Scrub) {
+	d.batch.Scrub = scrub
+	d.bytes += recordBytes
+}

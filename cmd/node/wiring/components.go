@@ -1,0 +1,204 @@
+package wiring
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/rungdb/rung/audit"
+	"github.com/rungdb/rung/backup"
+	"github.com/rungdb/rung/backup/queues"
+	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/query/parts"
+	"github.com/rungdb/rung/query/reads"
+	"github.com/rungdb/rung/regions"
+	"github.com/rungdb/rung/seasons"
+	"github.com/rungdb/rung/service"
+	"github.com/rungdb/rung/verify"
+)
+
+// components are the packages that work on top of a cluster. Each is given only what its Config names.
+type components struct {
+	cfg     *Config
+	cluster *cluster.Cluster
+	peers   []string
+	// failures counts failed background work, by the name of the job.
+	failures *prometheus.CounterVec
+
+	regions    *regions.Replication
+	readServer *parts.Server
+	reader     *reads.Reader
+	restorer   *backup.Restorer
+	queues     *queues.Tracker
+	backups    *backup.Maker
+	seasons    *seasons.Seasons
+	audit      *audit.Audit
+	verifier   *verify.Verifier
+	reconciler *verify.Reconciler
+}
+
+// assemble builds each component after those that it needs. They register their gRPC services, and start nothing.
+func assemble(n *Node) *components {
+	p := &components{cfg: &n.cfg, cluster: n.cluster, peers: n.links.Names()}
+	p.failures = promauto.With(n.cfg.Cluster.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "rung_duty_failures_total",
+		Help: "Background work that failed, and is tried again.",
+	}, []string{"duty"})
+	p.addRegions(n.links, n.stillStarting)
+	p.addReads()
+	p.addBackups()
+	p.addSeasons()
+	p.addAudit()
+	p.addVerification()
+
+	// Other regions may call as soon as the feed is served, so that comes last.
+	p.regions.Feed.Receipt = p.audit.Receipts.Local
+	p.regions.Feed.ErasedPlaces = p.seasons.Sealer.ErasedPlaces
+	if link := n.starting.Link(); link != nil {
+		link.SetFeedServer(p.regions.Feed.Serve)
+	}
+	return p
+}
+
+// jobs lists all that a node does in the background. Each works on the slots that the node owns at the time.
+func (p *components) jobs() []job {
+	return []job{p.regions, p.readServer, p.seasons, p.audit, p.reconciler}
+}
+
+func (p *components) addRegions(links *regions.Links, stillStarting func() error) {
+	c := p.cluster
+	p.regions = regions.New(regions.Config{
+		Links: links, Starting: stillStarting,
+		Directory: c.Directory, Shards: c.Local.Shards, Positions: c.Local.Replicas, Catalog: c.Catalog,
+		Clock: c.Clock, Services: c.Services, Log: c.Journal.Log, Owner: c.Router.Owner,
+		Acknowledge: c.Freshener.Acknowledge, MemoryFull: c.Local.Memory.Full,
+		Env: p.cfg.Cluster.Env, Logger: p.cfg.Cluster.Logger, Metrics: p.cfg.Cluster.Metrics,
+	})
+	c.Directory.SetLagExchange(p.regions.Monitor)
+}
+
+func (p *components) addReads() {
+	c := p.cluster
+	p.readServer = parts.NewServer(parts.ServerConfig{
+		States: c.Local.Shards, Exports: c.Local.Exports, Freshener: c.Freshener, Services: c.Services,
+		Env: p.cfg.Cluster.Env,
+	})
+	cfg := reads.Config{
+		Shards: c.Local.Shards, Router: c.Router, Tops: c.Local.Tops, Exports: c.Local.Exports,
+		LocalCatalog: c.Local.Catalog, FreshCatalog: c.Catalog, Directory: c.Directory, Freshener: c.Freshener,
+		Clock: c.Clock, Regions: p.regions.Monitor, Requests: &c.Local.Requests, Env: p.cfg.Cluster.Env,
+	}
+	if p.cfg.History != nil {
+		cfg.History = p.cfg.History
+	}
+	p.reader = reads.NewReader(cfg)
+}
+
+func (p *components) addBackups() {
+	c := p.cluster
+	restoring := backup.RestorerConfig{
+		Shards: c.Journal.Shards(), Peers: p.peers, Router: c.Router, Freshener: c.Freshener,
+		Catalog: c.Catalog, Replicas: c.Local.Replicas, Services: c.Services,
+	}
+	if p.cfg.History != nil {
+		restoring.History = p.cfg.History
+	}
+	p.restorer = backup.NewRestorer(restoring)
+	p.queues = queues.NewTracker(queues.Config{
+		Shards: c.Journal.Shards(), Catalog: c.Catalog, Router: c.Router, Replicas: c.Local.Replicas,
+		States: c.Local.Shards, HasOwnScores: p.restorer.HasOwnScores, Services: c.Services,
+	})
+	making := backup.Config{
+		Region: p.cfg.Cluster.Region, Journal: c.Journal, Router: c.Router, Catalog: c.Catalog, Queues: p.queues,
+		Standings: p.reader, Services: c.Services, Env: p.cfg.Cluster.Env,
+	}
+	if p.cfg.History != nil && p.cfg.History.Embedded() {
+		making.EmbeddedHistory = p.cfg.History
+	}
+	p.backups = backup.NewMaker(making)
+}
+
+func (p *components) addSeasons() {
+	c := p.cluster
+	cfg := seasons.Config{
+		Region: p.cfg.Cluster.Region, Peers: p.peers, KeepFinal: p.cfg.KeepFinal, Webhook: p.cfg.Webhook,
+		Catalog: c.Catalog, Directory: c.Directory, Shards: c.Local.Shards, Replicas: c.Local.Replicas,
+		Reader: p.reader, Regions: p.regions.Client, Clock: c.Clock, Services: c.Services,
+		Owner: c.Router.Owner, Acknowledge: c.Freshener.Acknowledge,
+		RegionFreshness: p.regions.Monitor.FreshnessOf, BackupUnderWay: p.backups.UnderWay,
+		Env: p.cfg.Cluster.Env, Logger: p.cfg.Cluster.Logger, Failures: p.failures,
+	}
+	if p.cfg.History != nil {
+		cfg.History = p.cfg.History
+	}
+	p.seasons = seasons.New(cfg)
+}
+
+func (p *components) addAudit() {
+	c := p.cluster
+	p.audit = audit.New(audit.Config{
+		Region: p.cfg.Cluster.Region, Peers: p.peers,
+		History: p.cfg.History, HistoryMaxAge: p.cfg.HistoryMaxAge, Purge: p.cfg.Purge,
+		Catalog: c.Catalog, Directory: c.Directory, Router: c.Router, Freshener: c.Freshener,
+		Shards: c.Local.Shards, Replicas: c.Local.Replicas, Journal: c.Journal, Reader: p.reader,
+		Regions: p.regions.Client, Clock: c.Clock, Services: c.Services,
+		SealEverywhere: p.seasons.Sealer.SealEverywhere, Copied: c.Local.Upkeep.Copied,
+		Memory: c.Local.Memory.Budget().Background,
+		Env:    p.cfg.Cluster.Env, Logger: p.cfg.Cluster.Logger, Metrics: p.cfg.Cluster.Metrics, Failures: p.failures,
+	})
+}
+
+func (p *components) addVerification() {
+	c := p.cluster
+	p.verifier = verify.NewVerifier(verify.Config{
+		Directory: c.Directory, Replicas: c.Local.Replicas, Journal: c.Journal, DownJournalNodes: c.DownJournalNodes,
+		Memory: c.Local.Memory.Budget().Background, Services: c.Services, Logger: p.cfg.Cluster.Logger,
+	})
+	p.reconciler = verify.NewReconciler(verify.ReconcilerConfig{
+		Every: p.cfg.VerifyEvery, Slots: p.verifier, Finals: p.seasons.Checker, Catalog: c.Catalog,
+		Directory: c.Directory, Ready: c.Ready, Now: c.Clock.Now, Requests: &c.Local.Requests,
+		Env: p.cfg.Cluster.Env, Logger: p.cfg.Cluster.Logger, Metrics: p.cfg.Cluster.Metrics,
+	})
+}
+
+func (p *components) service() *service.Service {
+	c := p.cluster
+	shards := c.Journal.Shards()
+	return &service.Service{
+		Region: p.cfg.Cluster.Region,
+		Shards: shards,
+		Clock:  c.Clock,
+		Scores: service.NewScores(service.ScoresConfig{
+			Writer: c.Writer, Catalog: c.Catalog, Reader: p.reader, Voider: p.audit.Voider, Clock: c.Clock,
+			Users: p.cfg.Users, Shards: shards, HasPeers: len(p.peers) > 0, Memory: c.Local.Memory.Budget(),
+			RoomForID: c.Local.Shards.RoomForID, Env: p.cfg.Cluster.Env, Metrics: p.cfg.Cluster.Metrics,
+		}),
+		Counters:   &service.Counters{Writer: c.Writer, Catalog: c.Catalog, Shards: shards},
+		Boards:     &service.Boards{Catalog: c.Catalog, Clock: c.Clock},
+		Moderation: &service.Moderation{Writer: c.Writer, Eraser: p.audit.Eraser, Clock: c.Clock},
+		Operations: &service.Operations{
+			Status: p.status, Verifier: p.verifier, Reconciler: p.reconciler,
+			Backups: p.backups, Restorer: p.restorer, Catalog: c.Catalog, Eraser: p.audit.Eraser,
+		},
+		Reader:    p.reader,
+		Periods:   p.seasons.Periods,
+		Trail:     p.audit.Trail,
+		Receipts:  p.audit.Receipts,
+		Anomalies: p.audit.Anomalies,
+		Queues:    p.queues,
+	}
+}
+
+func (p *components) status() service.Status {
+	status := service.Status{
+		Region:    p.cfg.Cluster.Region,
+		Nodes:     p.cluster.NodeStatuses(),
+		Shards:    p.cluster.ShardStatuses(),
+		History:   "none",
+		Peers:     p.regions.Monitor.Statuses(),
+		Conflicts: p.regions.Monitor.Conflicts(),
+	}
+	if p.cfg.History != nil {
+		status.History = p.cfg.History.Kind
+	}
+	return status
+}

@@ -1,0 +1,81 @@
+package stored
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/rungdb/rung/board"
+)
+
+// EventOf returns the stored form of a write.
+func EventOf(w *board.Write) *Event {
+	sent := w.Event
+	event := &Event{Member: sent.Member, Arrival: w.Arrival}
+	if w.Refusal != nil {
+		event.Unusable = RefusalOf(w.Refusal)
+	}
+	if w.Def == nil && sent.Hide == nil {
+		// The board is missing, so the shard needs only the source. That of an import is known by its board, and a
+		// sender that stops after a refusal keeps its refusals itself.
+		if !sent.IsImported() && !w.StopAfterRefusal {
+			event.Source = sent.Source
+			event.Seq = sent.Seq
+		}
+		return event
+	}
+	event.Op = OpOf(sent.Op)
+	event.KeyName = w.KeyName
+	if hide := sent.Hide; hide != nil {
+		event.Entity = hide.Entity
+		event.Reason = hide.Reason
+		event.Until = hide.Until
+		return event
+	}
+	event.Board = w.Def.Incarnation
+	event.Operand = w.Operand
+	event.At = sent.At
+	event.Id = sent.ID
+	event.Source = sent.Source
+	event.Seq = sent.Seq
+	event.Meta = sent.Meta
+	event.Action = sent.Action
+	event.Count = sent.Count
+	event.Tags = sent.Tags
+	event.Visits = VisitsOf(sent.Visits)
+	event.StopAfterRefusal = w.StopAfterRefusal
+	if sent.User != "" {
+		event.User = board.HashUser(w.Def, sent.User)
+	}
+	if sent.IsImported() {
+		event.Source += "@" + strconv.FormatUint(w.Def.Incarnation, 36)
+	}
+	return event
+}
+
+// SourceAsSent returns an event's source without what EventOf adds to it.
+func (e *Event) SourceAsSent() string {
+	if at := strings.LastIndexByte(e.Source, '@'); at > 0 && strings.HasPrefix(e.Source, board.ImportSource) {
+		return e.Source[:at]
+	}
+	return e.Source
+}
+
+// Result returns what a record says of its event, without the board's decimals.
+func (r *Record) Result() board.Result {
+	if r.Refusal != nil {
+		return board.Refused(r.Refusal.Problem())
+	}
+	return board.Result{Outcome: r.Outcome.Domain(), HasScore: r.After != nil, Score: r.After.GetScore()}
+}
+
+// RecordOf undoes Record.Result, for a result that goes to another node.
+func RecordOf(result board.Result) *Record {
+	if result.Refusal != nil {
+		return &Record{Refusal: RefusalOf(result.Refusal)}
+	}
+	record := &Record{Outcome: OutcomeOf(result.Outcome)}
+	if result.HasScore {
+		record.After = &Standing{Score: result.Score}
+	}
+	return record
+}

@@ -1,0 +1,83 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/internal/stored"
+)
+
+// CatalogRequestOf returns a request as it is sent to the catalog's owner.
+func CatalogRequestOf(request catalog.Request) *CatalogRequest {
+	sent := new(CatalogRequest)
+	switch r := request.(type) {
+	case catalog.Define:
+		sent.Request = &CatalogRequest_Define{Define: stored.DefinitionOf(r.Rules)}
+	case catalog.Ensure:
+		sent.Request = &CatalogRequest_Ensure{Ensure: r.Name}
+	case catalog.Delete:
+		sent.Request = &CatalogRequest_Delete{Delete: stored.NameOf(r.Kind, r.Name)}
+	case catalog.Adopt:
+		sent.Request = &CatalogRequest_Adopt{Adopt: stored.DefinitionOf(r.Board)}
+		sent.Origin = r.Origin
+	case catalog.AdoptTombstone:
+		sent.Request = &CatalogRequest_Tombstone{Tombstone: stored.TombstoneOf(r.Tombstone)}
+		sent.Origin = r.Origin
+	case catalog.ClosePeriod:
+		sent.Request = &CatalogRequest_Close{Close: &Close{Name: r.Name, Period: r.Period, Without: r.Without}}
+	case catalog.Replace:
+		sent.Request = &CatalogRequest_Replace{Replace: &Replace{Name: r.Name, With: r.With}}
+	case catalog.UpdatePeriods:
+		update := &stored.PeriodUpdate{Status: stored.PeriodStatusOf(r.Status), Finals: stored.FinalPeriodsOf(r.Finals)}
+		sent.Request = &CatalogRequest_UpdatePeriods{UpdatePeriods: update}
+	case catalog.SaveReport:
+		sent.Request = &CatalogRequest_Report{Report: stored.VerifyReportOf(r.Report)}
+	case catalog.ReopenPeriods:
+		sent.Request = &CatalogRequest_Reopen{Reopen: r.Board}
+	default:
+		panic(fmt.Sprintf("wire: a catalog request of type %T has no wire form", request))
+	}
+	return sent
+}
+
+// Domain undoes CatalogRequestOf. It returns nil for a request that only a later release knows, which the
+// catalog then refuses.
+func (r *CatalogRequest) Domain() catalog.Request {
+	switch sent := r.Request.(type) {
+	case *CatalogRequest_Define:
+		return catalog.Define{Rules: sent.Define.Domain()}
+	case *CatalogRequest_Ensure:
+		return catalog.Ensure{Name: sent.Ensure}
+	case *CatalogRequest_Delete:
+		kind, name := stored.ParseName(sent.Delete)
+		return catalog.Delete{Kind: kind, Name: name}
+	case *CatalogRequest_Adopt:
+		return catalog.Adopt{Board: sent.Adopt.Domain(), Origin: r.Origin}
+	case *CatalogRequest_Tombstone:
+		return catalog.AdoptTombstone{Tombstone: sent.Tombstone.Domain(), Origin: r.Origin}
+	case *CatalogRequest_Close:
+		return catalog.ClosePeriod{Name: sent.Close.Name, Period: sent.Close.Period, Without: sent.Close.Without}
+	case *CatalogRequest_Replace:
+		return catalog.Replace{Name: sent.Replace.Name, With: sent.Replace.With}
+	case *CatalogRequest_UpdatePeriods:
+		update := sent.UpdatePeriods
+		return catalog.UpdatePeriods{Status: update.Status.Domain(), Finals: stored.DomainFinalPeriods(update.Finals)}
+	case *CatalogRequest_Report:
+		return catalog.SaveReport{Report: sent.Report.Domain()}
+	case *CatalogRequest_Reopen:
+		return catalog.ReopenPeriods{Board: sent.Reopen}
+	}
+	return nil
+}
+
+// CatalogResultOf returns a result as the catalog's owner sends it.
+func CatalogResultOf(r catalog.Result) *CatalogResult {
+	return &CatalogResult{
+		Definition: stored.DefinitionOf(r.Definition), Created: r.Created, Refusal: stored.RefusalOf(r.Err),
+	}
+}
+
+// Domain undoes CatalogResultOf.
+func (r *CatalogResult) Domain() catalog.Result {
+	return catalog.Result{Definition: r.Definition.Domain(), Created: r.Created, Err: r.Refusal.Err()}
+}

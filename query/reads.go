@@ -1,0 +1,149 @@
+package query
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/rungdb/rung/board"
+)
+
+// Members returns the entries of those members who are ranked, in any order, with the given kind of rank.
+func Members(ctx context.Context, source Source, members []string, ranks board.Ranks) (board.Page, error) {
+	page, err := source.Find(ctx, members)
+	if err != nil || len(page.Entries) == 0 {
+		return page, err
+	}
+	page.Total, err = source.Rank(ctx, page.Entries, ranks)
+	if err != nil {
+		return board.Page{}, err
+	}
+	// A member may have been removed between the two steps, and no rank may exceed the total.
+	for i := range page.Entries {
+		page.Total = max(page.Total, page.Entries[i].Ranks[ranks])
+	}
+	return page, nil
+}
+
+// Top returns up to limit entries, after the first offset. Like After and Around, it gives ordinal ranks in any
+// case. Competition ranks are right if they were asked for, or if the page begins at the top.
+func Top(ctx context.Context, source Source, offset, limit int, ranks board.Ranks) (board.Page, error) {
+	run, err := source.At(ctx, offset, limit)
+	if err != nil {
+		return board.Page{}, err
+	}
+	return numberRun(ctx, source, run, ranks)
+}
+
+// After returns up to limit entries that follow the last entry of an earlier page. In a sealed period, that entry
+// must have its ordinal rank.
+func After(ctx context.Context, source Source, last board.Entry, limit int, ranks board.Ranks) (board.Page, error) {
+	run, err := source.Scan(ctx, Span{Anchor: last, Limit: limit})
+	if err != nil {
+		return board.Page{}, err
+	}
+	return numberRun(ctx, source, run, ranks)
+}
+
+// Around returns limit entries with a member in the middle, or as near it as the ends allow. The page has no
+// entries if the member is not ranked.
+func Around(ctx context.Context, source Source, member string, limit int, ranks board.Ranks) (board.Page, error) {
+	found, err := source.Find(ctx, []string{member})
+	if err != nil || len(found.Entries) == 0 {
+		return found, err
+	}
+	run, err := source.Scan(ctx, Span{Anchor: found.Entries[0], Centered: true, Limit: limit})
+	if err != nil {
+		return board.Page{}, err
+	}
+	return numberRun(ctx, source, run, ranks)
+}
+
+// Counted is the answer of Count.
+type Counted struct {
+	// Count is the number of entries in the range, and Total that of all.
+	Count, Total int
+}
+
+// Count counts the entries with a score from least to most.
+func Count(ctx context.Context, source Source, order board.Order, least, most int64) (Counted, error) {
+	// In the index's terms, a lesser score is always the better one.
+	best := min(order.Score(least), order.Score(most))
+	worst := max(order.Score(least), order.Score(most))
+
+	// The range lies between the competition ranks of its best score and of the first score beyond it, if any.
+	bounds := []board.Entry{{Score: order.Score(best)}}
+	if worst < math.MaxInt64 {
+		bounds = append(bounds, board.Entry{Score: order.Score(worst + 1)})
+	}
+	total, err := source.Rank(ctx, bounds, board.Competition)
+	if err != nil {
+		return Counted{}, err
+	}
+	beyond := total + 1
+	if len(bounds) > 1 {
+		beyond = bounds[1].Ranks[board.Competition]
+	}
+	return Counted{Count: beyond - bounds[0].Ranks[board.Competition], Total: total}, nil
+}
+
+// Sort puts entries of one board in rank order, and returns their ranks among themselves.
+func Sort(def *board.Definition, entries []board.Entry, ranks board.Ranks) (positions []int) {
+	sortEntries(def.Order(), entries)
+	var numbers numbering
+	for i := range entries {
+		unranked := board.Entry{Score: entries[i].Score}
+		numbers.fill(&unranked)
+		positions = append(positions, unranked.Ranks[ranks])
+	}
+	return positions
+}
+
+func sortEntries(order board.Order, entries []board.Entry) {
+	slices.SortFunc(entries, func(a, b board.Entry) int {
+		return rankKey(order, &a, board.Ordinal).Compare(rankKey(order, &b, board.Ordinal))
+	})
+}
+
+// numberRun fills in a run's ranks. Only the first entry's competition rank takes another step, as the entries
+// that it ties with may begin before the run.
+func numberRun(ctx context.Context, source Source, run Run, ranks board.Ranks) (board.Page, error) {
+	if len(run.Entries) == 0 {
+		return board.Page{Total: run.Total}, nil
+	}
+	first := &run.Entries[0]
+	if ranks == board.Competition && run.Offset > 0 && first.Ranks[board.Competition] == 0 {
+		if _, err := source.Rank(ctx, run.Entries[:1], board.Competition); err != nil {
+			return board.Page{}, err
+		}
+		// Writes since the run was read must not push the competition rank past the ordinal one.
+		first.Ranks[board.Competition] = min(first.Ranks[board.Competition], run.Offset+1)
+	}
+	numbers := numbering{ordinal: run.Offset}
+	for i := range run.Entries {
+		numbers.fill(&run.Entries[i])
+	}
+	return run.Page, nil
+}
+
+// numbering ranks entries that come in order. Its fields are those of the last one.
+type numbering struct {
+	ordinal, competition int
+	score                int64
+}
+
+// fill gives the next entry the ranks that it lacks.
+func (n *numbering) fill(entry *board.Entry) {
+	n.ordinal++
+	switch {
+	case entry.Ranks[board.Competition] != 0:
+		n.competition = entry.Ranks[board.Competition]
+	case n.competition == 0 || entry.Score != n.score:
+		n.competition = n.ordinal
+	}
+	n.score = entry.Score
+	entry.Ranks[board.Competition] = n.competition
+	if entry.Ranks[board.Ordinal] == 0 {
+		entry.Ranks[board.Ordinal] = n.ordinal
+	}
+}

@@ -1,0 +1,141 @@
+package seasons
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/calendar"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/internal/stored"
+)
+
+const dropDeletedEvery = time.Second
+
+// archiver copies final periods to the history database, and frees those that have been kept for their time.
+type archiver struct {
+	cfg      *Config
+	schedule *schedule
+	shards   *shardClient
+	copies   *storedCopies
+}
+
+func (a *archiver) work(ctx context.Context, defs []*board.Definition) (errs error) {
+	for _, def := range defs {
+		errs = errors.Join(errs, a.archive(ctx, def))
+	}
+	return errs
+}
+
+func (a *archiver) archive(ctx context.Context, def *board.Definition) error {
+	boards, err := a.cfg.Catalog.Local()
+	if err != nil {
+		return err
+	}
+	periods := boards.Periods()
+	status := periods.Status(def.Incarnation)
+	for final := range periods.Finals(def.Incarnation) {
+		if final.Period <= status.Scope(final.Global).Stored {
+			continue
+		}
+		if err := a.copies.store(ctx, tableOf(def, final), final); err != nil {
+			return err
+		}
+		next := board.NewPeriodStatus(def.Incarnation, final.Global, board.ScopeStatus{Stored: final.Period})
+		if err := updateStatus(ctx, a.cfg.Catalog, next); err != nil {
+			return err
+		}
+	}
+	through := a.lastExpired(def, periods)
+	if through > status.Evicted && def.Sharing != nil {
+		through, err = a.lastSealedByPeers(ctx, def, through)
+	}
+	if err != nil || through <= status.Evicted {
+		return err
+	}
+	return a.evict(ctx, def, periods, through)
+}
+
+// lastExpired returns the last period that has been kept in memory for its time, and schedules the next.
+func (a *archiver) lastExpired(def *board.Definition, periods *catalog.Periods) int64 {
+	now := a.cfg.Clock.Settled().UnixNano()
+	keep := int64(a.cfg.KeepFinal)
+	status := periods.Status(def.Incarnation)
+	lastFinal := status.Scope(def.Sharing != nil).Final
+	expired := min(lastFinal, calendar.Of(def).LastOver(now-keep))
+	if next := max(expired, status.Evicted) + 1; next <= lastFinal {
+		a.schedule.dueBy(def.Incarnation, min(calendar.Of(def).Deadline(next), board.Never-keep)+keep)
+	}
+	// Standings that were summed up late get their full time too, as a fast clock may have ended them.
+	for final := range periods.Finals(def.Incarnation) {
+		if final.Period <= expired && final.Time > now-keep {
+			expired = final.Period - 1
+			a.schedule.dueBy(def.Incarnation, final.Time+keep)
+		}
+	}
+	return expired
+}
+
+// lastSealedByPeers holds back the periods, up to a limit, whose scores a peer may still be taking.
+func (a *archiver) lastSealedByPeers(ctx context.Context, def *board.Definition, limit int64) (int64, error) {
+	byBoard, err := a.shards.survey(ctx, def)
+	if err != nil {
+		return 0, err
+	}
+	through := byBoard[0].reachedByAll(def, a.cfg.Peers, limit, sealedGlobalThere)
+	if through < limit {
+		expiredAt := calendar.Of(def).Deadline(limit) + int64(a.cfg.KeepFinal)
+		a.schedule.dueBy(def.Incarnation, nextLook(a.cfg.Clock.Settled().UnixNano(), expiredAt))
+	}
+	return through, nil
+}
+
+// evict compares each stored copy with memory, row by row, just before that is freed.
+func (a *archiver) evict(ctx context.Context, def *board.Definition, periods *catalog.Periods, through int64) error {
+	for final := range periods.Finals(def.Incarnation) {
+		if final.Period > through {
+			break
+		}
+		if _, err := a.copies.repair(ctx, tableOf(def, final), final); err != nil {
+			return err
+		}
+	}
+	if _, err := a.shards.advanceBoard(ctx, def, &stored.Progress{Evicted: through}); err != nil {
+		return err
+	}
+	return updateStatus(ctx, a.cfg.Catalog, board.PeriodStatus{Board: def.Incarnation, Evicted: through})
+}
+
+// dropDeletedBoards removes the standings of deleted boards from the database, until ctx ends. It waits for backups,
+// whose catalog may still have such a board.
+func (a *archiver) dropDeletedBoards(ctx context.Context) {
+	dropped := 0
+	a.cfg.Env.Every(ctx, dropDeletedEvery, func(time.Time) {
+		boards, err := a.cfg.Catalog.Local()
+		if err != nil || boards.DeletedCount() == dropped || a.cfg.BackupUnderWay() {
+			return
+		}
+		if a.cfg.Directory.Owns(a.cfg.Directory.CatalogSlot()) && a.dropDeleted(ctx, boards) == nil {
+			dropped = boards.DeletedCount()
+		}
+	})
+}
+
+// dropDeleted leaves a board alone that the catalog does not know at all. That may be another region's, or be about
+// to be restored.
+func (a *archiver) dropDeleted(ctx context.Context, boards *catalog.Catalog) error {
+	inDatabase, err := a.cfg.History.Boards(ctx)
+	if err != nil {
+		return err
+	}
+	for _, incarnation := range inDatabase {
+		if boards.LiveOrDeleted(incarnation) == nil || boards.ByIncarnation(incarnation) != nil {
+			continue
+		}
+		if err := a.cfg.History.DropBoard(ctx, incarnation); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,202 @@
+package seasons
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"slices"
+	"time"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/calendar"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// The states of a period.
+const (
+	StateOpen    = "open"
+	StateClosing = "closing"
+	StateFinal   = "final"
+)
+
+// Period describes one of a board's periods in one scope, as the API and the webhook show it.
+type Period struct {
+	Number     int64     `json:"-"`
+	ID         string    `json:"id"`
+	Start      time.Time `json:"start"`
+	End        time.Time `json:"end,omitzero" required:"false" doc:"Absent while a manual period is open."`
+	State      string    `json:"state" enum:"open,closing,final"`
+	Total      *int      `json:"total,omitempty" doc:"When final."`
+	Checksum   string    `json:"checksum,omitempty" doc:"When final."`
+	Stored     bool      `json:"stored,omitzero" required:"false" doc:"Its standings have been copied to the history database, and the copy checked."`
+	Archived   bool      `json:"archived,omitzero" required:"false" doc:"It is read from the history database."`
+	WaitingFor []string  `json:"waitingFor,omitempty" doc:"Regions that keep global standings from becoming final, as far as this node can tell."`
+	Without    []string  `json:"without,omitempty" doc:"Regions whose last scores the final global standings may lack."`
+}
+
+// Periods lists boards' periods, and closes them by hand.
+type Periods struct {
+	cfg    *Config
+	shards *shardClient
+}
+
+// List describes up to limit periods, from that of a table on. It returns the next number, or 0 at the end.
+func (p *Periods) List(ctx context.Context, from board.Table, limit int) (list []Period, next int64, _ error) {
+	def := from.Def
+	if def.Periods == nil {
+		return nil, 0, board.NoPeriods(def)
+	}
+	boards, err := p.cfg.Catalog.Local()
+	if err != nil {
+		return nil, 0, err
+	}
+	from.Period = p.firstToList(ctx, from, boards.Periods().Status(def.Incarnation).Scope(from.Global))
+	current := calendar.Of(def).Current(p.cfg.Clock.Now().UnixNano())
+	last := min(current, from.Period+int64(limit)-1)
+	list, err = p.describe(ctx, boards, from, last)
+	for i := range list {
+		if list[i].State == StateClosing && from.Global {
+			list[i].WaitingFor = p.awaitedRegions(def, list[i].Number)
+		}
+	}
+	if last < current {
+		next = last + 1
+	}
+	return list, next, err
+}
+
+// firstToList is the period of a table, or the board's first if that is later.
+func (p *Periods) firstToList(ctx context.Context, from board.Table, status board.ScopeStatus) int64 {
+	def := from.Def
+	periods := calendar.Of(def)
+	first := cmp.Or(status.First, periods.First())
+	if from.Period >= first {
+		return from.Period
+	}
+	// Events may lie in a period that was in its grace when the board was created.
+	previous := periods.First() - 1
+	if def.Periods.Every != board.EveryManual && periods.Deadline(previous) > def.Seasons.Began && status.Final < previous {
+		byBoard, _ := p.shards.survey(ctx, def) // Without an answer, the list begins later.
+		first = slices.Min(append(byBoard[0].periodsToRecord(def, from.Global), first))
+	}
+	return max(first, from.Period)
+}
+
+func (p *Periods) awaitedRegions(def *board.Definition, period int64) (names []string) {
+	for _, region := range p.cfg.RegionFreshness(def) {
+		if region.Stale && def.WaivedThrough(region.Region) < period {
+			names = append(names, region.Region)
+		}
+	}
+	return names
+}
+
+// describe covers the periods from that of a table up to and including last.
+func (p *Periods) describe(ctx context.Context, boards *catalog.Catalog, from board.Table, last int64) ([]Period, error) {
+	def := from.Def
+	status := boards.Periods().Status(def.Incarnation)
+	archived := map[int64]*board.FinalPeriod{}
+	if lastArchived := min(last, status.Evicted); from.Period <= lastArchived {
+		finals, err := p.cfg.Reader.ArchivedFinals(ctx, def, from.Period, lastArchived)
+		if err != nil {
+			return nil, err
+		}
+		for _, final := range finals {
+			if final.Global == from.Global {
+				archived[final.Period] = final
+			}
+		}
+	}
+	now := p.cfg.Clock.Now().UnixNano()
+	var list []Period
+	for table := from; table.Period <= last; table.Period++ {
+		if !calendar.Of(def).Skipped(table.Period) {
+			final := cmp.Or(boards.Periods().Final(table.ID()), archived[table.Period])
+			list = append(list, describePeriod(table, status, final, now))
+		}
+	}
+	return list, nil
+}
+
+// describePeriod takes the period's record, which is nil unless it is final and needed one.
+func describePeriod(table board.Table, status board.PeriodStatus, final *board.FinalPeriod, now int64) Period {
+	periods := calendar.Of(table.Def)
+	number := table.Period
+	period := Period{Number: number, ID: periods.ID(number), State: StateOpen, Archived: number <= status.Evicted}
+	span := periods.Span(number)
+	switch scope := status.Scope(table.Global); {
+	case number <= scope.Final && final == nil:
+		period.State = StateFinal
+		period.Total = new(0)
+		period.Checksum = hex.EncodeToString(board.NewChecksum(table, nil).Sum())
+	case number <= scope.Final:
+		period.State = StateFinal
+		period.Total = new(int(final.Total))
+		period.Checksum = hex.EncodeToString(final.Checksum)
+		period.Without = final.Without
+		period.Stored = number <= scope.Stored
+		span.Start = final.Start
+		span.End = final.End
+	case span.End <= now:
+		period.State = StateClosing
+	}
+	period.Start = time.Unix(0, span.Start).UTC()
+	if span.End != board.Never {
+		period.End = time.Unix(0, span.End).UTC()
+	}
+	return period
+}
+
+// CloseRequest asks for a period to end now.
+type CloseRequest struct {
+	Board, PeriodID string
+	// Without names the regions that the period's global standings are not to wait for.
+	Without []string
+	KeyName string
+}
+
+// Close ends a period, and returns once its end has come.
+func (p *Periods) Close(ctx context.Context, request CloseRequest) (Period, error) {
+	boards, err := p.cfg.Catalog.Latest(ctx)
+	if err != nil {
+		return Period{}, err
+	}
+	def, err := boards.Find(board.KindBoard, request.Board)
+	if err != nil {
+		return Period{}, err
+	}
+	if def.Periods == nil {
+		return Period{}, board.NoPeriods(def)
+	}
+	for _, region := range request.Without {
+		if def.Sharing == nil || !slices.Contains(p.cfg.Peers, region) {
+			return Period{}, problem.New(problem.InvalidRequest,
+				"without: %.130q is not a peer that the board is shared with", region)
+		}
+	}
+	// Only an id will do. Sent twice, "current" would end two periods.
+	number, err := calendar.Of(def).Parse(request.PeriodID, p.cfg.Clock.Now().UnixNano())
+	if err != nil {
+		return Period{}, err
+	}
+	change := catalog.ClosePeriod{Name: def.Name, Period: number, Without: request.Without}
+	results, err := p.cfg.Catalog.Change(ctx, request.KeyName, change)
+	if err != nil {
+		return Period{}, err
+	}
+	if results[0].Err != nil {
+		return Period{}, results[0].Err
+	}
+	def = results[0].Definition
+	end := time.Unix(0, calendar.Of(def).End(number))
+	p.cfg.Env.Sleep(ctx, min(end.Sub(p.cfg.Clock.Now()), time.Second))
+	list, err := p.describe(ctx, boards, board.Table{Def: def, Period: number}, number)
+	if err != nil {
+		return Period{}, err
+	}
+	if len(list) == 0 {
+		return Period{}, problem.New(problem.PeriodNotFound, "the clock skipped period %s", request.PeriodID)
+	}
+	return list[0], nil
+}

@@ -1,0 +1,100 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/internal/problem"
+)
+
+// firstEventBytes is more than a member takes on a new board, besides their id and meta.
+const firstEventBytes = 800
+
+// findBoards gives each write its board or a refusal. A missing board is created, unless no event would be taken on
+// it: a refused write must not fix a board's decimals or order, or take memory.
+func (s *Scores) findBoards(ctx context.Context, caller Caller, writes []board.Write) error {
+	boards, err := s.cfg.Catalog.Latest(ctx)
+	if err != nil {
+		return err
+	}
+	var def *board.Definition
+	var missing []*board.Write
+	for i := range writes {
+		w := &writes[i]
+		if i == 0 || w.Event.Board != writes[i-1].Event.Board {
+			def = boards.Get(board.KindBoard, w.Event.Board)
+		}
+		w.Def = def
+		if def == nil {
+			missing = append(missing, w)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return s.createBoards(ctx, caller, missing)
+}
+
+func (s *Scores) createBoards(ctx context.Context, caller Caller, writes []*board.Write) error {
+	var requests []catalog.Request
+	requestOf := map[string]int{}
+	idRefusals := map[int]*problem.Error{}
+	bytes := 0
+	for _, w := range writes {
+		event := w.Event
+		w.Refusal = s.refusalOnNewBoard(event, idRefusals)
+		if _, listed := requestOf[event.Board]; !listed && w.Refusal == nil {
+			requestOf[event.Board] = len(requests)
+			requests = append(requests, catalog.Ensure{Name: event.Board})
+			bytes += board.NewBoardBytes + firstEventBytes + len(event.Member) + len(event.Meta)
+		}
+	}
+	if len(requests) == 0 {
+		return nil
+	}
+	results := slices.Repeat([]catalog.Result{{Err: board.ErrNoRoom}}, len(requests))
+	if int64(bytes) <= s.cfg.Memory.Room() {
+		var err error
+		// If one creation has to be tried again, no event is taken, or a source's seq would pass that board's events.
+		results, err = s.cfg.Catalog.Change(ctx, caller.KeyName, requests...)
+		if err != nil {
+			return err
+		}
+	}
+	for _, w := range writes {
+		at, listed := requestOf[w.Event.Board]
+		if !listed {
+			continue
+		}
+		w.Def = results[at].Definition
+		w.Refusal = nil
+		if err := results[at].Err; err != nil {
+			w.Refusal = problem.From(err)
+		}
+	}
+	return nil
+}
+
+// refusalOnNewBoard returns nil if a board with the default rules may be created for an event. idRefusals remembers
+// the shards' answers.
+func (s *Scores) refusalOnNewBoard(event *board.Event, idRefusals map[int]*problem.Error) *problem.Error {
+	if s.cfg.HasPeers {
+		// It may be a global board that has yet to arrive, and a default one would be in its way.
+		return problem.New(problem.BoardNotFound,
+			"there is no board %q; in a region with peers, define it first with PUT", event.Board)
+	}
+	def := board.Default(event.Board)
+	if event.Op == board.OpAction {
+		return board.UnknownAction(def, event.Action)
+	}
+	if _, refusal := operandOf(event, def, s.cfg.Clock.Now()); refusal != nil || event.ID == "" {
+		return refusal
+	}
+	number := board.ShardOf(event.Member, s.cfg.Shards)
+	if _, asked := idRefusals[number]; !asked {
+		idRefusals[number] = s.cfg.RoomForID(number)
+	}
+	return idRefusals[number]
+}

@@ -1,0 +1,192 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/rungdb/rung/audit"
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/cluster/routing"
+	"github.com/rungdb/rung/history"
+	"github.com/rungdb/rung/internal/env"
+	"github.com/rungdb/rung/internal/fixed"
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/ratelimit"
+	"github.com/rungdb/rung/memory"
+	"github.com/rungdb/rung/query/reads"
+)
+
+// Voider takes events back. audit.Voider describes the method.
+type Voider interface {
+	Void(ctx context.Context, request audit.VoidRequest) (board.Result, error)
+}
+
+// ScoresConfig is what Scores needs.
+type ScoresConfig struct {
+	Writer  *routing.Writer
+	Catalog Catalog
+	Reader  *reads.Reader
+	Voider  Voider
+	Clock   Clock
+	// Users holds the allowances of the users of boards that limit them.
+	Users *ratelimit.Users
+
+	// The creation of a board by its first write depends on these. HasPeers says that the node follows other regions.
+	Shards   int
+	HasPeers bool
+	Memory   *memory.Budget
+	// RoomForID returns the refusal that an event of a shard would get for its id, if this node can tell.
+	RoomForID func(shard int) *problem.Error
+
+	Env     env.Env
+	Metrics prometheus.Registerer
+}
+
+// Scores changes members' scores.
+type Scores struct {
+	cfg         ScoresConfig
+	rateLimited prometheus.Counter
+}
+
+// NewScores registers its metrics.
+func NewScores(cfg ScoresConfig) *Scores {
+	return &Scores{cfg: cfg, rateLimited: promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
+		Name: "rung_rate_limited_events_total",
+		Help: "Events over a board's limit for one user.",
+	})}
+}
+
+// Options say how events are submitted.
+type Options struct {
+	// WithRanks asks for each member's rank, of the kind Ranks, once all the events have been applied.
+	WithRanks bool
+	Ranks     board.Ranks
+	// FromQueue is for a consumer that puts refused events aside. Once an event is refused for good, the later ones
+	// of its shard get a refusal that passes, instead of being taken. The consumer can then deal with the event
+	// before its source's seq passes it, after which it would look like a duplicate.
+	FromQueue bool
+}
+
+// Submit writes events that are well formed, as package eventjson returns them, and returns the result of each. Events for one member are
+// applied in the order given. A board that is missing is created with the default rules.
+func (s *Scores) Submit(ctx context.Context, caller Caller, events []board.Event, opts Options) ([]board.Result, error) {
+	admission, err := s.cfg.Writer.Admit(len(events))
+	if err != nil {
+		return nil, err
+	}
+	defer admission.Release()
+	writes := make([]board.Write, len(events))
+	for i := range events {
+		writes[i] = board.Write{Event: &events[i], KeyName: caller.KeyName, StopAfterRefusal: opts.FromQueue}
+	}
+	if err := s.findBoards(ctx, caller, writes); err != nil {
+		return nil, err
+	}
+	if err := admission.Write(ctx, s.prepare(writes)); err != nil {
+		return nil, err
+	}
+	results := make([]board.Result, len(writes))
+	for i := range writes {
+		results[i] = writes[i].Result
+		if def := writes[i].Def; def != nil {
+			results[i].Decimals = def.Decimals
+		}
+	}
+	if opts.WithRanks {
+		addRanks(ctx, s.cfg.Reader, writes, results, opts.Ranks)
+	}
+	return results, nil
+}
+
+// prepare puts each event in its board's terms, and returns the writes that must go to their shards.
+func (s *Scores) prepare(writes []board.Write) []*board.Write {
+	now := s.cfg.Clock.Now()
+	received := s.cfg.Env.Clock.Now() // Allowances go by the monotonic clock.
+	limitedSources := map[string]*problem.Error{}
+	toSend := make([]*board.Write, 0, len(writes))
+	for i := range writes {
+		w := &writes[i]
+		event := w.Event
+		// After an ordered sender's event is turned away, so are its later ones, to keep their order.
+		overLimit := limitedSources[event.Source]
+		if overLimit == nil {
+			overLimit = s.limitUser(w, received)
+		}
+		if overLimit != nil && event.Source != "" {
+			limitedSources[event.Source] = overLimit
+		}
+		turnedAway := cmp.Or(overLimit, w.Refusal)
+		if turnedAway != nil && event.Source == "" && event.ID == "" {
+			w.Result = board.Refused(turnedAway)
+			continue
+		}
+		if w.Def != nil {
+			w.Operand, w.Refusal = operandOf(event, w.Def, now)
+		}
+		w.Refusal = cmp.Or(turnedAway, w.Refusal)
+		toSend = append(toSend, w)
+	}
+	return toSend
+}
+
+// operandOf returns an event's amount in a board's units, and a refusal if the event does not fit the board.
+func operandOf(event *board.Event, def *board.Definition, now time.Time) (int64, *problem.Error) {
+	operand, err := fixed.Parse(cmp.Or(event.Amount, "0"), def.Decimals)
+	if err != nil {
+		return operand, problem.From(err)
+	}
+	if event.At != nil && *event.At > now.Add(board.MaxAhead).UnixNano() {
+		return operand, problem.New(problem.FutureTime,
+			"the time %s is more than a minute ahead of the node's clock, %s",
+			time.Unix(0, *event.At).UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
+	}
+	return operand, nil
+}
+
+// limitUser leaves a queue's or a file's events alone, as they come faster than their users made them.
+func (s *Scores) limitUser(w *board.Write, now time.Time) *problem.Error {
+	if w.Def == nil || w.Def.EventsPerUserPerSecond == 0 || w.StopAfterRefusal || w.Event.IsImported() {
+		return nil
+	}
+	limit := ratelimit.Limit{
+		Board:     w.Def.Incarnation,
+		User:      cmp.Or(w.Event.User, w.Event.Member),
+		PerSecond: int(w.Def.EventsPerUserPerSecond),
+	}
+	if s.cfg.Users.Allow(limit, now) {
+		return nil
+	}
+	s.rateLimited.Inc()
+	return problem.New(problem.RateLimited, "the user is over the board's limit of %d events a second", limit.PerSecond)
+}
+
+// Delete removes a member's entry from a board, and reports whether there was one.
+func (s *Scores) Delete(ctx context.Context, caller Caller, name, member string) (existed bool, _ error) {
+	def, err := findLatest(ctx, s.cfg.Catalog, board.KindBoard, name)
+	if err != nil {
+		return false, err
+	}
+	write := &board.Write{Def: def, KeyName: caller.KeyName, Event: &board.Event{Member: member, Op: board.OpDelete}}
+	err = writeAll(ctx, s.cfg.Writer, write)
+	return write.Result.Outcome == board.OutcomeApplied, err
+}
+
+// EventRef names one of a member's events on a board, by its ID or else by its Ref.
+type EventRef struct {
+	Board, Member, ID string
+	Ref               history.Ref
+}
+
+// Void takes one event back.
+func (s *Scores) Void(ctx context.Context, caller Caller, event EventRef) (board.Result, error) {
+	def, err := findLatest(ctx, s.cfg.Catalog, board.KindBoard, event.Board)
+	if err != nil {
+		return board.Result{}, err
+	}
+	request := audit.VoidRequest{Board: def, Member: event.Member, ID: event.ID, Ref: event.Ref, KeyName: caller.KeyName}
+	return s.cfg.Voider.Void(ctx, request)
+}
