@@ -13,96 +13,133 @@ import (
 
 	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/wait"
 )
 
 // MaxAccumulated is the most members whose sums an Accumulator holds between flushes.
 const MaxAccumulated = 1_000_000
 
-// ErrFull refuses a further member until there has been a flush.
+// ErrFull is what Add returns for a new member while the Accumulator holds MaxAccumulated sums.
 var ErrFull = errors.New("the accumulator holds its limit of members; flush it")
 
-// Accumulator adds increments up in memory, and sends each member's as one event. What it holds is
-// lost with the program. It is safe for concurrent use.
+const (
+	maxBoardNameBytes = 128
+	maxMemberBytes    = 256
+	// maxReportedRefusals bounds the refusals that one error names.
+	maxReportedRefusals = 10
+)
+
+// Accumulator adds up increments in memory, and sends each member's sum as one event. What it holds is lost if the
+// program ends without a flush. It is safe for concurrent use.
 type Accumulator struct {
 	client *Client
 
 	mu   sync.Mutex
-	sums map[[2]string]*big.Rat // by board and member
+	sums map[sumKey]*big.Rat
 
-	flushing sync.Mutex
-	unsure   []Event // sent, with their ids, and not known to be taken
+	// flushMu lets one flush run at a time, and guards unconfirmed.
+	flushMu sync.Mutex
+	// unconfirmed holds the events that are not known to be taken. They keep their ids, so that they count once.
+	unconfirmed []Event
 }
 
-// NewAccumulator returns an empty one.
+type sumKey struct{ board, member string }
+
+// NewAccumulator returns an empty Accumulator.
 func (c *Client) NewAccumulator() *Accumulator { return &Accumulator{client: c} }
 
-// Add checks what would have a whole flush refused, so that one bad increment costs no others.
+// Add adds an amount to a member's sum. It refuses any increment for which the node would refuse a whole flush, so
+// that a bad increment loses no others.
 func (a *Accumulator) Add(board, member string, amount Score) error {
-	badName := strings.ContainsFunc(board, func(r rune) bool { return r == '/' || unicode.IsControl(r) })
-	if board == "" || len(board) > 128 || badName || member == "" || len(member) > 256 || !utf8.ValidString(board) || !utf8.ValidString(member) {
+	if !validBoardName(board) || !validMember(member) {
 		return fmt.Errorf("%.130q and %.260q are not a board's name and a member", board, member)
 	}
-	whole, err := amount.Int64()
-	n := new(big.Rat).SetInt64(whole)
+	increment, err := exactValue(amount)
 	if err != nil {
-		billionths, err := fixed.Parse(string(amount), fixed.MaxDecimals) // which drops float noise
-		if n.SetFrac64(billionths, 1e9); err != nil {
-			return err
-		}
+		return err
 	}
+	key := sumKey{board, member}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch sum := a.sums[[2]string{board, member}]; {
-	case sum != nil:
-		sum.Add(sum, n)
-	case len(a.sums) == MaxAccumulated:
-		return ErrFull
-	case a.sums == nil:
-		a.sums = map[[2]string]*big.Rat{{board, member}: n}
-	default:
-		a.sums[[2]string{board, member}] = n
+	if sum := a.sums[key]; sum != nil {
+		sum.Add(sum, increment)
+		return nil
 	}
+	if len(a.sums) == MaxAccumulated {
+		return ErrFull
+	}
+	if a.sums == nil {
+		a.sums = map[sumKey]*big.Rat{}
+	}
+	a.sums[key] = increment
 	return nil
 }
 
-// Flush sends the sums. Those that may not have been taken are sent again, under the same ids, by the
-// next flush. One that a board refuses for good is dropped, and is in the error.
-func (a *Accumulator) Flush(ctx context.Context) error {
-	a.flushing.Lock()
-	defer a.flushing.Unlock()
-	var earlier error
-	if len(a.unsure) > 0 {
-		if earlier = a.send(ctx); len(a.unsure) > 0 {
-			return earlier
-		}
-	}
-	a.mu.Lock()
-	sums := a.sums
-	a.sums = nil
-	a.mu.Unlock()
-	for key, sum := range sums {
-		text := strings.TrimSuffix(strings.TrimRight(sum.FloatString(fixed.MaxDecimals), "0"), ".")
-		a.unsure = append(a.unsure, Event{Board: key[0], Member: key[1], Add: Score(text)})
-	}
-	return errors.Join(earlier, a.send(ctx))
+func validBoardName(name string) bool {
+	forbidden := func(r rune) bool { return r == '/' || unicode.IsControl(r) }
+	return name != "" && len(name) <= maxBoardNameBytes && utf8.ValidString(name) &&
+		!strings.ContainsFunc(name, forbidden)
 }
 
-func (a *Accumulator) send(ctx context.Context) error {
-	results, err := a.client.Write(ctx, a.unsure)
-	sent, refused := a.unsure, 0
-	a.unsure = nil
-	for i, r := range results {
-		if r.Outcome == Unknown || problem.Code(r.Code).Retryable() {
-			a.unsure = append(a.unsure, sent[i])
-		} else if r.Outcome == Refused {
-			if refused++; refused <= 10 {
-				err = errors.Join(err, fmt.Errorf("%s on %s: %w", sent[i].Member, sent[i].Board, r.Err()))
-			}
+func validMember(member string) bool {
+	return member != "" && len(member) <= maxMemberBytes && utf8.ValidString(member)
+}
+
+// exactValue reads a score. Like the node, it drops the noise of binary floating point.
+func exactValue(score Score) (*big.Rat, error) {
+	if whole, err := score.Int64(); err == nil {
+		return new(big.Rat).SetInt64(whole), nil
+	}
+	billionths, err := fixed.Parse(string(score), fixed.MaxDecimals)
+	if err != nil {
+		return nil, err
+	}
+	return big.NewRat(billionths, 1e9), nil
+}
+
+// Flush sends the sums. Those that may not have been taken are sent again, under the same ids, by the
+// next flush. A sum that a board refuses for good is dropped, and is named in the error.
+func (a *Accumulator) Flush(ctx context.Context) error {
+	a.flushMu.Lock()
+	defer a.flushMu.Unlock()
+	var resendErr error
+	if len(a.unconfirmed) > 0 {
+		resendErr = a.sendUnconfirmed(ctx)
+		if len(a.unconfirmed) > 0 {
+			return resendErr
 		}
 	}
-	if err == nil && len(a.unsure) > 0 {
-		err = fmt.Errorf("%d sums were turned away for now, and are kept", len(a.unsure))
+	for key, sum := range a.takeSums() {
+		text := strings.TrimSuffix(strings.TrimRight(sum.FloatString(fixed.MaxDecimals), "0"), ".")
+		a.unconfirmed = append(a.unconfirmed, Event{Board: key.board, Member: key.member, Add: Score(text)})
+	}
+	return errors.Join(resendErr, a.sendUnconfirmed(ctx))
+}
+
+func (a *Accumulator) takeSums() map[sumKey]*big.Rat {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	sums := a.sums
+	a.sums = nil
+	return sums
+}
+
+// sendUnconfirmed writes the unconfirmed events, and keeps those that have to be sent again.
+func (a *Accumulator) sendUnconfirmed(ctx context.Context) error {
+	sent := a.unconfirmed
+	a.unconfirmed = nil
+	results, err := a.client.Write(ctx, sent)
+	reported := 0
+	for i, r := range results {
+		switch {
+		case r.Outcome == Unknown || problem.Code(r.Code).Resend():
+			a.unconfirmed = append(a.unconfirmed, sent[i])
+		case r.Outcome == Refused && reported < maxReportedRefusals:
+			reported++
+			err = errors.Join(err, fmt.Errorf("%s on %s: %w", sent[i].Member, sent[i].Board, r.Err()))
+		}
+	}
+	if err == nil && len(a.unconfirmed) > 0 {
+		err = fmt.Errorf("%d sums were turned away for now, and are kept", len(a.unconfirmed))
 	}
 	return err
 }
@@ -110,7 +147,11 @@ func (a *Accumulator) send(ctx context.Context) error {
 // Run flushes at intervals, and once more when ctx ends. It passes each flush's error to failed.
 func (a *Accumulator) Run(ctx context.Context, every time.Duration, failed func(error)) {
 	for running := true; running; {
-		running = wait.Pause(ctx, every)
+		select {
+		case <-ctx.Done():
+			running = false
+		case <-time.After(every):
+		}
 		if err := a.Flush(context.WithoutCancel(ctx)); err != nil {
 			failed(err)
 		}

@@ -3,24 +3,29 @@ package client
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"sync"
+
+	"github.com/rungdb/rung/internal/problem"
 )
 
 const (
-	batchEvents     = 1000
-	batchesInFlight = 4
+	maxBatchEvents = 1000
+	// maxSenders is how many requests may be under way at once.
+	maxSenders = 4
 )
 
-// batcher gathers the events of concurrent callers while earlier requests are under way. It adds
-// no delay, and its goroutines end when there is nothing to send.
+// batcher gathers the events of concurrent callers while earlier requests are under way. It adds no delay. Its
+// goroutines end as soon as there is nothing to send, which is why a Client needs no closing.
 type batcher struct {
+	write func(context.Context, []Event) ([]Result, error)
+
 	mu      sync.Mutex
-	waiting []*submission // one for each blocked caller
-	senders int
+	waiting []*submission // the events that no sender has taken yet
+	senders int           // the number of running goroutines
 }
 
+// submission is one call of Submit. Its result and err may be read once done is closed.
 type submission struct {
 	event  Event
 	result Result
@@ -35,61 +40,89 @@ func (c *Client) Submit(ctx context.Context, e *Event) (Result, error) {
 	if err := ctx.Err(); err != nil {
 		return Result{}, err
 	}
-	c.identify(e)
-	s, b := &submission{event: *e, done: make(chan struct{})}, &c.batcher
-	s.event.Meta, s.event.Tags = slices.Clone(e.Meta), slices.Clone(e.Tags) // the request may outlive this call
-	b.mu.Lock()
-	if b.waiting = append(b.waiting, s); b.senders < batchesInFlight {
-		b.senders++
-		go c.sendWaiting()
-	}
-	b.mu.Unlock()
+	c.ensureID(e)
+	s := &submission{event: *e, done: make(chan struct{})}
+	// The request may outlive this call, so it must share no memory with the caller.
+	s.event.Meta = slices.Clone(e.Meta)
+	s.event.Tags = slices.Clone(e.Tags)
+	c.batcher.enqueue(s)
 	select {
 	case <-s.done:
 		return s.result, s.err
 	case <-ctx.Done():
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.waiting = slices.DeleteFunc(b.waiting, func(w *submission) bool { return w == s })
+		c.batcher.withdraw(s)
 		return Result{Member: e.Member, Outcome: Unknown}, ctx.Err()
 	}
 }
 
-func (c *Client) sendWaiting() {
-	for b := &c.batcher; ; {
-		b.mu.Lock()
-		n := min(len(b.waiting), batchEvents)
-		batch := slices.Clone(b.waiting[:n])
-		if b.waiting = slices.Delete(b.waiting, 0, n); n == 0 {
-			b.senders--
-		}
-		b.mu.Unlock()
-		if n == 0 {
-			return
-		}
-		c.sendSubmissions(batch)
+func (b *batcher) enqueue(s *submission) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.waiting = append(b.waiting, s)
+	if b.senders < maxSenders {
+		b.senders++
+		go b.runSender()
 	}
 }
 
-// sendSubmissions runs on no caller's context, as one of them giving up must not fail the others.
-func (c *Client) sendSubmissions(batch []*submission) {
+// withdraw keeps a submission from being sent, unless a sender has already taken it.
+func (b *batcher) withdraw(s *submission) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.waiting = slices.DeleteFunc(b.waiting, func(other *submission) bool { return other == s })
+}
+
+func (b *batcher) runSender() {
+	for {
+		batch := b.takeBatch()
+		if len(batch) == 0 {
+			return
+		}
+		b.send(batch)
+	}
+}
+
+// takeBatch returns the oldest waiting submissions. If there are none, the calling sender is counted as ended.
+func (b *batcher) takeBatch() []*submission {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := min(len(b.waiting), maxBatchEvents)
+	if n == 0 {
+		b.senders--
+		return nil
+	}
+	batch := slices.Clone(b.waiting[:n])
+	b.waiting = slices.Delete(b.waiting, 0, n)
+	return batch
+}
+
+// send uses none of the callers' contexts, because one caller giving up must not fail the others.
+func (b *batcher) send(batch []*submission) {
 	events := make([]Event, len(batch))
 	for i, s := range batch {
 		events[i] = s.event
 	}
-	results, err := c.Write(context.Background(), events)
-	refusal, refused := errors.AsType[*Error](err)
-	malformed := err != nil && !passing(err) && (!refused || refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden)
-	if malformed && len(batch) > 1 {
-		// One bad event has the whole array refused. Halving finds it and lets the rest through.
-		c.sendSubmissions(batch[:len(batch)/2])
-		c.sendSubmissions(batch[len(batch)/2:])
+	results, err := b.write(context.Background(), events)
+	if len(batch) > 1 && mayBeMalformed(err) {
+		// One malformed event has the whole array refused. Halving the batch finds it and lets the others through.
+		b.send(batch[:len(batch)/2])
+		b.send(batch[len(batch)/2:])
 		return
 	}
 	for i, s := range batch {
-		if s.result, s.err = results[i], results[i].Err(); s.result.Outcome == Unknown && err != nil {
+		s.result = results[i]
+		s.err = s.result.Err()
+		if s.result.Outcome == Unknown && err != nil {
 			s.err = err
 		}
 		close(s.done)
 	}
+}
+
+// mayBeMalformed reports whether a write may have failed because of the content of one of its events.
+func mayBeMalformed(err error) bool {
+	if refusal, ok := errors.AsType[*Error](err); ok && problem.AccessDenied(refusal.Status) {
+		return false
+	}
+	return err != nil && !retryable(err)
 }

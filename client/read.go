@@ -19,7 +19,7 @@ type Query struct {
 	Cursor string
 	// Competition numbers ties 1, 2, 2, 4.
 	Competition bool
-	// Strong fails rather than answer stale.
+	// Strong makes a read fail where it would otherwise give a stale answer.
 	Strong bool
 	// Global reads all regions' scores combined.
 	Global bool
@@ -50,7 +50,7 @@ type Entry struct {
 	Member string          `json:"member"`
 	Score  Score           `json:"score"`
 	Meta   json.RawMessage `json:"meta,omitempty"`
-	// Erased is a place in final standings that has lost its Member.
+	// Erased marks a place in final standings whose member has been erased. Member is then empty.
 	Erased bool `json:"erased,omitzero"`
 	// Position is the rank among the members of a Lookup.
 	Position int `json:"position,omitzero"`
@@ -61,7 +61,7 @@ type Freshness struct {
 	Total int       `json:"total"`
 	AsOf  time.Time `json:"asOf"`
 	Stale bool      `json:"stale"`
-	// On a board with periods.
+	// Period and Final are set on a board with periods.
 	Period string `json:"period,omitzero"`
 	Final  bool   `json:"final,omitzero"`
 }
@@ -74,7 +74,7 @@ type Regions map[string]struct {
 	Conflict string    `json:"conflict"`
 }
 
-// Page is a run of entries.
+// Page is a list of entries in order of rank.
 type Page struct {
 	Entries []Entry `json:"entries"`
 	// Next is the Cursor of the following page of Top, while more follow.
@@ -98,7 +98,7 @@ func (c *Client) Top(ctx context.Context, board string, q Query) (Page, error) {
 	return get[Page](ctx, c, boardPath(board)+"/top", q.values())
 }
 
-// Member returns a member's place. For one who is not ranked, IsNotFound holds of the error.
+// Member returns a member's place. For one who is not ranked, the error satisfies IsNotFound.
 func (c *Client) Member(ctx context.Context, board, member string, q Query) (Standing, error) {
 	return get[Standing](ctx, c, memberPath(board, member), q.values())
 }
@@ -111,7 +111,7 @@ func (c *Client) Around(ctx context.Context, board, member string, q Query) (Pag
 // Lookup ranks up to 1,000 members.
 func (c *Client) Lookup(ctx context.Context, board string, members []string, q Query) (Page, error) {
 	r := request{method: http.MethodPost, path: boardPath(board) + "/lookup", query: q.values()}
-	page, _, err := send[Page](ctx, c, r, map[string][]string{"members": members})
+	page, _, err := sendJSON[Page](ctx, c, r, map[string][]string{"members": members})
 	return page, err
 }
 
@@ -137,7 +137,8 @@ type Export struct {
 func (c *Client) Export(ctx context.Context, board, format string, q Query) (Export, error) {
 	v := q.values()
 	v.Set("format", format)
-	body, header, err := c.stream(ctx, request{method: http.MethodGet, path: boardPath(board) + "/export", query: v})
+	r := request{method: http.MethodGet, path: boardPath(board) + "/export", query: v}
+	body, header, err := c.transport.stream(ctx, r)
 	total, _ := strconv.Atoi(header.Get("Rung-Total"))
-	return Export{body, total, header.Get("Rung-Stale") == "true"}, err
+	return Export{ReadCloser: body, Total: total, Stale: header.Get("Rung-Stale") == "true"}, err
 }

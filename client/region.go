@@ -18,7 +18,8 @@ type Cluster struct {
 		Address string `json:"address"`
 		Journal bool   `json:"journal"`
 		State   string `json:"state"`
-		// ClockOffset is how many seconds its clock is ahead of the region's time, or nil if it does not answer.
+		// ClockOffset is how many seconds the node's clock is ahead of the region's time. It is nil if the node
+		// does not answer.
 		ClockOffset *float64 `json:"clockOffsetSeconds"`
 	} `json:"nodes"`
 	Shards []struct {
@@ -44,12 +45,12 @@ type Cluster struct {
 	} `json:"conflicts"`
 }
 
-// Cluster returns the nodes, and who has each shard.
+// Cluster returns the nodes, and the owner and standbys of each shard.
 func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
 	return get[Cluster](ctx, c, "/v1/cluster", nil)
 }
 
-// Sums describe a copy of a shard.
+// Sums summarize a copy of a shard, so that copies can be compared.
 type Sums struct {
 	Count    uint64 `json:"count"`
 	ScoreSum string `json:"scoreSum"`
@@ -72,7 +73,7 @@ const Catalog = -1
 
 // Verify checks every copy of a shard, and has any that differs rebuilt.
 func (c *Client) Verify(ctx context.Context, shard int) (Verdict, error) {
-	r := request{method: http.MethodPost, path: "/v1/verify", patient: true}
+	r := request{method: http.MethodPost, path: "/v1/verify", noTimeout: true}
 	if shard != Catalog {
 		r.query = url.Values{"shard": {strconv.Itoa(shard)}}
 	}
@@ -80,7 +81,7 @@ func (c *Client) Verify(ctx context.Context, shard int) (Verdict, error) {
 	return verdict, err
 }
 
-// Scanned is what one journal node found in its files.
+// Scanned is the damage that one journal node found in its files.
 type Scanned struct {
 	Node   string   `json:"node"`
 	Damage []string `json:"damage"`
@@ -90,7 +91,7 @@ type Scanned struct {
 func (c *Client) VerifyFiles(ctx context.Context) ([]Scanned, error) {
 	answer, _, err := fetch[struct {
 		Nodes []Scanned `json:"nodes"`
-	}](ctx, c, request{method: http.MethodPost, path: "/v1/verify/files", patient: true})
+	}](ctx, c, request{method: http.MethodPost, path: "/v1/verify/files", noTimeout: true})
 	return answer.Nodes, err
 }
 
@@ -105,35 +106,37 @@ type Report struct {
 
 // Reconcile checks the files, every copy of every shard, and all final standings.
 func (c *Client) Reconcile(ctx context.Context) (Report, error) {
-	report, _, err := fetch[Report](ctx, c, request{method: http.MethodPost, path: "/v1/reconciliation", patient: true})
+	report, _, err := fetch[Report](ctx, c, request{method: http.MethodPost, path: "/v1/reconciliation", noTimeout: true})
 	return report, err
 }
 
-// Checkpoint begins one of every shard.
+// Checkpoint starts a checkpoint of every shard. It is tried once.
 func (c *Client) Checkpoint(ctx context.Context) error {
-	_, err := c.exchange(ctx, request{method: http.MethodPost, path: "/v1/checkpoint"})
-	return err
+	return c.transport.sendOnce(ctx, request{method: http.MethodPost, path: "/v1/checkpoint"})
 }
 
 // Backup streams a backup of the region. The caller closes it.
 func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
-	body, _, err := c.stream(ctx, request{method: http.MethodGet, path: "/v1/backup"})
+	body, _, err := c.transport.stream(ctx, request{method: http.MethodGet, path: "/v1/backup"})
 	return body, err
 }
 
-// RestoreRecord sends one record of a backup, as rung restore does. It is tried once: a record
-// that was taken must not come again.
+// RestoreRecord sends one record of a backup, as rung restore does. It is tried once, because a record
+// that was taken must not be sent again.
 func (c *Client) RestoreRecord(ctx context.Context, id int64, record []byte) error {
-	query := url.Values{"id": {strconv.FormatInt(id, 10)}}
-	_, err := c.exchange(ctx, request{method: http.MethodPost, path: "/v1/restore", query: query, body: record})
-	return err
+	return c.transport.sendOnce(ctx, restoreRequest(id, record))
 }
 
 // FinishRestore is RestoreRecord for the last record. It says what became of the erasures since the backup.
 func (c *Client) FinishRestore(ctx context.Context, id int64, record []byte) (erasures string, _ error) {
-	res, err := c.open(ctx, request{method: http.MethodPost, path: "/v1/restore", query: url.Values{"id": {strconv.FormatInt(id, 10)}}, body: record})
+	res, err := c.transport.open(ctx, restoreRequest(id, record))
 	if err != nil {
 		return "", err
 	}
 	return res.Header.Get("Rung-Erasures"), res.Body.Close()
+}
+
+func restoreRequest(id int64, record []byte) request {
+	query := url.Values{"id": {strconv.FormatInt(id, 10)}}
+	return request{method: http.MethodPost, path: "/v1/restore", query: query, body: record}
 }

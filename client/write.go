@@ -5,7 +5,6 @@ import (
 	stdjson "encoding/json"
 	"fmt"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -16,8 +15,8 @@ import (
 const (
 	scoresPath = "/v1/scores"
 	// A request stays within the node's limits of 10,000 events and 8 MiB.
-	requestEvents = 10_000
-	requestBytes  = 4 << 20
+	maxRequestEvents = 10_000
+	maxRequestBytes  = 4 << 20
 )
 
 // Event changes one member's score. Give exactly one of Add, Set, Best and Action.
@@ -27,7 +26,8 @@ type Event struct {
 	Add    Score  `json:"add,omitzero"`
 	Set    Score  `json:"set,omitzero"`
 	Best   Score  `json:"best,omitzero"`
-	// Action adds the board's weight for it, times Count if that is given, times the boost of each of Tags.
+	// Action adds the weight that the board gives this action, times Count if that is given, times the boost
+	// of each of Tags.
 	Action string   `json:"action,omitzero"`
 	Count  int      `json:"count,omitzero"`
 	Tags   []string `json:"tags,omitempty"`
@@ -35,7 +35,8 @@ type Event struct {
 	// ID makes the event count once. The client sets one if there is neither ID nor Source; set
 	// your own, such as a match's, to be safe across restarts of your program too.
 	ID string `json:"id,omitzero"`
-	// Source and a rising Seq, from 1, stand in for ID where one goroutine sends them in order.
+	// Source and Seq can be used instead of ID if one goroutine sends the source's events in order. Seq
+	// starts at 1 and rises.
 	Source string             `json:"source,omitzero"`
 	Seq    uint64             `json:"seq,omitzero"`
 	At     time.Time          `json:"at,omitzero"`
@@ -75,76 +76,95 @@ func (r Result) Err() error {
 // board refuses is no error: check its result. Write puts the ids that it makes into events, so
 // after an error the same slice can be written again and nothing counts twice.
 func (c *Client) Write(ctx context.Context, events []Event) ([]Result, error) {
-	results, encoded := make([]Result, len(events)), make([][]byte, len(events))
-	ordered := make([]bool, len(events))
+	results := make([]Result, len(events))
 	for i := range events {
-		ordered[i] = events[i].Source != ""
 		results[i] = Result{Member: events[i].Member, Outcome: Unknown, Detail: "the event was not confirmed"}
 	}
+	pending := make([]pendingEvent, len(events))
 	for i := range events {
-		c.identify(&events[i])
-		var err error
-		if encoded[i], err = json.Marshal(&events[i]); err != nil {
+		c.ensureID(&events[i])
+		encoded, err := json.Marshal(&events[i])
+		if err != nil {
 			return results, fmt.Errorf("event %d: %w", i, err)
 		}
+		pending[i] = pendingEvent{encoded: encoded, hasSource: events[i].Source != "", result: &results[i]}
 	}
-	for start, end := 0, 0; start < len(events); start = end {
-		for bytes := 0; end < len(events) && end-start < requestEvents && bytes < requestBytes; end++ {
-			bytes += len(encoded[end])
-		}
-		if err := c.writeBatch(ctx, encoded[start:end], results[start:end], ordered[start:end]); err != nil {
+	for start := 0; start < len(pending); {
+		batch := firstBatch(pending[start:])
+		if err := writeBatch(ctx, c.transport, batch); err != nil {
 			if start > 0 {
 				err = fmt.Errorf("from event %d on: %w", start, err)
 			}
 			return results, err
 		}
+		start += len(batch)
 	}
 	return results, nil
 }
 
-func (c *Client) identify(e *Event) {
-	if e.ID == "" && e.Source == "" {
-		e.ID = c.idPrefix + strconv.FormatUint(c.lastID.Add(1), 36)
-	}
+// pendingEvent is an event that has yet to get its final result.
+type pendingEvent struct {
+	encoded   []byte
+	hasSource bool
+	result    *Result
 }
 
-// writeBatch resends what was not taken before anything later is sent, as a source requires.
-func (c *Client) writeBatch(ctx context.Context, encoded [][]byte, results []Result, ordered []bool) error {
-	open := make([]int, len(encoded))
-	for i := range open {
-		open[i] = i
-	}
-	return c.retry(ctx, func() error {
-		var body []byte
-		for _, i := range open {
-			body = append(append(body, ','), encoded[i]...)
+// firstBatch returns as many of the first events as go into one request.
+func firstBatch(events []pendingEvent) []pendingEvent {
+	size := 0
+	for i, e := range events {
+		if i == maxRequestEvents || size >= maxRequestBytes {
+			return events[:i]
 		}
-		body[0] = '['
-		res, err := c.exchange(ctx, request{method: http.MethodPost, path: scoresPath, body: append(body, ']')})
+		size += len(e.encoded)
+	}
+	return events
+}
+
+// writeBatch sends one request, and then resends those of its events that were not taken. It finishes before any later
+// event is sent, which keeps the events of a source in order.
+func writeBatch(ctx context.Context, t *transport, pending []pendingEvent) error {
+	return t.withRetries(ctx, func() error {
+		res, err := t.exchange(ctx, request{method: http.MethodPost, path: scoresPath, body: jsonArray(pending)})
 		if err != nil {
 			return err
 		}
 		var answer struct {
 			Results []Result `json:"results"`
 		}
-		if err := json.Unmarshal(res.body, &answer); err != nil || len(answer.Results) != len(open) {
-			return unreachable{fmt.Errorf("the answer to %d events is not their results: %.100q", len(open), res.body)}
+		if err := json.Unmarshal(res.body, &answer); err != nil || len(answer.Results) != len(pending) {
+			cause := fmt.Errorf("the answer to %d events is not their results: %.100q", len(pending), res.body)
+			return noAnswerError{cause}
 		}
-		// Events whose outcome is unknown come with a 503. They must not wait for those that were refused.
-		var pause time.Duration
-		if res.status == http.StatusMultiStatus {
-			pause = res.retryAfter
-		}
-		sent := open
-		open = nil
-		for n, r := range answer.Results {
-			i, code := sent[n], problem.Code(r.Code)
-			results[i] = r
-			if r.Outcome == Unknown || code == problem.IDsFull || code.Retryable() && ordered[i] {
-				open = append(open, i)
-				err = &Error{Status: http.StatusServiceUnavailable, Code: r.Code, Detail: r.Detail, retryAfter: pause}
+		var resend []pendingEvent
+		for i, e := range pending {
+			*e.result = answer.Results[i]
+			if e.result.Outcome == Unknown || problem.Code(e.result.Code).ResendInBatch(e.hasSource) {
+				resend = append(resend, e)
 			}
 		}
-		return err
+		if len(resend) == 0 {
+			return nil
+		}
+		pending = resend
+		last := resend[len(resend)-1].result
+		refusal := &Error{Status: http.StatusServiceUnavailable, Code: last.Code, Detail: last.Detail}
+		// Retry-After is for the refused events. A 503 means that the outcome of others is unknown, and those must
+		// not wait that long.
+		if res.status == http.StatusMultiStatus {
+			refusal.retryAfter = res.retryAfter
+		}
+		return refusal
 	})
+}
+
+func jsonArray(events []pendingEvent) []byte {
+	array := []byte{'['}
+	for i, e := range events {
+		if i > 0 {
+			array = append(array, ',')
+		}
+		array = append(array, e.encoded...)
+	}
+	return append(array, ']')
 }

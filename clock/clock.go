@@ -1,9 +1,11 @@
 // Package clock tells the region's time, which stamps events, picks periods and ends them.
 //
 // A node that is alone has only its own clock. In a cluster the region's time is the median of the
-// journal nodes' clocks, so that no single wrong one decides anything. Each of those is kept as an offset
-// from this node's monotonic clock: a vote stays good while its node is down, and no step of this
-// node's wall clock moves it.
+// journal nodes' clocks, so that no single wrong clock decides anything. Each journal node's clock is one
+// vote, and is kept as an offset from this node's monotonic clock. A vote therefore stays valid while its node
+// is down, and does not move when this node's wall clock is set.
+//
+// Stamps rise strictly, and Now is never before the last one, unless a clock is set back by more than Tolerance.
 package clock
 
 import (
@@ -20,11 +22,11 @@ import (
 const (
 	// Tolerance is how far a clock may be off, or be set, without counting as wrong.
 	Tolerance = 5 * time.Second
-	// StepHold is how long a node that is alone lets a step forward prove itself. Until then the step
-	// ends no period and expires nothing.
+	// StepHold is how long a node that is alone waits before it trusts a jump forward of its clock. Until then
+	// the jump ends no period and expires nothing.
 	StepHold = 10 * time.Minute
-	// agreement is how near two clocks must be to vouch for each other.
-	agreement = time.Minute
+	// maxDisagreement is how near two clocks must be to confirm each other.
+	maxDisagreement = time.Minute
 )
 
 // earliest is before any release. A clock that reads less has lost its setting.
@@ -55,28 +57,32 @@ func NewSource(e env.Env) Source {
 // Clock is safe for concurrent use.
 type Clock struct {
 	source Source
-	// seats is the number of journal nodes, or 0 for a node that is alone. seat is this node's place
-	// among them, from 1, or 0 if it has none.
-	seats, seat int
+	// seats is the number of journal nodes, or 0 for a node that is alone.
+	seats int
+	// seat is this node's number among the journal nodes, from 1, or 0 if it is not one of them.
+	seat int
 
-	// trusted is the offset that the votes give or, on a node that is alone, the greatest that has lasted.
-	trusted   atomic.Int64
-	confirmed atomic.Bool
-	lastStamp atomic.Int64
-	latest    atomic.Int64
+	// trustedOffset is the median of the votes. On a node that is alone, it is the greatest offset that Check
+	// has accepted.
+	trustedOffset atomic.Int64
+	// confirmed is set while most journal nodes have voted, and most of the votes agree with the median.
+	confirmed     atomic.Bool
+	lastStamp     atomic.Int64
+	latestArrival atomic.Int64
 
 	mu        sync.Mutex
-	votes     map[int]int64  // offsets by seat
-	steppedAt *time.Duration // the uptime at which a step that is being held was noticed
+	votes     map[int]int64  // each journal node's offset, by seat
+	steppedAt *time.Duration // the uptime at which a jump forward was noticed, or nil if none is being held
 }
 
 // Alone returns the clock of a region of one node.
 func Alone(source Source) *Clock { return InCluster(source, 0, 0) }
 
-// InCluster returns the clock of a node among some journal nodes. seat is its place among them, from 1, or 0.
+// InCluster returns the clock of a node in a region that has seats journal nodes. seat is the node's number
+// among them, from 1, or 0 if it is not a journal node.
 func InCluster(source Source, seats, seat int) *Clock {
 	c := &Clock{source: source, seats: seats, seat: seat, votes: map[int]int64{}}
-	c.trusted.Store(source().offset())
+	c.trustedOffset.Store(source().offset())
 	c.Check()
 	return c
 }
@@ -88,11 +94,11 @@ func (c *Clock) regionTime(r Reading) int64 {
 	if c.seats == 0 {
 		return r.Wall.UnixNano()
 	}
-	return c.trusted.Load() + int64(r.Uptime)
+	return c.trustedOffset.Load() + int64(r.Uptime)
 }
 
-// notBefore keeps time from going back by a little. A stamp that is further ahead is from a wrong
-// clock, and waiting for it would hide every write until then.
+// notBefore returns the later of now and a stamp, so that time does not go back by a little. A stamp that is
+// more than Tolerance ahead is ignored: it is from a wrong clock, and going by it would hide every write until then.
 func notBefore(now, stamp int64) int64 {
 	if stamp-now > int64(Tolerance) {
 		return now
@@ -100,7 +106,8 @@ func notBefore(now, stamp int64) int64 {
 	return max(now, stamp)
 }
 
-// Now is never before the last stamp, so a read picks the period that an acknowledged write went to.
+// Now returns the region's time. It is never before the last stamp, so a read picks the period that an
+// acknowledged write went to.
 func (c *Clock) Now() time.Time {
 	return time.Unix(0, notBefore(c.regionTime(c.source()), c.lastStamp.Load()))
 }
@@ -119,36 +126,40 @@ func (c *Clock) Stamp(n int) int64 {
 // StampAfter makes all further stamps later than one that was read from the journal, unless that one lies in
 // the future.
 func (c *Clock) StampAfter(stamp int64) {
-	raise(&c.latest, stamp)
+	raise(&c.latestArrival, stamp)
 	if notBefore(c.regionTime(c.source()), stamp) == stamp {
 		raise(&c.lastStamp, stamp)
 	}
 }
 
+// raise sets a value to at least to.
 func raise(value *atomic.Int64, to int64) {
-	for old := value.Load(); old < to && !value.CompareAndSwap(old, to); {
-		old = value.Load()
+	for {
+		old := value.Load()
+		if old >= to || value.CompareAndSwap(old, to) {
+			return
+		}
 	}
 }
 
 // LatestArrival is the latest time of arrival in the journal. It is after Now if a clock has been wrong.
-func (c *Clock) LatestArrival() time.Time { return time.Unix(0, c.latest.Load()) }
+func (c *Clock) LatestArrival() time.Time { return time.Unix(0, c.latestArrival.Load()) }
 
 // Settled is the time to go by for what is hard to take back, such as ending a period or forgetting an id.
-// It is behind Now while a step forward is being held, and means nothing while Confirmed fails.
+// It is behind Now while a jump forward is being held, and means nothing while Confirmed returns an error.
 func (c *Clock) Settled() time.Time {
 	r := c.source()
-	return time.Unix(0, min(c.regionTime(r), c.trusted.Load()+int64(r.Uptime+Tolerance)))
+	return time.Unix(0, min(c.regionTime(r), c.trustedOffset.Load()+int64(r.Uptime+Tolerance)))
 }
 
 var (
 	errUnset = problem.New(problem.Unavailable, "the node's clock reads a year before %d; set it", earliest.Year())
 
 	errUnconfirmed = problem.New(problem.Unavailable,
-		"the region's time is not known, as no majority of the journal nodes' clocks agree within %v", agreement)
+		"the region's time is not known, as no majority of the journal nodes' clocks agree within %v", maxDisagreement)
 )
 
-// Confirmed fails while the region's time is in doubt.
+// Confirmed returns an error while the region's time is in doubt.
 func (c *Clock) Confirmed() error {
 	switch {
 	case c.seats > 0 && !c.confirmed.Load():
@@ -159,11 +170,14 @@ func (c *Clock) Confirmed() error {
 	return nil
 }
 
-// Observe takes a journal node's wall clock, which it read after this node asked for it.
+// Observe records a journal node's vote. theirs is that node's wall clock, which it read at some moment between
+// asked, this node's reading when it sent the question, and now.
 func (c *Clock) Observe(seat int, theirs time.Time, asked Reading) {
 	answered := c.source()
-	least, most := theirs.UnixNano()-int64(answered.Uptime), theirs.UnixNano()-int64(asked.Uptime)
-	// A slow answer is no sign of a wrong clock. Where the two do differ, the vote is never too late a time.
+	least := theirs.UnixNano() - int64(answered.Uptime)
+	most := theirs.UnixNano() - int64(asked.Uptime)
+	// Their offset lies between least and most. If ours does too, the clocks are taken to agree, since a slow
+	// answer is no sign of a wrong clock. Otherwise the vote is the least offset, so that it is never too late a time.
 	vote := answered.offset()
 	if vote < least || vote > most {
 		vote = least
@@ -174,17 +188,17 @@ func (c *Clock) Observe(seat int, theirs time.Time, asked Reading) {
 	c.countVotes(answered)
 }
 
-// Check must be called a few times a second. It returns how far this node's clock is ahead of the
-// time that the region goes by.
+// Check looks for changes of this node's wall clock, and must be called a few times a second. It returns how far
+// that clock is ahead of the time that the region goes by.
 func (c *Clock) Check() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.source()
 	if c.seats > 0 {
 		c.countVotes(now)
-		return time.Duration(now.offset() - c.trusted.Load())
+		return time.Duration(now.offset() - c.trustedOffset.Load())
 	}
-	step := time.Duration(now.offset() - c.trusted.Load())
+	step := time.Duration(now.offset() - c.trustedOffset.Load())
 	if step > Tolerance && c.steppedAt == nil {
 		c.steppedAt = &now.Uptime
 	}
@@ -192,11 +206,12 @@ func (c *Clock) Check() time.Duration {
 		return step
 	}
 	c.steppedAt = nil
-	raise(&c.trusted, now.offset())
+	raise(&c.trustedOffset, now.offset())
 	return 0
 }
 
-// countVotes takes the earlier of two middle clocks, so that a majority has passed whatever time it gives.
+// countVotes sets the region's time to the median vote. Of two middle votes it takes the earlier, so that a majority
+// of the clocks has passed whatever time it gives. The caller holds mu.
 func (c *Clock) countVotes(own Reading) {
 	if c.seat > 0 {
 		c.votes[c.seat] = own.offset()
@@ -205,12 +220,13 @@ func (c *Clock) countVotes(own Reading) {
 	if len(votes) == 0 {
 		return
 	}
-	median, agreeing := votes[(len(votes)-1)/2], 0
+	median := votes[(len(votes)-1)/2]
+	agreeing := 0
 	for _, vote := range votes {
-		if time.Duration(vote-median).Abs() <= agreement {
+		if time.Duration(vote-median).Abs() <= maxDisagreement {
 			agreeing++
 		}
 	}
-	c.trusted.Store(median)
+	c.trustedOffset.Store(median)
 	c.confirmed.Store(len(votes) > c.seats/2 && agreeing > len(votes)/2)
 }

@@ -26,15 +26,21 @@ func near(t *testing.T, what string, got, want time.Time) {
 func TestNoSingleClockSetsAClustersTime(t *testing.T) {
 	for _, wrongBy := range []time.Duration{72 * time.Hour, -72 * time.Hour} {
 		for wrong := 1; wrong <= 3; wrong++ {
-			errors := map[int]time.Duration{wrong: wrongBy}
-			m := &machine{wrongBy: errors[1]}
+			offsets := map[int]time.Duration{wrong: wrongBy}
+			m := &machine{wrongBy: offsets[1]}
 			c := InCluster(m.read, 3, 1)
 			for seat := 2; seat <= 3; seat++ {
-				c.Observe(seat, m.trueTime().Add(errors[seat]), c.Read())
+				c.Observe(seat, m.trueTime().Add(offsets[seat]), c.Read())
 			}
-			m.uptime += time.Hour // in which the others do not answer
-			if off := c.Check(); off != errors[1] || c.Confirmed() != nil {
-				t.Errorf("with clock %d off by %v, this one is said to be off by %v: %v", wrong, wrongBy, off, c.Confirmed())
+			m.uptime += time.Hour // The other nodes do not answer in this time.
+			if off := c.Check(); off != offsets[1] || c.Confirmed() != nil {
+				t.Errorf(
+					"with clock %d off by %v, this one is said to be off by %v: %v",
+					wrong,
+					wrongBy,
+					off,
+					c.Confirmed(),
+				)
 			}
 			near(t, "now", c.Now(), m.trueTime())
 			near(t, "a stamp", time.Unix(0, c.Stamp(1)), m.trueTime())
@@ -73,7 +79,8 @@ func TestTimeIsInDoubtWithoutTwoClocksThatAgree(t *testing.T) {
 func TestASlowAnswerIsNoWrongClock(t *testing.T) {
 	m := new(machine)
 	c := InCluster(m.read, 3, 1)
-	asked, theirs := c.Read(), m.trueTime().Add(time.Second)
+	asked := c.Read()
+	theirs := m.trueTime().Add(time.Second)
 	m.uptime += 30 * time.Second
 	c.Observe(2, theirs, asked)
 	c.Observe(3, theirs, asked)

@@ -125,14 +125,14 @@ func (r *csvRows) row(fields []string) (row, error) {
 		out.at = strings.TrimSpace(fields[r.at])
 	}
 	// Quotes say that a member is meant exactly as it stands.
-	if sheet.Doubtful(out.member) && !r.raw.quoted(r.reader.FieldPos(r.member)) {
+	if sheet.AmbiguousUnquoted(out.member) && !r.raw.quoted(r.reader.FieldPos(r.member)) {
 		out.member = strings.TrimSpace(out.member)
 		if err := checkUnquoted(out.member); err != nil {
 			return out, &RowError{out.line, err}
 		}
-		out.mayBeTotal = sheet.TotalLabel(out.member)
+		out.mayBeTotal = sheet.IsTotalLabel(out.member)
 	}
-	out.member = sheet.Unguard(out.member)
+	out.member = sheet.Unescape(out.member)
 	return out, nil
 }
 
@@ -140,12 +140,12 @@ func (r *csvRows) row(fields []string) (row, error) {
 func checkUnquoted(member string) error {
 	const orQuote = "or put it in quotes if it is meant so"
 	switch {
-	case sheet.Rounded(member):
+	case sheet.LooksRounded(member):
 		return fmt.Errorf("member %s looks like a long id that a spreadsheet rounded; format the column as text", member)
-	case sheet.Floated(member):
+	case sheet.LooksLikeFloat(member):
 		return fmt.Errorf("member %.60s looks like an id written as a decimal number; format the column as text, %s",
 			member, orQuote)
-	case sheet.HasUnseen(member):
+	case sheet.HasControlCharacter(member):
 		return fmt.Errorf("member %.60q has a control character; remove that, %s", member, orQuote)
 	}
 	return nil

@@ -1,8 +1,8 @@
 // Package memory divides a node's memory limit among its uses.
 //
-// Stored scores get what the fixed shares leave. Every other use has a pool with a share of its own, so
-// no kind of request can crowd out another. A pool may also borrow room that the scores do not need yet;
-// whoever borrows for long gives it back when OverCapacity says so.
+// Each kind of work has a pool with a fixed share, so no kind of request can crowd out another. Stored scores get
+// what the shares leave. A pool may also borrow room that the scores do not need yet. Whoever holds memory for a
+// long time must watch OverCapacity, and give the memory back when it is true.
 package memory
 
 import (
@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
-
-	"github.com/rungdb/rung/internal/problem"
 )
 
 // Sizes in bytes.
@@ -22,40 +20,46 @@ const (
 )
 
 const (
-	// programBytes is the code and the runtime.
+	// programBytes is set aside for the program's code and Go's runtime.
 	programBytes = 48 * MiB
-	// firstTakeBytes is granted to a pool that is empty, so that a small limit bars no kind of work.
+	// firstTakeBytes is always granted by an empty pool, so that a small limit rules out no kind of work.
 	firstTakeBytes = 16 * MiB
-	// userBytes is one user's allowance under a rate limit.
+	// userBytes is the memory that a rate limit needs for one user.
 	userBytes = 200
-	// waitingEventBytes is one event on its way to the journal.
+	// waitingEventBytes is the memory of one event on its way to the journal.
 	waitingEventBytes = 600
 )
 
-// Budget is safe for concurrent use.
+// Budget is the division of one node's memory. It is safe for concurrent use.
 type Budget struct {
 	// Connections holds the buffers of open connections.
 	Connections *Pool
 	// Requests holds request bodies, and the events that they become.
 	Requests *Pool
-	// Answers holds large answers, streams and watches of callers with a key, and Public those of callers without.
-	Answers, Public *Pool
-	// Exports holds what has changed under exports and checkpoints, as they keep the old version.
+	// Answers holds the large answers, streams and watches of callers with a key.
+	Answers *Pool
+	// Public holds the same for callers without a key.
+	Public *Pool
+	// Exports holds the old versions of data that changed while an export or a checkpoint was reading it.
 	Exports *Pool
 	// Tops holds the aggregators' snapshots.
 	Tops *Pool
 	// Background holds searches of the journal, backups and verification.
 	Background *Pool
 
-	limit, storedLimit, idBytes, rateBytes int64
-	stored                                 atomic.Int64
-	pools                                  []*Pool
+	limit       int64
+	storedLimit int64
+	idBytes     int64
+	rateBytes   int64 // for the state of per-user rate limits
+	stored      atomic.Int64
+	pools       []*Pool
 }
 
 // NewBudget divides a limit. idBytes is the memory for event ids, or 0 for the usual share.
 func NewBudget(limit, idBytes int64) (*Budget, error) {
 	if idBytes > limit/2 {
-		return nil, fmt.Errorf("--id-memory is %s, and may be half of --memory-limit, which is %s", Size(idBytes), Size(limit))
+		return nil, fmt.Errorf("--id-memory is %s, and may be half of --memory-limit, which is %s",
+			Size(idBytes), Size(limit))
 	}
 	b := &Budget{limit: limit, idBytes: idBytes, rateBytes: min(limit/128, 250_000*userBytes)}
 	if idBytes == 0 {
@@ -64,7 +68,8 @@ func NewBudget(limit, idBytes int64) (*Budget, error) {
 	b.storedLimit = limit - min(programBytes, limit/4) - b.GarbageBytes() - b.HideBytes() - b.idBytes - b.rateBytes
 	pool := func(name string, share int64) *Pool {
 		p := &Pool{budget: b, name: name, share: max(share, MiB)}
-		b.pools, b.storedLimit = append(b.pools, p), b.storedLimit-share
+		b.pools = append(b.pools, p)
+		b.storedLimit -= share
 		return p
 	}
 	b.Connections = pool("connections", min(limit/64, 256*MiB))
@@ -77,25 +82,25 @@ func NewBudget(limit, idBytes int64) (*Budget, error) {
 	return b, nil
 }
 
-// Size writes bytes for people.
+// Size formats a number of bytes, like 1.5 GiB.
 func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
-// Limit is the whole.
+// Limit is the node's whole memory limit.
 func (b *Budget) Limit() int64 { return b.limit }
 
 // HeapLimit is the part of the limit that Go's runtime should keep to.
 func (b *Budget) HeapLimit() int64 { return b.limit - min(programBytes, b.limit/4) }
 
-// GarbageBytes is the room that the collector has when all else is in use.
+// GarbageBytes is the room that is left to the garbage collector when all other memory is in use.
 func (b *Budget) GarbageBytes() int64 { return b.limit / 16 }
 
-// HideBytes is how far hides may go past StoredLimit, so that a full node can still hide a cheat.
+// HideBytes is how far hides may go past StoredLimit, so that a full node can still hide a cheater.
 func (b *Budget) HideBytes() int64 { return min(b.limit/256, 64*MiB) }
 
 // IDBytes is the memory for event ids.
 func (b *Budget) IDBytes() int64 { return b.idBytes }
 
-// RateLimitedUsers is how many users' allowances may be remembered.
+// RateLimitedUsers is how many users the per-user rate limits may keep track of.
 func (b *Budget) RateLimitedUsers() int { return int(max(b.rateBytes/userBytes, 1000)) }
 
 // WaitingEvents is how many events may wait for the journal.
@@ -103,120 +108,17 @@ func (b *Budget) WaitingEvents() int {
 	return int(min(max(b.Requests.share/waitingEventBytes, 20_000), 250_000))
 }
 
-// StoredLimit is the memory for boards and all that the shards keep, but for event ids.
+// StoredLimit is the memory for boards and everything else that the shards keep, except event ids.
 func (b *Budget) StoredLimit() int64 { return max(b.storedLimit, 0) }
 
-// Stored is how much of that is in use.
+// Stored is how much of StoredLimit is in use.
 func (b *Budget) Stored() int64 { return b.stored.Load() }
 
-// AddStored counts a change in that.
+// AddStored records a change of Stored, which may be negative.
 func (b *Budget) AddStored(bytes int64) { b.stored.Add(bytes) }
 
 // Room is how much more may be stored. What the pools have borrowed does not count against it.
 func (b *Budget) Room() int64 { return b.StoredLimit() - b.stored.Load() }
 
-// Pools lists all of them.
+// Pools lists all of the budget's pools.
 func (b *Budget) Pools() []*Pool { return b.pools }
-
-// Pool is the memory of one kind of work.
-type Pool struct {
-	budget *Budget
-	name   string
-	share  int64
-	used   atomic.Int64
-}
-
-// Name is fit for a metric's label.
-func (p *Pool) Name() string { return p.name }
-
-// Used is what has been taken and not returned.
-func (p *Pool) Used() int64 { return p.used.Load() }
-
-// capacity leaves a quarter of what could be borrowed to the other pools.
-func (p *Pool) capacity() int64 {
-	spare := p.budget.Room()
-	for _, other := range p.budget.pools {
-		if other != p {
-			spare -= max(other.used.Load()-other.share, 0)
-		}
-	}
-	return p.share + max(spare, 0)*3/4
-}
-
-// Available is the most that Take would grant now.
-func (p *Pool) Available() int64 {
-	used := p.used.Load()
-	if used == 0 {
-		return max(p.capacity(), firstTakeBytes)
-	}
-	return p.capacity() - used
-}
-
-// Take reports whether there was room. What it took must be returned.
-func (p *Pool) Take(bytes int64) bool {
-	used := p.used.Add(bytes)
-	if used <= p.share || used == bytes && bytes <= firstTakeBytes || used <= p.capacity() {
-		return true
-	}
-	p.used.Add(-bytes)
-	return false
-}
-
-// Add counts memory that is in use whether or not there is room.
-func (p *Pool) Add(bytes int64) { p.used.Add(bytes) }
-
-// Return undoes Take or Add.
-func (p *Pool) Return(bytes int64) { p.used.Add(-bytes) }
-
-// OverCapacity reports that the pool holds more than it could take now.
-func (p *Pool) OverCapacity() bool {
-	used := p.used.Load()
-	return used > p.share && used > p.capacity()
-}
-
-// Refusal is the answer to whoever could not take some bytes.
-func (p *Pool) Refusal(bytes int64) *problem.Error {
-	if capacity := p.capacity(); bytes > max(capacity, firstTakeBytes) {
-		return problem.New(problem.MemoryFull, "this needs %s of memory, and the node has %s for %s; "+
-			"ask for less at a time, or raise --memory-limit", Size(bytes), Size(capacity), p.name)
-	}
-	return problem.New(problem.Busy, "this needs %s of memory, and %s of the node's %s for %s are in use",
-		Size(bytes), Size(p.Used()), Size(p.capacity()), p.name)
-}
-
-// Reservation is an amount of a pool that one holder grows and shrinks. The zero value holds nothing.
-// It is not safe for concurrent use.
-type Reservation struct {
-	pool  *Pool
-	bytes int64
-}
-
-// Resize makes the reservation one of some bytes in a pool. If there is no room, it ends up empty.
-func (r *Reservation) Resize(pool *Pool, bytes int64) error {
-	if pool == r.pool && bytes <= r.bytes {
-		pool.Return(r.bytes - bytes)
-		r.bytes = bytes
-		return nil
-	}
-	r.Release()
-	if !pool.Take(bytes) {
-		return pool.Refusal(bytes)
-	}
-	r.pool, r.bytes = pool, bytes
-	return nil
-}
-
-// Force is Resize for memory that is in use whether or not there is room.
-func (r *Reservation) Force(pool *Pool, bytes int64) {
-	r.Release()
-	pool.Add(bytes)
-	r.pool, r.bytes = pool, bytes
-}
-
-// Release is safe to repeat.
-func (r *Reservation) Release() {
-	if r.pool != nil {
-		r.pool.Return(r.bytes)
-		*r = Reservation{}
-	}
-}

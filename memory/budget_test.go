@@ -25,7 +25,8 @@ func TestAllUsesTogetherStayWithinTheLimit(t *testing.T) {
 		for _, storedShare := range []int64{0, 50, 100} {
 			b := newBudget(t, limit)
 			b.AddStored(b.StoredLimit() * storedShare / 100)
-			total := min(programBytes, limit/4) + b.Stored() + b.IDBytes() + b.GarbageBytes() + int64(b.RateLimitedUsers())*userBytes
+			total := min(programBytes, limit/4) + b.Stored() + b.IDBytes() + b.GarbageBytes()
+			total += int64(b.RateLimitedUsers()) * userBytes
 			for _, p := range b.Pools() {
 				fill(p)
 				total += p.Used()

@@ -59,7 +59,8 @@ func TestParse(t *testing.T) {
 
 func TestEveryScoreReadsBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		score, decimals := rapid.Int64().Draw(t, "score"), rapid.IntRange(0, MaxDecimals).Draw(t, "decimals")
+		score := rapid.Int64().Draw(t, "score")
+		decimals := rapid.IntRange(0, MaxDecimals).Draw(t, "decimals")
 		if got, err := Parse(Format(score, decimals), decimals); err != nil || got != score {
 			t.Fatalf("%s reads as %d, %v", Format(score, decimals), got, err)
 		}

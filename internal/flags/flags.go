@@ -22,8 +22,13 @@ func Run[T any](name, description string, grammar *T) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	host, _ := os.Hostname()
-	parsed := kong.Parse(grammar, kong.Name(name), kong.Description(description), kong.DefaultEnvars("RUNG"),
-		kong.Vars{"version": name + " " + Version, "host": cmp.Or(host, "rung")}, kong.BindTo(ctx, (*context.Context)(nil)))
+	parsed := kong.Parse(grammar,
+		kong.Name(name),
+		kong.Description(description),
+		kong.DefaultEnvars("RUNG"),
+		kong.Vars{"version": name + " " + Version, "host": cmp.Or(host, "rung")},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
 	parsed.FatalIfErrorf(parsed.Run())
 }
 

@@ -104,7 +104,7 @@ func (c Code) Status() int { return Statuses[c] }
 type Error struct {
 	Code   Code
 	Detail string
-	// RetryAfter is how long a retry is in vain, or 0 if that is not known.
+	// RetryAfter is how long the sender should wait before a retry, or 0 if that is not known.
 	RetryAfter time.Duration
 }
 

@@ -43,6 +43,12 @@ func RetryableStatus(status int) bool {
 	return false
 }
 
+// AccessDenied reports whether an HTTP status, from a node or a proxy, refuses the sender and not what was sent.
+// Sending a part of the request, or another request, is then in vain.
+func AccessDenied(status int) bool {
+	return status == http.StatusUnauthorized || status == http.StatusForbidden
+}
+
 // Reroutable reports that a request was surely not carried out, and that another node may be able
 // to carry it out in a moment. It is false for a nil error.
 func Reroutable(err error) bool { return err != nil && From(err).Code == Unavailable }

@@ -17,8 +17,8 @@ const (
 	formulaStart = "=+-@"
 )
 
-// needsGuard says whether an apostrophe belongs before text[i:].
-func needsGuard(text string, i int) bool {
+// needsEscape says whether an apostrophe belongs before text[i:].
+func needsEscape(text string, i int) bool {
 	if i > 0 && strings.IndexByte(cellBreaks, text[i-1]) < 0 {
 		return false
 	}
@@ -37,15 +37,16 @@ func needsGuard(text string, i int) bool {
 
 // AppendField writes text as one CSV field. It quotes whatever an importer would otherwise trim or doubt.
 func AppendField(dst []byte, text string) []byte {
-	quoted := strings.ContainsAny(text, `,"`+cellBreaks) || Doubtful(text)
+	quoted := strings.ContainsAny(text, `,"`+cellBreaks) || AmbiguousUnquoted(text)
 	if quoted {
 		dst = append(dst, '"')
 	}
 	for i := range len(text) {
-		if needsGuard(text, i) {
+		if needsEscape(text, i) {
 			dst = append(dst, '\'')
 		}
-		if dst = append(dst, text[i]); text[i] == '"' {
+		dst = append(dst, text[i])
+		if text[i] == '"' {
 			dst = append(dst, '"')
 		}
 	}
@@ -55,14 +56,14 @@ func AppendField(dst []byte, text string) []byte {
 	return dst
 }
 
-// Unguard takes the apostrophes of AppendField out of a field's value.
-func Unguard(text string) string {
+// Unescape removes from a field's value the apostrophes that AppendField added.
+func Unescape(text string) string {
 	if !strings.Contains(text, "'") {
 		return text
 	}
 	plain := make([]byte, 0, len(text))
 	for i := range len(text) {
-		if text[i] != '\'' || !needsGuard(text, i) {
+		if text[i] != '\'' || !needsEscape(text, i) {
 			plain = append(plain, text[i])
 		}
 	}
@@ -71,31 +72,36 @@ func Unguard(text string) string {
 
 var scientific = regexp.MustCompile(`^\d([.,]\d+)?E\+\d+$`)
 
-// Rounded reports whether text looks like a long numeric id that a spreadsheet cut to 7.65612E+16.
-func Rounded(text string) bool { return strings.Contains(text, "E+") && scientific.MatchString(text) }
+// LooksRounded reports whether text looks like a long numeric id that a spreadsheet cut to 7.65612E+16.
+func LooksRounded(text string) bool {
+	return strings.Contains(text, "E+") && scientific.MatchString(text)
+}
 
 var wholeWithFraction = regexp.MustCompile(`^\d+\.0+$`)
 
-// Floated reports whether text looks like a numeric id that a program wrote as floating point, such as 101.0.
-func Floated(text string) bool {
+// LooksLikeFloat reports whether text looks like a numeric id that a program wrote as floating point, such as 101.0.
+func LooksLikeFloat(text string) bool {
 	return strings.Contains(text, ".0") && wholeWithFraction.MatchString(text)
 }
 
-// HasUnseen reports whether text has a control character that no editor shows, such as the NULs that pad a
-// fixed-width field, or a terminal's colour codes.
-func HasUnseen(text string) bool {
+// HasControlCharacter reports whether text has a control character that no editor shows, such as the NULs that
+// pad a fixed-width field, or a terminal's colour codes.
+func HasControlCharacter(text string) bool {
 	return strings.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\r' && r != '\n' })
 }
 
-var totalLabels = []string{"total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale", "итого", "合计", "总计", "合計", "합계"}
+var totalLabels = []string{
+	"total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale", "итого", "合计", "总计", "合計", "합계",
+}
 
-// TotalLabel reports whether text is a word that people put beside a column's sum.
-func TotalLabel(text string) bool {
+// IsTotalLabel reports whether text is a word that people put beside a column's sum.
+func IsTotalLabel(text string) bool {
 	text = strings.TrimSuffix(text, ":")
 	return slices.ContainsFunc(totalLabels, func(label string) bool { return strings.EqualFold(label, text) })
 }
 
-// Doubtful reports whether text, without quotes, might not be meant as it stands.
-func Doubtful(text string) bool {
-	return strings.TrimSpace(text) != text || Rounded(text) || Floated(text) || HasUnseen(text) || TotalLabel(text)
+// AmbiguousUnquoted reports whether an importer would trim or question text if it were not in quotes.
+func AmbiguousUnquoted(text string) bool {
+	return strings.TrimSpace(text) != text || LooksRounded(text) || LooksLikeFloat(text) ||
+		HasControlCharacter(text) || IsTotalLabel(text)
 }

@@ -36,7 +36,7 @@ func TestAnyTextIsInertAndReadsBack(t *testing.T) {
 			t.Fatalf("%q can start a formula", field)
 		}
 		row, err := csv.NewReader(bytes.NewReader(append(field, ",1\n"...))).Read()
-		if err != nil || Unguard(row[0]) != text {
+		if err != nil || Unescape(row[0]) != text {
 			t.Fatalf("%q reads back as %q, %v", field, row, err)
 		}
 	})

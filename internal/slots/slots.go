@@ -10,19 +10,21 @@ const minCells = 16
 
 // Table uses linear probing and is at most 80% full. The zero value is empty.
 type Table struct {
-	cells []uint64 // hash<<32 | reference; 0 is free, which is why hashes are made odd
+	// A cell holds hash<<32 | reference. A free cell is 0, so hashes are made odd to keep a used cell from being 0.
+	cells []uint64
 	count int
 }
 
 func cell(hash, ref uint32) uint64 { return uint64(hash|1)<<32 | uint64(ref) }
 
+// home returns the index at which the search for a cell starts.
 func (t *Table) home(c uint64) int { return int((c >> 32) * uint64(len(t.cells)) >> 32) }
 
 func (t *Table) next(i int) int {
-	if i++; i == len(t.cells) {
+	if i+1 == len(t.cells) {
 		return 0
 	}
-	return i
+	return i + 1
 }
 
 // Find returns the reference stored under hash that match accepts.
@@ -57,14 +59,16 @@ func (t *Table) Remove(hash, ref uint32) {
 			panic(fmt.Sprintf("slots: reference %d is not stored under hash %#x", ref, hash))
 		}
 	}
-	// Later cells of the run move up, so that churn leaves no tombstones behind.
+	// Later cells of the probe sequence move back into the hole, so that removals leave no tombstones behind.
 	for i := t.next(hole); t.cells[i] != 0; i = t.next(i) {
 		if t.distance(t.home(t.cells[i]), i) >= t.distance(hole, i) {
-			t.cells[hole], hole = t.cells[i], i
+			t.cells[hole] = t.cells[i]
+			hole = i
 		}
 	}
 	t.cells[hole] = 0
-	if t.count--; t.count*8 < len(t.cells) && len(t.cells) > minCells {
+	t.count--
+	if t.count*8 < len(t.cells) && len(t.cells) > minCells {
 		t.resize(t.count * 2)
 	}
 }
@@ -79,6 +83,7 @@ func (t *Table) Reserve(n int) {
 	}
 }
 
+// distance returns how many steps of probing lead from one index to another.
 func (t *Table) distance(from, to int) int {
 	if to < from {
 		to += len(t.cells)

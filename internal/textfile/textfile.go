@@ -1,4 +1,4 @@
-// Package textfile turns the files that users save into text.
+// Package textfile reads the text files that users save, in UTF-8 or UTF-16, as UTF-8 without a byte order mark.
 package textfile
 
 import (
@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Decode reads a file by its byte order mark, and passes one without a mark on as it is.
+// Decode decodes a file as its byte order mark says. A file without a mark is passed on unchanged.
 func Decode(file io.Reader) io.Reader {
 	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 }

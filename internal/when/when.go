@@ -14,9 +14,9 @@ import (
 // Times are stored as 64-bit Unix nanoseconds, which hold these years and a little more.
 const firstYear, lastYear = 1700, 2200
 
-// leastMillis is March 1973 in Unix milliseconds, and the year 5138 in seconds. A smaller number is almost surely
+// minMillis is March 1973 in Unix milliseconds, and the year 5138 in seconds. A smaller number is almost surely
 // seconds, and taking it would date an event in January 1970.
-const leastMillis = 1e11
+const minMillis = 1e11
 
 // Parse reads RFC 3339 or Unix milliseconds.
 func Parse(text string) (time.Time, error) {
@@ -36,9 +36,10 @@ func parseMillis(text string) (time.Time, error) {
 	number, err := strconv.ParseFloat(text, 64)
 	isNumber := err == nil && !math.IsInf(number, 0)
 	if isNumber && number < 0 {
-		return refuse("is negative; Unix milliseconds start at 10^11, so give an earlier time as RFC 3339, " + example)
+		return refuse("is negative; Unix milliseconds start at 10^11, " +
+			"so give an earlier time as RFC 3339, " + example)
 	}
-	if isNumber && number < leastMillis {
+	if isNumber && number < minMillis {
 		return refuse("looks like Unix seconds; give Unix milliseconds (seconds × 1000) or RFC 3339, " + example)
 	}
 	millis, err := strconv.ParseInt(text, 10, 64)

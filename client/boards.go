@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -41,7 +40,7 @@ type Window struct {
 	Steps  []Step `json:"steps" yaml:"steps"`
 }
 
-// Step is a weight up to an age.
+// Step is the weight of the points that are younger than UpTo, and older than the previous step.
 type Step struct {
 	UpTo   string `json:"upTo,omitzero" yaml:"upTo"`
 	Weight Score  `json:"weight,omitzero" yaml:"weight"`
@@ -72,14 +71,14 @@ type Guard struct {
 
 // Define creates a board or replaces its whole definition, and returns it as stored.
 func (c *Client) Define(ctx context.Context, b Board) (stored Board, created bool, _ error) {
-	stored, status, err := send[Board](ctx, c, request{method: http.MethodPut, path: boardPath(b.Name)}, b)
+	stored, status, err := sendJSON[Board](ctx, c, request{method: http.MethodPut, path: boardPath(b.Name)}, b)
 	return stored, status == http.StatusCreated, err
 }
 
 // CheckDefinition returns what Define would, and changes nothing.
 func (c *Client) CheckDefinition(ctx context.Context, b Board) (stored Board, created bool, _ error) {
 	r := request{method: http.MethodPut, path: boardPath(b.Name), query: url.Values{"dryRun": {"true"}}}
-	stored, status, err := send[Board](ctx, c, r, b)
+	stored, status, err := sendJSON[Board](ctx, c, r, b)
 	return stored, status == http.StatusCreated, err
 }
 
@@ -97,37 +96,21 @@ func (c *Client) Boards(ctx context.Context, q Query) (boards []Board, next stri
 	return list.Boards, list.Next, err
 }
 
-// Hide takes a member off every board of the default entity until Unhide or, unless it is zero, the given time.
-func (c *Client) Hide(ctx context.Context, member, reason string, until time.Time) error {
-	return c.Entity("").Hide(ctx, member, reason, until)
-}
-
-// Unhide shows a member again.
-func (c *Client) Unhide(ctx context.Context, member string) error {
-	return c.Entity("").Unhide(ctx, member)
-}
-
-// DeleteBoard deletes a board and its scores.
+// DeleteBoard deletes a board and its scores. It is tried once.
 func (c *Client) DeleteBoard(ctx context.Context, name string) error {
-	return c.remove(ctx, boardPath(name))
+	return deleteOnce(ctx, c, boardPath(name))
 }
 
-// Replace gives a board the scores of another, all at once, and deletes that. It is tried once.
+// Replace gives a board the scores of another, all at once, and deletes the other board. It is tried once.
 func (c *Client) Replace(ctx context.Context, board, with string) error {
 	body, err := json.Marshal(map[string]string{"with": with})
-	if err == nil {
-		_, err = c.exchange(ctx, request{method: http.MethodPost, path: boardPath(board) + "/replace", body: body})
+	if err != nil {
+		return err
 	}
-	return err
+	return c.transport.sendOnce(ctx, request{method: http.MethodPost, path: boardPath(board) + "/replace", body: body})
 }
 
-// DeleteMember removes one entry.
+// DeleteMember removes a member's score from a board. It is tried once.
 func (c *Client) DeleteMember(ctx context.Context, board, member string) error {
-	return c.remove(ctx, memberPath(board, member))
-}
-
-// remove is tried once: a deletion has no id, and a second could take what was written in between.
-func (c *Client) remove(ctx context.Context, path string) error {
-	_, err := c.exchange(ctx, request{method: http.MethodDelete, path: path})
-	return err
+	return deleteOnce(ctx, c, memberPath(board, member))
 }

@@ -26,7 +26,7 @@ func (c *Client) Entity(name string) Entity {
 // Hide takes an id off the entity's boards until Unhide or, unless it is zero, the given time.
 func (e Entity) Hide(ctx context.Context, id, reason string, until time.Time) error {
 	r := request{method: http.MethodPut, path: "/v1/hidden" + segment(id), query: e.query}
-	_, _, err := send[struct{}](ctx, e.client, r, struct {
+	_, _, err := sendJSON[struct{}](ctx, e.client, r, struct {
 		Reason string    `json:"reason,omitzero"`
 		Until  time.Time `json:"until,omitzero"`
 	}{reason, until})
@@ -35,8 +35,7 @@ func (e Entity) Hide(ctx context.Context, id, reason string, until time.Time) er
 
 // Unhide shows an id again. It is tried once, as a second attempt could undo a later hide.
 func (e Entity) Unhide(ctx context.Context, id string) error {
-	_, err := e.client.exchange(ctx, request{method: http.MethodDelete, path: "/v1/hidden" + segment(id), query: e.query})
-	return err
+	return e.client.transport.sendOnce(ctx, request{method: http.MethodDelete, path: "/v1/hidden" + segment(id), query: e.query})
 }
 
 // Erase removes an id from the entity's boards in every region, for good.
@@ -44,4 +43,37 @@ func (e Entity) Erase(ctx context.Context, id string) (Receipt, error) {
 	r := request{method: http.MethodDelete, path: "/v1/members" + segment(id), query: e.query}
 	receipt, _, err := fetch[Receipt](ctx, e.client, r)
 	return receipt, err
+}
+
+// Receipt tracks an erasure.
+type Receipt struct {
+	ID       string `json:"receipt"`
+	Entity   string `json:"entity"`
+	Complete bool   `json:"complete"`
+	Regions  map[string]struct {
+		Boards      bool `json:"boards"`
+		Database    bool `json:"database"`
+		Checkpoints bool `json:"checkpoints"`
+		Journal     bool `json:"journal"`
+	} `json:"regions"`
+}
+
+// Erase removes a member from every board of the default entity, in every region, for good.
+func (c *Client) Erase(ctx context.Context, member string) (Receipt, error) {
+	return c.Entity("").Erase(ctx, member)
+}
+
+// Receipt returns the progress of an erasure.
+func (c *Client) Receipt(ctx context.Context, id string) (Receipt, error) {
+	return get[Receipt](ctx, c, "/v1/erasures"+segment(id), nil)
+}
+
+// Hide takes a member off every board of the default entity until Unhide or, unless it is zero, the given time.
+func (c *Client) Hide(ctx context.Context, member, reason string, until time.Time) error {
+	return c.Entity("").Hide(ctx, member, reason, until)
+}
+
+// Unhide shows a member again.
+func (c *Client) Unhide(ctx context.Context, member string) error {
+	return c.Entity("").Unhide(ctx, member)
 }

@@ -1,0 +1,57 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// Period is one period of a board that resets.
+type Period struct {
+	ID    string    `json:"id"`
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
+	// State is "open", "closing" or "final".
+	State    string `json:"state"`
+	Total    int    `json:"total"`
+	Checksum string `json:"checksum"`
+	// Stored is set once the history database has a checked copy of the standings, and Archived once reads
+	// are served from that copy.
+	Stored   bool `json:"stored"`
+	Archived bool `json:"archived"`
+	// Without names the regions that the global standings did not wait for.
+	Without []string `json:"without"`
+}
+
+// periodPage is a page of an answer that has an item for each period.
+type periodPage[T any] struct {
+	Periods []T    `json:"periods"`
+	Next    string `json:"next"`
+}
+
+// Periods returns a page of a board's periods, oldest first, and the Cursor of the next while more follow.
+func (c *Client) Periods(ctx context.Context, board string, q Query) (periods []Period, next string, _ error) {
+	page, err := get[periodPage[Period]](ctx, c, boardPath(board)+"/periods", q.values())
+	return page.Periods, page.Next, err
+}
+
+// ClosePeriod ends a period now. Its global standings will not wait for the regions named.
+func (c *Client) ClosePeriod(ctx context.Context, board, id string, without ...string) (Period, error) {
+	r := request{method: http.MethodPost, path: boardPath(board) + "/periods" + segment(id) + "/close"}
+	period, _, err := sendJSON[Period](ctx, c, r, map[string][]string{"without": without})
+	return period, err
+}
+
+// Placing is where a member finished in a period.
+type Placing struct {
+	ID    string `json:"id"`
+	Rank  int    `json:"rank"`
+	Score Score  `json:"score"`
+	Total int    `json:"total"`
+}
+
+// History returns a page of a member's places in final periods.
+func (c *Client) History(ctx context.Context, board, member string, q Query) (places []Placing, next string, _ error) {
+	page, err := get[periodPage[Placing]](ctx, c, memberPath(board, member)+"/history", q.values())
+	return page.Periods, page.Next, err
+}
