@@ -45,12 +45,18 @@ func newBudget(t *testing.T, idBytes int64) *memory.Budget {
 }
 
 func start(t *testing.T, shards int, cfg Config) fixture {
-	cfg.Alone, cfg.Clock = true, clock.Alone(clock.NewSource(env.System()))
+	cfg.Alone = true
+	cfg.Clock = clock.Alone(clock.NewSource(env.System()))
 	cfg.Env = env.System()
-	cfg.Logger, cfg.Metrics = slog.New(slog.DiscardHandler), prometheus.NewRegistry()
-	cfg.MaxWaiting, cfg.Memory = cmp.Or(cfg.MaxWaiting, 100_000), cmp.Or(cfg.Memory, newBudget(t, 0))
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	cfg.Metrics = prometheus.NewRegistry()
+	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, 100_000)
+	cfg.Memory = cmp.Or(cfg.Memory, newBudget(t, 0))
 	f := fixture{T: t}
-	store, err := journal.Open(t.Context(), journal.Config{Dir: t.TempDir(), Shards: shards, CheckpointBytes: 64 << 10, Logger: cfg.Logger})
+	store, err := journal.Open(
+		t.Context(),
+		journal.Config{Dir: t.TempDir(), Shards: shards, CheckpointBytes: 64 << 10, Logger: cfg.Logger},
+	)
 	f.must(err)
 	f.Node = New(store, cfg)
 	ctx, stop := context.WithCancel(context.Background())
@@ -146,7 +152,8 @@ func TestOnlyAChangeThatReachesASnapshotOutdatesIt(t *testing.T) {
 }
 
 func TestSnapshotsAgreeWithTheShards(t *testing.T) {
-	f, random := start(t, 4, Config{}), rand.New(rand.NewPCG(1, 2))
+	f := start(t, 4, Config{})
+	random := rand.New(rand.NewPCG(1, 2))
 	for step := range 400 {
 		w := f.event(board.Op(1+random.IntN(6)), fmt.Sprint(random.IntN(12)), random.Int64N(5)-2)
 		if w.Event.Op >= board.OpHide {
@@ -154,13 +161,21 @@ func TestSnapshotsAgreeWithTheShards(t *testing.T) {
 			w.Event.Hide = new(board.Hide)
 		}
 		f.must(f.write([]*board.Write{w}))
-		offset, limit := random.IntN(3), 1+random.IntN(3+step%7)
+		offset := random.IntN(3)
+		limit := 1 + random.IntN(3+step%7)
 		got, err := f.Tops.Top(board.Table{Def: f.def}, offset, limit, board.Competition)
 		f.must(err)
 		f.must(f.Tops.readPage(board.Table{Def: f.def}, offset, limit, board.Competition, func(page board.Page) {
 			want := query.NewExcerpt(f.def, page, board.Competition)
 			if string(got.JSON) != string(want.JSON) || got.Total != want.Total {
-				t.Errorf("step %d: the snapshot has %s of %d, the shards %s of %d", step, got.JSON, got.Total, want.JSON, want.Total)
+				t.Errorf(
+					"step %d: the snapshot has %s of %d, the shards %s of %d",
+					step,
+					got.JSON,
+					got.Total,
+					want.JSON,
+					want.Total,
+				)
 			}
 		}))
 	}
@@ -174,7 +189,10 @@ func TestEveryReadShowsAcknowledgedWritesWhileAggregatorsComeAndGo(t *testing.T)
 			member := fmt.Sprint("m", w)
 			for score := range int64(100) {
 				f.set(member, score)
-				if !slices.ContainsFunc(f.top(10).Entries, func(e board.Entry) bool { return e.Member == member && e.Score == score }) {
+				if !slices.ContainsFunc(
+					f.top(10).Entries,
+					func(e board.Entry) bool { return e.Member == member && e.Score == score },
+				) {
 					t.Errorf("the top lacks %s with %d", member, score)
 				}
 				if w == 0 {
@@ -204,7 +222,9 @@ func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
 	}
 	f.top(5)
 	// More panics than the supervisor would put up with, and then a look before any tick.
-	s, looked, resume := f.Shards.byNumber[0].replica, make(chan struct{}), make(chan struct{})
+	s := f.Shards.byNumber[0].replica
+	looked := make(chan struct{})
+	resume := make(chan struct{})
 	s.send(inActor(func() { <-resume }))
 	for range 20 {
 		s.send(inActor(func() { panic("planted") }))
@@ -212,7 +232,13 @@ func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
 	s.send(inActor(func() { close(looked); <-resume }))
 	resume <- struct{}{}
 	<-looked
-	if _, err := f.Tops.Top(board.Table{Def: f.def}, 0, 5, board.Ordinal); err == nil || problem.From(err).Code != problem.Unavailable {
+	if _, err := f.Tops.Top(
+		board.Table{Def: f.def},
+		0,
+		5,
+		board.Ordinal,
+	); err == nil ||
+		problem.From(err).Code != problem.Unavailable {
 		t.Errorf("a read without one shard gave %v", err)
 	}
 	close(resume)
@@ -228,7 +254,8 @@ func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 	pair := func() []*board.Write {
 		return []*board.Write{f.event(board.OpAdd, "ana", 1), f.event(board.OpAdd, "ana", 1)}
 	}
-	resume, done := make(chan struct{}), make(chan error)
+	resume := make(chan struct{})
+	done := make(chan error)
 	f.Shards.byNumber[0].replica.send(inActor(func() { <-resume }))
 	go func() { done <- f.write(pair()) }()
 	f.eventually("waiting", func() bool { return f.Queue.waiting.Load() == 2 })
@@ -244,8 +271,13 @@ func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 
 func TestNothingOfARequestIsTakenAfterAPassingRefusal(t *testing.T) {
 	f := start(t, 1, Config{Memory: newBudget(t, shard.IDBytes)})
-	writes := []*board.Write{f.event(board.OpSet, "ana", 1), f.event(board.OpSet, "ana", 2), f.event(board.OpSet, "ana", 3)}
-	writes[0].Event.ID, writes[1].Event.ID = "a", "b"
+	writes := []*board.Write{
+		f.event(board.OpSet, "ana", 1),
+		f.event(board.OpSet, "ana", 2),
+		f.event(board.OpSet, "ana", 3),
+	}
+	writes[0].Event.ID = "a"
+	writes[1].Event.ID = "b"
 	f.must(f.write(writes))
 	if r := writes[2].Result.Refusal; r == nil || r.Code != problem.IDsFull || f.top(1).Entries[0].Score != 1 {
 		t.Errorf("the write after a refused one got %v, and ana has %d", r, f.top(1).Entries[0].Score)
@@ -284,7 +316,16 @@ func TestSmallJobsOvertakeABacklogButNotTheirOwnMember(t *testing.T) {
 	of := func(n int, member, source string) *job {
 		return &job{writes: slices.Repeat([]Write{{Event: &stored.Event{Member: member, Source: source}}}, n)}
 	}
-	jobs := []*job{of(backlogEvents, "hot", ""), of(1, "ana", ""), of(1, "hot", ""), of(1, "bo", "s"), of(1, "bo", ""), of(50, "ana", ""), of(1, "ana", ""), of(2, "cy", "")}
+	jobs := []*job{
+		of(backlogEvents, "hot", ""),
+		of(1, "ana", ""),
+		of(1, "hot", ""),
+		of(1, "bo", "s"),
+		of(1, "bo", ""),
+		of(50, "ana", ""),
+		of(1, "ana", ""),
+		of(2, "cy", ""),
+	}
 	waiting := slices.Clone(jobs)
 	jobQueue(waiting).promoteSmallJobs()
 	var order []int

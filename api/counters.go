@@ -48,8 +48,10 @@ func (d counterDefinition) rules(name string) (_ *board.Counter, err error) {
 
 func describeCounter(def *board.Definition) counterDefinition {
 	d := counterDefinition{Name: def.Name, Kind: "unique", Exact: new(def.Counter.Exact)}
-	if span := when.Duration(def.Counter.Span).String(); def.Counter.Online {
-		d.Kind, d.TTL = "online", span
+	span := when.Duration(def.Counter.Span).String()
+	if def.Counter.Online {
+		d.Kind = "online"
+		d.TTL = span
 	} else if def.Counter.Span > 0 {
 		d.Window = span
 	}
@@ -58,7 +60,10 @@ func describeCounter(def *board.Definition) counterDefinition {
 
 func checkCounterName(name string) error {
 	if board.CheckName(name) != nil {
-		return invalid("a counter's name must be 1 to %d bytes of UTF-8 without / or control characters", board.MaxNameBytes)
+		return invalid(
+			"a counter's name must be 1 to %d bytes of UTF-8 without / or control characters",
+			board.MaxNameBytes,
+		)
 	}
 	return nil
 }
@@ -114,7 +119,8 @@ func visit(r *request) error {
 	}
 	names := make([]string, len(body.Users))
 	for i, user := range body.Users {
-		if names[i] = string(user); user == "" || len(user) > maxUserBytes {
+		names[i] = string(user)
+		if user == "" || len(user) > maxUserBytes {
 			return invalid("users: index %d: a user must be 1 to %d bytes, found %d", i, maxUserBytes, len(user))
 		}
 	}

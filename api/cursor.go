@@ -23,14 +23,21 @@ const (
 )
 
 func appendCursor(dst, item []byte, seed uint64) []byte {
-	return base64.RawURLEncoding.AppendEncode(dst, binary.LittleEndian.AppendUint32(item, uint32(xxh3.HashSeed(item, seed))))
+	return base64.RawURLEncoding.AppendEncode(
+		dst,
+		binary.LittleEndian.AppendUint32(item, uint32(xxh3.HashSeed(item, seed))),
+	)
 }
 
 func parseCursor(text string, seed uint64, leastBytes int) ([]byte, error) {
 	data, err := base64.RawURLEncoding.DecodeString(text)
 	end := len(data) - cursorCheckBytes
-	if err != nil || end < leastBytes || binary.LittleEndian.Uint32(data[end:]) != uint32(xxh3.HashSeed(data[:end], seed)) {
-		return nil, problem.New(problem.InvalidCursor, "the cursor is damaged, or is not from this board or list; start again without it")
+	if err != nil || end < leastBytes ||
+		binary.LittleEndian.Uint32(data[end:]) != uint32(xxh3.HashSeed(data[:end], seed)) {
+		return nil, problem.New(
+			problem.InvalidCursor,
+			"the cursor is damaged, or is not from this board or list; start again without it",
+		)
 	}
 	return data[:end], nil
 }
@@ -61,7 +68,8 @@ func parseEntryCursor(text string, table board.Table) (board.Entry, error) {
 	le := binary.LittleEndian
 	last := board.Entry{Score: int64(le.Uint64(item)), Tie: int64(le.Uint64(item[8:])), Member: string(item[16:])}
 	if table.Period != 0 && len(item) >= 24 {
-		last.Ranks[board.Ordinal], last.Member = int(le.Uint32(item[16:])), string(item[24:])
+		last.Ranks[board.Ordinal] = int(le.Uint32(item[16:]))
+		last.Member = string(item[24:])
 	}
 	return last, nil
 }

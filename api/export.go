@@ -74,7 +74,11 @@ type textFormat struct {
 }
 
 var (
-	csvFormat   = textFormat{contentType: "text/csv; charset=utf-8", header: "rank,member,score,at\n", appendRow: appendCSVRow}
+	csvFormat = textFormat{
+		contentType: "text/csv; charset=utf-8",
+		header:      "rank,member,score,at\n",
+		appendRow:   appendCSVRow,
+	}
 	linesFormat = textFormat{contentType: linesType, appendRow: appendJSONRow}
 )
 
@@ -87,7 +91,8 @@ func appendCSVRow(dst []byte, def *board.Definition, e board.Entry, ranks board.
 
 func appendJSONRow(dst []byte, def *board.Definition, e board.Entry, ranks board.Ranks) []byte {
 	dst = append(query.AppendFields(append(dst, '{'), def, &e, ranks), `,"at":`...)
-	if dst = strictjson.AppendTime(dst, time.Unix(0, e.Tie)); e.Token != 0 {
+	dst = strictjson.AppendTime(dst, time.Unix(0, e.Tie))
+	if e.Token != 0 {
 		dst = append(board.AppendToken(append(dst, `,"token":"`...), e.Token), '"')
 	}
 	return append(dst, "}\n"...)

@@ -15,7 +15,8 @@ const backupBytes = 8 * memory.MiB
 func getCluster(r *request) error { return reply(r, http.StatusOK, r.service.Operations.Status()) }
 
 func verifySlot(r *request) error {
-	slot, shards := r.query.number(paramSlot), r.service.Shards
+	slot := r.query.number(paramSlot)
+	shards := r.service.Shards
 	if slot >= shards {
 		return invalid("shard must be under %d, found %d", shards, slot)
 	}

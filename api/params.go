@@ -28,17 +28,31 @@ var (
 	paramMax         = param{name: "max", doc: "The greatest score counted."}
 	paramRank        = param{name: "rank", doc: "Also answer with the member's rank.", choices: booleans}
 	paramFormat      = param{name: "format", doc: "The default is csv.", choices: []string{"csv", "jsonl", "parquet"}}
-	paramRanks       = param{name: "ranks", doc: "How ties are numbered: 1,2,3,4 (the default) or 1,2,2,4.", choices: []string{"ordinal", "competition"}}
-	paramScope       = param{name: "scope", doc: "This region's scores (the default), or all regions' combined.", choices: []string{"region", "global"}}
+	paramRanks       = param{
+		name:    "ranks",
+		doc:     "How ties are numbered: 1,2,3,4 (the default) or 1,2,2,4.",
+		choices: []string{"ordinal", "competition"},
+	}
+	paramScope = param{
+		name:    "scope",
+		doc:     "This region's scores (the default), or all regions' combined.",
+		choices: []string{"region", "global"},
+	}
 	paramConsistency = param{name: "consistency", doc: "Fail rather than answer stale.", choices: []string{"strong"}}
 	paramPeriod      = param{name: "period", doc: "A period's id, or previous. The default is the current one."}
 
 	paramPeriodLimit = param{name: "limit", doc: "Periods in the page.", least: 1, most: maxPage, usual: maxPage}
 	paramFromPeriod  = param{name: "from", doc: "The first period: an id, previous or current."}
-	paramRecent      = param{name: "recent", doc: "The time whose gains are compared with those of five times as long before. The default is 5m."}
-	paramUser        = param{name: "user", doc: "Also answer whether this user is counted."}
-	paramBoard       = param{name: "board", doc: "Only this board's."}
-	paramEntity      = param{name: "entity", doc: "What the id stands for, as in a board's `entity`. The default is member."}
+	paramRecent      = param{
+		name: "recent",
+		doc:  "The time whose gains are compared with those of five times as long before. The default is 5m.",
+	}
+	paramUser   = param{name: "user", doc: "Also answer whether this user is counted."}
+	paramBoard  = param{name: "board", doc: "Only this board's."}
+	paramEntity = param{
+		name: "entity",
+		doc:  "What the id stands for, as in a board's `entity`. The default is member.",
+	}
 	paramDryRun      = param{name: "dryRun", doc: "Answer as usual, but change nothing.", choices: booleans}
 	paramMember      = param{name: "member", doc: "Only this member's."}
 	paramFrom        = param{name: "from", doc: "The earliest `at`."}
@@ -46,11 +60,25 @@ var (
 	paramEventEntity = param{name: "entity", doc: "Only this entity's. The default is all, or member for one member."}
 	paramEventFormat = param{name: "format", doc: "The default is jsonl.", choices: []string{"jsonl", "parquet"}}
 
-	paramSlot      = param{name: "shard", doc: "The shard. Without it, the catalog of boards.", most: journal.MaxShards - 1, usual: -1}
-	paramRestoreID = param{name: "id", doc: "A random number that names one run of a restore.", least: 1, most: math.MaxInt64}
-	paramProfile   = param{name: "kind", doc: "The default is cpu.", choices: []string{"cpu", "heap", "goroutine"}}
-	paramFor       = param{name: "for", doc: "With reads: ready while reads are answered, stale ones too.", choices: []string{"reads"}}
-	paramSeconds   = param{name: "seconds", doc: "How long to record.", least: 1, most: 300, usual: 30}
+	paramSlot = param{
+		name:  "shard",
+		doc:   "The shard. Without it, the catalog of boards.",
+		most:  journal.MaxShards - 1,
+		usual: -1,
+	}
+	paramRestoreID = param{
+		name:  "id",
+		doc:   "A random number that names one run of a restore.",
+		least: 1,
+		most:  math.MaxInt64,
+	}
+	paramProfile = param{name: "kind", doc: "The default is cpu.", choices: []string{"cpu", "heap", "goroutine"}}
+	paramFor     = param{
+		name:    "for",
+		doc:     "With reads: ready while reads are answered, stale ones too.",
+		choices: []string{"reads"},
+	}
+	paramSeconds = param{name: "seconds", doc: "How long to record.", least: 1, most: 300, usual: 30}
 
 	paramRankKey   = param{name: "rankKey", doc: "The board."}
 	paramPage      = param{name: "page", doc: "The page's number.", least: 1, most: math.MaxInt32, usual: 1}

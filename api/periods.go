@@ -88,7 +88,9 @@ func memberHistory(r *request) error {
 	if err != nil {
 		return err
 	}
-	def, limit, ranks := r.view.Def, r.query.number(paramPeriodLimit), r.query.ranks()
+	def := r.view.Def
+	limit := r.query.number(paramPeriodLimit)
+	ranks := r.query.ranks()
 	q := seasons.PlacingsQuery{Member: r.path.member, From: from, Limit: limit + 1, Ranks: ranks}
 	placings, err := r.service.Periods.Placings(r.ctx, &r.view, q)
 	if err != nil {

@@ -46,7 +46,11 @@ func (body rankUpdateRequest) check() error {
 	}
 	switch {
 	case len(body.RequestID) > eventjson.MaxLabelBytes || len(body.ActionType) > eventjson.MaxLabelBytes:
-		return invalid("requestId and actionType may have %d bytes, found %d", eventjson.MaxLabelBytes, max(len(body.RequestID), len(body.ActionType)))
+		return invalid(
+			"requestId and actionType may have %d bytes, found %d",
+			eventjson.MaxLabelBytes,
+			max(len(body.RequestID), len(body.ActionType)),
+		)
 	case body.ScoreDelta == "" && body.ActionType == "":
 		return invalid("scoreDelta is missing")
 	}
@@ -120,7 +124,9 @@ func rankList(r *request) error {
 	if err := r.open(r.ctx, r.query.text(paramRankKey), me...); err != nil {
 		return err
 	}
-	def, size, ranks := r.view.Def, r.query.number(paramSize), r.query.ranks()
+	def := r.view.Def
+	size := r.query.number(paramSize)
+	ranks := r.query.ranks()
 	if err := awaitTurn(r, size); err != nil {
 		return err
 	}
@@ -150,7 +156,8 @@ func rankList(r *request) error {
 			data.MyRank = e.Ranks[ranks]
 		}
 	}
-	if data.Stale = r.view.Overall().Stale; r.view.Global {
+	data.Stale = r.view.Overall().Stale
+	if r.view.Global {
 		data.Regions = r.appendRegions(nil)
 	}
 	return reply(r, http.StatusOK, rankListAnswer{http.StatusOK, "success", data})

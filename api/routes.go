@@ -48,7 +48,13 @@ const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, htt
 // routes are tried in order.
 func routes() []*route {
 	return slices.Concat(
-		scoreRoutes(), boardRoutes(), auditRoutes(), counterRoutes(), moderationRoutes(), operationRoutes(), nodeRoutes(),
+		scoreRoutes(),
+		boardRoutes(),
+		auditRoutes(),
+		counterRoutes(),
+		moderationRoutes(),
+		operationRoutes(),
+		nodeRoutes(),
 	)
 }
 

@@ -37,7 +37,12 @@ type action struct {
 func weightOf(what string, text decimal) (int64, error) {
 	weight, err := fixed.Parse(string(text), board.WeightDecimals)
 	if err != nil || weight < 0 || weight > maxWeight {
-		return 0, invalid("%s must be 0 to 1000000 with at most %d decimals, found %.40q", what, board.WeightDecimals, text)
+		return 0, invalid(
+			"%s must be 0 to 1000000 with at most %d decimals, found %.40q",
+			what,
+			board.WeightDecimals,
+			text,
+		)
 	}
 	return weight, nil
 }
@@ -64,7 +69,8 @@ func (w *window) rules() (_ *board.Window, err error) {
 		if given.UpTo == "" && i > 0 && i == len(w.Steps)-1 {
 			break
 		}
-		switch s.UpTo, err = parseSpan(at+"upTo", given.UpTo, time.Duration(rules.Bucket)); {
+		s.UpTo, err = parseSpan(at+"upTo", given.UpTo, time.Duration(rules.Bucket))
+		switch {
 		case given.UpTo == "":
 			return nil, invalid("%sonly the last of several steps may lack upTo", at)
 		case err != nil:
@@ -72,14 +78,25 @@ func (w *window) rules() (_ *board.Window, err error) {
 		case s.UpTo <= last:
 			return nil, invalid("%supTo must be over that of the step before", at)
 		case s.UpTo/rules.Bucket > board.MaxBuckets:
-			return nil, invalid("%s%s is %d buckets of %s, and the limit is %d", at, given.UpTo, s.UpTo/rules.Bucket, w.Bucket, board.MaxBuckets)
+			return nil, invalid(
+				"%s%s is %d buckets of %s, and the limit is %d",
+				at,
+				given.UpTo,
+				s.UpTo/rules.Bucket,
+				w.Bucket,
+				board.MaxBuckets,
+			)
 		}
 		last = s.UpTo
 	}
 	return rules, nil
 }
 
-func factorsOf[T any](field string, given map[string]T, read func(T, *board.Factor) error) (list []board.Factor, _ error) {
+func factorsOf[T any](
+	field string,
+	given map[string]T,
+	read func(T, *board.Factor) error,
+) (list []board.Factor, _ error) {
 	if len(given) > board.MaxFactors {
 		return nil, invalid("%s may be %d, found %d", field, board.MaxFactors, len(given))
 	}
@@ -99,13 +116,16 @@ func (d definition) fillScoring(rules *board.Definition) (err error) {
 		return invalid("give either reset or window")
 	}
 	if len(d.Boosts) > 0 && len(d.Actions) == 0 {
-		return invalid("boosts have no effect without actions, whose weights they multiply; add actions, or remove them")
+		return invalid(
+			"boosts have no effect without actions, whose weights they multiply; add actions, or remove them",
+		)
 	}
 	if rules.Window, err = d.Window.rules(); err != nil {
 		return err
 	}
 	rules.Actions, err = factorsOf("actions", d.Actions, func(a action, f *board.Factor) (err error) {
-		if f.Once = a.Once; a.Weight == "" {
+		f.Once = a.Once
+		if a.Weight == "" {
 			return invalid("it needs a weight")
 		}
 		f.Value, err = fixed.Parse(string(a.Weight), rules.Decimals)
@@ -126,12 +146,14 @@ func (d *definition) describeScoring(def *board.Definition) {
 	if def.Window != nil {
 		d.Window = &window{Bucket: when.Duration(def.Window.Bucket).String()}
 		for i, s := range def.Window.Steps {
-			if d.Window.Steps = append(d.Window.Steps, step{Weight: weight(s.Weight)}); s.UpTo != 0 {
+			d.Window.Steps = append(d.Window.Steps, step{Weight: weight(s.Weight)})
+			if s.UpTo != 0 {
 				d.Window.Steps[i].UpTo = when.Duration(s.UpTo).String()
 			}
 		}
 	}
-	d.Actions, d.Boosts = map[string]action{}, map[string]decimal{}
+	d.Actions = map[string]action{}
+	d.Boosts = map[string]decimal{}
 	for _, f := range def.Actions {
 		d.Actions[f.Name] = action{strictjson.DecimalOf(f.Value, def.Decimals), f.Once}
 	}

@@ -17,7 +17,10 @@ func watchTop(r *request) error {
 	if err := r.conn.Hold(answerPool(r), 0); err != nil {
 		return err
 	}
-	values := slices.SortedFunc(slices.Values(r.query), func(a, b queryValue) int { return strings.Compare(a.name, b.name) })
+	values := slices.SortedFunc(
+		slices.Values(r.query),
+		func(a, b queryValue) int { return strings.Compare(a.name, b.name) },
+	)
 	page := watchedPage{
 		server: r.server, board: r.path.board,
 		read: boardRead{service: r.service, query: values, anonymous: r.anonymous},
@@ -70,7 +73,8 @@ func (p watchedPage) snapshot(use func(watch.Snapshot)) {
 
 // isFromEventSource reports a watch by a client that any status but 200 ends for good, as it does a browser's.
 func isFromEventSource(r *request) bool {
-	return r.route != nil && r.route.id == "watch" && r.http.IsGet() && strings.Contains(r.header("Accept"), watch.MediaType)
+	return r.route != nil && r.route.id == "watch" && r.http.IsGet() &&
+		strings.Contains(r.header("Accept"), watch.MediaType)
 }
 
 // askToReconnect refuses with a stream that ends at once.

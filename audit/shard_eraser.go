@@ -68,7 +68,10 @@ func (e *shardEraser) apply(
 	ctx context.Context, number int, erasure *stored.Erasure, member string,
 ) (*stored.Erasure, error) {
 	var sealed []board.TableID
-	err := e.cfg.Shards.Inspect(number, func(state *shard.State) { sealed = state.Boards.SealedTablesOf(member, erasure) })
+	err := e.cfg.Shards.Inspect(
+		number,
+		func(state *shard.State) { sealed = state.Boards.SealedTablesOf(member, erasure) },
+	)
 	if err != nil {
 		return nil, err
 	}

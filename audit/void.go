@@ -179,18 +179,26 @@ func (v *voidAttempt) readRecords(
 // commit replays the records that have come since some position, and journals the void.
 func (v *voidAttempt) commit(ctx context.Context, replayed journal.Position) (record *stored.Record, _ error) {
 	v.useDatabase = false
-	err := v.cfg.Shards.Decide(v.shard, actors.DeciderFunc(func(draft *shard.Draft, boards *catalog.Catalog) (err error) {
-		def, deleted := boards.Current(v.request.Board)
-		if deleted != nil {
-			return deleted
-		}
-		if end := v.cfg.Replicas.Committed(v.shard); end != replayed && !v.undoing.NoEffect() {
-			if _, err := v.readRecords(ctx, board.PlaceOf(replayed.Sequence+1, 0), end, v.undoing.Replay); err != nil {
-				return err
+	err := v.cfg.Shards.Decide(
+		v.shard,
+		actors.DeciderFunc(func(draft *shard.Draft, boards *catalog.Catalog) (err error) {
+			def, deleted := boards.Current(v.request.Board)
+			if deleted != nil {
+				return deleted
 			}
-		}
-		record, err = draft.Void(def, v.undoing, v.request.KeyName)
-		return err
-	}))
+			if end := v.cfg.Replicas.Committed(v.shard); end != replayed && !v.undoing.NoEffect() {
+				if _, err := v.readRecords(
+					ctx,
+					board.PlaceOf(replayed.Sequence+1, 0),
+					end,
+					v.undoing.Replay,
+				); err != nil {
+					return err
+				}
+			}
+			record, err = draft.Void(def, v.undoing, v.request.KeyName)
+			return err
+		}),
+	)
 	return record, err
 }

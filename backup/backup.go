@@ -217,7 +217,11 @@ func (m *Maker) copyPeriod(
 	table := board.Table{Def: def, Period: final.Period, Global: final.Global}
 	total := int(final.Total)
 	for offset := 0; offset <= total; offset += placesPerChunk {
-		archived := &stored.Archived{Name: def.Name, Final: stored.FinalPeriodOf(final), Last: offset+placesPerChunk > total}
+		archived := &stored.Archived{
+			Name:  def.Name,
+			Final: stored.FinalPeriodOf(final),
+			Last:  offset+placesPerChunk > total,
+		}
 		if offset < total {
 			entries, err := m.cfg.Standings.StoredPage(ctx, table, offset, min(placesPerChunk, total-offset))
 			if err != nil {

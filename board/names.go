@@ -40,4 +40,3 @@ func CheckText(what, text string, maxBytes int) error {
 	}
 	return nil
 }
-

@@ -67,8 +67,13 @@ func New(cfg Config) (*Client, error) {
 		}}
 	}
 	c := &Client{
-		transport: &transport{http: cfg.HTTP, urls: urls, key: cfg.Key, retryFor: cmp.Or(cfg.RetryFor, defaultRetryFor)},
-		idPrefix:  rand.Text()[:20],
+		transport: &transport{
+			http:     cfg.HTTP,
+			urls:     urls,
+			key:      cfg.Key,
+			retryFor: cmp.Or(cfg.RetryFor, defaultRetryFor),
+		},
+		idPrefix: rand.Text()[:20],
 	}
 	c.batcher.write = c.Write
 	return c, nil

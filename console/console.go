@@ -16,7 +16,10 @@ const Policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 var assets embed.FS
 
 var types = map[string]string{
-	".html": "text/html; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml",
+	".html": "text/html; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".svg":  "image/svg+xml",
 }
 
 // File returns one of the console's files, and its media type.

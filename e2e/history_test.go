@@ -371,7 +371,8 @@ func TestParquetGoesOutAndComesBackAsAReplacement(t *testing.T) {
 	n.call("POST", "/v1/boards/to/scores", `{"member":"old","set":1}`)
 	file := writeFile(t, "from.parquet", n.rung("export", "from", "--format", "parquet"))
 	n.rung("import", "to", file, "--replace")
-	got, want := n.rung("export", "to", "--format", "jsonl"), n.rung("export", "from", "--format", "jsonl")
+	got := n.rung("export", "to", "--format", "jsonl")
+	want := n.rung("export", "from", "--format", "jsonl")
 	if got != want {
 		t.Errorf("the board is\n%s\nwant\n%s", got, want)
 	}

@@ -87,8 +87,9 @@ func TestImportNamesABadRowAndImportsNothing(t *testing.T) {
 	doubtful := writeFile(t, "scores.csv",
 		"member;score;at\nana;1.234;2024-02-01 10:00\nTotal;0;2024-02-01 10:00:00+01\n")
 	n.rung("import", "b", doubtful, "--decimal", "comma", "--timezone", "Europe/Paris")
-	got, want := n.rung("export",
-		"b"), "rank,member,score,at\n1,ana,1234,2024-02-01T09:00:00Z\n2,\"Total\",0,2024-02-01T09:00:00Z\n"
+	got := n.rung("export",
+		"b")
+	want := "rank,member,score,at\n1,ana,1234,2024-02-01T09:00:00Z\n2,\"Total\",0,2024-02-01T09:00:00Z\n"
 	if got != want {
 		t.Errorf("exported %q, want %q", got, want)
 	}

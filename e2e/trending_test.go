@@ -40,7 +40,8 @@ func TestAnomaliesNameTheBotAndChangeNothing(t *testing.T) {
 		list := make([]client.Event, events)
 		for i := range list {
 			list[i] = event(i)
-			list[i].Board, list[i].Add = "b", "1"
+			list[i].Board = "b"
+			list[i].Add = "1"
 		}
 		_, err := n.client.Write(ctx, list)
 		must(t, err)

@@ -51,7 +51,8 @@ func openClickHouse(e env.Env, u *url.URL) (*clickHouse, error) {
 func bind(statement string, args []value) []byte {
 	var text []byte
 	for i, part := range strings.Split(statement, "?") {
-		if text = append(text, part...); i < len(args) {
+		text = append(text, part...)
+		if i < len(args) {
 			if n, ok := args[i].(int64); ok {
 				text = fmt.Appendf(text, "%d", n)
 			} else {

@@ -52,13 +52,28 @@ type table struct {
 }
 
 var (
-	periodsTable   = table{"rung_periods", "board:int scope:int period:int name:text id:text decimals:int starts:int ends:int total:int checksum:text record:bytes", 3, ""}
-	standingsTable = table{"rung_standings", "board:int scope:int period:int place:int competition:int member:text score:int tie:int meta:bytes token:int", 4, ""}
+	periodsTable = table{
+		"rung_periods",
+		"board:int scope:int period:int name:text id:text decimals:int starts:int ends:int total:int checksum:text record:bytes",
+		3,
+		"",
+	}
+	standingsTable = table{
+		"rung_standings",
+		"board:int scope:int period:int place:int competition:int member:text score:int tie:int meta:bytes token:int",
+		4,
+		"",
+	}
 	// placesTable is an index of the standings by member. It is a table of its own so that it can be
 	// written in its own order: ten million rows in random order would take hours.
 	placesTable = table{"rung_places", "bucket:int board:int scope:int period:int place:int", 5, ""}
-	eventsTable = table{"rung_events", "lineage:int place:int bucket:int member:text board:text decimals:int arrival:int op:text " +
-		"outcome:text operand:int score:int key_name:text record:bytes", 2, "bucket"}
+	eventsTable = table{
+		"rung_events",
+		"lineage:int place:int bucket:int member:text board:text decimals:int arrival:int op:text " +
+			"outcome:text operand:int score:int key_name:text record:bytes",
+		2,
+		"bucket",
+	}
 	progressTable = table{"rung_progress", "lineage:int region:text shard:int began:int copied:int", 1, ""}
 	gapsTable     = table{"rung_gaps", "lineage:int first_lost:int last_lost:int noticed:int", 2, ""}
 	erasuresTable = table{"rung_erasures", "shard:int receipt:text record:bytes", 2, ""}
@@ -79,7 +94,18 @@ func (t table) numeric() string { return t.names()[0] }
 
 // definition gives the columns the types of int, text and bytes.
 func (t table) definition(integer, text, bytes string) string {
-	return strings.NewReplacer(" ", ", ", ":int", " "+integer, ":text", " "+text, ":bytes", " "+bytes).Replace(t.columns)
+	return strings.NewReplacer(
+		" ",
+		", ",
+		":int",
+		" "+integer,
+		":text",
+		" "+text,
+		":bytes",
+		" "+bytes,
+	).Replace(
+		t.columns,
+	)
 }
 
 // DB is a history database. It connects, and makes its tables, when it is first used.
@@ -105,10 +131,13 @@ func OpenFile(e env.Env, path string) (*DB, error) {
 func Open(e env.Env, text string) (db *DB, _ error) {
 	u, err := url.Parse(text)
 	if err != nil || u.Host == "" || len(u.Path) < 2 || u.Scheme != "mysql" && u.Scheme != "clickhouse" {
-		return nil, errors.New("want mysql://USER:PASSWORD@HOST:3306/DATABASE or clickhouse://USER:PASSWORD@HOST:8123/DATABASE, " +
-			"with any special character of the password percent-encoded")
+		return nil, errors.New(
+			"want mysql://USER:PASSWORD@HOST:3306/DATABASE or clickhouse://USER:PASSWORD@HOST:8123/DATABASE, " +
+				"with any special character of the password percent-encoded",
+		)
 	}
-	if db = (&DB{Kind: u.Scheme, env: e}); u.Scheme == "mysql" {
+	db = (&DB{Kind: u.Scheme, env: e})
+	if u.Scheme == "mysql" {
 		db.conn, err = openMySQL(u)
 	} else {
 		db.conn, err = openClickHouse(e, u)
@@ -161,10 +190,16 @@ func (db *DB) change(ctx context.Context, t table, set, where string, args ...va
 	return db.use(ctx, func(ctx context.Context) error {
 		// ClickHouse keeps a record of every mutation, also of one that has nothing to do.
 		var some bool
-		err := db.conn.query(ctx, "SELECT "+t.numeric()+" FROM "+t.name+" WHERE "+where+" LIMIT 1", args, []value{new(int64)}, func() error {
-			some = true
-			return nil
-		})
+		err := db.conn.query(
+			ctx,
+			"SELECT "+t.numeric()+" FROM "+t.name+" WHERE "+where+" LIMIT 1",
+			args,
+			[]value{new(int64)},
+			func() error {
+				some = true
+				return nil
+			},
+		)
 		if err != nil || !some {
 			return err
 		}
@@ -174,7 +209,13 @@ func (db *DB) change(ctx context.Context, t table, set, where string, args ...va
 
 // Ping reports whether the database can be used now.
 func (db *DB) Ping(ctx context.Context) error {
-	return db.query(ctx, "SELECT shard FROM rung_progress LIMIT 1", nil, []value{new(int64)}, func() error { return nil })
+	return db.query(
+		ctx,
+		"SELECT shard FROM rung_progress LIMIT 1",
+		nil,
+		[]value{new(int64)},
+		func() error { return nil },
+	)
 }
 
 func placeholders(n int) string { return "(?" + strings.Repeat(", ?", n-1) + ")" }

@@ -78,7 +78,8 @@ func (x *eraser) eraseStandings(ctx context.Context) error {
 		var gone []value
 		for _, e := range entries {
 			if e.Member == "" || x.erases(entity, e.Member) {
-				ranks, gone = append(ranks, e.Ranks[board.Ordinal]), append(gone, int64(e.Ranks[board.Ordinal]))
+				ranks = append(ranks, e.Ranks[board.Ordinal])
+				gone = append(gone, int64(e.Ranks[board.Ordinal]))
 			}
 		}
 		if len(gone) == 0 {
@@ -87,8 +88,17 @@ func (x *eraser) eraseStandings(ctx context.Context) error {
 		if err := x.db.Blank(ctx, id, ranks); err != nil {
 			return err
 		}
-		where := "bucket IN " + placeholders(len(x.buckets)) + " AND " + ofTable + " AND place IN " + placeholders(len(gone))
-		if err := x.db.change(ctx, placesTable, "", where, slices.Concat(x.buckets, keyOf(id, gone...))...); err != nil {
+		where := "bucket IN " + placeholders(
+			len(x.buckets),
+		) + " AND " + ofTable + " AND place IN " + placeholders(
+			len(gone),
+		)
+		if err := x.db.change(
+			ctx,
+			placesTable,
+			"",
+			where,
+			slices.Concat(x.buckets, keyOf(id, gone...))...); err != nil {
 			return err
 		}
 	}
@@ -137,23 +147,32 @@ func (x *eraser) candidateEvents(ctx context.Context) (map[eventGroup][]value, e
 	var encoded []byte
 	statement := "SELECT lineage, place, board, member, record FROM rung_events WHERE member != '' AND bucket IN " +
 		placeholders(len(x.buckets))
-	err := x.db.query(ctx, statement, x.buckets, []value{&g.lineage, &place, &g.name, &g.member, &encoded}, func() error {
-		var record stored.Record
-		if err := proto.Unmarshal(encoded, &record); err != nil {
-			return err
-		}
-		g.board, g.entity = record.Event.GetBoard(), record.Event.GetEntity()
-		groups[g] = append(groups[g], place)
-		return nil
-	})
+	err := x.db.query(
+		ctx,
+		statement,
+		x.buckets,
+		[]value{&g.lineage, &place, &g.name, &g.member, &encoded},
+		func() error {
+			var record stored.Record
+			if err := proto.Unmarshal(encoded, &record); err != nil {
+				return err
+			}
+			g.board = record.Event.GetBoard()
+			g.entity = record.Event.GetEntity()
+			groups[g] = append(groups[g], place)
+			return nil
+		},
+	)
 	return groups, err
 }
 
 // Erasures lists those of a shard that are done here, from whichever region. Given a key, it lists only that one.
 func (db *DB) Erasures(ctx context.Context, shard int, key []byte) (erased []*stored.Erasure, _ error) {
-	where, args := "shard = ?", []value{int64(shard)}
+	where := "shard = ?"
+	args := []value{int64(shard)}
 	if key != nil {
-		where, args = where+" AND receipt = ?", append(args, hex.EncodeToString(key))
+		where = where + " AND receipt = ?"
+		args = append(args, hex.EncodeToString(key))
 	}
 	var record []byte
 	err := db.query(ctx, "SELECT record FROM rung_erasures WHERE "+where, args, []value{&record}, func() error {

@@ -76,11 +76,16 @@ type Journal struct {
 // Journals lists a slot's, oldest first. A restore or a salvage begins another.
 func (db *DB) Journals(ctx context.Context, region string, slot int) (journals []Journal, _ error) {
 	var lineage, began, copied int64
-	err := db.query(ctx, "SELECT lineage, min(began) AS since, max(copied) FROM rung_progress WHERE region = ? AND shard = ? GROUP BY lineage ORDER BY since",
-		[]value{region, int64(slot)}, []value{&lineage, &began, &copied}, func() error {
+	err := db.query(
+		ctx,
+		"SELECT lineage, min(began) AS since, max(copied) FROM rung_progress WHERE region = ? AND shard = ? GROUP BY lineage ORDER BY since",
+		[]value{region, int64(slot)},
+		[]value{&lineage, &began, &copied},
+		func() error {
 			journals = append(journals, Journal{uint64(lineage), began, uint64(copied)})
 			return nil
-		})
+		},
+	)
 	for i := 0; i < len(journals) && err == nil; i++ {
 		journals[i].Copied, err = db.lastCopied(ctx, journals[i])
 	}
@@ -108,8 +113,22 @@ func (db *DB) PutEvents(ctx context.Context, region string, slot int, j Journal,
 			return err
 		}
 		sent := e.Record.GetEvent()
-		rows = append(rows, int64(e.Lineage), int64(e.Place), int64(board.ErasureBucket(sent.GetMember())), sent.GetMember(), e.Board, int64(e.Decimals),
-			e.Arrival(), e.Op(), e.Outcome(), sent.GetOperand(), e.Record.GetAfter().GetScore(), e.KeyName(), record)
+		rows = append(
+			rows,
+			int64(e.Lineage),
+			int64(e.Place),
+			int64(board.ErasureBucket(sent.GetMember())),
+			sent.GetMember(),
+			e.Board,
+			int64(e.Decimals),
+			e.Arrival(),
+			e.Op(),
+			e.Outcome(),
+			sent.GetOperand(),
+			e.Record.GetAfter().GetScore(),
+			e.KeyName(),
+			record,
+		)
 	}
 	if err := db.insert(ctx, eventsTable, rows...); err != nil {
 		return err
@@ -118,28 +137,46 @@ func (db *DB) PutEvents(ctx context.Context, region string, slot int, j Journal,
 }
 
 // Events returns up to limit events of one journal between two places, all of them or one member's.
-func (db *DB) Events(ctx context.Context, after Ref, before board.Place, member string, limit int) (events []Event, _ error) {
-	where, args := "lineage = ? AND place > ? AND place < ?", []value{int64(after.Lineage), int64(after.Place), int64(before)}
+func (db *DB) Events(
+	ctx context.Context,
+	after Ref,
+	before board.Place,
+	member string,
+	limit int,
+) (events []Event, _ error) {
+	where := "lineage = ? AND place > ? AND place < ?"
+	args := []value{int64(after.Lineage), int64(after.Place), int64(before)}
 	if member != "" {
-		where, args = where+" AND bucket = ? AND member = ?", append(args, int64(board.ErasureBucket(member)), member)
+		where = where + " AND bucket = ? AND member = ?"
+		args = append(args, int64(board.ErasureBucket(member)), member)
 	}
 	var place, decimals int64
 	var name, whose string
 	var record []byte
-	err := db.query(ctx, "SELECT place, member, board, decimals, record FROM rung_events WHERE "+where+" ORDER BY place"+db.conn.distinct(eventsTable)+
-		" LIMIT "+strconv.Itoa(limit), args, []value{&place, &whose, &name, &decimals, &record}, func() error {
-		e := Event{Ref: Ref{after.Lineage, uint64(place)}, Board: name, Decimals: int(decimals)}
-		var message proto.Message
-		if whose == "" {
-			e.Change = new(stored.CatalogChange)
-			message = e.Change
-		} else {
-			e.Record = new(stored.Record)
-			message = e.Record
-		}
-		events = append(events, e)
-		return proto.Unmarshal(record, message)
-	})
+	err := db.query(
+		ctx,
+		"SELECT place, member, board, decimals, record FROM rung_events WHERE "+where+" ORDER BY place"+db.conn.distinct(
+			eventsTable,
+		)+
+			" LIMIT "+strconv.Itoa(
+			limit,
+		),
+		args,
+		[]value{&place, &whose, &name, &decimals, &record},
+		func() error {
+			e := Event{Ref: Ref{after.Lineage, uint64(place)}, Board: name, Decimals: int(decimals)}
+			var message proto.Message
+			if whose == "" {
+				e.Change = new(stored.CatalogChange)
+				message = e.Change
+			} else {
+				e.Record = new(stored.Record)
+				message = e.Record
+			}
+			events = append(events, e)
+			return proto.Unmarshal(record, message)
+		},
+	)
 	return events, err
 }
 
@@ -154,9 +191,15 @@ func (db *DB) PutGap(ctx context.Context, lineage uint64, g Gap) error {
 // Gaps lists a journal's.
 func (db *DB) Gaps(ctx context.Context, lineage uint64) (gaps []Gap, _ error) {
 	var first, last int64
-	err := db.query(ctx, "SELECT first_lost, last_lost FROM rung_gaps WHERE lineage = ?", []value{int64(lineage)}, []value{&first, &last}, func() error {
-		gaps = append(gaps, Gap{uint64(first), uint64(last)})
-		return nil
-	})
+	err := db.query(
+		ctx,
+		"SELECT first_lost, last_lost FROM rung_gaps WHERE lineage = ?",
+		[]value{int64(lineage)},
+		[]value{&first, &last},
+		func() error {
+			gaps = append(gaps, Gap{uint64(first), uint64(last)})
+			return nil
+		},
+	)
 	return gaps, err
 }

@@ -49,9 +49,14 @@ func openMySQL(u *url.URL) (*sqlConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.Net, cfg.Addr, cfg.DBName, cfg.User = "tcp", u.Host, u.Path[1:], u.User.Username()
+	cfg.Net = "tcp"
+	cfg.Addr = u.Host
+	cfg.DBName = u.Path[1:]
+	cfg.User = u.User.Username()
 	cfg.Passwd, _ = u.User.Password()
-	cfg.InterpolateParams, cfg.Timeout, cfg.Logger = true, cmp.Or(cfg.Timeout, 5*time.Second), new(mysql.NopLogger)
+	cfg.InterpolateParams = true
+	cfg.Timeout = cmp.Or(cfg.Timeout, 5*time.Second)
+	cfg.Logger = new(mysql.NopLogger)
 	cfg.TLS = secure
 	connector, err := mysql.NewConnector(cfg)
 	if err != nil {
@@ -66,14 +71,26 @@ func openMySQL(u *url.URL) (*sqlConn, error) {
 func (c *sqlConn) create(ctx context.Context, t table) error {
 	const statement = "CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s)%s"
 	if c.sqlite {
-		return c.exec(ctx, fmt.Sprintf(statement, t.name, t.definition("INTEGER", "TEXT", "BLOB"), t.key(), ") WITHOUT ROWID"))
+		return c.exec(
+			ctx,
+			fmt.Sprintf(statement, t.name, t.definition("INTEGER", "TEXT", "BLOB"), t.key(), ") WITHOUT ROWID"),
+		)
 	}
 	end := ")"
 	if t.index != "" {
 		end = ", INDEX (" + t.index + "))"
 	}
 	// Binary, as a collation would take ana for Ana.
-	return c.exec(ctx, fmt.Sprintf(statement, t.name, t.definition("BIGINT NOT NULL", "VARBINARY(256) NOT NULL", "MEDIUMBLOB"), t.key(), end))
+	return c.exec(
+		ctx,
+		fmt.Sprintf(
+			statement,
+			t.name,
+			t.definition("BIGINT NOT NULL", "VARBINARY(256) NOT NULL", "MEDIUMBLOB"),
+			t.key(),
+			end,
+		),
+	)
 }
 
 func (c *sqlConn) exec(ctx context.Context, statement string, args ...value) error {
@@ -107,14 +124,20 @@ func (c *sqlConn) insert(ctx context.Context, t table, rows []value) error {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // nothing is left to undo after a commit
-	width, perStatement := len(t.names()), 500
+	width := len(t.names())
+	perStatement := 500
 	if c.sqlite {
 		perStatement = 16 // its driver takes time quadratic in a statement's values
 	}
 	var prepared *sql.Stmt
 	for part := range slices.Chunk(rows, width*perStatement) {
 		throttle.Yield(ctx)
-		statement := "REPLACE INTO " + t.name + " VALUES " + placeholders(width) + strings.Repeat(", "+placeholders(width), len(part)/width-1)
+		statement := "REPLACE INTO " + t.name + " VALUES " + placeholders(
+			width,
+		) + strings.Repeat(
+			", "+placeholders(width),
+			len(part)/width-1,
+		)
 		switch {
 		case !c.sqlite || len(part) < width*perStatement:
 			_, err = tx.ExecContext(ctx, statement, part...)
@@ -170,7 +193,15 @@ func (c *sqlConn) scrub(ctx context.Context) error {
 		return nil
 	}
 	var busy, pages, moved int
-	if err := c.writes.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, &pages, &moved); err != nil || busy == 0 {
+	if err := c.writes.QueryRowContext(
+		ctx,
+		"PRAGMA wal_checkpoint(TRUNCATE)",
+	).Scan(
+		&busy,
+		&pages,
+		&moved,
+	); err != nil ||
+		busy == 0 {
 		return err
 	}
 	return errors.New("readers keep its log from being emptied")

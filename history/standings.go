@@ -63,12 +63,24 @@ func (db *DB) PutEntries(ctx context.Context, id board.TableID, entries iter.Seq
 	n := 0
 	for e := range entries {
 		rank := e.Ranks[board.Ordinal]
-		rows = append(rows, keyOf(id, int64(rank), int64(e.Ranks[board.Competition]), e.Member, e.Score, e.Tie, []byte(e.Meta), int64(e.Token))...)
+		rows = append(
+			rows,
+			keyOf(
+				id,
+				int64(rank),
+				int64(e.Ranks[board.Competition]),
+				e.Member,
+				e.Score,
+				e.Tie,
+				[]byte(e.Meta),
+				int64(e.Token),
+			)...)
 		if e.Member != "" {
 			places = append(places, uint64(board.ErasureBucket(e.Member))<<placeBits|uint64(rank))
 		}
 		var err error
-		if n++; n%placesPerSort == 0 {
+		n++
+		if n%placesPerSort == 0 {
 			err = index()
 		} else if n%rowsPerInsert == 0 {
 			err = flush(standingsTable)
@@ -91,25 +103,41 @@ func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *board.Fina
 }
 
 // Finals returns a board's records of some periods, in both scopes, oldest first.
-func (db *DB) Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) (finals []*board.FinalPeriod, _ error) {
+func (db *DB) Finals(
+	ctx context.Context,
+	incarnation board.Incarnation,
+	first, last int64,
+) (finals []*board.FinalPeriod, _ error) {
 	var record []byte
-	err := db.query(ctx, "SELECT record FROM rung_periods WHERE board = ? AND period >= ? AND period <= ? ORDER BY period, scope"+db.conn.distinct(periodsTable),
-		[]value{int64(incarnation), first, last}, []value{&record}, func() error {
+	err := db.query(
+		ctx,
+		"SELECT record FROM rung_periods WHERE board = ? AND period >= ? AND period <= ? ORDER BY period, scope"+db.conn.distinct(
+			periodsTable,
+		),
+		[]value{int64(incarnation), first, last},
+		[]value{&record},
+		func() error {
 			var final stored.FinalPeriod
 			err := proto.Unmarshal(record, &final)
 			finals = append(finals, final.Domain())
 			return err
-		})
+		},
+	)
 	return finals, err
 }
 
 // CountFinals counts a board's records up to a period.
 func (db *DB) CountFinals(ctx context.Context, incarnation board.Incarnation, last int64) (count uint64, _ error) {
-	err := db.query(ctx, "SELECT DISTINCT scope, period FROM rung_periods WHERE board = ? AND period <= ?", []value{int64(incarnation), last},
-		[]value{new(int64), new(int64)}, func() error {
+	err := db.query(
+		ctx,
+		"SELECT DISTINCT scope, period FROM rung_periods WHERE board = ? AND period <= ?",
+		[]value{int64(incarnation), last},
+		[]value{new(int64), new(int64)},
+		func() error {
 			count++
 			return nil
-		})
+		},
+	)
 	return count, err
 }
 
@@ -117,12 +145,20 @@ func (db *DB) entries(ctx context.Context, where string, args []value) (entries 
 	var e board.Entry
 	var rank, competition, token int64
 	var meta []byte
-	err := db.query(ctx, "SELECT place, competition, member, score, tie, meta, token FROM rung_standings WHERE "+ofTable+" AND "+where+
-		" ORDER BY place"+db.conn.distinct(standingsTable), args, []value{&rank, &competition, &e.Member, &e.Score, &e.Tie, &meta, &token}, func() error {
-		e.Ranks, e.Meta, e.Token = [2]int{int(rank), int(competition)}, string(meta), uint64(token)
-		entries = append(entries, e)
-		return nil
-	})
+	err := db.query(
+		ctx,
+		"SELECT place, competition, member, score, tie, meta, token FROM rung_standings WHERE "+ofTable+" AND "+where+
+			" ORDER BY place"+db.conn.distinct(standingsTable),
+		args,
+		[]value{&rank, &competition, &e.Member, &e.Score, &e.Tie, &meta, &token},
+		func() error {
+			e.Ranks = [2]int{int(rank), int(competition)}
+			e.Meta = string(meta)
+			e.Token = uint64(token)
+			entries = append(entries, e)
+			return nil
+		},
+	)
 	return entries, err
 }
 
@@ -137,7 +173,11 @@ func (db *DB) Members(ctx context.Context, id board.TableID, members []string) (
 	if err != nil || len(places) == 0 {
 		return nil, err
 	}
-	entries, err := db.entries(ctx, "place IN "+placeholders(len(places[withoutReplacement(id)])), keyOf(id, places[withoutReplacement(id)]...))
+	entries, err := db.entries(
+		ctx,
+		"place IN "+placeholders(len(places[withoutReplacement(id)])),
+		keyOf(id, places[withoutReplacement(id)]...),
+	)
 	return slices.DeleteFunc(entries, func(e board.Entry) bool { return !slices.Contains(members, e.Member) }), err
 }
 
@@ -154,24 +194,38 @@ func bucketsOf(members []string) (buckets []value) {
 }
 
 // places returns, by table, where the members of some buckets are.
-func (db *DB) places(ctx context.Context, buckets []value, and string, args ...value) (map[board.TableID][]value, error) {
+func (db *DB) places(
+	ctx context.Context,
+	buckets []value,
+	and string,
+	args ...value,
+) (map[board.TableID][]value, error) {
 	found := map[board.TableID][]value{}
 	if len(buckets) == 0 {
 		return found, nil
 	}
 	var incarnation, scope, period, place int64
-	err := db.query(ctx, "SELECT board, scope, period, place FROM rung_places WHERE bucket IN "+placeholders(len(buckets))+and, slices.Concat(buckets, args),
-		[]value{&incarnation, &scope, &period, &place}, func() error {
+	err := db.query(
+		ctx,
+		"SELECT board, scope, period, place FROM rung_places WHERE bucket IN "+placeholders(len(buckets))+and,
+		slices.Concat(buckets, args),
+		[]value{&incarnation, &scope, &period, &place},
+		func() error {
 			id := board.TableID{Board: uint64(incarnation), Period: period, Global: scope != 0}
 			found[id] = append(found[id], place)
 			return nil
-		})
+		},
+	)
 	return found, err
 }
 
 // Periods lists, in order, those of a board's periods in a range that may rank a member.
 func (db *DB) Periods(ctx context.Context, id board.TableID, member string, last int64) (periods []int64, _ error) {
-	places, err := db.places(ctx, bucketsOf([]string{member}), " AND board = ? AND scope = ? AND period >= ? AND period <= ?", keyOf(id, last)...)
+	places, err := db.places(
+		ctx,
+		bucketsOf([]string{member}),
+		" AND board = ? AND scope = ? AND period >= ? AND period <= ?",
+		keyOf(id, last)...)
 	for id := range places {
 		periods = append(periods, id.Period)
 	}
@@ -186,7 +240,12 @@ func (db *DB) Blank(ctx context.Context, id board.TableID, ranks []int) error {
 		for _, rank := range part {
 			args = append(args, int64(rank))
 		}
-		if err := db.change(ctx, standingsTable, "member = '', meta = ''", ofTable+" AND member != '' AND place IN "+placeholders(len(part)), args...); err != nil {
+		if err := db.change(
+			ctx,
+			standingsTable,
+			"member = '', meta = ''",
+			ofTable+" AND member != '' AND place IN "+placeholders(len(part)),
+			args...); err != nil {
 			return err
 		}
 	}

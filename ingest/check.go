@@ -23,7 +23,8 @@ type faults struct {
 }
 
 func (f *faults) add(line int, err error) {
-	if f.count++; len(f.first) < maxReported {
+	f.count++
+	if len(f.first) < maxReported {
 		f.first = append(f.first, &RowError{line, err})
 	}
 }
@@ -60,7 +61,8 @@ func (c *checker) check(ctx context.Context, file rows) (notation, error) {
 			return c.verdict()
 		}
 		if bad, ok := errors.AsType[*RowError](err); ok {
-			r.line, err = bad.Line, bad.Err
+			r.line = bad.Line
+			err = bad.Err
 		} else if err != nil {
 			return notation{}, errors.Join(c.faults[c.likeliest()].err(), err)
 		} else if err = c.checkTexts(r); err == nil {
@@ -100,12 +102,16 @@ func (c *checker) checkScore(r row) {
 		text, ok := n.read(r.score)
 		// Where decimals are commas, fields are separated by semicolons. Elsewhere 83.456 is no
 		// 83,456, whatever a stray 1,5 suggests.
-		if i == 1 && c.opts.Decimal == "" && c.separator != ';' && strings.Count(r.score, ".") == 1 && !strings.Contains(r.score, ",") {
+		if i == 1 && c.opts.Decimal == "" && c.separator != ';' && strings.Count(r.score, ".") == 1 &&
+			!strings.Contains(r.score, ",") {
 			ok = false
 		}
 		if !ok {
 			c.unreadable[i]++
-			c.faults[i].add(r.line, fmt.Errorf("%s %.40q is not a number like 1234%s5", c.opts.ScoreColumn, r.score, n.decimal))
+			c.faults[i].add(
+				r.line,
+				fmt.Errorf("%s %.40q is not a number like 1234%s5", c.opts.ScoreColumn, r.score, n.decimal),
+			)
 		} else if err := c.checkRules(r, text, &c.sums[i]); err != nil {
 			c.faults[i].add(r.line, err)
 		}
@@ -124,9 +130,13 @@ func (c *checker) checkRules(r row, text string, above *sums) error {
 	}
 	if r.mayBeTotal && c.rows > 1 && (score == above.all || score == above.sinceTotal) {
 		above.sinceTotal = 0
-		return fmt.Errorf("%q holds the sum of the rows above; delete the row, or put the name in quotes if it is a member", r.member)
+		return fmt.Errorf(
+			"%q holds the sum of the rows above; delete the row, or put the name in quotes if it is a member",
+			r.member,
+		)
 	}
-	above.all, above.sinceTotal = above.all+score, above.sinceTotal+score
+	above.all = above.all + score
+	above.sinceTotal = above.sinceTotal + score
 	refusal := board.CheckBounds(c.def, score)
 	if c.opts.Op == Add {
 		refusal = board.CheckDelta(c.def, 0, score)
@@ -138,7 +148,8 @@ func (c *checker) checkRules(r row, text string, above *sums) error {
 }
 
 func (c *checker) likeliest() int {
-	if c.separator != 0 && (c.opts.Decimal == notations[1].name || c.opts.Decimal == "" && c.unreadable[1] < c.unreadable[0]) {
+	if c.separator != 0 &&
+		(c.opts.Decimal == notations[1].name || c.opts.Decimal == "" && c.unreadable[1] < c.unreadable[0]) {
 		return 1
 	}
 	return 0
@@ -148,8 +159,11 @@ func (c *checker) verdict() (notation, error) {
 	if c.opts.Decimal == "" && c.unreadable == [2]int{} && c.doubtful.line != 0 {
 		point, _ := notations[0].read(c.doubtful.score)
 		comma, _ := notations[1].read(c.doubtful.score)
-		return notation{}, &RowError{c.doubtful.line, fmt.Errorf("%s %q is %s with --decimal point and %s with --decimal comma; say which",
-			c.opts.ScoreColumn, c.doubtful.score, point, comma)}
+		return notation{}, &RowError{
+			c.doubtful.line,
+			fmt.Errorf("%s %q is %s with --decimal point and %s with --decimal comma; say which",
+				c.opts.ScoreColumn, c.doubtful.score, point, comma),
+		}
 	}
 	i := c.likeliest()
 	if err := c.faults[i].err(); err != nil {

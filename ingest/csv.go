@@ -37,7 +37,8 @@ func newCSVRows(text *bufio.Reader, head []byte, opts Options) (*csvRows, error)
 			if len(names) > len(widest) {
 				widest = names
 			}
-			if has := func(want string) bool { return column(names, want) >= 0 }; !has(opts.MemberColumn) || !has(opts.ScoreColumn) {
+			if has := func(want string) bool { return column(names, want) >= 0 }; !has(opts.MemberColumn) ||
+				!has(opts.ScoreColumn) {
 				continue
 			}
 			if _, err := text.Discard(offset); err != nil {
@@ -71,7 +72,9 @@ func noHeader(head []byte, widest []string, opts Options) error {
 func newCSVReader(text io.Reader, separator rune) *csv.Reader {
 	r := csv.NewReader(text)
 	// With tabs, trimming would swallow empty fields.
-	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
+	r.Comma = separator
+	r.FieldsPerRecord = -1
+	r.TrimLeadingSpace = separator != '\t'
 	return r
 }
 
@@ -85,7 +88,9 @@ func (r *csvRows) findColumns(opts Options) error {
 			return fmt.Errorf("the header has two columns named %q", name)
 		}
 	}
-	r.member, r.score, r.at = column(r.header, opts.MemberColumn), column(r.header, opts.ScoreColumn), column(r.header, opts.AtColumn)
+	r.member = column(r.header, opts.MemberColumn)
+	r.score = column(r.header, opts.ScoreColumn)
+	r.at = column(r.header, opts.AtColumn)
 	if r.at < 0 && opts.AtColumn != "" && opts.AtColumn != DefaultAtColumn {
 		return fmt.Errorf("the header has no column %q", opts.AtColumn)
 	}
@@ -104,7 +109,11 @@ func (r *csvRows) next() (row, error) {
 		if errors.Is(err, errLongRow) {
 			return row{}, fmt.Errorf("line %d: %w", r.linesAbove+r.raw.line, errLongRow)
 		} else if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			return row{}, fmt.Errorf("line %d: %w; quote the whole field, and double each quote in it", r.linesAbove+bad.StartLine, bad.Err)
+			return row{}, fmt.Errorf(
+				"line %d: %w; quote the whole field, and double each quote in it",
+				r.linesAbove+bad.StartLine,
+				bad.Err,
+			)
 		} else if err != nil {
 			return row{}, err
 		}
@@ -118,9 +127,13 @@ func (r *csvRows) row(fields []string) (row, error) {
 	line, _ := r.reader.FieldPos(0)
 	out := row{line: r.linesAbove + line}
 	if len(fields) <= max(r.member, r.score) || slices.ContainsFunc(fields[min(len(fields), len(r.header)):], filled) {
-		return out, &RowError{out.line, fmt.Errorf("it has %d fields, and the header has %d", len(fields), len(r.header))}
+		return out, &RowError{
+			out.line,
+			fmt.Errorf("it has %d fields, and the header has %d", len(fields), len(r.header)),
+		}
 	}
-	out.member, out.score = fields[r.member], strings.TrimSpace(fields[r.score])
+	out.member = fields[r.member]
+	out.score = strings.TrimSpace(fields[r.score])
 	if r.at >= 0 && r.at < len(fields) {
 		out.at = strings.TrimSpace(fields[r.at])
 	}
@@ -141,7 +154,10 @@ func checkUnquoted(member string) error {
 	const orQuote = "or put it in quotes if it is meant so"
 	switch {
 	case sheet.LooksRounded(member):
-		return fmt.Errorf("member %s looks like a long id that a spreadsheet rounded; format the column as text", member)
+		return fmt.Errorf(
+			"member %s looks like a long id that a spreadsheet rounded; format the column as text",
+			member,
+		)
 	case sheet.LooksLikeFloat(member):
 		return fmt.Errorf("member %.60s looks like an id written as a decimal number; format the column as text, %s",
 			member, orQuote)
@@ -173,7 +189,9 @@ func (r *recorder) Read(p []byte) (int, error) {
 
 func (r *recorder) forget(before int64) {
 	gone := r.text[:before-r.offset]
-	r.text, r.offset, r.line = r.text[len(gone):], before, r.line+bytes.Count(gone, []byte("\n"))
+	r.text = r.text[len(gone):]
+	r.offset = before
+	r.line = r.line + bytes.Count(gone, []byte("\n"))
 }
 
 func (r *recorder) quoted(line, column int) bool {

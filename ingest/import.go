@@ -80,7 +80,8 @@ func Import(ctx context.Context, c *client.Client, file *os.File, opts Options) 
 		return Summary{}, err
 	}
 	im.opts.Board = staged.Name
-	if _, err = im.run(ctx); im.summary.Refused > 0 {
+	_, err = im.run(ctx)
+	if im.summary.Refused > 0 {
 		err = errors.Join(im.refused.err(), c.DeleteBoard(ctx, staged.Name))
 	}
 	if err != nil {
@@ -106,7 +107,10 @@ func (im *importer) run(ctx context.Context) (Summary, error) {
 		return nil
 	})
 	if err := group.Wait(); err != nil {
-		return im.summary, fmt.Errorf("%w\nThe same command goes on from here, and counts nothing twice", errors.Join(err, im.refused.err()))
+		return im.summary, fmt.Errorf(
+			"%w\nThe same command goes on from here, and counts nothing twice",
+			errors.Join(err, im.refused.err()),
+		)
 	}
 	if im.summary.Refused > 0 {
 		return im.summary, fmt.Errorf("the board refused these rows, and took the others:\n%w", im.refused.err())
@@ -171,12 +175,21 @@ func (im *importer) prepare(ctx context.Context) error {
 		return err
 	}
 	o := im.opts
-	options := fmt.Sprintf("%q %q %q %q %q %q", o.Op, o.MemberColumn, o.ScoreColumn, o.AtColumn, im.notation.name, o.Zone)
+	options := fmt.Sprintf(
+		"%q %q %q %q %q %q",
+		o.Op,
+		o.MemberColumn,
+		o.ScoreColumn,
+		o.AtColumn,
+		im.notation.name,
+		o.Zone,
+	)
 	_, _ = fmt.Fprintf(hash, "%s %q", strings.ToLower(options), o.Label) // a hash never fails
 	if o.Replace && c.rows == 0 {
 		return errors.New("the file has no rows, and --replace would empty the board")
 	}
-	im.source, im.summary.Rows = fmt.Sprintf("import:%x", hash.Sum(nil)[:16]), c.rows
+	im.source = fmt.Sprintf("import:%x", hash.Sum(nil)[:16])
+	im.summary.Rows = c.rows
 	return nil
 }
 
@@ -184,7 +197,8 @@ func (im *importer) prepare(ctx context.Context) error {
 func (im *importer) definition(ctx context.Context) (*board.Definition, error) {
 	def := board.Default(im.opts.Board)
 	b, err := im.client.Board(ctx, im.opts.Board)
-	if im.target = b; client.IsNotFound(err) && !im.opts.Replace {
+	im.target = b
+	if client.IsNotFound(err) && !im.opts.Replace {
 		return def, nil
 	}
 	if err != nil {
@@ -200,7 +214,9 @@ func (im *importer) definition(ctx context.Context) (*board.Definition, error) {
 		}
 		return nil
 	}
-	def.Min, def.Max, def.MaxDelta = bound(b.Guard.Min), bound(b.Guard.Max), bound(b.Guard.MaxDelta)
+	def.Min = bound(b.Guard.Min)
+	def.Max = bound(b.Guard.Max)
+	def.MaxDelta = bound(b.Guard.MaxDelta)
 	return def, nil
 }
 
@@ -213,13 +229,15 @@ func (im *importer) readBatches(ctx context.Context, batches chan<- batch) error
 		var b batch
 		for len(b.events) < batchRows {
 			r, err := file.next()
-			if done = errors.Is(err, io.EOF); done {
+			done = errors.Is(err, io.EOF)
+			if done {
 				break
 			} else if err != nil {
 				return err
 			}
 			seq++
-			b.events, b.lines = append(b.events, im.event(r, seq)), append(b.lines, r.line)
+			b.events = append(b.events, im.event(r, seq))
+			b.lines = append(b.lines, r.line)
 		}
 		if now, err := im.file.Stat(); err != nil || !now.ModTime().Equal(im.checked.ModTime()) {
 			return errors.Join(errors.New("the file changed during the import; put it back as it was"), err)

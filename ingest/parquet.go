@@ -66,8 +66,10 @@ func (r *parquetRows) findColumns(columns []*parquet.Column, opts Options) error
 		}
 		return nil
 	}
-	r.member, r.score = find(opts.MemberColumn), find(opts.ScoreColumn)
-	r.at, r.meta = find(opts.AtColumn), find("meta")
+	r.member = find(opts.MemberColumn)
+	r.score = find(opts.ScoreColumn)
+	r.at = find(opts.AtColumn)
+	r.meta = find("meta")
 	if opts.AtColumn == DefaultAtColumn {
 		if r.at == nil {
 			r.at = find(exactAtColumn)
@@ -162,11 +164,19 @@ func cellText(c *parquet.Column, v parquet.Value) string {
 		if v.Kind() == parquet.Int32 {
 			digits.SetInt64(int64(v.Int32()))
 		} else if data := v.Bytes(); v.Kind() != parquet.Int64 && len(data) > 0 {
-			if digits.SetBytes(data); data[0] >= 0x80 {
+			digits.SetBytes(data)
+			if data[0] >= 0x80 {
 				digits.Sub(digits, new(big.Int).Lsh(big.NewInt(1), uint(8*len(data))))
 			}
 		}
-		text := new(big.Rat).SetFrac(digits, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(kind.Scale)), nil)).FloatString(int(kind.Scale))
+		text := new(
+			big.Rat,
+		).SetFrac(
+			digits,
+			new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(kind.Scale)), nil),
+		).FloatString(
+			int(kind.Scale),
+		)
 		if kind.Scale > 0 {
 			text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
 		}

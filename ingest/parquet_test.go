@@ -44,7 +44,8 @@ func int96Cell(t time.Time) cell {
 // importedTime writes a file of one row, and returns the time that an import gives it, or the error's text.
 func importedTime(t *testing.T, cells map[string]cell, opts Options) string {
 	t.Helper()
-	cells["member"], cells["score"] = textCell("ana"), int64Cell(int64Column, 5)
+	cells["member"] = textCell("ana")
+	cells["score"] = int64Cell(int64Column, 5)
 	group := parquet.Group{}
 	for name, c := range cells {
 		group[name] = parquet.Optional(c.node)
@@ -52,7 +53,8 @@ func importedTime(t *testing.T, cells map[string]cell, opts Options) string {
 	schema := parquet.NewSchema("scores", group)
 	var values parquet.Row
 	for i, field := range schema.Fields() {
-		value, definitionLevel := cells[field.Name()].value, 1
+		value := cells[field.Name()].value
+		definitionLevel := 1
 		if value.IsNull() {
 			definitionLevel = 0
 		}
@@ -67,7 +69,8 @@ func importedTime(t *testing.T, cells map[string]cell, opts Options) string {
 		t.Fatal(err)
 	}
 
-	opts.MemberColumn, opts.ScoreColumn = "member", "score"
+	opts.MemberColumn = "member"
+	opts.ScoreColumn = "score"
 	rows, err := newParquetRows(bytes.NewReader(file.Bytes()), int64(file.Len()), opts)
 	if err != nil {
 		return err.Error()

@@ -65,7 +65,9 @@ func openRows(file io.Reader, opts Options) (rows, error) {
 		strings.HasPrefix(opening, `{"`):
 		return newJSONRows(text, opts), nil
 	case strings.HasPrefix(opening, `[{`):
-		return nil, errors.New("this is a JSON array; import takes JSON Lines, one object a line, which jq -c '.[]' makes of it")
+		return nil, errors.New(
+			"this is a JSON array; import takes JSON Lines, one object a line, which jq -c '.[]' makes of it",
+		)
 	}
 	return newCSVRows(text, head, opts)
 }

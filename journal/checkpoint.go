@@ -45,7 +45,8 @@ func (l *Log) CheckpointDue(now time.Time) bool {
 	c := &l.checkpoints
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	grown, cfg := l.weight.Load()-c.weight, c.store.cfg
+	grown := l.weight.Load() - c.weight
+	cfg := c.store.cfg
 	return c.wanted || grown > 0 &&
 		(grown >= max(cfg.CheckpointBytes/int64(cfg.Shards), int64(c.newer.GetBytes()/4)) || now.Sub(c.since) >= checkpointAge)
 }
@@ -91,7 +92,8 @@ func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error 
 	}
 	ext, err := c.extent(ctx)
 	if IsDamage(err) && c.store.cfg.Cluster == nil {
-		ext, err = extent{}, c.replace(ctx, Position{})
+		ext = extent{}
+		err = c.replace(ctx, Position{})
 		c.adopt(nil, nil, 0, true)
 	}
 	if err != nil {
@@ -99,10 +101,16 @@ func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error 
 	}
 	f := frame{Position: Position{Sequence: ext.LastSeq}, writer: rand.Uint64()}
 	put := func(subject string, payload []byte) error {
-		f.Sequence, f.payload = f.Sequence+1, payload
+		f.Sequence = f.Sequence + 1
+		f.payload = payload
 		return c.store.disk.during(len(payload), func() error { return c.append(ctx, subject, f) })
 	}
-	commit := &stored.Commit{Lineage: at.Lineage, Sequence: at.Sequence, FirstSection: ext.LastSeq + 1, Time: time.Now().UnixNano()}
+	commit := &stored.Commit{
+		Lineage:      at.Lineage,
+		Sequence:     at.Sequence,
+		FirstSection: ext.LastSeq + 1,
+		Time:         time.Now().UnixNano(),
+	}
 	err = save(func(section []byte) error {
 		commit.Bytes += uint64(len(section))
 		return put(dataSubject, section)
@@ -120,7 +128,8 @@ func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error 
 	if err := put(commitSubject, payload); err != nil {
 		return err
 	}
-	if newer, _ = c.kept(); newer.GetLineage() != at.Lineage {
+	newer, _ = c.kept()
+	if newer.GetLineage() != at.Lineage {
 		newer = nil
 	}
 	c.adopt(commit, newer, at.weight, false)
@@ -130,7 +139,11 @@ func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error 
 func (c *checkpoints) adopt(newer, older *stored.Commit, weight int64, wanted bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.newer, c.older, c.weight, c.wanted, c.since = newer, older, weight, wanted, time.Now()
+	c.newer = newer
+	c.older = older
+	c.weight = weight
+	c.wanted = wanted
+	c.since = time.Now()
 	if newer != nil {
 		c.since = time.Unix(0, newer.Time)
 	}
@@ -194,14 +207,20 @@ func (c *checkpoints) commits(ctx context.Context) (found []message, _ error) {
 	}
 	for next := uint64(1); ; next = found[len(found)-1].sequence + 1 {
 		more, err := c.fromLeader(ctx, server.JSApiMsgGetRequest{Seq: next, NextFor: subject})
-		if found = append(found, more...); len(more) == 0 {
+		found = append(found, more...)
+		if len(more) == 0 {
 			return found, err
 		}
 	}
 }
 
 // loadCheckpoint returns the first sound checkpoint of those chosen, or else an empty machine at 0.
-func loadCheckpoint[M Machine](ctx context.Context, l *Log, fresh func() M, choose func([]listed) []listed) (M, uint64, error) {
+func loadCheckpoint[M Machine](
+	ctx context.Context,
+	l *Log,
+	fresh func() M,
+	choose func([]listed) []listed,
+) (M, uint64, error) {
 	c := &l.checkpoints
 	before := c.damaged.Load()
 	commits, err := c.list(ctx)

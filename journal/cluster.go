@@ -52,9 +52,15 @@ type Cluster struct {
 }
 
 func (c *Cluster) configure(o *server.Options) {
-	o.ServerName, o.DontListen = fmt.Sprint("seat-", c.Seat), false
-	o.Host, o.Port, o.Username, o.Password = c.Listen.Host, c.Listen.Port+ClientPort, user, c.Password
-	o.TLSConfig, o.TLSVerify, o.TLSTimeout = c.TLS.Clone(), true, requestTimeout.Seconds()
+	o.ServerName = fmt.Sprint("seat-", c.Seat)
+	o.DontListen = false
+	o.Host = c.Listen.Host
+	o.Port = c.Listen.Port + ClientPort
+	o.Username = user
+	o.Password = c.Password
+	o.TLSConfig = c.TLS.Clone()
+	o.TLSVerify = true
+	o.TLSTimeout = requestTimeout.Seconds()
 	o.Cluster = server.ClusterOpts{
 		Name: "rung", Host: c.Listen.Host, Port: c.Listen.Port + RoutePort, NoAdvertise: true,
 		Username: user, Password: c.Password, TLSConfig: c.TLS.Clone(), TLSTimeout: requestTimeout.Seconds(),
@@ -62,7 +68,10 @@ func (c *Cluster) configure(o *server.Options) {
 	}
 	// The list includes this node: JetStream takes the cluster's size from it.
 	for _, seat := range c.Seats {
-		o.Routes = append(o.Routes, &url.URL{Scheme: "nats-route", User: url.UserPassword(user, c.Password), Host: seat.At(RoutePort)})
+		o.Routes = append(
+			o.Routes,
+			&url.URL{Scheme: "nats-route", User: url.UserPassword(user, c.Password), Host: seat.At(RoutePort)},
+		)
 	}
 }
 
@@ -78,11 +87,17 @@ func (c *Cluster) clientURLs() string {
 }
 
 func (c *Cluster) clientOption(o *nats.Options) error {
-	o.User, o.Password = user, c.Password
+	o.User = user
+	o.Password = c.Password
 	if c.Seat == 0 {
-		o.Secure, o.TLSConfig, o.RetryOnFailedConnect = true, c.TLS.Clone(), true
-		o.PingInterval, o.MaxPingsOut, o.ReconnectWait = pingEvery/2, 2, 250*time.Millisecond
-		o.ReconnectJitterTLS, o.FlusherTimeout = 100*time.Millisecond, requestTimeout
+		o.Secure = true
+		o.TLSConfig = c.TLS.Clone()
+		o.RetryOnFailedConnect = true
+		o.PingInterval = pingEvery / 2
+		o.MaxPingsOut = 2
+		o.ReconnectWait = 250 * time.Millisecond
+		o.ReconnectJitterTLS = 100 * time.Millisecond
+		o.FlusherTimeout = requestTimeout
 	}
 	return nil
 }

@@ -137,7 +137,9 @@ type serverLogger struct {
 	outOfSpace atomic.Bool
 }
 
-var routine = regexp.MustCompile(`(?i)stream state|waiting for routing|trying to connect to route|health ?check|meta leader|catchup|plaintext passwords|metalayer`)
+var routine = regexp.MustCompile(
+	`(?i)stream state|waiting for routing|trying to connect to route|health ?check|meta leader|catchup|plaintext passwords|metalayer`,
+)
 
 func (l *serverLogger) Tracef(string, ...any) {}
 func (l *serverLogger) Debugf(string, ...any) {}
@@ -148,7 +150,8 @@ func (l *serverLogger) Noticef(format string, args ...any) {
 
 // Warnf is quiet about what any unclean stop or election brings.
 func (l *serverLogger) Warnf(format string, args ...any) {
-	level, text := slog.LevelWarn, fmt.Sprintf(format, args...)
+	level := slog.LevelWarn
+	text := fmt.Sprintf(format, args...)
 	if routine.MatchString(text) {
 		level = slog.LevelDebug
 	}

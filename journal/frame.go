@@ -42,7 +42,8 @@ func (f frame) encode(room []byte) []byte {
 }
 
 func decodeFrame(b []byte) (frame, error) {
-	le, end := binary.LittleEndian, len(b)-checksumBytes
+	le := binary.LittleEndian
+	end := len(b) - checksumBytes
 	if end < frameHeaderBytes || le.Uint64(b[end:]) != xxh3.Hash(b[:end]) {
 		return frame{}, errors.New("its checksum is wrong")
 	}

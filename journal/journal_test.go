@@ -26,7 +26,8 @@ func (l *list) Load(section []byte) error {
 }
 
 func (l *list) Replay(message []byte) error {
-	l.items, l.replayed = append(l.items, string(message)), l.replayed+1
+	l.items = append(l.items, string(message))
+	l.replayed = l.replayed + 1
 	return nil
 }
 
@@ -47,7 +48,10 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	f := &fixture{T: t, cfg: Config{Dir: t.TempDir(), Shards: 1, MaxAge: time.Hour, Logger: slog.New(slog.DiscardHandler)}}
+	f := &fixture{
+		T:   t,
+		cfg: Config{Dir: t.TempDir(), Shards: 1, MaxAge: time.Hour, Logger: slog.New(slog.DiscardHandler)},
+	}
 	t.Cleanup(f.close)
 	f.must(f.open())
 	return f
@@ -102,7 +106,13 @@ func (f *fixture) holds(items, replayed int) {
 		want = append(want, item(n))
 	}
 	if !slices.Equal(f.state.items, want) || f.state.replayed != replayed {
-		f.Fatalf("recovered %q with %d replayed; want %d items with %d replayed", f.state.items, f.state.replayed, items, replayed)
+		f.Fatalf(
+			"recovered %q with %d replayed; want %d items with %d replayed",
+			f.state.items,
+			f.state.replayed,
+			items,
+			replayed,
+		)
 	}
 }
 
@@ -141,7 +151,12 @@ func TestRecoveryReplaysWhatFollowsTheNewestCheckpoint(t *testing.T) {
 	f.must(f.open())
 	f.holds(13, 3)
 	if commits, err := f.log.checkpoints.list(t.Context()); len(commits) != 2 || f.log.DamagedCheckpoints() != 0 {
-		t.Errorf("%d checkpoints are kept, %d damaged, %v; want two sound ones", len(commits), f.log.DamagedCheckpoints(), err)
+		t.Errorf(
+			"%d checkpoints are kept, %d damaged, %v; want two sound ones",
+			len(commits),
+			f.log.DamagedCheckpoints(),
+			err,
+		)
 	}
 }
 
@@ -170,7 +185,13 @@ func TestAnAppendOfUnknownOutcomeLandsOnce(t *testing.T) {
 		t.Run(fmt.Sprint("landed ", landed), func(t *testing.T) {
 			f := newFixture(t)
 			if landed {
-				f.must(f.log.events.append(t.Context(), dataSubject, frame{Position{f.log.end.Lineage, 1}, f.log.writer, []byte(item(1))}))
+				f.must(
+					f.log.events.append(
+						t.Context(),
+						dataSubject,
+						frame{Position{f.log.end.Lineage, 1}, f.log.writer, []byte(item(1))},
+					),
+				)
 			}
 			f.store.server.stopServer()
 			if err := f.log.Append(t.Context(), []byte(item(1))); !errors.Is(err, ErrUnknown) {

@@ -29,7 +29,8 @@ type Log struct {
 
 // NewLog returns a log of its own for a slot, with which it can be read beside its keeper.
 func (s *Store) NewLog(slot int) *Log {
-	name, mark := fmt.Sprint("shard-", slot), 2*(slot+1)
+	name := fmt.Sprint("shard-", slot)
+	mark := 2 * (slot + 1)
 	if slot == s.cfg.Shards {
 		name, mark = "catalog", 0
 	}
@@ -90,7 +91,8 @@ func (l *Log) offer(ctx context.Context) error {
 }
 
 func (l *Log) reached(f frame) {
-	l.end, l.grewAt = f.Position, time.Now()
+	l.end = f.Position
+	l.grewAt = time.Now()
 	l.weight.Add(int64(len(f.payload)) + messageWeight)
 }
 

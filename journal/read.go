@@ -25,9 +25,12 @@ const replicaTries = 12
 // read passes the frames after one position, up to and including a sequence, with none left out.
 func (s *stream) read(ctx context.Context, after Position, through uint64, take func(frame) error) error {
 	for tries := 0; after.Sequence < through; {
-		req, fetch := server.JSApiMsgGetRequest{Seq: after.Sequence + 1}, s.fromLeader
+		req := server.JSApiMsgGetRequest{Seq: after.Sequence + 1}
+		fetch := s.fromLeader
 		if tries != 1 {
-			req.Batch, req.MaxBytes, fetch = int(min(through-after.Sequence, readMessages)), readBytes, s.fetch
+			req.Batch = int(min(through-after.Sequence, readMessages))
+			req.MaxBytes = readBytes
+			fetch = s.fetch
 		}
 		found, err := fetch(ctx, req)
 		if err == nil && len(found) == 0 {
@@ -46,7 +49,9 @@ func (s *stream) read(ctx context.Context, after Position, through uint64, take 
 		if err == nil {
 			continue
 		}
-		if tries++; s.store.cfg.Cluster == nil || tries == replicaTries || tries > 2 && (!IsDamage(err) || !wait.Pause(ctx, 20*time.Millisecond)) {
+		tries++
+		if s.store.cfg.Cluster == nil || tries == replicaTries ||
+			tries > 2 && (!IsDamage(err) || !wait.Pause(ctx, 20*time.Millisecond)) {
 			return err
 		}
 	}

@@ -35,7 +35,10 @@ func Recover[M Machine](ctx context.Context, l *Log, fresh func() M) (M, error) 
 // is the one that owes least to any copy in memory.
 func Rewind[M Machine](ctx context.Context, l *Log, fresh func() M, notBeyond uint64) (M, error) {
 	m, _, err := begin(ctx, l, fresh, func(commits []listed) []listed {
-		commits = slices.DeleteFunc(commits[:min(len(commits), 2)], func(c listed) bool { return c.Sequence > notBeyond })
+		commits = slices.DeleteFunc(
+			commits[:min(len(commits), 2)],
+			func(c listed) bool { return c.Sequence > notBeyond },
+		)
 		slices.Reverse(commits)
 		return commits
 	})
@@ -43,20 +46,29 @@ func Rewind[M Machine](ctx context.Context, l *Log, fresh func() M, notBeyond ui
 }
 
 func begin[M Machine](ctx context.Context, l *Log, fresh func() M, choose func([]listed) []listed) (M, extent, error) {
-	l.end, l.writer, l.unsettled, l.grewAt = Position{}, rand.Uint64(), nil, time.Now()
+	l.end = Position{}
+	l.writer = rand.Uint64()
+	l.unsettled = nil
+	l.grewAt = time.Now()
 	ext, missing := l.events.extent(ctx)
 	if missing != nil && !IsDamage(missing) {
 		return fresh(), ext, missing
 	}
 	m, from, err := loadCheckpoint(ctx, l, fresh, func(commits []listed) []listed {
-		return choose(slices.DeleteFunc(commits, func(c listed) bool { return missing == nil && c.Lineage != ext.lineage }))
+		return choose(
+			slices.DeleteFunc(commits, func(c listed) bool { return missing == nil && c.Lineage != ext.lineage }),
+		)
 	})
 	if err != nil {
 		return m, ext, err
 	}
-	l.end, l.grewAt = Position{ext.lineage, from}, time.Now()
+	l.end = Position{ext.lineage, from}
+	l.grewAt = time.Now()
 	if missing == nil && from < ext.origin {
-		missing = l.checkpoints.damage("no sound checkpoint is left, and the journal begins after message %d", ext.origin)
+		missing = l.checkpoints.damage(
+			"no sound checkpoint is left, and the journal begins after message %d",
+			ext.origin,
+		)
 	}
 	return m, ext, missing
 }

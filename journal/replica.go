@@ -58,7 +58,8 @@ func (s *Store) Scan() (damage []error) {
 // Raft logs are; so after a power cut a broken end proves nothing, and JetStream mends it.
 func (s *Store) admitReplicas() error {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	m, running := &s.dir.manifest, "boot "+strings.TrimSpace(string(boot))
+	m := &s.dir.manifest
+	running := "boot " + strings.TrimSpace(string(boot))
 	if damage := errors.Join(s.Scan()...); damage != nil {
 		if m.Running == "" || m.Running == running && len(boot) > 0 {
 			return fmt.Errorf("%w: %w", ErrReplica, damage)
@@ -122,7 +123,8 @@ func (s *stream) blocks() (indexes []int) {
 }
 
 func (s *stream) scan() error {
-	known, blocks := s.store.marks.get(s.slot), s.blocks()
+	known := s.store.marks.get(s.slot)
+	blocks := s.blocks()
 	var c scanner
 	for i, index := range blocks {
 		if err := c.block(s, index, i == len(blocks)-1); err != nil {
@@ -160,7 +162,8 @@ func (c *scanner) block(s *stream, index int, isLast bool) error {
 			}
 			return broken("breaks off")
 		}
-		length, subjectEnd := int(le.Uint32(data)&^hasHeaderFlag), recordHeadBytes+int(le.Uint16(data[20:]))
+		length := int(le.Uint32(data) &^ hasHeaderFlag)
+		subjectEnd := recordHeadBytes + int(le.Uint16(data[20:]))
 		bodyStart := subjectEnd
 		if le.Uint32(data)&hasHeaderFlag != 0 {
 			bodyStart += 4
@@ -185,7 +188,8 @@ func (c *scanner) block(s *stream, index int, isLast bool) error {
 		default:
 			c.next = sequence + 1
 		}
-		c.last, data = max(c.last, sequence&^(tombstoneFlag|erasedFlag)), data[length:]
+		c.last = max(c.last, sequence&^(tombstoneFlag|erasedFlag))
+		data = data[length:]
 	}
 	return nil
 }

@@ -61,11 +61,17 @@ func (s *stream) damage(format string, args ...any) error {
 // create makes the stream, ending at the given position, unless it exists.
 func (s *stream) create(ctx context.Context, end Position) error {
 	cfg := jetstream.StreamConfig{
-		Name: s.name, Subjects: []string{s.name + ".*"}, Storage: jetstream.FileStorage, AllowDirect: true,
+		Name:        s.name,
+		Subjects:    []string{s.name + ".*"},
+		Storage:     jetstream.FileStorage,
+		AllowDirect: true,
 		// No real limit. Having one halves the stream's blocks to 4 MiB, and the last block of every
 		// busy stream is held in memory and read again after each garbage collection.
 		MaxMsgsPerSubject: math.MaxInt64,
-		Metadata:          map[string]string{"lineage": strconv.FormatUint(end.Lineage, 16), "shards": strconv.Itoa(s.store.Shards())},
+		Metadata: map[string]string{
+			"lineage": strconv.FormatUint(end.Lineage, 16),
+			"shards":  strconv.Itoa(s.store.Shards()),
+		},
 	}
 	if s.store.cfg.Cluster != nil {
 		cfg.Replicas = replicas
@@ -133,7 +139,13 @@ func (s *stream) extent(ctx context.Context) (extent, error) {
 		return extent{}, s.damage("its description is unreadable: %v", err)
 	}
 	if e.shards != s.store.Shards() {
-		return extent{}, fmt.Errorf("%w: %s was written with %d, and this node has %d", errShardCount, s.name, e.shards, s.store.Shards())
+		return extent{}, fmt.Errorf(
+			"%w: %s was written with %d, and this node has %d",
+			errShardCount,
+			s.name,
+			e.shards,
+			s.store.Shards(),
+		)
 	}
 	return e, nil
 }
@@ -184,8 +196,16 @@ func (s *stream) offer(ctx context.Context, msg *nats.Msg, f frame) error {
 	attempt, cancel := s.attempt(ctx)
 	defer cancel()
 	// Nats-Expected-Last-Msg-Id is not used: one mismatch can disable a replicated stream.
-	_, err := s.store.server.js.PublishMsg(attempt, msg, jetstream.WithExpectLastSequence(f.Sequence-1), jetstream.WithRetryAttempts(0))
-	if api, ok := errors.AsType[*jetstream.APIError](err); !ok || api.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequence {
+	_, err := s.store.server.js.PublishMsg(
+		attempt,
+		msg,
+		jetstream.WithExpectLastSequence(f.Sequence-1),
+		jetstream.WithRetryAttempts(0),
+	)
+	if api, ok := errors.AsType[*jetstream.APIError](
+		err,
+	); !ok ||
+		api.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequence {
 		return err
 	}
 	// The frame's place is taken, by itself or another, or will be once an earlier offer commits.

@@ -12,7 +12,8 @@ import (
 // needs, and by age none after the sequence held. It returns the bytes that the log then holds.
 func (l *Log) Trim(ctx context.Context, now time.Time, held uint64) (bytes uint64, _ error) {
 	cfg := l.events.store.cfg
-	share, cutoff := uint64(cfg.MaxBytes)/uint64(cfg.Shards), now.Add(-cfg.MaxAge)
+	share := uint64(cfg.MaxBytes) / uint64(cfg.Shards)
+	cutoff := now.Add(-cfg.MaxAge)
 	_, older := l.checkpoints.kept()
 	for first := uint64(0); ; {
 		ext, err := l.events.extent(ctx)

@@ -36,12 +36,17 @@ func (cmd *accuracyCommand) Run(ctx context.Context, c *cli) error {
 
 func (cmd *accuracyCommand) counters(ctx context.Context, seed uint64) error {
 	const shards = 16
-	states, defs := make([]*shard.State, shards), make([]*board.Definition, cmd.Trials)
+	states := make([]*shard.State, shards)
+	defs := make([]*board.Definition, cmd.Trials)
 	for i := range states {
 		states[i] = shard.New()
 	}
 	for i := range defs {
-		defs[i] = &board.Definition{Incarnation: (seed<<16+uint64(i))*scatter | 1, Version: 1, Counter: new(board.Counter)}
+		defs[i] = &board.Definition{
+			Incarnation: (seed<<16+uint64(i))*scatter | 1,
+			Version:     1,
+			Counter:     new(board.Counter),
+		}
 	}
 	report := newTable("users", "RMS error", "worst")
 	users := make([]string, 0, 10_000)
@@ -54,7 +59,10 @@ func (cmd *accuracyCommand) counters(ctx context.Context, seed uint64) error {
 			for number, runs := range counter.Deal(def, users, shards) {
 				draft := states[number].Draft(time.Now(), 0)
 				for _, visits := range runs {
-					draft.Decide(def, &stored.Event{Board: def.Incarnation, Op: stored.Op_OP_VISIT, Visits: stored.VisitsOf(visits)})
+					draft.Decide(
+						def,
+						&stored.Event{Board: def.Incarnation, Op: stored.Op_OP_VISIT, Visits: stored.VisitsOf(visits)},
+					)
 				}
 				if err := states[number].Apply(cmp.Or(draft.Batch(), new(stored.Batch)), nil); err != nil {
 					return err
@@ -67,11 +75,16 @@ func (cmd *accuracyCommand) counters(ctx context.Context, seed uint64) error {
 				}
 				counted := census.Count()
 				off := math.Abs(float64(counted)/float64(sent) - 1)
-				squares, worst = squares+off*off, max(worst, off)
+				squares = squares + off*off
+				worst = max(worst, off)
 			}
 		}
 		if sent == next {
-			report.add(count(float64(sent)), fmt.Sprintf("%.2f%%", 100*math.Sqrt(squares/float64(cmd.Trials))), fmt.Sprintf("%.2f%%", 100*worst))
+			report.add(
+				count(float64(sent)),
+				fmt.Sprintf("%.2f%%", 100*math.Sqrt(squares/float64(cmd.Trials))),
+				fmt.Sprintf("%.2f%%", 100*worst),
+			)
 			next = min(10*next, cmd.Users)
 		}
 	}
@@ -85,8 +98,20 @@ type cast struct {
 }
 
 var casts = []cast{
-	{"bot: 300 events from 1 user", 300, 1}, {"bot: 40 events from 2 users", 40, 2}, {"bot: 300 events from 10 users", 300, 10},
-	{"bot: 300 events from 300 accounts", 300, 0}, {"honest burst: 1,000 events from any user", 1000, 0}, {"honest burst: 100 events from any user", 100, 0},
+	{
+		"bot: 300 events from 1 user",
+		300,
+		1,
+	},
+	{"bot: 40 events from 2 users", 40, 2},
+	{"bot: 300 events from 10 users", 300, 10},
+	{
+		"bot: 300 events from 300 accounts",
+		300,
+		0,
+	},
+	{"honest burst: 1,000 events from any user", 1000, 0},
+	{"honest burst: 100 events from any user", 100, 0},
 }
 
 // anomalies plants ten of each cast among 5,000 members whose steady popularity is Zipf.
@@ -96,9 +121,16 @@ func (cmd *accuracyCommand) anomalies(seed uint64) error {
 	flagged := make([][3]int, len(casts)+1)
 	for trial := range uint64(cmd.Trials) {
 		random := rand.New(rand.NewPCG(seed, trial))
-		popular, d := rand.NewZipf(random, 1.1, 1, members-1), anomaly.NewDetector(new(board.Definition), 0, span-recent, span)
+		popular := rand.NewZipf(random, 1.1, 1, members-1)
+		d := anomaly.NewDetector(new(board.Definition), 0, span-recent, span)
 		send := func(member int, user uint64, at int64) {
-			e := &stored.Event{Member: strconv.Itoa(member), Op: stored.Op_OP_ADD, Operand: 1 + random.Int64N(5), Arrival: at, User: binary.LittleEndian.AppendUint64(nil, user)}
+			e := &stored.Event{
+				Member:  strconv.Itoa(member),
+				Op:      stored.Op_OP_ADD,
+				Operand: 1 + random.Int64N(5),
+				Arrival: at,
+				User:    binary.LittleEndian.AppendUint64(nil, user),
+			}
 			d.Take(&stored.Record{Event: e})
 		}
 		for range events {
@@ -122,7 +154,13 @@ func (cmd *accuracyCommand) anomalies(seed uint64) error {
 		if i == 0 {
 			of = members - each*len(casts)
 		}
-		report.add(c.name, count(float64(of*cmd.Trials)), fmt.Sprint(flagged[i][anomaly.High]), fmt.Sprint(flagged[i][anomaly.Medium]), fmt.Sprint(flagged[i][anomaly.Low]))
+		report.add(
+			c.name,
+			count(float64(of*cmd.Trials)),
+			fmt.Sprint(flagged[i][anomaly.High]),
+			fmt.Sprint(flagged[i][anomaly.Medium]),
+			fmt.Sprint(flagged[i][anomaly.Low]),
+		)
 	}
 	return report.print()
 }

@@ -22,12 +22,20 @@ func (cmd *drillCommand) drillBacklog(ctx context.Context, c *cli) error {
 	status(backlogDrill)
 	ctx, cancel := context.WithTimeout(ctx, drillLimit)
 	defer cancel()
-	brokers, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(4, "scores"), kfake.SeedTopics(1, "scores.dead"))
+	brokers, err := kfake.NewCluster(
+		kfake.NumBrokers(1),
+		kfake.SeedTopics(4, "scores"),
+		kfake.SeedTopics(1, "scores.dead"),
+	)
 	if err != nil {
 		return err
 	}
 	defer brokers.Close()
-	topic, err := kgo.NewClient(kgo.SeedBrokers(brokers.ListenAddrs()...), kgo.DefaultProduceTopic("scores"), kgo.ConsumeTopics("scores.dead"))
+	topic, err := kgo.NewClient(
+		kgo.SeedBrokers(brokers.ListenAddrs()...),
+		kgo.DefaultProduceTopic("scores"),
+		kgo.ConsumeTopics("scores.dead"),
+	)
 	if err != nil {
 		return err
 	}
@@ -37,16 +45,24 @@ func (cmd *drillCommand) drillBacklog(ctx context.Context, c *cli) error {
 		return err
 	}
 	defer t.close()
-	t.population, t.model = population{size: batchMembers}, make([]atomic.Int64, batchMembers)
-	events, random, produced := 100_000*int(cmd.hold()/time.Second), rand.New(rand.NewPCG(c.Seed, 0)), kgo.AbortingFirstErrPromise(topic)
+	t.population = population{size: batchMembers}
+	t.model = make([]atomic.Int64, batchMembers)
+	events := 100_000 * int(cmd.hold()/time.Second)
+	random := rand.New(rand.NewPCG(c.Seed, 0))
+	produced := kgo.AbortingFirstErrPromise(topic)
 	refused := map[string]bool{}
 	for n := range events {
-		member, amount := n%batchMembers, 1+random.Int64N(10)
+		member := n % batchMembers
+		amount := 1 + random.Int64N(10)
 		if n > batchMembers && random.IntN(1000) == 0 {
 			amount = int64(n)
 		}
-		r := kgo.KeyStringRecord(fmt.Sprint(member), fmt.Sprintf(`{"board":"%s","member":"%s","add":%d}`, t.rung().board, appendID(nil, member), amount))
-		if topic.Produce(ctx, r, produced.Promise()); amount > 10 {
+		r := kgo.KeyStringRecord(
+			fmt.Sprint(member),
+			fmt.Sprintf(`{"board":"%s","member":"%s","add":%d}`, t.rung().board, appendID(nil, member), amount),
+		)
+		topic.Produce(ctx, r, produced.Promise())
+		if amount > 10 {
 			refused[string(r.Value)] = true
 		} else {
 			t.model[member].Add(amount)
@@ -55,9 +71,17 @@ func (cmd *drillCommand) drillBacklog(ctx context.Context, c *cli) error {
 	if err := produced.Err(); err != nil {
 		return err
 	}
-	began, dead := time.Now(), len(refused)
+	began := time.Now()
+	dead := len(refused)
 	for _, toTheEnd := range []bool{false, true} {
-		if err := t.restart(ctx, c, "--kafka-brokers", brokers.ListenAddrs()[0], "--kafka-topic", "scores"); err != nil {
+		if err := t.restart(
+			ctx,
+			c,
+			"--kafka-brokers",
+			brokers.ListenAddrs()[0],
+			"--kafka-topic",
+			"scores",
+		); err != nil {
 			return err
 		}
 		err := await(ctx, "the backlog is worked off", func() bool {
@@ -77,6 +101,12 @@ func (cmd *drillCommand) drillBacklog(ctx context.Context, c *cli) error {
 	if len(refused) > 0 {
 		return errors.New("refused events are missing from the dead-letter topic")
 	}
-	fmt.Printf("%s: %s events in %.1f s through a kill -9; all %d that were refused are in the dead-letter topic\n", backlogDrill, count(float64(events)), took.Seconds(), dead)
+	fmt.Printf(
+		"%s: %s events in %.1f s through a kill -9; all %d that were refused are in the dead-letter topic\n",
+		backlogDrill,
+		count(float64(events)),
+		took.Seconds(),
+		dead,
+	)
 	return t.check(ctx)
 }

@@ -51,7 +51,13 @@ func (f roundFlags) run(ctx context.Context, targets []*target, r row, seed uint
 	runs := make([][]*measurement, len(targets))
 	for round := range f.Rounds {
 		for i, t := range targets {
-			w := workload{population: t.population, seed: seed<<16 + uint64(round), read: r.kind, batch: r.batch, ids: r.ids}
+			w := workload{
+				population: t.population,
+				seed:       seed<<16 + uint64(round),
+				read:       r.kind,
+				batch:      r.batch,
+				ids:        r.ids,
+			}
 			if r.kind != kindAdd {
 				w.reads = 1
 			}
@@ -88,11 +94,13 @@ func newComparison(targets []*target) comparison {
 }
 
 func (c comparison) figure(name string, of func(i int) (value float64, text string)) {
-	cells, ratios := []string{name}, []string{}
+	cells := []string{name}
+	ratios := []string{}
 	first, _ := of(0)
 	for i := range c.targets {
 		value, text := of(i)
-		if cells = append(cells, text); i > 0 {
+		cells = append(cells, text)
+		if i > 0 {
 			ratios = append(ratios, ratio(first, value))
 		}
 	}
@@ -164,10 +172,25 @@ func (cmd *benchCommand) Run(ctx context.Context, c *cli) error {
 			targets = append(slices.Clone(targets), front)
 		}
 		report := newComparison(targets)
-		err := report.rows(ctx, cmd.roundFlags, c.Seed, rankRow, topRow, row{name: "ranks, 100 a request", kind: kindRank, batch: 100}, addRow, addsRow)
+		err := report.rows(
+			ctx,
+			cmd.roundFlags,
+			c.Seed,
+			rankRow,
+			topRow,
+			row{name: "ranks, 100 a request", kind: kindRank, batch: 100},
+			addRow,
+			addsRow,
+		)
 		memory.memory("resident memory, after the adds")
 		if err == nil && cmd.All { // last, as remembered ids take memory that the sorted set has no use for
-			err = report.rows(ctx, cmd.roundFlags, c.Seed, pageRow, row{name: "the same adds, with ids on Rung", kind: kindAdd, batch: 1000, ids: true})
+			err = report.rows(
+				ctx,
+				cmd.roundFlags,
+				c.Seed,
+				pageRow,
+				row{name: "the same adds, with ids on Rung", kind: kindAdd, batch: 1000, ids: true},
+			)
 		}
 		return errors.Join(err, report.print(), memory.print())
 	})

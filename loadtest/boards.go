@@ -32,7 +32,13 @@ func (cmd *boardsCommand) Run(ctx context.Context, c *cli) error {
 	var events []client.Event
 	for n := range cmd.Boards * cmd.Members {
 		events = append(events, client.Event{
-			Board: name(n / cmd.Members), Member: string(appendID(nil, n)), Set: client.Int(int64(n)), Source: "load", Seq: uint64(n + 1),
+			Board: name(
+				n / cmd.Members,
+			),
+			Member: string(appendID(nil, n)),
+			Set:    client.Int(int64(n)),
+			Source: "load",
+			Seq:    uint64(n + 1),
 		})
 		if len(events) == 10_000 || n == cmd.Boards*cmd.Members-1 {
 			if _, err := node.Write(ctx, events); err != nil {
@@ -47,8 +53,18 @@ func (cmd *boardsCommand) Run(ctx context.Context, c *cli) error {
 		if err != nil {
 			return err
 		}
-		if best := client.Int(int64((board+1)*cmd.Members - 1)); page.Total != cmd.Members || page.Entries[0].Score != best {
-			return fmt.Errorf("%s has %d members and the top %v; want %d, led by %s", name(board), page.Total, page.Entries, cmd.Members, best)
+		if best := client.Int(
+			int64((board+1)*cmd.Members - 1),
+		); page.Total != cmd.Members ||
+			page.Entries[0].Score != best {
+			return fmt.Errorf(
+				"%s has %d members and the top %v; want %d, led by %s",
+				name(board),
+				page.Total,
+				page.Entries,
+				cmd.Members,
+				best,
+			)
 		}
 	}
 	t.rest(ctx)
@@ -58,7 +74,15 @@ func (cmd *boardsCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	after, idle := t.usage()
-	fmt.Printf("%d boards of %d members: %d MiB resident after use, %d MiB after idling; %v of CPU in %v idle (%.2f%% of a core)\n",
-		cmd.Boards, cmd.Members, busy>>20, idle>>20, (after - before).Round(time.Millisecond), cmd.Idle, 100*(after-before).Seconds()/cmd.Idle.Seconds())
+	fmt.Printf(
+		"%d boards of %d members: %d MiB resident after use, %d MiB after idling; %v of CPU in %v idle (%.2f%% of a core)\n",
+		cmd.Boards,
+		cmd.Members,
+		busy>>20,
+		idle>>20,
+		(after - before).Round(time.Millisecond),
+		cmd.Idle,
+		100*(after-before).Seconds()/cmd.Idle.Seconds(),
+	)
 	return nil
 }

@@ -22,7 +22,10 @@ type chart struct {
 	ys [][]float64 // by point
 }
 
-func (c *chart) add(x float64, ys ...float64) { c.xs, c.ys = append(c.xs, x), append(c.ys, ys) }
+func (c *chart) add(x float64, ys ...float64) {
+	c.xs = append(c.xs, x)
+	c.ys = append(c.ys, ys)
+}
 
 // scale maps values onto pixels.
 func scale(least, most float64, log bool, from, to float64) func(float64) float64 {
@@ -56,11 +59,22 @@ func (c *chart) draw(dir, name string) error {
 	}
 	var svg strings.Builder
 	text := func(x, y float64, anchor, colour, words string) {
-		fmt.Fprintf(&svg, `<text x="%.0f" y="%.0f" text-anchor="%s" fill="%s">%s</text>`+"\n", x, y, anchor, colour, html.EscapeString(words))
+		fmt.Fprintf(
+			&svg,
+			`<text x="%.0f" y="%.0f" text-anchor="%s" fill="%s">%s</text>`+"\n",
+			x,
+			y,
+			anchor,
+			colour,
+			html.EscapeString(words),
+		)
 	}
 	levels := c.levels()
-	x, y := scale(c.xs[0], c.xs[len(c.xs)-1], c.logX, 80, 520), scale(levels[0], levels[len(levels)-1], c.logY, 260, 50)
-	svg.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 320" width="640" font-family="sans-serif" font-size="12"><rect width="640" height="320" fill="#fff"/>` + "\n")
+	x := scale(c.xs[0], c.xs[len(c.xs)-1], c.logX, 80, 520)
+	y := scale(levels[0], levels[len(levels)-1], c.logY, 260, 50)
+	svg.WriteString(
+		`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 320" width="640" font-family="sans-serif" font-size="12"><rect width="640" height="320" fill="#fff"/>` + "\n",
+	)
 	text(20, 26, "start", "#111", c.title)
 	text(300, 304, "middle", "#555", c.x)
 	for _, level := range levels {

@@ -36,18 +36,32 @@ func (cmd *churnCommand) Run(ctx context.Context, c *cli) error {
 	if _, err := t.fill(ctx, p); err != nil {
 		return err
 	}
-	report, began := newTable("after", "members replaced", "ids remembered", "resident, mean", "disk, mean"), time.Now()
+	report := newTable("after", "members replaced", "ids remembered", "resident, mean", "disk, mean")
+	began := time.Now()
 	var memory, disk, looks uint64
 	for second, oldest := 1, 0; time.Since(began) < cmd.Duration; second, oldest = second+1, oldest+cmd.Rate {
-		if err := errors.Join(cmd.turnOver(ctx, t, oldest), sleep(ctx, time.Until(began.Add(time.Duration(second)*time.Second)))); err != nil {
+		if err := errors.Join(
+			cmd.turnOver(ctx, t, oldest),
+			sleep(ctx, time.Until(began.Add(time.Duration(second)*time.Second))),
+		); err != nil {
 			return err
 		}
 		_, resident := t.usage()
-		memory, disk, looks = memory+uint64(resident), disk+sizeOf(t.dir), looks+1
+		memory = memory + uint64(resident)
+		disk = disk + sizeOf(t.dir)
+		looks = looks + 1
 		if time.Since(began) >= time.Duration(len(report.rows))*cmd.Duration/10 {
 			ids, _ := t.rung().metric(ctx, "rung_remembered_ids")
-			report.add(time.Since(began).Round(time.Second).String(), count(float64(oldest+cmd.Rate)), count(ids), humanize.IBytes(memory/looks), humanize.IBytes(disk/looks))
-			memory, disk, looks = 0, 0, 0
+			report.add(
+				time.Since(began).Round(time.Second).String(),
+				count(float64(oldest+cmd.Rate)),
+				count(ids),
+				humanize.IBytes(memory/looks),
+				humanize.IBytes(disk/looks),
+			)
+			memory = 0
+			disk = 0
+			looks = 0
 		}
 	}
 	page, err := t.rung().client.Top(ctx, t.rung().board, client.Query{})
@@ -61,14 +75,29 @@ func (cmd *churnCommand) Run(ctx context.Context, c *cli) error {
 func (cmd *churnCommand) turnOver(ctx context.Context, t *target, oldest int) error {
 	var group errgroup.Group
 	group.SetLimit(32)
-	node, name := t.rung().client, t.rung().board
+	node := t.rung().client
+	name := t.rung().board
 	var events []client.Event
 	for i := range cmd.Rate {
 		group.Go(func() error { return node.DeleteMember(ctx, name, string(appendID(nil, oldest+i))) })
-		events = append(events, client.Event{Board: name, Member: string(appendID(nil, oldest+t.size+i)), Set: client.Int(t.firstScore(oldest + i))})
+		events = append(
+			events,
+			client.Event{
+				Board:  name,
+				Member: string(appendID(nil, oldest+t.size+i)),
+				Set:    client.Int(t.firstScore(oldest + i)),
+			},
+		)
 	}
 	for range 10 * cmd.Rate {
-		events = append(events, client.Event{Board: name, Member: string(appendID(nil, oldest+cmd.Rate+rand.IntN(t.size))), Add: client.Int(rand.Int64N(t.maxStep()))})
+		events = append(
+			events,
+			client.Event{
+				Board:  name,
+				Member: string(appendID(nil, oldest+cmd.Rate+rand.IntN(t.size))),
+				Add:    client.Int(rand.Int64N(t.maxStep())),
+			},
+		)
 	}
 	results, err := node.Write(ctx, events)
 	for _, r := range results {

@@ -20,20 +20,70 @@ type demoCommand struct {
 }
 
 var demoBoards = []client.Board{
-	{Name: "arena", Global: "sum", Reset: client.Reset{Every: "manual", Grace: "1s"}, Guard: client.Guard{Min: "0", MaxDelta: "5000"}, Public: true},
+	{
+		Name:   "arena",
+		Global: "sum",
+		Reset:  client.Reset{Every: "manual", Grace: "1s"},
+		Guard:  client.Guard{Min: "0", MaxDelta: "5000"},
+		Public: true,
+	},
 	{Name: "blitz", Reset: client.Reset{Every: "30s", Grace: "2s"}},
 	{Name: "harbour-circuit", Order: "asc", Ties: "earliest", Guard: client.Guard{Min: "40"}},
 	{Name: "trending", Scoring: &client.Scoring{
-		Window:  &client.Window{Bucket: "5s", Steps: []client.Step{{UpTo: "1m", Weight: "1"}, {UpTo: "10m", Weight: "0.3"}}},
-		Actions: map[string]client.Action{"VIEW": {Weight: "1"}, "LIKE": {Weight: "2", Once: true}, "SHARE": {Weight: "5"}},
-		Boosts:  map[string]client.Score{"newUser": "2"},
+		Window: &client.Window{
+			Bucket: "5s",
+			Steps:  []client.Step{{UpTo: "1m", Weight: "1"}, {UpTo: "10m", Weight: "0.3"}},
+		},
+		Actions: map[string]client.Action{
+			"VIEW":  {Weight: "1"},
+			"LIKE":  {Weight: "2", Once: true},
+			"SHARE": {Weight: "5"},
+		},
+		Boosts: map[string]client.Score{"newUser": "2"},
 	}},
 }
 
 var (
-	adjectives = []string{"swift", "quiet", "neon", "iron", "lucky", "frost", "wild", "solar", "rapid", "amber", "lunar", "bold", "misty"}
-	animals    = []string{"otter", "falcon", "lynx", "panda", "viper", "heron", "gecko", "bison", "raven", "koala", "orca"}
-	topics     = []string{"dragon raid", "patch notes", "speedrun", "new map", "guild wars", "winter event", "boss guide", "fan art", "tier list", "finals"}
+	adjectives = []string{
+		"swift",
+		"quiet",
+		"neon",
+		"iron",
+		"lucky",
+		"frost",
+		"wild",
+		"solar",
+		"rapid",
+		"amber",
+		"lunar",
+		"bold",
+		"misty",
+	}
+	animals = []string{
+		"otter",
+		"falcon",
+		"lynx",
+		"panda",
+		"viper",
+		"heron",
+		"gecko",
+		"bison",
+		"raven",
+		"koala",
+		"orca",
+	}
+	topics = []string{
+		"dragon raid",
+		"patch notes",
+		"speedrun",
+		"new map",
+		"guild wars",
+		"winter event",
+		"boss guide",
+		"fan art",
+		"tier list",
+		"finals",
+	}
 )
 
 func handle(n int) string {
@@ -52,7 +102,14 @@ func (s simulation) player() int { return int(float64(s.players) * math.Pow(s.Fl
 func (s simulation) season() (events []client.Event) {
 	for n := range s.players {
 		skill := 3300 - 210*math.Log(float64(n+1))
-		events = append(events, client.Event{Board: "arena", Member: handle(n), Add: client.Int(int64(min(max(skill+330*s.NormFloat64(), 0), 5000)))})
+		events = append(
+			events,
+			client.Event{
+				Board:  "arena",
+				Member: handle(n),
+				Add:    client.Int(int64(min(max(skill+330*s.NormFloat64(), 0), 5000))),
+			},
+		)
 	}
 	return events
 }
@@ -60,22 +117,36 @@ func (s simulation) season() (events []client.Event) {
 func (s simulation) moment() (events []client.Event, users []string) {
 	for range 12 {
 		player := handle(s.player())
-		events = append(events,
+		events = append(
+			events,
 			client.Event{Board: "arena", Member: player, Add: client.Int(1 + s.Int64N(12))},
 			client.Event{Board: "blitz", Member: handle(s.IntN(40)), Add: client.Int(1 + s.Int64N(100))},
-			client.Event{Board: "harbour-circuit", Member: player, Best: client.Float(math.Round(1000*(62+4*math.Abs(s.NormFloat64()+2))) / 1000)})
+			client.Event{
+				Board:  "harbour-circuit",
+				Member: player,
+				Best:   client.Float(math.Round(1000*(62+4*math.Abs(s.NormFloat64()+2))) / 1000),
+			},
+		)
 		users = append(users, player)
 	}
 	hot := int(time.Since(s.began) / (40 * time.Second))
 	for range 20 {
-		e := client.Event{Board: "trending", Member: topics[(hot+int(3*s.ExpFloat64()))%len(topics)], User: handle(s.IntN(s.players))}
-		if e.Action = []string{"VIEW", "VIEW", "VIEW", "LIKE", "SHARE"}[s.IntN(5)]; s.IntN(10) == 0 {
+		e := client.Event{
+			Board:  "trending",
+			Member: topics[(hot+int(3*s.ExpFloat64()))%len(topics)],
+			User:   handle(s.IntN(s.players)),
+		}
+		e.Action = []string{"VIEW", "VIEW", "VIEW", "LIKE", "SHARE"}[s.IntN(5)]
+		if s.IntN(10) == 0 {
 			e.Tags = []string{"newUser"}
 		}
 		events = append(events, e)
 	}
 	for bot := range 3 {
-		events = append(events, client.Event{Board: "trending", Member: "free gems here", Action: "VIEW", User: fmt.Sprint("bot-", bot)})
+		events = append(
+			events,
+			client.Event{Board: "trending", Member: "free gems here", Action: "VIEW", User: fmt.Sprint("bot-", bot)},
+		)
 	}
 	return events, users
 }
@@ -93,12 +164,24 @@ func (cmd *demoCommand) Run(ctx context.Context, c *cli) error {
 	defer os.RemoveAll(dir)
 	ctx, cancel := context.WithTimeout(ctx, cmd.Duration)
 	defer cancel()
-	node, err := child.StartNode(ctx, program, "--listen", cmd.Listen, "--data", dir, "--name", "demo", "--journal-max-bytes", "1GiB")
+	node, err := child.StartNode(
+		ctx,
+		program,
+		"--listen",
+		cmd.Listen,
+		"--data",
+		dir,
+		"--name",
+		"demo",
+		"--journal-max-bytes",
+		"1GiB",
+	)
 	if err != nil {
 		return err
 	}
 	defer node.Kill()
-	if err = simulate(ctx, node.URL, simulation{rand.New(rand.NewPCG(c.Seed, 7)), time.Now(), max(cmd.Players, 1)}); ctx.Err() != nil {
+	err = simulate(ctx, node.URL, simulation{rand.New(rand.NewPCG(c.Seed, 7)), time.Now(), max(cmd.Players, 1)})
+	if ctx.Err() != nil {
 		return nil
 	}
 	return err

@@ -84,7 +84,8 @@ func (cmd *drillCommand) drillCluster(ctx context.Context, c *cli, chosen []faul
 	hosts, err := child.LoopbackHosts(child.JournalNodes + 1)
 	var noPartitions error
 	if slices.ContainsFunc(chosen, func(f fault) bool { return f.partitions }) {
-		if noPartitions = enterNamespace(ctx); noPartitions == nil {
+		noPartitions = enterNamespace(ctx)
+		if noPartitions == nil {
 			var stop func()
 			hosts, stop, err = namespaceHosts(ctx, child.JournalNodes+1)
 			defer stop()
@@ -107,7 +108,18 @@ func (cmd *drillCommand) drillCluster(ctx context.Context, c *cli, chosen []faul
 		return 0, 0, err
 	}
 
-	report := newTable("drill", "writes", "lost", "doubled", "longest pause in writes", "reads", "stale", "unanswered", "history", "")
+	report := newTable(
+		"drill",
+		"writes",
+		"lost",
+		"doubled",
+		"longest pause in writes",
+		"reads",
+		"stale",
+		"unanswered",
+		"history",
+		"",
+	)
 	for n, f := range chosen {
 		if f.partitions && noPartitions != nil {
 			fmt.Printf("%s: SKIPPED: %v\n", f.name, noPartitions)
@@ -127,7 +139,10 @@ func (cmd *drillCommand) drillCluster(ctx context.Context, c *cli, chosen []faul
 func (cmd *drillCommand) keepLogs(c *child.Cluster, prefix string) (err error) {
 	for i, node := range c.Nodes {
 		if node != nil && cmd.Logs != "" {
-			err = errors.Join(err, os.WriteFile(filepath.Join(cmd.Logs, prefix+c.NodeName(i)+".log"), []byte(node.Log()), 0o600))
+			err = errors.Join(
+				err,
+				os.WriteFile(filepath.Join(cmd.Logs, prefix+c.NodeName(i)+".log"), []byte(node.Log()), 0o600),
+			)
 		}
 	}
 	return err
@@ -167,7 +182,8 @@ func (d *drill) run(ctx context.Context, f fault, board string, seed uint64, rep
 	if err = d.provoke(ctx, f); err != nil {
 		cancel()
 	}
-	if w.stop(); err != nil {
+	w.stop()
+	if err != nil {
 		return err
 	}
 
@@ -177,11 +193,22 @@ func (d *drill) run(ctx context.Context, f fault, board string, seed uint64, rep
 		if err != nil {
 			return err
 		}
-		lost, doubled = max(lost, l), max(doubled, x)
+		lost = max(lost, l)
+		doubled = max(doubled, x)
 	}
 	history := porcupine.CheckOperationsTimeout(counters, w.history, time.Minute)
-	report.add(f.name, count(float64(w.writes)), fmt.Sprint(lost), fmt.Sprint(doubled), fmt.Sprintf("%.1f s", w.longestGap.Seconds()),
-		count(float64(w.reads)), fmt.Sprint(w.stale), fmt.Sprint(w.unserved), strings.ToLower(string(history)), d.note)
+	report.add(
+		f.name,
+		count(float64(w.writes)),
+		fmt.Sprint(lost),
+		fmt.Sprint(doubled),
+		fmt.Sprintf("%.1f s", w.longestGap.Seconds()),
+		count(float64(w.reads)),
+		fmt.Sprint(w.stale),
+		fmt.Sprint(w.unserved),
+		strings.ToLower(string(history)),
+		d.note,
+	)
 	switch {
 	case w.failure != nil:
 		return fmt.Errorf("a request failed in spite of retries: %w", w.failure)

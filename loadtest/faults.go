@@ -86,9 +86,15 @@ func (d *drill) owners(ctx context.Context, asked int) (owners []string) {
 func (d *drill) balanced(ctx context.Context, hosts ...int) (owners []string, _ error) {
 	err := await(ctx, fmt.Sprint("the shards are balanced over ", len(hosts), " nodes"), func() bool {
 		owners = d.owners(ctx, hosts[0])
-		counts, owned := make([]int, len(hosts)), 0
+		counts := make([]int, len(hosts))
+		owned := 0
 		for n, i := range hosts {
-			counts[n] = len(slices.DeleteFunc(slices.Clone(owners), func(name string) bool { return name != d.cluster.NodeName(i) }))
+			counts[n] = len(
+				slices.DeleteFunc(
+					slices.Clone(owners),
+					func(name string) bool { return name != d.cluster.NodeName(i) },
+				),
+			)
 			owned += counts[n]
 		}
 		return owned > 0 && owned == len(owners) && slices.Max(counts)-slices.Min(counts) <= 1
@@ -226,7 +232,9 @@ func damageReplica(spoil func([]byte) []byte) func(context.Context, *drill) erro
 		if err := errors.Join(d.goOn(ctx), d.stop(victim)); err != nil {
 			return err
 		}
-		blocks, _ := filepath.Glob(filepath.Join(d.cluster.DataDir(victim), "jetstream", "*", "streams", stream, "msgs", "*.blk"))
+		blocks, _ := filepath.Glob(
+			filepath.Join(d.cluster.DataDir(victim), "jetstream", "*", "streams", stream, "msgs", "*.blk"),
+		)
 		var largest string
 		var data []byte
 		for _, path := range blocks {
@@ -263,7 +271,10 @@ func verify(ctx context.Context, c *client.Client) error {
 		v, err = c.Verify(ctx, shard)
 		for _, held := range v.Copies {
 			if held.Rebuilt {
-				err = errors.Join(err, fmt.Errorf("%s on %s has %v, and the journal %v", v.Name, held.Node, held.Found, held.Journal))
+				err = errors.Join(
+					err,
+					fmt.Errorf("%s on %s has %v, and the journal %v", v.Name, held.Node, held.Found, held.Journal),
+				)
 			}
 		}
 	}

@@ -39,7 +39,9 @@ type valkeyConn struct {
 func (c *valkeyConn) command(words ...string) {
 	c.out = append(strconv.AppendInt(append(c.out, '*'), int64(len(words)), 10), "\r\n"...)
 	for _, word := range words {
-		c.out = append(append(append(strconv.AppendInt(append(c.out, '$'), int64(len(word)), 10), "\r\n"...), word...), "\r\n"...)
+		c.out = append(
+			append(append(strconv.AppendInt(append(c.out, '$'), int64(len(word)), 10), "\r\n"...), word...),
+			"\r\n"...)
 	}
 }
 
@@ -68,7 +70,8 @@ func (c *valkeyConn) exchange(commands int) (texts []string, _ error) {
 }
 
 func (cmd *frontCommand) Run(ctx context.Context) error {
-	pool, mux := make(chan *valkeyConn, 1024), http.NewServeMux()
+	pool := make(chan *valkeyConn, 1024)
+	mux := http.NewServeMux()
 	route := func(pattern string, serve func(*http.Request, *valkeyConn) ([]frontEntry, error)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			var c *valkeyConn
@@ -76,7 +79,8 @@ func (cmd *frontCommand) Run(ctx context.Context) error {
 			case c = <-pool:
 			default:
 				conn, err := net.Dial("tcp", cmd.Valkey)
-				if c = (&valkeyConn{Conn: conn, reader: bufio.NewReader(conn)}); err != nil {
+				c = (&valkeyConn{Conn: conn, reader: bufio.NewReader(conn)})
+				if err != nil {
 					http.Error(w, err.Error(), http.StatusBadGateway)
 					return
 				}
@@ -168,7 +172,12 @@ func startFront(ctx context.Context, valkey *target) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &target{name: "behind HTTP", processes: append(slices.Clone(valkey.processes), process), population: valkey.population, model: valkey.model}
+	t := &target{
+		name:       "behind HTTP",
+		processes:  append(slices.Clone(valkey.processes), process),
+		population: valkey.population,
+		model:      valkey.model,
+	}
 	if t.protocol, err = newRungProtocol("http://"+address, ""); err == nil {
 		err = process.Await(ctx, func() bool {
 			conn, err := t.protocol.dial(ctx)

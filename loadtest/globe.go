@@ -42,10 +42,14 @@ type held struct {
 }
 
 func (g *globe) start(ctx context.Context, seed uint64, probes bool) error {
-	g.shares, g.batches = map[string]map[string][]held{}, make([]atomic.Int64, len(g.regions))
+	g.shares = map[string]map[string][]held{}
+	g.batches = make([]atomic.Int64, len(g.regions))
 	for _, name := range append(slices.Clone(merges), "probe") {
 		g.shares[name] = map[string][]held{}
-		if _, _, err := g.regions[0].Define(ctx, client.Board{Name: g.prefix + name, Global: strings.Replace(name, "probe", "sum", 1)}); err != nil {
+		if _, _, err := g.regions[0].Define(
+			ctx,
+			client.Board{Name: g.prefix + name, Global: strings.Replace(name, "probe", "sum", 1)},
+		); err != nil {
 			return err
 		}
 	}
@@ -86,7 +90,8 @@ func (g *globe) stop() error {
 }
 
 func (g *globe) batch(ctx context.Context, region int, r *rand.Rand) error {
-	events, now := make([]client.Event, batchEvents), time.Now()
+	events := make([]client.Event, batchEvents)
+	now := time.Now()
 	for i := range events {
 		events[i] = client.Event{
 			Board: g.prefix + merges[r.IntN(len(merges))], Member: fmt.Sprint("m", r.IntN(batchMembers)),
@@ -105,7 +110,8 @@ func (g *globe) batch(ctx context.Context, region int, r *rand.Rand) error {
 			shares[e.Member] = make([]held, len(g.regions))
 		}
 		amount, _ := e.Add.Int64()
-		shares[e.Member][region], g.writes = held{shares[e.Member][region].score + amount, e.At}, g.writes+1
+		shares[e.Member][region] = held{shares[e.Member][region].score + amount, e.At}
+		g.writes = g.writes + 1
 	}
 	g.batches[region].Add(1)
 	return nil
@@ -114,7 +120,10 @@ func (g *globe) batch(ctx context.Context, region int, r *rand.Rand) error {
 // probe times one write from its sending until every region's global board shows it.
 func (g *globe) probe(ctx context.Context, region int, member string) error {
 	sent := time.Now()
-	if _, err := g.regions[region].Submit(ctx, &client.Event{Board: g.prefix + "probe", Member: member, Add: "1"}); err != nil {
+	if _, err := g.regions[region].Submit(
+		ctx,
+		&client.Event{Board: g.prefix + "probe", Member: member, Add: "1"},
+	); err != nil {
 		return err
 	}
 	for _, c := range g.regions {
@@ -146,13 +155,17 @@ func (g *globe) model(merge string) (list []globalEntry) {
 			switch {
 			case merge == "sum":
 				all = held{all.score + h.score, slices.MaxFunc([]time.Time{all.at, h.at}, time.Time.Compare)}
-			case merge == "latest" && h.at.After(all.at), merge == "best" && (h.score > all.score || h.score == all.score && h.at.Before(all.at)):
+			case merge == "latest" && h.at.After(all.at),
+				merge == "best" && (h.score > all.score || h.score == all.score && h.at.Before(all.at)):
 				all = h
 			}
 		}
 		list = append(list, globalEntry{member, all.score, all.at.UTC()})
 	}
-	slices.SortStableFunc(list, func(a, b globalEntry) int { return cmp.Or(cmp.Compare(b.Score, a.Score), b.At.Compare(a.At)) })
+	slices.SortStableFunc(
+		list,
+		func(a, b globalEntry) int { return cmp.Or(cmp.Compare(b.Score, a.Score), b.At.Compare(a.At)) },
+	)
 	return list
 }
 
@@ -174,7 +187,14 @@ func (g *globe) compare(ctx context.Context) error {
 				return err
 			}
 			if export.Stale || !slices.Equal(got, want) {
-				return fmt.Errorf("region %d's %s board is stale (%t) or not the model's: %d members, want %d", region+1, merge, export.Stale, len(got), len(want))
+				return fmt.Errorf(
+					"region %d's %s board is stale (%t) or not the model's: %d members, want %d",
+					region+1,
+					merge,
+					export.Stale,
+					len(got),
+					len(want),
+				)
 			}
 		}
 	}

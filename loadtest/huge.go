@@ -59,7 +59,13 @@ func (t *target) tellMemory(when string) {
 // grow fills the board tenfold at a time, and measures a rank at each size.
 func (cmd *hugeCommand) grow(ctx context.Context, t *target, p population, seed uint64) error {
 	report := newTable("members", "set a second", "CPU a rank, 1 a request", "100 a request")
-	cost := chart{title: "CPU time of a rank, by board size", x: "members", y: "µs", logX: true, names: []string{"1 a request", "100 a request"}}
+	cost := chart{
+		title: "CPU time of a rank, by board size",
+		x:     "members",
+		y:     "µs",
+		logX:  true,
+		names: []string{"1 a request", "100 a request"},
+	}
 	for size := min(10_000, p.size); t.size < p.size; size = min(10*size, p.size) {
 		status("filling to %s", count(float64(size)))
 		rate, err := t.fillFrom(ctx, t.size, population{size, p.scores})
@@ -69,13 +75,27 @@ func (cmd *hugeCommand) grow(ctx context.Context, t *target, p population, seed 
 		t.rest(ctx)
 		var micros []float64
 		for _, batch := range []int{1, 100} {
-			m, err := roundFlags{3, 2 * time.Second, 64}.run(ctx, []*target{t}, row{name: "ranks", kind: kindRank, batch: batch}, seed)
+			m, err := roundFlags{
+				3,
+				2 * time.Second,
+				64,
+			}.run(
+				ctx,
+				[]*target{t},
+				row{name: "ranks", kind: kindRank, batch: batch},
+				seed,
+			)
 			if err != nil {
 				return err
 			}
 			micros = append(micros, m[0].cpu.Seconds()*1e6/float64(m[0].byKind[kindRank].items))
 		}
-		report.add(count(float64(size)), count(rate), fmt.Sprintf("%.1f µs", micros[0]), fmt.Sprintf("%.1f µs", micros[1]))
+		report.add(
+			count(float64(size)),
+			count(rate),
+			fmt.Sprintf("%.1f µs", micros[0]),
+			fmt.Sprintf("%.1f µs", micros[1]),
+		)
 		cost.add(float64(size), micros...)
 	}
 	return errors.Join(report.print(), cost.draw(cmd.Charts, "cost-by-size.svg"))
@@ -84,10 +104,13 @@ func (cmd *hugeCommand) grow(ctx context.Context, t *target, p population, seed 
 func (cmd *hugeCommand) steady(ctx context.Context, t *target, w workload) error {
 	status("the steady load")
 	before, _ := t.rung().metric(ctx, "rung_checkpoint_seconds_count")
-	report, began, asked := underTable(), time.Now(), false
+	report := underTable()
+	began := time.Now()
+	asked := false
 	err := t.under(ctx, w, report, "the load is steady", func() (_ bool, err error) {
 		if !asked {
-			asked, err = true, t.rung().client.Checkpoint(ctx)
+			asked = true
+			err = t.rung().client.Checkpoint(ctx)
 		}
 		return time.Since(began) >= cmd.Steady, err
 	})
@@ -99,7 +122,14 @@ func (cmd *hugeCommand) steady(ctx context.Context, t *target, w workload) error
 func (cmd *hugeCommand) loads(ctx context.Context, t *target, w workload) error {
 	report := newTable("offered a second", "answered", "p50", "p99", "p99.9")
 	latency := chart{
-		title: fmt.Sprintf("Latency by load: %s members, 90%% ranks", count(float64(w.size))), x: "requests a second", y: "ms", logY: true, names: []string{"p50", "p99", "p99.9"},
+		title: fmt.Sprintf(
+			"Latency by load: %s members, 90%% ranks",
+			count(float64(w.size)),
+		),
+		x:     "requests a second",
+		y:     "ms",
+		logY:  true,
+		names: []string{"p50", "p99", "p99.9"},
 	}
 	t.rest(ctx)
 	for _, rate := range []float64{2500, 5000, 10_000, 15_000, 20_000, 25_000, 30_000} {
@@ -110,8 +140,19 @@ func (cmd *hugeCommand) loads(ctx context.Context, t *target, w workload) error 
 		}
 		all := m.byKind[kindRank]
 		all.latency.Merge(m.byKind[kindAdd].latency)
-		report.add(count(rate), count(m.rate(kindRank)+m.rate(kindAdd)), millis(all.percentile(50)), millis(all.percentile(99)), millis(all.percentile(99.9)))
-		latency.add(rate, all.percentile(50).Seconds()*1e3, all.percentile(99).Seconds()*1e3, all.percentile(99.9).Seconds()*1e3)
+		report.add(
+			count(rate),
+			count(m.rate(kindRank)+m.rate(kindAdd)),
+			millis(all.percentile(50)),
+			millis(all.percentile(99)),
+			millis(all.percentile(99.9)),
+		)
+		latency.add(
+			rate,
+			all.percentile(50).Seconds()*1e3,
+			all.percentile(99).Seconds()*1e3,
+			all.percentile(99.9).Seconds()*1e3,
+		)
 	}
 	return errors.Join(report.print(), latency.draw(cmd.Charts, "latency-by-load.svg"))
 }
@@ -128,7 +169,9 @@ func sample(ctx context.Context, t *target, w workload) error {
 		n, _ := slices.BinarySearch(sorted, score)
 		return n
 	}
-	random, node, name := rand.New(rand.NewPCG(w.seed, 8)), t.rung().client, t.rung().board
+	random := rand.New(rand.NewPCG(w.seed, 8))
+	node := t.rung().client
+	name := t.rung().board
 	for i := range samples {
 		member := random.IntN(t.size)
 		if i%2 == 0 {
@@ -136,13 +179,30 @@ func sample(ctx context.Context, t *target, w workload) error {
 		}
 		score := t.model[member].Load()
 		got, err := node.Member(ctx, name, string(appendID(nil, member)), client.Query{Competition: true})
-		if want := t.size - under(score+1) + 1; err != nil || got.Rank != want || string(got.Score) != strconv.FormatInt(score, 10) {
-			return errors.Join(err, fmt.Errorf("member %d has rank %d with %s, want %d with %d", member, got.Rank, got.Score, want, score))
+		if want := t.size - under(
+			score+1,
+		) + 1; err != nil || got.Rank != want ||
+			string(got.Score) != strconv.FormatInt(score, 10) {
+			return errors.Join(
+				err,
+				fmt.Errorf("member %d has rank %d with %s, want %d with %d", member, got.Rank, got.Score, want, score),
+			)
 		}
 		other := sorted[random.IntN(t.size)]
-		least, most := min(score, other), max(score, other)
-		if got, err := node.Count(ctx, name, client.Int(least), client.Int(most), client.Query{}); err != nil || got != under(most+1)-under(least) {
-			return errors.Join(err, fmt.Errorf("%d scores are from %d to %d, want %d", got, least, most, under(most+1)-under(least)))
+		least := min(score, other)
+		most := max(score, other)
+		if got, err := node.Count(
+			ctx,
+			name,
+			client.Int(least),
+			client.Int(most),
+			client.Query{},
+		); err != nil ||
+			got != under(most+1)-under(least) {
+			return errors.Join(
+				err,
+				fmt.Errorf("%d scores are from %d to %d, want %d", got, least, most, under(most+1)-under(least)),
+			)
 		}
 	}
 	fmt.Printf("%d ranks and as many range counts agree with the acknowledged writes, sorted\n", samples)

@@ -54,7 +54,8 @@ func (t *target) measure(ctx context.Context, w workload, p pace) (*measurement,
 	cpuBefore, _ := t.usage()
 	start := sync.OnceValue(time.Now)
 	err := t.connect(ctx, p.connections, func(ctx context.Context, c *connection) error {
-		g, tallies := w.generator(), newTallies()
+		g := w.generator()
+		tallies := newTallies()
 		defer func() {
 			merging.Lock()
 			defer merging.Unlock()
@@ -68,12 +69,14 @@ func (t *target) measure(ctx context.Context, w workload, p pace) (*measurement,
 				return nil
 			}
 			n := next.Add(1) - 1
-			o, due := g.request(n), time.Now()
+			o := g.request(n)
+			due := time.Now()
 			if p.rate > 0 {
 				if n >= planned {
 					return nil
 				}
-				if due = began.Add(time.Duration(float64(n) / p.rate * float64(time.Second))); sleep(ctx, time.Until(due)) != nil {
+				due = began.Add(time.Duration(float64(n) / p.rate * float64(time.Second)))
+				if sleep(ctx, time.Until(due)) != nil {
 					break
 				}
 			}
@@ -91,7 +94,9 @@ func (t *target) measure(ctx context.Context, w workload, p pace) (*measurement,
 		return ctx.Err()
 	})
 	cpuAfter, _ := t.usage()
-	m.took, m.cpu = time.Since(start()), cpuAfter-cpuBefore
-	m.refused, m.unsent = refused.Load(), max(planned-next.Load(), 0)
+	m.took = time.Since(start())
+	m.cpu = cpuAfter - cpuBefore
+	m.refused = refused.Load()
+	m.unsent = max(planned-next.Load(), 0)
 	return m, err
 }

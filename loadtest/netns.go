@@ -36,15 +36,26 @@ func enterNamespace(ctx context.Context) error {
 		return nil
 	}
 	unshare := []string{"unshare", "--map-root-user", "--net"}
-	if err := shell(ctx, unshare, "ip link add name hub type bridge; ip link add name v0 type veth peer name v1; nft add table ip t; command -v nsenter"); err != nil {
-		return fmt.Errorf("it needs Linux, the right to make network namespaces, and unshare, nsenter, ip and nft: %w", err)
+	if err := shell(
+		ctx,
+		unshare,
+		"ip link add name hub type bridge; ip link add name v0 type veth peer name v1; nft add table ip t; command -v nsenter",
+	); err != nil {
+		return fmt.Errorf(
+			"it needs Linux, the right to make network namespaces, and unshare, nsenter, ip and nft: %w",
+			err,
+		)
 	}
 	program, err := exec.LookPath(unshare[0])
 	self, selfErr := os.Executable()
 	if err := errors.Join(err, selfErr); err != nil {
 		return err
 	}
-	return syscall.Exec(program, slices.Concat(unshare, []string{self}, os.Args[1:]), append(os.Environ(), fmt.Sprint(insideVariable, "=", os.Getpid())))
+	return syscall.Exec(
+		program,
+		slices.Concat(unshare, []string{self}, os.Args[1:]),
+		append(os.Environ(), fmt.Sprint(insideVariable, "=", os.Getpid())),
+	)
 }
 
 // namespaceHosts gives each host a namespace on a bridge. A sleeping process holds each open.
@@ -55,19 +66,36 @@ func namespaceHosts(ctx context.Context, n int) (hosts []child.Host, stop func()
 			holder.Kill()
 		}
 	}
-	err = shell(ctx, nil, "ip link set lo up; ip link add name hub type bridge; ip addr add 10.77.0.254/24 dev hub; ip link set hub up")
+	err = shell(
+		ctx,
+		nil,
+		"ip link set lo up; ip link add name hub type bridge; ip addr add 10.77.0.254/24 dev hub; ip link set hub up",
+	)
 	for i := 1; i <= n && err == nil; i++ {
 		var holder *child.Process
 		if holder, err = child.Start("unshare", "--net", "sh", "-c", "echo inside; exec sleep 7200"); err != nil {
 			break
 		}
 		holders = append(holders, holder)
-		h := child.Host{IP: fmt.Sprint("10.77.0.", i), Port: httpPort, Wrapper: []string{"nsenter", "--net", "--target", strconv.Itoa(holder.PID())}}
+		h := child.Host{
+			IP:      fmt.Sprint("10.77.0.", i),
+			Port:    httpPort,
+			Wrapper: []string{"nsenter", "--net", "--target", strconv.Itoa(holder.PID())},
+		}
 		hosts = append(hosts, h)
 		if err = holder.Await(ctx, func() bool { return strings.Contains(holder.Log(), "inside") }); err == nil {
 			err = errors.Join(
-				shell(ctx, nil, fmt.Sprintf("ip link add name v%d type veth peer name eth0 netns %d; ip link set v%[1]d master hub up", i, holder.PID())),
-				shell(ctx, h.Wrapper, "ip link set lo up; ip addr add "+h.IP+"/24 dev eth0; ip link set eth0 up"))
+				shell(
+					ctx,
+					nil,
+					fmt.Sprintf(
+						"ip link add name v%d type veth peer name eth0 netns %d; ip link set v%[1]d master hub up",
+						i,
+						holder.PID(),
+					),
+				),
+				shell(ctx, h.Wrapper, "ip link set lo up; ip addr add "+h.IP+"/24 dev eth0; ip link set eth0 up"),
+			)
 		}
 	}
 	return hosts, stop, err

@@ -80,13 +80,29 @@ func (cmd *drillCommand) drillRegions(ctx context.Context, c *cli, chosen []regi
 	d := &regionDrill{hold: cmd.hold()}
 	layout := []child.RegionSpec{{Name: "eu", Nodes: 3}, {Name: "us", Nodes: 1}, {Name: "cn", Nodes: 1}}
 	// With these limits a journal is trimmed past a follower that is cut off.
-	if d.MultiRegion, err = child.ConnectRegions(child.MultiRegionConfig{Program: program, Dir: dir, LinkDelay: linkDelay, Regions: layout, Args: []string{"--checkpoint-bytes", "2MiB", "--journal-max-bytes", "2MiB"}}); err != nil {
+	if d.MultiRegion, err = child.ConnectRegions(
+		child.MultiRegionConfig{
+			Program:   program,
+			Dir:       dir,
+			LinkDelay: linkDelay,
+			Regions:   layout,
+			Args:      []string{"--checkpoint-bytes", "2MiB", "--journal-max-bytes", "2MiB"},
+		},
+	); err != nil {
 		return 0, err
 	}
 	defer d.Close()
 	starting, cancel := context.WithTimeout(ctx, drillLimit)
 	defer cancel()
-	report := newTable("drill", "writes", "probes", "shown everywhere, p50", "p99", "all equal to the model after", "on the links, a write")
+	report := newTable(
+		"drill",
+		"writes",
+		"probes",
+		"shown everywhere, p50",
+		"p99",
+		"all equal to the model after",
+		"on the links, a write",
+	)
 	for err = child.StartRegions(starting, d.Regions...); err == nil && passed < len(chosen); {
 		status("%s", chosen[passed].name)
 		if err = d.run(ctx, chosen[passed], fmt.Sprint(chosen[passed].name, passed, "-"), c.Seed, report); err != nil {
@@ -104,7 +120,8 @@ func (cmd *drillCommand) drillRegions(ctx context.Context, c *cli, chosen []regi
 func (d *regionDrill) run(ctx context.Context, f regionFault, prefix string, seed uint64, report *table) error {
 	ctx, cancel := context.WithTimeout(ctx, drillLimit)
 	defer cancel()
-	g, bytes := &globe{prefix: prefix}, d.LinkBytes.Load()
+	g := &globe{prefix: prefix}
+	bytes := d.LinkBytes.Load()
 	for _, r := range d.Regions {
 		var urls []string
 		for i := range r.Hosts {
@@ -129,7 +146,11 @@ func (d *regionDrill) run(ctx context.Context, f regionFault, prefix string, see
 		return err
 	}
 	var differs error
-	if err := await(ctx, "the regions agree", func() bool { differs = g.compare(ctx); return differs == nil }); err != nil {
+	if err := await(
+		ctx,
+		"the regions agree",
+		func() bool { differs = g.compare(ctx); return differs == nil },
+	); err != nil {
 		return errors.Join(err, differs)
 	}
 	slices.Sort(g.lags)
@@ -139,8 +160,18 @@ func (d *regionDrill) run(ctx context.Context, f regionFault, prefix string, see
 		}
 		return fmt.Sprintf("%.2f s", g.lags[int(share*float64(len(g.lags)))].Seconds())
 	}
-	report.add(f.name, count(float64(g.writes)), fmt.Sprint(len(g.lags)), lag(0.5), lag(0.99),
-		fmt.Sprintf("%.1f s", time.Since(ended).Seconds()), fmt.Sprintf("%d B", (d.LinkBytes.Load()-bytes)/int64(g.writes)))
+	report.add(
+		f.name,
+		count(float64(g.writes)),
+		fmt.Sprint(len(g.lags)),
+		lag(0.5),
+		lag(0.99),
+		fmt.Sprintf(
+			"%.1f s",
+			time.Since(ended).Seconds(),
+		),
+		fmt.Sprintf("%d B", (d.LinkBytes.Load()-bytes)/int64(g.writes)),
+	)
 	for _, c := range g.regions {
 		err = errors.Join(err, verify(ctx, c))
 	}

@@ -52,7 +52,8 @@ func (c *cli) startRungWith(ctx context.Context, def *client.Board, args ...stri
 	}
 	node, err := child.StartNode(ctx, append([]string{program, "--listen", "127.0.0.1:0", "--data", t.dir}, args...)...)
 	if err == nil {
-		t.processes, err = append(t.processes, node.Process), node.AwaitReady(ctx)
+		t.processes = append(t.processes, node.Process)
+		err = node.AwaitReady(ctx)
 	}
 	if err == nil {
 		t.protocol, err = newRungProtocol(node.URL, "")
@@ -76,7 +77,9 @@ func (t *target) restart(ctx context.Context, c *cli, args ...string) error {
 		return err
 	}
 	t.processes[0].Kill()
-	node, err := child.StartNode(ctx, append([]string{program, "--listen", t.rung().urls[0].Host, "--data", t.dir}, args...)...)
+	node, err := child.StartNode(
+		ctx,
+		append([]string{program, "--listen", t.rung().urls[0].Host, "--data", t.dir}, args...)...)
 	if err != nil {
 		return err
 	}
@@ -115,7 +118,11 @@ func useRung(address, key string) (*target, error) {
 		return nil, err
 	}
 	return &target{name: "rung", protocol: p, cleanup: func() {
-		if err := p.client.DeleteBoard(context.Background(), p.board); errors.As(err, new(*client.Error)) && !client.IsNotFound(err) {
+		if err := p.client.DeleteBoard(
+			context.Background(),
+			p.board,
+		); errors.As(err, new(*client.Error)) &&
+			!client.IsNotFound(err) {
 			fmt.Fprintf(os.Stderr, "board %s is left on the node: %v\n", p.board, err)
 		}
 	}}, nil
@@ -134,7 +141,8 @@ func newRungProtocol(address, key string) (*rungProtocol, error) {
 		}
 		p.urls = append(p.urls, u)
 	}
-	p.path, p.headers = strings.TrimRight(p.urls[0].EscapedPath(), "/")+"/v1/boards/"+p.board, " HTTP/1.1\r\nHost: "+p.urls[0].Host+"\r\n"
+	p.path = strings.TrimRight(p.urls[0].EscapedPath(), "/") + "/v1/boards/" + p.board
+	p.headers = " HTTP/1.1\r\nHost: " + p.urls[0].Host + "\r\n"
 	if key != "" {
 		p.headers += "Authorization: Bearer " + strings.TrimSpace(key) + "\r\n"
 	}

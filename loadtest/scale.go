@@ -22,7 +22,15 @@ func (cmd *scaleCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return err
 	}
-	report := newTable("nodes", "adds/s", "of one node's", "ranks/s", "CPU a rank", "projected nodes for 100,000/s", "for 1,000,000/s")
+	report := newTable(
+		"nodes",
+		"adds/s",
+		"of one node's",
+		"ranks/s",
+		"CPU a rank",
+		"projected nodes for 100,000/s",
+		"for 1,000,000/s",
+	)
 	var alone float64
 	for _, nodes := range []int{1, 3, 5} {
 		adds, ranks, err := cmd.measure(ctx, c, nodes, p)
@@ -39,7 +47,12 @@ func (cmd *scaleCommand) Run(ctx context.Context, c *cli) error {
 }
 
 // measure runs one region at a time, as even idle nodes would take a share of a small machine.
-func (cmd *scaleCommand) measure(ctx context.Context, c *cli, nodes int, p population) (adds, ranks *measurement, _ error) {
+func (cmd *scaleCommand) measure(
+	ctx context.Context,
+	c *cli,
+	nodes int,
+	p population,
+) (adds, ranks *measurement, _ error) {
 	t, err := c.startRegion(ctx, nodes)
 	if err != nil {
 		return nil, nil, err
@@ -78,7 +91,8 @@ func (c *cli) startRegion(ctx context.Context, nodes int) (_ *target, err error)
 	var all []int
 	var urls []string
 	for i := range nodes {
-		all, urls = append(all, i), append(urls, cluster.URL(i))
+		all = append(all, i)
+		urls = append(urls, cluster.URL(i))
 	}
 	if err = cluster.Start(ctx, all...); err == nil {
 		t.protocol, err = newRungProtocol(strings.Join(urls, ","), "")

@@ -23,7 +23,8 @@ type seasonsCommand struct {
 
 // under runs the steady load in slices until something is done, and adds a row for all that time.
 func (t *target) under(ctx context.Context, w workload, report *table, name string, done func() (bool, error)) error {
-	all, began := &measurement{byKind: newTallies()}, time.Now()
+	all := &measurement{byKind: newTallies()}
+	began := time.Now()
 	for over := false; !over; w.seed++ {
 		m, err := t.measure(ctx, w, pace{connections: steadyConnections, duration: 5 * time.Second, rate: steadyRate})
 		if err != nil {
@@ -42,8 +43,18 @@ func (t *target) under(ctx context.Context, w workload, report *table, name stri
 	both := newTallies()[kindAdd]
 	both.latency.Merge(reads.latency)
 	both.latency.Merge(writes.latency)
-	report.add(name, fmt.Sprintf("%.0f s", time.Since(began).Seconds()), count(float64(reads.items+writes.items)/time.Since(began).Seconds()),
-		millis(both.percentile(99)), millis(both.percentile(99.9)), millis(reads.percentile(99)), millis(writes.percentile(99)), fmt.Sprint(all.refused))
+	report.add(
+		name,
+		fmt.Sprintf("%.0f s", time.Since(began).Seconds()),
+		count(float64(reads.items+writes.items)/time.Since(began).Seconds()),
+		millis(
+			both.percentile(99),
+		),
+		millis(both.percentile(99.9)),
+		millis(reads.percentile(99)),
+		millis(writes.percentile(99)),
+		fmt.Sprint(all.refused),
+	)
 	return nil
 }
 
@@ -62,7 +73,12 @@ func (cmd *seasonsCommand) Run(ctx context.Context, c *cli) error {
 }
 
 func (cmd *seasonsCommand) closing(ctx context.Context, c *cli, p population) error {
-	t, err := c.startRungWith(ctx, &client.Board{Reset: client.Reset{Every: "manual", Grace: "0s"}}, "--keep-final", "1s")
+	t, err := c.startRungWith(
+		ctx,
+		&client.Board{Reset: client.Reset{Every: "manual", Grace: "0s"}},
+		"--keep-final",
+		"1s",
+	)
 	if err != nil {
 		return err
 	}
@@ -72,19 +88,22 @@ func (cmd *seasonsCommand) closing(ctx context.Context, c *cli, p population) er
 		return err
 	}
 	t.rest(ctx)
-	node, name := t.rung().client, t.rung().board
+	node := t.rung().client
+	name := t.rung().board
 	var slowest time.Duration
 	for i := range 10 {
 		began := time.Now()
 		page, err := node.Events(ctx, string(appendID(nil, i*p.size/10)), client.EventQuery{})
-		if slowest = max(slowest, time.Since(began)); err != nil || len(page.Events) != 1 {
+		slowest = max(slowest, time.Since(began))
+		if err != nil || len(page.Events) != 1 {
 			return errors.Join(fmt.Errorf("a member has %d events, want 1", len(page.Events)), err)
 		}
 	}
 	fmt.Printf("finding one member's events among %s took at most %s\n", count(float64(p.size)), millis(slowest))
 
 	t.rung().period = "1"
-	w, report := workload{population: p, seed: c.Seed << 16, reads: 0.9, read: kindRank, batch: 1}, underTable()
+	w := workload{population: p, seed: c.Seed << 16, reads: 0.9, read: kindRank, batch: 1}
+	report := underTable()
 	var first client.Period
 	reached := func(is func() bool) func() (bool, error) {
 		return func() (bool, error) {
@@ -105,7 +124,10 @@ func (cmd *seasonsCommand) closing(ctx context.Context, c *cli, p population) er
 		return err
 	})
 	status("closing")
-	if err = errors.Join(t.under(ctx, w, report, "it closes and becomes final", reached(func() bool { return first.State == "final" })), closing.Wait()); err != nil {
+	if err = errors.Join(
+		t.under(ctx, w, report, "it closes and becomes final", reached(func() bool { return first.State == "final" })),
+		closing.Wait(),
+	); err != nil {
 		return err
 	} else if first.Total != p.size {
 		return fmt.Errorf("the final standings have %d members, want %d", first.Total, p.size)
@@ -113,8 +135,15 @@ func (cmd *seasonsCommand) closing(ctx context.Context, c *cli, p population) er
 		return report.print()
 	}
 	status("archiving")
-	w.read, t.rung().period = kindTop, "" // the new period's, as the old one leaves memory
-	if err := t.under(ctx, w, report, "it goes to SQLite, is checked and freed", reached(func() bool { return first.Archived })); err != nil {
+	w.read = kindTop
+	t.rung().period = "" // the new period's, as the old one leaves memory
+	if err := t.under(
+		ctx,
+		w,
+		report,
+		"it goes to SQLite, is checked and freed",
+		reached(func() bool { return first.Archived }),
+	); err != nil {
 		return err
 	}
 	return report.print()

@@ -65,7 +65,8 @@ func (t *target) close() {
 func (t *target) usage() (cpu time.Duration, resident int) {
 	for _, p := range t.processes {
 		used, held, _ := p.Usage()
-		cpu, resident = cpu+used, resident+held
+		cpu = cpu + used
+		resident = resident + held
 	}
 	return cpu, resident
 }
@@ -149,16 +150,19 @@ func (t *target) fill(ctx context.Context, p population) (float64, error) {
 // fillFrom leaves the members before the first as they are.
 func (t *target) fillFrom(ctx context.Context, first int, p population) (float64, error) {
 	const batch, connections = 1000, 16
-	t.population, t.model = p, append(t.model[:first], make([]atomic.Int64, p.size-first)...)
+	t.population = p
+	t.model = append(t.model[:first], make([]atomic.Int64, p.size-first)...)
 	var next atomic.Int64
 	next.Store(int64(first))
 	began := time.Now()
 	err := t.connect(ctx, connections, func(ctx context.Context, c *connection) error {
 		for o := (op{kind: t.fillWith}); ctx.Err() == nil; {
-			o.members, o.amounts = o.members[:0], o.amounts[:0]
+			o.members = o.members[:0]
+			o.amounts = o.amounts[:0]
 			end := int(next.Add(batch))
 			for member := end - batch; member < min(end, p.size); member++ {
-				o.members, o.amounts = append(o.members, member), append(o.amounts, p.firstScore(member))
+				o.members = append(o.members, member)
+				o.amounts = append(o.amounts, p.firstScore(member))
 			}
 			if len(o.members) == 0 {
 				return nil
@@ -174,18 +178,27 @@ func (t *target) fillFrom(ctx context.Context, first int, p population) (float64
 
 // check compares the whole board with the model.
 func (t *target) check(ctx context.Context) error {
-	seen, count, previous := make([]bool, t.size), 0, int64(math.MaxInt64)
+	seen := make([]bool, t.size)
+	count := 0
+	previous := int64(math.MaxInt64)
 	err := t.protocol.scores(ctx, func(id string, score int64) error {
 		member, known := t.number(id)
 		switch {
 		case !known || seen[member]:
 			return fmt.Errorf("member %q was not written, or is there twice", id)
 		case score != t.model[member].Load():
-			return fmt.Errorf("member %s has %d, and its acknowledged writes add up to %d", id, score, t.model[member].Load())
+			return fmt.Errorf(
+				"member %s has %d, and its acknowledged writes add up to %d",
+				id,
+				score,
+				t.model[member].Load(),
+			)
 		case score > previous:
 			return fmt.Errorf("member %s with %d comes after %d", id, score, previous)
 		}
-		seen[member], count, previous = true, count+1, score
+		seen[member] = true
+		count = count + 1
+		previous = score
 		return nil
 	})
 	if err == nil && count != t.size {

@@ -86,7 +86,12 @@ func (cmd *trafficCommand) Run(ctx context.Context, c *cli) error {
 				}
 			}
 			if m.refused+m.unsent > 0 {
-				fmt.Printf("%s did not keep up: %d requests were refused as overload, and %d never sent\n", t.name, m.refused, m.unsent)
+				fmt.Printf(
+					"%s did not keep up: %d requests were refused as overload, and %d never sent\n",
+					t.name,
+					m.refused,
+					m.unsent,
+				)
 			}
 		}
 		return report.print()
@@ -94,7 +99,12 @@ func (cmd *trafficCommand) Run(ctx context.Context, c *cli) error {
 }
 
 // sideBySide runs work on Rung and on whatever it is set against, and then checks their scores.
-func (c *cli) sideBySide(ctx context.Context, open func(context.Context) (*target, error), against againstFlags, work func([]*target) error) error {
+func (c *cli) sideBySide(
+	ctx context.Context,
+	open func(context.Context) (*target, error),
+	against againstFlags,
+	work func([]*target) error,
+) error {
 	rung, err := open(ctx)
 	if err != nil {
 		return err

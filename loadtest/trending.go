@@ -41,7 +41,12 @@ func (cmd *trendingCommand) Run(ctx context.Context, c *cli) error {
 }
 
 func (c *cli) trendingBoard(ctx context.Context, bucket, upTo string) (*target, error) {
-	t, err := c.startRungWith(ctx, &client.Board{Scoring: &client.Scoring{Window: &client.Window{Bucket: bucket, Steps: []client.Step{{UpTo: upTo}}}}})
+	t, err := c.startRungWith(
+		ctx,
+		&client.Board{
+			Scoring: &client.Scoring{Window: &client.Window{Bucket: bucket, Steps: []client.Step{{UpTo: upTo}}}},
+		},
+	)
 	if err == nil {
 		t.fillWith = kindAdd
 	}
@@ -49,7 +54,13 @@ func (c *cli) trendingBoard(ctx context.Context, bucket, upTo string) (*target, 
 }
 
 // beside measures one workload while another runs.
-func (t *target) beside(ctx context.Context, w workload, p pace, other workload, otherPace pace) (m, its *measurement, _ error) {
+func (t *target) beside(
+	ctx context.Context,
+	w workload,
+	p pace,
+	other workload,
+	otherPace pace,
+) (m, its *measurement, _ error) {
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		its, err = t.measure(ctx, other, otherPace)
@@ -61,11 +72,17 @@ func (t *target) beside(ctx context.Context, w workload, p pace, other workload,
 }
 
 // turns alternates two kinds of run, and returns the median of each.
-func (f roundFlags) turns(ctx context.Context, t *target, k kind, run func(second bool) (*measurement, error)) (medians [2]*measurement, _ error) {
+func (f roundFlags) turns(
+	ctx context.Context,
+	t *target,
+	k kind,
+	run func(second bool) (*measurement, error),
+) (medians [2]*measurement, _ error) {
 	var runs [2][]*measurement
 	for turn := range 2 * f.Rounds {
 		m, err := run(turn%2 == 1)
-		if t.rest(ctx); err != nil {
+		t.rest(ctx)
+		if err != nil {
 			return medians, err
 		}
 		runs[turn%2] = append(runs[turn%2], m)
@@ -83,7 +100,9 @@ func (cmd *trendingCommand) hotMember(ctx context.Context, t *target, seed uint6
 	for _, batch := range []int{1, 1000} {
 		w := workload{population: t.population, seed: seed, batch: batch}
 		m, err := cmd.turns(ctx, t, kindAdd, func(hot bool) (*measurement, error) {
-			if w.seed, w.hot = w.seed+1, 0; hot {
+			w.seed = w.seed + 1
+			w.hot = 0
+			if hot {
 				w.hot = 1
 			}
 			return t.measure(ctx, w, flat)
@@ -91,12 +110,23 @@ func (cmd *trendingCommand) hotMember(ctx context.Context, t *target, seed uint6
 		if err != nil {
 			return err
 		}
-		others, _, err := t.beside(ctx, workload{population: t.population, seed: seed, batch: 1}, pace{64, cmd.Duration, 500}, w, flat)
+		others, _, err := t.beside(
+			ctx,
+			workload{population: t.population, seed: seed, batch: 1},
+			pace{64, cmd.Duration, 500},
+			w,
+			flat,
+		)
 		if err != nil {
 			return err
 		}
-		report.add(fmt.Sprint(batch), count(m[0].rate(kindAdd))+"/s", count(m[1].rate(kindAdd))+"/s", ratio(m[1].rate(kindAdd), m[0].rate(kindAdd)),
-			millis(others.byKind[kindAdd].percentile(99)))
+		report.add(
+			fmt.Sprint(batch),
+			count(m[0].rate(kindAdd))+"/s",
+			count(m[1].rate(kindAdd))+"/s",
+			ratio(m[1].rate(kindAdd), m[0].rate(kindAdd)),
+			millis(others.byKind[kindAdd].percentile(99)),
+		)
 	}
 	return report.print()
 }
@@ -104,21 +134,35 @@ func (cmd *trendingCommand) hotMember(ctx context.Context, t *target, seed uint6
 // hotTop relies on hotMember having put member 0 at the top.
 func (cmd *trendingCommand) hotTop(ctx context.Context, t *target, seed uint64) error {
 	status("a top that changes")
-	reads, flat := workload{population: t.population, seed: seed, reads: 1, read: kindTop, top: 50, batch: 1}, pace{connections: cmd.Connections, duration: cmd.Duration}
+	reads := workload{population: t.population, seed: seed, reads: 1, read: kindTop, top: 50, batch: 1}
+	flat := pace{connections: cmd.Connections, duration: cmd.Duration}
 	var changes float64
 	m, err := cmd.turns(ctx, t, kindTop, func(changing bool) (*measurement, error) {
 		if !changing {
 			return t.measure(ctx, reads, flat)
 		}
-		m, writes, err := t.beside(ctx, reads, flat, workload{population: t.population, seed: seed, batch: 1, hot: 1}, pace{64, cmd.Duration, 1000})
+		m, writes, err := t.beside(
+			ctx,
+			reads,
+			flat,
+			workload{population: t.population, seed: seed, batch: 1, hot: 1},
+			pace{64, cmd.Duration, 1000},
+		)
 		if err == nil {
 			changes += writes.rate(kindAdd) / float64(cmd.Rounds)
 		}
 		return m, err
 	})
 	if err == nil {
-		fmt.Printf("the top 50: %s/s idle, and %s/s while it changes %s times a second: %s\n",
-			count(m[0].rate(kindTop)), count(m[1].rate(kindTop)), count(changes), ratio(m[1].rate(kindTop), m[0].rate(kindTop)))
+		fmt.Printf(
+			"the top 50: %s/s idle, and %s/s while it changes %s times a second: %s\n",
+			count(
+				m[0].rate(kindTop),
+			),
+			count(m[1].rate(kindTop)),
+			count(changes),
+			ratio(m[1].rate(kindTop), m[0].rate(kindTop)),
+		)
 	}
 	return err
 }
@@ -139,16 +183,23 @@ func (cmd *trendingCommand) expiry(ctx context.Context, c *cli, p population) er
 	}
 	// The load's own members stay, as they have later points.
 	t.rung().at = ""
-	w, report := workload{population: population{size: min(p.size, 1000)}, seed: c.Seed, reads: 0.9, read: kindRank, batch: 1}, underTable()
+	w := workload{population: population{size: min(p.size, 1000)}, seed: c.Seed, reads: 0.9, read: kindRank, batch: 1}
+	report := underTable()
 	if _, err := t.fill(ctx, w.population); err != nil || time.Until(leaves) < time.Second {
 		return cmp.Or(err, errors.New("the bucket expired before it was full"))
 	}
 	if err := sleep(ctx, time.Until(leaves)-time.Second); err != nil {
 		return err
 	}
-	err = t.under(ctx, w, report, fmt.Sprintf("a bucket of %s members expires", count(float64(p.size))), func() (bool, error) {
-		page, err := t.rung().client.Top(ctx, t.rung().board, client.Query{})
-		return page.Total <= w.size, err
-	})
+	err = t.under(
+		ctx,
+		w,
+		report,
+		fmt.Sprintf("a bucket of %s members expires", count(float64(p.size))),
+		func() (bool, error) {
+			page, err := t.rung().client.Top(ctx, t.rung().board, client.Query{})
+			return page.Total <= w.size, err
+		},
+	)
 	return errors.Join(err, report.print())
 }

@@ -68,13 +68,26 @@ func (cmd *watchersCommand) Run(ctx context.Context, c *cli) error {
 	})
 	before, _ := t.usage()
 	for began := time.Now(); err == nil && time.Since(began) < cmd.Duration; err = cmp.Or(err, sleep(ctx, 10*time.Millisecond)) {
-		_, err = p.client.Submit(ctx, &client.Event{Board: p.board, Member: "leader", Set: client.Int(time.Now().UnixMicro())})
+		_, err = p.client.Submit(
+			ctx,
+			&client.Event{Board: p.board, Member: "leader", Set: client.Int(time.Now().UnixMicro())},
+		)
 	}
 	after, resident := t.usage()
 	encodings, _ := p.metric(ctx, "rung_watch_encodings_total")
 	stop()
 	err = errors.Join(err, group.Wait())
-	fmt.Printf("%d watchers got %s pages from %.0f encodings; their age was %s at p50 and %s at p99; the node used %.0f%% of a core and %d MiB\n", cmd.Watchers,
-		count(float64(ages.items)), encodings, millis(ages.percentile(50)), millis(ages.percentile(99)), 100*(after-before).Seconds()/cmd.Duration.Seconds(), resident>>20)
+	fmt.Printf(
+		"%d watchers got %s pages from %.0f encodings; their age was %s at p50 and %s at p99; the node used %.0f%% of a core and %d MiB\n",
+		cmd.Watchers,
+		count(
+			float64(ages.items),
+		),
+		encodings,
+		millis(ages.percentile(50)),
+		millis(ages.percentile(99)),
+		100*(after-before).Seconds()/cmd.Duration.Seconds(),
+		resident>>20,
+	)
 	return err
 }

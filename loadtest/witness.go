@@ -86,7 +86,14 @@ func newWitness(board string, urls []string, key string) (*witness, error) {
 	w := &witness{board: board, acknowledged: map[string]int64{}, serving: make([]atomic.Bool, len(urls))}
 	var errs error
 	connect := func(url string, retryFor time.Duration) *client.Client {
-		c, err := client.New(client.Config{URL: url, Key: key, RetryFor: retryFor, HTTP: &http.Client{Timeout: attemptLimit, Transport: new(http.Transport)}})
+		c, err := client.New(
+			client.Config{
+				URL:      url,
+				Key:      key,
+				RetryFor: retryFor,
+				HTTP:     &http.Client{Timeout: attemptLimit, Transport: new(http.Transport)},
+			},
+		)
 		errs = errors.Join(errs, err)
 		return c
 	}
@@ -98,7 +105,8 @@ func newWitness(board string, urls []string, key string) (*witness, error) {
 }
 
 func (w *witness) start(ctx context.Context, seed uint64) {
-	w.began, w.lastBatch = time.Now(), time.Now()
+	w.began = time.Now()
+	w.lastBatch = time.Now()
 	repeat := func(do func(*rand.Rand)) {
 		seed++
 		random := rand.New(rand.NewPCG(seed, seed))
@@ -120,7 +128,15 @@ func (w *witness) start(ctx context.Context, seed uint64) {
 func watched(r *rand.Rand) string { return fmt.Sprint("watched-", r.IntN(watchedMembers)) }
 
 func (w *witness) record(s step, called time.Time, result int64) {
-	w.history = append(w.history, porcupine.Operation{Input: s, Call: int64(called.Sub(w.began)), Output: result, Return: int64(time.Since(w.began))})
+	w.history = append(
+		w.history,
+		porcupine.Operation{
+			Input:  s,
+			Call:   int64(called.Sub(w.began)),
+			Output: result,
+			Return: int64(time.Since(w.began)),
+		},
+	)
 }
 
 // add writes as a game server would, through the client's retries.
@@ -151,7 +167,13 @@ func (w *witness) batch(ctx context.Context, host int, r *rand.Rand, seq *uint64
 	events := make([]client.Event, batchEvents)
 	for i := range events {
 		*seq++
-		events[i] = client.Event{Board: w.board, Member: fmt.Sprint("m", r.IntN(batchMembers)), Add: "1", Source: fmt.Sprint(w.board, host), Seq: *seq}
+		events[i] = client.Event{
+			Board:  w.board,
+			Member: fmt.Sprint("m", r.IntN(batchMembers)),
+			Add:    "1",
+			Source: fmt.Sprint(w.board, host),
+			Seq:    *seq,
+		}
 	}
 	results, err := w.direct[host].Write(ctx, events)
 	for err != nil && w.serving[host].Load() && !w.stopped.Load() && sleep(ctx, thinkTime) == nil {
@@ -170,7 +192,8 @@ func (w *witness) batch(ctx context.Context, host int, r *rand.Rand, seq *uint64
 		w.failure = cmp.Or(w.failure, err, result.Err())
 	}
 	if err == nil {
-		w.longestGap, w.lastBatch = max(w.longestGap, time.Since(w.lastBatch)), time.Now()
+		w.longestGap = max(w.longestGap, time.Since(w.lastBatch))
+		w.lastBatch = time.Now()
 		w.batches.Add(1)
 	}
 }
@@ -183,18 +206,22 @@ func (w *witness) read(ctx context.Context, host int, member string, strong bool
 	called := time.Now()
 	standing, err := w.direct[host].Member(ctx, w.board, member, client.Query{Strong: strong})
 	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code == "member_not_found" {
-		standing.Score, standing.Stale, err = "0", refusal.Stale, nil
+		standing.Score = "0"
+		standing.Stale = refusal.Stale
+		err = nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch score, _ := standing.Score.Int64(); {
 	case err != nil && !strong && w.serving[host].Load():
-		w.unserved, w.firstUnserved = w.unserved+1, cmp.Or(w.firstUnserved, err)
+		w.unserved = w.unserved + 1
+		w.firstUnserved = cmp.Or(w.firstUnserved, err)
 	case err != nil:
 	case standing.Stale && strong:
 		w.failure = cmp.Or(w.failure, errors.New("a strong read was answered stale"))
 	case standing.Stale:
-		w.reads, w.stale = w.reads+1, w.stale+1
+		w.reads = w.reads + 1
+		w.stale = w.stale + 1
 	default:
 		w.record(step{member, false}, called, score)
 		w.reads++
@@ -223,7 +250,8 @@ func (w *witness) compare(ctx context.Context, host int) (lost, doubled int64, _
 		missing[e.Member] -= score
 	}
 	for _, n := range missing {
-		lost, doubled = lost+max(n, 0), doubled+max(-n, 0)
+		lost = lost + max(n, 0)
+		doubled = doubled + max(-n, 0)
 	}
 	return lost, doubled, nil
 }

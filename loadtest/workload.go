@@ -110,7 +110,8 @@ func (g *generator) request(n int64) *op {
 	g.op = op{kind: kindAdd, members: g.op.members[:0], amounts: g.op.amounts[:0], offset: g.size / 2, top: g.top}
 	count := g.batch
 	if g.random.Float64() < g.reads {
-		if g.op.kind = g.read; g.reads < 1 || g.read != kindRank {
+		g.op.kind = g.read
+		if g.reads < 1 || g.read != kindRank {
 			count = 1
 		}
 	} else if g.ids {

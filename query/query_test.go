@@ -82,7 +82,8 @@ func (tb *table) merged() *query.Merged {
 func (tb *table) eraseSome(random *rand.Rand) query.ErasedSlots {
 	var slots []board.Entry
 	for i := range tb.sorted {
-		if entry := &tb.sorted[i]; random.IntN(4) == 0 {
+		entry := &tb.sorted[i]
+		if random.IntN(4) == 0 {
 			tb.indexes[board.ShardOf(entry.Member, shardCount)].Delete(entry.Member)
 			entry.Member = ""
 			slots = append(slots, *entry)
@@ -224,7 +225,14 @@ func (s *movingSource) Find(ctx context.Context, members []string) (board.Page, 
 func TestADatabaseThatLacksRowsIsNotServedAsWhole(t *testing.T) {
 	source := newTable(rand.New(rand.NewPCG(1, 1)), 5).history()
 	source.Total++
-	if _, err := query.Top(t.Context(), source, 0, 10, board.Ordinal); err == nil || problem.From(err).Code != problem.Damaged {
+	if _, err := query.Top(
+		t.Context(),
+		source,
+		0,
+		10,
+		board.Ordinal,
+	); err == nil ||
+		problem.From(err).Code != problem.Damaged {
 		t.Errorf("the read gives %v", err)
 	}
 }

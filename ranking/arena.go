@@ -98,16 +98,19 @@ func (a *arena) take(size int) ref {
 func (a *arena) addChunk() int {
 	if a.many == nil {
 		a.many = &chunkUse{freed: []int32{int32(a.freed)}}
-		a.chunks, a.first[0] = chunks{a.first[0]}, nil
+		a.chunks = chunks{a.first[0]}
+		a.first[0] = nil
 	}
 	use := a.many
 	if n := len(use.unused); n > 0 {
-		use.current, use.unused = use.unused[n-1], use.unused[:n-1]
+		use.current = use.unused[n-1]
+		use.unused = use.unused[:n-1]
 	} else if len(a.chunks) == maxChunks {
 		panic("ranking: the arena is full")
 	} else {
 		use.current = len(a.chunks)
-		a.chunks, use.freed = append(a.chunks, nil), append(use.freed, 0)
+		a.chunks = append(a.chunks, nil)
+		use.freed = append(use.freed, 0)
 	}
 	a.chunks[use.current] = make([]byte, 0, chunkBytes)
 	return use.current
@@ -165,6 +168,7 @@ func (a *arena) live(chunk int) iter.Seq[ref] {
 
 func (a *arena) dropChunk(chunk int) {
 	a.freed -= int(a.many.freed[chunk])
-	a.chunks[chunk], a.many.freed[chunk] = nil, 0
+	a.chunks[chunk] = nil
+	a.many.freed[chunk] = 0
 	a.many.unused = append(a.many.unused, chunk)
 }

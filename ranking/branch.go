@@ -55,7 +55,8 @@ func (b *branch) resized(i int, by int32) {
 		b.before[j] += by
 	}
 	if l := b.leaves[i]; l.len() > 0 {
-		b.scores[i], b.ties[i] = l.scores[0], l.ties[0]
+		b.scores[i] = l.scores[0]
+		b.ties[i] = l.ties[0]
 	}
 }
 

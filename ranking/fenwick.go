@@ -33,7 +33,8 @@ func (f fenwick) before(n int) int {
 func (f fenwick) locate(pos int) (ordinal, within int) {
 	for step := 1 << bits.Len(uint(len(f))); step > 0; step >>= 1 {
 		if next := ordinal + step; next <= len(f) && int(f[next-1]) <= pos {
-			ordinal, pos = next, pos-int(f[next-1])
+			ordinal = next
+			pos = pos - int(f[next-1])
 		}
 	}
 	return ordinal, pos

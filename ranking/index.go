@@ -99,7 +99,8 @@ func (x *Index) set(k Key, meta []byte) (old Key, existed bool) {
 		x.count++
 		return Key{}, false
 	}
-	old, r := Key{l.scores[pos], l.ties[pos], k.Member}, l.refs[pos]
+	old = Key{l.scores[pos], l.ties[pos], k.Member}
+	r := l.refs[pos]
 	newMeta := meta != nil && string(meta) != string(x.records.chunks.meta(r))
 	if old == k && !newMeta {
 		return old, true
@@ -119,7 +120,8 @@ func (x *Index) Delete(member string) (old Key, existed bool) {
 	if l == nil {
 		return Key{}, false
 	}
-	old, r := Key{l.scores[pos], l.ties[pos], member}, l.refs[pos]
+	old = Key{l.scores[pos], l.ties[pos], member}
+	r := l.refs[pos]
 	before := x.Bytes()
 	x.unlink(l, pos)
 	x.forget(member, r)

@@ -44,17 +44,20 @@ func TestIndexAgreesWithSortedSlice(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const members = 10_000 // several branches
 			r := rand.New(rand.NewPCG(1, uint64(len(name))))
-			x, m := &Index{}, model{}
+			x := &Index{}
+			m := model{}
 			var step int64
 			// The index grows, churns, empties and grows again.
 			for _, deletes := range []int{0, 30, 100, 10} {
-				view, viewed := x.View(), m.sorted()
+				view := x.View()
+				viewed := m.sorted()
 				for _, id := range r.Perm(members) {
 					member := fmt.Sprint("m", id)
 					was, had := m[member]
 					var old Key
 					var existed bool
-					if step++; r.IntN(100) < deletes {
+					step++
+					if r.IntN(100) < deletes {
 						old, existed = x.Delete(member)
 						delete(m, member)
 					} else {
@@ -121,13 +124,15 @@ func checkView(t *testing.T, v *View, want []modelEntry) {
 }
 
 func TestViewIsReadWhileTheIndexChanges(t *testing.T) {
-	x, m := &Index{}, model{}
+	x := &Index{}
+	m := model{}
 	for i := range 5000 {
 		e := modelEntry{Key{Score: int64(i % 70), Member: fmt.Sprint(i)}, "old"}
 		x.Set(e.Key, []byte(e.meta))
 		m[e.Member] = e
 	}
-	view, want := x.View(), m.sorted()
+	view := x.View()
+	want := m.sorted()
 	var reader sync.WaitGroup
 	reader.Go(func() { checkView(t, view, want) })
 	for i := range 5000 {
@@ -200,12 +205,15 @@ func BenchmarkTenMillion(b *testing.B) {
 // BenchmarkAhead ranks among 10 million members in 16 indexes, which is far more than a cache holds.
 func BenchmarkAhead(b *testing.B) {
 	for _, scores := range []int64{math.MaxInt64, 10_000} {
-		r, g, keys := rand.New(rand.NewPCG(1, 2)), make(Group, 16), make([]Key, 0, 1<<20)
+		r := rand.New(rand.NewPCG(1, 2))
+		g := make(Group, 16)
+		keys := make([]Key, 0, 1<<20)
 		for i := range g {
 			g[i] = new(Index)
 			for n := range 10_000_000 / len(g) {
 				k := Key{r.Int64N(scores), r.Int64(), strconv.Itoa(n*len(g) + i)}
-				if g[i].Set(k, nil); n < cap(keys)/len(g) {
+				g[i].Set(k, nil)
+				if n < cap(keys)/len(g) {
 					keys = append(keys, k)
 				}
 			}

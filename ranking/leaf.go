@@ -52,7 +52,8 @@ func (l *leaf) clone(epoch uint32) *leaf {
 	} else {
 		c = newLeaf(epoch)
 	}
-	c.branch, c.id = l.branch, l.id
+	c.branch = l.branch
+	c.id = l.id
 	c.extend(l, 0, l.len())
 	return c
 }

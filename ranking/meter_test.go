@@ -17,17 +17,23 @@ func liveHeap() int64 {
 
 func TestMetaThatGrowsStepByStepLeavesLittleBehind(t *testing.T) {
 	for _, members := range []int{10, 200, 3000} {
-		x, m, random := new(Index), model{}, rand.New(rand.NewPCG(3, 3))
+		x := new(Index)
+		m := model{}
+		random := rand.New(rand.NewPCG(3, 3))
 		var view *View
 		var viewed []modelEntry
 		for size := 32; size <= 1024; size += 32 {
 			for _, id := range random.Perm(members) {
-				e := modelEntry{Key{Score: random.Int64N(50), Member: fmt.Sprint(id)}, strings.Repeat("x", size-4) + fmt.Sprintf("%04d", id)}
+				e := modelEntry{
+					Key{Score: random.Int64N(50), Member: fmt.Sprint(id)},
+					strings.Repeat("x", size-4) + fmt.Sprintf("%04d", id),
+				}
 				x.Set(e.Key, []byte(e.meta))
 				m[e.Member] = e
 			}
 			if size == 512 {
-				view, viewed = x.View(), m.sorted()
+				view = x.View()
+				viewed = m.sorted()
 			}
 		}
 		checkIndex(t, x, m.sorted())
@@ -41,11 +47,15 @@ func TestMetaThatGrowsStepByStepLeavesLittleBehind(t *testing.T) {
 func TestTheMeterFollowsTheHeap(t *testing.T) {
 	for _, c := range []struct{ indexes, members, meta int }{{1, 100_000, 0}, {1, 5000, 1000}, {2000, 3, 0}, {500, 100, 30}, {100, 600, 0}} {
 		var meter Meter
-		indexes, random := make([]Index, c.indexes), rand.New(rand.NewPCG(4, 4))
+		indexes := make([]Index, c.indexes)
+		random := rand.New(rand.NewPCG(4, 4))
 		write := func() {
 			for i := range indexes {
 				for id := range c.members {
-					indexes[i].Set(Key{Score: random.Int64(), Member: fmt.Sprintf("%016d", id)}, make([]byte, random.IntN(c.meta+1)))
+					indexes[i].Set(
+						Key{Score: random.Int64(), Member: fmt.Sprintf("%016d", id)},
+						make([]byte, random.IntN(c.meta+1)),
+					)
 				}
 			}
 		}

@@ -16,8 +16,10 @@ type cursor struct {
 func (c *cursor) item() Item { return c.leaf.item(c.pos, c.chunks) }
 
 func (c *cursor) advance() {
-	if c.pos++; c.pos == c.leaf.len() {
-		c.leaf, c.pos = c.next(), 0
+	c.pos++
+	if c.pos == c.leaf.len() {
+		c.leaf = c.next()
+		c.pos = 0
 	}
 }
 
@@ -35,8 +37,11 @@ func (x *Index) cursor(pos int) cursor {
 	b := x.tree.branchAt(ordinal)
 	i := b.leafAt(pos)
 	return cursor{b.leaves[i], pos - int(b.before[i]), x.records.chunks, func() *leaf {
-		if i++; i == b.n {
-			if b, i = x.tree.branchAt(b.ordinal+1), 0; b == nil {
+		i++
+		if i == b.n {
+			b = x.tree.branchAt(b.ordinal + 1)
+			i = 0
+			if b == nil {
 				return nil
 			}
 		}

@@ -14,7 +14,9 @@ func (g Group) aheadInStep(k Key, counts []int) (sum int) {
 	)
 	runs := room[:len(g)]
 	for i, x := range g {
-		if counts[i], leaves[i] = 0, x.only; x.tree != nil {
+		counts[i] = 0
+		leaves[i] = x.only
+		if x.tree != nil {
 			runs[i] = run{scores: x.tree.scores[1:], ties: x.tree.ties[1:]}
 		}
 	}
@@ -25,7 +27,8 @@ func (g Group) aheadInStep(k Key, counts []int) (sum int) {
 			if runs[i].tied(k) {
 				at = t.branchFor(k).ordinal
 			}
-			branches[i], counts[i] = t.ordered[at], t.counts.before(at)
+			branches[i] = t.ordered[at]
+			counts[i] = t.counts.before(at)
 		}
 	}
 	for i, b := range branches[:len(g)] {
@@ -40,7 +43,8 @@ func (g Group) aheadInStep(k Key, counts []int) (sum int) {
 			if runs[i].tied(k) {
 				at = b.leafFor(k, g[i].records.chunks)
 			}
-			counts[i], leaves[i] = counts[i]+int(b.before[at]), b.leaves[at]
+			counts[i] = counts[i] + int(b.before[at])
+			leaves[i] = b.leaves[at]
 		}
 	}
 	for i, l := range leaves[:len(g)] {

@@ -58,11 +58,16 @@ func (t *tree) branchAt(ordinal int) *branch {
 // thousands of changes to bring about.
 func (t *tree) recount() {
 	clear(t.ordered)
-	t.ordered, t.scores, t.ties, t.counts = t.ordered[:0], t.scores[:0], t.ties[:0], t.counts[:0]
+	t.ordered = t.ordered[:0]
+	t.scores = t.scores[:0]
+	t.ties = t.ties[:0]
+	t.counts = t.counts[:0]
 	t.branches.Scan(func(it bounded) bool {
 		it.branch.ordinal = len(t.counts)
-		t.ordered, t.counts = append(t.ordered, it.branch), append(t.counts, int32(it.branch.count()))
-		t.scores, t.ties = append(t.scores, it.bound.Score), append(t.ties, it.bound.Tie)
+		t.ordered = append(t.ordered, it.branch)
+		t.counts = append(t.counts, int32(it.branch.count()))
+		t.scores = append(t.scores, it.bound.Score)
+		t.ties = append(t.ties, it.bound.Tie)
 		return true
 	})
 	t.counts.build()
@@ -80,14 +85,16 @@ func (x *Index) grow() {
 	b.insert(0, l)
 	t.branches.Set(bounded{b.bound, b})
 	t.recount()
-	x.tree, x.only = t, nil
+	x.tree = t
+	x.only = nil
 }
 
 // own makes leaf i of b safe to change.
 func (x *Index) own(b *branch, i int) *leaf {
 	l := x.writable(b.leaves[i])
 	if l != b.leaves[i] {
-		b.leaves[i], x.tree.leaves[l.id] = l, l
+		b.leaves[i] = l
+		x.tree.leaves[l.id] = l
 	}
 	return l
 }
@@ -117,7 +124,8 @@ func (x *Index) insert(k Key, r ref) {
 
 // spill evens a full leaf out with the one before it, which keeps leaves fuller than splitting would.
 func (x *Index) spill(b *branch, i int) {
-	left, full := x.own(b, i-1), b.leaves[i]
+	left := x.own(b, i-1)
+	full := b.leaves[i]
 	n := (leafCap - left.len()) / 2
 	x.adopt(left, full, 0, n)
 	full.remove(0, n)
@@ -126,9 +134,12 @@ func (x *Index) spill(b *branch, i int) {
 }
 
 func (x *Index) splitLeaf(b *branch, i, cut int) {
-	t, left, right := x.tree, b.leaves[i], newLeaf(x.epoch)
+	t := x.tree
+	left := b.leaves[i]
+	right := newLeaf(x.epoch)
 	if n := len(t.spareIDs); n > 0 {
-		right.id, t.spareIDs = t.spareIDs[n-1], t.spareIDs[:n-1]
+		right.id = t.spareIDs[n-1]
+		t.spareIDs = t.spareIDs[:n-1]
 		t.leaves[right.id] = right
 	} else {
 		right.id = uint32(len(t.leaves))
@@ -185,7 +196,8 @@ func (x *Index) joinLeaves(b *branch, i int) {
 func (x *Index) dropLeaf(b *branch, i int) {
 	t, id := x.tree, b.leaves[i].id
 	x.pins.retain(leafBytes, b.leaves[i].epoch, x.epoch)
-	t.leaves[id], t.spareIDs = nil, append(t.spareIDs, id)
+	t.leaves[id] = nil
+	t.spareIDs = append(t.spareIDs, id)
 	b.remove(i)
 	joins := func(other *branch) bool { return other != nil && (b.n == 0 || b.n+other.n <= branchRoomy) }
 	if prev := t.branchAt(b.ordinal - 1); joins(prev) {

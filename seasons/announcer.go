@@ -72,7 +72,13 @@ func (a *announcer) announceScope(ctx context.Context, def *board.Definition, gl
 func (a *announcer) send(ctx context.Context, def *board.Definition, global bool, period Period) error {
 	period.Stored = false
 	period.Archived = false
-	message := announcement{Type: "period.final", Region: a.cfg.Region, Board: def.Name, Scope: "region", Period: period}
+	message := announcement{
+		Type:   "period.final",
+		Region: a.cfg.Region,
+		Board:  def.Name,
+		Scope:  "region",
+		Period: period,
+	}
 	if global {
 		message.Scope = "global"
 	}

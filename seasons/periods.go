@@ -76,7 +76,8 @@ func (p *Periods) firstToList(ctx context.Context, from board.Table, status boar
 	}
 	// Events may lie in a period that was in its grace when the board was created.
 	previous := periods.First() - 1
-	if def.Periods.Every != board.EveryManual && periods.Deadline(previous) > def.Seasons.Began && status.Final < previous {
+	if def.Periods.Every != board.EveryManual && periods.Deadline(previous) > def.Seasons.Began &&
+		status.Final < previous {
 		byBoard, _ := p.shards.survey(ctx, def) // Without an answer, the list begins later.
 		first = slices.Min(append(byBoard[0].periodsToRecord(def, from.Global), first))
 	}
@@ -93,7 +94,12 @@ func (p *Periods) awaitedRegions(def *board.Definition, period int64) (names []s
 }
 
 // describe covers the periods from that of a table up to and including last.
-func (p *Periods) describe(ctx context.Context, boards *catalog.Catalog, from board.Table, last int64) ([]Period, error) {
+func (p *Periods) describe(
+	ctx context.Context,
+	boards *catalog.Catalog,
+	from board.Table,
+	last int64,
+) ([]Period, error) {
 	def := from.Def
 	status := boards.Periods().Status(def.Incarnation)
 	archived := map[int64]*board.FinalPeriod{}

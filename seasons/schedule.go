@@ -41,7 +41,12 @@ type schedule struct {
 type workFunc func(ctx context.Context, defs []*board.Definition) error
 
 func newSchedule(cfg *Config, job string) *schedule {
-	return &schedule{cfg: cfg, job: job, failures: cfg.Failures.WithLabelValues(job), queue: duequeue.New[board.Incarnation]()}
+	return &schedule{
+		cfg:      cfg,
+		job:      job,
+		failures: cfg.Failures.WithLabelValues(job),
+		queue:    duequeue.New[board.Incarnation](),
+	}
 }
 
 // dueBy has a board looked at no later than a time.

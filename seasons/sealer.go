@@ -43,13 +43,20 @@ func (s *Sealer) SealEverywhere(ctx context.Context, table board.Table) error {
 }
 
 // ErasedPlaces answers another region's question about a shard that this node owns.
-func (s *Sealer) ErasedPlaces(ctx context.Context, number int, queries []*wire.PlacesQuery) (*wire.ErasedPlaces, error) {
+func (s *Sealer) ErasedPlaces(
+	ctx context.Context,
+	number int,
+	queries []*wire.PlacesQuery,
+) (*wire.ErasedPlaces, error) {
 	boards, err := s.cfg.Catalog.Latest(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var places *wire.ErasedPlaces
-	err = s.cfg.Shards.Inspect(number, func(state *shard.State) { places = state.Exchange().ErasedPlaces(boards, queries) })
+	err = s.cfg.Shards.Inspect(
+		number,
+		func(state *shard.State) { places = state.Exchange().ErasedPlaces(boards, queries) },
+	)
 	return places, err
 }
 
@@ -119,7 +126,10 @@ func (s *Sealer) sealGlobal(ctx context.Context, closes []*globalClose) error {
 		return err
 	}
 	for _, peer := range s.cfg.Peers {
-		behind := slices.DeleteFunc(slices.Clone(closes), func(c *globalClose) bool { return c.sealedBy(peer) <= c.sealed })
+		behind := slices.DeleteFunc(
+			slices.Clone(closes),
+			func(c *globalClose) bool { return c.sealedBy(peer) <= c.sealed },
+		)
 		if len(behind) == 0 {
 			continue
 		}
@@ -137,7 +147,11 @@ func (s *Sealer) sealGlobal(ctx context.Context, closes []*globalClose) error {
 }
 
 // askErasedPlaces returns a peer's answers by shard. They are nil if its release does not know the question.
-func (s *Sealer) askErasedPlaces(ctx context.Context, peer string, closes []*globalClose) ([]*wire.ErasedPlaces, error) {
+func (s *Sealer) askErasedPlaces(
+	ctx context.Context,
+	peer string,
+	closes []*globalClose,
+) ([]*wire.ErasedPlaces, error) {
 	var queries []*wire.PlacesQuery
 	for _, c := range closes {
 		identity := stored.DefinitionOf(c.def.GlobalIdentity())

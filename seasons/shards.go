@@ -105,7 +105,11 @@ func (c *shardClient) survey(ctx context.Context, defs ...*board.Definition) ([]
 }
 
 // advanceBoard has every shard make some progress with one board.
-func (c *shardClient) advanceBoard(ctx context.Context, def *board.Definition, progress *stored.Progress) (surveys, error) {
+func (c *shardClient) advanceBoard(
+	ctx context.Context,
+	def *board.Definition,
+	progress *stored.Progress,
+) (surveys, error) {
 	var call advance
 	call.add(def, progress)
 	byBoard, err := c.advanceAll(ctx, call)
@@ -137,7 +141,12 @@ func (c *shardClient) advanceAll(ctx context.Context, call advance) ([]surveys, 
 // advanceShard returns the shard's survey of each board.
 func (c *shardClient) advanceShard(ctx context.Context, number int, call advance) ([]*wire.Survey, error) {
 	reply, err := wire.NewPeriodsClient(c.cfg.Owner(number)).Advance(ctx, &wire.AdvanceRequest{
-		Shard: uint32(number), Boards: stored.DefinitionsOf(call.boards), Progress: call.progress, Erasures: call.erasures,
+		Shard: uint32(
+			number,
+		),
+		Boards:   stored.DefinitionsOf(call.boards),
+		Progress: call.progress,
+		Erasures: call.erasures,
 	})
 	c.cfg.Acknowledge(number, reply.GetSequence())
 	return reply.GetSurveys(), err

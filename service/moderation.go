@@ -33,7 +33,10 @@ func (m *Moderation) Hide(ctx context.Context, caller Caller, hide board.Hide) (
 		until := time.Unix(0, *hide.Until).UTC().Format(time.RFC3339Nano)
 		return hide, invalid("until must be in the future, found %q", until)
 	}
-	write := &board.Write{KeyName: caller.KeyName, Event: &board.Event{Member: hide.Member, Op: board.OpHide, Hide: &hide}}
+	write := &board.Write{
+		KeyName: caller.KeyName,
+		Event:   &board.Event{Member: hide.Member, Op: board.OpHide, Hide: &hide},
+	}
 	err := writeAll(ctx, m.Writer, write)
 	hide.Since = write.Arrival
 	return hide, err

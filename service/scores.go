@@ -73,7 +73,12 @@ type Options struct {
 
 // Submit writes events that are well formed, as package eventjson returns them, and returns the result of each. Events for one member are
 // applied in the order given. A board that is missing is created with the default rules.
-func (s *Scores) Submit(ctx context.Context, caller Caller, events []board.Event, opts Options) ([]board.Result, error) {
+func (s *Scores) Submit(
+	ctx context.Context,
+	caller Caller,
+	events []board.Event,
+	opts Options,
+) ([]board.Result, error) {
 	admission, err := s.cfg.Writer.Admit(len(events))
 	if err != nil {
 		return nil, err
@@ -187,6 +192,12 @@ func (s *Scores) Void(ctx context.Context, caller Caller, event EventRef) (board
 	if err != nil {
 		return board.Result{}, err
 	}
-	request := audit.VoidRequest{Board: def, Member: event.Member, ID: event.ID, Ref: event.Ref, KeyName: caller.KeyName}
+	request := audit.VoidRequest{
+		Board:   def,
+		Member:  event.Member,
+		ID:      event.ID,
+		Ref:     event.Ref,
+		KeyName: caller.KeyName,
+	}
 	return s.cfg.Voider.Void(ctx, request)
 }

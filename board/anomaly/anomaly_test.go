@@ -16,7 +16,11 @@ func TestTheListOfAnomaliesHasTheGreatestOfManySurges(t *testing.T) {
 		if i%5 < 2 {
 			gain = int64(100 + i)
 		}
-		d.Take(&stored.Record{Event: &stored.Event{Member: fmt.Sprint(i), Op: stored.Op_OP_ADD, Operand: gain, Arrival: 150}})
+		d.Take(
+			&stored.Record{
+				Event: &stored.Event{Member: fmt.Sprint(i), Op: stored.Op_OP_ADD, Operand: gain, Arrival: 150},
+			},
+		)
 		if i%7000 == 0 {
 			d.EndShard()
 		}

@@ -36,7 +36,11 @@ func TestPeriodsThroughDaylightSavingAndNewYear(t *testing.T) {
 		at, _ := time.Parse(time.RFC3339, c.at)
 		length, _ := time.ParseDuration(c.length)
 		s := calendar.Span(calendar.At(at.UnixNano()))
-		if parsed, _ := calendar.Parse(c.id, 0); calendar.ID(s.Period) != c.id || parsed != s.Period || s.End-s.Start != int64(length) {
+		if parsed, _ := calendar.Parse(
+			c.id,
+			0,
+		); calendar.ID(s.Period) != c.id || parsed != s.Period ||
+			s.End-s.Start != int64(length) {
 			t.Errorf("%+v: it is in %s, of %v", c, calendar.ID(s.Period), time.Duration(s.End-s.Start))
 		}
 	}
@@ -44,9 +48,21 @@ func TestPeriodsThroughDaylightSavingAndNewYear(t *testing.T) {
 
 func TestEveryMomentIsInItsPeriod(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	zones := []string{"", "America/New_York", "Australia/Lord_Howe", "Pacific/Apia", "America/Havana", "Antarctica/Troll", "Africa/Casablanca"}
+	zones := []string{
+		"",
+		"America/New_York",
+		"Australia/Lord_Howe",
+		"Pacific/Apia",
+		"America/Havana",
+		"Antarctica/Troll",
+		"Africa/Casablanca",
+	}
 	for range 40_000 {
-		reset := &board.Reset{Every: board.Every(1 + random.IntN(5)), Timezone: zones[random.IntN(len(zones))], Length: int64(time.Second) + random.Int64N(int64(day))}
+		reset := &board.Reset{
+			Every:    board.Every(1 + random.IntN(5)),
+			Timezone: zones[random.IntN(len(zones))],
+			Length:   int64(time.Second) + random.Int64N(int64(day)),
+		}
 		if reset.Every != board.EveryHour {
 			reset.Time = random.Int64N(8) * int64(30*time.Minute)
 		}
@@ -58,7 +74,11 @@ func TestEveryMomentIsInItsPeriod(t *testing.T) {
 		}
 		c := Of(&board.Definition{Periods: reset})
 		s := c.Span(c.At(at.UnixNano()))
-		if parsed, _ := c.Parse(c.ID(s.Period), 0); at.UnixNano() < s.Start || at.UnixNano() >= s.End || parsed != s.Period || c.Span(c.Previous(s.Period)).End != s.Start {
+		if parsed, _ := c.Parse(
+			c.ID(s.Period),
+			0,
+		); at.UnixNano() < s.Start || at.UnixNano() >= s.End || parsed != s.Period ||
+			c.Span(c.Previous(s.Period)).End != s.Start {
 			t.Fatalf("%v: %v is in %s, %+v", reset, at, c.ID(s.Period), s)
 		}
 	}

@@ -77,13 +77,18 @@ func TestCatalogSurvivesACheckpoint(t *testing.T) {
 	ensure := func(name string) Result {
 		return r.change(Ensure{Name: name})
 	}
-	kept, gone := ensure("kept").Definition, ensure("gone").Definition
+	kept := ensure("kept").Definition
+	gone := ensure("gone").Definition
 	r.remove("gone")
 	r.define(&board.Definition{Name: "kept", Decimals: board.DefaultDecimals, Min: new(int64(0))})
 
 	r.restart()
 	loaded := r.catalog
-	if d := loaded.Get(board.KindBoard, "kept"); d.Incarnation != kept.Incarnation || d.Version != 2 || d.Min == nil || loaded.Revision() != 4 {
+	if d := loaded.Get(
+		board.KindBoard,
+		"kept",
+	); d.Incarnation != kept.Incarnation || d.Version != 2 || d.Min == nil ||
+		loaded.Revision() != 4 {
 		t.Errorf("loaded %v at revision %d", d, loaded.Revision())
 	}
 	if ensure("gone").Err == nil {
@@ -98,14 +103,18 @@ func TestCatalogSurvivesACheckpoint(t *testing.T) {
 }
 
 func TestADeletionReachesOnlyTheBoardsThatWereMergedWithIt(t *testing.T) {
-	eu, us, cn := newRegion(t), newRegion(t), newRegion(t)
+	eu := newRegion(t)
+	us := newRegion(t)
+	cn := newRegion(t)
 	rules := &board.Definition{Name: "b", Global: board.MergeSum}
 	eu.define(rules)
 	us.adopt(eu)
-	met, unmet := us.catalog.Get(board.KindBoard, "b"), cn.define(rules)
+	met := us.catalog.Get(board.KindBoard, "b")
+	unmet := cn.define(rules)
 
 	eu.remove("b")
-	if eu.adopt(us); eu.catalog.Get(board.KindBoard, "b") != nil {
+	eu.adopt(us)
+	if eu.catalog.Get(board.KindBoard, "b") != nil {
 		t.Error("a region that had not heard of the deletion brought the board back")
 	}
 	eu.define(rules)
@@ -114,13 +123,18 @@ func TestADeletionReachesOnlyTheBoardsThatWereMergedWithIt(t *testing.T) {
 	if again := us.catalog.Get(board.KindBoard, "b"); again == nil || again.Incarnation == met.Incarnation {
 		t.Errorf("deleted and defined again, the board is %v", again)
 	}
-	if kept := cn.catalog.Get(board.KindBoard, "b"); kept.Incarnation != unmet.Incarnation || eu.catalog.Globals().Counterpart(kept) == nil {
+	if kept := cn.catalog.Get(
+		board.KindBoard,
+		"b",
+	); kept.Incarnation != unmet.Incarnation ||
+		eu.catalog.Globals().Counterpart(kept) == nil {
 		t.Errorf("a board that the deletion had not met is %v", kept)
 	}
 }
 
 func TestTheLaterRulesWinAndOthersAreDisputed(t *testing.T) {
-	eu, us := newRegion(t), newRegion(t)
+	eu := newRegion(t)
+	us := newRegion(t)
 	us.now = us.now.Add(time.Second)
 	eu.define(&board.Definition{Name: "b", Global: board.MergeSum, Min: new(int64(1))})
 	us.define(&board.Definition{Name: "b", Global: board.MergeSum, Min: new(int64(2))})
@@ -131,10 +145,19 @@ func TestTheLaterRulesWinAndOthersAreDisputed(t *testing.T) {
 	settled := eu.catalog.Revision() + us.catalog.Revision()
 	eu.adopt(us)
 	us.adopt(eu)
-	if *eu.catalog.Get(board.KindBoard, "b").Min != 2 || *us.catalog.Get(board.KindBoard, "b").Min != 2 || eu.catalog.Revision()+us.catalog.Revision() != settled {
-		t.Errorf("the boards are %v and %v, or still changing", eu.catalog.Get(board.KindBoard, "b"), us.catalog.Get(board.KindBoard, "b"))
+	if *eu.catalog.Get(board.KindBoard, "b").Min != 2 || *us.catalog.Get(board.KindBoard, "b").Min != 2 ||
+		eu.catalog.Revision()+us.catalog.Revision() != settled {
+		t.Errorf(
+			"the boards are %v and %v, or still changing",
+			eu.catalog.Get(board.KindBoard, "b"),
+			us.catalog.Get(board.KindBoard, "b"),
+		)
 	}
-	if theirs := us.catalog.Get(board.KindBoard, "laps"); eu.catalog.Globals().Counterpart(theirs) != nil || eu.catalog.Globals().Conflict(theirs, "eu", "us") == "" {
+	if theirs := us.catalog.Get(
+		board.KindBoard,
+		"laps",
+	); eu.catalog.Globals().Counterpart(theirs) != nil ||
+		eu.catalog.Globals().Conflict(theirs, "eu", "us") == "" {
 		t.Error("boards of different orders are merged")
 	}
 }
@@ -149,9 +172,17 @@ func TestClosingMorePeriodsThanAreRemembered(t *testing.T) {
 			if result.Err != nil {
 				t.Fatal(result.Err)
 			}
-			r.change(UpdatePeriods{Status: board.NewPeriodStatus(def.Incarnation, false, board.ScopeStatus{Final: period})})
-			if r.now = r.now.Add(time.Second); calendar.Of(result.Definition).Current(r.now.UnixNano()) != period+1 {
-				t.Fatalf("%v: after closing %d it is %d", every, period, calendar.Of(result.Definition).Current(r.now.UnixNano()))
+			r.change(
+				UpdatePeriods{Status: board.NewPeriodStatus(def.Incarnation, false, board.ScopeStatus{Final: period})},
+			)
+			r.now = r.now.Add(time.Second)
+			if calendar.Of(result.Definition).Current(r.now.UnixNano()) != period+1 {
+				t.Fatalf(
+					"%v: after closing %d it is %d",
+					every,
+					period,
+					calendar.Of(result.Definition).Current(r.now.UnixNano()),
+				)
 			}
 		}
 	}

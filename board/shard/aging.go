@@ -81,7 +81,12 @@ func (b *boardState) prune(prune *stored.Prune) {
 // Age decides what time has done to windows and counters, up to the work of moving some number of entries. It comes
 // after all events, as those were decided by the state before it.
 func (d *Draft) Age(moves int) {
-	a := aging{draft: d, bytes: agingBytes, moves: moves, prunes: prunedPerMove * min(moves, prunedPerBatch/prunedPerMove)}
+	a := aging{
+		draft:  d,
+		bytes:  agingBytes,
+		moves:  moves,
+		prunes: prunedPerMove * min(moves, prunedPerBatch/prunedPerMove),
+	}
 	for incarnation := range d.state.Boards.due.Due(d.now) {
 		b := d.state.Boards.get(incarnation)
 		a.prune(b)

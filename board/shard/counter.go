@@ -39,7 +39,12 @@ func (d *Draft) decideVisits(def *board.Definition, event *stored.Event) *stored
 	}
 	d.Use(def)
 	d.bytes += size
-	journaled := &stored.Event{Board: event.Board, Op: event.Op, Arrival: event.Arrival, Visits: stored.VisitsOf(&unseen)}
+	journaled := &stored.Event{
+		Board:   event.Board,
+		Op:      event.Op,
+		Arrival: event.Arrival,
+		Visits:  stored.VisitsOf(&unseen),
+	}
 	return d.add(&stored.Record{Event: journaled, Outcome: stored.Outcome_OUTCOME_APPLIED})
 }
 

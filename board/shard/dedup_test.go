@@ -35,20 +35,24 @@ func TestARefusalThatCannotBeRememberedHoldsItsSenderUp(t *testing.T) {
 
 func TestEachSeqCountsOnceWhateverIsRefusedAndSentAgain(t *testing.T) {
 	for seed := range uint64(20) {
-		random, r := rand.New(rand.NewPCG(seed, 9)), newRegion(t, 1)
-		taken, next := map[uint64]bool{}, uint64(0)
+		random := rand.New(rand.NewPCG(seed, 9))
+		r := newRegion(t, 1)
+		taken := map[uint64]bool{}
+		next := uint64(0)
 		for step := range 200 {
 			seq := random.Uint64N(next + 1)
 			if random.IntN(2) == 0 {
 				seq = next
 			}
 			next = max(next, seq+1)
-			e, want := withSeq(seq), "applied"
+			e := withSeq(seq)
+			want := "applied"
 			if taken[seq] {
 				want = "duplicate"
 			}
 			if random.IntN(3) == 0 {
-				e, want = unusable(e, problem.ExcessDigits), "excess_digits"
+				e = unusable(e, problem.ExcessDigits)
+				want = "excess_digits"
 			}
 			taken[seq] = taken[seq] || want == "applied"
 			r.expect(want, e)
@@ -65,11 +69,16 @@ func TestEachSeqCountsOnceWhateverIsRefusedAndSentAgain(t *testing.T) {
 func TestAnEventThatWasTakenIsADuplicateThoughItWouldBeRefusedNow(t *testing.T) {
 	r := newRegion(t, 1)
 	r.expect("applied applied", withID("a"), withSeq(1))
-	r.expect("duplicate future_time", unusable(withID("a"), problem.FutureTime), unusable(withID("b"), problem.FutureTime))
+	r.expect(
+		"duplicate future_time",
+		unusable(withID("a"), problem.FutureTime),
+		unusable(withID("b"), problem.FutureTime),
+	)
 	var got []string
 	r.decide(0, func(d *Draft) {
 		for _, e := range []*stored.Event{withID("a"), withID("b"), withSeq(1), withSeq(2)} {
-			e.Board, e.Arrival = plain.Incarnation, r.now.UnixNano()
+			e.Board = plain.Incarnation
+			e.Arrival = r.now.UnixNano()
 			record := d.TurnAway(plain, e, problem.New(problem.RateLimited, "planted"))
 			got = append(got, fmt.Sprint(record.Refusal.GetCode(), record.After.GetScore()))
 		}

@@ -19,7 +19,10 @@ func (r *region) expect(want string, events ...*stored.Event) {
 	r.t.Helper()
 	var got []string
 	for _, record := range r.write(plain, events...) {
-		got = append(got, cmp.Or(record.Refusal.GetCode(), strings.ToLower(strings.TrimPrefix(record.Outcome.String(), "OUTCOME_"))))
+		got = append(
+			got,
+			cmp.Or(record.Refusal.GetCode(), strings.ToLower(strings.TrimPrefix(record.Outcome.String(), "OUTCOME_"))),
+		)
 	}
 	if strings.Join(got, " ") != want {
 		r.t.Errorf("outcomes are %q, want %q", got, want)
@@ -113,7 +116,10 @@ func TestEveryEventIsJournaledWithItsResult(t *testing.T) {
 	}
 	var got []string
 	for _, r := range newRegion(t, 1).write(def, best(80), best(99_999), best(90), best(100_000)) {
-		got = append(got, fmt.Sprint(r.Event.Operand, r.Outcome, r.Before.GetScore(), r.After.GetScore(), r.RuleVersion))
+		got = append(
+			got,
+			fmt.Sprint(r.Event.Operand, r.Outcome, r.Before.GetScore(), r.After.GetScore(), r.RuleVersion),
+		)
 	}
 	want := "80 OUTCOME_APPLIED 0 80 4, 99999 OUTCOME_APPLIED 80 99999 4, " +
 		"90 OUTCOME_UNCHANGED 99999 99999 4, 100000 OUTCOME_REFUSED 99999 99999 4"
@@ -126,11 +132,24 @@ func TestTablesAreKeptApartByPeriodAndOrigin(t *testing.T) {
 	r := newRegion(t, 1)
 	record := func(period int64, origin string, score int64) *stored.Record {
 		return &stored.Record{
-			Event: &stored.Event{Board: 1, Member: "ana", Op: stored.Op_OP_SET}, Outcome: stored.Outcome_OUTCOME_APPLIED,
-			After: &stored.Standing{Score: score}, Period: period, Origin: origin,
+			Event: &stored.Event{
+				Board:  1,
+				Member: "ana",
+				Op:     stored.Op_OP_SET,
+			},
+			Outcome: stored.Outcome_OUTCOME_APPLIED,
+			After:   &stored.Standing{Score: score},
+			Period:  period,
+			Origin:  origin,
 		}
 	}
-	r.commit(0, &stored.Batch{Definitions: [][]byte{stored.EncodeDefinition(plain)}, Records: []*stored.Record{record(0, "", 1), record(9, "", 2), record(0, "eu", 3)}})
+	r.commit(
+		0,
+		&stored.Batch{
+			Definitions: [][]byte{stored.EncodeDefinition(plain)},
+			Records:     []*stored.Record{record(0, "", 1), record(9, "", 2), record(0, "eu", 3)},
+		},
+	)
 	r.restart()
 	if e := r.entries(board.Table{Def: plain})[0]; e.Score != 1 || r.shards[0].Boards.Entries() != 3 {
 		t.Errorf("ana has %d among %d entries, want 1 among 3", e.Score, r.shards[0].Boards.Entries())
@@ -142,13 +161,23 @@ func TestTablesAreKeptApartByPeriodAndOrigin(t *testing.T) {
 }
 
 func TestTheLargestEventsFitAMessageAndASection(t *testing.T) {
-	r, long := newRegion(t, 1), strings.Repeat("x", 250)
+	r := newRegion(t, 1)
+	long := strings.Repeat("x", 250)
 	d := r.shards[0].Draft(r.now, r.idLimit)
 	for i := 0; !d.Full(); i++ {
 		def := &board.Definition{Name: long[:board.MaxNameBytes], Incarnation: uint64(i%2 + 1), Version: math.MaxUint32}
 		d.Decide(def, &stored.Event{
-			Board: def.Incarnation, Member: fmt.Sprint(long, i), Op: stored.Op_OP_SET, Operand: math.MinInt64, At: new(int64(1)), Arrival: 1,
-			Source: long, Seq: math.MaxUint64/2 + uint64(i), Meta: make([]byte, board.MaxMetaBytes), KeyName: long, Action: long,
+			Board:   def.Incarnation,
+			Member:  fmt.Sprint(long, i),
+			Op:      stored.Op_OP_SET,
+			Operand: math.MinInt64,
+			At:      new(int64(1)),
+			Arrival: 1,
+			Source:  long,
+			Seq:     math.MaxUint64/2 + uint64(i),
+			Meta:    make([]byte, board.MaxMetaBytes),
+			KeyName: long,
+			Action:  long,
 		})
 	}
 	if size := len(stored.Marshal(d.Batch())); size > d.bytes || size > 1<<20-1024 {

@@ -41,14 +41,17 @@ type link struct {
 }
 
 func (l *link) restart(name string) {
-	l.position, l.scan = len(l.from.journal[l.shard]), &wire.Scan{Board: stored.DefinitionOf(l.to.catalog.Get(board.KindBoard, name).GlobalIdentity())}
+	l.position = len(l.from.journal[l.shard])
+	l.scan = &wire.Scan{Board: stored.DefinitionOf(l.to.catalog.Get(board.KindBoard, name).GlobalIdentity())}
 	feed := new(wire.Feed)
 	l.from.shards[l.shard].Exchange().ScanModeration(nil, feed, new(math.MaxInt))
 	l.take(feed)
 }
 
 func (l *link) step(messages int) (idle bool) {
-	changes, feed, theirs := NewChanges(l.from.catalog), new(wire.Feed), l.from.shards[l.shard]
+	changes := NewChanges(l.from.catalog)
+	feed := new(wire.Feed)
+	theirs := l.from.shards[l.shard]
 	for ; messages > 0 && l.position < len(l.from.journal[l.shard]); messages, l.position = messages-1, l.position+1 {
 		must(l.to.t, changes.Replay(l.from.journal[l.shard][l.position]))
 	}
@@ -60,7 +63,12 @@ func (l *link) step(messages int) (idle bool) {
 	run := theirs.Exchange().Scan(l.from.catalog, l.scan, new(500))
 	feed.Changed = append(feed.Changed, run)
 	l.take(feed)
-	if l.to.shards[l.shard].Exchange().AdvanceScan(l.to.catalog.Globals().Counterpart(run.Board.Domain()).Incarnation, l.name, l.scan, run) {
+	if l.to.shards[l.shard].Exchange().AdvanceScan(
+		l.to.catalog.Globals().Counterpart(run.Board.Domain()).Incarnation,
+		l.name,
+		l.scan,
+		run,
+	) {
 		l.scan = nil
 	}
 	return false
@@ -98,15 +106,22 @@ func naiveGlobal(def *board.Definition, shares []share) board.Entry {
 		case board.MergeBest:
 			return cmp.Or(better(a, b), cmp.Compare(b.Tie, a.Tie), cmp.Compare(a.Meta, b.Meta))
 		case board.MergeLatest:
-			return cmp.Or(cmp.Compare(a.written, b.written), better(a, b), cmp.Compare(a.Tie, b.Tie), cmp.Compare(a.Meta, b.Meta))
+			return cmp.Or(
+				cmp.Compare(a.written, b.written),
+				better(a, b),
+				cmp.Compare(a.Tie, b.Tie),
+				cmp.Compare(a.Meta, b.Meta),
+			)
 		}
 		return cmp.Compare(a.Tie, b.Tie)
 	}).Entry
-	if sum := new(big.Int); def.Global == board.MergeSum {
+	sum := new(big.Int)
+	if def.Global == board.MergeSum {
 		for _, s := range shares {
 			sum.Add(sum, big.NewInt(s.Score))
 		}
-		if e.Score = sum.Int64(); !sum.IsInt64() {
+		e.Score = sum.Int64()
+		if !sum.IsInt64() {
 			e.Score = map[int]int64{-1: math.MinInt64, 1: math.MaxInt64}[sum.Sign()]
 		}
 	}
@@ -128,13 +143,21 @@ func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 	const shards = 2
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			random, now := rand.New(rand.NewPCG(seed, 4)), time.Unix(1_800_000_000, 0)
-			rules := &board.Definition{Name: "b", Global: board.Merge(1 + seed%3), Ascending: seed&1 != 0, EarliestFirst: seed&4 != 0}
+			random := rand.New(rand.NewPCG(seed, 4))
+			now := time.Unix(1_800_000_000, 0)
+			rules := &board.Definition{
+				Name:          "b",
+				Global:        board.Merge(1 + seed%3),
+				Ascending:     seed&1 != 0,
+				EarliestFirst: seed&4 != 0,
+			}
 			regions := []*region{newRegion(t, shards), newRegion(t, shards), newRegion(t, shards)}
 			regions[0].define(rules)
 			regions[1].define(rules)
 			var links []*link
-			models, shares, hidden := make([]*naive, 3), map[string]*[3]share{}, map[string]bool{}
+			models := make([]*naive, 3)
+			shares := map[string]*[3]share{}
+			hidden := map[string]bool{}
 			for i, r := range regions {
 				r.adopt(regions[0])
 				r.adopt(regions[1])
@@ -146,12 +169,14 @@ func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 				}
 			}
 			for round := range 3000 {
-				at, e := random.IntN(3), randomEvent(random, 150)
+				at := random.IntN(3)
+				e := randomEvent(random, 150)
 				r := regions[at]
 				now = now.Add(time.Second)
 				r.now = now
 				record := r.write(r.catalog.Get(board.KindBoard, "b"), e)[0]
-				if models[at].take(e); shares[e.Member] == nil {
+				models[at].take(e)
+				if shares[e.Member] == nil {
 					shares[e.Member] = new([3]share)
 				}
 				switch s := &shares[e.Member][at]; {
@@ -160,13 +185,15 @@ func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 				case e.Op == stored.Op_OP_DELETE:
 					*s = share{}
 				case record.Taken():
-					s.Entry, s.written = models[at].entries[e.Member], max(s.written, e.Time())
+					s.Entry = models[at].entries[e.Member]
+					s.written = max(s.written, e.Time())
 					s.metaOp = models[at].metaOps[e.Member]
 					if s.Meta == string(e.Meta) {
 						s.metaTime = e.Arrival
 					}
 				}
-				if l := links[random.IntN(len(links))]; random.IntN(60) == 0 {
+				l := links[random.IntN(len(links))]
+				if random.IntN(60) == 0 {
 					l.restart("b")
 				} else {
 					l.step(random.IntN(8))
@@ -188,7 +215,10 @@ func TestRegionsConvergeOnTheModelsGlobalBoard(t *testing.T) {
 			}
 			for i, r := range regions {
 				r.restart()
-				if got, want := r.entries(board.Table{Def: r.catalog.Get(board.KindBoard, "b"), Global: true}), global.sorted(); !slices.Equal(got, want) || len(want) < 50 {
+				if got, want := r.entries(
+					board.Table{Def: r.catalog.Get(board.KindBoard, "b"), Global: true},
+				), global.sorted(); !slices.Equal(got, want) ||
+					len(want) < 50 {
 					t.Fatalf("region %d has\n%v\nwant\n%v", i, got, want)
 				}
 			}

@@ -50,8 +50,19 @@ var (
 	hourly = &board.Definition{Name: "w", Incarnation: 2, Version: 1, Window: &board.Window{
 		Bucket: int64(time.Second), Steps: []board.Step{{UpTo: int64(time.Hour), Weight: board.UnitWeight}},
 	}}
-	liked      = &board.Definition{Name: "l", Incarnation: 3, Version: 1, Actions: []board.Factor{{Name: "like", Value: 1, Once: true}}}
-	exactCount = &board.Definition{Kind: board.KindCounter, Name: "c", Incarnation: 4, Version: 1, Counter: &board.Counter{Exact: true}}
+	liked = &board.Definition{
+		Name:        "l",
+		Incarnation: 3,
+		Version:     1,
+		Actions:     []board.Factor{{Name: "like", Value: 1, Once: true}},
+	}
+	exactCount = &board.Definition{
+		Kind:        board.KindCounter,
+		Name:        "c",
+		Incarnation: 4,
+		Version:     1,
+		Counter:     &board.Counter{Exact: true},
+	}
 )
 
 func add(member string) *stored.Event {
@@ -103,7 +114,8 @@ func expectNearHeap(t *testing.T, name string, estimate, heap int64) {
 func TestEstimatesFollowTheHeap(t *testing.T) {
 	const events = 20_000
 	for name, event := range growths {
-		before, s := heapBytes(), New()
+		before := heapBytes()
+		s := New()
 		for i := range events {
 			def, e := event(i)
 			if code := decideAndApply(t, s, board.Unlimited{}, def, e); code != "" {

@@ -170,5 +170,6 @@ func (m *metaReplay) restore(void *stored.Record, current entryMeta) {
 	}
 	void.Event.Meta = slices.Clone(meta.json)
 	void.MetaChange = replacing(current, meta)
-	void.MetaChange.Op, void.MetaChange.Time = meta.op, meta.arrival
+	void.MetaChange.Op = meta.op
+	void.MetaChange.Time = meta.arrival
 }

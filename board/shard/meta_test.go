@@ -77,7 +77,10 @@ func TestAVoidRestoresMetaWhoseEventHasBeenTrimmed(t *testing.T) {
 
 func TestAVoidRestoresMetaInAWindow(t *testing.T) {
 	r := newRegion(t, 1)
-	hour := &board.Window{Bucket: int64(time.Minute), Steps: []board.Step{{UpTo: int64(time.Hour), Weight: board.UnitWeight}}}
+	hour := &board.Window{
+		Bucket: int64(time.Minute),
+		Steps:  []board.Step{{UpTo: int64(time.Hour), Weight: board.UnitWeight}},
+	}
 	def := r.define(&board.Definition{Name: "b", Window: hour})
 	for i, id := range []string{"a", "b", "c"} {
 		r.write(def, scoreEvent(stored.Op_OP_ADD, id, 1, fmt.Sprintf(`{"n":%d}`, i)))
@@ -94,7 +97,8 @@ func TestAVoidRestoresMetaFromRecordsWithoutAMetaChange(t *testing.T) {
 	r := newRegion(t, 1)
 	for i, score := range []int64{80, 99999} {
 		e := scoreEvent(stored.Op_OP_BEST, fmt.Sprint(i), score, fmt.Sprintf(`{"replay":%d}`, score))
-		e.Board, e.Arrival = plain.Incarnation, r.now.UnixNano()+int64(i)
+		e.Board = plain.Incarnation
+		e.Arrival = r.now.UnixNano() + int64(i)
 		r.decide(0, func(d *Draft) { d.Decide(plain, e).MetaChange = nil })
 	}
 	r.expectAna(plain, 99999, `{"replay":99999}`)
@@ -105,7 +109,13 @@ func TestAVoidRestoresMetaFromRecordsWithoutAMetaChange(t *testing.T) {
 func TestDatedBestEventsGiveOneResultInAnyOrder(t *testing.T) {
 	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 12))
-		def := &board.Definition{Name: "b", Incarnation: 1, Version: 1, Ascending: seed&1 != 0, EarliestFirst: seed&2 != 0}
+		def := &board.Definition{
+			Name:          "b",
+			Incarnation:   1,
+			Version:       1,
+			Ascending:     seed&1 != 0,
+			EarliestFirst: seed&2 != 0,
+		}
 		events := make([]*stored.Event, 20)
 		for i := range events {
 			events[i] = &stored.Event{
@@ -132,7 +142,8 @@ func TestDatedBestEventsGiveOneResultInAnyOrder(t *testing.T) {
 }
 
 func TestAnEarlierEqualBestThatArrivesLaterTakesTheTie(t *testing.T) {
-	r, def := newRegion(t, 1), &board.Definition{Name: "b", Incarnation: 1, Version: 1, EarliestFirst: true}
+	r := newRegion(t, 1)
+	def := &board.Definition{Name: "b", Incarnation: 1, Version: 1, EarliestFirst: true}
 	best := func(member string, ago time.Duration) *stored.Event {
 		return &stored.Event{Member: member, Op: stored.Op_OP_BEST, Operand: 100, At: new(r.now.Add(-ago).UnixNano())}
 	}

@@ -29,7 +29,8 @@ func newNaive(def *board.Definition) *naive {
 
 func (n *naive) take(e *stored.Event) stored.Outcome {
 	old, had := n.entries[e.Member]
-	next, id := old, e.Member+"\x00"+e.Id
+	next := old
+	id := e.Member + "\x00" + e.Id
 	switch e.Op {
 	case stored.Op_OP_HIDE, stored.Op_OP_UNHIDE:
 		was := n.hidden[e.Member]
@@ -53,7 +54,8 @@ func (n *naive) take(e *stored.Event) stored.Outcome {
 	case e.Op == stored.Op_OP_SET || !had || better:
 		next.Score = e.Operand
 	}
-	at, isBest := cmp.Or(e.GetAt(), e.Arrival), e.Op == stored.Op_OP_BEST
+	at := cmp.Or(e.GetAt(), e.Arrival)
+	isBest := e.Op == stored.Op_OP_BEST
 	equals := isBest && had && e.Operand == old.Score
 	changed := !had || next.Score != old.Score || equals && at < old.Tie
 	if changed && isBest {
@@ -61,16 +63,19 @@ func (n *naive) take(e *stored.Event) stored.Outcome {
 	} else if changed {
 		next.Tie = max(old.Tie, at)
 	}
-	meta, oldIsOfBest := string(e.Meta), n.metaOps[e.Member] == stored.Op_OP_BEST
+	meta := string(e.Meta)
+	oldIsOfBest := n.metaOps[e.Member] == stored.Op_OP_BEST
 	stands := !isBest || changed || equals && at == old.Tie && (!oldIsOfBest || meta > old.Meta)
 	if stands && meta != "" {
-		next.Meta, n.metaOps[e.Member] = meta, e.Op
+		next.Meta = meta
+		n.metaOps[e.Member] = e.Op
 	} else if changed && oldIsOfBest && e.Op != stored.Op_OP_ADD {
 		next.Meta = ""
 		delete(n.metaOps, e.Member)
 	}
 	next.Member = e.Member
-	n.entries[e.Member], n.ids[id] = next, true
+	n.entries[e.Member] = next
+	n.ids[id] = true
 	return outcome(changed)
 }
 
@@ -88,7 +93,8 @@ func (n *naive) sorted() (list []board.Entry) {
 		}
 	}
 	slices.SortFunc(list, func(a, b board.Entry) int {
-		score, tie := cmp.Compare(b.Score, a.Score), cmp.Compare(b.Tie, a.Tie)
+		score := cmp.Compare(b.Score, a.Score)
+		tie := cmp.Compare(b.Tie, a.Tie)
 		if n.def.Ascending {
 			score = -score
 		}
@@ -108,17 +114,27 @@ func randomScore(r *rand.Rand) int64 {
 }
 
 func randomEvent(r *rand.Rand, members int) *stored.Event {
-	ops := []stored.Op{stored.Op_OP_ADD, stored.Op_OP_SET, stored.Op_OP_BEST, stored.Op_OP_DELETE, stored.Op_OP_HIDE, stored.Op_OP_UNHIDE}
+	ops := []stored.Op{
+		stored.Op_OP_ADD,
+		stored.Op_OP_SET,
+		stored.Op_OP_BEST,
+		stored.Op_OP_DELETE,
+		stored.Op_OP_HIDE,
+		stored.Op_OP_UNHIDE,
+	}
 	e := &stored.Event{Member: fmt.Sprint("m", r.IntN(members)), Op: ops[r.IntN(3)], Operand: randomScore(r)}
 	switch r.IntN(10) {
 	case 0:
-		e.Op, e.Operand = ops[3+r.IntN(3)], 0
+		e.Op = ops[3+r.IntN(3)]
+		e.Operand = 0
 	case 1:
 		e.Meta = fmt.Appendf(nil, `{"n":%d}`, r.Uint32())
 	case 2, 3:
 		e.At = new(1 + r.Int64N(3))
 	case 4:
-		e.Op, e.Operand, e.Id = stored.Op_OP_ADD, 1, fmt.Sprint(r.IntN(2))
+		e.Op = stored.Op_OP_ADD
+		e.Operand = 1
+		e.Id = fmt.Sprint(r.IntN(2))
 	}
 	return e
 }
@@ -127,8 +143,15 @@ func TestCoreAgreesWithSortedSlice(t *testing.T) {
 	for _, shards := range []int{1, 16} {
 		for seed := range uint64(4) {
 			t.Run(fmt.Sprintf("%d shards, seed %d", shards, seed), func(t *testing.T) {
-				random, r := rand.New(rand.NewPCG(seed, uint64(shards))), newRegion(t, shards)
-				def := &board.Definition{Name: "b", Incarnation: 7, Version: 1, Ascending: seed&1 != 0, EarliestFirst: seed&2 != 0}
+				random := rand.New(rand.NewPCG(seed, uint64(shards)))
+				r := newRegion(t, shards)
+				def := &board.Definition{
+					Name:          "b",
+					Incarnation:   7,
+					Version:       1,
+					Ascending:     seed&1 != 0,
+					EarliestFirst: seed&2 != 0,
+				}
 				model := newNaive(def)
 				for round, members := range []int{1, 5, 50, 3000, 3000, 50} {
 					events := make([]*stored.Event, 10+members)

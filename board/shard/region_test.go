@@ -31,7 +31,8 @@ var regionsMade atomic.Int64
 
 func newRegion(t testing.TB, shards int) *region {
 	r := &region{t: t, journal: make([][][]byte, shards), now: time.Unix(1_800_000_000, 0), idLimit: math.MaxInt}
-	r.catalog, r.random = catalog.New(), rand.New(rand.NewPCG(uint64(regionsMade.Add(1)), 0))
+	r.catalog = catalog.New()
+	r.random = rand.New(rand.NewPCG(uint64(regionsMade.Add(1)), 0))
 	for range shards {
 		r.shards = append(r.shards, New())
 	}
@@ -40,7 +41,8 @@ func newRegion(t testing.TB, shards int) *region {
 
 // write decides the events as one batch per shard, and applies them.
 func (r *region) write(def *board.Definition, events ...*stored.Event) []*stored.Record {
-	drafts, records := map[int]*Draft{}, []*stored.Record{}
+	drafts := map[int]*Draft{}
+	records := []*stored.Record{}
 	for _, e := range events {
 		at := board.ShardOf(e.Member, len(r.shards))
 		if drafts[at] == nil {
@@ -107,7 +109,9 @@ func (r *region) restart() {
 	must(r.t, r.catalog.Save(boards.Load))
 	r.catalog = boards
 	for at, s := range r.shards {
-		replayed, loaded, want := New(), New(), save(r.t, s)
+		replayed := New()
+		loaded := New()
+		want := save(r.t, s)
 		for _, message := range r.journal[at] {
 			must(r.t, replayed.Replay(message))
 		}
@@ -146,7 +150,8 @@ func (r *region) change(request catalog.Request) catalog.Result {
 
 func (r *region) decide(at int, fill func(*Draft)) {
 	d := r.shards[at].Draft(r.now, r.idLimit)
-	if fill(d); d.Batch() != nil {
+	fill(d)
+	if d.Batch() != nil {
 		r.commit(at, d.Batch())
 	}
 }

@@ -41,20 +41,30 @@ func (r *region) void(def *board.Definition, member, id string) (record *stored.
 
 func TestAVoidLeavesWhatTheOtherEventsGive(t *testing.T) {
 	for seed := range uint64(40) {
-		random, r := rand.New(rand.NewPCG(seed, 5)), newRegion(t, 1)
+		random := rand.New(rand.NewPCG(seed, 5))
+		r := newRegion(t, 1)
 		def := r.define(&board.Definition{Name: "b", Ascending: seed&1 != 0})
 		var sent []*stored.Event
 		voided := map[string]bool{}
 		for i := range 60 {
 			if len(sent) > 0 && random.IntN(3) == 0 {
 				if e := sent[random.IntN(len(sent))]; e.Id != "" {
-					if record := r.void(def, e.Member, e.Id); (record.Outcome == stored.Outcome_OUTCOME_UNCHANGED) != voided[e.Id] {
+					if record := r.void(
+						def,
+						e.Member,
+						e.Id,
+					); (record.Outcome == stored.Outcome_OUTCOME_UNCHANGED) != voided[e.Id] {
 						t.Fatalf("seed %d: voiding %s gives %v", seed, e.Id, record)
 					}
 					voided[e.Id] = true
 				}
 			} else {
-				e := &stored.Event{Member: []string{"a", "ab"}[random.IntN(2)], Op: stored.Op(1 + random.IntN(3)), Operand: random.Int64N(7) - 3, Id: fmt.Sprint(i)}
+				e := &stored.Event{
+					Member:  []string{"a", "ab"}[random.IntN(2)],
+					Op:      stored.Op(1 + random.IntN(3)),
+					Operand: random.Int64N(7) - 3,
+					Id:      fmt.Sprint(i),
+				}
 				if random.IntN(3) == 0 {
 					e.Meta = fmt.Appendf(nil, `{"n":%d}`, random.IntN(4))
 				}
@@ -62,7 +72,9 @@ func TestAVoidLeavesWhatTheOtherEventsGive(t *testing.T) {
 					e.At = new(1 + random.Int64N(3))
 				}
 				if random.IntN(15) == 0 {
-					e.Op, e.Id, e.Meta = stored.Op_OP_DELETE, "", nil
+					e.Op = stored.Op_OP_DELETE
+					e.Id = ""
+					e.Meta = nil
 				}
 				r.write(def, e)
 				sent = append(sent, e)
@@ -83,15 +95,20 @@ func TestAVoidLeavesWhatTheOtherEventsGive(t *testing.T) {
 
 func TestAReplacementShowsAtOnceThoughShardsMakeItOneByOne(t *testing.T) {
 	r := newRegion(t, 4)
-	old, staged := r.define(&board.Definition{Name: "b"}), r.define(&board.Definition{Name: "staged"})
+	old := r.define(&board.Definition{Name: "b"})
+	staged := r.define(&board.Definition{Name: "staged"})
 	for i := range 12 {
 		r.write(old, &stored.Event{Member: fmt.Sprint("old", i%3), Op: stored.Op_OP_SET})
 		r.write(staged, &stored.Event{Member: fmt.Sprint("new", i), Op: stored.Op_OP_SET})
 	}
-	want, edit := r.entries(board.Table{Def: staged}), r.catalog.Edit(0, r.random)
+	want := r.entries(board.Table{Def: staged})
+	edit := r.catalog.Edit(0, r.random)
 	def := edit.Decide(catalog.Replace{Name: "b", With: "staged"}, "").Definition
 	for shard := range r.shards {
-		if got := r.entries(board.Table{Def: def}); !slices.Equal(got, want) || r.shards[0].Boards.ReplacedSince(old) != (shard > 0) {
+		if got := r.entries(
+			board.Table{Def: def},
+		); !slices.Equal(got, want) ||
+			r.shards[0].Boards.ReplacedSince(old) != (shard > 0) {
 			t.Fatalf("after %d shards the board is %v", shard, got)
 		}
 		r.decide(shard, func(d *Draft) { d.Ready(def) })

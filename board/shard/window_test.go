@@ -17,7 +17,13 @@ import (
 )
 
 func lastHour(steps ...board.Step) *board.Definition {
-	return &board.Definition{Name: "b", Window: &board.Window{Bucket: int64(time.Minute), Steps: append([]board.Step{{UpTo: int64(time.Hour), Weight: board.UnitWeight}}, steps...)}}
+	return &board.Definition{
+		Name: "b",
+		Window: &board.Window{
+			Bucket: int64(time.Minute),
+			Steps:  append([]board.Step{{UpTo: int64(time.Hour), Weight: board.UnitWeight}}, steps...),
+		},
+	}
 }
 
 func TestPointsLeaveWithoutAWrite(t *testing.T) {
@@ -27,10 +33,13 @@ func TestPointsLeaveWithoutAWrite(t *testing.T) {
 	for range 10 {
 		r.write(def, &stored.Event{Member: "term", Op: stored.Op_OP_ADD, Operand: 1})
 	}
-	if r.pass(20 * time.Minute); r.entries(board.Table{Def: def})[0].Score != 10 {
+	r.pass(20 * time.Minute)
+	if r.entries(board.Table{Def: def})[0].Score != 10 {
 		t.Errorf("at 00:10 the board is %v", r.entries(board.Table{Def: def}))
 	}
-	if r.pass(41 * time.Minute); r.shards[0].Boards.Entries() != 0 || len(r.shards[0].Boards.get(def.Incarnation).extras.tables) != 0 || r.shards[0].Due(r.idLimit) != board.Never {
+	r.pass(41 * time.Minute)
+	if r.shards[0].Boards.Entries() != 0 || len(r.shards[0].Boards.get(def.Incarnation).extras.tables) != 0 ||
+		r.shards[0].Due(r.idLimit) != board.Never {
 		t.Errorf("at 00:51 the shard holds %d entries, or has a timer", r.shards[0].Boards.Entries())
 	}
 }
@@ -38,8 +47,12 @@ func TestPointsLeaveWithoutAWrite(t *testing.T) {
 // The model sums every live event afresh, in exact fractions.
 func TestAWindowNeverDrifts(t *testing.T) {
 	for seed := range uint64(6) {
-		random, r := rand.New(rand.NewPCG(seed, 6)), newRegion(t, 2)
-		rules := lastHour(board.Step{UpTo: int64(2 * time.Hour), Weight: 333_333}, board.Step{UpTo: int64(seed%2) * int64(3*time.Hour), Weight: 2_500_000})
+		random := rand.New(rand.NewPCG(seed, 6))
+		r := newRegion(t, 2)
+		rules := lastHour(
+			board.Step{UpTo: int64(2 * time.Hour), Weight: 333_333},
+			board.Step{UpTo: int64(seed%2) * int64(3*time.Hour), Weight: 2_500_000},
+		)
 		def := r.define(rules)
 		var live []*stored.Event
 		for i := range 500 {
@@ -58,18 +71,31 @@ func TestAWindowNeverDrifts(t *testing.T) {
 				batch := make([]*stored.Event, 2)
 				for j := range batch {
 					at := r.now.Add(-time.Duration(random.IntN(200)) * time.Minute).UnixNano()
-					batch[j] = &stored.Event{Member: member, Op: stored.Op_OP_ADD, Operand: (random.Int64N(9) - 3) << (seed / 4 * 50), Id: fmt.Sprint(i, j), At: &at}
+					batch[j] = &stored.Event{
+						Member:  member,
+						Op:      stored.Op_OP_ADD,
+						Operand: (random.Int64N(9) - 3) << (seed / 4 * 50),
+						Id:      fmt.Sprint(i, j),
+						At:      &at,
+					}
 				}
 				r.write(def, batch...)
 				live = append(live, batch...)
 			}
-			want, got := map[string]int64{}, map[string]int64{}
+			want := map[string]int64{}
+			got := map[string]int64{}
 			sums := map[string]*big.Int{}
 			for _, e := range live {
 				age := r.now.UnixNano() - (*e.At/def.Window.Bucket*def.Window.Bucket + def.Window.Bucket/2)
-				if at := slices.IndexFunc(def.Window.Steps, func(s board.Step) bool { return s.UpTo == 0 || age < s.UpTo }); at >= 0 {
+				if at := slices.IndexFunc(
+					def.Window.Steps,
+					func(s board.Step) bool { return s.UpTo == 0 || age < s.UpTo },
+				); at >= 0 {
 					sums[e.Member] = cmp.Or(sums[e.Member], big.NewInt(board.UnitWeight/2))
-					sums[e.Member].Add(sums[e.Member], new(big.Int).Mul(big.NewInt(e.Operand), big.NewInt(def.Window.Steps[at].Weight)))
+					sums[e.Member].Add(
+						sums[e.Member],
+						new(big.Int).Mul(big.NewInt(e.Operand), big.NewInt(def.Window.Steps[at].Weight)),
+					)
 					want[e.Member] = new(big.Int).Div(sums[e.Member], big.NewInt(board.UnitWeight)).Int64()
 				}
 			}
@@ -87,16 +113,27 @@ func TestAWindowNeverDrifts(t *testing.T) {
 }
 
 func TestOnceLastsAsLongAsItsPoints(t *testing.T) {
-	r, rules := newRegion(t, 1), lastHour()
+	r := newRegion(t, 1)
+	rules := lastHour()
 	rules.Actions = []board.Factor{{Name: "LIKE", Value: 2, Once: true}}
 	def := r.define(rules)
 	likes := func(want int64, ids ...string) {
 		t.Helper()
 		var events []*stored.Event
 		for _, id := range ids {
-			events = append(events, &stored.Event{Member: "post", Op: stored.Op_OP_ACTION, Action: "LIKE", User: board.HashUser(def, id[:1]), Id: id})
+			events = append(
+				events,
+				&stored.Event{
+					Member: "post",
+					Op:     stored.Op_OP_ACTION,
+					Action: "LIKE",
+					User:   board.HashUser(def, id[:1]),
+					Id:     id,
+				},
+			)
 		}
-		if r.write(def, events...); r.entries(board.Table{Def: def})[0].Score != want {
+		r.write(def, events...)
+		if r.entries(board.Table{Def: def})[0].Score != want {
 			t.Errorf("after %v the board is %v, want %d", ids, r.entries(board.Table{Def: def}), want)
 		}
 	}
@@ -108,7 +145,8 @@ func TestOnceLastsAsLongAsItsPoints(t *testing.T) {
 	likes(4, "b2")
 	r.pass(32 * time.Minute)
 	likes(4, "a4", "b3")
-	if r.pass(2 * time.Hour); r.shards[0].Boards.Entries() != 0 {
+	r.pass(2 * time.Hour)
+	if r.shards[0].Boards.Entries() != 0 {
 		t.Errorf("%d entries are left", r.shards[0].Boards.Entries())
 	}
 }
@@ -117,7 +155,15 @@ func (r *region) visit(def *board.Definition, users []string) {
 	for shard, runs := range counter.Deal(def, users, len(r.shards)) {
 		r.decide(shard, func(d *Draft) {
 			for _, visits := range runs {
-				d.Decide(def, &stored.Event{Board: def.Incarnation, Op: stored.Op_OP_VISIT, Arrival: r.now.UnixNano(), Visits: stored.VisitsOf(visits)})
+				d.Decide(
+					def,
+					&stored.Event{
+						Board:   def.Incarnation,
+						Op:      stored.Op_OP_VISIT,
+						Arrival: r.now.UnixNano(),
+						Visits:  stored.VisitsOf(visits),
+					},
+				)
 			}
 		})
 	}
@@ -144,7 +190,8 @@ func TestAHyperLogLogIsWithinOnePercentAtAnyShardCount(t *testing.T) {
 		var squares float64
 		users := usersFrom(0, n, "u%d")
 		for trial := range uint64(trials) {
-			r, def := newRegion(t, shards), &board.Definition{Incarnation: 1 + 2*trial, Version: 1, Counter: new(board.Counter)}
+			r := newRegion(t, shards)
+			def := &board.Definition{Incarnation: 1 + 2*trial, Version: 1, Counter: new(board.Counter)}
 			r.visit(def, users)
 			squares += math.Pow(r.count(def)/float64(n)-1, 2)
 		}
@@ -157,13 +204,15 @@ func TestAHyperLogLogIsWithinOnePercentAtAnyShardCount(t *testing.T) {
 func TestCountersSlide(t *testing.T) {
 	hour := int64(time.Hour)
 	for _, rules := range []*board.Counter{{Span: hour}, {Exact: true, Span: hour}, {Online: true, Exact: true, Span: hour}} {
-		r, def := newRegion(t, 4), &board.Definition{Incarnation: 1, Version: 1, Counter: rules}
+		r := newRegion(t, 4)
+		def := &board.Definition{Incarnation: 1, Version: 1, Counter: rules}
 		both := func(first int) []string {
 			return slices.Concat(usersFrom(first, 1000, "%d0"), usersFrom(first, 1000, "0%d0"))
 		}
 		counts := func(after time.Duration, want float64) {
 			t.Helper()
-			if r.pass(after); rules.Exact && r.count(def) != want || math.Abs(r.count(def)-want) > want/50 {
+			r.pass(after)
+			if rules.Exact && r.count(def) != want || math.Abs(r.count(def)-want) > want/50 {
 				t.Errorf("%v counts %v, want %v", rules, r.count(def), want)
 			}
 			r.restart()
@@ -176,7 +225,8 @@ func TestCountersSlide(t *testing.T) {
 			t.Errorf("%v leaves a shard out", rules)
 		}
 		counts(2*time.Minute, 2000)
-		if counts(31*time.Minute, 0); r.shards[0].Boards.Entries() != 0 || r.shards[0].Due(r.idLimit) != board.Never {
+		counts(31*time.Minute, 0)
+		if r.shards[0].Boards.Entries() != 0 || r.shards[0].Due(r.idLimit) != board.Never {
 			t.Errorf("%v holds memory when it is empty", rules)
 		}
 	}

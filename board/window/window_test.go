@@ -26,7 +26,8 @@ func TestPointsThatComeAndGoLeaveNoRest(t *testing.T) {
 	if balance.Score != 8 || balance.Rest != -1 {
 		t.Errorf("7 and three thirds come to %+v", balance)
 	}
-	if balance = balance.Plus(-3, third, -3*MassOf(1)); balance != kept {
+	balance = balance.Plus(-3, third, -3*MassOf(1))
+	if balance != kept {
 		t.Errorf("without the thirds the balance is %+v, want %+v", balance, kept)
 	}
 }

@@ -267,7 +267,8 @@ type handoverServer struct{ balancer *Balancer }
 
 // Release refuses while this node's own plan, made with a majority in view, says that it is the owner.
 func (s handoverServer) Release(ctx context.Context, request *wire.SlotRequest) (*wire.Position, error) {
-	b, slot := s.balancer, int(request.Slot)
+	b := s.balancer
+	slot := int(request.Slot)
 	if plan := b.Plan(); plan.Owner(slot) == b.name && plan.hasMajority {
 		return nil, problem.New(problem.Busy, "%s is placed here", b.cfg.Directory.SlotName(slot))
 	}

@@ -14,7 +14,8 @@ func someNodes(n int) (nodes []*wire.NodeInfo) {
 	for i := range n {
 		m := &wire.NodeInfo{Name: fmt.Sprint("node-", i), Zone: fmt.Sprint("zone-", i%3), Started: int64(i)}
 		if i < 3 {
-			m.Seat, m.Started = uint32(i+1), int64(100-i)
+			m.Seat = uint32(i + 1)
+			m.Started = int64(100 - i)
 		}
 		nodes = append(nodes, m)
 	}
@@ -34,7 +35,8 @@ func TestOwnersAreBalancedAndANewcomerMovesOnlyItsShare(t *testing.T) {
 	for _, shards := range []int{1, 16, 100, 1024} {
 		for n := 2; n <= 20; n++ {
 			nodes := someNodes(n)
-			p, owned := assign(nodes, shards, 0), map[string]int{}
+			p := assign(nodes, shards, 0)
+			owned := map[string]int{}
 			for _, m := range nodes {
 				owned[m.Name] = 0
 			}

@@ -114,7 +114,8 @@ func (d *Directory) Owns(slot int) bool { return d.cfg.Replicas.Role(slot) == wi
 // OwnerOf returns the reachable node with the latest claim to a slot, and its copy. Both are nil if there is none.
 func (d *Directory) OwnerOf(slot int) (owner Node, claim *wire.Copy) {
 	if d.Owns(slot) {
-		owner, claim = d.self, d.self.Copy(slot)
+		owner = d.self
+		claim = d.self.Copy(slot)
 	}
 	for _, p := range *d.peers.Load() {
 		held := p.Copy(slot)

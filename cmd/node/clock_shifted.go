@@ -13,7 +13,8 @@ import (
 // clockSource lets the end-to-end tests give one node a wrong clock, which no tool can do to a Go
 // program from outside. The file that CLOCK_SHIFT_FILE names holds a duration, and may change.
 func clockSource() clock.Source {
-	system, path := clock.NewSource(env.System()), os.Getenv("CLOCK_SHIFT_FILE")
+	system := clock.NewSource(env.System())
+	path := os.Getenv("CLOCK_SHIFT_FILE")
 	if path == "" {
 		return system
 	}

@@ -26,7 +26,10 @@ func (o *options) listen(withKeys bool) (*net.TCPListener, error) {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
 	if !withKeys && !addr.IP.IsLoopback() {
-		return nil, fmt.Errorf("--listen %s would let other machines write scores; give --keys-file, or listen on 127.0.0.1", o.Listen)
+		return nil, fmt.Errorf(
+			"--listen %s would let other machines write scores; give --keys-file, or listen on 127.0.0.1",
+			o.Listen,
+		)
 	}
 	listener, err := net.ListenTCP("tcp", addr)
 	if err != nil {

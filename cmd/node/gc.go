@@ -60,7 +60,8 @@ func paceGC(ctx context.Context, heapLimit int64, inCluster bool) {
 			watch()
 		case <-ticker.C:
 			before := allocated
-			if allocated = gauge("/gc/heap/allocs:bytes"); !idle && allocated-before < quietBytes {
+			allocated = gauge("/gc/heap/allocs:bytes")
+			if !idle && allocated-before < quietBytes {
 				held := gauge("/memory/classes/total:bytes") - gauge("/memory/classes/heap/released:bytes")
 				debug.SetMemoryLimit(min(limit, held+headroom))
 				debug.SetGCPercent(-1)

@@ -79,7 +79,9 @@ func (o *options) Validate() error {
 		return fmt.Errorf("--standbys must be 0 or more, found %d", *o.Standbys)
 	}
 	if (o.ClusterListen != "" || len(o.Join)+len(o.Peer) > 0) && (o.ClusterListen == "" || o.SecretFile == "") {
-		return errors.New("a cluster needs all of --cluster-listen, --join and --secret-file, and a region with --peer the first and the last")
+		return errors.New(
+			"a cluster needs all of --cluster-listen, --join and --secret-file, and a region with --peer the first and the last",
+		)
 	}
 	if err := o.checkPeers(); err != nil {
 		return err
@@ -88,7 +90,9 @@ func (o *options) Validate() error {
 		return errors.New("--tls-cert and --tls-key go together")
 	}
 	if o.Salvage && len(o.Join) > 0 {
-		return errors.New("--salvage is for a region of one node; in a cluster, empty the damaged node's directory and start it again")
+		return errors.New(
+			"--salvage is for a region of one node; in a cluster, empty the damaged node's directory and start it again",
+		)
 	}
 	if second := when.Duration(time.Second); o.HistoryMaxAge < second || o.VerifyEvery != 0 && o.VerifyEvery < second {
 		return errors.New("--history-max-age and --verify-every must be at least 1s")

@@ -33,7 +33,11 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 	var to io.Writer = os.Stdout
 	finish := func() error { return nil }
 	if cmd.File != "-" {
-		file, err := renameio.NewPendingFile(cmd.File, renameio.WithTempDir(filepath.Dir(cmd.File)), renameio.WithPermissions(0o600))
+		file, err := renameio.NewPendingFile(
+			cmd.File,
+			renameio.WithTempDir(filepath.Dir(cmd.File)),
+			renameio.WithPermissions(0o600),
+		)
 		if err != nil {
 			return err
 		}
@@ -54,7 +58,8 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 		bar.add(max(int(chunk.Slot)-int(bar.done), 0))
 		return nil
 	})
-	if bar.end(); err != nil {
+	bar.end()
+	if err != nil {
 		return fmt.Errorf("no backup was made; the node's log may say why: %w", err)
 	}
 	if err := finish(); err != nil {
@@ -115,9 +120,15 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 		end, _ := proto.Marshal(&stored.BackupRecord{Kind: &stored.BackupRecord_End{}}) // it has no text
 		erasures, err = node.FinishRestore(ctx, id, end)
 	}
-	if bar.end(); err != nil {
+	bar.end()
+	if err != nil {
 		return fmt.Errorf("%w\nThe region serves nothing until the same command has been run to its end", err)
 	}
-	fmt.Printf("restored region %s as of %s\n%s\n", printable(head.Region), time.Unix(0, head.Time).UTC().Format(time.RFC3339), printable(erasures))
+	fmt.Printf(
+		"restored region %s as of %s\n%s\n",
+		printable(head.Region),
+		time.Unix(0, head.Time).UTC().Format(time.RFC3339),
+		printable(erasures),
+	)
 	return nil
 }

@@ -53,8 +53,20 @@ func (cmd *eventsCommand) showTable(ctx context.Context, node *client.Client, q 
 			return err
 		}
 		for _, e := range page.Events {
-			fmt.Fprintf(table, "%s\t%s\t%s %s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.At.Format(time.RFC3339), cell(e.Board), e.Op, e.Operand, e.Outcome,
-				cell(string(e.Before)), cell(string(e.After)), cell(e.ID), cell(e.Key), e.Ref)
+			fmt.Fprintf(
+				table,
+				"%s\t%s\t%s %s\t%s\t%s\t%s\t%s\t%s\t%s\n",
+				e.At.Format(time.RFC3339),
+				cell(e.Board),
+				e.Op,
+				e.Operand,
+				e.Outcome,
+				cell(string(e.Before)),
+				cell(string(e.After)),
+				cell(e.ID),
+				cell(e.Key),
+				e.Ref,
+			)
 		}
 		warnIfIncomplete(page.Incomplete)
 		q.Cursor = page.Next

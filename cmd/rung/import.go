@@ -49,7 +49,8 @@ func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
 	defer file.Close()
 
 	done, err := ingest.Import(ctx, node, file, opts)
-	if bar.end(); done.Erased > 0 {
+	bar.end()
+	if done.Erased > 0 {
 		fmt.Printf("%d rows are of erased members, and were left out\n", done.Erased)
 	}
 	if cmd.Replace {
@@ -63,7 +64,10 @@ func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
 		fmt.Printf("imported %d of %d rows into %s\n", done.Taken, done.Rows, printable(cmd.Board))
 	}
 	if done.Repeated > 0 {
-		fmt.Printf("%d rows had been sent before and did not count again; a new --label would count them\n", done.Repeated)
+		fmt.Printf(
+			"%d rows had been sent before and did not count again; a new --label would count them\n",
+			done.Repeated,
+		)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", cmd.File, err)

@@ -46,7 +46,8 @@ func (c *cli) connect(ctx context.Context) (*client.Client, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--ca-file: %w", err)
 		}
-		if cfg.TLS = (&tls.Config{RootCAs: x509.NewCertPool()}); !cfg.TLS.RootCAs.AppendCertsFromPEM(pem) {
+		cfg.TLS = (&tls.Config{RootCAs: x509.NewCertPool()})
+		if !cfg.TLS.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("--ca-file: %s has no PEM certificate", c.CAFile)
 		}
 	}

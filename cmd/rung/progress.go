@@ -39,8 +39,16 @@ func (p *progress) add(n int) {
 		_ = p.bar.Set64(p.done) // a bar that cannot be drawn is no reason to stop
 	case waited < barAfter:
 	case isTerminal(os.Stderr):
-		p.bar = progressbar.NewOptions64(p.total, progressbar.OptionSetDescription(p.doing), progressbar.OptionSetWriter(os.Stderr),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionFullWidth())
+		p.bar = progressbar.NewOptions64(
+			p.total,
+			progressbar.OptionSetDescription(p.doing),
+			progressbar.OptionSetWriter(os.Stderr),
+			progressbar.OptionThrottle(
+				100*time.Millisecond,
+			),
+			progressbar.OptionClearOnFinish(),
+			progressbar.OptionFullWidth(),
+		)
 	case waited >= lineEvery:
 		p.shown = time.Now()
 		fmt.Fprintf(os.Stderr, "%s: %d%%\n", p.doing, 100*p.done/p.total)

@@ -79,13 +79,20 @@ func showPeers(region client.Cluster) (err error) {
 		if p.State != "retired" {
 			lag = fmt.Sprintf("%.1f s", p.Lag)
 		}
-		if fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable(p.Region), p.State, asOf, lag); p.Fault != "" {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable(p.Region), p.State, asOf, lag)
+		if p.Fault != "" {
 			fmt.Fprintf(table, "  %s\n", printable(p.Fault))
 			err = errors.New("a peer or a global board needs attention")
 		}
 	}
 	for _, c := range region.Conflicts {
-		fmt.Fprintf(table, "conflict: board %s is not merged with region %s: %s\n", printable(c.Board), printable(c.Region), printable(c.Detail))
+		fmt.Fprintf(
+			table,
+			"conflict: board %s is not merged with region %s: %s\n",
+			printable(c.Board),
+			printable(c.Region),
+			printable(c.Detail),
+		)
 		err = errors.New("a peer or a global board needs attention")
 	}
 	return errors.Join(table.Flush(), err)

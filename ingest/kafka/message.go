@@ -28,7 +28,12 @@ type pendingEvent struct {
 // except for those that name a source of their own.
 func decodeMessage(record *kgo.Record, source string) ([]pendingEvent, error) {
 	if size := len(record.Value); size > maxMessageBytes {
-		return nil, problem.New(problem.TooLarge, "the message has %d bytes, and the limit is %d", size, maxMessageBytes)
+		return nil, problem.New(
+			problem.TooLarge,
+			"the message has %d bytes, and the limit is %d",
+			size,
+			maxMessageBytes,
+		)
 	}
 	batch, err := eventjson.Decode(strictjson.TrimBOM(record.Value), "")
 	pending := make([]pendingEvent, len(batch.Events))

@@ -38,7 +38,9 @@ func TestWhereAPartitionResumes(t *testing.T) {
 	original := fakeLog{text: "original", written: heard.Add(-time.Hour), epochEndsAt: 100}
 	recreated := fakeLog{text: "recreated", written: heard.Add(time.Minute)}
 	id := topicID{1}
-	byID, zeros, byAnchor := wholeTopic(id), wholeTopic(topicID{}), anchoredAt(topicID{}, original.record(0))
+	byID := wholeTopic(id)
+	zeros := wholeTopic(topicID{})
+	byAnchor := anchoredAt(topicID{}, original.record(0))
 	// The shard that is furthest behind has part of message 20, and the furthest ahead has message 60.
 	marks := queues.SourceProgress{Lowest: 20<<14 | 3, Highest: 60 << 14, Heard: heard}
 	withoutID := func(r *resumer, g generation) {
@@ -144,7 +146,8 @@ func TestWhereAPartitionResumes(t *testing.T) {
 }
 
 func TestOffsetsAfterATruncationAreAnotherSource(t *testing.T) {
-	id, log := topicID{0xab}, fakeLog{}
+	id := topicID{0xab}
+	log := fakeLog{}
 	at := commit{offset: 4, note: commitNote{Generation: wholeTopic(id), TruncatedAt: new(int64(5))}}
 	c := newCursor("scores", partitionLog{topicID: id, partition: 3}, at)
 	// Shards hold this name since the first release.

@@ -95,7 +95,14 @@ func (s *session) run(ctx context.Context) error {
 			}
 		}
 		s.commit(ctx, client, cursors) // the positions of newly assigned partitions
-		delivery := &delivery{env: s.cfg.Env, scores: s.scores, queues: s.queues, letters: s.letters, health: s.health, restored: s.restored}
+		delivery := &delivery{
+			env:      s.cfg.Env,
+			scores:   s.scores,
+			queues:   s.queues,
+			letters:  s.letters,
+			health:   s.health,
+			restored: s.restored,
+		}
 		if err := delivery.run(ctx, fetches, cursors); err != nil {
 			return err
 		}

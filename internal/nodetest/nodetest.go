@@ -67,7 +67,10 @@ func Start(t *testing.T, opts Options) *Node {
 		Cluster: cluster.Config{
 			Name: "n1", Region: "local",
 			Journal: journal.Config{
-				Dir: t.TempDir(), Shards: cmp.Or(opts.Shards, 4), MaxAge: 7 * 24 * time.Hour, CheckpointBytes: memory.GiB,
+				Dir:             t.TempDir(),
+				Shards:          cmp.Or(opts.Shards, 4),
+				MaxAge:          7 * 24 * time.Hour,
+				CheckpointBytes: memory.GiB,
 			},
 			Actors:      actors.Config{MaxWaiting: 100_000, Memory: budget},
 			ClockSource: clock.NewSource(e), Env: e, Logger: slog.New(slog.DiscardHandler), Metrics: n.Metrics,

@@ -3,7 +3,9 @@ package stored
 import "github.com/rungdb/rung/board"
 
 // TombstoneOf returns the stored form of a tombstone.
-func TombstoneOf(t board.Tombstone) *Tombstone { return &Tombstone{Name: t.Name, GlobalIds: t.GlobalIDs} }
+func TombstoneOf(t board.Tombstone) *Tombstone {
+	return &Tombstone{Name: t.Name, GlobalIds: t.GlobalIDs}
+}
 
 // Domain undoes TombstoneOf.
 func (t *Tombstone) Domain() board.Tombstone {
@@ -69,7 +71,9 @@ func (f *FinalPeriod) Domain() *board.FinalPeriod {
 }
 
 // FinalPeriodsOf is FinalPeriodOf for a list.
-func FinalPeriodsOf(finals []*board.FinalPeriod) []*FinalPeriod { return convertEach(finals, FinalPeriodOf) }
+func FinalPeriodsOf(finals []*board.FinalPeriod) []*FinalPeriod {
+	return convertEach(finals, FinalPeriodOf)
+}
 
 // DomainFinalPeriods undoes FinalPeriodsOf.
 func DomainFinalPeriods(finals []*FinalPeriod) []*board.FinalPeriod {

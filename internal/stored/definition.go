@@ -162,7 +162,9 @@ func stepOf(s board.Step) *Step       { return &Step{UpTo: s.UpTo, Weight: s.Wei
 func cutOf(c board.Cut) *Cut          { return &Cut{Period: c.Period, End: c.End} }
 func waiverOf(w board.Waiver) *Waiver { return &Waiver{Region: w.Region, Through: w.Through} }
 
-func (f *Factor) domain() board.Factor { return board.Factor{Name: f.Name, Value: f.Value, Once: f.Once} }
+func (f *Factor) domain() board.Factor {
+	return board.Factor{Name: f.Name, Value: f.Value, Once: f.Once}
+}
 func (s *Step) domain() board.Step     { return board.Step{UpTo: s.UpTo, Weight: s.Weight} }
 func (c *Cut) domain() board.Cut       { return board.Cut{Period: c.Period, End: c.End} }
 func (w *Waiver) domain() board.Waiver { return board.Waiver{Region: w.Region, Through: w.Through} }

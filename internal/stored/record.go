@@ -20,7 +20,9 @@ func (o Outcome) Domain() board.Outcome { return board.Outcome(o) }
 func StandingOf(s board.Standing) *Standing { return &Standing{Score: s.Score, Tie: s.Tie} }
 
 // Domain undoes StandingOf. Nil gives the zero standing.
-func (s *Standing) Domain() board.Standing { return board.Standing{Score: s.GetScore(), Tie: s.GetTie()} }
+func (s *Standing) Domain() board.Standing {
+	return board.Standing{Score: s.GetScore(), Tie: s.GetTie()}
+}
 
 // VisitsOf returns the stored form of some visits. Nil stays nil.
 func VisitsOf(v *board.Visits) *Visits {
