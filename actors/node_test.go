@@ -54,9 +54,7 @@ func start(t *testing.T, shards int, cfg Config) fixture {
 	cfg.Memory = cmp.Or(cfg.Memory, newBudget(t, 0))
 	f := fixture{T: t}
 	store, err := journal.Open(
-		t.Context(),
-		journal.Config{Dir: t.TempDir(), Shards: shards, CheckpointBytes: 64 << 10, Logger: cfg.Logger},
-	)
+		t.Context(), journal.Config{Dir: t.TempDir(), Shards: shards, CheckpointBytes: 64 << 10, Logger: cfg.Logger})
 	f.must(err)
 	f.Node = New(store, cfg)
 	ctx, stop := context.WithCancel(context.Background())
@@ -168,14 +166,8 @@ func TestSnapshotsAgreeWithTheShards(t *testing.T) {
 		f.must(f.Tops.readPage(board.Table{Def: f.def}, offset, limit, board.Competition, func(page board.Page) {
 			want := query.NewExcerpt(f.def, page, board.Competition)
 			if string(got.JSON) != string(want.JSON) || got.Total != want.Total {
-				t.Errorf(
-					"step %d: the snapshot has %s of %d, the shards %s of %d",
-					step,
-					got.JSON,
-					got.Total,
-					want.JSON,
-					want.Total,
-				)
+				t.Errorf("step %d: the snapshot has %s of %d, the shards %s of %d", step, got.JSON, got.Total,
+					want.JSON, want.Total)
 			}
 		}))
 	}
@@ -190,8 +182,7 @@ func TestEveryReadShowsAcknowledgedWritesWhileAggregatorsComeAndGo(t *testing.T)
 			for score := range int64(100) {
 				f.set(member, score)
 				if !slices.ContainsFunc(
-					f.top(10).Entries,
-					func(e board.Entry) bool { return e.Member == member && e.Score == score },
+					f.top(10).Entries, func(e board.Entry) bool { return e.Member == member && e.Score == score },
 				) {
 					t.Errorf("the top lacks %s with %d", member, score)
 				}
@@ -232,12 +223,7 @@ func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
 	s.send(inActor(func() { close(looked); <-resume }))
 	resume <- struct{}{}
 	<-looked
-	if _, err := f.Tops.Top(
-		board.Table{Def: f.def},
-		0,
-		5,
-		board.Ordinal,
-	); err == nil ||
+	if _, err := f.Tops.Top(board.Table{Def: f.def}, 0, 5, board.Ordinal); err == nil ||
 		problem.From(err).Code != problem.Unavailable {
 		t.Errorf("a read without one shard gave %v", err)
 	}

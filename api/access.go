@@ -65,20 +65,12 @@ func checkLocal(r *request) error {
 	name := (&url.URL{Host: host}).Hostname()
 	if addr, _ := netip.ParseAddr(name); !addr.IsLoopback() && !strings.EqualFold(name, "localhost") {
 		return problem.New(
-			problem.ForeignOrigin,
-			"a node without keys answers only to localhost, not to Host %.100q",
-			host,
-		)
+			problem.ForeignOrigin, "a node without keys answers only to localhost, not to Host %.100q", host)
 	}
-	if origin := r.header(
-		"Origin",
-	); origin != "" &&
+	if origin := r.header("Origin"); origin != "" &&
 		!strings.EqualFold(origin, string(r.http.URI().Scheme())+"://"+host) {
 		return problem.New(
-			problem.ForeignOrigin,
-			"a node without keys refuses requests from pages of Origin %.100q",
-			origin,
-		)
+			problem.ForeignOrigin, "a node without keys refuses requests from pages of Origin %.100q", origin)
 	}
 	// An image or script tag sends no Origin, yet its page learns whether it loaded.
 	if site := r.header("Sec-Fetch-Site"); site != "" && site != "none" && site != "same-origin" {

@@ -13,8 +13,10 @@ import (
 var suspicionNames = [...]string{detect.Low: "low", detect.Medium: "medium", detect.High: "high"}
 
 type anomaly struct {
-	Member        string   `json:"member"`
-	Suspicion     string   `json:"suspicion" enum:"high,medium,low" doc:"low is a surge from many users, as going viral is too."`
+	Member string `json:"member"`
+
+	Suspicion string `json:"suspicion" enum:"high,medium,low" doc:"low: a surge from many users, as in going viral."`
+
 	Reasons       []string `json:"reasons" enum:"surge,few_users"`
 	Gain          float64  `json:"gain" doc:"In the recent time."`
 	UsualGain     float64  `json:"usualGain" doc:"In as long a time before that."`

@@ -19,7 +19,7 @@ const maxUserBytes = 4096
 type counterDefinition struct {
 	Name   string `json:"name,omitempty" doc:"If sent, the same as in the path."`
 	Kind   string `json:"kind" enum:"unique,online"`
-	Exact  *bool  `json:"exact" required:"false" nullable:"false" doc:"Of unique: keep every user instead of a HyperLogLog. online is always exact."`
+	Exact  *bool  `json:"exact" required:"false" nullable:"false" doc:"Of unique: keep every user, not a sketch."`
 	Window string `json:"window,omitempty" doc:"Of unique: count only those who came within this time."`
 	TTL    string `json:"ttl,omitempty" doc:"Of online: how long a heartbeat lasts. The default is 60s."`
 }
@@ -60,10 +60,8 @@ func describeCounter(def *board.Definition) counterDefinition {
 
 func checkCounterName(name string) error {
 	if board.CheckName(name) != nil {
-		return invalid(
-			"a counter's name must be 1 to %d bytes of UTF-8 without / or control characters",
-			board.MaxNameBytes,
-		)
+		return invalid("a counter's name must be 1 to %d bytes of UTF-8 without / or control characters",
+			board.MaxNameBytes)
 	}
 	return nil
 }

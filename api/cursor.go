@@ -24,9 +24,7 @@ const (
 
 func appendCursor(dst, item []byte, seed uint64) []byte {
 	return base64.RawURLEncoding.AppendEncode(
-		dst,
-		binary.LittleEndian.AppendUint32(item, uint32(xxh3.HashSeed(item, seed))),
-	)
+		dst, binary.LittleEndian.AppendUint32(item, uint32(xxh3.HashSeed(item, seed))))
 }
 
 func parseCursor(text string, seed uint64, leastBytes int) ([]byte, error) {
@@ -35,9 +33,7 @@ func parseCursor(text string, seed uint64, leastBytes int) ([]byte, error) {
 	if err != nil || end < leastBytes ||
 		binary.LittleEndian.Uint32(data[end:]) != uint32(xxh3.HashSeed(data[:end], seed)) {
 		return nil, problem.New(
-			problem.InvalidCursor,
-			"the cursor is damaged, or is not from this board or list; start again without it",
-		)
+			problem.InvalidCursor, "the cursor is damaged, or is not from this board or list; start again without it")
 	}
 	return data[:end], nil
 }

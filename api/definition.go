@@ -11,26 +11,36 @@ import (
 )
 
 type definition struct {
-	Name     string             `json:"name,omitempty" doc:"If sent, the same as in the path."`
-	Order    string             `json:"order,omitempty" enum:"desc,asc" default:"desc" doc:"asc ranks the lowest score first."`
-	Ties     string             `json:"ties,omitempty" enum:"latest,earliest" default:"latest" doc:"Who comes first among equal scores."`
-	Decimals *int               `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
-	Entity   string             `json:"entity,omitempty" default:"member" doc:"What its ids stand for, such as guild. Only that entity's hides and erasures apply."`
-	Global   string             `json:"global,omitempty" enum:"sum,best,latest" doc:"How regional scores make the global one. Without it the board stays in its region."`
-	Reset    *reset             `json:"reset,omitempty" doc:"Starts the board afresh in every period."`
-	Window   *window            `json:"window,omitempty" doc:"Lets points fade with age."`
-	Actions  map[string]action  `json:"actions,omitempty"`
-	Boosts   map[string]decimal `json:"boosts,omitempty" doc:"By tag: what an action is multiplied by."`
-	Public   bool               `json:"public,omitzero" required:"false" doc:"Anybody may read it, from any site, and shared caches may keep it."`
-	MaxAge   string             `json:"maxAge,omitempty" doc:"How long a cache may keep a page. The default is 1s if the board is public, and otherwise not at all."`
-	Guard    *guard             `json:"guard,omitempty"`
+	Name string `json:"name,omitempty" doc:"If sent, the same as in the path."`
+
+	Order string `json:"order,omitempty" enum:"desc,asc" default:"desc" doc:"asc ranks the lowest score first."`
+
+	Ties string `json:"ties,omitempty" enum:"latest,earliest" default:"latest" doc:"Who leads among equals."`
+
+	Decimals *int `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
+
+	Entity string `json:"entity,omitempty" default:"member" doc:"Whose hides and erasures apply, such as guild."`
+
+	Global string `json:"global,omitempty" enum:"sum,best,latest" doc:"How regions' scores are merged, if they are."`
+
+	Reset   *reset             `json:"reset,omitempty" doc:"Starts the board afresh in every period."`
+	Window  *window            `json:"window,omitempty" doc:"Lets points fade with age."`
+	Actions map[string]action  `json:"actions,omitempty"`
+	Boosts  map[string]decimal `json:"boosts,omitempty" doc:"By tag: what an action is multiplied by."`
+
+	Public bool `json:"public,omitzero" required:"false" doc:"Anybody may read it, and shared caches may keep it."`
+
+	MaxAge string `json:"maxAge,omitempty" doc:"How long a cache may keep a page. The default is 1s if it is public."`
+
+	Guard *guard `json:"guard,omitempty"`
 }
 
 type guard struct {
-	Min                    decimal `json:"min,omitzero" doc:"The least score allowed."`
-	Max                    decimal `json:"max,omitzero" doc:"The greatest score allowed."`
-	MaxDelta               decimal `json:"maxDelta,omitzero" doc:"The most that one event may move a score."`
-	EventsPerUserPerSecond *int    `json:"eventsPerUserPerSecond,omitempty" doc:"On each node. An event without user counts for its member."`
+	Min      decimal `json:"min,omitzero" doc:"The least score allowed."`
+	Max      decimal `json:"max,omitzero" doc:"The greatest score allowed."`
+	MaxDelta decimal `json:"maxDelta,omitzero" doc:"The most that one event may move a score."`
+
+	EventsPerUserPerSecond *int `json:"eventsPerUserPerSecond,omitempty" doc:"On each node; by user, or else member."`
 }
 
 // maxRate bounds a board's limit of events for one user.

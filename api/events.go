@@ -25,7 +25,7 @@ type auditEvent struct {
 	ID      string  `json:"id,omitempty"`
 	At      instant `json:"at"`
 	Arrival instant `json:"arrival"`
-	Op      string  `json:"op" doc:"add, set, best, action, delete, void, hide or unhide; of a board define, delete, close or replace."`
+	Op      string  `json:"op" doc:"add, set, best, action, delete, void, hide, unhide, define, close or replace."`
 	Operand decimal `json:"operand,omitzero"`
 	Outcome string  `json:"outcome" enum:"applied,unchanged,duplicate,refused"`
 	Before  decimal `json:"before,omitzero" doc:"Absent while the member had no score."`

@@ -54,7 +54,7 @@ func listPeriods(r *request) error {
 }
 
 type closeRequest struct {
-	Without []string `json:"without,omitempty" doc:"Regions that the global standings of this period and the earlier ones are not to wait for."`
+	Without []string `json:"without,omitempty" doc:"Regions that global standings up to this period do not wait for."`
 }
 
 func closePeriod(r *request) error {

@@ -22,7 +22,7 @@ type rankV1Error struct {
 
 type rankUpdateRequest struct {
 	BizID      label    `json:"bizId" doc:"The member."`
-	ActionType label    `json:"actionType,omitempty" doc:"With scoreDelta it is only recorded. Without, the board's weight for it is added."`
+	ActionType label    `json:"actionType,omitempty" doc:"Without scoreDelta, the board's weight for it is added."`
 	ScoreDelta decimal  `json:"scoreDelta,omitempty" doc:"The amount to add."`
 	RankKey    string   `json:"rankKey" doc:"The board."`
 	RequestID  label    `json:"requestId,omitempty" doc:"Makes a retry count once."`
@@ -46,11 +46,8 @@ func (body rankUpdateRequest) check() error {
 	}
 	switch {
 	case len(body.RequestID) > eventjson.MaxLabelBytes || len(body.ActionType) > eventjson.MaxLabelBytes:
-		return invalid(
-			"requestId and actionType may have %d bytes, found %d",
-			eventjson.MaxLabelBytes,
-			max(len(body.RequestID), len(body.ActionType)),
-		)
+		return invalid("requestId and actionType may have %d bytes, found %d", eventjson.MaxLabelBytes,
+			max(len(body.RequestID), len(body.ActionType)))
 	case body.ScoreDelta == "" && body.ActionType == "":
 		return invalid("scoreDelta is missing")
 	}

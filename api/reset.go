@@ -27,11 +27,13 @@ var everyNames = []string{
 }
 
 type reset struct {
-	Every    string   `json:"every" doc:"hour, day, week, month, manual, or a duration such as 14d."`
-	Timezone string   `json:"timezone,omitempty" doc:"Of hour, day, week and month. The default is UTC."`
-	Time     string   `json:"time,omitempty" doc:"Of day, week and month: the cut, like 04:00. The default is midnight."`
-	Start    *instant `json:"start,omitempty" doc:"Of a duration: when period 1 begins. The default is the Unix epoch."`
-	Grace    string   `json:"grace,omitempty" doc:"How long after its end a period takes events. The default is 5m."`
+	Every    string `json:"every" doc:"hour, day, week, month, manual, or a duration such as 14d."`
+	Timezone string `json:"timezone,omitempty" doc:"Of hour, day, week and month. The default is UTC."`
+
+	Time string `json:"time,omitempty" doc:"Of day, week and month: the cut, like 04:00. The default is midnight."`
+
+	Start *instant `json:"start,omitempty" doc:"Of a duration: when period 1 begins. The default is the Unix epoch."`
+	Grace string   `json:"grace,omitempty" doc:"How long after its end a period takes events. The default is 5m."`
 }
 
 // parseSpan reads a duration from least to maxSpan.

@@ -47,15 +47,8 @@ const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, htt
 
 // routes are tried in order.
 func routes() []*route {
-	return slices.Concat(
-		scoreRoutes(),
-		boardRoutes(),
-		auditRoutes(),
-		counterRoutes(),
-		moderationRoutes(),
-		operationRoutes(),
-		nodeRoutes(),
-	)
+	return slices.Concat(scoreRoutes(), boardRoutes(), auditRoutes(), counterRoutes(), moderationRoutes(),
+		operationRoutes(), nodeRoutes())
 }
 
 // scoreRoutes lists the reads and writes of scores, the busiest first.

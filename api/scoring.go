@@ -31,18 +31,15 @@ type step struct {
 
 type action struct {
 	Weight decimal `json:"weight"`
-	Once   bool    `json:"once,omitzero" required:"false" doc:"Counts each user once for a member, in a period or window if the board has one."`
+
+	Once bool `json:"once,omitzero" required:"false" doc:"Counts once for each user, member, and period or window."`
 }
 
 func weightOf(what string, text decimal) (int64, error) {
 	weight, err := fixed.Parse(string(text), board.WeightDecimals)
 	if err != nil || weight < 0 || weight > maxWeight {
-		return 0, invalid(
-			"%s must be 0 to 1000000 with at most %d decimals, found %.40q",
-			what,
-			board.WeightDecimals,
-			text,
-		)
+		return 0, invalid("%s must be 0 to 1000000 with at most %d decimals, found %.40q", what, board.WeightDecimals,
+			text)
 	}
 	return weight, nil
 }
@@ -78,14 +75,8 @@ func (w *window) rules() (_ *board.Window, err error) {
 		case s.UpTo <= last:
 			return nil, invalid("%supTo must be over that of the step before", at)
 		case s.UpTo/rules.Bucket > board.MaxBuckets:
-			return nil, invalid(
-				"%s%s is %d buckets of %s, and the limit is %d",
-				at,
-				given.UpTo,
-				s.UpTo/rules.Bucket,
-				w.Bucket,
-				board.MaxBuckets,
-			)
+			return nil, invalid("%s%s is %d buckets of %s, and the limit is %d", at, given.UpTo, s.UpTo/rules.Bucket,
+				w.Bucket, board.MaxBuckets)
 		}
 		last = s.UpTo
 	}
@@ -93,9 +84,7 @@ func (w *window) rules() (_ *board.Window, err error) {
 }
 
 func factorsOf[T any](
-	field string,
-	given map[string]T,
-	read func(T, *board.Factor) error,
+	field string, given map[string]T, read func(T, *board.Factor) error,
 ) (list []board.Factor, _ error) {
 	if len(given) > board.MaxFactors {
 		return nil, invalid("%s may be %d, found %d", field, board.MaxFactors, len(given))
@@ -117,8 +106,7 @@ func (d definition) fillScoring(rules *board.Definition) (err error) {
 	}
 	if len(d.Boosts) > 0 && len(d.Actions) == 0 {
 		return invalid(
-			"boosts have no effect without actions, whose weights they multiply; add actions, or remove them",
-		)
+			"boosts have no effect without actions, whose weights they multiply; add actions, or remove them")
 	}
 	if rules.Window, err = d.Window.rules(); err != nil {
 		return err

@@ -18,9 +18,7 @@ func watchTop(r *request) error {
 		return err
 	}
 	values := slices.SortedFunc(
-		slices.Values(r.query),
-		func(a, b queryValue) int { return strings.Compare(a.name, b.name) },
-	)
+		slices.Values(r.query), func(a, b queryValue) int { return strings.Compare(a.name, b.name) })
 	page := watchedPage{
 		server: r.server, board: r.path.board,
 		read: boardRead{service: r.service, query: values, anonymous: r.anonymous},

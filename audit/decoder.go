@@ -100,10 +100,7 @@ func (d *eventDecoder) withoutErased(ctx context.Context, slot int, lines []hist
 
 // erasedAmong returns, in order, those of some ids in a shard that have been erased. It reorders ids.
 func (d *eventDecoder) erasedAmong(
-	ctx context.Context,
-	number int,
-	entity board.Entity,
-	ids []string,
+	ctx context.Context, number int, entity board.Entity, ids []string,
 ) ([]string, error) {
 	slices.Sort(ids)
 	shards := []uint32{uint32(number)}

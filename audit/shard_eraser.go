@@ -69,9 +69,7 @@ func (e *shardEraser) apply(
 ) (*stored.Erasure, error) {
 	var sealed []board.TableID
 	err := e.cfg.Shards.Inspect(
-		number,
-		func(state *shard.State) { sealed = state.Boards.SealedTablesOf(member, erasure) },
-	)
+		number, func(state *shard.State) { sealed = state.Boards.SealedTablesOf(member, erasure) })
 	if err != nil {
 		return nil, err
 	}

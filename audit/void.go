@@ -188,10 +188,7 @@ func (v *voidAttempt) commit(ctx context.Context, replayed journal.Position) (re
 			}
 			if end := v.cfg.Replicas.Committed(v.shard); end != replayed && !v.undoing.NoEffect() {
 				if _, err := v.readRecords(
-					ctx,
-					board.PlaceOf(replayed.Sequence+1, 0),
-					end,
-					v.undoing.Replay,
+					ctx, board.PlaceOf(replayed.Sequence+1, 0), end, v.undoing.Replay,
 				); err != nil {
 					return err
 				}

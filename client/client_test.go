@@ -31,8 +31,7 @@ func (handle handlerTransport) RoundTrip(r *http.Request) (*http.Response, error
 func newClient(t *testing.T, handle http.HandlerFunc) *Client {
 	t.Helper()
 	c, err := New(
-		Config{URL: "http://a/, http://b", Key: "key", HTTP: &http.Client{Transport: handlerTransport(handle)}},
-	)
+		Config{URL: "http://a/, http://b", Key: "key", HTTP: &http.Client{Transport: handlerTransport(handle)}})
 	if err != nil {
 		t.Fatal(err)
 	}

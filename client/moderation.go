@@ -36,9 +36,7 @@ func (e Entity) Hide(ctx context.Context, id, reason string, until time.Time) er
 // Unhide shows an id again. It is tried once, as a second attempt could undo a later hide.
 func (e Entity) Unhide(ctx context.Context, id string) error {
 	return e.client.transport.sendOnce(
-		ctx,
-		request{method: http.MethodDelete, path: "/v1/hidden" + segment(id), query: e.query},
-	)
+		ctx, request{method: http.MethodDelete, path: "/v1/hidden" + segment(id), query: e.query})
 }
 
 // Erase removes an id from the entity's boards in every region, for good.

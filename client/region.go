@@ -107,10 +107,7 @@ type Report struct {
 // Reconcile checks the files, every copy of every shard, and all final standings.
 func (c *Client) Reconcile(ctx context.Context) (Report, error) {
 	report, _, err := fetch[Report](
-		ctx,
-		c,
-		request{method: http.MethodPost, path: "/v1/reconciliation", noTimeout: true},
-	)
+		ctx, c, request{method: http.MethodPost, path: "/v1/reconciliation", noTimeout: true})
 	return report, err
 }
 

@@ -34,13 +34,8 @@ func TestNoSingleClockSetsAClustersTime(t *testing.T) {
 			}
 			m.uptime += time.Hour // The other nodes do not answer in this time.
 			if off := c.Check(); off != offsets[1] || c.Confirmed() != nil {
-				t.Errorf(
-					"with clock %d off by %v, this one is said to be off by %v: %v",
-					wrong,
-					wrongBy,
-					off,
-					c.Confirmed(),
-				)
+				t.Errorf("with clock %d off by %v, this one is said to be off by %v: %v", wrong, wrongBy, off,
+					c.Confirmed())
 			}
 			near(t, "now", c.Now(), m.trueTime())
 			near(t, "a stamp", time.Unix(0, c.Stamp(1)), m.trueTime())

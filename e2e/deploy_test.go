@@ -31,11 +31,8 @@ func TestAlertsAndTheDashboard(t *testing.T) {
 	rules := "groups:\n- name: panels\n  rules:\n"
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			rules += fmt.Sprintf(
-				"  - {record: r%d, expr: %q}\n",
-				len(rules),
-				strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"),
-			)
+			rules += fmt.Sprintf("  - {record: r%d, expr: %q}\n", len(rules),
+				strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
 		}
 	}
 	mustRun(t, promtool, "check", "rules", writeFile(t, "panels.yml", rules))

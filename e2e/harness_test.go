@@ -51,11 +51,8 @@ func buildAndRun(m *testing.M) (err error) {
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}
-	err = errors.Join(
-		os.Rename(program("node"), program("rungd")),
-		os.Rename(program("loadtest"), program("rung-load")),
-		os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"),
-	)
+	err = errors.Join(os.Rename(program("node"), program("rungd")),
+		os.Rename(program("loadtest"), program("rung-load")), os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"))
 	if err == nil {
 		m.Run()
 	}

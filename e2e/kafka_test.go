@@ -25,22 +25,14 @@ func TestKafkaEventsCountOnceOrGoToTheDeadLetters(t *testing.T) {
 	t.Parallel()
 	web := httptest.NewTLSServer(nil) // It only supplies a certificate that is valid on loopback.
 	defer web.Close()
-	brokers, err := kfake.NewCluster(
-		kfake.NumBrokers(1),
-		kfake.SeedTopics(1, "scores", "scores.dead"),
-		kfake.TLS(&tls.Config{Certificates: web.TLS.Certificates}),
-		kfake.EnableSASL(),
-		kfake.Superuser("SCRAM-SHA-256", "rung", "secret"),
-	)
+	brokers, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "scores", "scores.dead"),
+		kfake.TLS(&tls.Config{Certificates: web.TLS.Certificates}), kfake.EnableSASL(),
+		kfake.Superuser("SCRAM-SHA-256", "rung", "secret"))
 	must(t, err)
 	defer brokers.Close()
-	producer, err := kgo.NewClient(
-		kgo.SeedBrokers(brokers.ListenAddrs()...),
-		kgo.DefaultProduceTopic("scores"),
-		kgo.ConsumeTopics("scores.dead"),
-		kgo.DialTLSConfig(web.Client().Transport.(*http.Transport).TLSClientConfig),
-		kgo.SASL(scram.Auth{User: "rung", Pass: "secret"}.AsSha256Mechanism()),
-	)
+	producer, err := kgo.NewClient(kgo.SeedBrokers(brokers.ListenAddrs()...), kgo.DefaultProduceTopic("scores"),
+		kgo.ConsumeTopics("scores.dead"), kgo.DialTLSConfig(web.Client().Transport.(*http.Transport).TLSClientConfig),
+		kgo.SASL(scram.Auth{User: "rung", Pass: "secret"}.AsSha256Mechanism()))
 	must(t, err)
 	defer producer.Close()
 	// No offset is committed at first, so that the offset stored in the shard decides where to resume.

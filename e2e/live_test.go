@@ -77,12 +77,8 @@ func TestOnlyPublicBoardsAreReadWithoutAKeyAndCached(t *testing.T) {
 	const admin = "Authorization: Bearer k"
 	n := startNode(t, "--shards", "2", "--keys-file", writeFile(t, "keys", "admin k ops"),
 		"--purge-url", fmt.Sprintf("http://127.0.0.1:%d/v1/boards/{board}/top", back))
-	site := strings.NewReplacer(
-		"listen 8080", fmt.Sprint("listen 127.0.0.1:", front),
-		":8081", fmt.Sprint(":", back),
-		"127.0.0.1:7700", n.listen,
-		"/var/cache/nginx", dir,
-	).Replace(readAll(t, "../deploy/nginx.conf"))
+	site := strings.NewReplacer("listen 8080", fmt.Sprint("listen 127.0.0.1:", front), ":8081", fmt.Sprint(":", back),
+		"127.0.0.1:7700", n.listen, "/var/cache/nginx", dir).Replace(readAll(t, "../deploy/nginx.conf"))
 	var temporary string
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
 		temporary += fmt.Sprintf("%s_temp_path %s;", kind, dir)

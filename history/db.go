@@ -43,40 +43,52 @@ type conn interface {
 	close() error
 }
 
-// table lists its columns as name:kind, the key's first. A kind is int, text or bytes.
+// table describes one table of the database.
 type table struct {
-	name    string
-	columns string
-	keyed   int
-	index   string
+	name string
+	// columns are written as name:kind, those of the key first. A kind is int, text or bytes.
+	columns    string
+	keyColumns int
+	// index is a column that MySQL keeps an index of, or empty.
+	index string
 }
 
 var (
 	periodsTable = table{
-		"rung_periods",
-		"board:int scope:int period:int name:text id:text decimals:int starts:int ends:int total:int checksum:text record:bytes",
-		3,
-		"",
+		name: "rung_periods", keyColumns: 3,
+		columns: "board:int scope:int period:int name:text id:text decimals:int starts:int ends:int total:int " +
+			"checksum:text record:bytes",
 	}
 	standingsTable = table{
-		"rung_standings",
-		"board:int scope:int period:int place:int competition:int member:text score:int tie:int meta:bytes token:int",
-		4,
-		"",
+		name: "rung_standings", keyColumns: 4,
+		columns: "board:int scope:int period:int place:int competition:int member:text score:int tie:int meta:bytes " +
+			"token:int",
 	}
-	// placesTable is an index of the standings by member. It is a table of its own so that it can be
-	// written in its own order: ten million rows in random order would take hours.
-	placesTable = table{"rung_places", "bucket:int board:int scope:int period:int place:int", 5, ""}
+	// placesTable is an index of the standings by member. It is a table of its own so that it can be written in its
+	// own order: ten million rows in random order would take hours.
+	placesTable = table{
+		name:       "rung_places",
+		keyColumns: 5,
+		columns:    "bucket:int board:int scope:int period:int place:int",
+	}
 	eventsTable = table{
-		"rung_events",
-		"lineage:int place:int bucket:int member:text board:text decimals:int arrival:int op:text " +
+		name: "rung_events", keyColumns: 2, index: "bucket",
+		columns: "lineage:int place:int bucket:int member:text board:text decimals:int arrival:int op:text " +
 			"outcome:text operand:int score:int key_name:text record:bytes",
-		2,
-		"bucket",
 	}
-	progressTable = table{"rung_progress", "lineage:int region:text shard:int began:int copied:int", 1, ""}
-	gapsTable     = table{"rung_gaps", "lineage:int first_lost:int last_lost:int noticed:int", 2, ""}
-	erasuresTable = table{"rung_erasures", "shard:int receipt:text record:bytes", 2, ""}
+	progressTable = table{
+		name:       "rung_progress",
+		keyColumns: 1,
+		columns:    "lineage:int region:text shard:int began:int copied:int",
+	}
+	gapsTable = table{
+		name:       "rung_gaps",
+		keyColumns: 2,
+		columns:    "lineage:int first_lost:int last_lost:int noticed:int",
+	}
+	erasuresTable = table{name: "rung_erasures", keyColumns: 2, columns: "shard:int receipt:text record:bytes"}
+
+	allTables = []table{periodsTable, standingsTable, placesTable, eventsTable, progressTable, gapsTable, erasuresTable}
 )
 
 func (t table) names() (names []string) {
@@ -87,23 +99,14 @@ func (t table) names() (names []string) {
 	return names
 }
 
-func (t table) key() string { return strings.Join(t.names()[:t.keyed], ", ") }
+func (t table) key() string { return strings.Join(t.names()[:t.keyColumns], ", ") }
 
 // numeric is a column of integers.
 func (t table) numeric() string { return t.names()[0] }
 
 // definition gives the columns the types of int, text and bytes.
 func (t table) definition(integer, text, bytes string) string {
-	return strings.NewReplacer(
-		" ",
-		", ",
-		":int",
-		" "+integer,
-		":text",
-		" "+text,
-		":bytes",
-		" "+bytes,
-	).Replace(
+	return strings.NewReplacer(" ", ", ", ":int", " "+integer, ":text", " "+text, ":bytes", " "+bytes).Replace(
 		t.columns,
 	)
 }
@@ -166,7 +169,7 @@ func (db *DB) prepare(ctx context.Context) error {
 	if db.ready.Load() {
 		return nil
 	}
-	for _, t := range []table{periodsTable, standingsTable, placesTable, eventsTable, progressTable, gapsTable, erasuresTable} {
+	for _, t := range allTables {
 		if err := db.conn.create(ctx, t); err != nil {
 			return fmt.Errorf("create %s: %w", t.name, err)
 		}
@@ -210,12 +213,7 @@ func (db *DB) change(ctx context.Context, t table, set, where string, args ...va
 // Ping reports whether the database can be used now.
 func (db *DB) Ping(ctx context.Context) error {
 	return db.query(
-		ctx,
-		"SELECT shard FROM rung_progress LIMIT 1",
-		nil,
-		[]value{new(int64)},
-		func() error { return nil },
-	)
+		ctx, "SELECT shard FROM rung_progress LIMIT 1", nil, []value{new(int64)}, func() error { return nil })
 }
 
 func placeholders(n int) string { return "(?" + strings.Repeat(", ?", n-1) + ")" }

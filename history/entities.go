@@ -21,9 +21,7 @@ type entityResolver struct {
 
 // resolve returns a board's entity. name may be empty. recorded is the entity in one of its rows.
 func (r *entityResolver) resolve(
-	ctx context.Context,
-	id board.Incarnation,
-	name, recorded string,
+	ctx context.Context, id board.Incarnation, name, recorded string,
 ) (board.Entity, error) {
 	if def := r.boards.LiveOrDeleted(id); def != nil {
 		return def.Entity, nil

@@ -88,9 +88,7 @@ func (x *eraser) eraseStandings(ctx context.Context) error {
 		if err := x.db.Blank(ctx, id, ranks); err != nil {
 			return err
 		}
-		where := "bucket IN " + placeholders(
-			len(x.buckets),
-		) + " AND " + ofTable + " AND place IN " + placeholders(
+		where := "bucket IN " + placeholders(len(x.buckets)) + " AND " + ofTable + " AND place IN " + placeholders(
 			len(gone),
 		)
 		if err := x.db.change(

@@ -73,19 +73,15 @@ type Journal struct {
 	Copied  uint64
 }
 
-// Journals lists a slot's, oldest first. A restore or a salvage begins another.
+// Journals lists the lineages of a slot's journal, oldest first. A restore or a salvage begins another.
 func (db *DB) Journals(ctx context.Context, region string, slot int) (journals []Journal, _ error) {
+	const statement = "SELECT lineage, min(began) AS since, max(copied) FROM rung_progress " +
+		"WHERE region = ? AND shard = ? GROUP BY lineage ORDER BY since"
 	var lineage, began, copied int64
-	err := db.query(
-		ctx,
-		"SELECT lineage, min(began) AS since, max(copied) FROM rung_progress WHERE region = ? AND shard = ? GROUP BY lineage ORDER BY since",
-		[]value{region, int64(slot)},
-		[]value{&lineage, &began, &copied},
-		func() error {
-			journals = append(journals, Journal{uint64(lineage), began, uint64(copied)})
-			return nil
-		},
-	)
+	err := db.query(ctx, statement, []value{region, int64(slot)}, []value{&lineage, &began, &copied}, func() error {
+		journals = append(journals, Journal{Lineage: uint64(lineage), Began: began, Copied: uint64(copied)})
+		return nil
+	})
 	for i := 0; i < len(journals) && err == nil; i++ {
 		journals[i].Copied, err = db.lastCopied(ctx, journals[i])
 	}
@@ -113,22 +109,9 @@ func (db *DB) PutEvents(ctx context.Context, region string, slot int, j Journal,
 			return err
 		}
 		sent := e.Record.GetEvent()
-		rows = append(
-			rows,
-			int64(e.Lineage),
-			int64(e.Place),
-			int64(board.ErasureBucket(sent.GetMember())),
-			sent.GetMember(),
-			e.Board,
-			int64(e.Decimals),
-			e.Arrival(),
-			e.Op(),
-			e.Outcome(),
-			sent.GetOperand(),
-			e.Record.GetAfter().GetScore(),
-			e.KeyName(),
-			record,
-		)
+		rows = append(rows, int64(e.Lineage), int64(e.Place), int64(board.ErasureBucket(sent.GetMember())),
+			sent.GetMember(), e.Board, int64(e.Decimals), e.Arrival(), e.Op(), e.Outcome(), sent.GetOperand(),
+			e.Record.GetAfter().GetScore(), e.KeyName(), record)
 	}
 	if err := db.insert(ctx, eventsTable, rows...); err != nil {
 		return err
@@ -136,47 +119,30 @@ func (db *DB) PutEvents(ctx context.Context, region string, slot int, j Journal,
 	return db.insert(ctx, progressTable, int64(j.Lineage), region, int64(slot), j.Began, int64(j.Copied))
 }
 
-// Events returns up to limit events of one journal between two places, all of them or one member's.
-func (db *DB) Events(
-	ctx context.Context,
-	after Ref,
-	before board.Place,
-	member string,
-	limit int,
-) (events []Event, _ error) {
+// Events returns up to limit events of one journal between two places. Unless member is empty, they are that member's.
+func (db *DB) Events(ctx context.Context, after Ref, before board.Place, member string, limit int) ([]Event, error) {
 	where := "lineage = ? AND place > ? AND place < ?"
 	args := []value{int64(after.Lineage), int64(after.Place), int64(before)}
 	if member != "" {
-		where = where + " AND bucket = ? AND member = ?"
+		where += " AND bucket = ? AND member = ?"
 		args = append(args, int64(board.ErasureBucket(member)), member)
 	}
+	statement := "SELECT place, member, board, decimals, record FROM rung_events WHERE " + where +
+		" ORDER BY place" + db.conn.distinct(eventsTable) + " LIMIT " + strconv.Itoa(limit)
+	var events []Event
 	var place, decimals int64
-	var name, whose string
+	var name, rowMember string
 	var record []byte
-	err := db.query(
-		ctx,
-		"SELECT place, member, board, decimals, record FROM rung_events WHERE "+where+" ORDER BY place"+db.conn.distinct(
-			eventsTable,
-		)+
-			" LIMIT "+strconv.Itoa(
-			limit,
-		),
-		args,
-		[]value{&place, &whose, &name, &decimals, &record},
-		func() error {
-			e := Event{Ref: Ref{after.Lineage, uint64(place)}, Board: name, Decimals: int(decimals)}
-			var message proto.Message
-			if whose == "" {
-				e.Change = new(stored.CatalogChange)
-				message = e.Change
-			} else {
-				e.Record = new(stored.Record)
-				message = e.Record
-			}
-			events = append(events, e)
-			return proto.Unmarshal(record, message)
-		},
-	)
+	err := db.query(ctx, statement, args, []value{&place, &rowMember, &name, &decimals, &record}, func() error {
+		events = append(events, Event{Ref: Ref{after.Lineage, uint64(place)}, Board: name, Decimals: int(decimals)})
+		event := &events[len(events)-1]
+		if rowMember == "" {
+			event.Change = new(stored.CatalogChange)
+			return proto.Unmarshal(record, event.Change)
+		}
+		event.Record = new(stored.Record)
+		return proto.Unmarshal(record, event.Record)
+	})
 	return events, err
 }
 

@@ -72,9 +72,7 @@ func (c *sqlConn) create(ctx context.Context, t table) error {
 	const statement = "CREATE TABLE IF NOT EXISTS %s (%s, PRIMARY KEY (%s)%s"
 	if c.sqlite {
 		return c.exec(
-			ctx,
-			fmt.Sprintf(statement, t.name, t.definition("INTEGER", "TEXT", "BLOB"), t.key(), ") WITHOUT ROWID"),
-		)
+			ctx, fmt.Sprintf(statement, t.name, t.definition("INTEGER", "TEXT", "BLOB"), t.key(), ") WITHOUT ROWID"))
 	}
 	end := ")"
 	if t.index != "" {
@@ -84,12 +82,7 @@ func (c *sqlConn) create(ctx context.Context, t table) error {
 	return c.exec(
 		ctx,
 		fmt.Sprintf(
-			statement,
-			t.name,
-			t.definition("BIGINT NOT NULL", "VARBINARY(256) NOT NULL", "MEDIUMBLOB"),
-			t.key(),
-			end,
-		),
+			statement, t.name, t.definition("BIGINT NOT NULL", "VARBINARY(256) NOT NULL", "MEDIUMBLOB"), t.key(), end),
 	)
 }
 
@@ -132,9 +125,7 @@ func (c *sqlConn) insert(ctx context.Context, t table, rows []value) error {
 	var prepared *sql.Stmt
 	for part := range slices.Chunk(rows, width*perStatement) {
 		throttle.Yield(ctx)
-		statement := "REPLACE INTO " + t.name + " VALUES " + placeholders(
-			width,
-		) + strings.Repeat(
+		statement := "REPLACE INTO " + t.name + " VALUES " + placeholders(width) + strings.Repeat(
 			", "+placeholders(width),
 			len(part)/width-1,
 		)
@@ -193,10 +184,7 @@ func (c *sqlConn) scrub(ctx context.Context) error {
 		return nil
 	}
 	var busy, pages, moved int
-	if err := c.writes.QueryRowContext(
-		ctx,
-		"PRAGMA wal_checkpoint(TRUNCATE)",
-	).Scan(
+	if err := c.writes.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(
 		&busy,
 		&pages,
 		&moved,

@@ -38,58 +38,55 @@ func (db *DB) Clear(ctx context.Context, id board.TableID) error {
 
 // PutEntries stores entries of final standings, with their tokens.
 func (db *DB) PutEntries(ctx context.Context, id board.TableID, entries iter.Seq[board.Entry]) error {
-	const placeBits = 40
 	var rows []value
 	var places []uint64
-	flush := func(t table) error {
-		err := db.insert(ctx, t, rows...)
+	count := 0
+	for entry := range entries {
+		rank := entry.Ranks[board.Ordinal]
+		rows = append(rows, keyOf(id, int64(rank), int64(entry.Ranks[board.Competition]))...)
+		rows = append(rows, entry.Member, entry.Score, entry.Tie, []byte(entry.Meta), int64(entry.Token))
+		if entry.Member != "" {
+			places = append(places, uint64(board.ErasureBucket(entry.Member))<<rankBits|uint64(rank))
+		}
+		count++
+		if count%rowsPerInsert != 0 {
+			continue
+		}
+		if err := db.insert(ctx, standingsTable, rows...); err != nil {
+			return err
+		}
 		rows = rows[:0]
+		if len(places) >= placesPerSort {
+			if err := db.putPlaces(ctx, id, places); err != nil {
+				return err
+			}
+			places = places[:0]
+		}
+	}
+	if err := db.insert(ctx, standingsTable, rows...); err != nil {
 		return err
 	}
-	index := func() error {
-		err := flush(standingsTable)
-		slices.Sort(places)
-		for part := range slices.Chunk(places, rowsPerInsert) {
-			for _, p := range part {
-				rows = append(append(rows, int64(p>>placeBits)), keyOf(id, int64(p&(1<<placeBits-1)))...)
-			}
-			if err == nil {
-				err = flush(placesTable)
-			}
+	return db.putPlaces(ctx, id, places)
+}
+
+// rankBits is how many low bits of a place hold the rank. The others hold the member's bucket.
+const rankBits = 40
+
+// putPlaces sorts some places, and stores them.
+func (db *DB) putPlaces(ctx context.Context, id board.TableID, places []uint64) error {
+	slices.Sort(places)
+	var rows []value
+	for part := range slices.Chunk(places, rowsPerInsert) {
+		rows = rows[:0]
+		for _, place := range part {
+			rows = append(rows, int64(place>>rankBits))
+			rows = append(rows, keyOf(id, int64(place&(1<<rankBits-1)))...)
 		}
-		places = places[:0]
-		return err
-	}
-	n := 0
-	for e := range entries {
-		rank := e.Ranks[board.Ordinal]
-		rows = append(
-			rows,
-			keyOf(
-				id,
-				int64(rank),
-				int64(e.Ranks[board.Competition]),
-				e.Member,
-				e.Score,
-				e.Tie,
-				[]byte(e.Meta),
-				int64(e.Token),
-			)...)
-		if e.Member != "" {
-			places = append(places, uint64(board.ErasureBucket(e.Member))<<placeBits|uint64(rank))
-		}
-		var err error
-		n++
-		if n%placesPerSort == 0 {
-			err = index()
-		} else if n%rowsPerInsert == 0 {
-			err = flush(standingsTable)
-		}
-		if err != nil {
+		if err := db.insert(ctx, placesTable, rows...); err != nil {
 			return err
 		}
 	}
-	return index()
+	return nil
 }
 
 // PutFinal stores a period's record. It follows the entries.
@@ -104,25 +101,18 @@ func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *board.Fina
 
 // Finals returns a board's records of some periods, in both scopes, oldest first.
 func (db *DB) Finals(
-	ctx context.Context,
-	incarnation board.Incarnation,
-	first, last int64,
-) (finals []*board.FinalPeriod, _ error) {
+	ctx context.Context, incarnation board.Incarnation, first, last int64,
+) ([]*board.FinalPeriod, error) {
+	statement := "SELECT record FROM rung_periods WHERE board = ? AND period >= ? AND period <= ? " +
+		"ORDER BY period, scope" + db.conn.distinct(periodsTable)
+	var finals []*board.FinalPeriod
 	var record []byte
-	err := db.query(
-		ctx,
-		"SELECT record FROM rung_periods WHERE board = ? AND period >= ? AND period <= ? ORDER BY period, scope"+db.conn.distinct(
-			periodsTable,
-		),
-		[]value{int64(incarnation), first, last},
-		[]value{&record},
-		func() error {
-			var final stored.FinalPeriod
-			err := proto.Unmarshal(record, &final)
-			finals = append(finals, final.Domain())
-			return err
-		},
-	)
+	err := db.query(ctx, statement, []value{int64(incarnation), first, last}, []value{&record}, func() error {
+		var final stored.FinalPeriod
+		err := proto.Unmarshal(record, &final)
+		finals = append(finals, final.Domain())
+		return err
+	})
 	return finals, err
 }
 
@@ -142,23 +132,19 @@ func (db *DB) CountFinals(ctx context.Context, incarnation board.Incarnation, la
 }
 
 func (db *DB) entries(ctx context.Context, where string, args []value) (entries []board.Entry, _ error) {
-	var e board.Entry
+	statement := "SELECT place, competition, member, score, tie, meta, token FROM rung_standings " +
+		"WHERE " + ofTable + " AND " + where + " ORDER BY place" + db.conn.distinct(standingsTable)
+	var entry board.Entry
 	var rank, competition, token int64
 	var meta []byte
-	err := db.query(
-		ctx,
-		"SELECT place, competition, member, score, tie, meta, token FROM rung_standings WHERE "+ofTable+" AND "+where+
-			" ORDER BY place"+db.conn.distinct(standingsTable),
-		args,
-		[]value{&rank, &competition, &e.Member, &e.Score, &e.Tie, &meta, &token},
-		func() error {
-			e.Ranks = [2]int{int(rank), int(competition)}
-			e.Meta = string(meta)
-			e.Token = uint64(token)
-			entries = append(entries, e)
-			return nil
-		},
-	)
+	columns := []value{&rank, &competition, &entry.Member, &entry.Score, &entry.Tie, &meta, &token}
+	err := db.query(ctx, statement, args, columns, func() error {
+		entry.Ranks = [2]int{board.Ordinal: int(rank), board.Competition: int(competition)}
+		entry.Meta = string(meta)
+		entry.Token = uint64(token)
+		entries = append(entries, entry)
+		return nil
+	})
 	return entries, err
 }
 
@@ -173,11 +159,8 @@ func (db *DB) Members(ctx context.Context, id board.TableID, members []string) (
 	if err != nil || len(places) == 0 {
 		return nil, err
 	}
-	entries, err := db.entries(
-		ctx,
-		"place IN "+placeholders(len(places[withoutReplacement(id)])),
-		keyOf(id, places[withoutReplacement(id)]...),
-	)
+	entries, err := db.entries(ctx, "place IN "+placeholders(len(places[withoutReplacement(id)])),
+		keyOf(id, places[withoutReplacement(id)]...))
 	return slices.DeleteFunc(entries, func(e board.Entry) bool { return !slices.Contains(members, e.Member) }), err
 }
 
@@ -195,10 +178,7 @@ func bucketsOf(members []string) (buckets []value) {
 
 // places returns, by table, where the members of some buckets are.
 func (db *DB) places(
-	ctx context.Context,
-	buckets []value,
-	and string,
-	args ...value,
+	ctx context.Context, buckets []value, and string, args ...value,
 ) (map[board.TableID][]value, error) {
 	found := map[board.TableID][]value{}
 	if len(buckets) == 0 {

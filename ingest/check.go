@@ -36,17 +36,24 @@ func (f *faults) err() error {
 	return errors.Join(f.first...)
 }
 
+// The indexes of notations.
+const (
+	pointNotation = iota
+	commaNotation
+)
+
 // checker reads a file under both notations at once, as only the whole file can tell which it uses.
 type checker struct {
 	opts      Options
 	def       *board.Definition
+	now       time.Time
 	separator rune
 
 	rows       int
-	timed      bool      // some row has a time
-	faults     [2]faults // by notation
-	unreadable [2]int    // scores that are no number in that notation
-	sums       [2]sums
+	timed      bool                   // some row has a time
+	faults     [len(notations)]faults // by notation
+	unreadable [len(notations)]int    // scores that are no number in that notation
+	sums       [len(notations)]sums
 	doubtful   row // the first that the notations read differently
 }
 
@@ -69,8 +76,8 @@ func (c *checker) check(ctx context.Context, file rows) (notation, error) {
 			c.checkScore(r)
 			continue
 		}
-		c.faults[0].add(r.line, err)
-		c.faults[1].add(r.line, err)
+		c.faults[pointNotation].add(r.line, err)
+		c.faults[commaNotation].add(r.line, err)
 	}
 	return notation{}, ctx.Err()
 }
@@ -90,34 +97,32 @@ func (c *checker) checkTexts(r row) error {
 	}
 	c.timed = c.timed || r.at != ""
 	at, err := readTime(r.at, c.opts.Zone)
-	if err == nil && !at.IsZero() && time.Until(at) > time.Minute {
+	if err == nil && !at.IsZero() && at.Sub(c.now) > board.MaxAhead {
 		return fmt.Errorf("time %s is in the future", r.at)
 	}
 	return err
 }
 
 func (c *checker) checkScore(r row) {
-	var texts [2]string
+	var texts [len(notations)]string
 	for i, n := range notations {
 		text, ok := n.read(r.score)
 		// Where decimals are commas, fields are separated by semicolons. Elsewhere 83.456 is no
 		// 83,456, whatever a stray 1,5 suggests.
-		if i == 1 && c.opts.Decimal == "" && c.separator != ';' && strings.Count(r.score, ".") == 1 &&
+		if i == commaNotation && c.opts.Decimal == "" && c.separator != ';' && strings.Count(r.score, ".") == 1 &&
 			!strings.Contains(r.score, ",") {
 			ok = false
 		}
 		if !ok {
 			c.unreadable[i]++
 			c.faults[i].add(
-				r.line,
-				fmt.Errorf("%s %.40q is not a number like 1234%s5", c.opts.ScoreColumn, r.score, n.decimal),
-			)
+				r.line, fmt.Errorf("%s %.40q is not a number like 1234%s5", c.opts.ScoreColumn, r.score, n.decimal))
 		} else if err := c.checkRules(r, text, &c.sums[i]); err != nil {
 			c.faults[i].add(r.line, err)
 		}
 		texts[i] = text
 	}
-	if texts[0] != texts[1] && c.doubtful.line == 0 {
+	if texts[pointNotation] != texts[commaNotation] && c.doubtful.line == 0 {
 		c.doubtful = r
 	}
 }
@@ -131,12 +136,10 @@ func (c *checker) checkRules(r row, text string, above *sums) error {
 	if r.mayBeTotal && c.rows > 1 && (score == above.all || score == above.sinceTotal) {
 		above.sinceTotal = 0
 		return fmt.Errorf(
-			"%q holds the sum of the rows above; delete the row, or put the name in quotes if it is a member",
-			r.member,
-		)
+			"%q holds the sum of the rows above; delete the row, or put the name in quotes if it is a member", r.member)
 	}
-	above.all = above.all + score
-	above.sinceTotal = above.sinceTotal + score
+	above.all += score
+	above.sinceTotal += score
 	refusal := board.CheckBounds(c.def, score)
 	if c.opts.Op == Add {
 		refusal = board.CheckDelta(c.def, 0, score)
@@ -148,17 +151,18 @@ func (c *checker) checkRules(r row, text string, above *sums) error {
 }
 
 func (c *checker) likeliest() int {
-	if c.separator != 0 &&
-		(c.opts.Decimal == notations[1].name || c.opts.Decimal == "" && c.unreadable[1] < c.unreadable[0]) {
-		return 1
+	saysComma := c.opts.Decimal == notations[commaNotation].name
+	seemsComma := c.opts.Decimal == "" && c.unreadable[commaNotation] < c.unreadable[pointNotation]
+	if c.separator != 0 && (saysComma || seemsComma) {
+		return commaNotation
 	}
-	return 0
+	return pointNotation
 }
 
 func (c *checker) verdict() (notation, error) {
-	if c.opts.Decimal == "" && c.unreadable == [2]int{} && c.doubtful.line != 0 {
-		point, _ := notations[0].read(c.doubtful.score)
-		comma, _ := notations[1].read(c.doubtful.score)
+	if c.opts.Decimal == "" && c.unreadable == [len(notations)]int{} && c.doubtful.line != 0 {
+		point, _ := notations[pointNotation].read(c.doubtful.score)
+		comma, _ := notations[commaNotation].read(c.doubtful.score)
 		return notation{}, &RowError{
 			c.doubtful.line,
 			fmt.Errorf("%s %q is %s with --decimal point and %s with --decimal comma; say which",
@@ -177,7 +181,7 @@ func (c *checker) checkOptions() error {
 	switch {
 	case c.rows == 0:
 		return nil
-	case c.opts.Decimal == notations[1].name && c.separator == 0:
+	case c.opts.Decimal == notations[commaNotation].name && c.separator == 0:
 		return errors.New("--decimal comma is for CSV; numbers in JSON Lines and Parquet have a point")
 	case !c.timed && c.opts.AtColumn != "" && c.opts.AtColumn != DefaultAtColumn:
 		return fmt.Errorf("no row has a time in %q; correct --at, or remove it", c.opts.AtColumn)

@@ -37,8 +37,7 @@ func newCSVRows(text *bufio.Reader, head []byte, opts Options) (*csvRows, error)
 			if len(names) > len(widest) {
 				widest = names
 			}
-			if has := func(want string) bool { return column(names, want) >= 0 }; !has(opts.MemberColumn) ||
-				!has(opts.ScoreColumn) {
+			if column(names, opts.MemberColumn) < 0 || column(names, opts.ScoreColumn) < 0 {
 				continue
 			}
 			if _, err := text.Discard(offset); err != nil {
@@ -71,10 +70,9 @@ func noHeader(head []byte, widest []string, opts Options) error {
 
 func newCSVReader(text io.Reader, separator rune) *csv.Reader {
 	r := csv.NewReader(text)
-	// With tabs, trimming would swallow empty fields.
 	r.Comma = separator
 	r.FieldsPerRecord = -1
-	r.TrimLeadingSpace = separator != '\t'
+	r.TrimLeadingSpace = separator != '\t' // With tabs, trimming would swallow empty fields.
 	return r
 }
 
@@ -108,13 +106,12 @@ func (r *csvRows) next() (row, error) {
 		// Where a row with a stray quote ends is anyone's guess, so nothing after it is read.
 		if errors.Is(err, errLongRow) {
 			return row{}, fmt.Errorf("line %d: %w", r.linesAbove+r.raw.line, errLongRow)
-		} else if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			return row{}, fmt.Errorf(
-				"line %d: %w; quote the whole field, and double each quote in it",
-				r.linesAbove+bad.StartLine,
-				bad.Err,
-			)
-		} else if err != nil {
+		}
+		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+			return row{}, fmt.Errorf("line %d: %w; quote the whole field, and double each quote in it",
+				r.linesAbove+bad.StartLine, bad.Err)
+		}
+		if err != nil {
 			return row{}, err
 		}
 		if slices.ContainsFunc(fields, filled) {
@@ -154,10 +151,8 @@ func checkUnquoted(member string) error {
 	const orQuote = "or put it in quotes if it is meant so"
 	switch {
 	case sheet.LooksRounded(member):
-		return fmt.Errorf(
-			"member %s looks like a long id that a spreadsheet rounded; format the column as text",
-			member,
-		)
+		return fmt.Errorf("member %s looks like a long id that a spreadsheet rounded; format the column as text",
+			member)
 	case sheet.LooksLikeFloat(member):
 		return fmt.Errorf("member %.60s looks like an id written as a decimal number; format the column as text, %s",
 			member, orQuote)
@@ -191,7 +186,7 @@ func (r *recorder) forget(before int64) {
 	gone := r.text[:before-r.offset]
 	r.text = r.text[len(gone):]
 	r.offset = before
-	r.line = r.line + bytes.Count(gone, []byte("\n"))
+	r.line += bytes.Count(gone, []byte("\n"))
 }
 
 func (r *recorder) quoted(line, column int) bool {

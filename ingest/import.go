@@ -44,6 +44,8 @@ type Options struct {
 	Decimal string
 	// Zone is that of times without one; nil refuses them.
 	Zone *time.Location
+	// Now is the time after which rows may not be dated.
+	Now time.Time
 	// Label tells apart imports of one file that should each count.
 	Label string
 	// Replace sends the rows to a board of their own, and then swaps that in.
@@ -107,10 +109,8 @@ func (im *importer) run(ctx context.Context) (Summary, error) {
 		return nil
 	})
 	if err := group.Wait(); err != nil {
-		return im.summary, fmt.Errorf(
-			"%w\nThe same command goes on from here, and counts nothing twice",
-			errors.Join(err, im.refused.err()),
-		)
+		return im.summary, fmt.Errorf("%w\nThe same command goes on from here, and counts nothing twice",
+			errors.Join(err, im.refused.err()))
 	}
 	if im.summary.Refused > 0 {
 		return im.summary, fmt.Errorf("the board refused these rows, and took the others:\n%w", im.refused.err())
@@ -170,20 +170,13 @@ func (im *importer) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c := checker{opts: im.opts, def: def}
+	c := checker{opts: im.opts, def: def, now: im.opts.Now}
 	if im.notation, err = c.check(ctx, file); err != nil {
 		return err
 	}
 	o := im.opts
-	options := fmt.Sprintf(
-		"%q %q %q %q %q %q",
-		o.Op,
-		o.MemberColumn,
-		o.ScoreColumn,
-		o.AtColumn,
-		im.notation.name,
-		o.Zone,
-	)
+	options := fmt.Sprintf("%q %q %q %q %q %q", o.Op, o.MemberColumn, o.ScoreColumn, o.AtColumn, im.notation.name,
+		o.Zone)
 	_, _ = fmt.Fprintf(hash, "%s %q", strings.ToLower(options), o.Label) // a hash never fails
 	if o.Replace && c.rows == 0 {
 		return errors.New("the file has no rows, and --replace would empty the board")
@@ -232,7 +225,8 @@ func (im *importer) readBatches(ctx context.Context, batches chan<- batch) error
 			done = errors.Is(err, io.EOF)
 			if done {
 				break
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
 			seq++

@@ -169,14 +169,10 @@ func cellText(c *parquet.Column, v parquet.Value) string {
 				digits.Sub(digits, new(big.Int).Lsh(big.NewInt(1), uint(8*len(data))))
 			}
 		}
-		text := new(
-			big.Rat,
-		).SetFrac(
+		text := new(big.Rat).SetFrac(
 			digits,
 			new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(kind.Scale)), nil),
-		).FloatString(
-			int(kind.Scale),
-		)
+		).FloatString(int(kind.Scale))
 		if kind.Scale > 0 {
 			text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
 		}
@@ -184,7 +180,8 @@ func cellText(c *parquet.Column, v parquet.Value) string {
 	case *format.IntType:
 		if !kind.IsSigned && v.Kind() == parquet.Int64 {
 			return strconv.FormatUint(v.Uint64(), 10)
-		} else if !kind.IsSigned {
+		}
+		if !kind.IsSigned {
 			return strconv.FormatUint(uint64(v.Uint32()), 10)
 		}
 	}

@@ -66,8 +66,7 @@ func openRows(file io.Reader, opts Options) (rows, error) {
 		return newJSONRows(text, opts), nil
 	case strings.HasPrefix(opening, `[{`):
 		return nil, errors.New(
-			"this is a JSON array; import takes JSON Lines, one object a line, which jq -c '.[]' makes of it",
-		)
+			"this is a JSON array; import takes JSON Lines, one object a line, which jq -c '.[]' makes of it")
 	}
 	return newCSVRows(text, head, opts)
 }

@@ -48,7 +48,8 @@ func (l *Log) CheckpointDue(now time.Time) bool {
 	grown := l.weight.Load() - c.weight
 	cfg := c.store.cfg
 	return c.wanted || grown > 0 &&
-		(grown >= max(cfg.CheckpointBytes/int64(cfg.Shards), int64(c.newer.GetBytes()/4)) || now.Sub(c.since) >= checkpointAge)
+		(grown >= max(cfg.CheckpointBytes/int64(cfg.Shards), int64(c.newer.GetBytes()/4)) ||
+			now.Sub(c.since) >= checkpointAge)
 }
 
 // WantCheckpoint makes one due.
@@ -101,7 +102,7 @@ func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error 
 	}
 	f := frame{Position: Position{Sequence: ext.LastSeq}, writer: rand.Uint64()}
 	put := func(subject string, payload []byte) error {
-		f.Sequence = f.Sequence + 1
+		f.Sequence += 1
 		f.payload = payload
 		return c.store.disk.during(len(payload), func() error { return c.append(ctx, subject, f) })
 	}
@@ -216,10 +217,7 @@ func (c *checkpoints) commits(ctx context.Context) (found []message, _ error) {
 
 // loadCheckpoint returns the first sound checkpoint of those chosen, or else an empty machine at 0.
 func loadCheckpoint[M Machine](
-	ctx context.Context,
-	l *Log,
-	fresh func() M,
-	choose func([]listed) []listed,
+	ctx context.Context, l *Log, fresh func() M, choose func([]listed) []listed,
 ) (M, uint64, error) {
 	c := &l.checkpoints
 	before := c.damaged.Load()

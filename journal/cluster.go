@@ -68,10 +68,8 @@ func (c *Cluster) configure(o *server.Options) {
 	}
 	// The list includes this node: JetStream takes the cluster's size from it.
 	for _, seat := range c.Seats {
-		o.Routes = append(
-			o.Routes,
-			&url.URL{Scheme: "nats-route", User: url.UserPassword(user, c.Password), Host: seat.At(RoutePort)},
-		)
+		o.Routes = append(o.Routes,
+			&url.URL{Scheme: "nats-route", User: url.UserPassword(user, c.Password), Host: seat.At(RoutePort)})
 	}
 }
 

@@ -105,31 +105,19 @@ func readManifest(cfg Config) (m manifest, _ error) {
 	case m.Format != FormatVersion:
 		return m, fmt.Errorf("it has format %d, and this rungd reads format %d", m.Format, FormatVersion)
 	case m.Mode != singleNode && m.Mode != clustered || m.Shards < 1 || m.Shards > MaxShards:
-		return m, fmt.Errorf(
-			"%s is damaged; restore it from a backup: mode %q, %d shards",
-			manifestFile,
-			m.Mode,
-			m.Shards,
-		)
+		return m, fmt.Errorf("%s is damaged; restore it from a backup: mode %q, %d shards", manifestFile, m.Mode,
+			m.Shards)
 	case m.Mode == singleNode && want.Mode == clustered:
 		return m, errors.New("it belongs to a one-node region, and --join would destroy it; " +
 			"take a rung backup of that node, and rung restore it into a cluster with empty directories")
 	case m.Mode != want.Mode:
 		return m, errors.New("it belongs to a cluster; start the node with --cluster-listen, --join and --secret-file")
 	case m.Seat != want.Seat || m.Seats != want.Seats:
-		return m, fmt.Errorf(
-			"it belongs to journal node %d of %d, and --join makes this node %d of %d (0 is none)",
-			m.Seat,
-			m.Seats,
-			want.Seat,
-			want.Seats,
-		)
+		return m, fmt.Errorf("it belongs to journal node %d of %d, and --join makes this node %d of %d (0 is none)",
+			m.Seat, m.Seats, want.Seat, want.Seats)
 	case cfg.Shards != 0 && cfg.Shards != m.Shards:
-		return m, fmt.Errorf(
-			"it was created with %d shards, and --shards is %d; the count cannot change",
-			m.Shards,
-			cfg.Shards,
-		)
+		return m, fmt.Errorf("it was created with %d shards, and --shards is %d; the count cannot change", m.Shards,
+			cfg.Shards)
 	}
 	return m, nil
 }

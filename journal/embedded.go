@@ -138,7 +138,8 @@ type serverLogger struct {
 }
 
 var routine = regexp.MustCompile(
-	`(?i)stream state|waiting for routing|trying to connect to route|health ?check|meta leader|catchup|plaintext passwords|metalayer`,
+	`(?i)stream state|waiting for routing|trying to connect to route|health ?check|` +
+		`meta leader|catchup|plaintext passwords|metalayer`,
 )
 
 func (l *serverLogger) Tracef(string, ...any) {}

@@ -85,10 +85,7 @@ var ErrEnough = errors.New("enough has been read")
 // Read passes on the messages after a position, up to a sequence or until take returns ErrEnough,
 // and returns how far it came. It may run beside anything. Messages that were trimmed are a Damage.
 func (l *Log) Read(
-	ctx context.Context,
-	after Position,
-	through uint64,
-	take func(sequence uint64, message []byte) error,
+	ctx context.Context, after Position, through uint64, take func(sequence uint64, message []byte) error,
 ) (Position, error) {
 	err := l.events.read(ctx, after, through, func(f frame) error {
 		after = f.Position

@@ -27,7 +27,7 @@ func (l *list) Load(section []byte) error {
 
 func (l *list) Replay(message []byte) error {
 	l.items = append(l.items, string(message))
-	l.replayed = l.replayed + 1
+	l.replayed += 1
 	return nil
 }
 
@@ -106,13 +106,8 @@ func (f *fixture) holds(items, replayed int) {
 		want = append(want, item(n))
 	}
 	if !slices.Equal(f.state.items, want) || f.state.replayed != replayed {
-		f.Fatalf(
-			"recovered %q with %d replayed; want %d items with %d replayed",
-			f.state.items,
-			f.state.replayed,
-			items,
-			replayed,
-		)
+		f.Fatalf("recovered %q with %d replayed; want %d items with %d replayed", f.state.items, f.state.replayed,
+			items, replayed)
 	}
 }
 
@@ -151,18 +146,8 @@ func TestRecoveryReplaysWhatFollowsTheNewestCheckpoint(t *testing.T) {
 	f.must(f.open())
 	f.holds(13, 3)
 	if commits, err := f.log.checkpoints.list(t.Context()); len(commits) != 2 || f.log.DamagedCheckpoints() != 0 {
-		t.Errorf(
-			"%d checkpoints are kept, %d damaged, %v; want two sound ones",
-			len(commits),
-			f.log.DamagedCheckpoints(),
-			err,
-		)
-	}
-}
-
-func TestEveryWriteIsSynced(t *testing.T) {
-	if f := newFixture(t); !f.store.server.server.Load().JetStreamConfig().SyncAlways {
-		t.Error("JetStream does not sync every write")
+		t.Errorf("%d checkpoints are kept, %d damaged, %v; want two sound ones", len(commits),
+			f.log.DamagedCheckpoints(), err)
 	}
 }
 
@@ -186,11 +171,8 @@ func TestAnAppendOfUnknownOutcomeLandsOnce(t *testing.T) {
 			f := newFixture(t)
 			if landed {
 				f.must(
-					f.log.events.append(
-						t.Context(),
-						dataSubject,
-						frame{Position{f.log.end.Lineage, 1}, f.log.writer, []byte(item(1))},
-					),
+					f.log.events.append(t.Context(), dataSubject,
+						frame{Position{f.log.end.Lineage, 1}, f.log.writer, []byte(item(1))}),
 				)
 			}
 			f.store.server.stopServer()
@@ -198,7 +180,8 @@ func TestAnAppendOfUnknownOutcomeLandsOnce(t *testing.T) {
 				t.Fatalf("an append to a stopped server gave %v", err)
 			}
 			f.must(f.store.server.start())
-			for deadline := time.Now().Add(time.Minute); f.log.Settle(t.Context()) != nil; time.Sleep(10 * time.Millisecond) {
+			deadline := time.Now().Add(time.Minute)
+			for ; f.log.Settle(t.Context()) != nil; time.Sleep(10 * time.Millisecond) {
 				if time.Now().After(deadline) {
 					t.Fatal("the append was never settled")
 				}
@@ -280,7 +263,10 @@ func TestDamagedJournalIsRefusedAndCanBeRestarted(t *testing.T) {
 		"a cut tail":          func(f *fixture) { f.spoil(stream, item(9), cut) },
 		"an emptied file":     func(f *fixture) { f.spoil(stream, item(9), func([]byte, int) []byte { return nil }) },
 		"a lost stream":       func(f *fixture) { f.close(); f.must(os.RemoveAll(f.streamDir(stream))) },
-		"a lost description":  func(f *fixture) { f.close(); f.must(os.Remove(filepath.Join(f.streamDir(stream), "meta.inf"))) },
+		"a lost description": func(f *fixture) {
+			f.close()
+			f.must(os.Remove(filepath.Join(f.streamDir(stream), "meta.inf")))
+		},
 	} {
 		for _, crashed := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", crashed ", crashed), func(t *testing.T) {

@@ -55,13 +55,8 @@ func (m *marks) get(slot int) uint64 {
 		return binary.LittleEndian.Uint64(b[:])
 	}
 	if err != nil || b != [markBytes]byte{} {
-		m.logger.Warn(
-			"the record of the journal's end is damaged; it is ignored until the next write",
-			"slot",
-			slot,
-			"err",
-			err,
-		)
+		m.logger.Warn("the record of the journal's end is damaged; it is ignored until the next write", "slot", slot,
+			"err", err)
 	}
 	return 0
 }

@@ -132,7 +132,8 @@ func (s *stream) fetch(ctx context.Context, req server.JSApiMsgGetRequest) (foun
 		msg, err := sub.NextMsgWithContext(ctx)
 		if err != nil && len(found) > 0 {
 			return found, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", s.name, err)
 		}
 		switch status := msg.Header.Get("Status"); status {

@@ -36,9 +36,7 @@ func Recover[M Machine](ctx context.Context, l *Log, fresh func() M) (M, error) 
 func Rewind[M Machine](ctx context.Context, l *Log, fresh func() M, notBeyond uint64) (M, error) {
 	m, _, err := begin(ctx, l, fresh, func(commits []listed) []listed {
 		commits = slices.DeleteFunc(
-			commits[:min(len(commits), 2)],
-			func(c listed) bool { return c.Sequence > notBeyond },
-		)
+			commits[:min(len(commits), 2)], func(c listed) bool { return c.Sequence > notBeyond })
 		slices.Reverse(commits)
 		return commits
 	})
@@ -56,8 +54,7 @@ func begin[M Machine](ctx context.Context, l *Log, fresh func() M, choose func([
 	}
 	m, from, err := loadCheckpoint(ctx, l, fresh, func(commits []listed) []listed {
 		return choose(
-			slices.DeleteFunc(commits, func(c listed) bool { return missing == nil && c.Lineage != ext.lineage }),
-		)
+			slices.DeleteFunc(commits, func(c listed) bool { return missing == nil && c.Lineage != ext.lineage }))
 	})
 	if err != nil {
 		return m, ext, err
@@ -65,10 +62,8 @@ func begin[M Machine](ctx context.Context, l *Log, fresh func() M, choose func([
 	l.end = Position{ext.lineage, from}
 	l.grewAt = time.Now()
 	if missing == nil && from < ext.origin {
-		missing = l.checkpoints.damage(
-			"no sound checkpoint is left, and the journal begins after message %d",
-			ext.origin,
-		)
+		missing = l.checkpoints.damage("no sound checkpoint is left, and the journal begins after message %d",
+			ext.origin)
 	}
 	return m, ext, missing
 }

@@ -172,7 +172,8 @@ func (c *scanner) block(s *stream, index int, isLast bool) error {
 			return broken("has a wrong length")
 		}
 		hash.Reset()
-		for _, part := range [...][]byte{data[4:20], data[recordHeadBytes:subjectEnd], data[bodyStart : length-checksumBytes]} {
+		parts := [...][]byte{data[4:20], data[recordHeadBytes:subjectEnd], data[bodyStart : length-checksumBytes]}
+		for _, part := range parts {
 			_, _ = hash.Write(part) // a hash never fails
 		}
 		if hash.Sum64() != le.Uint64(data[length-checksumBytes:]) {

@@ -139,13 +139,8 @@ func (s *stream) extent(ctx context.Context) (extent, error) {
 		return extent{}, s.damage("its description is unreadable: %v", err)
 	}
 	if e.shards != s.store.Shards() {
-		return extent{}, fmt.Errorf(
-			"%w: %s was written with %d, and this node has %d",
-			errShardCount,
-			s.name,
-			e.shards,
-			s.store.Shards(),
-		)
+		return extent{}, fmt.Errorf("%w: %s was written with %d, and this node has %d", errShardCount, s.name, e.shards,
+			s.store.Shards())
 	}
 	return e, nil
 }
@@ -197,14 +192,8 @@ func (s *stream) offer(ctx context.Context, msg *nats.Msg, f frame) error {
 	defer cancel()
 	// Nats-Expected-Last-Msg-Id is not used: one mismatch can disable a replicated stream.
 	_, err := s.store.server.js.PublishMsg(
-		attempt,
-		msg,
-		jetstream.WithExpectLastSequence(f.Sequence-1),
-		jetstream.WithRetryAttempts(0),
-	)
-	if api, ok := errors.AsType[*jetstream.APIError](
-		err,
-	); !ok ||
+		attempt, msg, jetstream.WithExpectLastSequence(f.Sequence-1), jetstream.WithRetryAttempts(0))
+	if api, ok := errors.AsType[*jetstream.APIError](err); !ok ||
 		api.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequence {
 		return err
 	}

@@ -3,58 +3,45 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-
 	"github.com/alecthomas/kong"
 
 	"github.com/rungdb/rung/internal/flags"
+	"github.com/rungdb/rung/loadtest/bench"
+	"github.com/rungdb/rung/loadtest/demo"
+	"github.com/rungdb/rung/loadtest/drill"
+	"github.com/rungdb/rung/loadtest/load"
 )
 
 type cli struct {
-	Rungd   string           `placeholder:"PATH" help:"The server to start. Default: the one beside this program, or on PATH."`
-	Dir     string           `placeholder:"DIR" help:"Where servers that are started keep their data meanwhile. Default: the temporary directory."`
-	Seed    uint64           `default:"1" help:"The same seed gives the same requests."`
+	load.Settings
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 
-	Traffic  trafficCommand  `cmd:"" name:"run" default:"withargs" help:"Fill a board, run one mix of requests, and check every score (the default)."`
-	Bench    benchCommand    `cmd:"" help:"Measure each kind of request on a large board."`
-	Ties     tiesCommand     `cmd:"" help:"Compare a board on one score with a board of distinct scores."`
-	Boards   boardsCommand   `cmd:"" help:"Measure the memory and idle CPU of many small boards."`
-	Scale    scaleCommand    `cmd:"" help:"Compare regions of 1, 3 and 5 nodes on this machine."`
-	Seasons  seasonsCommand  `cmd:"" help:"Close a large period under load, and measure what periods and the audit trail cost."`
-	Trending trendingCommand `cmd:"" help:"Measure a hot member, a changing top and an expiring bucket."`
-	Accuracy accuracyCommand `cmd:"" help:"Measure the counters' error, and the hits and false alarms of anomalies."`
-	Demo     demoCommand     `cmd:"" help:"Start a node with simulated traffic, to try the console."`
-	Huge     hugeCommand     `cmd:"" help:"Fill, crash, load and check a board of 100 million members."`
-	Churn    churnCommand    `cmd:"" help:"Watch memory and disk while members come and go."`
-	Watchers watchersCommand `cmd:"" help:"Measure many watchers of one board."`
-	Limits   limitsCommand   `cmd:"" help:"Check that a node stays within --memory-limit, whatever its callers do."`
-	Front    frontCommand    `cmd:"" hidden:""`
-	Drill    drillCommand    `cmd:"" help:"Break a cluster under load, and check that no write is lost or doubled."`
+	Traffic  bench.TrafficCommand  `cmd:"" name:"run" default:"withargs" help:"Run a mix of requests, and check it."`
+	Bench    bench.Command         `cmd:"" help:"Measure each kind of request on a large board."`
+	Ties     bench.TiesCommand     `cmd:"" help:"Compare a board on one score with a board of distinct scores."`
+	Boards   bench.BoardsCommand   `cmd:"" help:"Measure the memory and idle CPU of many small boards."`
+	Scale    bench.ScaleCommand    `cmd:"" help:"Compare regions of 1, 3 and 5 nodes on this machine."`
+	Seasons  bench.SeasonsCommand  `cmd:"" help:"Measure periods, a large close under load, and the audit trail."`
+	Trending bench.TrendingCommand `cmd:"" help:"Measure a hot member, a changing top and an expiring bucket."`
+
+	Accuracy bench.AccuracyCommand `cmd:"" help:"Measure the accuracy of counters and anomalies."`
+
+	Demo     demo.Command          `cmd:"" help:"Start a node with simulated traffic, to try the console."`
+	Huge     bench.HugeCommand     `cmd:"" help:"Fill, crash, load and check a board of 100 million members."`
+	Churn    bench.ChurnCommand    `cmd:"" help:"Watch memory and disk while members come and go."`
+	Watchers bench.WatchersCommand `cmd:"" help:"Measure many watchers of one board."`
+
+	Limits drill.LimitsCommand `cmd:"" help:"Check that a node stays within --memory-limit, whatever its callers do."`
+
+	Front bench.FrontCommand `cmd:"" hidden:""`
+
+	Drill drill.Command `cmd:"" help:"Break a cluster under load, and check that no write is lost or doubled."`
+}
+
+// AfterApply is called by kong. It gives the commands the shared flags.
+func (c *cli) AfterApply(parsed *kong.Context) error {
+	parsed.Bind(&c.Settings)
+	return nil
 }
 
 func main() { flags.Run("rung-load", "Load generator and benchmark for Rung.", new(cli)) }
-
-func (c *cli) rungd() (string, error) {
-	if c.Rungd != "" {
-		return c.Rungd, nil
-	}
-	self, _ := os.Executable()
-	return firstProgram("--rungd", filepath.Join(filepath.Dir(self), "rungd"), "rungd")
-}
-
-func firstProgram(flag string, names ...string) (string, error) {
-	var errs error
-	for _, name := range names {
-		path, err := exec.LookPath(name)
-		if err == nil {
-			return path, nil
-		}
-		errs = errors.Join(errs, err)
-	}
-	return "", fmt.Errorf("install %s, or give its path with %s: %w", filepath.Base(names[0]), flag, errs)
-}

@@ -225,13 +225,7 @@ func (s *movingSource) Find(ctx context.Context, members []string) (board.Page, 
 func TestADatabaseThatLacksRowsIsNotServedAsWhole(t *testing.T) {
 	source := newTable(rand.New(rand.NewPCG(1, 1)), 5).history()
 	source.Total++
-	if _, err := query.Top(
-		t.Context(),
-		source,
-		0,
-		10,
-		board.Ordinal,
-	); err == nil ||
+	if _, err := query.Top(t.Context(), source, 0, 10, board.Ordinal); err == nil ||
 		problem.From(err).Code != problem.Damaged {
 		t.Errorf("the read gives %v", err)
 	}

@@ -67,7 +67,8 @@ func (b *branch) insert(i int, l *leaf) {
 	copy(b.ties[i+1:], b.ties[i:b.n])
 	copy(b.before[i+1:], b.before[i:b.n+1])
 	b.n++
-	b.leaves[i], l.branch = l, b
+	b.leaves[i] = l
+	l.branch = b
 	b.resized(i, int32(l.len()))
 }
 

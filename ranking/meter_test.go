@@ -45,17 +45,17 @@ func TestMetaThatGrowsStepByStepLeavesLittleBehind(t *testing.T) {
 }
 
 func TestTheMeterFollowsTheHeap(t *testing.T) {
-	for _, c := range []struct{ indexes, members, meta int }{{1, 100_000, 0}, {1, 5000, 1000}, {2000, 3, 0}, {500, 100, 30}, {100, 600, 0}} {
+	for _, c := range []struct{ indexes, members, meta int }{
+		{1, 100_000, 0}, {1, 5000, 1000}, {2000, 3, 0}, {500, 100, 30}, {100, 600, 0},
+	} {
 		var meter Meter
 		indexes := make([]Index, c.indexes)
 		random := rand.New(rand.NewPCG(4, 4))
 		write := func() {
 			for i := range indexes {
 				for id := range c.members {
-					indexes[i].Set(
-						Key{Score: random.Int64(), Member: fmt.Sprintf("%016d", id)},
-						make([]byte, random.IntN(c.meta+1)),
-					)
+					indexes[i].Set(Key{Score: random.Int64(), Member: fmt.Sprintf("%016d", id)},
+						make([]byte, random.IntN(c.meta+1)))
 				}
 			}
 		}

@@ -43,7 +43,7 @@ func (g Group) aheadInStep(k Key, counts []int) (sum int) {
 			if runs[i].tied(k) {
 				at = b.leafFor(k, g[i].records.chunks)
 			}
-			counts[i] = counts[i] + int(b.before[at])
+			counts[i] += int(b.before[at])
 			leaves[i] = b.leaves[at]
 		}
 	}
@@ -82,7 +82,8 @@ func bit(b bool) (n int) {
 	return n
 }
 
-// search sets each run's at to the number of its keys that have a lesser score than k, or its score and a lesser tie time.
+// search sets each run's at to the number of its keys that have a lesser score than k, or its score and a
+// lesser tie time.
 func search(runs []run, k Key) {
 	widest := 0
 	for i := range runs {

@@ -107,7 +107,8 @@ func (v *View) cursor() cursor {
 			return nil
 		}
 		l := v.leaves[0]
-		v.leaves[0], v.leaves = nil, v.leaves[1:]
+		v.leaves[0] = nil
+		v.leaves = v.leaves[1:]
 		return l
 	}
 	return cursor{leaf: next(), chunks: v.chunks, next: next}

@@ -15,9 +15,7 @@ import (
 // retiredCursors lists a shard's cursors of the regions that are no longer followed.
 func retiredCursors(state *shard.State, links *Links) []*stored.RemoteCursor {
 	return slices.DeleteFunc(
-		state.Exchange().Cursors(),
-		func(c *stored.RemoteCursor) bool { return links.Follows(c.Region) },
-	)
+		state.Exchange().Cursors(), func(c *stored.RemoteCursor) bool { return links.Follows(c.Region) })
 }
 
 // inheritRetired takes over those of the remote shard's cursors of retired regions that have come further than this

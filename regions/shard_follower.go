@@ -264,9 +264,7 @@ func (f *shardFollower) appendChanges(edits []edit, boards *catalog.Catalog, cha
 func (f *shardFollower) appendScanned(edits []edit, boards *catalog.Catalog, runs []*wire.Run) (_ []edit, served bool) {
 	for i, run := range runs {
 		scan := f.scans.waiting[i]
-		if def := boards.Globals().Counterpart(
-			run.Board.Domain(),
-		); def == nil ||
+		if def := boards.Globals().Counterpart(run.Board.Domain()); def == nil ||
 			def.Incarnation != scan.def.Incarnation {
 			run.Board = nil
 			continue

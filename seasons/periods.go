@@ -29,9 +29,9 @@ type Period struct {
 	State      string    `json:"state" enum:"open,closing,final"`
 	Total      *int      `json:"total,omitempty" doc:"When final."`
 	Checksum   string    `json:"checksum,omitempty" doc:"When final."`
-	Stored     bool      `json:"stored,omitzero" required:"false" doc:"Its standings have been copied to the history database, and the copy checked."`
+	Stored     bool      `json:"stored,omitzero" required:"false" doc:"The history database has a checked copy of it."`
 	Archived   bool      `json:"archived,omitzero" required:"false" doc:"It is read from the history database."`
-	WaitingFor []string  `json:"waitingFor,omitempty" doc:"Regions that keep global standings from becoming final, as far as this node can tell."`
+	WaitingFor []string  `json:"waitingFor,omitempty" doc:"Regions that seem to keep it from becoming final."`
 	Without    []string  `json:"without,omitempty" doc:"Regions whose last scores the final global standings may lack."`
 }
 
@@ -95,10 +95,7 @@ func (p *Periods) awaitedRegions(def *board.Definition, period int64) (names []s
 
 // describe covers the periods from that of a table up to and including last.
 func (p *Periods) describe(
-	ctx context.Context,
-	boards *catalog.Catalog,
-	from board.Table,
-	last int64,
+	ctx context.Context, boards *catalog.Catalog, from board.Table, last int64,
 ) ([]Period, error) {
 	def := from.Def
 	status := boards.Periods().Status(def.Incarnation)

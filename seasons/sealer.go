@@ -44,9 +44,7 @@ func (s *Sealer) SealEverywhere(ctx context.Context, table board.Table) error {
 
 // ErasedPlaces answers another region's question about a shard that this node owns.
 func (s *Sealer) ErasedPlaces(
-	ctx context.Context,
-	number int,
-	queries []*wire.PlacesQuery,
+	ctx context.Context, number int, queries []*wire.PlacesQuery,
 ) (*wire.ErasedPlaces, error) {
 	boards, err := s.cfg.Catalog.Latest(ctx)
 	if err != nil {
@@ -54,9 +52,7 @@ func (s *Sealer) ErasedPlaces(
 	}
 	var places *wire.ErasedPlaces
 	err = s.cfg.Shards.Inspect(
-		number,
-		func(state *shard.State) { places = state.Exchange().ErasedPlaces(boards, queries) },
-	)
+		number, func(state *shard.State) { places = state.Exchange().ErasedPlaces(boards, queries) })
 	return places, err
 }
 
@@ -127,9 +123,7 @@ func (s *Sealer) sealGlobal(ctx context.Context, closes []*globalClose) error {
 	}
 	for _, peer := range s.cfg.Peers {
 		behind := slices.DeleteFunc(
-			slices.Clone(closes),
-			func(c *globalClose) bool { return c.sealedBy(peer) <= c.sealed },
-		)
+			slices.Clone(closes), func(c *globalClose) bool { return c.sealedBy(peer) <= c.sealed })
 		if len(behind) == 0 {
 			continue
 		}
@@ -148,9 +142,7 @@ func (s *Sealer) sealGlobal(ctx context.Context, closes []*globalClose) error {
 
 // askErasedPlaces returns a peer's answers by shard. They are nil if its release does not know the question.
 func (s *Sealer) askErasedPlaces(
-	ctx context.Context,
-	peer string,
-	closes []*globalClose,
+	ctx context.Context, peer string, closes []*globalClose,
 ) ([]*wire.ErasedPlaces, error) {
 	var queries []*wire.PlacesQuery
 	for _, c := range closes {

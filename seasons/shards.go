@@ -106,9 +106,7 @@ func (c *shardClient) survey(ctx context.Context, defs ...*board.Definition) ([]
 
 // advanceBoard has every shard make some progress with one board.
 func (c *shardClient) advanceBoard(
-	ctx context.Context,
-	def *board.Definition,
-	progress *stored.Progress,
+	ctx context.Context, def *board.Definition, progress *stored.Progress,
 ) (surveys, error) {
 	var call advance
 	call.add(def, progress)
@@ -141,9 +139,7 @@ func (c *shardClient) advanceAll(ctx context.Context, call advance) ([]surveys, 
 // advanceShard returns the shard's survey of each board.
 func (c *shardClient) advanceShard(ctx context.Context, number int, call advance) ([]*wire.Survey, error) {
 	reply, err := wire.NewPeriodsClient(c.cfg.Owner(number)).Advance(ctx, &wire.AdvanceRequest{
-		Shard: uint32(
-			number,
-		),
+		Shard:    uint32(number),
 		Boards:   stored.DefinitionsOf(call.boards),
 		Progress: call.progress,
 		Erasures: call.erasures,

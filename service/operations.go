@@ -16,10 +16,12 @@ const maxBackups = 2
 
 // Status is the region as this node sees it.
 type Status struct {
-	Region  string                `json:"region"`
-	Nodes   []cluster.NodeStatus  `json:"nodes"`
-	Shards  []cluster.ShardStatus `json:"shards"`
-	History string                `json:"history" enum:"sqlite,mysql,clickhouse,none" doc:"With none, final periods stay in memory."`
+	Region string                `json:"region"`
+	Nodes  []cluster.NodeStatus  `json:"nodes"`
+	Shards []cluster.ShardStatus `json:"shards"`
+
+	History string `json:"history" enum:"sqlite,mysql,clickhouse,none" doc:"With none, periods stay in memory."`
+
 	// Peers are the other regions.
 	Peers     []regions.PeerStatus `json:"peers,omitempty"`
 	Conflicts []regions.Conflict   `json:"conflicts,omitempty"`

@@ -14,11 +14,7 @@ const ranksPerRead = 64
 // addRanks reads the ranks of some writes' members. It leaves out those that cannot be read fresh now, as that must
 // not make a write that was taken look failed.
 func addRanks(
-	ctx context.Context,
-	reader *reads.Reader,
-	writes []board.Write,
-	results []board.Result,
-	ranks board.Ranks,
+	ctx context.Context, reader *reads.Reader, writes []board.Write, results []board.Result, ranks board.Ranks,
 ) {
 	for len(writes) > 0 {
 		def := writes[0].Def
@@ -40,11 +36,7 @@ func addRanks(
 }
 
 func freshEntries(
-	ctx context.Context,
-	reader *reads.Reader,
-	def *board.Definition,
-	period string,
-	members []string,
+	ctx context.Context, reader *reads.Reader, def *board.Definition, period string, members []string,
 	ranks board.Ranks,
 ) []board.Entry {
 	if def == nil {

@@ -71,13 +71,11 @@ type Options struct {
 	FromQueue bool
 }
 
-// Submit writes events that are well formed, as package eventjson returns them, and returns the result of each. Events for one member are
-// applied in the order given. A board that is missing is created with the default rules.
+// Submit writes some events, and returns the result of each. They must be well formed, as package eventjson returns
+// them. Events for one member are applied in the order given. A board that is missing is created with the default
+// rules.
 func (s *Scores) Submit(
-	ctx context.Context,
-	caller Caller,
-	events []board.Event,
-	opts Options,
+	ctx context.Context, caller Caller, events []board.Event, opts Options,
 ) ([]board.Result, error) {
 	admission, err := s.cfg.Writer.Admit(len(events))
 	if err != nil {

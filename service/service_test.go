@@ -27,11 +27,8 @@ func expect(t *testing.T, got, want string) {
 func TestAFirstWriteCreatesItsBoardUnlessItIsRefused(t *testing.T) {
 	n := nodetest.Start(t, nodetest.Options{})
 	action := board.Event{Board: "c", Member: "ana", Op: board.OpAction, Action: "like"}
-	expect(
-		t,
-		n.Submit(add("a", "ana", "1.5"), add("b", "ana", "0.00001"), action),
-		"applied excess_digits unknown_action",
-	)
+	expect(t, n.Submit(add("a", "ana", "1.5"), add("b", "ana", "0.00001"), action),
+		"applied excess_digits unknown_action")
 	n.ExpectTop("a", "", "ana=1.5")
 	if boards, _, _ := n.Boards.Read(); boards.Len() != 1 {
 		t.Errorf("there are %d boards, want 1", boards.Len())

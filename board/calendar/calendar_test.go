@@ -24,9 +24,12 @@ func TestPeriodsThroughDaylightSavingAndNewYear(t *testing.T) {
 		{daily, "Asia/Shanghai", 4 * time.Hour, "2026-02-28T19:59:59Z", "2026-02-28", "24h"},
 		{daily, "America/New_York", 0, "2026-03-08T12:00:00Z", "2026-03-08", "23h"},
 		{daily, "America/New_York", 0, "2026-11-01T12:00:00Z", "2026-11-01", "25h"},
-		{daily, "America/New_York", 150 * time.Minute, "2026-03-08T07:00:00Z", "2026-03-08", "23h30m"}, // 02:30 is skipped
-		{daily, "America/New_York", 90 * time.Minute, "2026-11-01T06:10:00Z", "2026-11-01", "25h"},     // the second 01:10
-		{daily, "America/Santiago", 0, "2026-09-06T04:00:00Z", "2026-09-06", "23h"},                    // midnight is skipped
+		// 02:30 is skipped
+		{daily, "America/New_York", 150 * time.Minute, "2026-03-08T07:00:00Z", "2026-03-08", "23h30m"},
+		// the second 01:10
+		{daily, "America/New_York", 90 * time.Minute, "2026-11-01T06:10:00Z", "2026-11-01", "25h"},
+		// midnight is skipped
+		{daily, "America/Santiago", 0, "2026-09-06T04:00:00Z", "2026-09-06", "23h"},
 		{hour, "America/New_York", 0, "2026-11-01T06:30:00Z", "2026-11-01T01", "2h"},
 		{hour, "America/New_York", 0, "2026-03-08T07:00:00Z", "2026-03-08T03", "1h"},
 		{hour, "Asia/Kolkata", 0, "2026-03-01T04:29:59Z", "2026-03-01T09", "1h"},
@@ -36,10 +39,7 @@ func TestPeriodsThroughDaylightSavingAndNewYear(t *testing.T) {
 		at, _ := time.Parse(time.RFC3339, c.at)
 		length, _ := time.ParseDuration(c.length)
 		s := calendar.Span(calendar.At(at.UnixNano()))
-		if parsed, _ := calendar.Parse(
-			c.id,
-			0,
-		); calendar.ID(s.Period) != c.id || parsed != s.Period ||
+		if parsed, _ := calendar.Parse(c.id, 0); calendar.ID(s.Period) != c.id || parsed != s.Period ||
 			s.End-s.Start != int64(length) {
 			t.Errorf("%+v: it is in %s, of %v", c, calendar.ID(s.Period), time.Duration(s.End-s.Start))
 		}
@@ -75,9 +75,7 @@ func TestEveryMomentIsInItsPeriod(t *testing.T) {
 		c := Of(&board.Definition{Periods: reset})
 		s := c.Span(c.At(at.UnixNano()))
 		if parsed, _ := c.Parse(
-			c.ID(s.Period),
-			0,
-		); at.UnixNano() < s.Start || at.UnixNano() >= s.End || parsed != s.Period ||
+			c.ID(s.Period), 0); at.UnixNano() < s.Start || at.UnixNano() >= s.End || parsed != s.Period ||
 			c.Span(c.Previous(s.Period)).End != s.Start {
 			t.Fatalf("%v: %v is in %s, %+v", reset, at, c.ID(s.Period), s)
 		}

@@ -84,10 +84,7 @@ func TestCatalogSurvivesACheckpoint(t *testing.T) {
 
 	r.restart()
 	loaded := r.catalog
-	if d := loaded.Get(
-		board.KindBoard,
-		"kept",
-	); d.Incarnation != kept.Incarnation || d.Version != 2 || d.Min == nil ||
+	if d := loaded.Get(board.KindBoard, "kept"); d.Incarnation != kept.Incarnation || d.Version != 2 || d.Min == nil ||
 		loaded.Revision() != 4 {
 		t.Errorf("loaded %v at revision %d", d, loaded.Revision())
 	}
@@ -123,10 +120,7 @@ func TestADeletionReachesOnlyTheBoardsThatWereMergedWithIt(t *testing.T) {
 	if again := us.catalog.Get(board.KindBoard, "b"); again == nil || again.Incarnation == met.Incarnation {
 		t.Errorf("deleted and defined again, the board is %v", again)
 	}
-	if kept := cn.catalog.Get(
-		board.KindBoard,
-		"b",
-	); kept.Incarnation != unmet.Incarnation ||
+	if kept := cn.catalog.Get(board.KindBoard, "b"); kept.Incarnation != unmet.Incarnation ||
 		eu.catalog.Globals().Counterpart(kept) == nil {
 		t.Errorf("a board that the deletion had not met is %v", kept)
 	}
@@ -147,16 +141,10 @@ func TestTheLaterRulesWinAndOthersAreDisputed(t *testing.T) {
 	us.adopt(eu)
 	if *eu.catalog.Get(board.KindBoard, "b").Min != 2 || *us.catalog.Get(board.KindBoard, "b").Min != 2 ||
 		eu.catalog.Revision()+us.catalog.Revision() != settled {
-		t.Errorf(
-			"the boards are %v and %v, or still changing",
-			eu.catalog.Get(board.KindBoard, "b"),
-			us.catalog.Get(board.KindBoard, "b"),
-		)
+		t.Errorf("the boards are %v and %v, or still changing", eu.catalog.Get(board.KindBoard, "b"),
+			us.catalog.Get(board.KindBoard, "b"))
 	}
-	if theirs := us.catalog.Get(
-		board.KindBoard,
-		"laps",
-	); eu.catalog.Globals().Counterpart(theirs) != nil ||
+	if theirs := us.catalog.Get(board.KindBoard, "laps"); eu.catalog.Globals().Counterpart(theirs) != nil ||
 		eu.catalog.Globals().Conflict(theirs, "eu", "us") == "" {
 		t.Error("boards of different orders are merged")
 	}
@@ -173,16 +161,11 @@ func TestClosingMorePeriodsThanAreRemembered(t *testing.T) {
 				t.Fatal(result.Err)
 			}
 			r.change(
-				UpdatePeriods{Status: board.NewPeriodStatus(def.Incarnation, false, board.ScopeStatus{Final: period})},
-			)
+				UpdatePeriods{Status: board.NewPeriodStatus(def.Incarnation, false, board.ScopeStatus{Final: period})})
 			r.now = r.now.Add(time.Second)
 			if calendar.Of(result.Definition).Current(r.now.UnixNano()) != period+1 {
-				t.Fatalf(
-					"%v: after closing %d it is %d",
-					every,
-					period,
-					calendar.Of(result.Definition).Current(r.now.UnixNano()),
-				)
+				t.Fatalf("%v: after closing %d it is %d", every, period,
+					calendar.Of(result.Definition).Current(r.now.UnixNano()))
 			}
 		}
 	}

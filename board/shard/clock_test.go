@@ -28,7 +28,8 @@ func TestATieTimeFromTheFutureGoesWithTheNextChange(t *testing.T) {
 	r.now = r.now.Add(72 * time.Hour)
 	r.write(plain, &stored.Event{Member: "ana", Op: stored.Op_OP_ADD, Operand: 1})
 	r.now = r.now.Add(-72 * time.Hour)
-	if record := r.write(plain, &stored.Event{Member: "ana", Op: stored.Op_OP_ADD, Operand: 1})[0]; record.After.Tie != r.now.UnixNano() {
+	record := r.write(plain, &stored.Event{Member: "ana", Op: stored.Op_OP_ADD, Operand: 1})[0]
+	if record.After.Tie != r.now.UnixNano() {
 		t.Errorf("the tie time is %v ahead", time.Duration(record.After.Tie-r.now.UnixNano()))
 	}
 }

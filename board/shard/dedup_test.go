@@ -69,11 +69,8 @@ func TestEachSeqCountsOnceWhateverIsRefusedAndSentAgain(t *testing.T) {
 func TestAnEventThatWasTakenIsADuplicateThoughItWouldBeRefusedNow(t *testing.T) {
 	r := newRegion(t, 1)
 	r.expect("applied applied", withID("a"), withSeq(1))
-	r.expect(
-		"duplicate future_time",
-		unusable(withID("a"), problem.FutureTime),
-		unusable(withID("b"), problem.FutureTime),
-	)
+	r.expect("duplicate future_time", unusable(withID("a"), problem.FutureTime),
+		unusable(withID("b"), problem.FutureTime))
 	var got []string
 	r.decide(0, func(d *Draft) {
 		for _, e := range []*stored.Event{withID("a"), withID("b"), withSeq(1), withSeq(2)} {

@@ -19,10 +19,8 @@ func (r *region) expect(want string, events ...*stored.Event) {
 	r.t.Helper()
 	var got []string
 	for _, record := range r.write(plain, events...) {
-		got = append(
-			got,
-			cmp.Or(record.Refusal.GetCode(), strings.ToLower(strings.TrimPrefix(record.Outcome.String(), "OUTCOME_"))),
-		)
+		got = append(got,
+			cmp.Or(record.Refusal.GetCode(), strings.ToLower(strings.TrimPrefix(record.Outcome.String(), "OUTCOME_"))))
 	}
 	if strings.Join(got, " ") != want {
 		r.t.Errorf("outcomes are %q, want %q", got, want)
@@ -117,9 +115,7 @@ func TestEveryEventIsJournaledWithItsResult(t *testing.T) {
 	var got []string
 	for _, r := range newRegion(t, 1).write(def, best(80), best(99_999), best(90), best(100_000)) {
 		got = append(
-			got,
-			fmt.Sprint(r.Event.Operand, r.Outcome, r.Before.GetScore(), r.After.GetScore(), r.RuleVersion),
-		)
+			got, fmt.Sprint(r.Event.Operand, r.Outcome, r.Before.GetScore(), r.After.GetScore(), r.RuleVersion))
 	}
 	want := "80 OUTCOME_APPLIED 0 80 4, 99999 OUTCOME_APPLIED 80 99999 4, " +
 		"90 OUTCOME_UNCHANGED 99999 99999 4, 100000 OUTCOME_REFUSED 99999 99999 4"

@@ -52,17 +52,11 @@ func TestAReopenedPeriodFollowsTheHidesOfItsEntity(t *testing.T) {
 	reset := &board.Reset{Every: board.EveryLength, Length: int64(time.Hour)}
 	guilds := r.define(&board.Definition{Name: "guilds", Entity: board.Entity{Name: "guild"}, Periods: reset})
 	r.write(
-		guilds,
-		&stored.Event{Member: "42", Op: stored.Op_OP_ADD},
-		&stored.Event{Member: "43", Op: stored.Op_OP_ADD},
-	)
+		guilds, &stored.Event{Member: "42", Op: stored.Op_OP_ADD}, &stored.Event{Member: "43", Op: stored.Op_OP_ADD})
 	period := calendar.Of(guilds).Current(r.now.UnixNano())
 	r.decide(0, func(d *Draft) { d.Advance(guilds, &stored.Progress{Board: guilds.Incarnation, Sealed: period}) })
-	r.write(
-		nil,
-		&stored.Event{Member: "42", Op: stored.Op_OP_HIDE},
-		&stored.Event{Member: "43", Op: stored.Op_OP_HIDE, Entity: "guild"},
-	)
+	r.write(nil, &stored.Event{Member: "42", Op: stored.Op_OP_HIDE},
+		&stored.Event{Member: "43", Op: stored.Op_OP_HIDE, Entity: "guild"})
 	r.decide(0, func(d *Draft) {
 		d.Advance(guilds, &stored.Progress{Board: guilds.Incarnation, Sealed: period - 1, Reopens: true})
 	})

@@ -64,10 +64,7 @@ func (l *link) step(messages int) (idle bool) {
 	feed.Changed = append(feed.Changed, run)
 	l.take(feed)
 	if l.to.shards[l.shard].Exchange().AdvanceScan(
-		l.to.catalog.Globals().Counterpart(run.Board.Domain()).Incarnation,
-		l.name,
-		l.scan,
-		run,
+		l.to.catalog.Globals().Counterpart(run.Board.Domain()).Incarnation, l.name, l.scan, run,
 	) {
 		l.scan = nil
 	}
@@ -106,12 +103,8 @@ func naiveGlobal(def *board.Definition, shares []share) board.Entry {
 		case board.MergeBest:
 			return cmp.Or(better(a, b), cmp.Compare(b.Tie, a.Tie), cmp.Compare(a.Meta, b.Meta))
 		case board.MergeLatest:
-			return cmp.Or(
-				cmp.Compare(a.written, b.written),
-				better(a, b),
-				cmp.Compare(a.Tie, b.Tie),
-				cmp.Compare(a.Meta, b.Meta),
-			)
+			return cmp.Or(cmp.Compare(a.written, b.written), better(a, b), cmp.Compare(a.Tie, b.Tie),
+				cmp.Compare(a.Meta, b.Meta))
 		}
 		return cmp.Compare(a.Tie, b.Tie)
 	}).Entry

@@ -50,9 +50,7 @@ func TestAVoidLeavesWhatTheOtherEventsGive(t *testing.T) {
 			if len(sent) > 0 && random.IntN(3) == 0 {
 				if e := sent[random.IntN(len(sent))]; e.Id != "" {
 					if record := r.void(
-						def,
-						e.Member,
-						e.Id,
+						def, e.Member, e.Id,
 					); (record.Outcome == stored.Outcome_OUTCOME_UNCHANGED) != voided[e.Id] {
 						t.Fatalf("seed %d: voiding %s gives %v", seed, e.Id, record)
 					}
@@ -105,9 +103,7 @@ func TestAReplacementShowsAtOnceThoughShardsMakeItOneByOne(t *testing.T) {
 	edit := r.catalog.Edit(0, r.random)
 	def := edit.Decide(catalog.Replace{Name: "b", With: "staged"}, "").Definition
 	for shard := range r.shards {
-		if got := r.entries(
-			board.Table{Def: def},
-		); !slices.Equal(got, want) ||
+		if got := r.entries(board.Table{Def: def}); !slices.Equal(got, want) ||
 			r.shards[0].Boards.ReplacedSince(old) != (shard > 0) {
 			t.Fatalf("after %d shards the board is %v", shard, got)
 		}

@@ -49,10 +49,8 @@ func TestAWindowNeverDrifts(t *testing.T) {
 	for seed := range uint64(6) {
 		random := rand.New(rand.NewPCG(seed, 6))
 		r := newRegion(t, 2)
-		rules := lastHour(
-			board.Step{UpTo: int64(2 * time.Hour), Weight: 333_333},
-			board.Step{UpTo: int64(seed%2) * int64(3*time.Hour), Weight: 2_500_000},
-		)
+		rules := lastHour(board.Step{UpTo: int64(2 * time.Hour), Weight: 333_333},
+			board.Step{UpTo: int64(seed%2) * int64(3*time.Hour), Weight: 2_500_000})
 		def := r.define(rules)
 		var live []*stored.Event
 		for i := range 500 {
@@ -88,14 +86,11 @@ func TestAWindowNeverDrifts(t *testing.T) {
 			for _, e := range live {
 				age := r.now.UnixNano() - (*e.At/def.Window.Bucket*def.Window.Bucket + def.Window.Bucket/2)
 				if at := slices.IndexFunc(
-					def.Window.Steps,
-					func(s board.Step) bool { return s.UpTo == 0 || age < s.UpTo },
+					def.Window.Steps, func(s board.Step) bool { return s.UpTo == 0 || age < s.UpTo },
 				); at >= 0 {
 					sums[e.Member] = cmp.Or(sums[e.Member], big.NewInt(board.UnitWeight/2))
-					sums[e.Member].Add(
-						sums[e.Member],
-						new(big.Int).Mul(big.NewInt(e.Operand), big.NewInt(def.Window.Steps[at].Weight)),
-					)
+					sums[e.Member].Add(sums[e.Member],
+						new(big.Int).Mul(big.NewInt(e.Operand), big.NewInt(def.Window.Steps[at].Weight)))
 					want[e.Member] = new(big.Int).Div(sums[e.Member], big.NewInt(board.UnitWeight)).Int64()
 				}
 			}
@@ -203,7 +198,9 @@ func TestAHyperLogLogIsWithinOnePercentAtAnyShardCount(t *testing.T) {
 
 func TestCountersSlide(t *testing.T) {
 	hour := int64(time.Hour)
-	for _, rules := range []*board.Counter{{Span: hour}, {Exact: true, Span: hour}, {Online: true, Exact: true, Span: hour}} {
+	for _, rules := range []*board.Counter{
+		{Span: hour}, {Exact: true, Span: hour}, {Online: true, Exact: true, Span: hour},
+	} {
 		r := newRegion(t, 4)
 		def := &board.Definition{Incarnation: 1, Version: 1, Counter: rules}
 		both := func(first int) []string {

@@ -180,11 +180,8 @@ func (g *Greeter) checkName(ctx context.Context, greet GreetFunc, other *wire.Gr
 		}
 		namesake, err := greet(ctx, address)
 		if err == nil && namesake.Self.Name == self.Name {
-			return fmt.Errorf(
-				"the node at %s is already named %q; give each node its own --name",
-				node.Address,
-				self.Name,
-			)
+			return fmt.Errorf("the node at %s is already named %q; give each node its own --name", node.Address,
+				self.Name)
 		}
 	}
 	return nil

@@ -166,9 +166,7 @@ func (d *Directory) Track(ctx context.Context, listed []*wire.NodeInfo) {
 	var peers []*peer
 	for _, p := range *d.peers.Load() {
 		isListed := slices.ContainsFunc(
-			listed,
-			func(info *wire.NodeInfo) bool { return info.Address == p.Info().Address },
-		)
+			listed, func(info *wire.NodeInfo) bool { return info.Address == p.Info().Address })
 		if isListed || !p.isDown() {
 			peers = append(peers, p)
 			continue

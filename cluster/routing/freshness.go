@@ -225,11 +225,8 @@ func (f *Freshener) confirm(slot int, strong bool) *round {
 		}
 		state.failing.Store(err != nil && f.cfg.Replicas.Role(slot) != wire.Role_ROLE_ABSENT)
 		if err != nil {
-			return unavailable(
-				"cannot confirm that this node's copy of %s is current: %v",
-				f.directory.SlotName(slot),
-				err,
-			)
+			return unavailable("cannot confirm that this node's copy of %s is current: %v", f.directory.SlotName(slot),
+				err)
 		}
 		f.setConfirmed(slot, asked)
 		return nil
@@ -280,9 +277,7 @@ func (s freshnessServer) Leases(context.Context, *wire.Empty) (*wire.LeaseList, 
 		if cfg.Replicas.Leased(slot, now) {
 			at := cfg.Replicas.Committed(slot)
 			list.Leases = append(
-				list.Leases,
-				&wire.Lease{Slot: uint32(slot), Lineage: at.Lineage, Sequence: at.Sequence},
-			)
+				list.Leases, &wire.Lease{Slot: uint32(slot), Lineage: at.Lineage, Sequence: at.Sequence})
 		}
 	}
 	return list, nil

@@ -138,12 +138,8 @@ func CheckPorts(address Address) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf(
-			"--cluster-listen needs ports %d to %d: %w",
-			address.Port,
-			address.Port+journal.ClientPort,
-			err,
-		)
+		return fmt.Errorf("--cluster-listen needs ports %d to %d: %w", address.Port, address.Port+journal.ClientPort,
+			err)
 	}
 	return nil
 }

@@ -95,10 +95,8 @@ func TestLink(t *testing.T) {
 			Targets:   []*actor.PID{actor.NewPID(link.address, linkActor)},
 			Envelopes: []*remote.MessageEnvelope{{}},
 		}
-		must(
-			t,
-			stream.Send(&remote.RemoteMessage{MessageType: &remote.RemoteMessage_MessageBatch{MessageBatch: batch}}),
-		)
+		must(t,
+			stream.Send(&remote.RemoteMessage{MessageType: &remote.RemoteMessage_MessageBatch{MessageBatch: batch}}))
 		if _, err := stream.Recv(); err == nil {
 			t.Error("a message of unknown type is taken")
 		}

@@ -55,11 +55,7 @@ func (s *Services) RegisterService(service *grpc.ServiceDesc, server any) {
 		name := "/" + service.ServiceName + "/" + method.MethodName
 		s.handlers[name] = func(ctx context.Context, decode func(proto.Message) error) (proto.Message, error) {
 			reply, err := method.Handler(
-				server,
-				ctx,
-				func(request any) error { return decode(request.(proto.Message)) },
-				nil,
-			)
+				server, ctx, func(request any) error { return decode(request.(proto.Message)) }, nil)
 			if err != nil {
 				return nil, err
 			}

@@ -27,9 +27,7 @@ func (o *options) listen(withKeys bool) (*net.TCPListener, error) {
 	}
 	if !withKeys && !addr.IP.IsLoopback() {
 		return nil, fmt.Errorf(
-			"--listen %s would let other machines write scores; give --keys-file, or listen on 127.0.0.1",
-			o.Listen,
-		)
+			"--listen %s would let other machines write scores; give --keys-file, or listen on 127.0.0.1", o.Listen)
 	}
 	listener, err := net.ListenTCP("tcp", addr)
 	if err != nil {

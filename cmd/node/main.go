@@ -22,42 +22,65 @@ import (
 )
 
 type options struct {
-	Listen       string         `default:"127.0.0.1:7700" help:"HTTP address. One that is not loopback needs --keys-file."`
-	Data         string         `default:"./data" help:"Directory of the journal and checkpoints."`
-	KeysFile     string         `placeholder:"FILE" help:"API keys, one ROLE KEY NAME a line; roles are read, write and admin. It is read again when it changes, and on SIGHUP."`
-	Shards       *int           `placeholder:"16" help:"Shard count, 1 to 1024. Fixed when the data directory is created."`
-	TLSCert      string         `name:"tls-cert" placeholder:"FILE" help:"Serve HTTPS with this PEM certificate chain. It is read again likewise."`
-	KeyRate      int            `placeholder:"N" help:"Requests a second that this node takes with each key. Default: no limit."`
-	KeyRates     map[string]int `placeholder:"NAME=N;…" help:"The same for keys by name; 0 is no limit."`
-	UserReadRate int            `default:"100" help:"Reads a second for each user that requests name in the header Rung-User."`
-	TLSKey       string         `name:"tls-key" placeholder:"FILE" help:"Its private key."`
+	Listen string `default:"127.0.0.1:7700" help:"HTTP address. One that is not loopback needs --keys-file."`
 
-	Name          string                 `default:"${host}" help:"This node's name, unique in its region."`
-	Zone          string                 `help:"Where it runs. A shard's copies are spread over zones."`
-	Region        string                 `default:"local" help:"The region's name."`
-	ClusterListen string                 `placeholder:"HOST:PORT" help:"Use PORT to PORT+3 between nodes and regions."`
-	Join          []string               `placeholder:"HOST:PORT" help:"The 3 or 5 journal nodes' cluster addresses; the same list on every node."`
-	SecretFile    string                 `placeholder:"FILE" help:"At least 16 bytes that all nodes and regions share."`
-	Standbys      *int                   `placeholder:"N" help:"Copies of a shard in memory besides its owner's. Default: one on every other node."`
-	Peer          []regions.RemoteRegion `sep:";" placeholder:"REGION=HOST:PORT,…" help:"Another region, and its journal nodes' cluster addresses. Repeat it, or separate by semicolons."`
+	Data string `default:"./data" help:"Directory of the journal and checkpoints."`
 
-	JournalMaxAge   when.Duration `default:"7d" help:"How long events are kept beyond what recovery needs."`
-	JournalMaxBytes flags.Size    `placeholder:"SIZE" help:"The most that they may take. Default: a quarter of the disk, up to 16GiB."`
-	CheckpointBytes flags.Size    `default:"128MiB" help:"Journal growth, over all shards, that brings a checkpoint of a small state."`
-	IDMemory        flags.Size    `name:"id-memory" placeholder:"SIZE" help:"The part of --memory-limit for event ids, at 40 bytes each. Default: an eighth, up to 1GiB."`
-	MemoryLimit     flags.Size    `placeholder:"SIZE" help:"The node refuses what would take it past this. Default: 80% of the container's or the machine's memory."`
-	MaxWaiting      int           `placeholder:"N" help:"Events that may wait for the journal before writes get 429. Default: 20,000 to 250,000, by --memory-limit."`
-	Salvage         bool          `help:"Cut damaged journals at the damage, losing what follows it, and exit."`
+	KeysFile string `placeholder:"FILE" help:"API keys, as lines of read|write|admin KEY NAME. Changes apply at once."`
 
-	HistoryDB         string        `name:"history-db" placeholder:"URL" help:"mysql://… or clickhouse://…, for final standings and events. Default: on one node, SQLite in --data, for standings."`
-	KeepFinal         when.Duration `default:"7d" help:"How long a final period stays in memory."`
-	HistoryMaxAge     when.Duration `default:"365d" help:"How long events are kept in --history-db."`
-	VerifyEvery       when.Duration `default:"1d" help:"How often the region is reconciled; 0s for never."`
-	WebhookURL        string        `name:"webhook-url" placeholder:"URL" help:"Is told of each period that becomes final."`
-	WebhookSecretFile string        `placeholder:"FILE" help:"The secret with which that is signed: base64 of at least 16 bytes, with or without whsec_."`
-	PurgeURL          string        `name:"purge-url" placeholder:"URL" help:"Is posted to when a member is hidden or erased; with {board} in it, once for each public board."`
-	PurgeHeader       []string      `sep:"none" placeholder:"'NAME: VALUE'" help:"Is sent with that. Repeatable."`
-	Kafka             kafka.Config  `embed:"" prefix:"kafka-"`
+	Shards *int `placeholder:"16" help:"Shard count, 1 to 1024. Fixed when the data directory is created."`
+
+	TLSCert string `name:"tls-cert" placeholder:"FILE" help:"Serve HTTPS with this PEM chain. Changes apply at once."`
+
+	KeyRate int `placeholder:"N" help:"Requests a second that this node takes with each key. Default: no limit."`
+
+	KeyRates map[string]int `placeholder:"NAME=N;…" help:"The same for keys by name; 0 is no limit."`
+
+	UserReadRate int `default:"100" help:"Reads a second for each user that requests name in the header Rung-User."`
+
+	TLSKey string `name:"tls-key" placeholder:"FILE" help:"Its private key."`
+
+	Name          string `default:"${host}" help:"This node's name, unique in its region."`
+	Zone          string `help:"Where it runs. A shard's copies are spread over zones."`
+	Region        string `default:"local" help:"The region's name."`
+	ClusterListen string `placeholder:"HOST:PORT" help:"Use PORT to PORT+3 between nodes and regions."`
+
+	Join []string `placeholder:"HOST:PORT" help:"The 3 or 5 journal nodes' cluster addresses, the same on every node."`
+
+	SecretFile string `placeholder:"FILE" help:"At least 16 bytes that all nodes and regions share."`
+
+	Standbys *int `placeholder:"N" help:"A shard's copies besides its owner's. Default: one on every other node."`
+
+	Peer []regions.RemoteRegion `sep:";" placeholder:"REGION=HOST:PORT,…" help:"Another region. Repeatable."`
+
+	JournalMaxAge when.Duration `default:"7d" help:"How long events are kept beyond what recovery needs."`
+
+	JournalMaxBytes flags.Size `placeholder:"SIZE" help:"Their most space. Default: a quarter of the disk, to 16GiB."`
+
+	CheckpointBytes flags.Size `default:"128MiB" help:"Journal growth that brings a checkpoint of a small state."`
+
+	IDMemory flags.Size `name:"id-memory" placeholder:"SIZE" help:"Memory for ids. Default: 1/8 of all, to 1GiB."`
+
+	MemoryLimit flags.Size `placeholder:"SIZE" help:"Default: 80% of the container's or the machine's memory."`
+
+	MaxWaiting int `placeholder:"N" help:"Events that may wait before writes get 429. Default: by --memory-limit."`
+
+	Salvage bool `help:"Cut damaged journals at the damage, losing what follows it, and exit."`
+
+	HistoryDB string `name:"history-db" placeholder:"URL" help:"mysql://… or clickhouse://…. One node has SQLite."`
+
+	KeepFinal     when.Duration `default:"7d" help:"How long a final period stays in memory."`
+	HistoryMaxAge when.Duration `default:"365d" help:"How long events are kept in --history-db."`
+	VerifyEvery   when.Duration `default:"1d" help:"How often the region is reconciled; 0s for never."`
+
+	WebhookURL string `name:"webhook-url" placeholder:"URL" help:"Is told of each period that becomes final."`
+
+	WebhookSecretFile string `placeholder:"FILE" help:"Its signing secret: base64 of at least 16 bytes."`
+
+	PurgeURL string `name:"purge-url" placeholder:"URL" help:"Is posted to after a hide or erasure. May have {board}."`
+
+	PurgeHeader []string     `sep:"none" placeholder:"'NAME: VALUE'" help:"Is sent with that. Repeatable."`
+	Kafka       kafka.Config `embed:"" prefix:"kafka-"`
 
 	LogLevel slog.Level       `default:"info" help:"debug, info, warn or error."`
 	Version  kong.VersionFlag `env:"-" help:"Print the version."`
@@ -70,7 +93,8 @@ func (o *options) Validate() error {
 	if o.Shards != nil && (*o.Shards < 1 || *o.Shards > journal.MaxShards) {
 		return fmt.Errorf("--shards must be 1 to %d, found %d", journal.MaxShards, *o.Shards)
 	}
-	for flag, name := range map[string]string{"--name": o.Name, "--zone": cmp.Or(o.Zone, "none"), "--region": o.Region} {
+	names := map[string]string{"--name": o.Name, "--zone": cmp.Or(o.Zone, "none"), "--region": o.Region}
+	for flag, name := range names {
 		if err := board.CheckText(flag, name, membership.MaxNameBytes); err != nil {
 			return err
 		}
@@ -80,7 +104,8 @@ func (o *options) Validate() error {
 	}
 	if (o.ClusterListen != "" || len(o.Join)+len(o.Peer) > 0) && (o.ClusterListen == "" || o.SecretFile == "") {
 		return errors.New(
-			"a cluster needs all of --cluster-listen, --join and --secret-file, and a region with --peer the first and the last",
+			"a cluster needs all of --cluster-listen, --join and --secret-file, " +
+				"and a region with --peer the first and the last",
 		)
 	}
 	if err := o.checkPeers(); err != nil {
@@ -91,7 +116,8 @@ func (o *options) Validate() error {
 	}
 	if o.Salvage && len(o.Join) > 0 {
 		return errors.New(
-			"--salvage is for a region of one node; in a cluster, empty the damaged node's directory and start it again",
+			"--salvage is for a region of one node; " +
+				"in a cluster, empty the damaged node's directory and start it again",
 		)
 	}
 	if second := when.Duration(time.Second); o.HistoryMaxAge < second || o.VerifyEvery != 0 && o.VerifyEvery < second {
@@ -119,7 +145,8 @@ func (o *options) checkPeers() error {
 	}
 	if len(o.Peer) > regions.MaxRemoteRegions {
 		return fmt.Errorf("--peer may name %d regions, found %d", regions.MaxRemoteRegions, len(o.Peer))
-	} else if len(o.Peer) > 0 {
+	}
+	if len(o.Peer) > 0 {
 		return regions.CheckName(o.Region)
 	}
 	return nil

@@ -161,13 +161,8 @@ func (o *options) serveHTTP(node *wiring.Node, listener *net.TCPListener, cfg ap
 func (p *process) leaveAtEnd(node *wiring.Node) runFunc {
 	return func(ctx context.Context) error {
 		if awaitLoaded(ctx, node) {
-			p.logger.Info(
-				"loaded",
-				"shards",
-				node.Service().Shards,
-				"took",
-				time.Since(p.began).Round(time.Millisecond),
-			)
+			p.logger.Info("loaded", "shards", node.Service().Shards, "took",
+				time.Since(p.began).Round(time.Millisecond))
 		}
 		<-ctx.Done()
 		leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)

@@ -111,10 +111,8 @@ func readBoards(path string) (boards []client.Board, _ error) {
 		if err := decoder.Decode(&file); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf(
-				"%w\nwant a list under \"boards\", each with a name and the fields of a definition",
-				err,
-			)
+			return nil, fmt.Errorf("%w\nwant a list under \"boards\", each with a name and the fields of a definition",
+				err)
 		}
 		boards = append(boards, file.Boards...)
 	}

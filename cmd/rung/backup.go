@@ -34,10 +34,7 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 	finish := func() error { return nil }
 	if cmd.File != "-" {
 		file, err := renameio.NewPendingFile(
-			cmd.File,
-			renameio.WithTempDir(filepath.Dir(cmd.File)),
-			renameio.WithPermissions(0o600),
-		)
+			cmd.File, renameio.WithTempDir(filepath.Dir(cmd.File)), renameio.WithPermissions(0o600))
 		if err != nil {
 			return err
 		}
@@ -124,11 +121,7 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return fmt.Errorf("%w\nThe region serves nothing until the same command has been run to its end", err)
 	}
-	fmt.Printf(
-		"restored region %s as of %s\n%s\n",
-		printable(head.Region),
-		time.Unix(0, head.Time).UTC().Format(time.RFC3339),
-		printable(erasures),
-	)
+	fmt.Printf("restored region %s as of %s\n%s\n", printable(head.Region),
+		time.Unix(0, head.Time).UTC().Format(time.RFC3339), printable(erasures))
 	return nil
 }

@@ -13,11 +13,11 @@ import (
 
 type eventsCommand struct {
 	Member string `arg:"" optional:"" help:"Without one, everybody's events are written to standard output."`
-	Entity string `help:"What the id stands for, such as guild. Default: member, or all entities in an export of everybody's."`
+	Entity string `help:"What the id stands for, such as guild. Default: member, or all for everybody's events."`
 	Board  string `help:"Only this board's."`
 	From   string `placeholder:"TIME" help:"The earliest, like 2026-03-01T00:00:00Z."`
 	To     string `placeholder:"TIME" help:"The latest."`
-	Format string `enum:",jsonl,parquet" default:"" placeholder:"jsonl|parquet" help:"Default: a table of a member's, and jsonl of everybody's."`
+	Format string `enum:",jsonl,parquet" default:"" placeholder:"jsonl|parquet" help:"Default: a table, or jsonl."`
 }
 
 func (cmd *eventsCommand) Run(ctx context.Context, c *cli) error {
@@ -53,20 +53,9 @@ func (cmd *eventsCommand) showTable(ctx context.Context, node *client.Client, q 
 			return err
 		}
 		for _, e := range page.Events {
-			fmt.Fprintf(
-				table,
-				"%s\t%s\t%s %s\t%s\t%s\t%s\t%s\t%s\t%s\n",
-				e.At.Format(time.RFC3339),
-				cell(e.Board),
-				e.Op,
-				e.Operand,
-				e.Outcome,
-				cell(string(e.Before)),
-				cell(string(e.After)),
-				cell(e.ID),
-				cell(e.Key),
-				e.Ref,
-			)
+			fmt.Fprintf(table, "%s\t%s\t%s %s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.At.Format(time.RFC3339), cell(e.Board),
+				e.Op, e.Operand, e.Outcome, cell(string(e.Before)), cell(string(e.After)), cell(e.ID), cell(e.Key),
+				e.Ref)
 		}
 		warnIfIncomplete(page.Incomplete)
 		q.Cursor = page.Next

@@ -19,8 +19,8 @@ type importCommand struct {
 	Op       ingest.Op `enum:"set,add,best" default:"set" help:"What each row does: set, add or best."`
 	Member   string    `default:"member" placeholder:"COLUMN" help:"The members' column (default: member)."`
 	Score    string    `default:"score" placeholder:"COLUMN" help:"The scores' column (default: score)."`
-	At       string    `default:"at" placeholder:"COLUMN" help:"The tie times' column (default: at, if there is one). Empty ignores it."`
-	Decimal  string    `enum:",point,comma" default:"" placeholder:"point|comma" help:"The decimal mark, where the file leaves it in doubt."`
+	At       string    `default:"at" placeholder:"COLUMN" help:"The tie times' column, if any. Empty ignores it."`
+	Decimal  string    `enum:",point,comma" default:"" placeholder:"point|comma" help:"The decimal mark, if in doubt."`
 	Timezone string    `placeholder:"ZONE" help:"The zone of times without one, such as UTC or Europe/Paris."`
 	Label    string    `help:"Counts a file again that was imported under another label, or none."`
 	Replace  bool      `help:"Swap the file in for all of the board's scores, at once, when it has been sent."`
@@ -30,6 +30,7 @@ func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
 	var bar progress
 	defer bar.end()
 	opts := ingest.Options{
+		Now:   time.Now(),
 		Board: cmd.Board, Op: cmd.Op, MemberColumn: cmd.Member, ScoreColumn: cmd.Score, AtColumn: cmd.At,
 		Decimal: cmd.Decimal, Label: cmd.Label, Replace: cmd.Replace, Progress: bar.reading,
 	}
@@ -64,10 +65,8 @@ func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
 		fmt.Printf("imported %d of %d rows into %s\n", done.Taken, done.Rows, printable(cmd.Board))
 	}
 	if done.Repeated > 0 {
-		fmt.Printf(
-			"%d rows had been sent before and did not count again; a new --label would count them\n",
-			done.Repeated,
-		)
+		fmt.Printf("%d rows had been sent before and did not count again; a new --label would count them\n",
+			done.Repeated)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", cmd.File, err)

@@ -30,7 +30,7 @@ type cli struct {
 	Status  statusCommand  `cmd:"" help:"Show the nodes, and who has each shard."`
 	Backup  backupCommand  `cmd:"" help:"Write a backup of a running region to a file."`
 	Restore restoreCommand `cmd:"" help:"Load a backup into a running region that has no boards."`
-	Verify  verifyCommand  `cmd:"" help:"Check every copy of every shard against the journal, the journal's files, and final standings."`
+	Verify  verifyCommand  `cmd:"" help:"Check the shards' copies, the journal's files, and final standings."`
 }
 
 func main() { flags.Run("rung", "The command line of the Rung leaderboard server.", new(cli)) }
@@ -63,8 +63,8 @@ func (c *cli) connect(ctx context.Context) (*client.Client, error) {
 
 // readFlags is shared by the commands that show ranks.
 type readFlags struct {
-	Ranks  string `enum:"ordinal,competition" default:"ordinal" help:"Number ties 1,2,3,4 (ordinal) or 1,2,2,4 (competition)."`
-	Scope  string `enum:"region,global" default:"region" help:"This region's scores, or all regions' combined (global)."`
+	Ranks  string `enum:"ordinal,competition" default:"ordinal" help:"ordinal (1,2,3,4) or competition (1,2,2,4)."`
+	Scope  string `enum:"region,global" default:"region" help:"region, or global for all regions combined."`
 	Period string `placeholder:"ID" help:"A period's id, or previous. Default: the current one."`
 }
 

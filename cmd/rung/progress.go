@@ -43,9 +43,7 @@ func (p *progress) add(n int) {
 			p.total,
 			progressbar.OptionSetDescription(p.doing),
 			progressbar.OptionSetWriter(os.Stderr),
-			progressbar.OptionThrottle(
-				100*time.Millisecond,
-			),
+			progressbar.OptionThrottle(100*time.Millisecond),
 			progressbar.OptionClearOnFinish(),
 			progressbar.OptionFullWidth(),
 		)

@@ -58,22 +58,15 @@ func (cmd *rankCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	warnIfStale(s.Stale)
-	_, err = fmt.Printf(
-		"%s: rank %d of %d, score %s, percentile %.2f\n",
-		printable(s.Member),
-		s.Rank,
-		s.Total,
-		s.Score,
-		s.Percentile,
-	)
+	_, err = fmt.Printf("%s: rank %d of %d, score %s, percentile %.2f\n", printable(s.Member), s.Rank, s.Total, s.Score,
+		s.Percentile)
 	return err
 }
 
 // printable keeps a player's name from moving the cursor or forging a row.
 func printable(text string) string {
 	if strings.ContainsFunc(
-		text,
-		func(r rune) bool { return !unicode.IsGraphic(r) && !unicode.Is(unicode.Join_Control, r) },
+		text, func(r rune) bool { return !unicode.IsGraphic(r) && !unicode.Is(unicode.Join_Control, r) },
 	) {
 		return strconv.QuoteToGraphic(text)
 	}

@@ -86,13 +86,8 @@ func showPeers(region client.Cluster) (err error) {
 		}
 	}
 	for _, c := range region.Conflicts {
-		fmt.Fprintf(
-			table,
-			"conflict: board %s is not merged with region %s: %s\n",
-			printable(c.Board),
-			printable(c.Region),
-			printable(c.Detail),
-		)
+		fmt.Fprintf(table, "conflict: board %s is not merged with region %s: %s\n", printable(c.Board),
+			printable(c.Region), printable(c.Detail))
 		err = errors.New("a peer or a global board needs attention")
 	}
 	return errors.Join(table.Flush(), err)

@@ -23,12 +23,14 @@ type Config struct {
 	Brokers    []string `placeholder:"HOST:PORT" help:"Take events from Kafka too."`
 	Topic      string   `help:"Its messages are what POST /v1/scores takes."`
 	Group      string   `help:"The consumer group. Default: rung-REGION."`
-	DeadLetter string   `placeholder:"TOPIC" help:"Where events go that cannot be taken. Default: the topic's name and .dead."`
+	DeadLetter string   `placeholder:"TOPIC" help:"Where refused events go. Default: the topic's name and .dead."`
 	TLS        bool     `help:"Connect by TLS."`
 	CAFile     string   `name:"ca-file" placeholder:"FILE" help:"Connect by TLS, trusting this PEM certificate."`
-	SASL       string   `enum:",plain,scram-sha-256,scram-sha-512" default:"" placeholder:"MECHANISM" help:"plain, scram-sha-256 or scram-sha-512."`
-	User       string   `help:"For SASL."`
-	Password   string   `help:"For SASL. Its variable keeps it out of the process list."`
+
+	SASL string `enum:"plain,scram-sha-256,scram-sha-512," default:"" help:"plain, scram-sha-256 or scram-sha-512."`
+
+	User     string `help:"For SASL."`
+	Password string `help:"For SASL. Its variable keeps it out of the process list."`
 
 	// Memory sizes the fetches, and counts them.
 	Memory *memory.Budget `kong:"-"`

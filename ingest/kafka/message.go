@@ -29,11 +29,7 @@ type pendingEvent struct {
 func decodeMessage(record *kgo.Record, source string) ([]pendingEvent, error) {
 	if size := len(record.Value); size > maxMessageBytes {
 		return nil, problem.New(
-			problem.TooLarge,
-			"the message has %d bytes, and the limit is %d",
-			size,
-			maxMessageBytes,
-		)
+			problem.TooLarge, "the message has %d bytes, and the limit is %d", size, maxMessageBytes)
 	}
 	batch, err := eventjson.Decode(strictjson.TrimBOM(record.Value), "")
 	pending := make([]pendingEvent, len(batch.Events))

@@ -42,7 +42,7 @@ type Event struct {
 	Tags   []string `json:"tags,omitempty" doc:"The action is multiplied by the board's boost of each."`
 	User   label    `json:"user,omitempty" doc:"Who caused the event. It is stored as a keyed hash."`
 	ID     label    `json:"id,omitempty" doc:"Makes a retry count once, for 24 hours."`
-	Source string   `json:"source,omitempty" doc:"With seq, instead of id, for a sender that keeps its events in order."`
+	Source string   `json:"source,omitempty" doc:"With seq, instead of id, for a sender that keeps its order."`
 	Seq    *uint64  `json:"seq,omitempty"`
 
 	At   *strictjson.Time  `json:"at,omitempty" doc:"The tie time. The default is the time of arrival."`

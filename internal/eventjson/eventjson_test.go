@@ -16,9 +16,10 @@ import (
 func TestFaultsAreNamedWithTheirIndex(t *testing.T) {
 	for body, want := range map[string]string{
 		`{"member":"a"}`: "exactly one of",
-		`[{"member":"a","add":1},{"member":"a","ad":1}]`:                                            `index 1: unknown field "ad"`,
-		`[{"member":"a","add":1},{"member":"","add":1}]`:                                            "index 1: a member must be",
-		`[{"member":"","add":1},{"member":"a","add":1},]`:                                           "malformed JSON",
+		`[{"member":"a","add":1},{"member":"a","ad":1}]`:  `index 1: unknown field "ad"`,
+		`[{"member":"a","add":1},{"member":"","add":1}]`:  "index 1: a member must be",
+		`[{"member":"","add":1},{"member":"a","add":1},]`: "malformed JSON",
+
 		`[{"member":"a","add":1,"source":"s","seq":2},{"member":"b","add":1,"source":"s","seq":2}]`: "seq must rise",
 	} {
 		if _, err := Decode([]byte(body), "b"); err == nil || !strings.Contains(err.Error(), want) {

@@ -76,11 +76,8 @@ func TestAMissingFileIsAFaultUntilItIsBack(t *testing.T) {
 			t.Helper()
 			synctest.Wait()
 			if applied.Load() != wantApplied || faults.value.Load() != wantFaults {
-				t.Fatalf(
-					"the setting was applied %d times, and there are %d faults",
-					applied.Load(),
-					faults.value.Load(),
-				)
+				t.Fatalf("the setting was applied %d times, and there are %d faults", applied.Load(),
+					faults.value.Load())
 			}
 		}
 
