@@ -90,10 +90,11 @@ func (r *Receipts) Get(ctx context.Context, id string) (Receipt, error) {
 	defer cancel()
 	theirs, _ := query.AskEach(r.cfg.Peers, func(peer string) (Traces, error) {
 		receipt, err := r.cfg.Regions.Receipt(ctx, peer, number, erasure)
+		traces := tracesOf(receipt)
 		if err != nil {
-			return Traces{Fault: err.Error()}, nil
+			traces.Fault = err.Error()
 		}
-		return tracesOf(receipt), nil
+		return traces, nil
 	})
 	traces := map[string]Traces{r.cfg.Region: tracesOf(feed.Receipt)}
 	for i, peer := range r.cfg.Peers {

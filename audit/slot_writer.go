@@ -66,7 +66,8 @@ func (w *slotWriter) step(ctx context.Context, boards *catalog.Catalog) (more bo
 
 func (w *slotWriter) expire(ctx context.Context) (more bool, err error) {
 	interval := min(w.cfg.HistoryMaxAge/10, 6*time.Hour)
-	if w.cfg.Env.Clock.Since(w.expiredAt) < interval || w.cfg.Clock.Confirmed() != nil {
+	timeIsKnown := w.cfg.Clock.Confirmed() == nil
+	if w.cfg.Env.Clock.Since(w.expiredAt) < interval || !timeIsKnown {
 		return false, nil
 	}
 	more, err = w.cfg.History.Expire(ctx, w.lineages, w.cfg.Clock.Settled().Add(-w.cfg.HistoryMaxAge))

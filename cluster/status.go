@@ -11,13 +11,13 @@ import (
 
 // NodeStatus is one node.
 type NodeStatus struct {
-	Name string `json:"name"              doc:"For a journal node that this one has never met, its address in --join."`
+	Name string `json:"name" doc:"For a journal node that this one has never met, its address in --join."`
 
 	Zone    string `json:"zone"`
 	Address string `json:"address,omitempty" doc:"Its cluster address."`
-	Journal bool   `json:"journal"           doc:"It keeps a copy of the journal."`
+	Journal bool   `json:"journal" doc:"It keeps a copy of the journal."`
 
-	State string `json:"state"             doc:"unfit: leaving, or cannot write."                     enum:"up,unfit,unreachable"`
+	State string `json:"state" doc:"unfit: leaving, or cannot write." enum:"up,unfit,unreachable"`
 
 	ClockOffset *float64 `json:"clockOffsetSeconds,omitempty" doc:"How far its clock is ahead of the region's time."`
 }
@@ -25,10 +25,10 @@ type NodeStatus struct {
 // ShardStatus says who has a shard now.
 type ShardStatus struct {
 	ID       int      `json:"id"`
-	Owner    string   `json:"owner"              doc:"Empty while it has none."`
+	Owner    string   `json:"owner" doc:"Empty while it has none."`
 	Standbys []string `json:"standbys"`
 
-	Lag uint64 `json:"lag"                doc:"Journal messages by which the slowest standby was last seen behind."`
+	Lag uint64 `json:"lag" doc:"Journal messages by which the slowest standby was last seen behind."`
 
 	MovingTo string `json:"movingTo,omitempty"`
 }

@@ -129,7 +129,7 @@ func (n *node) writeScores(board, events string) {
 
 // watch opens a stream of server-sent events. Each call of next reads one event, and returns its summary.
 func (n *node) watch(path string) (next func() string) {
-	res := n.request("GET", path, "") //nolint:bodyclose // the cleanup closes it
+	res := n.request("GET", path, "")
 	n.t.Cleanup(func() { _ = res.Body.Close() })
 	lines := bufio.NewScanner(res.Body)
 	lines.Buffer(nil, 4<<20)

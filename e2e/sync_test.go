@@ -21,7 +21,7 @@ func TestEveryWriteIsSynced(t *testing.T) {
 	n.start()
 	for i := range 20 {
 		began := time.Now()
-		n.writeScores("b", `{"member":"ana","add":1}`)
+		n.call("POST", "/v1/boards/b/scores", `{"member":"ana","add":1}`).expect(t, 200, `"applied"`)
 		if took := time.Since(began); took < syncDelay {
 			t.Fatalf("write %d was acknowledged after %v, and a sync takes %v", i, took, syncDelay)
 		}

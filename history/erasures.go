@@ -89,8 +89,7 @@ func (x *eraser) eraseStandings(ctx context.Context) error {
 			return err
 		}
 		where := "bucket IN " + placeholders(len(x.buckets)) + " AND " + ofTable + " AND place IN " + placeholders(
-			len(gone),
-		)
+			len(gone))
 		if err := x.db.change(
 			ctx,
 			placesTable,
@@ -169,7 +168,7 @@ func (db *DB) Erasures(ctx context.Context, shard int, key []byte) (erased []*st
 	where := "shard = ?"
 	args := []value{int64(shard)}
 	if key != nil {
-		where = where + " AND receipt = ?"
+		where += " AND receipt = ?"
 		args = append(args, hex.EncodeToString(key))
 	}
 	var record []byte

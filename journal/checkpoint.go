@@ -102,7 +102,7 @@ func (c *checkpoints) write(ctx context.Context, at Point, save SaveFunc) error 
 	}
 	f := frame{Position: Position{Sequence: ext.LastSeq}, writer: rand.Uint64()}
 	put := func(subject string, payload []byte) error {
-		f.Sequence += 1
+		f.Sequence++
 		f.payload = payload
 		return c.store.disk.during(len(payload), func() error { return c.append(ctx, subject, f) })
 	}

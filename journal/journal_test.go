@@ -27,7 +27,7 @@ func (l *list) Load(section []byte) error {
 
 func (l *list) Replay(message []byte) error {
 	l.items = append(l.items, string(message))
-	l.replayed += 1
+	l.replayed++
 	return nil
 }
 

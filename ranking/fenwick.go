@@ -34,7 +34,7 @@ func (f fenwick) locate(pos int) (ordinal, within int) {
 	for step := 1 << bits.Len(uint(len(f))); step > 0; step >>= 1 {
 		if next := ordinal + step; next <= len(f) && int(f[next-1]) <= pos {
 			ordinal = next
-			pos = pos - int(f[next-1])
+			pos -= int(f[next-1])
 		}
 	}
 	return ordinal, pos

@@ -189,7 +189,7 @@ func (c *Conn) awaitRequest(timeout time.Duration) bool {
 		var first [1]byte
 		var peekErr error
 		received, _, peekErr = syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK)
-		return peekErr != syscall.EAGAIN //nolint:errorlint // it is never wrapped
+		return peekErr != syscall.EAGAIN
 	})
 	return err == nil && received > 0
 }

@@ -19,7 +19,8 @@ const (
 	// ConfirmTimeout is how long a read waits for owners before it is answered as stale, and StrongTimeout
 	// how long a strong one waits before it is refused.
 	ConfirmTimeout = leasesTimeout + positionTimeout
-	StrongTimeout  = 3 * time.Second
+	// StrongTimeout is the same for a strong read.
+	StrongTimeout = 3 * time.Second
 
 	positionTimeout = time.Second
 	leasesTimeout   = 250 * time.Millisecond

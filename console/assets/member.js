@@ -162,7 +162,9 @@ function moderation({ member, entity }, changed, erased) {
       title: ["Erase ", name(member), "?"],
       verb: "Erase for good",
       mustType: member,
-      text: `Their scores, meta and events go from ${boards}, in every region, and the id takes no more writes there. This cannot be undone.`,
+      text:
+        `Their scores, meta and events go from ${boards}, in every region, ` +
+        `and the id takes no more writes there. This cannot be undone.`,
       action: () => call("DELETE", path`members/${member}` + query({ entity })).then(erased),
     });
   return [

@@ -160,7 +160,9 @@ export const rulesCard = (board) =>
               title: ["Delete ", name(board.name), "?"],
               verb: "Delete board",
               mustType: board.name,
-              text: `Its scores and past periods go with it${board.global ? ", in every region" : ""}. This cannot be undone.`,
+              text:
+                `Its scores and past periods go with it${board.global ? ", in every region" : ""}. ` +
+                "This cannot be undone.",
               action: () => call("DELETE", path`boards/${board.name}`).then(() => (location.hash = "#/")),
             }),
         },

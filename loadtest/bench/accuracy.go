@@ -25,6 +25,7 @@ type AccuracyCommand struct {
 	Trials int `default:"16" help:"Counters, and runs of seeded traffic."`
 }
 
+// Run carries the command out.
 func (cmd *AccuracyCommand) Run(ctx context.Context, c *load.Settings) error {
 	if cmd.Users < 1000 || cmd.Trials < 1 {
 		return errors.New("--users must be at least 1000, and --trials 1")
@@ -74,7 +75,7 @@ func (cmd *AccuracyCommand) counters(ctx context.Context, seed uint64) error {
 				}
 				counted := census.Count()
 				off := math.Abs(float64(counted)/float64(sent) - 1)
-				squares = squares + off*off
+				squares += off * off
 				worst = max(worst, off)
 			}
 		}

@@ -59,7 +59,7 @@ func (f roundFlags) run(ctx context.Context, targets []*load.Target, r row, seed
 				Seed:       seed<<16 + uint64(round),
 				Read:       r.kind,
 				Batch:      r.batch,
-				Ids:        r.ids,
+				IDs:        r.ids,
 			}
 			if r.kind != load.KindAdd {
 				w.Reads = 1
@@ -142,18 +142,15 @@ func (c comparison) rows(ctx context.Context, f roundFlags, seed uint64, rows ..
 		}
 		c.figure(r.name, func(i int) (float64, string) {
 			m, tally := medians[i], medians[i].ByKind[r.kind]
-			return m.Rate(r.kind), fmt.Sprintf(
-				"%s/s, %.1f µs CPU, p50 %s, p99 %s",
-				load.Count(m.Rate(r.kind)),
-				m.Cpu.Seconds()*1e6/float64(tally.Items),
-				load.Millis(tally.Percentile(50)),
-				load.Millis(tally.Percentile(99)),
-			)
+			return m.Rate(r.kind), fmt.Sprintf("%s/s, %.1f µs CPU, p50 %s, p99 %s", load.Count(m.Rate(r.kind)),
+				m.CPU.Seconds()*1e6/float64(tally.Items), load.Millis(tally.Percentile(50)),
+				load.Millis(tally.Percentile(99)))
 		})
 	}
 	return nil
 }
 
+// Command holds the flags of rung-load bench.
 type Command struct {
 	load.AgainstFlags
 	boardFlags `set:"members=10000000"`
@@ -161,6 +158,7 @@ type Command struct {
 	All bool `help:"Also measure a deep page, and adds with ids."`
 }
 
+// Run carries the command out.
 func (cmd *Command) Run(ctx context.Context, c *load.Settings) error {
 	p, err := cmd.population()
 	if err != nil {
@@ -191,11 +189,13 @@ func (cmd *Command) Run(ctx context.Context, c *load.Settings) error {
 	})
 }
 
+// TiesCommand holds the flags of rung-load ties.
 type TiesCommand struct {
 	Members int `default:"1000000"`
 	roundFlags
 }
 
+// Run carries the command out.
 func (cmd *TiesCommand) Run(ctx context.Context, c *load.Settings) error {
 	p, err := boardFlags{Members: cmd.Members}.population()
 	if err != nil {
@@ -213,7 +213,8 @@ func (cmd *TiesCommand) Run(ctx context.Context, c *load.Settings) error {
 	}
 	targets[2].Rung().At = "1700000000000"
 	report := newComparison(targets)
-	err = report.Fill(ctx, func(i int) load.Population { return load.Population{p.Size, uint64(min(i, 1))} })
+	err = report.Fill(
+		ctx, func(i int) load.Population { return load.Population{Size: p.Size, Scores: uint64(min(i, 1))} })
 	if err == nil {
 		err = report.rows(ctx, cmd.roundFlags, c.Seed, rankRow, topRow, pageRow, addsRow)
 	}

@@ -11,12 +11,14 @@ import (
 	"github.com/rungdb/rung/loadtest/load"
 )
 
+// BoardsCommand holds the flags of rung-load boards.
 type BoardsCommand struct {
 	Boards  int           `default:"100000"`
 	Members int           `default:"50" help:"Members of each board."`
 	Idle    time.Duration `default:"150s" help:"How long the idle node is watched. Go collects every two minutes."`
 }
 
+// Run carries the command out.
 func (cmd *BoardsCommand) Run(ctx context.Context, c *load.Settings) error {
 	if cmd.Boards < 1 || cmd.Members < 1 || cmd.Idle <= 0 {
 		return errors.New("--boards, --members and --idle must be over 0")

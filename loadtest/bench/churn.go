@@ -17,6 +17,7 @@ import (
 	"github.com/rungdb/rung/loadtest/load"
 )
 
+// ChurnCommand holds the flags of rung-load churn.
 type ChurnCommand struct {
 	boardFlags `set:"members=100000"`
 
@@ -51,7 +52,7 @@ func (cmd *ChurnCommand) Run(ctx context.Context, c *load.Settings) error {
 		_, resident := t.Usage()
 		memory += uint64(resident)
 		disk += sizeOf(t.Dir)
-		looks += 1
+		looks++
 		if time.Since(began) >= time.Duration(len(report.Rows))*cmd.Duration/10 {
 			ids, _ := t.Rung().Metric(ctx, "rung_remembered_ids")
 			report.Add(time.Since(began).Round(time.Second).String(), load.Count(float64(oldest+cmd.Rate)),

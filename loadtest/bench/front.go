@@ -70,6 +70,7 @@ func (c *valkeyConn) exchange(commands int) (texts []string, _ error) {
 	return texts, err
 }
 
+// Run carries the command out.
 func (cmd *FrontCommand) Run(ctx context.Context) error {
 	pool := make(chan *valkeyConn, 1024)
 	mux := http.NewServeMux()

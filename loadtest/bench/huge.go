@@ -15,6 +15,7 @@ import (
 	"github.com/rungdb/rung/loadtest/load"
 )
 
+// HugeCommand holds the flags of rung-load huge.
 type HugeCommand struct {
 	boardFlags `set:"members=100000000"`
 
@@ -23,6 +24,7 @@ type HugeCommand struct {
 	Charts string `placeholder:"DIR" type:"existingdir" help:"Draw the charts there."`
 }
 
+// Run carries the command out.
 func (cmd *HugeCommand) Run(ctx context.Context, c *load.Settings) error {
 	p, err := cmd.population()
 	if err != nil {
@@ -71,7 +73,7 @@ func (cmd *HugeCommand) grow(ctx context.Context, t *load.Target, p load.Populat
 	}
 	for size := min(10_000, p.Size); t.Size < p.Size; size = min(10*size, p.Size) {
 		load.Status("filling to %s", load.Count(float64(size)))
-		rate, err := t.FillFrom(ctx, t.Size, load.Population{size, p.Scores})
+		rate, err := t.FillFrom(ctx, t.Size, load.Population{Size: size, Scores: p.Scores})
 		if err != nil {
 			return err
 		}
@@ -86,7 +88,7 @@ func (cmd *HugeCommand) grow(ctx context.Context, t *load.Target, p load.Populat
 			if err != nil {
 				return err
 			}
-			micros = append(micros, m[0].Cpu.Seconds()*1e6/float64(m[0].ByKind[load.KindRank].Items))
+			micros = append(micros, m[0].CPU.Seconds()*1e6/float64(m[0].ByKind[load.KindRank].Items))
 		}
 		report.Add(load.Count(float64(size)), load.Count(rate), fmt.Sprintf("%.1f µs", micros[0]),
 			fmt.Sprintf("%.1f µs", micros[1]))
@@ -125,7 +127,8 @@ func (cmd *HugeCommand) loads(ctx context.Context, t *load.Target, w load.Worklo
 	t.Rest(ctx)
 	for _, rate := range []float64{2500, 5000, 10_000, 15_000, 20_000, 25_000, 30_000} {
 		w.Seed += 1 << 12
-		m, err := t.Measure(ctx, w, load.Pace{steadyConnections, min(cmd.Steady, 8*time.Second), rate})
+		m, err := t.Measure(
+			ctx, w, load.Pace{Connections: steadyConnections, Duration: min(cmd.Steady, 8*time.Second), Rate: rate})
 		if err != nil {
 			return err
 		}

@@ -11,12 +11,14 @@ import (
 	"github.com/rungdb/rung/loadtest/load"
 )
 
+// ScaleCommand holds the flags of rung-load scale.
 type ScaleCommand struct {
 	boardFlags `set:"members=1000000"`
 	roundFlags
 	Cores float64 `default:"8" help:"Cores of a node in the projection, which keeps them half idle."`
 }
 
+// Run carries the command out.
 func (cmd *ScaleCommand) Run(ctx context.Context, c *load.Settings) error {
 	p, err := cmd.population()
 	if err != nil {
@@ -31,7 +33,7 @@ func (cmd *ScaleCommand) Run(ctx context.Context, c *load.Settings) error {
 			return err
 		}
 		alone = cmp.Or(alone, adds.Rate(load.KindAdd))
-		seconds := ranks.Cpu.Seconds() / float64(ranks.ByKind[load.KindRank].Items)
+		seconds := ranks.CPU.Seconds() / float64(ranks.ByKind[load.KindRank].Items)
 		needed := func(rate float64) string { return load.Count(math.Ceil(rate * seconds / (cmd.Cores / 2))) }
 		report.Add(fmt.Sprint(nodes), load.Count(adds.Rate(load.KindAdd)), load.Ratio(adds.Rate(load.KindAdd), alone),
 			load.Count(ranks.Rate(load.KindRank)), fmt.Sprintf("%.0f µs", seconds*1e6), needed(1e5), needed(1e6))

@@ -15,6 +15,7 @@ import (
 // The load under which background work is measured, in requests a second, and its connections.
 const steadyRate, steadyConnections = 10_000, 256
 
+// SeasonsCommand holds the flags of rung-load seasons.
 type SeasonsCommand struct {
 	boardFlags `set:"members=10000000"`
 	roundFlags
@@ -47,16 +48,10 @@ func measureUntil(
 	both := load.NewTallies()[load.KindAdd]
 	both.Latency.Merge(reads.Latency)
 	both.Latency.Merge(writes.Latency)
-	report.Add(
-		name,
-		fmt.Sprintf("%.0f s", time.Since(began).Seconds()),
-		load.Count(float64(reads.Items+writes.Items)/time.Since(began).Seconds()),
-		load.Millis(both.Percentile(99)),
-		load.Millis(both.Percentile(99.9)),
-		load.Millis(reads.Percentile(99)),
-		load.Millis(writes.Percentile(99)),
-		fmt.Sprint(all.Refused),
-	)
+	report.Add(name, fmt.Sprintf("%.0f s", time.Since(began).Seconds()),
+		load.Count(float64(reads.Items+writes.Items)/time.Since(began).Seconds()), load.Millis(both.Percentile(99)),
+		load.Millis(both.Percentile(99.9)), load.Millis(reads.Percentile(99)), load.Millis(writes.Percentile(99)),
+		fmt.Sprint(all.Refused))
 	return nil
 }
 
@@ -66,12 +61,14 @@ func underTable() *load.Table {
 
 func once() (bool, error) { return true, nil }
 
+// Run carries the command out.
 func (cmd *SeasonsCommand) Run(ctx context.Context, c *load.Settings) error {
 	p, err := cmd.population()
 	if err != nil {
 		return err
 	}
-	return errors.Join(cmd.closing(ctx, c, p), cmd.writePath(ctx, c, load.Population{min(p.Size, 1_000_000), p.Scores}))
+	return errors.Join(
+		cmd.closing(ctx, c, p), cmd.writePath(ctx, c, load.Population{Size: min(p.Size, 1_000_000), Scores: p.Scores}))
 }
 
 func (cmd *SeasonsCommand) closing(ctx context.Context, c *load.Settings, p load.Population) error {

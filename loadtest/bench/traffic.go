@@ -11,6 +11,7 @@ import (
 	"github.com/rungdb/rung/loadtest/load"
 )
 
+// TrafficCommand holds the flags of rung-load run.
 type TrafficCommand struct {
 	URL string `help:"Running nodes, separated by commas, that get a new board. Default: start a node."`
 	Key string `help:"Its API key."`
@@ -41,7 +42,7 @@ func (f boardFlags) population() (load.Population, error) {
 	if f.Members < 1 || f.Members > math.MaxInt32 {
 		return load.Population{}, fmt.Errorf("--members must be 1 to %d, found %d", math.MaxInt32, f.Members)
 	}
-	return load.Population{f.Members, uint64(f.Scores)}, nil
+	return load.Population{Size: f.Members, Scores: uint64(f.Scores)}, nil
 }
 
 // Validate is called by kong.
@@ -57,6 +58,7 @@ func (cmd *TrafficCommand) Validate() error {
 	return nil
 }
 
+// Run carries the command out.
 func (cmd *TrafficCommand) Run(ctx context.Context, c *load.Settings) error {
 	p, err := cmd.population()
 	if err != nil {
@@ -64,7 +66,7 @@ func (cmd *TrafficCommand) Run(ctx context.Context, c *load.Settings) error {
 	}
 	w := load.Workload{
 		Population: p, Seed: c.Seed, Zipf: cmd.Distribution == "zipf", Reads: cmd.Reads,
-		Read: load.Kind(slices.Index(load.KindNames[:], cmd.Read)), Batch: cmd.Batch, Ids: cmd.IDs,
+		Read: load.Kind(slices.Index(load.KindNames[:], cmd.Read)), Batch: cmd.Batch, IDs: cmd.IDs,
 	}
 	open := c.StartRung
 	if cmd.URL != "" {
@@ -77,7 +79,7 @@ func (cmd *TrafficCommand) Run(ctx context.Context, c *load.Settings) error {
 				return err
 			}
 			t.Rest(ctx)
-			m, err := t.Measure(ctx, w, load.Pace{cmd.Connections, cmd.Duration, cmd.Rate})
+			m, err := t.Measure(ctx, w, load.Pace{Connections: cmd.Connections, Duration: cmd.Duration, Rate: cmd.Rate})
 			if err != nil {
 				return err
 			}

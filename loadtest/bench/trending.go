@@ -14,11 +14,13 @@ import (
 	"github.com/rungdb/rung/loadtest/load"
 )
 
+// TrendingCommand holds the flags of rung-load trending.
 type TrendingCommand struct {
 	boardFlags `set:"members=1000000"`
 	roundFlags
 }
 
+// Run carries the command out.
 func (cmd *TrendingCommand) Run(ctx context.Context, c *load.Settings) error {
 	p, err := cmd.population()
 	if err != nil {
@@ -96,7 +98,7 @@ func (cmd *TrendingCommand) hotMember(ctx context.Context, t *load.Target, seed 
 	for _, batch := range []int{1, 1000} {
 		w := load.Workload{Population: t.Population, Seed: seed, Batch: batch}
 		m, err := cmd.turns(ctx, t, load.KindAdd, func(hot bool) (*load.Measurement, error) {
-			w.Seed += 1
+			w.Seed++
 			w.Hot = 0
 			if hot {
 				w.Hot = 1
@@ -107,7 +109,7 @@ func (cmd *TrendingCommand) hotMember(ctx context.Context, t *load.Target, seed 
 			return err
 		}
 		others, _, err := measureBeside(ctx, t, load.Workload{Population: t.Population, Seed: seed, Batch: 1},
-			load.Pace{64, cmd.Duration, 500},
+			load.Pace{Connections: 64, Duration: cmd.Duration, Rate: 500},
 			w,
 			flat,
 		)
@@ -134,7 +136,7 @@ func (cmd *TrendingCommand) hotTop(ctx context.Context, t *load.Target, seed uin
 		m, writes, err := measureBeside(ctx, t, reads,
 			flat,
 			load.Workload{Population: t.Population, Seed: seed, Batch: 1, Hot: 1},
-			load.Pace{64, cmd.Duration, 1000},
+			load.Pace{Connections: 64, Duration: cmd.Duration, Rate: 1000},
 		)
 		if err == nil {
 			changes += writes.Rate(load.KindAdd) / float64(cmd.Rounds)
@@ -142,13 +144,9 @@ func (cmd *TrendingCommand) hotTop(ctx context.Context, t *load.Target, seed uin
 		return m, err
 	})
 	if err == nil {
-		fmt.Printf(
-			"the top 50: %s/s idle, and %s/s while it changes %s times a second: %s\n",
-			load.Count(m[0].Rate(load.KindTop)),
-			load.Count(m[1].Rate(load.KindTop)),
-			load.Count(changes),
-			load.Ratio(m[1].Rate(load.KindTop), m[0].Rate(load.KindTop)),
-		)
+		fmt.Printf("the top 50: %s/s idle, and %s/s while it changes %s times a second: %s\n",
+			load.Count(m[0].Rate(load.KindTop)), load.Count(m[1].Rate(load.KindTop)), load.Count(changes),
+			load.Ratio(m[1].Rate(load.KindTop), m[0].Rate(load.KindTop)))
 	}
 	return err
 }

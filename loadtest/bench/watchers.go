@@ -17,6 +17,7 @@ import (
 	"github.com/rungdb/rung/loadtest/load"
 )
 
+// WatchersCommand holds the flags of rung-load watchers.
 type WatchersCommand struct {
 	Watchers int           `default:"5000" help:"At most 10,000."`
 	Duration time.Duration `default:"15s"`
@@ -34,7 +35,7 @@ func (cmd *WatchersCommand) Run(ctx context.Context, c *load.Settings) error {
 		return err
 	}
 	defer t.Close()
-	if _, err := t.Fill(ctx, load.Population{1000, 1000}); err != nil {
+	if _, err := t.Fill(ctx, load.Population{Size: 1000, Scores: 1000}); err != nil {
 		return err
 	}
 	p := t.Rung()

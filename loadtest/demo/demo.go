@@ -15,6 +15,7 @@ import (
 	"github.com/rungdb/rung/loadtest/load"
 )
 
+// Command holds the flags of rung-load demo.
 type Command struct {
 	Listen   string        `default:"127.0.0.1:7700" help:"The node's address."`
 	Players  int           `default:"20000"`

@@ -23,6 +23,7 @@ import (
 // drillLimit ends a drill whose cluster does not recover.
 const drillLimit = 4 * time.Minute
 
+// Command holds the flags of rung-load drill.
 type Command struct {
 	Faults []string `arg:"" optional:"" help:"The faults to cause. Default: all."`
 	Short  bool     `help:"Stay in each state for 1 s instead of 10."`
@@ -58,6 +59,7 @@ func choose[F any](names []string, all []F, nameOf func(F) string) (chosen []F) 
 	return chosen
 }
 
+// Run carries the command out.
 func (cmd *Command) Run(ctx context.Context, c *load.Settings) (err error) {
 	inCluster := choose(cmd.Faults, faults, func(f fault) string { return f.name })
 	ofRegions := choose(cmd.Faults, regionFaults, func(f regionFault) string { return f.name })

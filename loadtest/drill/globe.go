@@ -111,7 +111,7 @@ func (g *globe) batch(ctx context.Context, region int, r *rand.Rand) error {
 		}
 		amount, _ := e.Add.Int64()
 		shares[e.Member][region] = held{shares[e.Member][region].score + amount, e.At}
-		g.writes += 1
+		g.writes++
 	}
 	g.batches[region].Add(1)
 	return nil

@@ -20,6 +20,7 @@ const (
 	limitLoadTimeout = 15 * time.Minute
 )
 
+// LimitsCommand holds the flags of rung-load limits.
 type LimitsCommand struct {
 	Names            []string   `arg:"" optional:"" name:"name" help:"The loads to run. Default: all."`
 	Scale            float64    `default:"1" help:"A fraction that shrinks the loads, but not the limits."`

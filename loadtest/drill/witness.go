@@ -215,14 +215,14 @@ func (w *witness) read(ctx context.Context, host int, member string, strong bool
 	defer w.mu.Unlock()
 	switch score, _ := standing.Score.Int64(); {
 	case err != nil && !strong && w.serving[host].Load():
-		w.unserved += 1
+		w.unserved++
 		w.firstUnserved = cmp.Or(w.firstUnserved, err)
 	case err != nil:
 	case standing.Stale && strong:
 		w.failure = cmp.Or(w.failure, errors.New("a strong read was answered stale"))
 	case standing.Stale:
-		w.reads += 1
-		w.stale += 1
+		w.reads++
+		w.stale++
 	default:
 		w.record(step{member, false}, called, score)
 		w.reads++
@@ -252,7 +252,7 @@ func (w *witness) compare(ctx context.Context, host int) (lost, doubled int64, _
 	}
 	for _, n := range missing {
 		lost += max(n, 0)
-		doubled = doubled + max(-n, 0)
+		doubled += max(-n, 0)
 	}
 	return lost, doubled, nil
 }

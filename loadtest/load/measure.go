@@ -20,28 +20,31 @@ type Pace struct {
 
 // Measurement is the outcome of one run.
 type Measurement struct {
-	took, Cpu time.Duration
-	ByKind    [kinds]tally
+	took, CPU time.Duration
+	ByKind    [kinds]Tally
 	// Refused were turned away as overload, and unsent were still queued when time ran out.
 	Refused, Unsent int64
 }
 
-type tally struct {
+// Tally gathers the measurements of one kind of request.
+type Tally struct {
 	Items   int64 // members written or ranked, or pages read
 	Latency *hdrhistogram.Histogram
 }
 
-func NewTallies() (t [kinds]tally) {
+// NewTallies returns an empty tally for each kind of request.
+func NewTallies() (t [kinds]Tally) {
 	for k := range t {
 		t[k].Latency = hdrhistogram.New(1, int64(time.Hour/time.Microsecond), 2)
 	}
 	return t
 }
 
-func (t tally) Percentile(p float64) time.Duration {
+func (t Tally) Percentile(p float64) time.Duration {
 	return time.Duration(t.Latency.ValueAtPercentile(p)) * time.Microsecond
 }
 
+// Rate is how many items were done a second.
 func (m *Measurement) Rate(k Kind) float64 { return float64(m.ByKind[k].Items) / m.took.Seconds() }
 
 // Measure runs a workload. At a fixed rate, a request's latency counts from when it was due, so
@@ -95,7 +98,7 @@ func (t *Target) Measure(ctx context.Context, w Workload, p Pace) (*Measurement,
 	})
 	cpuAfter, _ := t.Usage()
 	m.took = time.Since(start())
-	m.Cpu = cpuAfter - cpuBefore
+	m.CPU = cpuAfter - cpuBefore
 	m.Refused = refused.Load()
 	m.Unsent = max(planned-next.Load(), 0)
 	return m, err

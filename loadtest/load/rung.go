@@ -23,8 +23,8 @@ import (
 	"github.com/rungdb/rung/internal/child"
 )
 
-// rungProtocol is HTTP/1.1 on a kept connection.
-type rungProtocol struct {
+// RungProtocol is HTTP/1.1 on a kept connection.
+type RungProtocol struct {
 	urls    []*url.URL // Connections go to each in turn
 	dialed  atomic.Uint64
 	Client  *client.Client
@@ -88,10 +88,10 @@ func (t *Target) Restart(ctx context.Context, c *Settings, args ...string) error
 }
 
 // Rung is for a target that is one.
-func (t *Target) Rung() *rungProtocol { return t.Protocol.(*rungProtocol) }
+func (t *Target) Rung() *RungProtocol { return t.Protocol.(*RungProtocol) }
 
 // Metric sums the series of one name.
-func (p *rungProtocol) Metric(ctx context.Context, name string) (sum float64, _ error) {
+func (p *RungProtocol) Metric(ctx context.Context, name string) (sum float64, _ error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.urls[0].String()+"/metrics", nil)
 	if err != nil {
 		return 0, err
@@ -125,12 +125,13 @@ func UseRung(address, key string) (*Target, error) {
 	}}, nil
 }
 
-func NewRungProtocol(address, key string) (*rungProtocol, error) {
+// NewRungProtocol talks to the node at an address.
+func NewRungProtocol(address, key string) (*RungProtocol, error) {
 	c, err := client.New(client.Config{URL: address, Key: key})
 	if err != nil {
 		return nil, err
 	}
-	p := &rungProtocol{Client: c, Board: "load-" + strings.ToLower(rand.Text()[:8])}
+	p := &RungProtocol{Client: c, Board: "load-" + strings.ToLower(rand.Text()[:8])}
 	for one := range strings.SplitSeq(address, ",") {
 		u, err := url.Parse(strings.TrimSpace(one))
 		if err != nil {
@@ -146,7 +147,8 @@ func NewRungProtocol(address, key string) (*rungProtocol, error) {
 	return p, nil
 }
 
-func (p *rungProtocol) Dial(ctx context.Context) (net.Conn, error) {
+// Dial opens one connection.
+func (p *RungProtocol) Dial(ctx context.Context) (net.Conn, error) {
 	u := p.urls[p.dialed.Add(1)%uint64(len(p.urls))]
 	address := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), u.Scheme))
 	if u.Scheme == "https" {
@@ -155,7 +157,7 @@ func (p *rungProtocol) Dial(ctx context.Context) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
-func (p *rungProtocol) encode(dst []byte, o *op) []byte {
+func (p *RungProtocol) encode(dst []byte, o *op) []byte {
 	switch {
 	case o.kind == KindTop:
 		dst = strconv.AppendInt(p.begin(dst, "GET ", "/top?limit="), int64(cmp.Or(o.top, topSize)), 10)
@@ -174,11 +176,11 @@ func (p *rungProtocol) encode(dst []byte, o *op) []byte {
 	return append(append(dst, p.Headers...), "\r\n"...)
 }
 
-func (p *rungProtocol) begin(dst []byte, method, path string) []byte {
+func (p *RungProtocol) begin(dst []byte, method, path string) []byte {
 	return append(append(append(dst, method...), p.Path...), path...)
 }
 
-func (p *rungProtocol) post(dst []byte, path string, o *op, appendBody func([]byte, *op) []byte) []byte {
+func (p *RungProtocol) post(dst []byte, path string, o *op, appendBody func([]byte, *op) []byte) []byte {
 	const room = "Content-Length:         \r\n\r\n"
 	dst = append(append(p.begin(dst, "POST ", path), p.Headers...), room...)
 	start := len(dst)
@@ -196,7 +198,7 @@ func appendLookup(dst []byte, o *op) []byte {
 	return append(dst[:len(dst)-1], "]}"...)
 }
 
-func (p *rungProtocol) appendEvents(dst []byte, o *op) []byte {
+func (p *RungProtocol) appendEvents(dst []byte, o *op) []byte {
 	dst = append(dst, '[')
 	for i, member := range o.members {
 		dst = append(AppendID(append(dst, `{"member":"`...), member), `","`...)
@@ -212,7 +214,7 @@ func (p *rungProtocol) appendEvents(dst []byte, o *op) []byte {
 	return append(dst[:len(dst)-1], ']')
 }
 
-func (*rungProtocol) await(r *bufio.Reader, _ *op) error {
+func (*RungProtocol) await(r *bufio.Reader, _ *op) error {
 	const lengthHeader = "content-length:"
 	line, err := r.ReadSlice('\n')
 	if err != nil || len(line) < len("HTTP/1.1 200") {
@@ -241,7 +243,7 @@ func (*rungProtocol) await(r *bufio.Reader, _ *op) error {
 	return errOverloaded
 }
 
-func (p *rungProtocol) scores(ctx context.Context, each func(id string, score int64) error) error {
+func (p *RungProtocol) scores(ctx context.Context, each func(id string, score int64) error) error {
 	export, err := p.Client.Export(ctx, p.Board, "csv", client.Query{Strong: true})
 	if err != nil {
 		return err

@@ -49,6 +49,7 @@ type Target struct {
 	Model    []atomic.Int64
 }
 
+// Close stops what was started for the target.
 func (t *Target) Close() {
 	if t.Cleanup != nil {
 		t.Cleanup()
@@ -86,6 +87,7 @@ func (t *Target) Rest(ctx context.Context) {
 	}
 }
 
+// Sleep waits for some time, or returns the error of a context that ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
 	if wait.Pause(ctx, d) {
 		return nil
@@ -193,7 +195,7 @@ func (t *Target) Check(ctx context.Context) error {
 			return fmt.Errorf("member %s with %d comes after %d", id, score, previous)
 		}
 		seen[member] = true
-		count += 1
+		count++
 		previous = score
 		return nil
 	})
@@ -207,6 +209,7 @@ func (t *Target) Check(ctx context.Context) error {
 	return nil
 }
 
+// Await polls until something holds, and fails if that takes too long.
 func Await(ctx context.Context, what string, holds func() bool) error {
 	for !holds() {
 		if err := Sleep(ctx, 100*time.Millisecond); err != nil {

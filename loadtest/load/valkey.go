@@ -28,6 +28,7 @@ type ValkeyProtocol struct{ Address string }
 
 var serverBanner = regexp.MustCompile(`(Valkey|Redis) version=([\d.]+)`)
 
+// StartValkey starts a server that syncs every write.
 func (c *Settings) StartValkey(ctx context.Context, program string) (_ *Target, err error) {
 	if program == "" {
 		if program, err = firstProgram("--valkey-server", "valkey-server", "redis-server"); err != nil {
@@ -58,6 +59,7 @@ func (c *Settings) StartValkey(ctx context.Context, program string) (_ *Target, 
 	return t, nil
 }
 
+// Dial opens one connection.
 func (p ValkeyProtocol) Dial(ctx context.Context) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", p.Address)
 }

@@ -14,9 +14,10 @@ type Population struct {
 	Scores uint64
 }
 
-// Multiplying by an odd number scatters the ids and can be undone.
+// Scatter spreads the ids. It is odd, so multiplying by gather undoes that.
 const Scatter, gather = 0x9e3779b97f4a7c15, 0xf1de83e19937733d
 
+// AppendID writes a member's id, given their number.
 func AppendID(dst []byte, member int) []byte {
 	var b [8]byte
 	binary.BigEndian.PutUint64(b[:], uint64(member+1)*Scatter)
@@ -30,6 +31,7 @@ func (p Population) number(id string) (int, bool) {
 	return int(member), err == nil && member < uint64(p.Size)
 }
 
+// FirstScore is the score that the fill gives a member.
 func (p Population) FirstScore(member int) int64 {
 	distinct := uint64(uint32(member) * 2654435761)
 	if p.Scores == 0 {
@@ -46,6 +48,7 @@ func (p Population) MaxStep() int64 {
 	return int64(p.Scores/100) + 1
 }
 
+// Kind is a kind of request.
 type Kind int
 
 const (
@@ -57,6 +60,7 @@ const (
 	kinds
 )
 
+// KindNames are the names of the kinds in flags and tables.
 var KindNames = [kinds]string{"set", "add", "rank", "top", "page"}
 
 const topSize, pageSize = 100, 20
@@ -81,7 +85,7 @@ type Workload struct {
 	Reads float64 // their share of the requests
 	Read  Kind
 	Batch int // members in a write, or in a rank request
-	Ids   bool
+	IDs   bool
 	// Hot is the share of the writes that go to member 0.
 	Hot float64
 	Top int
@@ -114,7 +118,7 @@ func (g *generator) request(n int64) *op {
 		if g.Reads < 1 || g.Read != KindRank {
 			count = 1
 		}
-	} else if g.Ids {
+	} else if g.IDs {
 		g.op.id = strconv.FormatUint(g.Seed, 36) + "-" + strconv.FormatInt(n, 36) + "-"
 	}
 	for range count {
