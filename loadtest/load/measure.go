@@ -40,6 +40,7 @@ func NewTallies() (t [kinds]Tally) {
 	return t
 }
 
+// Percentile is the latency that the given percentage of requests stayed within.
 func (t Tally) Percentile(p float64) time.Duration {
 	return time.Duration(t.Latency.ValueAtPercentile(p)) * time.Microsecond
 }

@@ -51,6 +51,7 @@ func (p Population) MaxStep() int64 {
 // Kind is a kind of request.
 type Kind int
 
+// The kinds of request.
 const (
 	kindSet Kind = iota
 	KindAdd
