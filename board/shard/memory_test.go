@@ -113,9 +113,13 @@ func expectNearHeap(t *testing.T, name string, estimate, heap int64) {
 
 func TestEstimatesFollowTheHeap(t *testing.T) {
 	const events = 20_000
+	// No state may be freed while a later one is measured.
+	var states []*State
+	defer func() { runtime.KeepAlive(states) }()
 	for name, event := range growths {
 		before := heapBytes()
 		s := New()
+		states = append(states, s)
 		for i := range events {
 			def, e := event(i)
 			if code := decideAndApply(t, s, board.Unlimited{}, def, e); code != "" {

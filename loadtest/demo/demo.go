@@ -175,7 +175,7 @@ func (cmd *Command) Run(ctx context.Context, c *load.Settings) error {
 	if ctx.Err() != nil {
 		return nil
 	}
-	return err
+	return fmt.Errorf("%w\nThe node's log:\n%s", err, node.Log())
 }
 
 func simulate(ctx context.Context, url string, s simulation) error {
