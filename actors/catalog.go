@@ -12,6 +12,7 @@ import (
 	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/journal/entry"
 )
 
 var errCatalogLoading = problem.New(problem.Unavailable, "the catalog of boards is loading")
@@ -20,12 +21,14 @@ var errCatalogLoading = problem.New(problem.Unavailable, "the catalog of boards 
 // Each change publishes a new catalog.Catalog, so readers need no lock.
 type Catalog struct {
 	cfg     *Config
-	replica *replica
+	slot    *slotActor
 	account *account
 	shards  *Shards
 
 	current atomic.Pointer[catalog.Catalog] // It is nil while the catalog is not loaded.
-	waiting []*catalogChange                // Only the actor uses it.
+	// sequence is that of the last message that current includes. It is stored after current.
+	sequence atomic.Uint64
+	waiting  []*catalogChange // Only the actor uses it.
 }
 
 // catalogChange is one request to the catalog. Its result may be read once done has been told.
@@ -89,10 +92,10 @@ func (c *Catalog) Change(keyName string, requests []catalog.Request) []catalog.R
 	for i, request := range requests {
 		changes[i] = &catalogChange{request: request, keyName: keyName, done: &done}
 	}
-	if fault := c.replica.fault.Load(); fault != nil {
+	if fault := c.slot.fault.Load(); fault != nil {
 		changes.answer(fault)
 	} else {
-		c.replica.send(changes)
+		c.slot.send(changes)
 	}
 	done.Wait()
 	results := make([]catalog.Result, len(changes))
@@ -109,7 +112,7 @@ func (c *Catalog) receive(delivery actor.Context) bool {
 }
 
 func (c *Catalog) propose() *proposal {
-	c.replica.nextTick.Store(tickNever) // Nothing in the catalog expires.
+	c.slot.nextTick.Store(tickNever) // Nothing in the catalog expires.
 	if len(c.waiting) == 0 {
 		return nil
 	}
@@ -121,8 +124,12 @@ func (c *Catalog) propose() *proposal {
 		change := c.waiting[decided]
 		change.result = edit.Decide(change.request, change.keyName)
 	}
+	var flags entry.Flags
+	if len(edit.Outdated) > 0 {
+		flags = entry.ChangesRules
+	}
 	return &proposal{
-		payload: marshal(&edit.Batch),
+		batch: entry.Entry{Payload: marshal(&edit.Batch), Flags: flags},
 		apply: func() error {
 			c.publishChanges(edit.Catalog, edit.Outdated)
 			return nil
@@ -144,10 +151,11 @@ func (c *Catalog) refuseWaiting(cause *problem.Error) { c.answerFirst(len(c.wait
 // publishChanges shows readers the next catalog, and tells the shards which definitions it has outdated.
 func (c *Catalog) publishChanges(next *catalog.Catalog, outdated []*board.Definition) {
 	c.current.Store(next)
+	c.sequence.Store(c.slot.progress.committed.Load())
 	c.account.setStored(next.Bytes())
 	if len(outdated) > 0 {
 		for _, s := range c.shards.byNumber {
-			s.replica.send(boardsChanged{outdated})
+			s.slot.send(boardsChanged{outdated})
 		}
 	}
 }
@@ -157,7 +165,7 @@ func (c *Catalog) publishChanges(next *catalog.Catalog, outdated []*board.Defini
 func (c *Catalog) publishReplacement(next *catalog.Catalog) {
 	c.publishChanges(next, nil)
 	for _, s := range c.shards.byNumber {
-		s.replica.send(catalogReplaced{})
+		s.slot.send(catalogReplaced{})
 	}
 }
 
@@ -178,19 +186,13 @@ func (c *Catalog) replay(message []byte) error {
 	return nil
 }
 
-func (c *Catalog) load(ctx context.Context, salvage bool) error {
-	boards, err := journal.Recover(ctx, c.replica.log, catalog.New)
-	if salvage && journal.IsDamage(err) {
-		err = salvageLog(ctx, c.replica, err, catalogSnapshot(boards))
-	}
-	if err != nil {
-		return err
-	}
-	c.publishReplacement(boards)
-	return nil
+func (c *Catalog) recover(ctx context.Context) (install func(), at journal.Position, _ error) {
+	boards, at, err := journal.Recover(ctx, c.slot.log, catalog.New)
+	return func() { c.publishReplacement(boards) }, at, err
 }
 
 func (c *Catalog) unload() {
+	c.sequence.Store(0)
 	c.current.Store(nil)
 	c.account.setStored(0)
 }
@@ -202,15 +204,13 @@ func (c *Catalog) checkRestore() error {
 	return nil
 }
 
-func (c *Catalog) snapshot() snapshot { return catalogSnapshot(c.Current()) }
-
-// catalogSnapshot has nothing to release, because a published catalog never changes.
-func catalogSnapshot(boards *catalog.Catalog) snapshot {
-	return snapshot{save: boards.Save, release: func() {}}
+// snapshot has nothing to release, because a published catalog never changes.
+func (c *Catalog) snapshot() journal.Snapshot {
+	return journal.Snapshot{Save: c.Current().Save, Release: func() {}}
 }
 
 func (c *Catalog) size() (bytes, ownEntries uint64) { return uint64(c.account.stored.Load()), 0 }
 
 func (*Catalog) becameOwner() {}
 
-func (*Catalog) wantsMoreJobs() bool { return false }
+func (c *Catalog) hasJobs() bool { return len(c.waiting) > 0 }

@@ -28,28 +28,24 @@ func (f DeciderFunc) Decide(draft *shard.Draft, boards *catalog.Catalog) error {
 func (ss *Shards) Decide(number int, decider Decider) error {
 	s := ss.byNumber[number]
 	// The context never ends, because the decider must not run after Decide has returned.
-	_, err := s.replica.askOwner(context.Background(), decideCommand{shard: s, decider: decider})
+	_, err := s.slot.decide(context.Background(), shardDecider{shard: s, decider: decider})
 	return err
 }
 
-type decideCommand struct {
+type shardDecider struct {
 	shard   *shardMachine
 	decider Decider
 }
 
-func (c decideCommand) execute(r *replica) error {
-	s := c.shard
+func (d shardDecider) propose(*slotActor) (*proposal, error) {
+	s := d.shard
 	boards, refusal := s.catalog.usable()
 	if refusal != nil {
-		return refusal
+		return nil, refusal
 	}
 	draft := s.state.Draft(s.cfg.Clock.Settled(), s.idLimit())
-	if err := c.decider.Decide(draft, boards); err != nil {
-		return err
+	if err := d.decider.Decide(draft, boards); err != nil || draft.Batch() == nil {
+		return nil, err
 	}
-	batch := draft.Batch()
-	if batch == nil {
-		return nil
-	}
-	return asError(r.commit(s.proposalOf(batch)))
+	return s.proposalOf(draft.Batch()), nil
 }

@@ -142,7 +142,7 @@ func (v *exportViews) open(s *shardMachine, table board.Table) (*ranking.View, e
 	case v.closed:
 		return nil, errExportEnded
 	case s.state == nil:
-		return nil, notLoaded(s.replica.log)
+		return nil, notLoaded(s.slot.log)
 	case s.state.Boards.ReplacedSince(table.Def):
 		return nil, shard.ErrReplaced
 	}

@@ -1,75 +1,107 @@
 package actors
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"sync/atomic"
-	"time"
+	"fmt"
 
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/journal/entry"
+	"github.com/rungdb/rung/replica"
 )
 
-const (
-	// maxBacklogBytes bounds the announcements in a mailbox. What is dropped is read from the journal.
-	maxBacklogBytes = 8 << 20
-	// announcementDelay is how long a message may take to be announced before it is read from the journal.
-	announcementDelay = 30 * time.Millisecond
-)
+// maxUndeliveredBytes bounds the payloads in all mailboxes together. What is dropped is read from the journal.
+const maxUndeliveredBytes = 32 << 20
 
-// following is what a standby needs to keep up with its slot's owner.
-type following struct {
-	backlogBytes atomic.Int64
-	// wanted is the sequence that the next catchUp message is to reach.
-	wanted         atomic.Uint64
-	catchUpPending atomic.Bool
-	// unsubscribe ends the owner's announcements. Only the actor uses it.
-	unsubscribe func()
-}
-
-func (f *following) stopListening() {
-	if f.unsubscribe != nil {
-		f.unsubscribe()
-		f.unsubscribe = nil
+// deliver takes a delivery from the journal to its slot's actor.
+func (rs *Replicas) deliver(d *entry.Delivery) {
+	a := rs.bySlot[d.Entry.Slot]
+	limit := max(maxUndeliveredBytes/int64(len(rs.bySlot)), journal.MaxMessageBytes)
+	if !d.Own && len(d.Entry.Payload) > 0 && a.undelivered.Load() > limit {
+		d = &entry.Delivery{Entry: entry.Entry{Slot: d.Entry.Slot}, Skipped: true, Head: d.Head}
 	}
+	a.undelivered.Add(int64(len(d.Entry.Payload)))
+	a.send(d)
 }
 
-// Load makes this node a standby of a slot that it does not hold.
+func (a *slotActor) takeDelivery(d *entry.Delivery) {
+	a.undelivered.Add(-int64(len(d.Entry.Payload)))
+	if d.Verdict == entry.Outdated {
+		a.batches.awaitedCatalog = d.CatalogChanged
+	}
+	a.replica.Step(d)
+	a.carryOut()
+}
+
+func (a *slotActor) replay(messages []replica.Message) error {
+	for _, message := range messages {
+		a.progress.committed.Store(message.At.Sequence)
+		if err := a.machine.replay(message.Payload); err != nil {
+			return fmt.Errorf("message %d: %w", message.At.Sequence, err)
+		}
+	}
+	return nil
+}
+
+// fetched is the message with the first messages of a gap, or with why they cannot be read.
+type fetched struct {
+	after    journal.Position
+	payloads [][]byte
+	err      error
+}
+
+func (a *slotActor) fetch(gap replica.Gap) {
+	a.fetches.Go(func(ctx context.Context) {
+		payloads, err := a.log.Next(ctx, gap.After, gap.Through)
+		a.send(fetched{after: gap.After, payloads: payloads, err: err})
+	})
+}
+
+// takeFetched keeps the state as it is, for stale reads, if the journal cannot be read now.
+func (a *slotActor) takeFetched(f fetched) {
+	if journal.IsDamage(f.err) && a.replica.Role() != replica.Absent && f.after == a.replica.Position() {
+		a.discardState(f.err) // What a standby needs may have been trimmed while it was away.
+		return
+	}
+	a.replica.Fetched(f.after, f.payloads)
+	a.carryOut()
+}
+
+// Load makes this node a standby of a slot that it does not hold. The state is read in the caller's goroutine.
 func (rs *Replicas) Load(ctx context.Context, slot int) error {
-	return rs.bySlot[slot].ask(ctx, loadCommand{})
+	a := rs.bySlot[slot]
+	install, at, err := a.machine.recover(ctx)
+	if err != nil {
+		return cmp.Or(a.ask(ctx, failedLoadCommand{err}), err)
+	}
+	return a.ask(ctx, installCommand{install: install, at: at})
 }
 
-type loadCommand struct{ salvage bool }
+type failedLoadCommand struct{ cause error }
 
-func (c loadCommand) execute(r *replica) error { return r.load(c.salvage) }
+func (c failedLoadCommand) execute(a *slotActor) error {
+	if a.replica.Role() == replica.Absent {
+		a.setRole(wire.Role_ROLE_ABSENT, "cannot be loaded: "+c.cause.Error())
+	}
+	return nil
+}
 
-func (r *replica) load(salvage bool) (err error) {
-	if r.ownership.role() != wire.Role_ROLE_ABSENT {
+type installCommand struct {
+	install func()
+	at      journal.Position
+}
+
+func (c installCommand) execute(a *slotActor) error {
+	if a.replica.Role() != replica.Absent {
 		return nil
 	}
-	if !r.cfg.Alone {
-		r.following.unsubscribe, err = r.log.Listen(func(announcement journal.Announcement) {
-			if r.following.backlogBytes.Load() < maxBacklogBytes {
-				r.following.backlogBytes.Add(int64(announcement.Bytes()))
-				r.send(announcement)
-			}
-		})
-	}
-	if err == nil {
-		err = r.machine.load(r.running, salvage)
-	}
-	if err != nil {
-		r.unload("cannot be loaded: " + err.Error())
-		return err
-	}
-	r.progress.advance(r.log.Point().Position)
-	r.becomeStandby()
-	if r.cfg.Alone {
-		r.setRole(wire.Role_ROLE_OWNER, "")
-		r.machine.becameOwner()
-		r.drain() // This journals what expired while the node was down.
-	}
+	a.progress.committed.Store(c.at.Sequence)
+	c.install()
+	a.progress.advance(c.at)
+	a.replica.Loaded(c.at)
+	a.carryOut()
 	return nil
 }
 
@@ -80,21 +112,11 @@ func (rs *Replicas) Unload(ctx context.Context, slot int) error {
 
 type unloadCommand struct{}
 
-func (unloadCommand) execute(r *replica) error {
-	if r.ownership.role() == wire.Role_ROLE_STANDBY && r.unknownAppend == nil {
-		r.unload("is not loaded")
+func (unloadCommand) execute(a *slotActor) error {
+	if a.replica.Role() == replica.Standby {
+		a.unload("is not loaded")
 	}
 	return nil
-}
-
-// unload frees the state. Writes are then refused for the given reason.
-func (r *replica) unload(reason string) {
-	r.setRole(wire.Role_ROLE_ABSENT, reason)
-	r.unknownAppend = nil
-	r.following.stopListening()
-	r.machine.unload()
-	r.progress.applied.Store(0)
-	r.following.wanted.Store(0)
 }
 
 // Rebuild discards a replica's state, so that it is loaded again from the journal.
@@ -104,83 +126,26 @@ func (rs *Replicas) Rebuild(ctx context.Context, slot int, cause error) error {
 
 type rebuildCommand struct{ cause error }
 
-func (c rebuildCommand) execute(r *replica) error {
-	r.discardState(c.cause)
+func (c rebuildCommand) execute(a *slotActor) error {
+	a.discardState(c.cause)
 	return nil
 }
 
-// catchUp is the message that has a replica read the journal up to following.wanted.
-type catchUp struct{}
-
-// CatchUp has a replica read the journal up to a sequence that another node has reached. It does not wait.
-func (rs *Replicas) CatchUp(slot int, through uint64) {
-	r := rs.bySlot[slot]
-	if through <= r.progress.committed.Load() || r.ownership.role() == wire.Role_ROLE_ABSENT {
-		return
-	}
-	r.following.wanted.Store(through)
-	if r.following.catchUpPending.CompareAndSwap(false, true) {
-		r.send(catchUp{})
-	}
-}
-
-func (r *replica) catchUp(through uint64) {
-	target := journal.Position{Lineage: r.progress.lineage.Load(), Sequence: through}
-	r.follow(target, func() error { return r.log.CatchUp(r.running, through, r.machine.replay) })
-}
-
-func (r *replica) followAnnouncement(announcement journal.Announcement) {
-	r.following.backlogBytes.Add(-int64(announcement.Bytes()))
-	r.follow(announcement.Position, func() error { return r.log.Follow(r.running, announcement, r.machine.replay) })
-}
-
-// follow moves towards a position that another node has reached. If the journal cannot be read now, the
-// state stays as it is, for stale reads.
-func (r *replica) follow(target journal.Position, replay func() error) {
-	at := r.log.Point()
-	alreadyThere := target.Lineage == at.Lineage && target.Sequence <= at.Sequence
-	if alreadyThere || r.ownership.role() == wire.Role_ROLE_ABSENT || r.unknownAppend != nil {
-		return
-	}
-	if r.ownership.role() == wire.Role_ROLE_OWNER {
-		r.stepDown()
-		r.machine.refuseWaiting(r.fault.Load())
-	}
-	if err := replay(); journal.IsDamage(err) {
-		r.discardState(err)
-		return
-	}
-	r.progress.advance(r.log.Point().Position)
-}
-
-// Sync returns once a replica has handled every message that it was sent before.
-func (rs *Replicas) Sync(ctx context.Context, slot int) error {
-	return rs.bySlot[slot].ask(ctx, syncCommand{})
-}
-
-type syncCommand struct{}
-
-func (syncCommand) execute(*replica) error { return nil }
-
-// Await returns once this node's replica of a slot shows a position.
-func (rs *Replicas) Await(ctx context.Context, slot int, at journal.Position) error {
-	r := rs.bySlot[slot]
+// Await returns once this node's replica of a slot shows a sequence.
+func (rs *Replicas) Await(ctx context.Context, slot int, sequence uint64) error {
+	a := rs.bySlot[slot]
 	for {
-		reached, advanced := r.progress.reached(at.Sequence)
+		reached, advanced := a.progress.reached(sequence)
 		switch {
-		case r.ownership.role() == wire.Role_ROLE_ABSENT:
-			return notLoaded(r.log)
-		case r.progress.lineage.Load() != at.Lineage:
-			return errors.Join(notLoaded(r.log), rs.Rebuild(ctx, slot, errors.New("its owner has another lineage")))
+		case a.ownership.role() == wire.Role_ROLE_ABSENT:
+			return notLoaded(a.log)
 		case reached:
 			return nil
 		}
 		select {
 		case <-advanced:
-		case <-rs.cfg.Env.Clock.After(announcementDelay):
-			rs.CatchUp(slot, at.Sequence)
 		case <-ctx.Done():
-			return problem.New(problem.Unavailable, "this node's copy of %s is behind", r.log.Name())
+			return problem.New(problem.Unavailable, "this node's copy of %s is behind", a.log.Name())
 		}
 	}
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/rungdb/rung/internal/stored"
 )
 
-// eventsWorthAnAppend is the size of batch that a shard appends without waiting for a turn.
-const eventsWorthAnAppend = 32
-
 var errEarlierRefused = problem.New(problem.Busy, "an earlier event was refused; send this one again")
 
 // job is one request's writes to one shard, in order. It is the message that takes them to the shard's actor.
@@ -22,13 +19,20 @@ type job struct {
 	// writes are those that have not been answered yet. The batch under way holds the first decided of them.
 	writes  []Write
 	decided int
+	// refusals is as the batch under way leaves it, and before as that found it.
+	refusals
+	before refusals
+	done   *sync.WaitGroup
+}
+
+// refusals is what a job's earlier events mean for its later ones.
+type refusals struct {
 	// refuseRest is the answer to all remaining writes. After a refusal that a retry may overcome, no later
 	// write is taken, or a source's highest sequence number would pass that of the refused event.
 	refuseRest *problem.Error
 	// stopAfterRefusal is set once an event with StopAfterRefusal has been refused. Its sender wants to deal
 	// with the refusal before the source's highest sequence number passes that event.
 	stopAfterRefusal bool
-	done             *sync.WaitGroup
 }
 
 // fail answers all remaining writes with a refusal.
@@ -63,6 +67,9 @@ func (j *job) decide(draft *shard.Draft, boards *catalog.Catalog) {
 		if record.Refusal != nil && j.refuseRest == nil && refusesLaterEvents(w.Result.Refusal, w.Event) {
 			j.refuseRest = w.Result.Refusal
 		}
+		if deleted != nil && j.refuseRest == nil {
+			j.refuseRest = errEarlierRefused // The sender looks the board up again, and sends these events once more.
+		}
 	}
 }
 
@@ -94,11 +101,6 @@ func refusesLaterEvents(refusal *problem.Error, event *stored.Event) bool {
 // jobQueue holds a shard's waiting jobs, in the order in which they will be decided.
 type jobQueue []*job
 
-// isShort reports that jobs are waiting, but with few events. It takes the first job's size to be typical.
-func (q jobQueue) isShort() bool {
-	return len(q) > 0 && len(q)*len(q[0].writes) < eventsWorthAnAppend
-}
-
 // decide adds jobs to a draft until it is full. It returns how many jobs and events it took. The last of
 // those jobs may have been taken only in part.
 func (q jobQueue) decide(draft *shard.Draft, boards *catalog.Catalog) (jobs, events int) {
@@ -120,6 +122,7 @@ func (q *jobQueue) answerFirst(count int, failure *problem.Error) {
 		}
 		j.writes = j.writes[j.decided:]
 		j.decided = 0
+		j.before = j.refusals
 		if len(j.writes) == 0 {
 			j.done.Done()
 		} else {
@@ -127,4 +130,12 @@ func (q *jobQueue) answerFirst(count int, failure *problem.Error) {
 		}
 	}
 	*q = slices.Delete(*q, 0, finished)
+}
+
+// takeBack undoes decide for the first count jobs.
+func (q jobQueue) takeBack(count int) {
+	for _, j := range q[:count] {
+		j.decided = 0
+		j.refusals = j.before
+	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/stored"
-	"github.com/rungdb/rung/journal"
 )
 
 // These are the values of the label "how" of rung_takeovers_total.
@@ -21,16 +20,13 @@ const (
 
 // metrics has no label that names a board or a member, because their number has no bound.
 type metrics struct {
-	events            [board.Outcomes]prometheus.Counter
-	shardEvents       *prometheus.CounterVec
-	scoreChange       prometheus.Counter
-	appendBytes       prometheus.Counter
-	appendSeconds     *prometheus.HistogramVec
-	checkpointSeconds prometheus.Histogram
-	upkeepFailures    prometheus.Counter
-	journalBytes      *prometheus.GaugeVec
-	topRebuilds       prometheus.Counter
-	takeovers         *prometheus.CounterVec
+	events        [board.Outcomes]prometheus.Counter
+	shardEvents   *prometheus.CounterVec
+	scoreChange   prometheus.Counter
+	appendBytes   prometheus.Counter
+	appendSeconds *prometheus.HistogramVec
+	topRebuilds   prometheus.Counter
+	takeovers     *prometheus.CounterVec
 }
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
@@ -52,16 +48,6 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Help:    "Time to get one batch on disk.",
 			Buckets: prometheus.ExponentialBuckets(0.000125, 2, 16),
 		}, []string{"log"}),
-		checkpointSeconds: factory.NewHistogram(prometheus.HistogramOpts{
-			Name:    "rung_checkpoint_seconds",
-			Help:    "Time to write one checkpoint.",
-			Buckets: prometheus.ExponentialBuckets(0.002, 2, 16),
-		}),
-		upkeepFailures: counter("rung_upkeep_failures_total", "Checkpoints and trims that failed."),
-		journalBytes: factory.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "rung_journal_bytes",
-			Help: "Size of a journal when it was last trimmed.",
-		}, []string{"log"}),
 		topRebuilds: counter("rung_top_rebuilds_total", "Top snapshots merged."),
 		takeovers:   counterBy("how", "rung_takeovers_total", "Shards that moved to this node, handed over or forced."),
 	}
@@ -77,7 +63,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 }
 
 // registerGauges registers the metrics that are read from the node when they are scraped.
-func registerGauges(n *Node, store *journal.Store) {
+func registerGauges(n *Node) {
 	gauge := func(name, help string, labels prometheus.Labels, value func() int64) {
 		opts := prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}
 		promauto.With(n.cfg.Metrics).NewGaugeFunc(opts, func() float64 { return float64(value()) })
@@ -92,19 +78,11 @@ func registerGauges(n *Node, store *journal.Store) {
 	gauge("rung_oldest_id_age_seconds", "How long ids are remembered, on the shard where that is least.", nil,
 		func() int64 { return int64(n.Shards.oldestIDAge().Seconds()) })
 	gauge("rung_aggregators", "Boards with a top snapshot.", nil, n.Tops.count.Load)
-	gauge("rung_disk_free_bytes", "Free space on the data directory's disk.", nil, store.FreeBytes)
-	gauge("rung_disk_size_bytes", "Its size; 0 on a node without a journal.", nil, store.DiskBytes)
 	gauge("rung_boards", "Boards defined.", nil, func() int64 {
 		if boards := n.Catalog.Current(); boards != nil {
 			return int64(boards.Len())
 		}
 		return 0
-	})
-	gauge("rung_damaged_checkpoints", "Faults found in checkpoints since the node started.", nil, func() (sum int64) {
-		for _, r := range n.Replicas.bySlot {
-			sum += r.log.DamagedCheckpoints()
-		}
-		return sum
 	})
 }
 

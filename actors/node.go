@@ -1,7 +1,7 @@
 // Package actors holds one node's replicas of a region's state, and runs the actors that change them.
 //
-// A slot is a shard or, after the last shard, the catalog of boards. Each slot has one replica actor on
-// every node. That replica is the slot's owner, is a standby, or holds nothing. The node is told which
+// A slot is a shard or, after the last shard, the catalog of boards. Each slot has one actor on
+// every node. Its replica is the slot's owner, is a standby, or holds nothing. The node is told which
 // role to try for, and the journal decides who may write.
 //
 // These invariants hold throughout the package:
@@ -27,7 +27,6 @@ import (
 	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/internal/actorsystem"
 	"github.com/rungdb/rung/internal/env"
-	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
 )
@@ -35,7 +34,7 @@ import (
 const (
 	// tickInterval is how often the node looks for work that has become due.
 	tickInterval = 250 * time.Millisecond
-	// retryAfterFailure is how long a slot is left alone after a failed reload, checkpoint or trim.
+	// retryAfterFailure is how long a slot is left alone after a failed reload.
 	retryAfterFailure = 10 * time.Second
 )
 
@@ -45,13 +44,8 @@ type Config struct {
 	MaxWaiting int
 	// Memory is the node's budget. The replicas report to it what they store.
 	Memory *memory.Budget
-	// Alone says that no other node exists. This one then loads and owns every slot, with no fence or lease.
+	// Alone says that no other node exists. This one then loads and owns every slot.
 	Alone bool
-	// Salvage accepts the loss of whatever follows damage in a journal.
-	Salvage bool
-	// Copied keeps a journal from being trimmed by age until Upkeep.Copied says that its events have been
-	// copied elsewhere. The journal's size limit still applies.
-	Copied bool
 	// Clock is the region's time, by which events and periods go. Env's clock times everything else.
 	Clock   *clock.Clock
 	Env     env.Env
@@ -83,7 +77,7 @@ func New(store *journal.Store, config Config) *Node {
 	metrics := newMetrics(cfg.Metrics)
 	n := &Node{cfg: cfg, loaded: make(chan struct{})}
 	n.traffic = &traffic{requests: &n.Requests}
-	n.Replicas = newReplicas(cfg, metrics)
+	n.Replicas = &Replicas{cfg: cfg, metrics: metrics, store: store}
 	n.Shards = &Shards{cfg: cfg}
 	n.Catalog = &Catalog{cfg: cfg, shards: n.Shards}
 	n.Shards.catalog = n.Catalog
@@ -100,14 +94,14 @@ func New(store *journal.Store, config Config) *Node {
 			aging:    agingPacer{traffic: n.traffic, shards: store.Shards()},
 			outdated: outdatedBoards{},
 		}
-		s.replica = n.Replicas.add(store.Log(number), s)
+		s.slot = n.Replicas.add(s)
 		n.Shards.add(s)
 	}
 	n.Catalog.account = n.Memory.openAccount()
-	n.Catalog.replica = n.Replicas.add(store.Log(store.Shards()), n.Catalog)
+	n.Catalog.slot = n.Replicas.add(n.Catalog)
 
 	n.Upkeep = newUpkeep(cfg, store, n.Replicas, n.Shards)
-	registerGauges(n, store)
+	registerGauges(n)
 	return n
 }
 
@@ -118,7 +112,7 @@ func (n *Node) Loaded() <-chan struct{} { return n.loaded }
 func (n *Node) Run(ctx context.Context) error {
 	system := actorsystem.New(n.cfg.Logger)
 	defer system.Shutdown()
-	n.Replicas.start(ctx, system.Root)
+	n.Replicas.start(system.Root)
 	defer n.Replicas.stop()
 	n.Tops.start(system.Root)
 	defer n.Tops.stop()
@@ -135,7 +129,10 @@ func (n *Node) Run(ctx context.Context) error {
 	close(n.loaded)
 
 	var background sync.WaitGroup
-	background.Go(func() { n.Upkeep.run(throttle.Background(ctx, n.cfg.Env, &n.Requests)) })
+	background.Go(func() { n.Upkeep.run(ctx) })
+	if n.cfg.Alone {
+		background.Go(func() { n.keepLoaded(ctx) })
+	}
 	n.cfg.Env.Every(ctx, tickInterval, n.tick)
 	background.Wait()
 	return nil
@@ -143,20 +140,29 @@ func (n *Node) Run(ctx context.Context) error {
 
 // loadAll loads the catalog and then the shards. It reports every damaged shard, not only the first.
 func (n *Node) loadAll(ctx context.Context) error {
-	load := loadCommand{salvage: n.cfg.Salvage}
-	if err := n.Catalog.replica.ask(ctx, load); err != nil {
+	if err := n.Replicas.own(ctx, n.Shards.Count()); err != nil {
 		return err
 	}
 	errs := make([]error, n.Shards.Count())
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for number, s := range n.Shards.byNumber {
+	for number := range n.Shards.byNumber {
 		group.Go(func() error {
-			errs[number] = s.replica.ask(ctx, load)
+			errs[number] = n.Replicas.own(ctx, number)
 			return nil
 		})
 	}
 	return errors.Join(group.Wait(), errors.Join(errs...))
+}
+
+// keepLoaded does for a node that is alone what placement does in a cluster.
+func (n *Node) keepLoaded(ctx context.Context) {
+	n.cfg.Env.Every(ctx, tickInterval, func(time.Time) {
+		if err := n.loadAll(ctx); err != nil && ctx.Err() == nil {
+			n.cfg.Logger.Error("cannot rebuild", "err", err)
+			n.cfg.Env.Sleep(ctx, retryAfterFailure)
+		}
+	})
 }
 
 func (n *Node) tick(now time.Time) {

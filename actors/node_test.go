@@ -213,7 +213,7 @@ func TestAShardThatPanicsRefusesUntilItIsRebuilt(t *testing.T) {
 	}
 	f.top(5)
 	// More panics than the supervisor would put up with, and then a look before any tick.
-	s := f.Shards.byNumber[0].replica
+	s := f.Shards.byNumber[0].slot
 	looked := make(chan struct{})
 	resume := make(chan struct{})
 	s.send(inActor(func() { <-resume }))
@@ -242,7 +242,7 @@ func TestAFullQueueRefusesARequestWhole(t *testing.T) {
 	}
 	resume := make(chan struct{})
 	done := make(chan error)
-	f.Shards.byNumber[0].replica.send(inActor(func() { <-resume }))
+	f.Shards.byNumber[0].slot.send(inActor(func() { <-resume }))
 	go func() { done <- f.write(pair()) }()
 	f.eventually("waiting", func() bool { return f.Queue.waiting.Load() == 2 })
 	if err := f.write(pair()); err == nil || problem.From(err).Code != problem.Busy {
@@ -325,7 +325,7 @@ func TestSmallJobsOvertakeABacklogButNotTheirOwnMember(t *testing.T) {
 
 type testCommand func()
 
-func (c testCommand) execute(*replica) error {
+func (c testCommand) execute(*slotActor) error {
 	c()
 	return nil
 }

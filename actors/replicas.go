@@ -6,9 +6,11 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/tasks"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/journal/entry"
+	"github.com/rungdb/rung/replica"
 )
 
 // Replicas are this node's replicas, one for each slot. The methods that move a slot between nodes are
@@ -17,52 +19,68 @@ import (
 type Replicas struct {
 	cfg     *Config
 	metrics *metrics
-	turns   *appendTurns
-	epoch   time.Time // Lease times are counted from here.
-	bySlot  []*replica
+	store   *journal.Store
+	fetches *tasks.Group
+	bySlot  []*slotActor
 }
 
-func newReplicas(cfg *Config, metrics *metrics) *Replicas {
-	return &Replicas{cfg: cfg, metrics: metrics, turns: newAppendTurns(cfg.Env.Clock), epoch: cfg.Env.Clock.Now()}
-}
+// drainTimeout is how long a node that stops waits for the journal to confirm its last writes.
+const drainTimeout = 5 * time.Second
 
-// add creates the replica of the next slot.
-func (rs *Replicas) add(log *journal.Log, machine stateMachine) *replica {
-	r := &replica{
-		cfg: rs.cfg, metrics: rs.metrics, turns: rs.turns, log: log, machine: machine,
+// add creates the actor of the next slot.
+func (rs *Replicas) add(machine stateMachine) *slotActor {
+	slot := len(rs.bySlot)
+	log := rs.store.Log(slot)
+	a := &slotActor{
+		cfg: rs.cfg, metrics: rs.metrics, store: rs.store, log: log, machine: machine,
 		appendSeconds: rs.metrics.appendSeconds.WithLabelValues(log.Name()),
+		replica:       replica.New(slot, rs.cfg.Env.Rand),
 	}
-	r.ownership.epoch = rs.epoch
-	r.setRole(wire.Role_ROLE_ABSENT, "is not loaded")
-	rs.bySlot = append(rs.bySlot, r)
-	return r
+	a.setRole(wire.Role_ROLE_ABSENT, "is not loaded")
+	rs.bySlot = append(rs.bySlot, a)
+	return a
 }
 
-func (rs *Replicas) start(ctx context.Context, root *actor.RootContext) {
-	for _, r := range rs.bySlot {
-		r.running = ctx
-		r.root = root
-		r.pid = root.Spawn(actor.PropsFromProducer(func() actor.Actor { return r }))
+func (rs *Replicas) start(root *actor.RootContext) {
+	rs.fetches = tasks.NewGroup()
+	for _, a := range rs.bySlot {
+		a.fetches = rs.fetches
+		a.root = root
+		a.pid = root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }))
 	}
+	rs.store.Follow(rs.deliver)
 }
 
-// stop returns when every replica has finished the writes in its mailbox.
+// stop returns when every actor has answered the writes that it had.
 func (rs *Replicas) stop() {
-	for _, r := range rs.bySlot {
-		// Poison drains the mailbox, where Stop would drop it. The future gives up after 10 s.
-		if err := r.root.PoisonFuture(r.pid).Wait(); err != nil {
-			rs.cfg.Logger.Warn("an actor did not stop", "log", r.log.Name(), "err", err)
+	draining, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	for _, a := range rs.bySlot {
+		drained := make(chan struct{})
+		if a.ask(draining, drainCommand{drained}) == nil {
+			select {
+			case <-drained:
+			case <-draining.Done():
+			}
 		}
-		r.fault.Store(problem.New(problem.Unavailable, "the node is stopping"))
+		_ = a.ask(context.Background(), stopCommand{}) // It cannot fail.
+	}
+	rs.store.Follow(func(*entry.Delivery) {})
+	rs.fetches.Stop()
+	for _, a := range rs.bySlot {
+		// Poison drains the mailbox, where Stop would drop it. The future gives up after 10 s.
+		if err := a.root.PoisonFuture(a.pid).Wait(); err != nil {
+			rs.cfg.Logger.Warn("an actor did not stop", "log", a.log.Name(), "err", err)
+		}
 	}
 }
 
-// tick wakes the replicas that have work due. A replica that has yet to handle its last tick gets no second one.
+// tick wakes the actors that have work due. One that has yet to handle its last tick gets no second one.
 func (rs *Replicas) tick() {
 	now := rs.cfg.Clock.Settled().UnixNano()
-	for _, r := range rs.bySlot {
-		if now >= r.nextTick.Load() && r.tickPending.CompareAndSwap(false, true) {
-			r.send(tick{})
+	for _, a := range rs.bySlot {
+		if (now >= a.nextTick.Load() || a.replicaWaits.Load()) && a.tickPending.CompareAndSwap(false, true) {
+			a.send(tick{})
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/journal/entry"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -30,7 +31,7 @@ const recordsPerLock = 64
 type shardMachine struct {
 	cfg      *Config
 	metrics  shardMetrics
-	replica  *replica
+	slot     *slotActor
 	account  *account
 	idBudget *idBudget
 	catalog  *Catalog
@@ -77,7 +78,7 @@ func (s *shardMachine) receive(c actor.Context) bool {
 
 // catalogIfOwner returns nil unless the catalog is loaded and it is this node's task to make the shard follow it.
 func (s *shardMachine) catalogIfOwner() *catalog.Catalog {
-	if s.replica.ownership.role() != wire.Role_ROLE_OWNER {
+	if s.slot.ownership.role() != wire.Role_ROLE_OWNER {
 		return nil
 	}
 	return s.catalog.Current()
@@ -92,7 +93,7 @@ func (s *shardMachine) findOutdatedBoards() {
 
 func (s *shardMachine) becameOwner() { s.findOutdatedBoards() }
 
-func (s *shardMachine) wantsMoreJobs() bool { return s.waiting.isShort() }
+func (s *shardMachine) hasJobs() bool { return len(s.waiting) > 0 }
 
 func (s *shardMachine) refuseWaiting(cause *problem.Error) {
 	s.waiting.answerFirst(len(s.waiting), cause)
@@ -104,10 +105,14 @@ func (s *shardMachine) idLimit() int { return s.idBudget.limitFor(s.ids.Load()) 
 // propose fills one batch with what has expired, the waiting events, changes of the catalog, and entries
 // that have aged out of their windows, in that order.
 func (s *shardMachine) propose() *proposal {
+	rules := s.catalog.sequence.Load() // It is read first, so the catalog is at least that new.
 	boards, refusal := s.catalog.usable()
 	if refusal != nil {
 		s.refuseWaiting(refusal)
-		s.replica.nextTick.Store(tickAtOnce)
+		s.slot.nextTick.Store(tickAtOnce)
+		return nil
+	}
+	if rules < s.slot.batches.awaitedCatalog {
 		return nil
 	}
 	timeIsKnown := s.cfg.Clock.Confirmed() == nil
@@ -124,13 +129,24 @@ func (s *shardMachine) propose() *proposal {
 	}
 	batch := draft.Batch()
 	if batch == nil && jobs == 0 {
-		s.replica.nextTick.Store(s.state.Due(s.idLimit()))
+		s.slot.nextTick.Store(s.state.Due(s.idLimit()))
 		return nil
 	}
 	p := s.proposalOf(batch)
 	p.answer = func(failure *problem.Error) {
 		s.account.cancelReservations()
 		s.waiting.answerFirst(jobs, failure)
+	}
+	if jobs > 0 {
+		// The node that took a request went by its own catalog, which may be behind. The log orders the batch against
+		// any change of the rules instead, so that no event lands on a board that was deleted before it came.
+		p.batch.Flags |= entry.NeedsRules
+		p.batch.Catalog = rules
+		p.takeBack = func() {
+			s.account.cancelReservations()
+			s.waiting.takeBack(jobs)
+			s.slot.nextTick.Store(tickAtOnce)
+		}
 	}
 	return p
 }
@@ -140,9 +156,13 @@ func (s *shardMachine) proposalOf(batch *stored.Batch) *proposal {
 	if batch == nil {
 		return &proposal{}
 	}
-	s.replica.nextTick.Store(tickAtOnce) // If the append fails, a tick tries what is left.
+	s.slot.nextTick.Store(tickAtOnce) // If the append fails, a tick tries what is left.
+	var flags entry.Flags
+	if batch.Scrub != nil {
+		flags = entry.Forgets
+	}
 	return &proposal{
-		payload: marshal(batch),
+		batch: entry.Entry{Payload: marshal(batch), Flags: flags},
 		apply: func() error {
 			s.metrics.countBatch(s.catalog.Current(), batch)
 			return s.apply(batch)
@@ -207,17 +227,12 @@ func (s *shardMachine) size() (bytes, ownEntries uint64) {
 	return uint64(s.account.stored.Load() + s.ids.Load()*shard.IDBytes), uint64(s.ownEntries.Load())
 }
 
-func (s *shardMachine) load(ctx context.Context, salvage bool) error {
-	state, err := journal.Recover(ctx, s.replica.log, shard.New)
-	if salvage && journal.IsDamage(err) {
-		err = salvageLog(ctx, s.replica, err, s.snapshotOf(state))
-	}
-	if err != nil {
-		return err
-	}
-	s.updateCounts(state)
-	s.publish(state)
-	return nil
+func (s *shardMachine) recover(ctx context.Context) (install func(), at journal.Position, _ error) {
+	state, at, err := journal.Recover(ctx, s.slot.log, shard.New)
+	return func() {
+		s.updateCounts(state)
+		s.publish(state)
+	}, at, err
 }
 
 func (s *shardMachine) unload() {
@@ -237,11 +252,9 @@ func (s *shardMachine) publish(state *shard.State) {
 // checkRestore leaves the check to the catalog, where a restore begins.
 func (*shardMachine) checkRestore() error { return nil }
 
-func (s *shardMachine) snapshot() snapshot { return s.snapshotOf(s.state) }
-
-func (s *shardMachine) snapshotOf(state *shard.State) snapshot {
-	opened := s.openSnapshot(state)
-	return snapshot{save: opened.Save, release: func() { s.closeSnapshot(opened) }}
+func (s *shardMachine) snapshot() journal.Snapshot {
+	opened := s.openSnapshot(s.state)
+	return journal.Snapshot{Save: opened.Save, Release: func() { s.closeSnapshot(opened) }}
 }
 
 func (s *shardMachine) openSnapshot(state *shard.State) *shard.Snapshot {

@@ -38,7 +38,7 @@ func (ss *Shards) Inspect(number int, look func(*shard.State)) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.state == nil {
-		return notLoaded(s.replica.log)
+		return notLoaded(s.slot.log)
 	}
 	look(s.state)
 	return nil
@@ -60,7 +60,7 @@ func (ss *Shards) Hold(shards []int, use func([]*shard.State)) error {
 		s.mu.RLock()
 		locked++
 		if s.state == nil {
-			return notLoaded(s.replica.log)
+			return notLoaded(s.slot.log)
 		}
 		states[number] = s.state
 	}
@@ -107,7 +107,7 @@ func (ss *Shards) FindErased(number int, erased []*stored.Erasure) (map[*stored.
 	s := ss.byNumber[number]
 	open := &openSnapshotCommand{shard: s}
 	// The context never ends, because a snapshot that was opened after FindErased had returned would stay open.
-	if _, err := s.replica.askOwner(context.Background(), open); err != nil {
+	if err := s.slot.ask(context.Background(), open); err != nil {
 		return nil, err
 	}
 	defer s.closeSnapshot(open.opened)
@@ -120,7 +120,10 @@ type openSnapshotCommand struct {
 	opened *shard.Snapshot
 }
 
-func (c *openSnapshotCommand) execute(*replica) error {
+func (c *openSnapshotCommand) execute(a *slotActor) error {
+	if fault := a.fault.Load(); fault != nil {
+		return fault
+	}
 	c.opened = c.shard.openSnapshot(c.shard.state)
 	return nil
 }

@@ -3,60 +3,53 @@ package actors
 import (
 	"context"
 
+	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/journal/entry"
+	"github.com/rungdb/rung/replica"
 )
 
-// snapshot is a view of a slot's whole state that later writes do not change. It can be used outside the
-// actor, and must be released.
-type snapshot struct {
-	save    journal.SaveFunc
-	release func()
-}
-
-// takeSnapshot returns a replica's state, and the point in the journal that it shows.
-func takeSnapshot(r *replica) (snapshot, journal.Point, error) {
+// Snapshot returns a view of this node's replica of a slot, or journal.ErrNotHeld. The view must be released.
+func (rs *Replicas) Snapshot(slot int) (journal.Snapshot, error) {
 	var c snapshotCommand
-	if err := r.ask(r.running, &c); err != nil {
-		return snapshot{}, journal.Point{}, err
-	}
-	return c.taken, c.at, nil
+	// The context never ends, because a view that was opened after Snapshot had returned would stay open.
+	err := rs.bySlot[slot].ask(context.Background(), &c)
+	return c.taken, err
 }
 
-// snapshotCommand holds its results once it has been answered.
-type snapshotCommand struct {
-	taken snapshot
-	at    journal.Point
-}
+// snapshotCommand holds its result once it has been answered.
+type snapshotCommand struct{ taken journal.Snapshot }
 
-func (c *snapshotCommand) execute(r *replica) error {
-	if r.ownership.role() == wire.Role_ROLE_ABSENT {
-		return notLoaded(r.log)
+func (c *snapshotCommand) execute(a *slotActor) error {
+	if a.replica.Role() == replica.Absent {
+		return journal.ErrNotHeld
 	}
-	c.at = r.log.Point()
-	c.taken = r.machine.snapshot()
+	c.taken = a.machine.snapshot()
+	c.taken.At = a.replica.Position()
 	return nil
-}
-
-// salvageLog starts a damaged log again from the state that came before the damage.
-func salvageLog(ctx context.Context, r *replica, damage error, intact snapshot) error {
-	defer intact.release()
-	r.cfg.Logger.Warn("salvaging: whatever followed the damage is lost",
-		"log", r.log.Name(), "keptThroughMessage", r.log.Point().Sequence, "damage", damage)
-	return r.log.Restart(ctx, intact.save)
 }
 
 // Digest returns a checksum of this node's replica of a slot, and the position at which it was taken.
 func (rs *Replicas) Digest(slot int) (*wire.Digest, journal.Position, error) {
-	state, at, err := takeSnapshot(rs.bySlot[slot])
+	state, err := rs.Snapshot(slot)
 	if err != nil {
-		return nil, journal.Position{}, err
+		return nil, journal.Position{}, notLoaded(rs.bySlot[slot].log)
 	}
-	defer state.release()
-	digest, err := wire.DigestOf(state.save)
-	return digest, at.Position, err
+	defer state.Release()
+	digest, err := wire.DigestOf(state.Save)
+	return digest, state.At, err
+}
+
+// EmptyState returns a slot's state before its first message.
+func EmptyState(slot, slots int) journal.State {
+	if slot == slots-1 {
+		return catalog.New()
+	}
+	return shard.New()
 }
 
 // Restore has a slot's owner journal a part of a backup. A restore begins only in a region that has no
@@ -67,22 +60,25 @@ func (rs *Replicas) Restore(ctx context.Context, slot int, part *stored.Restore)
 		return journal.Position{}, problem.New(problem.TooLarge,
 			"a chunk of %d bytes does not fit the journal", len(payload))
 	}
-	return rs.bySlot[slot].askOwner(ctx, restoreCommand{payload: payload, needsMemory: len(part.Pieces) > 0})
+	return rs.bySlot[slot].decide(ctx, restoreStep{payload: payload, needsMemory: len(part.Pieces) > 0})
 }
 
-type restoreCommand struct {
+type restoreStep struct {
 	payload     []byte
 	needsMemory bool
 }
 
-func (c restoreCommand) execute(r *replica) error {
-	if err := r.machine.checkRestore(); err != nil {
-		return err
+func (step restoreStep) propose(a *slotActor) (*proposal, error) {
+	if err := a.machine.checkRestore(); err != nil {
+		return nil, err
 	}
-	if c.needsMemory && isFull(r.cfg.Memory) {
-		return problem.New(problem.LimitReached,
+	if step.needsMemory && isFull(a.cfg.Memory) {
+		return nil, problem.New(problem.LimitReached,
 			"the backup does not fit this node's memory; raise --memory-limit, and restore it again")
 	}
-	apply := func() error { return r.machine.replay(c.payload) }
-	return asError(r.commit(&proposal{payload: c.payload, apply: apply}))
+	p := &proposal{batch: entry.Entry{Payload: step.payload}, apply: func() error { return a.machine.replay(step.payload) }}
+	if _, isCatalog := a.machine.(*Catalog); isCatalog {
+		p.batch.Flags = entry.ChangesRules
+	}
+	return p, nil
 }

@@ -82,7 +82,7 @@ func (q *WriteQueue) Stamp(writes []*board.Write) iter.Seq2[int, []Write] {
 func (q *WriteQueue) Write(shard int, writes []Write, done *sync.WaitGroup) {
 	done.Add(1)
 	j := &job{writes: writes, done: done}
-	r := q.shards.byNumber[shard].replica
+	r := q.shards.byNumber[shard].slot
 	if fault := r.fault.Load(); fault != nil {
 		j.fail(fault)
 		return

@@ -50,7 +50,7 @@ type Directory interface {
 // Router reaches the slots' owners. routing.Router describes the methods.
 type Router interface {
 	Owner(slot int) transport.Conn
-	OwnerPosition(ctx context.Context, slot int, strong bool) (journal.Position, error)
+	End(ctx context.Context, slot int) (journal.Position, error)
 }
 
 // Freshener makes reads wait for a change. routing.Freshener describes the methods.
@@ -68,7 +68,7 @@ type LocalShards interface {
 
 // Replicas knows this node's places in the journal. actors.Replicas describes the methods.
 type Replicas interface {
-	Confirm(ctx context.Context, slot int, strong bool) (journal.Position, error)
+	Confirm(ctx context.Context, slot int) (journal.Position, error)
 	Committed(slot int) journal.Position
 	Copy(slot int) *wire.Copy
 }

@@ -128,7 +128,7 @@ func (t *Trail) slotsOf(q Query) (slots []int) {
 }
 
 func (t *Trail) searchSlot(ctx context.Context, slot int, q Query, take func(history.Event) error) (Missing, error) {
-	end, err := t.cfg.Router.OwnerPosition(ctx, slot, false)
+	end, err := t.cfg.Router.End(ctx, slot)
 	if err != nil {
 		return Missing{}, err
 	}

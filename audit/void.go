@@ -103,7 +103,7 @@ type voidAttempt struct {
 }
 
 func (v *voidAttempt) run(ctx context.Context) (*stored.Record, error) {
-	end, err := v.cfg.Replicas.Confirm(ctx, v.shard, false)
+	end, err := v.cfg.Replicas.Confirm(ctx, v.shard)
 	if err != nil {
 		return nil, err
 	}

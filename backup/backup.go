@@ -8,9 +8,11 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
@@ -18,6 +20,7 @@ import (
 	"github.com/rungdb/rung/backup/backupfile"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/catalog"
+	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
@@ -36,14 +39,13 @@ const (
 // Router reaches the slots' owners.
 type Router interface {
 	Owner(slot int) transport.Conn
-	OwnerPosition(ctx context.Context, slot int, strong bool) (journal.Position, error)
+	End(ctx context.Context, slot int) (journal.Position, error)
 }
 
 // Journal is this node's access to the region's journal.
 type Journal interface {
 	Shards() int
 	Log(slot int) *journal.Log
-	NewLog(slot int) *journal.Log
 }
 
 // Catalog gives this node's copy of the boards.
@@ -75,6 +77,7 @@ type ResumeOffsets interface {
 type Config struct {
 	Region  string
 	Journal Journal
+	Nodes   func() []routing.Node
 	Router  Router
 	Catalog Catalog
 	Queues  ResumeOffsets
@@ -103,22 +106,22 @@ func (m *Maker) UnderWay() bool { return m.underWay.Load() > 0 }
 
 func (m *Maker) catalogSlot() int { return m.cfg.Journal.Shards() }
 
-// Checkpoint has every slot's owner write a checkpoint soon, which makes the next start and backup quicker.
+// Checkpoint has every journal node write its checkpoints soon, which makes the next start and backup quicker.
 func (m *Maker) Checkpoint(ctx context.Context) error {
-	for slot := range m.catalogSlot() + 1 {
-		owner := wire.NewCheckpointsClient(m.cfg.Router.Owner(slot))
-		if _, err := owner.Checkpoint(ctx, &wire.SlotRequest{Slot: uint32(slot)}); err != nil {
-			return err
-		}
-	}
-	return nil
+	nodes := slices.DeleteFunc(m.cfg.Nodes(), func(node routing.Node) bool { return !node.Answers() })
+	_, errs := routing.CallEach(nodes, func(node transport.Conn) (*wire.Empty, error) {
+		return wire.NewCheckpointsClient(node).Checkpoint(ctx, new(wire.Empty))
+	})
+	return cmp.Or(errs...)
 }
 
 // checkpointServer implements wire.CheckpointsServer.
 type checkpointServer struct{ journal Journal }
 
-func (s checkpointServer) Checkpoint(_ context.Context, request *wire.SlotRequest) (*wire.Empty, error) {
-	s.journal.Log(int(request.Slot)).WantCheckpoint()
+func (s checkpointServer) Checkpoint(context.Context, *wire.Empty) (*wire.Empty, error) {
+	for slot := range s.journal.Shards() + 1 {
+		s.journal.Log(slot).WantCheckpoint()
+	}
 	return new(wire.Empty), nil
 }
 
@@ -173,7 +176,7 @@ func (m *Maker) newCopiers(file *backupfile.Writer) []*slotCopier {
 
 func (m *Maker) copyRound(ctx context.Context, copiers []*slotCopier) error {
 	for slot, copier := range copiers {
-		end, err := m.cfg.Router.OwnerPosition(ctx, slot, true)
+		end, err := m.cfg.Router.End(ctx, slot)
 		if err != nil {
 			return err
 		}

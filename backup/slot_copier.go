@@ -30,8 +30,8 @@ type slotCopier struct {
 	// appendix holds checkpoint sections that follow each round's copy.
 	appendix [][]byte
 
-	// log is nil before the first round.
-	log *journal.Log
+	// at is how far the slot has been copied. It is zero before the first round.
+	at journal.Position
 	// pending has not been written yet.
 	pending      []*stored.Piece
 	pendingBytes int
@@ -41,11 +41,12 @@ type slotCopier struct {
 // trimmed since.
 func (c *slotCopier) copyThrough(ctx context.Context, sequence uint64) error {
 	var err error
-	if c.log != nil {
-		err = c.log.CatchUp(ctx, sequence, c.Replay)
+	isFirstRound := c.at == journal.Position{}
+	if !isFirstRound {
+		c.at, err = c.journal.Log(c.slot).Replay(ctx, c.at, sequence, c)
 	}
-	if c.log == nil || journal.IsDamage(err) {
-		err = c.copyFromCheckpoint(ctx, sequence)
+	if isFirstRound || journal.IsDamage(err) {
+		err = c.copyFromCheckpoint(ctx)
 	}
 	for _, section := range c.appendix {
 		c.addSection(section)
@@ -57,14 +58,12 @@ func (c *slotCopier) copyThrough(ctx context.Context, sequence uint64) error {
 	return journal.ReadProblem(err)
 }
 
-func (c *slotCopier) copyFromCheckpoint(ctx context.Context, sequence uint64) error {
+func (c *slotCopier) copyFromCheckpoint(ctx context.Context) (err error) {
 	c.pending = nil
 	c.pendingBytes = 0
-	c.log = c.journal.NewLog(c.slot)
-	if _, err := journal.Recover(ctx, c.log, c.restart); err != nil {
-		return err
-	}
-	return c.log.CatchUp(ctx, sequence, c.Replay)
+	// That reaches at least as far as the journal was known to at the start of the round.
+	_, c.at, err = journal.Recover(ctx, c.journal.Log(c.slot), c.restart)
+	return err
 }
 
 // restart tells a restore to discard what the backup has had of the slot so far.

@@ -21,14 +21,14 @@ import (
 	"github.com/rungdb/rung/cluster/placement"
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/cluster/transport"
+	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
 const (
-	balanceEvery      = 100 * time.Millisecond
-	markReplicasEvery = 2 * time.Second
-	// unfitAfter rides out a restart of the journal node that this node's connection goes to.
+	balanceEvery = 100 * time.Millisecond
+	// unfitAfter rides out an election.
 	unfitAfter = 3 * time.Second
 )
 
@@ -75,7 +75,7 @@ func newCluster(start *Starting, store *journal.Store, regionClock *clock.Clock)
 	if !cfg.alone() {
 		c.balancer = placement.NewBalancer(placement.Config{
 			JournalNodes: len(cfg.Join), Standbys: cfg.Standbys,
-			Replicas: c.Local.Replicas, Directory: c.Directory, Services: c.Services,
+			Replicas: c.Local.Replicas, Directory: c.Directory,
 			OnDamage: func(err error) { start.waiting.Store(new(err.Error())) },
 			Env:      cfg.Env, Logger: cfg.Logger,
 		})
@@ -86,7 +86,7 @@ func newCluster(start *Starting, store *journal.Store, regionClock *clock.Clock)
 
 func (c *Cluster) routingConfig() routing.Config {
 	cfg := routing.Config{
-		Replicas: c.Local.Replicas, Services: c.Services, Clock: c.Clock, Env: c.cfg.Env, Logger: c.cfg.Logger,
+		Replicas: c.Local.Replicas, Journal: c.Journal, Services: c.Services, Clock: c.Clock, Env: c.cfg.Env, Logger: c.cfg.Logger,
 	}
 	for slot := range c.Journal.Shards() + 1 {
 		cfg.SlotNames = append(cfg.SlotNames, c.Journal.Log(slot).Name())
@@ -98,6 +98,7 @@ func (c *Cluster) routingConfig() routing.Config {
 	} else {
 		cfg.Self = c.start.gossip.Self
 		cfg.Dial = c.start.link.To
+		cfg.Abandon = c.start.link.Abandon
 	}
 	return cfg
 }
@@ -125,13 +126,22 @@ func (c *Cluster) Run(ctx context.Context) error {
 		defer c.Freshener.Stop()
 		select {
 		case <-c.Local.Loaded():
-			return c.serve(ctx)
+			return c.serveWithUpkeep(ctx)
 		case <-ctx.Done():
 			return nil
 		}
 	})
 	err := group.Wait()
 	return errors.Join(err, c.Journal.Close())
+}
+
+func (c *Cluster) serveWithUpkeep(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.serve(ctx) })
+	group.Go(func() error {
+		return c.Journal.Run(throttle.Background(ctx, c.cfg.Env, &c.Local.Requests), states{c}, c.Clock)
+	})
+	return group.Wait()
 }
 
 func (c *Cluster) serve(ctx context.Context) error {
@@ -154,7 +164,6 @@ func (c *Cluster) serve(ctx context.Context) error {
 	background.Go(func() { gossip.KeepJoined(ctx) })
 	background.Go(func() { c.watchClock(ctx) })
 	background.Go(func() { c.watchJournal(ctx) })
-	background.Go(func() { c.cfg.Env.Every(ctx, markReplicasEvery, func(time.Time) { c.Journal.MarkReplicas() }) })
 	c.keepBalanced(ctx)
 	return nil
 }
@@ -177,7 +186,7 @@ func (c *Cluster) keepBalanced(ctx context.Context) {
 		}
 		live := gossip.Nodes()
 		c.Directory.Track(ctx, live)
-		c.balancer.Balance(ctx, live)
+		c.balancer.Balance(ctx, c.Directory.WithoutSilent(live))
 		c.Freshener.RetryFailing()
 		c.noteFullStandbys()
 		if !c.isLoaded() && c.checkAllHeld() == nil && c.Local.Catalog.Current() != nil {
@@ -220,5 +229,11 @@ func (c *Cluster) Leave(ctx context.Context) {
 	c.leaving.Store(true)
 	for c.cfg.Env.Sleep(ctx, 20*time.Millisecond) && !c.balancer.HasHandedOver() {
 		c.Directory.Refresh()
+	}
+	// The others would otherwise wait for an election.
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.ElectionTimeout)
+	defer cancel()
+	for leads := true; leads; {
+		leads = c.Journal.Resign() && c.cfg.Env.Sleep(ctx, 20*time.Millisecond)
 	}
 }

@@ -3,9 +3,10 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
+	"crypto/tls"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -27,6 +28,8 @@ type Config struct {
 	Secret []byte
 	// Standbys may be placement.AllStandbys.
 	Standbys int
+	// ElectionTimeout is how long the journal nodes wait for a silent leader.
+	ElectionTimeout time.Duration
 
 	// The cluster fills in what these two share with it, such as the logger.
 	Journal journal.Config
@@ -48,13 +51,16 @@ type Starting struct {
 	gossip   *membership.Gossip
 	greeter  *membership.Greeter
 	link     *transport.Link // nil without --cluster-listen
+	contents journal.Contents
 	isNew    bool
 	waiting  atomic.Pointer[string]
 }
 
 // Open makes every check that can be made at once. If it fails, no data has been changed. Close must follow it.
 func Open(ctx context.Context, cfg Config) (*Starting, error) {
+	cfg.Journal.Env = cfg.Env
 	cfg.Journal.Logger = cfg.Logger
+	cfg.Journal.Metrics = cfg.Metrics
 	s := &Starting{cfg: cfg, services: new(transport.Services)}
 	s.waiting.Store(new("the node is loading its shards"))
 	if cfg.Listen == "" {
@@ -86,12 +92,9 @@ func (s *Starting) startLink() error {
 		return err
 	}
 	if !cfg.alone() {
-		cfg.Journal.Cluster = &journal.Cluster{
-			Listen: s.location.Listen, Seats: s.location.Seats, Seat: s.location.Seat,
-			TLS: credentials.TLS, Password: credentials.JournalPassword,
-		}
+		cfg.Journal.Cluster = s.journalCluster(credentials.TLS)
 	}
-	shardsOnDisk, hasData, err := journal.Inspect(cfg.Journal)
+	s.contents, err = journal.Inspect(cfg.Journal)
 	if err != nil {
 		return err
 	}
@@ -104,17 +107,34 @@ func (s *Starting) startLink() error {
 		GossipKey: credentials.GossipKey, Env: cfg.Env, Logger: cfg.Logger,
 	})
 	s.greeter = membership.NewGreeter(s.gossip)
-	shards := cmp.Or(shardsOnDisk, cfg.Journal.Shards)
+	shards := cmp.Or(s.contents.Shards, cfg.Journal.Shards)
 	if cfg.alone() {
-		s.isNew = shardsOnDisk == 0
+		s.isNew = s.contents.Shards == 0
 		shards = cmp.Or(shards, journal.DefaultShards) // There is nobody to learn another count from.
 	}
-	s.greeter.SetData(shards, hasData)
+	s.greeter.SetData(shards, s.contents.Established, s.contents.OldFormat)
 	s.link = transport.NewLink(transport.LinkConfig{
 		Name: cfg.Name, Location: s.location, TLS: credentials.TLS, Services: s.services,
 		Greeting: s.greeter.Greeting, Env: cfg.Env, Logger: cfg.Logger,
 	})
 	return s.link.Start()
+}
+
+func (s *Starting) journalCluster(mutualTLS *tls.Config) *journal.Cluster {
+	cluster := &journal.Cluster{
+		Seat:            s.location.Seat,
+		Listen:          s.location.Listen.At(transport.JournalPort),
+		Self:            s.location.Advertised.At(transport.JournalPort),
+		TLS:             mutualTLS,
+		ElectionTimeout: s.cfg.ElectionTimeout,
+	}
+	for _, seat := range s.location.Seats {
+		cluster.Seats = append(cluster.Seats, seat.At(transport.JournalPort))
+	}
+	if cluster.Seat > 0 {
+		cluster.Self = cluster.Seats[cluster.Seat-1]
+	}
+	return cluster
 }
 
 // Close gives the node's ports up.
@@ -154,22 +174,26 @@ func (s *Starting) Join(ctx context.Context) (*Cluster, error) {
 		}
 		return newCluster(s, store, clock.Alone(s.cfg.ClockSource)), nil
 	}
-	founding, err := s.greeter.AwaitJournalNodes(ctx, s.link.Greet, s.reportWaiting)
+	if s.contents.Growing {
+		if err := s.greeter.AwaitEmptyNodes(ctx, s.link.Greet, s.reportWaiting); err != nil {
+			return nil, err
+		}
+	}
+	start, err := s.greeter.AwaitJournalNodes(ctx, s.link.Greet, s.reportWaiting)
 	if err != nil {
 		return nil, err
 	}
-	shards := cmp.Or(s.greeter.Shards(), journal.DefaultShards)
-	s.greeter.SetData(shards, s.greeter.Greeting().Established)
-	s.cfg.Journal.Shards = shards
-	store, err := journal.Open(ctx, s.cfg.Journal)
-	if err != nil {
-		return nil, err
-	}
+	cfg := s.cfg.Journal
+	cfg.Shards = cmp.Or(s.greeter.Shards(), journal.DefaultShards)
+	cfg.Cluster.Founding = start.Founding
+	cfg.Cluster.OldSeats = start.OldSeats
+	cfg.OnEstablished = func() { s.greeter.SetData(cfg.Shards, true, false) }
+	s.greeter.SetData(cfg.Shards, s.contents.Established, s.contents.OldFormat)
 	s.reportWaiting("waiting for a majority of the journal nodes to elect a leader")
-	if err := store.Establish(ctx, founding && s.location.Seat == 1); err != nil {
-		return nil, errors.Join(err, store.Close())
+	store, err := journal.Open(ctx, cfg)
+	if err != nil {
+		return nil, err
 	}
-	s.greeter.SetData(shards, store.Established())
 	s.reportWaiting("loading shards")
 	return newCluster(s, store, clock.InCluster(s.cfg.ClockSource, len(s.location.Seats), s.location.Seat)), nil
 }

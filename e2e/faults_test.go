@@ -200,19 +200,22 @@ func TestRefusalsAtStart(t *testing.T) {
 	n.expectScores("b", "ana=1")
 }
 
-// flipBitInLast damages the last occurrence of some text in the streams that match a pattern.
-func flipBitInLast(t *testing.T, dir, streams, text string) {
-	blocks, _ := filepath.Glob(filepath.Join(dir, "jetstream", "*", "streams", streams, "msgs", "*.blk"))
-	for _, path := range blocks {
+// flipBitInLast damages the last occurrence of some text in each of the journal's files that match a pattern.
+func flipBitInLast(t *testing.T, dir, pattern, text string) {
+	paths, _ := filepath.Glob(filepath.Join(dir, "journal", pattern))
+	found := false
+	for _, path := range paths {
 		data, err := os.ReadFile(path)
 		must(t, err)
 		if at := bytes.LastIndex(data, []byte(text)); at >= 0 {
 			data[at] ^= 1
 			must(t, os.WriteFile(path, data, 0o600))
-			return
+			found = true
 		}
 	}
-	t.Fatalf("no stream %s holds %q", streams, text)
+	if !found {
+		t.Fatalf("no file %s holds %q", pattern, text)
+	}
 }
 
 func TestADamagedJournalIsNotServedUntilItIsSalvaged(t *testing.T) {
@@ -222,9 +225,9 @@ func TestADamagedJournalIsNotServedUntilItIsSalvaged(t *testing.T) {
 		n.call("POST", "/v1/boards/b/scores", `{"member":"`+member+`","set":1}`)
 	}
 	n.Kill()
-	flipBitInLast(t, n.dir, "journal-shard-0", "second")
+	flipBitInLast(t, n.dir, "log/*", "second")
 	for range 2 {
-		expectFailure(t, "journal-shard-0 is damaged", n.command()...)
+		expectFailure(t, "the journal is damaged", n.command()...)
 	}
 	expectFailure(t, "rungd --salvage", n.command()...)
 	_, err := run(t, n.command("--salvage")...)
@@ -241,10 +244,10 @@ func TestADamagedCheckpointIsReportedAndNothingIsLost(t *testing.T) {
 	n.call("POST", "/v1/boards/b/scores", `{"member":"somebody","set":1}`)
 	eventually(t, "both checkpoints", func() bool { return n.metric("rung_checkpoint_seconds_count") >= 2 })
 	n.Kill()
-	flipBitInLast(t, n.dir, "checkpoints-shard-0", "somebody")
+	flipBitInLast(t, n.dir, "checkpoints/shard-0.*", "somebody")
 	n.start()
 	n.expectScores("b", "somebody=1")
-	if !strings.Contains(n.Log(), "checkpoints-shard-0 is damaged") || n.metric("rung_damaged_checkpoints") == 0 {
+	if !strings.Contains(n.Log(), "a checkpoint is damaged") || n.metric("rung_damaged_checkpoints") == 0 {
 		t.Error("the damage is not reported")
 	}
 }

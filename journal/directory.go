@@ -8,51 +8,79 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync/atomic"
+	"sync"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
-	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/rungdb/rung/journal/upgrade"
 )
 
-// FormatVersion covers the directory, the frames and what is in them.
-const FormatVersion = 1
+// FormatVersion covers the directory, the entries and what is in them.
+const FormatVersion = 2
 
 const (
 	manifestFile = "rung.json"
+	journalDir   = "journal"
 	singleNode   = "single"
 	clustered    = "cluster"
 )
 
-// manifest is what must be known of a directory before JetStream may touch it.
+// manifest says what a directory belongs to.
 type manifest struct {
-	Format int `json:"format"`
-	// JetStream deletes a standalone server's streams if it is started as a cluster member.
-	Mode    string `json:"mode"`
-	Shards  int    `json:"shards"`
-	Created bool   `json:"created"`
+	Format int    `json:"format"`
+	Mode   string `json:"mode"`
+	Shards int    `json:"shards"`
+	// Created says that the directory has held the region's journal. From then on a missing one is damage.
+	Created bool `json:"created"`
 	// In a cluster: the node's place in --join, from 1, and that list's length.
 	Seat  int `json:"seat,omitempty"`
 	Seats int `json:"seats,omitempty"`
-	// Running names the machine's boot while a cluster node runs, and is empty after a clean stop.
-	Running string `json:"running,omitempty"`
 }
 
-type directory struct {
-	path     string
-	lock     *flock.Flock
-	manifest manifest
-	created  atomic.Bool
+// Contents is what a data directory holds.
+type Contents struct {
+	// Shards is 0 for a new directory.
+	Shards int
+	// Established says that it has a region's journal, and OldFormat that it has a part of a cluster's in format 1.
+	Established, OldFormat bool
+	// Growing says that it belongs to a region of one node, which --join is to make a cluster.
+	Growing bool
 }
 
-// Inspect refuses a directory that does not fit the configuration, and changes nothing. It returns
-// the shard count, or 0 for a new directory, and whether it has been part of a region.
-func Inspect(cfg Config) (shards int, established bool, _ error) {
+// Inspect refuses a directory that does not fit the configuration, and changes nothing.
+func Inspect(cfg Config) (Contents, error) {
+	if cfg.Cluster != nil && cfg.Cluster.Seat == 0 {
+		return Contents{}, checkUnused(cfg)
+	}
 	m, err := readManifest(cfg)
 	if err != nil {
-		return 0, false, fmt.Errorf("data directory %s: %w", cfg.Dir, err)
+		return Contents{}, fmt.Errorf("data directory %s: %w", cfg.Dir, err)
 	}
-	return m.Shards, m.Created, nil
+	oldFormat := m.Created && m.Format == upgrade.Format && m.Mode == clustered
+	return Contents{
+		Shards:      m.Shards,
+		Established: m.Created && !oldFormat,
+		OldFormat:   oldFormat,
+		Growing:     m.Created && m.Mode == singleNode && cfg.Cluster != nil,
+	}, nil
+}
+
+// checkUnused keeps a node that is not in --join from passing over a directory with data.
+func checkUnused(cfg Config) error {
+	if _, err := os.Stat(filepath.Join(cfg.Dir, manifestFile)); err == nil {
+		return fmt.Errorf("data directory %s: it belongs to a journal node, and --join does not name this node", cfg.Dir)
+	}
+	return nil
+}
+
+// directory is a data directory that this process has to itself.
+type directory struct {
+	path string
+	lock *flock.Flock
+
+	mu       sync.Mutex
+	manifest manifest
 }
 
 func openDirectory(cfg Config) (*directory, error) {
@@ -60,20 +88,21 @@ func openDirectory(cfg Config) (*directory, error) {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
 	d := &directory{path: cfg.Dir, lock: flock.New(filepath.Join(cfg.Dir, "lock"))}
-	if locked, err := d.lock.TryLock(); err != nil {
+	locked, err := d.lock.TryLock()
+	if err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
-	} else if !locked {
+	}
+	if !locked {
 		return nil, fmt.Errorf("data directory %s is in use by another rungd", cfg.Dir)
 	}
-	var err error
-	if d.manifest, err = readManifest(cfg); err == nil && d.manifest.Shards == 0 {
-		d.manifest = wanted(cfg)
-		err = d.save()
+	d.manifest, err = readManifest(cfg)
+	if err == nil && !d.manifest.Created {
+		cfg.Shards = cmp.Or(d.manifest.Shards, cfg.Shards)
+		err = d.save(wanted(cfg))
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.Dir, err), d.lock.Unlock())
 	}
-	d.created.Store(d.manifest.Created)
 	return d, nil
 }
 
@@ -91,7 +120,7 @@ func wanted(cfg Config) manifest {
 func readManifest(cfg Config) (m manifest, _ error) {
 	data, err := os.ReadFile(filepath.Join(cfg.Dir, manifestFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Stat(filepath.Join(cfg.Dir, server.JetStreamStoreDir)); err == nil {
+		if _, err := os.Stat(filepath.Join(cfg.Dir, journalDir)); err == nil || upgrade.HasOldFiles(cfg.Dir) {
 			return m, fmt.Errorf("it has a journal but no %s; restore that file from a backup", manifestFile)
 		}
 		return m, nil
@@ -99,43 +128,67 @@ func readManifest(cfg Config) (m manifest, _ error) {
 	if err != nil {
 		return m, err
 	}
-	switch want, err := wanted(cfg), json.Unmarshal(data, &m); {
-	case err != nil:
+	if err := json.Unmarshal(data, &m); err != nil {
 		return m, fmt.Errorf("%s is damaged; restore it from a backup: %w", manifestFile, err)
-	case m.Format != FormatVersion:
-		return m, fmt.Errorf("it has format %d, and this rungd reads format %d", m.Format, FormatVersion)
-	case m.Mode != singleNode && m.Mode != clustered || m.Shards < 1 || m.Shards > MaxShards:
-		return m, fmt.Errorf("%s is damaged; restore it from a backup: mode %q, %d shards", manifestFile, m.Mode,
-			m.Shards)
-	case m.Mode == singleNode && want.Mode == clustered:
-		return m, errors.New("it belongs to a one-node region, and --join would destroy it; " +
-			"take a rung backup of that node, and rung restore it into a cluster with empty directories")
-	case m.Mode != want.Mode:
-		return m, errors.New("it belongs to a cluster; start the node with --cluster-listen, --join and --secret-file")
-	case m.Seat != want.Seat || m.Seats != want.Seats:
-		return m, fmt.Errorf("it belongs to journal node %d of %d, and --join makes this node %d of %d (0 is none)",
-			m.Seat, m.Seats, want.Seat, want.Seats)
-	case cfg.Shards != 0 && cfg.Shards != m.Shards:
-		return m, fmt.Errorf("it was created with %d shards, and --shards is %d; the count cannot change", m.Shards,
-			cfg.Shards)
 	}
-	return m, nil
+	return m, m.checkFit(cfg)
 }
 
-func (d *directory) markCreated() error {
-	d.manifest.Created = true
-	d.created.Store(true)
-	return d.save()
+func (m manifest) checkFit(cfg Config) error {
+	switch want := wanted(cfg); {
+	case m.Format != FormatVersion && m.Format != upgrade.Format:
+		return fmt.Errorf("it has format %d, and this rungd reads up to format %d", m.Format, FormatVersion)
+	case m.Mode != singleNode && m.Mode != clustered || m.Shards < 1 || m.Shards > MaxShards:
+		return fmt.Errorf("%s is damaged; restore it from a backup: mode %q, %d shards", manifestFile, m.Mode, m.Shards)
+	case cfg.Shards != 0 && cfg.Shards != m.Shards:
+		return fmt.Errorf("it was created with %d shards, and --shards is %d; the count cannot change", m.Shards, cfg.Shards)
+	case m.Mode == singleNode || cfg.Salvage != nil && m.Format == FormatVersion:
+		return nil
+	case want.Mode == singleNode:
+		return errors.New("it belongs to a cluster; start the node with --cluster-listen, --join and --secret-file")
+	case m.Seat != want.Seat || m.Seats != want.Seats:
+		return fmt.Errorf("it belongs to journal node %d of %d, and --join makes this node %d of %d",
+			m.Seat, m.Seats, want.Seat, want.Seats)
+	}
+	return nil
 }
 
-func (d *directory) save() error {
-	data, err := json.Marshal(d.manifest)
+func (d *directory) current() manifest {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.manifest
+}
+
+func (d *directory) established() bool {
+	m := d.current()
+	return m.Created && m.Format == FormatVersion
+}
+
+// markCreated records that the directory has a journal of the present format, for the node that cfg describes.
+func (d *directory) markCreated(cfg Config) error {
+	m := wanted(cfg)
+	m.Created = true
+	if m == d.current() {
+		return nil
+	}
+	err := d.save(m)
+	if err == nil && cfg.OnEstablished != nil {
+		cfg.OnEstablished()
+	}
+	return err
+}
+
+func (d *directory) save(m manifest) error {
+	data, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
 	if err := renameio.WriteFile(filepath.Join(d.path, manifestFile), append(data, '\n'), 0o600); err != nil {
 		return err
 	}
+	d.mu.Lock()
+	d.manifest = m
+	d.mu.Unlock()
 	dir, err := os.Open(d.path)
 	if err != nil {
 		return err

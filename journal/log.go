@@ -4,103 +4,163 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"sync/atomic"
 	"time"
+
+	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/throttle"
+	"github.com/rungdb/rung/journal/entry"
+	"github.com/rungdb/rung/journal/storage"
+	"github.com/rungdb/rung/journal/upgrade"
 )
 
-// messageWeight is what replaying a message costs besides its payload, in bytes of payload.
-const messageWeight = 256
+// ErrEnough ends a Read early.
+var ErrEnough = errors.New("enough has been read")
 
-// Log is the journal of one shard or of the catalog. Whatever moves or returns its end belongs to
-// one goroutine; checkpoints and trimming may run beside it.
+// Log reads one slot's journal, from this node's disk or from another's. It is safe for concurrent use.
 type Log struct {
-	name        string
-	events      stream
-	checkpoints checkpoints
-
-	end       Position
-	grewAt    time.Time // when end was last seen to move
-	appended  frame     // not yet announced
-	writer    uint64
-	unsettled *frame
-	weight    atomic.Int64 // of all that was replayed or appended
-}
-
-// NewLog returns a log of its own for a slot, with which it can be read beside its keeper.
-func (s *Store) NewLog(slot int) *Log {
-	name := fmt.Sprint("shard-", slot)
-	mark := 2 * (slot + 1)
-	if slot == s.cfg.Shards {
-		name, mark = "catalog", 0
-	}
-	return &Log{
-		name:        name,
-		events:      stream{store: s, name: "journal-" + name, slot: mark},
-		checkpoints: checkpoints{stream: stream{store: s, name: "checkpoints-" + name, slot: mark + 1}},
-	}
-}
-
-func (l *Log) create(ctx context.Context) error {
-	if err := l.checkpoints.create(ctx, Position{}); err != nil {
-		return err
-	}
-	return l.events.create(ctx, Position{Lineage: rand.Uint64()})
+	store *Store
+	slot  int
 }
 
 // Name is "catalog" or "shard-N".
-func (l *Log) Name() string { return l.name }
+func (l *Log) Name() string { return entry.SlotName(l.slot, l.store.Shards()+1) }
 
-// Append adds a message. After ErrUnknown the log takes nothing else until Settle has an answer;
-// after ErrFenced it must catch up.
-func (l *Log) Append(ctx context.Context, payload []byte) error {
-	if l.unsettled != nil || len(payload) > MaxMessageBytes {
-		panic(fmt.Sprintf("journal: %s: append of %d bytes, unsettled: %t", l.name, len(payload), l.unsettled != nil))
+// Extent may be behind in a cluster.
+func (l *Log) Extent(ctx context.Context) (extent Extent, _ error) {
+	err := l.store.sources.try(ctx, func(source storage.Source) (err error) {
+		extent, err = source.Extent(ctx, l.slot)
+		return err
+	})
+	return extent, err
+}
+
+// Seek returns the first sequence written at or after a time, or 0 if there is none.
+func (l *Log) Seek(ctx context.Context, at time.Time) (sequence uint64, _ error) {
+	err := l.store.sources.try(ctx, func(source storage.Source) (err error) {
+		sequence, err = source.Seek(ctx, l.slot, at)
+		return err
+	})
+	return sequence, err
+}
+
+// Next returns the first messages after a position, up to a sequence and about a megabyte. With no error there is at
+// least one. Messages that have been trimmed count as damage.
+func (l *Log) Next(ctx context.Context, after Position, through uint64) (messages [][]byte, _ error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
-	return l.events.store.disk.during(len(payload), func() error {
-		l.unsettled = &frame{Position{l.end.Lineage, l.end.Sequence + 1}, l.writer, payload}
-		return l.offer(ctx)
+	err := l.store.sources.try(ctx, func(source storage.Source) (err error) {
+		messages, err = source.Read(ctx, l.slot, after, through)
+		return err
+	})
+	return messages, err
+}
+
+// Read passes on the messages after a position, up to a sequence or until take returns ErrEnough, and returns how far it
+// came.
+func (l *Log) Read(
+	ctx context.Context, after Position, through uint64, take func(sequence uint64, message []byte) error,
+) (Position, error) {
+	return readThrough(after, through, func(at Position) ([][]byte, error) { return l.Next(ctx, at, through) }, take)
+}
+
+func readThrough(
+	at Position, through uint64, next func(Position) ([][]byte, error), take func(uint64, []byte) error,
+) (Position, error) {
+	for at.Sequence < through {
+		messages, err := next(at)
+		if err != nil {
+			return at, err
+		}
+		for _, message := range messages {
+			at.Sequence++
+			if err := take(at.Sequence, message); errors.Is(err, ErrEnough) {
+				return at, nil
+			} else if err != nil {
+				return at, err
+			}
+		}
+	}
+	return at, nil
+}
+
+// Replay is Read into a machine.
+func (l *Log) Replay(ctx context.Context, after Position, through uint64, m Machine) (Position, error) {
+	return l.Read(ctx, after, through, func(sequence uint64, message []byte) error {
+		throttle.Yield(ctx)
+		if err := m.Replay(message); err != nil {
+			return entry.Damaged("the journal of "+l.Name(), "message %d: %v", sequence, err)
+		}
+		return nil
 	})
 }
 
-// Settle offers the message of unknown outcome again. It returns nil once that is in the log,
-// ErrFenced if it never will be, ErrUnknown while that is open, and a Damage if it cannot be told.
-func (l *Log) Settle(ctx context.Context) error {
-	store := l.events.store
-	if err := store.Writable(); err != nil {
-		return fmt.Errorf("%w: %w", ErrUnknown, err)
+// Recover rebuilds a machine from the newest sound checkpoint and the messages that have been delivered after it.
+func Recover[M Machine](ctx context.Context, l *Log, fresh func() M) (m M, at Position, err error) {
+	// The log may be trimmed past the checkpoint while that is being loaded.
+	for range 3 {
+		m, at, err = loadCheckpoint(ctx, l, fresh, storage.Choice{})
+		if err != nil {
+			break
+		}
+		at, err = l.Replay(ctx, at, l.store.Head(l.slot).Sequence, m)
+		if !IsDamage(err) {
+			break
+		}
 	}
-	store.server.revive()
-	return l.offer(ctx)
+	return m, at, err
 }
 
-func (l *Log) offer(ctx context.Context) error {
-	f := *l.unsettled
-	err := l.events.append(ctx, dataSubject, f)
-	if !errors.Is(err, ErrUnknown) {
-		l.unsettled = nil
-	}
-	if errors.Is(err, ErrFenced) {
-		l.writer = rand.Uint64() // a writer offers one payload for a sequence
-	}
-	if err == nil {
-		l.reached(f)
-		l.appended = f
-	}
-	return err
+// Rewind loads the oldest state that is kept and not beyond a sequence, to be replayed from. It is the one that owes
+// least to any copy in memory.
+func Rewind[M Machine](ctx context.Context, l *Log, fresh func() M, notBeyond uint64) (M, Position, error) {
+	return loadCheckpoint(ctx, l, fresh, storage.Choice{Oldest: true, NotBeyond: notBeyond})
 }
 
-func (l *Log) reached(f frame) {
-	l.end = f.Position
-	l.grewAt = time.Now()
-	l.weight.Add(int64(len(f.payload)) + messageWeight)
+func loadCheckpoint[M Machine](ctx context.Context, l *Log, fresh func() M, choice storage.Choice) (m M, at Position, _ error) {
+	err := l.store.sources.try(ctx, func(source storage.Source) (err error) {
+		m, at, err = storage.LoadCheckpoint(ctx, source, l.slot, fresh, choice)
+		return err
+	})
+	if err != nil {
+		err = fmt.Errorf("%s: %w", l.Name(), err)
+	}
+	return m, at, err
 }
 
-// Point is a log's end at some moment.
-type Point struct {
-	Position
-	weight int64
+// WantCheckpoint makes one due on this node, if it is a journal node.
+func (l *Log) WantCheckpoint() {
+	if disk := l.store.local.current(); disk != nil {
+		disk.Checkpoints.Want(l.slot)
+	}
 }
 
-// Point returns the end of what has been recovered and appended.
-func (l *Log) Point() Point { return Point{l.end, l.weight.Load()} }
+// TrimmedBySize reports that the log may have dropped events that would not yet be too old. A log that begins late may
+// also just have been idle.
+func (l *Log) TrimmedBySize(ctx context.Context, now time.Time) (bool, error) {
+	extent, err := l.Extent(ctx)
+	return extent.TrimmedBySize != 0 && now.Sub(time.Unix(0, extent.TrimmedBySize)) < l.store.MaxAge(), err
+}
+
+// Forgot reports whether every journal node has replaced its checkpoints from before a sequence, and has dropped the
+// events up to it. One that cannot be asked has not.
+func (l *Log) Forgot(ctx context.Context, sequence uint64) (checkpoints, events bool) {
+	if local := l.store.local; local != nil && (local.current() == nil || upgrade.HasOldFiles(l.store.cfg.Dir)) {
+		return false, false
+	}
+	checkpoints, events = true, true
+	for _, source := range l.store.sources.inOrder() {
+		forgotten, err := source.Forgotten(ctx, l.slot)
+		checkpoints = checkpoints && err == nil && forgotten.Checkpoints >= sequence
+		events = events && err == nil && forgotten.Messages >= sequence
+	}
+	return checkpoints, events
+}
+
+// ReadProblem turns a failure to read the journal into the refusal that a caller of the API is given.
+func ReadProblem(err error) error {
+	if IsDamage(err) {
+		return problem.New(problem.Damaged, "%v", err)
+	}
+	return problem.New(problem.Unavailable, "cannot read the journal: %v", err)
+}

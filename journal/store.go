@@ -1,36 +1,30 @@
-// Package journal keeps logs and their checkpoints on an embedded JetStream server.
+// Package journal is a region's one replicated log, and the checkpoints beside it.
 //
-// An append that returns nil is on disk. It succeeds only if the log still ends where its writer
-// thinks it does, so two writers never both extend one position. JetStream passes over damaged
-// messages in silence; therefore every message carries its own sequence and checksum, and a reader
-// gets an unbroken run or a Damage. This is the only package that imports NATS.
+// All slots' messages lie in one log, which Raft replicates and Pebble stores, so one sync serves all batches that are
+// waiting. A batch counts only if its writer owns the slot and it has the slot's next sequence. A reader gets an unbroken
+// run of a slot's messages, or an error.
+//
+// This package has the goroutines, the network and the data directory. The logic is beneath it: entry has the fence,
+// consensus has Raft, storage has Pebble, and upgrade converts format 1. No other package imports raft or Pebble.
 package journal
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
-)
 
-// Config says where a store lies and what it keeps.
-type Config struct {
-	Dir string
-	// Shards is 0 to take what the directory has, or DefaultShards for a new one.
-	Shards int
-	// MaxAge and MaxBytes bound the events kept beyond what the checkpoints need. MaxBytes covers
-	// all logs; 0 picks a quarter of the disk, up to 16 GiB.
-	MaxAge   time.Duration
-	MaxBytes int64
-	// CheckpointBytes is how much all logs together may grow before they are checkpointed, while
-	// their state is small.
-	CheckpointBytes int64
-	// Cluster is nil for a region of one node.
-	Cluster *Cluster
-	Logger  *slog.Logger
-}
+	"github.com/rungdb/rung/internal/env"
+	"github.com/rungdb/rung/internal/tasks"
+	"github.com/rungdb/rung/internal/throttle"
+	"github.com/rungdb/rung/journal/entry"
+	"github.com/rungdb/rung/journal/storage"
+)
 
 // Limits of the shard count.
 const (
@@ -38,116 +32,222 @@ const (
 	MaxShards     = 1024
 )
 
-// Store is a data directory that this process has to itself.
-type Store struct {
-	cfg Config
-	// These three are nil on a node that only connects to the journal.
-	dir    *directory
-	disk   *disk
-	marks  *marks
-	server *embedded
-	logs   []*Log // each shard's, then the catalog's
+// MaxMessageBytes is the most that one batch or checkpoint section may hold.
+const MaxMessageBytes = entry.MaxPayloadBytes
+
+// Tick is the unit of Raft's timeouts, and the interval of its heartbeats.
+const Tick = 50 * time.Millisecond
+
+// ErrDiskFull means that nothing was written.
+var ErrDiskFull = storage.ErrDiskFull
+
+// These are the journal's types that its users need.
+type (
+	// Position is a place in a slot's journal.
+	Position = entry.Position
+	// Extent is what the journal holds of a slot.
+	Extent = storage.Extent
+	// Machine is state that a slot's journal rebuilds.
+	Machine = storage.Machine
+	// SaveFunc writes a state as sections of at most MaxMessageBytes.
+	SaveFunc = storage.SaveFunc
+)
+
+// IsDamage reports that an error is about stored data that is missing or corrupt.
+func IsDamage(err error) bool { return entry.IsDamage(err) }
+
+// Config says where a store lies and what it keeps.
+type Config struct {
+	Dir string
+	// Shards is 0 to take what the directory has, or DefaultShards for a new one.
+	Shards int
+	// MaxAge and MaxBytes bound the events kept beyond what the checkpoints need. MaxBytes may be 0, for a quarter of the
+	// disk up to 16 GiB.
+	MaxAge   time.Duration
+	MaxBytes int64
+	// UntilCopied keeps events beyond MaxAge until the history database has them.
+	UntilCopied bool
+	// CheckpointBytes is how much all slots together may grow before they are checkpointed, while their state is small.
+	CheckpointBytes int64
+	// Cluster is nil for a region of one node.
+	Cluster *Cluster
+	// Salvage, unless it is nil, accepts the loss of whatever follows damage. It returns a slot's empty state.
+	Salvage func(slot, slots int) State
+	// OnEstablished, unless it is nil, is called when a directory has been given the region's journal.
+	OnEstablished func()
+
+	Env     env.Env
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
 }
 
-// Open locks the directory, creating it if needed, and starts the server. A cluster's logs can be
-// used once Establish has returned.
+// Cluster says how a node reaches the others.
+type Cluster struct {
+	// Seats are the journal nodes' addresses. Seat is this node's place among them, from 1, or 0 if it has none.
+	Seats []string
+	Seat  int
+	// Listen is the address to bind, and Self the one at which others reach it.
+	Listen, Self string
+	TLS          *tls.Config
+	// ElectionTimeout is how long a silent leader is waited for, at the least.
+	ElectionTimeout time.Duration
+	// Founding says that all journal nodes are up, and none has a journal. The first of them then makes it, from the
+	// format 1 data of the seats in OldSeats if there are any.
+	Founding bool
+	OldSeats []int
+}
+
+// Store is this node's access to its region's journal.
+type Store struct {
+	cfg Config
+	// local is nil on a node that is not a journal node, and network on one that is alone.
+	local   *localCopy
+	network *network
+	server  *server
+	driver  *driver
+	sources *sources
+	metrics *metrics
+	tasks   *tasks.Group
+}
+
+// Open locks the directory, creating it if needed, and returns once the node knows where the slots' journals end. In a
+// cluster that may take another node. Close must follow.
 func Open(ctx context.Context, cfg Config) (_ *Store, err error) {
-	s := &Store{cfg: cfg}
+	s := &Store{cfg: cfg, tasks: tasks.NewGroup()}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.Close())
 		}
 	}()
+	if cfg.Cluster != nil {
+		s.network = newNetwork(&s.cfg)
+	}
 	if cfg.Cluster == nil || cfg.Cluster.Seat > 0 {
-		if err := s.openDisk(); err != nil {
+		s.local = &localCopy{cfg: &s.cfg}
+		if err := s.local.open(ctx, s.network); err != nil {
 			return nil, err
 		}
 	}
-	if s.cfg.MaxBytes == 0 {
-		s.cfg.MaxBytes = min(s.disk.bytes()/4, 16<<30)
-	}
-	for slot := range s.cfg.Shards + 1 {
-		s.logs = append(s.logs, s.NewLog(slot))
-	}
-	if cfg.Cluster != nil && s.dir != nil {
-		if err := s.admitReplicas(); err != nil {
+	s.driver = newDriver(&s.cfg, s.local, s.network, s.tasks)
+	s.sources = newSources(&s.cfg, s.local, s.network, s.driver)
+	s.metrics = newMetrics(s)
+	s.driver.start()
+	if cfg.Cluster != nil {
+		s.server, err = startServer(s)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if s.server, err = startEmbedded(s.cfg); err != nil {
-		return nil, err
-	}
-	if cfg.Cluster != nil || s.Established() {
-		return s, nil
-	}
-	if err := s.create(ctx); err != nil {
-		return nil, err
-	}
-	return s, s.dir.markCreated()
+	return s, s.driver.awaitStart(ctx)
 }
-
-func (s *Store) openDisk() (err error) {
-	if s.dir, err = openDirectory(s.cfg); err != nil {
-		return err
-	}
-	s.cfg.Shards = s.dir.manifest.Shards
-	if s.disk, err = newDisk(s.cfg.Dir); err != nil {
-		return err
-	}
-	s.marks, err = openMarks(s.cfg.Dir, 2*(s.cfg.Shards+1), s.cfg.Logger)
-	return err
-}
-
-// create makes the streams. The catalog's journal is the last, so where it exists, all do.
-func (s *Store) create(ctx context.Context) error {
-	var group errgroup.Group
-	group.SetLimit(8)
-	for _, l := range s.logs[:s.cfg.Shards] {
-		group.Go(func() error { return l.create(ctx) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return s.logs[s.cfg.Shards].create(ctx)
-}
-
-// Established reports that the directory has been part of a region. From then on a missing stream
-// is damage, not a first start.
-func (s *Store) Established() bool { return s.dir != nil && s.dir.created.Load() }
 
 // Shards is the region's shard count.
 func (s *Store) Shards() int { return s.cfg.Shards }
 
-// Log is a shard's log or, for the slot after the last shard, the catalog's.
-func (s *Store) Log(slot int) *Log { return s.logs[slot] }
+// MaxAge is how long events are kept.
+func (s *Store) MaxAge() time.Duration { return s.cfg.MaxAge }
 
-// FreeBytes is the space left on the data directory's disk.
-func (s *Store) FreeBytes() int64 { return s.disk.free() }
+// Log is a shard's journal or, for the slot after the last shard, the catalog's.
+func (s *Store) Log(slot int) *Log { return &Log{store: s, slot: slot} }
 
-// DiskBytes is that disk's size, or 0 on a node without a journal.
-func (s *Store) DiskBytes() int64 {
-	if s.disk == nil {
-		return 0
-	}
-	return s.disk.bytes()
+// Follow has every later delivery passed on, after one for each slot that says where its journal ends. deliver must
+// not block.
+func (s *Store) Follow(deliver func(*entry.Delivery)) { s.driver.follow(deliver) }
+
+// Propose offers an entry until it is committed, and does not wait for that.
+func (s *Store) Propose(e *entry.Entry) { s.driver.propose(e) }
+
+// Confirm returns once all that was committed before the call has been delivered. Concurrent calls share one round.
+func (s *Store) Confirm(ctx context.Context) error { return s.driver.confirm(ctx) }
+
+// Head is where a slot's journal ends, as far as it has been delivered.
+func (s *Store) Head(slot int) entry.Head { return s.driver.head(slot) }
+
+// Resign hands the lead to another journal node, if this one has it. It reports whether the node still leads.
+func (s *Store) Resign() (leads bool) {
+	s.driver.enqueue(func(q *requests) { q.resign = true })
+	return s.driver.currentStatus().Leader
 }
 
-// Writable returns ErrDiskFull while appends are refused for want of space.
-func (s *Store) Writable() error { return s.disk.check(0) }
-
-// Close stops the server and unlocks the directory. No call may be under way.
-func (s *Store) Close() (err error) {
-	if s.server != nil {
-		s.server.stop()
-		if s.cfg.Cluster != nil && s.dir != nil {
-			s.retireReplicas()
+// Writable returns ErrDiskFull while batches are refused for want of space.
+func (s *Store) Writable() error {
+	if s.local != nil {
+		if err := s.local.space.Check(0); err != nil {
+			return err
 		}
 	}
-	if s.marks != nil {
-		err = s.marks.close()
+	if s.driver.currentStatus().DiskFull {
+		return fmt.Errorf("%w on too many of the journal nodes", ErrDiskFull)
 	}
-	if s.dir != nil {
-		err = errors.Join(err, s.dir.lock.Unlock())
+	return nil
+}
+
+// Reachable returns nil if this node is in touch with a leader, and has room to take part.
+func (s *Store) Reachable() error {
+	if !s.driver.currentStatus().Led {
+		return errors.New("its journal reaches no majority of the journal nodes")
 	}
-	return err
+	return s.Writable()
+}
+
+// CaughtUp returns nil once this node's copy counts towards the majority, so that another node may be stopped.
+func (s *Store) CaughtUp() error {
+	status := s.driver.currentStatus()
+	switch {
+	case status.damage != nil:
+		return fmt.Errorf("its journal awaits repair: %w", status.damage)
+	case s.local != nil && !status.Voter || !status.wasCurrent:
+		return errors.New("its journal is catching up")
+	}
+	return nil
+}
+
+// Scan reads all of this node's files, and returns the damage in them. It may run beside writes.
+func (s *Store) Scan(ctx context.Context) []error {
+	if damage := s.driver.currentStatus().damage; damage != nil {
+		return []error{damage}
+	}
+	disk := s.local.current()
+	if disk == nil {
+		return nil
+	}
+	return disk.Scan(ctx, func() { throttle.Yield(ctx) })
+}
+
+// Run keeps this node's copy of the journal in order until ctx ends: it writes checkpoints, trims and repairs. It fails
+// if a node that is alone can no longer use its disk.
+func (s *Store) Run(ctx context.Context, states States, clock Clock) error {
+	if s.server != nil {
+		s.server.offerStates(states)
+		defer s.server.offerStates(nil)
+	}
+	if s.local == nil {
+		<-ctx.Done()
+		return nil
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return (&upkeep{store: s, states: states, clock: clock}).run(ctx) })
+	group.Go(func() error { return (&repairer{store: s}).run(ctx) })
+	return group.Wait()
+}
+
+// Close stops the node's part in the journal, and unlocks the directory.
+func (s *Store) Close() error {
+	if s.server != nil {
+		s.server.stop()
+	}
+	s.tasks.Stop()
+	if s.network != nil {
+		s.network.close()
+	}
+	if s.local == nil {
+		return nil
+	}
+	if s.local.space != nil && s.local.space.Stalled() {
+		return fmt.Errorf("%w, so the journal is left as after a crash", ErrDiskFull)
+	}
+	if s.driver != nil {
+		s.driver.writer.Wait()
+	}
+	return s.local.close()
 }

@@ -85,12 +85,8 @@ func (s *FeedServer) shardFeed(ctx context.Context, number int, request *wire.Fe
 	}
 	feed := &wire.Feed{Held: int64(s.cfg.Env.Clock.Since(began))}
 
-	end, err := positions.Confirm(ctx, number, false)
+	end, err := positions.Confirm(ctx, number)
 	if err != nil {
-		return nil, err
-	}
-	// The entries that are sent must be no older than the position.
-	if err := positions.Await(ctx, number, end); err != nil {
 		return nil, err
 	}
 	boards, err := s.cfg.Catalog.Latest(ctx)

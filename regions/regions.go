@@ -47,8 +47,7 @@ type Shards interface {
 type Positions interface {
 	Applied(slot int) (sequence uint64, settled bool)
 	Committed(slot int) journal.Position
-	Confirm(ctx context.Context, slot int, strong bool) (journal.Position, error)
-	Await(ctx context.Context, slot int, at journal.Position) error
+	Confirm(ctx context.Context, slot int) (journal.Position, error)
 	AwaitChange(slot int, beyond uint64, limit time.Duration)
 }
 

@@ -53,7 +53,7 @@ type LocalShards interface {
 
 // Replicas knows this node's places in the journal. actors.Replicas describes the methods.
 type Replicas interface {
-	Confirm(ctx context.Context, slot int, strong bool) (journal.Position, error)
+	Confirm(ctx context.Context, slot int) (journal.Position, error)
 	Committed(slot int) journal.Position
 }
 

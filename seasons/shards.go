@@ -161,7 +161,7 @@ func (s shardServer) Advance(ctx context.Context, request *wire.AdvanceRequest) 
 		}
 	}
 	// If nothing had to be journaled, only this shows that the copy is the owner's.
-	if _, err := s.cfg.Replicas.Confirm(ctx, number, false); err != nil {
+	if _, err := s.cfg.Replicas.Confirm(ctx, number); err != nil {
 		return nil, err
 	}
 	reply := new(wire.AdvanceReply)

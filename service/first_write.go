@@ -14,13 +14,30 @@ const firstEventBytes = 800
 
 // findBoards gives each write its board or a refusal. A missing board is created, unless no event would be taken on
 // it: a refused write must not fix a board's decimals or order, or take memory.
-func (s *Scores) findBoards(ctx context.Context, caller Caller, writes []board.Write) error {
-	boards, err := s.cfg.Catalog.Latest(ctx)
-	if err != nil {
-		return err
-	}
-	var def *board.Definition
+//
+// This node's own catalog will do while it has every board. If one of them has been deleted meanwhile, the shard says so.
+func (s *Scores) findBoards(ctx context.Context, caller Caller, writes []board.Write, latest bool) error {
 	var missing []*board.Write
+	boards, err := s.cfg.Catalog.Local()
+	if err == nil {
+		missing = lookUp(boards, writes)
+	}
+	if latest || err != nil || len(missing) > 0 {
+		boards, err = s.cfg.Catalog.Latest(ctx)
+		if err != nil {
+			return err
+		}
+		missing = lookUp(boards, writes)
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return s.createBoards(ctx, caller, missing)
+}
+
+// lookUp gives each write its board, and returns those that have none.
+func lookUp(boards *catalog.Catalog, writes []board.Write) (missing []*board.Write) {
+	var def *board.Definition
 	for i := range writes {
 		w := &writes[i]
 		if i == 0 || w.Event.Board != writes[i-1].Event.Board {
@@ -31,10 +48,7 @@ func (s *Scores) findBoards(ctx context.Context, caller Caller, writes []board.W
 			missing = append(missing, w)
 		}
 	}
-	if len(missing) == 0 {
-		return nil
-	}
-	return s.createBoards(ctx, caller, missing)
+	return missing
 }
 
 func (s *Scores) createBoards(ctx context.Context, caller Caller, writes []*board.Write) error {

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -86,12 +87,13 @@ func (s *Scores) Submit(
 	for i := range events {
 		writes[i] = board.Write{Event: &events[i], KeyName: caller.KeyName, StopAfterRefusal: opts.FromQueue}
 	}
-	if err := s.findBoards(ctx, caller, writes); err != nil {
+	if err := s.findBoards(ctx, caller, writes, false); err != nil {
 		return nil, err
 	}
 	if err := admission.Write(ctx, s.prepare(writes)); err != nil {
 		return nil, err
 	}
+	s.resendAfterDeletion(ctx, caller, admission, writes)
 	results := make([]board.Result, len(writes))
 	for i := range writes {
 		results[i] = writes[i].Result
@@ -103,6 +105,40 @@ func (s *Scores) Submit(
 		addRanks(ctx, s.cfg.Reader, writes, results, opts.Ranks)
 	}
 	return results, nil
+}
+
+// resendAfterDeletion sends events once more that were meant for a board which had been deleted, as this node had yet to
+// learn. Their shards have refused them and all that followed, so the order is kept.
+func (s *Scores) resendAfterDeletion(ctx context.Context, caller Caller, admission routing.Admission, writes []board.Write) {
+	var shards, places []int
+	var again []board.Write
+	for i := range writes {
+		w := &writes[i]
+		refusal := w.Result.Refusal
+		if refusal == nil || w.Arrival == 0 {
+			continue
+		}
+		if w.Def != nil && refusal.Code == problem.BoardNotFound {
+			shards = append(shards, w.Shard)
+		}
+		if slices.Contains(shards, w.Shard) {
+			places = append(places, i)
+			again = append(again, board.Write{Event: w.Event, KeyName: w.KeyName, StopAfterRefusal: w.StopAfterRefusal})
+		}
+	}
+	if len(again) == 0 {
+		return
+	}
+	err := s.findBoards(ctx, caller, again, true)
+	if err == nil {
+		err = admission.Write(ctx, s.prepare(again))
+	}
+	for i, place := range places {
+		writes[place] = again[i]
+		if err != nil {
+			writes[place].Result = board.Refused(problem.From(err))
+		}
+	}
 }
 
 // prepare puts each event in its board's terms, and returns the writes that must go to their shards.

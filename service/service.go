@@ -54,6 +54,7 @@ type Clock interface{ Now() time.Time }
 // Catalog is the region's boards. routing.Catalog describes the methods.
 type Catalog interface {
 	Read() (*catalog.Catalog, reads.Freshness, error)
+	Local() (*catalog.Catalog, error)
 	Latest(ctx context.Context) (*catalog.Catalog, error)
 	Change(ctx context.Context, keyName string, requests ...catalog.Request) ([]catalog.Result, error)
 }

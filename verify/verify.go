@@ -20,12 +20,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rungdb/rung/board/catalog"
-	"github.com/rungdb/rung/board/shard"
+	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/problem"
-	"github.com/rungdb/rung/internal/throttle"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/memory"
@@ -53,8 +51,8 @@ type Replicas interface {
 
 // Journal is this node's access to the region's journal.
 type Journal interface {
-	NewLog(slot int) *journal.Log
-	Scan() []error
+	Log(slot int) *journal.Log
+	Scan(ctx context.Context) []error
 }
 
 // Config is what a Verifier needs.
@@ -174,15 +172,20 @@ func digestCopies(ctx context.Context, holders []routing.Node, slot int) ([]dige
 
 func (v *Verifier) compareWithJournal(ctx context.Context, slot int, copies []digestedCopy) (Verdict, error) {
 	verdict := Verdict{Name: v.cfg.Directory.SlotName(slot)}
-	log := v.cfg.Journal.NewLog(slot)
-	state, err := journal.Rewind(ctx, log, func() slotState { return v.emptyState(slot) }, copies[0].sequence)
+	log := v.cfg.Journal.Log(slot)
+	empty := func() journal.State { return actors.EmptyState(slot, v.cfg.Directory.CatalogSlot()+1) }
+	state, at, err := journal.Rewind(ctx, log, empty, copies[0].sequence)
 	if err != nil {
 		return verdict, journal.ReadProblem(err)
 	}
 	for _, held := range copies {
-		want, err := digestAt(ctx, log, state, held.sequence)
+		at, err = log.Replay(ctx, at, held.sequence, state)
 		if err != nil {
 			return verdict, journal.ReadProblem(err)
+		}
+		want, err := wire.DigestOf(state.Save)
+		if err != nil {
+			return verdict, err
 		}
 		compared := Compared{
 			Node:     held.node.Info().Name,
@@ -202,31 +205,6 @@ func (v *Verifier) compareWithJournal(ctx context.Context, slot int, copies []di
 		}
 	}
 	return verdict, nil
-}
-
-// slotState is the state of a shard or of the catalog.
-type slotState interface {
-	journal.Machine
-	Save(write func(section []byte) error) error
-}
-
-func (v *Verifier) emptyState(slot int) slotState {
-	if slot == v.cfg.Directory.CatalogSlot() {
-		return catalog.New()
-	}
-	return shard.New()
-}
-
-// digestAt replays a log into state up to a sequence, and sums the state up.
-func digestAt(ctx context.Context, log *journal.Log, state slotState, sequence uint64) (*wire.Digest, error) {
-	err := log.CatchUp(ctx, sequence, func(message []byte) error {
-		throttle.Yield(ctx)
-		return state.Replay(message)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return wire.DigestOf(state.Save)
 }
 
 // Scanned is what one node found in its own files.
@@ -270,9 +248,9 @@ func (s server) Rebuild(ctx context.Context, request *wire.SlotRequest) (*wire.E
 	return new(wire.Empty), s.cfg.Replicas.Rebuild(ctx, int(request.Slot), cause)
 }
 
-func (s server) ScanFiles(context.Context, *wire.Empty) (*wire.FileDamage, error) {
+func (s server) ScanFiles(ctx context.Context, _ *wire.Empty) (*wire.FileDamage, error) {
 	reply := new(wire.FileDamage)
-	for _, damage := range s.cfg.Journal.Scan() {
+	for _, damage := range s.cfg.Journal.Scan(ctx) {
 		s.cfg.Logger.Error("a scan of this node's files found damage", "err", damage)
 		reply.Damage = append(reply.Damage, damage.Error())
 	}

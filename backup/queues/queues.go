@@ -71,7 +71,7 @@ type Router interface {
 
 // Replicas confirm that this node owns a shard.
 type Replicas interface {
-	Confirm(ctx context.Context, slot int, strong bool) (journal.Position, error)
+	Confirm(ctx context.Context, slot int) (journal.Position, error)
 }
 
 // States are this node's copies of shards.
@@ -201,7 +201,7 @@ type server struct {
 // Sources first proves that this node owns the shard, as a deposed owner may be behind.
 func (s server) Sources(ctx context.Context, request *wire.SourcesRequest) (*wire.SourceList, error) {
 	number := int(request.Shard)
-	at, err := s.replicas.Confirm(ctx, number, true)
+	at, err := s.replicas.Confirm(ctx, number)
 	if err != nil {
 		return nil, err
 	}

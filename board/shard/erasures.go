@@ -163,12 +163,6 @@ func (d *Draft) RememberErasure(erasure *stored.Erasure, swept bool) error {
 	return nil
 }
 
-// Pad journals bytes that mean nothing.
-func (d *Draft) Pad(padding []byte) {
-	d.batch.Padding = padding
-	d.bytes += len(padding)
-}
-
 // SetScrub journals that erasures have left the checkpoints.
 func (d *Draft) SetScrub(scrub *stored.Scrub) {
 	d.batch.Scrub = scrub

@@ -84,7 +84,7 @@ func (g *Gossip) Start() (err error) {
 	cfg.BindPort = location.Advertised.Port + transport.GossipPort
 	cfg.AdvertiseAddr = location.Advertised.Host
 	cfg.AdvertisePort = cfg.BindPort
-	// A killed node is noticed in about 3 s, which is less than the journal takes to elect a leader.
+	// A killed node is noticed in about 3 s. Its shards move sooner, as it also fails the polls.
 	cfg.ProbeInterval = 400 * time.Millisecond
 	cfg.ProbeTimeout = 200 * time.Millisecond
 	cfg.GossipInterval = 100 * time.Millisecond

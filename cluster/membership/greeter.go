@@ -12,9 +12,9 @@ import (
 )
 
 // protocol rises when a node of the release before would misread this one's calls or journal records.
-const protocol = 1
+const protocol = 2
 
-const greetAgainAfter = 200 * time.Millisecond
+const greetAgainAfter = 100 * time.Millisecond
 
 // GreetFunc asks a node to describe itself.
 type GreetFunc func(ctx context.Context, node transport.Address) (*wire.Greeting, error)
@@ -25,17 +25,18 @@ type Greeter struct {
 	gossip *Gossip
 	// shards is 0 until the node knows the region's count.
 	shards atomic.Uint32
-	// hasData says that this node's disk holds the region's journal.
-	hasData atomic.Bool
+	// hasData says that this node's disk holds the region's journal, and oldFormat that it holds a part in format 1.
+	hasData, oldFormat atomic.Bool
 }
 
 // NewGreeter returns a greeter for the node that gossip describes.
 func NewGreeter(gossip *Gossip) *Greeter { return &Greeter{cfg: gossip.cfg, gossip: gossip} }
 
 // SetData says what this node's directory or flags tell of the region. shards may be 0.
-func (g *Greeter) SetData(shards int, hasData bool) {
+func (g *Greeter) SetData(shards int, hasData, oldFormat bool) {
 	g.shards.Store(uint32(shards))
 	g.hasData.Store(hasData)
+	g.oldFormat.Store(oldFormat)
 }
 
 // Shards is the region's shard count, or 0 if no node that has answered knows it.
@@ -52,47 +53,75 @@ func (g *Greeter) Greeting() *wire.Greeting {
 		Members:     g.gossip.Nodes(),
 		Standbys:    int32(g.cfg.Standbys),
 		Protocol:    protocol,
+		OldFormat:   g.oldFormat.Load(),
 	}
 }
 
 // headcount counts the other journal nodes.
-type headcount struct{ answered, withData int }
+type headcount struct {
+	answered, withData int
+	// oldSeats have data of format 1.
+	oldSeats []int
+}
+
+// Start says how a node's journal is to begin.
+type Start struct {
+	// Founding says that no journal node has a journal yet. Those in OldSeats have data of format 1 to make it from.
+	Founding bool
+	OldSeats []int
+}
 
 // CheckFit greets the journal nodes once, and fails if this node does not belong with those that answer.
 // It reports whether the region may be a new one.
 func (g *Greeter) CheckFit(ctx context.Context, greet GreetFunc) (isNew bool, _ error) {
 	count, err := g.greetAll(ctx, greet, true)
-	return g.cfg.Location.Seat > 0 && !g.hasData.Load() && count.withData == 0, err
+	return g.cfg.Location.Seat > 0 && !g.hasData.Load() && !g.oldFormat.Load() && count.withData+len(count.oldSeats) == 0, err
 }
 
-// AwaitJournalNodes returns when it is safe to start the journal, and reports whether that founds the region.
+// AwaitJournalNodes returns when it is safe to start the journal.
 //
-// A journal node with an empty disk has forgotten what it voted for and stored. It joins only a
-// majority that remembers, or all the others. A region is founded only by all its journal nodes
-// together, so that two empty ones never start afresh beside a third that holds the data.
-func (g *Greeter) AwaitJournalNodes(
-	ctx context.Context, greet GreetFunc, report func(waitingFor string),
-) (founding bool, _ error) {
+// A region is founded only by all its journal nodes together, so that two empty ones never start afresh beside a third
+// that holds the data. An empty node that finds any with data can simply wait for a leader to admit it.
+func (g *Greeter) AwaitJournalNodes(ctx context.Context, greet GreetFunc, report func(waitingFor string)) (Start, error) {
 	if g.hasData.Load() {
-		return false, nil
+		return Start{}, nil
 	}
-	seats := len(g.cfg.Location.Seats)
+	count, err := g.greetUntil(ctx, greet, report, func(count headcount) bool {
+		return count.withData > 0 || g.cfg.Location.Seat > 0 && g.allAnswered(count)
+	})
+	start := Start{Founding: count.withData == 0, OldSeats: count.oldSeats}
+	if g.oldFormat.Load() {
+		start.OldSeats = append(start.OldSeats, g.cfg.Location.Seat)
+	}
+	return start, err
+}
+
+// AwaitEmptyNodes is for a region of one node that is to become a cluster. It fails if another node has data too.
+func (g *Greeter) AwaitEmptyNodes(ctx context.Context, greet GreetFunc, report func(waitingFor string)) error {
+	count, err := g.greetUntil(ctx, greet, report, g.allAnswered)
+	if others := count.withData + len(count.oldSeats); err == nil && others > 0 {
+		return fmt.Errorf("this node's data directory belongs to a region of one node, and %d of the other nodes in "+
+			"--join have data too; all but one directory must be empty", others)
+	}
+	return err
+}
+
+func (g *Greeter) allAnswered(count headcount) bool {
+	return count.answered == len(g.cfg.Location.Seats)-1
+}
+
+func (g *Greeter) greetUntil(
+	ctx context.Context, greet GreetFunc, report func(waitingFor string), enough func(headcount) bool,
+) (headcount, error) {
 	for {
 		count, err := g.greetAll(ctx, greet, false)
-		if err != nil {
-			return false, err
-		}
-		safe := count.answered == seats-1 || count.withData > seats/2
-		if g.cfg.Location.Seat == 0 {
-			safe = count.withData > 0
-		}
-		if safe {
-			return count.withData == 0, nil
+		if err != nil || enough(count) {
+			return count, err
 		}
 		report(fmt.Sprintf("waiting for the journal nodes in --join: %d other(s) answer, %d with the region's data",
-			count.answered, count.withData))
+			count.answered, count.withData+len(count.oldSeats)))
 		if !g.cfg.Env.Sleep(ctx, greetAgainAfter) {
-			return false, ctx.Err()
+			return count, ctx.Err()
 		}
 	}
 }
@@ -134,6 +163,9 @@ func (g *Greeter) greetAll(ctx context.Context, greet GreetFunc, firstAttempt bo
 		count.answered++
 		if greeting.Established {
 			count.withData++
+		}
+		if greeting.OldFormat {
+			count.oldSeats = append(count.oldSeats, i+1)
 		}
 	}
 	if firstAttempt && withOtherSecret != "" && count.answered == 0 {

@@ -10,34 +10,19 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/cluster/routing"
-	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
-const (
-	// leaveAloneFor keeps two nodes that cannot see each other from taking a shard back and forth at once.
-	leaveAloneFor = 5 * time.Second
-	// minorityDelay is how long a node without a majority in gossip leaves a shard that has no owner.
-	minorityDelay = 15 * time.Second
-	// standInDelay is how long a node waits before it stands in for the planned owner. A shard also
-	// seems to have no owner in the middle of a move.
-	standInDelay = 3 * time.Second
-	moveTimeout  = 10 * time.Second
-)
-
-// Replicas is what a Balancer does to this node's copies.
+// Replicas is what a Balancer does to this node's copies. actors.Replicas describes the methods.
 type Replicas interface {
 	Role(slot int) wire.Role
 	Load(ctx context.Context, slot int) error
 	Unload(ctx context.Context, slot int) error
-	CatchUp(slot int, through uint64)
-	Sync(ctx context.Context, slot int) error
-	TakeOver(ctx context.Context, slot int, released *journal.Position) error
-	Release(ctx context.Context, slot int) (journal.Position, error)
-	DeposedWithin(slot int, d time.Duration) bool
+	TakeOver(ctx context.Context, slot int, forced bool) error
+	SinceDeposed(slot int) time.Duration
 }
 
 // Directory is what a Balancer needs to know of the region's nodes.
@@ -56,7 +41,6 @@ type Config struct {
 	JournalNodes, Standbys int
 	Replicas               Replicas
 	Directory              Directory
-	Services               *transport.Services
 	// OnDamage is told why a slot cannot be loaded.
 	OnDamage func(error)
 	Env      env.Env
@@ -64,9 +48,6 @@ type Config struct {
 }
 
 // Balancer takes this node's copies towards the plan, a step at a time.
-//
-// A move is make-before-break: the new node loads a copy, asks the owner to stop, and appends a fence.
-// An old copy goes only once the new ones are there.
 type Balancer struct {
 	cfg     Config
 	name    string
@@ -81,7 +62,7 @@ type slotState struct {
 	lastOwned    time.Time // when Balance last saw an owner
 }
 
-// NewBalancer registers its service.
+// NewBalancer returns a balancer that has no plan yet.
 func NewBalancer(cfg Config) *Balancer {
 	b := &Balancer{
 		cfg:     cfg,
@@ -90,22 +71,19 @@ func NewBalancer(cfg Config) *Balancer {
 		loading: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
 	b.plan.Store(new(Plan))
-	wire.RegisterHandoverServer(cfg.Services, handoverServer{b})
 	return b
 }
 
 // Plan is the one that Balance last went by.
 func (b *Balancer) Plan() *Plan { return b.plan.Load() }
 
-// ShouldHold reports that the plan gives this node a copy of a slot. Every node holds the catalog.
-func (b *Balancer) ShouldHold(slot int) bool {
-	return slot == b.cfg.Directory.Shards() || slices.Contains(b.Plan().holders(slot), b.name)
-}
+// ShouldHold reports that the plan gives this node a copy of a slot.
+func (b *Balancer) ShouldHold(slot int) bool { return b.Plan().ShouldHold(b.name, slot) }
 
 // Balance makes the plan for some live nodes, and starts each slot's next step towards it. Only one
 // goroutine may call it, and that must call Wait at the end.
 func (b *Balancer) Balance(ctx context.Context, live []*wire.NodeInfo) {
-	plan := b.Plan().next(live, &b.cfg)
+	plan := b.Plan().Next(live, Layout{JournalNodes: b.cfg.JournalNodes, Shards: b.cfg.Directory.Shards(), Standbys: b.cfg.Standbys})
 	b.plan.Store(plan)
 	for slot := range b.slots {
 		b.balanceSlot(ctx, plan, slot)
@@ -117,26 +95,35 @@ func (b *Balancer) Wait() { b.steps.Wait() }
 
 func (b *Balancer) balanceSlot(ctx context.Context, plan *Plan, slot int) {
 	replicas := b.cfg.Replicas
-	owner, claim := b.cfg.Directory.OwnerOf(slot)
-	if owner != nil || b.slots[slot].lastOwned.IsZero() {
-		b.slots[slot].lastOwned = b.cfg.Env.Clock.Now()
-	}
-	if owner != nil && !owner.IsSelf() {
-		replicas.CatchUp(slot, claim.Sequence) // This also deposes an owner that has missed its successor's fence.
-	}
-	switch role := replicas.Role(slot); {
-	case role == wire.Role_ROLE_ABSENT && b.ShouldHold(slot):
+	switch step := plan.NextStep(b.view(slot)); step {
+	case Load:
 		b.startStep(ctx, slot, "load", b.load)
-	case role != wire.Role_ROLE_STANDBY:
-	case owner != nil && plan.Owner(slot) == b.name:
-		b.startStep(ctx, slot, "move", func(ctx context.Context, slot int) error {
-			return b.takeFrom(ctx, slot, owner, claim)
+	case TakeFromOwner, TakeByForce:
+		b.startStep(ctx, slot, "take over", func(ctx context.Context, slot int) error {
+			return replicas.TakeOver(ctx, slot, step == TakeByForce)
 		})
-	case owner == nil && b.shouldTakeOver(plan, slot):
-		b.startStep(ctx, slot, "take over", b.takeByForce)
-	case owner != nil && !b.ShouldHold(slot) && !b.cfg.Directory.Self().Info().Unfit && b.isHeldAsPlanned(plan, slot):
+	case Unload:
 		b.startStep(ctx, slot, "unload", replicas.Unload)
 	}
+}
+
+func (b *Balancer) view(slot int) View {
+	directory := b.cfg.Directory
+	now := b.cfg.Env.Clock.Now()
+	owner, claim := directory.OwnerOf(slot)
+	state := &b.slots[slot]
+	if owner != nil || state.lastOwned.IsZero() {
+		state.lastOwned = now
+	}
+	view := View{
+		Slot: slot, Self: b.name, Own: directory.Self().Copy(slot), Claim: claim, Holds: b.holderOf(slot),
+		WithoutOwner: now.Sub(state.lastOwned), SinceDeposed: b.cfg.Replicas.SinceDeposed(slot),
+		AllPolled: directory.AllPolled(),
+	}
+	if owner != nil {
+		view.Owner = owner.Info()
+	}
+	return view
 }
 
 // startStep runs one step for a slot in the background, unless one is under way.
@@ -175,66 +162,20 @@ func (b *Balancer) load(ctx context.Context, slot int) error {
 	return b.cfg.Replicas.Load(ctx, slot)
 }
 
-// holds goes by the named node's last answer.
-func (b *Balancer) holds(name string, slot int) bool {
-	return slices.ContainsFunc(b.cfg.Directory.Nodes(), func(node routing.Node) bool {
-		return node.Info().Name == name && routing.Holds(node, slot)
-	})
-}
-
-func (b *Balancer) isHeldAsPlanned(plan *Plan, slot int) bool {
-	return !slices.ContainsFunc(plan.holders(slot), func(name string) bool { return !b.holds(name, slot) })
-}
-
-// shouldTakeOver says whether this node should take a slot that has no owner. That falls to the planned
-// owner or, so that writes do not wait for that node to load, to the most senior node that has a copy.
-func (b *Balancer) shouldTakeOver(plan *Plan, slot int) bool {
-	withoutOwner := b.cfg.Env.Clock.Since(b.slots[slot].lastOwned)
-	switch {
-	case !plan.hasMajority && withoutOwner < minorityDelay:
-		return false
-	case b.cfg.Replicas.DeposedWithin(slot, leaveAloneFor) || !b.cfg.Directory.AllPolled():
-		return false
-	case plan.Owner(slot) == b.name:
-		return true
-	case withoutOwner <= standInDelay || b.holds(plan.Owner(slot), slot):
-		return false
+// holderOf returns the function that tells by a node's last answer whether it has a copy of a slot.
+func (b *Balancer) holderOf(slot int) func(name string) bool {
+	return func(name string) bool {
+		return slices.ContainsFunc(b.cfg.Directory.Nodes(), func(node routing.Node) bool {
+			return node.Info().Name == name && routing.Holds(node, slot)
+		})
 	}
-	senior := slices.IndexFunc(plan.fit, func(node *wire.NodeInfo) bool { return b.holds(node.Name, slot) })
-	return senior >= 0 && plan.fit[senior].Name == b.name
-}
-
-func (b *Balancer) takeByForce(ctx context.Context, slot int) error {
-	ctx, cancel := context.WithTimeout(ctx, moveTimeout)
-	defer cancel()
-	return b.cfg.Replicas.TakeOver(ctx, slot, nil)
-}
-
-// takeFrom takes a slot from an owner that answers.
-func (b *Balancer) takeFrom(ctx context.Context, slot int, owner routing.Node, claim *wire.Copy) error {
-	replicas := b.cfg.Replicas
-	if claim.Fault != "" && owner.Info().Unfit && !replicas.DeposedWithin(slot, leaveAloneFor) {
-		return b.takeByForce(ctx, slot) // The owner cannot finish the append that it has begun.
-	}
-	ctx, cancel := context.WithTimeout(ctx, moveTimeout)
-	defer cancel()
-	// Writes stop from the release to the fence, so the copy catches up first.
-	replicas.CatchUp(slot, claim.Sequence)
-	if err := replicas.Sync(ctx, slot); err != nil {
-		return err
-	}
-	released, err := wire.NewHandoverClient(owner.Conn()).Release(ctx, &wire.SlotRequest{Slot: uint32(slot)})
-	if err != nil {
-		return err
-	}
-	return replicas.TakeOver(ctx, slot, new(routing.PositionFromWire(released)))
 }
 
 // CheckSettled returns nil if this node sees a majority of the journal nodes, and owns all that it should.
 func (b *Balancer) CheckSettled() error {
 	plan := b.Plan()
 	if !plan.hasMajority {
-		return problem.New(problem.Unavailable, "gossip shows no majority of the journal nodes")
+		return problem.New(problem.Unavailable, "this node sees no majority of the journal nodes")
 	}
 	for slot := range b.slots {
 		if plan.Owner(slot) == b.name && b.cfg.Replicas.Role(slot) != wire.Role_ROLE_OWNER {
@@ -248,31 +189,16 @@ func (b *Balancer) CheckSettled() error {
 // should, or there is nobody to take it.
 func (b *Balancer) HasHandedOver() bool {
 	plan := b.Plan()
+	if !plan.hasMajority || plan.noneIsFit {
+		return true
+	}
 	if plan.includes(b.name) { // Gossip has yet to show that this node is leaving.
 		return false
 	}
-	if !plan.hasMajority || len(plan.fit) == 0 {
-		return true
-	}
 	for slot := range b.slots {
-		if b.cfg.Replicas.Role(slot) == wire.Role_ROLE_OWNER || !b.isHeldAsPlanned(plan, slot) {
+		if b.cfg.Replicas.Role(slot) == wire.Role_ROLE_OWNER || !plan.isHeld(slot, b.holderOf(slot)) {
 			return false
 		}
 	}
 	return true
-}
-
-// handoverServer implements wire.HandoverServer.
-type handoverServer struct{ balancer *Balancer }
-
-// Release refuses while this node's own plan, made with a majority in view, says that it is the owner.
-func (s handoverServer) Release(ctx context.Context, request *wire.SlotRequest) (*wire.Position, error) {
-	b := s.balancer
-	slot := int(request.Slot)
-	if plan := b.Plan(); plan.Owner(slot) == b.name && plan.hasMajority {
-		return nil, problem.New(problem.Busy, "%s is placed here", b.cfg.Directory.SlotName(slot))
-	}
-	defer b.cfg.Directory.Refresh()
-	at, err := b.cfg.Replicas.Release(ctx, slot)
-	return routing.PositionToWire(at), err
 }

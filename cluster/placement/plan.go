@@ -12,13 +12,18 @@ import (
 type Plan struct {
 	fit        []*wire.NodeInfo // the nodes that may own shards, by seniority
 	assignment assignment       // nil while there are none
-	// hasMajority says that gossip shows a majority of the journal nodes. A node that sees fewer may be
+	// noneIsFit says that fit has all the live nodes instead.
+	noneIsFit bool
+	// hasMajority says that this node sees a majority of the journal nodes. A node that sees fewer may be
 	// the one that is cut off, so it neither insists on its shards nor hurries to take others'.
 	hasMajority bool
 }
 
-// next returns the plan for some live nodes. It keeps the assignment while the fit nodes are the same.
-func (p *Plan) next(live []*wire.NodeInfo, cfg *Config) *Plan {
+// Layout is what a plan depends on besides the live nodes.
+type Layout struct{ JournalNodes, Shards, Standbys int }
+
+// Next returns the plan for some live nodes. It keeps the assignment while the fit nodes are the same.
+func (p *Plan) Next(live []*wire.NodeInfo, layout Layout) *Plan {
 	next := new(Plan)
 	journalNodes := 0
 	for _, node := range live {
@@ -29,12 +34,16 @@ func (p *Plan) next(live []*wire.NodeInfo, cfg *Config) *Plan {
 			next.fit = append(next.fit, node)
 		}
 	}
+	if len(next.fit) == 0 { // The shards must still be loaded somewhere, for reads.
+		next.fit = slices.Clone(live)
+		next.noneIsFit = true
+	}
 	slices.SortFunc(next.fit, bySeniority)
-	next.hasMajority = journalNodes > cfg.JournalNodes/2
+	next.hasMajority = journalNodes > layout.JournalNodes/2
 	if slices.EqualFunc(p.fit, next.fit, func(a, b *wire.NodeInfo) bool { return proto.Equal(a, b) }) {
 		next.assignment = p.assignment
 	} else if len(next.fit) > 0 {
-		next.assignment = assign(next.fit, cfg.Directory.Shards(), cfg.Standbys)
+		next.assignment = assign(next.fit, layout.Shards, layout.Standbys)
 	}
 	return next
 }

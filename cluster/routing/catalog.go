@@ -45,11 +45,9 @@ func (c *Catalog) Read() (*catalog.Catalog, Freshness, error) {
 	return boards, freshness, err
 }
 
-// Latest returns the catalog with every acknowledged change, or fails. A write that went by an older
-// one could land on a board's deleted incarnation, and be lost.
+// Latest returns the catalog with every acknowledged change, or fails.
 func (c *Catalog) Latest(ctx context.Context) (*catalog.Catalog, error) {
-	err := c.router.RetryWhileUnavailable(ctx, OwnerTimeout, func() error { return c.freshener.awaitLatest(c.slot) })
-	if err != nil {
+	if err := c.freshener.awaitLatest(ctx, c.slot); err != nil {
 		return nil, err
 	}
 	return c.local.Boards()

@@ -13,12 +13,15 @@ import (
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wire"
-	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/journal/entry"
 )
 
 const (
-	pollEvery   = 500 * time.Millisecond
-	pollTimeout = 2 * time.Second
+	pollEvery   = 250 * time.Millisecond
+	pollTimeout = time.Second
+	// silentAfter is how long a node may go on failing polls before it loses its shards. It allows for one more poll,
+	// as the first may have timed out only because this node itself was paused.
+	silentAfter = 300 * time.Millisecond
 	// minPollGap bounds the rate of polls, however many callers ask for one.
 	minPollGap = 20 * time.Millisecond
 )
@@ -28,10 +31,13 @@ type Replicas interface {
 	Role(slot int) wire.Role
 	Copy(slot int) *wire.Copy
 	Applied(slot int) (sequence uint64, settled bool)
-	Committed(slot int) journal.Position
-	Leased(slot int, now time.Time) bool
-	Confirm(ctx context.Context, slot int, strong bool) (journal.Position, error)
-	Await(ctx context.Context, slot int, at journal.Position) error
+	Await(ctx context.Context, slot int, sequence uint64) error
+}
+
+// Journal is what routing needs of the region's log. journal.Store describes the methods.
+type Journal interface {
+	Confirm(ctx context.Context) error
+	Head(slot int) entry.Head
 }
 
 // Config is what all of routing needs.
@@ -40,12 +46,14 @@ type Config struct {
 	SlotNames []string
 	Self      func() *wire.NodeInfo
 	Replicas  Replicas
+	Journal   Journal
 	Services  *transport.Services
-	// Dial is nil in a region of one node.
-	Dial   func(transport.Address) transport.Conn
-	Clock  *clock.Clock
-	Env    env.Env
-	Logger *slog.Logger
+	// Dial and Abandon are nil in a region of one node. transport.Link describes them.
+	Dial    func(transport.Address) transport.Conn
+	Abandon func(transport.Address)
+	Clock   *clock.Clock
+	Env     env.Env
+	Logger  *slog.Logger
 }
 
 // LagExchange rides on the polls: each shard's owner tells the other nodes how far it lags behind other regions.
@@ -167,6 +175,9 @@ func (d *Directory) Track(ctx context.Context, listed []*wire.NodeInfo) {
 	for _, p := range *d.peers.Load() {
 		isListed := slices.ContainsFunc(
 			listed, func(info *wire.NodeInfo) bool { return info.Address == p.Info().Address })
+		if d.isSilent(p) {
+			d.cfg.Abandon(p.address)
+		}
 		if isListed || !p.isDown() {
 			peers = append(peers, p)
 			continue
@@ -186,12 +197,26 @@ func (d *Directory) Track(ctx context.Context, listed []*wire.NodeInfo) {
 		}
 		d.cfg.Logger.Info("a node has joined", "node", info.Name)
 		polling, stop := context.WithCancel(ctx)
-		p := &peer{link: d.cfg.Dial(address), pollNow: make(chan struct{}, 1), stopPolling: stop}
+		p := &peer{address: address, link: d.cfg.Dial(address), pollNow: make(chan struct{}, 1), stopPolling: stop}
 		p.info.Store(info)
 		peers = append(peers, p)
 		d.polls.Go(func() { d.keepPolling(polling, p) })
 	}
 	d.peers.Store(&peers)
+}
+
+// WithoutSilent leaves those out of some nodes that have stopped answering, whatever gossip says of them.
+func (d *Directory) WithoutSilent(listed []*wire.NodeInfo) []*wire.NodeInfo {
+	return slices.DeleteFunc(slices.Clone(listed), func(info *wire.NodeInfo) bool {
+		return slices.ContainsFunc(*d.peers.Load(), func(p *peer) bool {
+			return p.Info().Address == info.Address && d.isSilent(p)
+		})
+	})
+}
+
+func (d *Directory) isSilent(p *peer) bool {
+	since := p.failingSince.Load()
+	return since != nil && d.cfg.Env.Clock.Since(*since) >= silentAfter
 }
 
 // Wait returns when the polls have ended with Track's context.
@@ -203,9 +228,13 @@ func (d *Directory) keepPolling(ctx context.Context, p *peer) {
 		if !d.cfg.Env.Sleep(ctx, minPollGap) {
 			return
 		}
+		pause := pollEvery
+		if !p.Answers() {
+			pause = silentAfter / 4
+		}
 		select {
 		case <-p.pollNow:
-		case <-d.cfg.Env.Clock.After(pollEvery):
+		case <-d.cfg.Env.Clock.After(pause):
 		case <-ctx.Done():
 			return
 		}
@@ -221,8 +250,10 @@ func (d *Directory) poll(ctx context.Context, p *peer) {
 	report, err := wire.NewDirectoryClient(p.link).Poll(ctx, new(wire.Empty))
 	if err != nil || len(report.Copies) != d.Slots() {
 		p.report.Store(nil)
+		p.failingSince.CompareAndSwap(nil, new(d.cfg.Env.Clock.Now()))
 		return
 	}
+	p.failingSince.Store(nil)
 	if seat := int(p.Info().Seat); seat > 0 {
 		d.cfg.Clock.Observe(seat, time.Unix(0, report.Time), clockWhenAsked)
 	}

@@ -14,17 +14,15 @@ import (
 )
 
 const (
-	// FreshFor is how long after an owner confirmed a copy it counts as not stale.
+	// FreshFor is how long a copy counts as not stale after the journal has confirmed it.
 	FreshFor = time.Second
-	// ConfirmTimeout is how long a read waits for owners before it is answered as stale, and StrongTimeout
-	// how long a strong one waits before it is refused.
-	ConfirmTimeout = leasesTimeout + positionTimeout
-	// StrongTimeout is the same for a strong read.
+	// ConfirmTimeout is how long a read waits for that before it is answered as stale. It allows for an election.
+	ConfirmTimeout = 1250 * time.Millisecond
+	// StrongTimeout is how long a strong read waits before it is refused.
 	StrongTimeout = 3 * time.Second
-
-	positionTimeout = time.Second
-	leasesTimeout   = 250 * time.Millisecond
 )
+
+var errNoLeader = unavailable("cannot confirm that this node's copy is current: it reaches no majority of the journal nodes")
 
 // Freshness says how fresh a read is.
 type Freshness struct {
@@ -41,14 +39,18 @@ func (f *Freshness) Join(other Freshness) {
 	}
 }
 
-// Freshener brings this node's copies up to date for reads, by asking their owners how far they are.
+// Freshener brings this node's copies up to date for reads. One round with the journal's leader tells how far every
+// slot reaches, and concurrent readers share it.
 type Freshener struct {
 	cfg       *Config
 	directory *Directory
 	router    *Router
 	started   time.Time
 	slots     []slotFreshness
-	calls     *tasks.Group
+	// unreachable lets reads go on at once, as stale, while confirming is retried in the background.
+	unreachable atomic.Bool
+	refreshing  atomic.Bool
+	background  *tasks.Group
 }
 
 type slotFreshness struct {
@@ -56,28 +58,27 @@ type slotFreshness struct {
 	acknowledged atomic.Uint64
 	// confirmed is when the copy was last known to have every acknowledged write, in nanoseconds since the start.
 	confirmed atomic.Uint64
-	// failing lets reads go on at once, as stale, while confirming is retried in the background.
-	failing                            atomic.Bool
-	confirmations, strongConfirmations sharedCall
+	// lagging is like Freshener.unreachable, for a copy that did not catch up in time.
+	lagging atomic.Bool
 }
 
 // NewFreshener registers its service. Stop must follow.
 func NewFreshener(router *Router) *Freshener {
 	directory := router.directory
 	f := &Freshener{
-		cfg:       directory.cfg,
-		directory: directory,
-		router:    router,
-		started:   directory.cfg.Env.Clock.Now(),
-		slots:     make([]slotFreshness, directory.Slots()),
-		calls:     tasks.NewGroup(),
+		cfg:        directory.cfg,
+		directory:  directory,
+		router:     router,
+		started:    directory.cfg.Env.Clock.Now(),
+		slots:      make([]slotFreshness, directory.Slots()),
+		background: tasks.NewGroup(),
 	}
 	wire.RegisterFreshnessServer(f.cfg.Services, freshnessServer{f})
 	return f
 }
 
-// Stop returns when no question to an owner is under way.
-func (f *Freshener) Stop() { f.calls.Stop() }
+// Stop returns when nothing is under way in the background.
+func (f *Freshener) Stop() { f.background.Stop() }
 
 // Acknowledge makes this node's later reads of a slot wait for a sequence.
 func (f *Freshener) Acknowledge(slot int, sequence uint64) {
@@ -102,15 +103,35 @@ func (f *Freshener) AcknowledgeEverywhere(ctx context.Context, slot int, sequenc
 }
 
 // Failing reports that this node's copy of a slot could not be confirmed when that was last tried.
-func (f *Freshener) Failing(slot int) bool { return f.slots[slot].failing.Load() }
+func (f *Freshener) Failing(slot int) bool {
+	return (f.unreachable.Load() || f.slots[slot].lagging.Load()) && f.cfg.Replicas.Role(slot) != wire.Role_ROLE_ABSENT
+}
 
 // RetryFailing tries again, in the background, to confirm the copies that are failing.
 func (f *Freshener) RetryFailing() {
 	for slot := range f.slots {
 		if f.Failing(slot) {
-			f.confirm(slot, false)
+			f.refresh()
+			return
 		}
 	}
+}
+
+// refresh confirms all of this node's copies in the background, unless that is being done.
+func (f *Freshener) refresh() {
+	if f.refreshing.Swap(true) {
+		return
+	}
+	f.background.Go(func(ctx context.Context) {
+		defer f.refreshing.Store(false)
+		var held []int
+		for slot := range f.slots {
+			if f.cfg.Replicas.Role(slot) != wire.Role_ROLE_ABSENT {
+				held = append(held, slot)
+			}
+		}
+		_ = f.confirm(ctx, held, ConfirmTimeout) // A failure shows in Failing.
+	})
 }
 
 // Freshen readies this node's copies of some slots for a read. Those that are also in latest must have every
@@ -121,136 +142,73 @@ func (f *Freshener) Freshen(slots, latest []int, strong bool) (Freshness, error)
 	if f.directory.Alone() {
 		return result, nil
 	}
+	if strong {
+		return result, f.confirm(context.Background(), slots, StrongTimeout)
+	}
 	var toConfirm []int
 	for _, slot := range slots {
-		if !strong && f.isLeasedHere(slot, now) {
-			continue
-		}
-		state := &f.slots[slot]
 		known := Freshness{AsOf: f.confirmedAt(slot)}
 		age := now.Sub(known.AsOf)
+		needsConfirming := age >= FreshFor || f.isKnownBehind(slot) || slices.Contains(latest, slot)
 		switch {
-		case !strong && state.failing.Load():
-			known.Stale = true
-		case strong || age >= FreshFor || f.isKnownBehind(slot) || slices.Contains(latest, slot):
+		case needsConfirming && !f.Failing(slot):
 			toConfirm = append(toConfirm, slot)
 			continue
-		case age >= FreshFor/2 && state.confirmations.idle():
-			f.confirm(slot, false) // The next read then need not wait.
+		case needsConfirming:
+			known.Stale = true
+		case age >= FreshFor/2:
+			f.refresh() // The next read then need not wait.
 		}
 		result.Join(known)
 	}
-	if err := f.confirmAll(toConfirm, now, strong); err != nil && strong {
-		return result, err
-	}
-	for _, slot := range toConfirm {
-		if confirmed := f.confirmedAt(slot); confirmed.Before(now) {
-			result.Join(Freshness{AsOf: confirmed, Stale: true})
+	if len(toConfirm) > 0 && f.confirm(context.Background(), toConfirm, ConfirmTimeout) != nil {
+		for _, slot := range toConfirm {
+			if confirmed := f.confirmedAt(slot); confirmed.Before(now) {
+				result.Join(Freshness{AsOf: confirmed, Stale: true})
+			}
 		}
 	}
 	return result, nil
 }
 
 // awaitLatest fails unless this node's copy of a slot has every acknowledged write.
-func (f *Freshener) awaitLatest(slot int) error {
+func (f *Freshener) awaitLatest(ctx context.Context, slot int) error {
 	if f.directory.Alone() {
 		return nil
 	}
-	now := f.cfg.Env.Clock.Now()
-	if f.isLeasedHere(slot, now) {
-		return nil
-	}
-	return f.confirmAll([]int{slot}, now, false)
-}
-
-// isLeasedHere reports that the copy has every acknowledged write, as this node holds the slot's lease.
-func (f *Freshener) isLeasedHere(slot int, now time.Time) bool {
-	if !f.cfg.Replicas.Leased(slot, now) {
-		return false
-	}
-	_, settled := f.cfg.Replicas.Applied(slot)
-	return settled
+	return f.confirm(ctx, []int{slot}, StrongTimeout)
 }
 
 func (f *Freshener) isKnownBehind(slot int) bool {
-	applied, settled := f.cfg.Replicas.Applied(slot)
-	return !settled || applied < f.Acknowledged(slot) || f.slots[slot].confirmed.Load() == 0
+	applied, _ := f.cfg.Replicas.Applied(slot)
+	return applied < f.Acknowledged(slot) || f.slots[slot].confirmed.Load() == 0
 }
 
 func (f *Freshener) confirmedAt(slot int) time.Time {
 	return f.started.Add(time.Duration(f.slots[slot].confirmed.Load()))
 }
 
-func (f *Freshener) setConfirmed(slot int, at time.Time) {
-	raise(&f.slots[slot].confirmed, uint64(at.Sub(f.started)))
-}
-
-// confirmAll returns when each slot has been confirmed since a time, or has failed to be.
-func (f *Freshener) confirmAll(slots []int, since time.Time, strong bool) (err error) {
-	var rounds []*round
-	for _, slot := range slots {
-		owner, _ := f.directory.OwnerOf(slot)
-		if p, isPeer := owner.(*peer); isPeer && !strong {
-			rounds = append(rounds, f.checkLeases(p))
+// confirm returns once this node's copies of some slots have all that was committed before the call.
+func (f *Freshener) confirm(caller context.Context, slots []int, timeout time.Duration) (err error) {
+	ctx, cancel := context.WithTimeout(caller, timeout)
+	defer cancel()
+	asked := uint64(max(f.cfg.Env.Clock.Since(f.started), 1))
+	if f.cfg.Journal.Confirm(ctx) != nil {
+		if caller.Err() == nil {
+			f.unreachable.Store(true)
 		}
+		return errNoLeader
 	}
-	for _, r := range rounds {
-		_ = r.wait() // What the leases do not confirm is asked for below.
-	}
-	rounds = rounds[:0]
+	f.unreachable.Store(false)
 	for _, slot := range slots {
-		if strong || f.confirmedAt(slot).Before(since) {
-			rounds = append(rounds, f.confirm(slot, strong))
+		behind := f.cfg.Replicas.Await(ctx, slot, f.cfg.Journal.Head(slot).Sequence)
+		if behind == nil {
+			raise(&f.slots[slot].confirmed, asked)
 		}
-	}
-	for _, r := range rounds {
-		err = cmp.Or(r.wait(), err)
+		f.slots[slot].lagging.Store(behind != nil && caller.Err() == nil)
+		err = cmp.Or(err, behind)
 	}
 	return err
-}
-
-// confirm asks a slot's owner how far it is, and brings this node's copy that far.
-func (f *Freshener) confirm(slot int, strong bool) *round {
-	state := &f.slots[slot]
-	shared, timeout := &state.confirmations, positionTimeout
-	if strong {
-		shared, timeout = &state.strongConfirmations, StrongTimeout
-	}
-	return shared.join(f.calls, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		asked := f.cfg.Env.Clock.Now()
-		position, err := confirm(ctx, f.router.ownerWithin(slot, timeout), slot, strong)
-		if err == nil {
-			err = f.cfg.Replicas.Await(ctx, slot, position)
-		}
-		state.failing.Store(err != nil && f.cfg.Replicas.Role(slot) != wire.Role_ROLE_ABSENT)
-		if err != nil {
-			return unavailable("cannot confirm that this node's copy of %s is current: %v", f.directory.SlotName(slot),
-				err)
-		}
-		f.setConfirmed(slot, asked)
-		return nil
-	})
-}
-
-// checkLeases confirms, in one call, each slot whose lease a node holds and whose copy here is as far as that
-// node's. It waits for no copy, so a stalled slot holds no other up.
-func (f *Freshener) checkLeases(p *peer) *round {
-	return p.leaseChecks.join(f.calls, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, leasesTimeout)
-		defer cancel()
-		asked := f.cfg.Env.Clock.Now()
-		list, err := wire.NewFreshnessClient(p.Conn()).Leases(ctx, new(wire.Empty))
-		for _, lease := range list.GetLeases() {
-			slot := int(lease.Slot)
-			applied, _ := f.cfg.Replicas.Applied(slot)
-			if applied >= lease.Sequence && f.cfg.Replicas.Committed(slot).Lineage == lease.Lineage {
-				f.setConfirmed(slot, asked)
-			}
-		}
-		return err
-	})
 }
 
 func raise(value *atomic.Uint64, to uint64) {
@@ -264,25 +222,6 @@ func raise(value *atomic.Uint64, to uint64) {
 
 // freshnessServer implements wire.FreshnessServer.
 type freshnessServer struct{ freshener *Freshener }
-
-func (s freshnessServer) Confirm(ctx context.Context, request *wire.ConfirmRequest) (*wire.Position, error) {
-	at, err := s.freshener.cfg.Replicas.Confirm(ctx, int(request.Slot), request.Strong)
-	return PositionToWire(at), err
-}
-
-func (s freshnessServer) Leases(context.Context, *wire.Empty) (*wire.LeaseList, error) {
-	cfg := s.freshener.cfg
-	now := cfg.Env.Clock.Now()
-	list := new(wire.LeaseList)
-	for slot := range s.freshener.slots {
-		if cfg.Replicas.Leased(slot, now) {
-			at := cfg.Replicas.Committed(slot)
-			list.Leases = append(
-				list.Leases, &wire.Lease{Slot: uint32(slot), Lineage: at.Lineage, Sequence: at.Sequence})
-		}
-	}
-	return list, nil
-}
 
 func (s freshnessServer) Acknowledge(_ context.Context, request *wire.AcknowledgeRequest) (*wire.Empty, error) {
 	s.freshener.Acknowledge(int(request.Slot), request.Sequence)

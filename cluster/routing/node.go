@@ -56,8 +56,9 @@ func (s *self) ClockOffset() time.Duration { return s.cfg.Clock.Check() }
 
 // peer is another node of the region.
 type peer struct {
-	info atomic.Pointer[wire.NodeInfo]
-	link transport.Conn
+	info    atomic.Pointer[wire.NodeInfo]
+	address transport.Address
+	link    transport.Conn
 
 	// report is nil while the node does not answer. Nothing but a poll is sent to it then, as the queue to a
 	// frozen node would grow without bound.
@@ -66,9 +67,10 @@ type peer struct {
 	polled      atomic.Bool
 	clockOffset atomic.Int64
 
-	leaseChecks sharedCall
-	pollNow     chan struct{}
-	stopPolling context.CancelFunc
+	// failingSince is when the first of the polls failed that have done so in a row, or nil.
+	failingSince atomic.Pointer[time.Time]
+	pollNow      chan struct{}
+	stopPolling  context.CancelFunc
 }
 
 func (p *peer) Info() *wire.NodeInfo       { return p.info.Load() }

@@ -44,15 +44,15 @@ func (r *Router) ownerWithin(slot int, timeout time.Duration) transport.Conn {
 	})
 }
 
-// OwnerPosition returns a position of a slot's journal that covers every write acknowledged before the call.
-// If strong, the owner proves by an append that it is the owner.
-func (r *Router) OwnerPosition(ctx context.Context, slot int, strong bool) (journal.Position, error) {
-	return confirm(ctx, r.Owner(slot), slot, strong)
-}
-
-func confirm(ctx context.Context, owner transport.Conn, slot int, strong bool) (journal.Position, error) {
-	at, err := wire.NewFreshnessClient(owner).Confirm(ctx, &wire.ConfirmRequest{Slot: uint32(slot), Strong: strong})
-	return PositionFromWire(at), err
+// End returns a position of a slot's journal that covers every write acknowledged before the call.
+func (r *Router) End(ctx context.Context, slot int) (journal.Position, error) {
+	log := r.directory.cfg.Journal
+	ctx, cancel := context.WithTimeout(ctx, StrongTimeout)
+	defer cancel()
+	if !r.directory.Alone() && log.Confirm(ctx) != nil {
+		return journal.Position{}, errNoLeader
+	}
+	return log.Head(slot).Position, nil
 }
 
 // RetryWhileUnavailable repeats an attempt that was surely not carried out, until a timeout. A region of one

@@ -6,25 +6,30 @@ import (
 	"net"
 	"slices"
 	"strconv"
-
-	"github.com/rungdb/rung/journal"
 )
 
-// A node's ports, counted from its cluster port. The journal has the two after these.
+// A node's ports, counted from its cluster port.
 const (
-	GossipPort = 0
-	LinkPort   = 1
+	GossipPort  = 0
+	LinkPort    = 1
+	JournalPort = 2
 )
 
 // Address is a node's host and cluster port.
-type Address = journal.Address
+type Address struct {
+	Host string
+	Port int
+}
+
+// At is the address of the port that lies offset above the cluster port.
+func (a Address) At(offset int) string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port+offset)) }
 
 // ParseAddress reads HOST:PORT.
 func ParseAddress(text string) (Address, error) {
 	host, portText, err := net.SplitHostPort(text)
 	port, _ := strconv.Atoi(portText) // Text that is no number gives 0, which is refused below.
-	if err != nil || port < 1 || port+journal.ClientPort > 65535 {
-		return Address{}, fmt.Errorf("%q is not HOST:PORT with a port from 1 to 65532", text)
+	if err != nil || port < 1 || port+JournalPort > 65535 {
+		return Address{}, fmt.Errorf("%q is not HOST:PORT with a port from 1 to 65533", text)
 	}
 	return Address{Host: host, Port: port}, nil
 }
@@ -130,7 +135,7 @@ func CheckPorts(address Address) error {
 	if err == nil {
 		err = udp.Close()
 	}
-	for offset := 0; offset <= journal.ClientPort && err == nil; offset++ {
+	for offset := 0; offset <= JournalPort && err == nil; offset++ {
 		var tcp net.Listener
 		tcp, err = net.Listen("tcp", address.At(offset))
 		if err == nil {
@@ -138,7 +143,7 @@ func CheckPorts(address Address) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("--cluster-listen needs ports %d to %d: %w", address.Port, address.Port+journal.ClientPort,
+		return fmt.Errorf("--cluster-listen needs ports %d to %d: %w", address.Port, address.Port+JournalPort,
 			err)
 	}
 	return nil

@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/hex"
 	"fmt"
 	"math/big"
 	"strings"
@@ -23,8 +22,7 @@ const (
 
 // Credentials are all derived from the one secret that nodes and regions share.
 type Credentials struct {
-	GossipKey       []byte
-	JournalPassword string
+	GossipKey []byte
 	// TLS serves both ends of a connection. Every node has the same key, and trusts nothing but its certificate.
 	TLS *tls.Config
 }
@@ -37,15 +35,15 @@ func DeriveCredentials(secret []byte) (Credentials, error) {
 			"--secret-file holds %d bytes, and needs at least %d; make one with openssl rand -hex 32",
 			len(secret), minSecretBytes)
 	}
+	// The second of these keys is not used. The others must stay as they are, or regions could not upgrade one by one.
 	keys, err := hkdf.Key(sha256.New, secret, nil, "rung cluster 1", 3*keyBytes)
 	if err != nil {
 		return Credentials{}, err
 	}
 	mutualTLS, err := selfSigned(ed25519.NewKeyFromSeed(keys[2*keyBytes:]))
 	return Credentials{
-		GossipKey:       keys[:keyBytes],
-		JournalPassword: hex.EncodeToString(keys[keyBytes : 2*keyBytes]),
-		TLS:             mutualTLS,
+		GossipKey: keys[:keyBytes],
+		TLS:       mutualTLS,
 	}, err
 }
 

@@ -181,6 +181,9 @@ func (l *Link) takePending(id uint64) (pendingCall, bool) {
 	return call, ok
 }
 
+// Abandon ends the calls to a node with ErrNoReply, so that they do not wait for one that is frozen.
+func (l *Link) Abandon(node Address) { l.failCallsTo(node.At(LinkPort)) }
+
 func (l *Link) failCallsTo(address string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

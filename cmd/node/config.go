@@ -62,7 +62,7 @@ func (o *options) nodeConfig(p *process) (cfg wiring.Config, err error) {
 func (o *options) clusterConfig(p *process) (cfg cluster.Config, err error) {
 	cfg = cluster.Config{
 		Name: o.Name, Zone: o.Zone, Region: o.Region, Listen: o.ClusterListen, Join: o.Join,
-		Standbys: placement.AllStandbys,
+		Standbys: placement.AllStandbys, ElectionTimeout: time.Duration(o.ElectionTimeout),
 		Journal: journal.Config{
 			Dir:             o.Data,
 			MaxAge:          time.Duration(o.JournalMaxAge),
@@ -72,9 +72,11 @@ func (o *options) clusterConfig(p *process) (cfg cluster.Config, err error) {
 		Actors: actors.Config{
 			MaxWaiting: cmp.Or(o.MaxWaiting, p.memory.WaitingEvents()),
 			Memory:     p.memory,
-			Salvage:    o.Salvage,
 		},
 		ClockSource: clockSource(), Env: p.env, Logger: p.logger, Metrics: p.metrics,
+	}
+	if o.Salvage {
+		cfg.Journal.Salvage = actors.EmptyState
 	}
 	if o.Shards != nil {
 		cfg.Journal.Shards = *o.Shards

@@ -43,13 +43,15 @@ type options struct {
 	Name          string `default:"${host}" help:"This node's name, unique in its region."`
 	Zone          string `help:"Where it runs. A shard's copies are spread over zones."`
 	Region        string `default:"local" help:"The region's name."`
-	ClusterListen string `placeholder:"HOST:PORT" help:"Use PORT to PORT+3 between nodes and regions."`
+	ClusterListen string `placeholder:"HOST:PORT" help:"Use PORT to PORT+2 between nodes and regions."`
 
 	Join []string `placeholder:"HOST:PORT" help:"The 3 or 5 journal nodes' cluster addresses, the same on every node."`
 
 	SecretFile string `placeholder:"FILE" help:"At least 16 bytes that all nodes and regions share."`
 
 	Standbys *int `placeholder:"N" help:"A shard's copies besides its owner's. Default: one on every other node."`
+
+	ElectionTimeout when.Duration `default:"500ms" help:"How long journal nodes wait for a silent leader, 200ms to 10s."`
 
 	Peer []regions.RemoteRegion `sep:";" placeholder:"REGION=HOST:PORT,…" help:"Another region. Repeatable."`
 
@@ -65,7 +67,7 @@ type options struct {
 
 	MaxWaiting int `placeholder:"N" help:"Events that may wait before writes get 429. Default: by --memory-limit."`
 
-	Salvage bool `help:"Cut damaged journals at the damage, losing what follows it, and exit."`
+	Salvage bool `help:"Make the data that of one sound node, losing what follows any damage, and exit."`
 
 	HistoryDB string `name:"history-db" placeholder:"URL" help:"mysql://… or clickhouse://…. One node has SQLite."`
 
@@ -115,10 +117,11 @@ func (o *options) Validate() error {
 		return errors.New("--tls-cert and --tls-key go together")
 	}
 	if o.Salvage && len(o.Join) > 0 {
-		return errors.New(
-			"--salvage is for a region of one node; " +
-				"in a cluster, empty the damaged node's directory and start it again",
-		)
+		return errors.New("--salvage makes a region of one node, so it does not go with --join; " +
+			"a cluster with a sound majority repairs a damaged node by itself")
+	}
+	if timeout := time.Duration(o.ElectionTimeout); timeout < 4*journal.Tick || timeout > 10*time.Second {
+		return fmt.Errorf("--election-timeout must be 200ms to 10s, found %v", timeout)
 	}
 	if second := when.Duration(time.Second); o.HistoryMaxAge < second || o.VerifyEvery != 0 && o.VerifyEvery < second {
 		return errors.New("--history-max-age and --verify-every must be at least 1s")

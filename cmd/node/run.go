@@ -187,13 +187,9 @@ func (o *options) consumeKafka(p *process, node *wiring.Node) runFunc {
 
 // advise adds to an error what the operator can do about it.
 func advise(err error) error {
-	switch {
-	case errors.Is(err, journal.ErrReplica):
-		return fmt.Errorf("%w\nThe other journal nodes have the data. Once rung verify finds them sound, "+
-			"empty this node's data directory and start it again", err)
-	case journal.IsDamage(err):
-		return fmt.Errorf("%w\nNothing is served from damaged data. Restore a backup into an empty directory, "+
-			"or copy this one and run rungd --salvage once, which gives up the writes from the damage on", err)
+	if !journal.IsDamage(err) {
+		return err
 	}
-	return err
+	return fmt.Errorf("%w\nNothing is served from damaged data. Restore a backup into an empty directory, "+
+		"or copy this one and run rungd --salvage once, which gives up the writes from the damage on", err)
 }

@@ -767,7 +767,7 @@ func (x *Source) GetHeard() int64 {
 	return 0
 }
 
-// Commit ends a checkpoint, and makes it count.
+// Commit ends a checkpoint of format 1.
 type Commit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The journal position that the checkpoint stands for.

@@ -2220,9 +2220,7 @@ type Batch struct {
 	Progress []*Progress     `protobuf:"bytes,8,rep,name=progress,proto3" json:"progress,omitempty"`
 	Erasures []*Erasure      `protobuf:"bytes,9,rep,name=erasures,proto3" json:"erasures,omitempty"`
 	Scrub    *Scrub          `protobuf:"bytes,10,opt,name=scrub,proto3" json:"scrub,omitempty"`
-	// Means nothing; it pushes what came before into files that trimming removes whole.
-	Padding []byte   `protobuf:"bytes,11,opt,name=padding,proto3" json:"padding,omitempty"`
-	Pruned  []*Prune `protobuf:"bytes,12,rep,name=pruned,proto3" json:"pruned,omitempty"`
+	Pruned   []*Prune        `protobuf:"bytes,12,rep,name=pruned,proto3" json:"pruned,omitempty"`
 	// Ids to remember that no record has, in the form of a checkpoint's.
 	Ids []byte `protobuf:"bytes,13,opt,name=ids,proto3" json:"ids,omitempty"`
 	// Ids that are dated after this time count as having arrived at it.
@@ -2328,13 +2326,6 @@ func (x *Batch) GetErasures() []*Erasure {
 func (x *Batch) GetScrub() *Scrub {
 	if x != nil {
 		return x.Scrub
-	}
-	return nil
-}
-
-func (x *Batch) GetPadding() []byte {
-	if x != nil {
-		return x.Padding
 	}
 	return nil
 }
@@ -2735,7 +2726,8 @@ func (x *Erasure) GetEntity() string {
 	return ""
 }
 
-// Scrub says that no checkpoint has a trace of the erasures up to a number, and no message after a sequence.
+// Scrub says that no message after a sequence, and no checkpoint from there on, has a trace of the erasures up to a
+// number.
 type Scrub struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Through       uint64                 `protobuf:"varint,1,opt,name=through,proto3" json:"through,omitempty"`
@@ -3638,7 +3630,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\xab\x04\n" +
+	"\x06change\"\x97\x04\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
@@ -3651,13 +3643,12 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\bprogress\x18\b \x03(\v2\x0e.rung.ProgressR\bprogress\x12)\n" +
 	"\berasures\x18\t \x03(\v2\r.rung.ErasureR\berasures\x12!\n" +
 	"\x05scrub\x18\n" +
-	" \x01(\v2\v.rung.ScrubR\x05scrub\x12\x18\n" +
-	"\apadding\x18\v \x01(\fR\apadding\x12#\n" +
+	" \x01(\v2\v.rung.ScrubR\x05scrub\x12#\n" +
 	"\x06pruned\x18\f \x03(\v2\v.rung.PruneR\x06pruned\x12\x10\n" +
 	"\x03ids\x18\r \x01(\fR\x03ids\x12\x1d\n" +
 	"\n" +
 	"redate_ids\x18\x0e \x01(\x10R\tredateIds\x12'\n" +
-	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"\xa3\x01\n" +
+	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestoreJ\x04\b\v\x10\f\"\xa3\x01\n" +
 	"\fRemoteCursor\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
 	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +

@@ -262,103 +262,6 @@ func (x *NodeReport) GetTime() int64 {
 	return 0
 }
 
-type ConfirmRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Slot  uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
-	// The owner must prove by an append that it is the owner.
-	Strong        bool `protobuf:"varint,2,opt,name=strong,proto3" json:"strong,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ConfirmRequest) Reset() {
-	*x = ConfirmRequest{}
-	mi := &file_wire_cluster_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ConfirmRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ConfirmRequest) ProtoMessage() {}
-
-func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_cluster_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
-func (*ConfirmRequest) Descriptor() ([]byte, []int) {
-	return file_wire_cluster_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *ConfirmRequest) GetSlot() uint32 {
-	if x != nil {
-		return x.Slot
-	}
-	return 0
-}
-
-func (x *ConfirmRequest) GetStrong() bool {
-	if x != nil {
-		return x.Strong
-	}
-	return false
-}
-
-type LeaseList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Leases        []*Lease               `protobuf:"bytes,1,rep,name=leases,proto3" json:"leases,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LeaseList) Reset() {
-	*x = LeaseList{}
-	mi := &file_wire_cluster_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LeaseList) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LeaseList) ProtoMessage() {}
-
-func (x *LeaseList) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_cluster_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LeaseList.ProtoReflect.Descriptor instead.
-func (*LeaseList) Descriptor() ([]byte, []int) {
-	return file_wire_cluster_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *LeaseList) GetLeases() []*Lease {
-	if x != nil {
-		return x.Leases
-	}
-	return nil
-}
-
 type AcknowledgeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Slot          uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
@@ -369,7 +272,7 @@ type AcknowledgeRequest struct {
 
 func (x *AcknowledgeRequest) Reset() {
 	*x = AcknowledgeRequest{}
-	mi := &file_wire_cluster_proto_msgTypes[6]
+	mi := &file_wire_cluster_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -381,7 +284,7 @@ func (x *AcknowledgeRequest) String() string {
 func (*AcknowledgeRequest) ProtoMessage() {}
 
 func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_cluster_proto_msgTypes[6]
+	mi := &file_wire_cluster_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -394,7 +297,7 @@ func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeRequest.ProtoReflect.Descriptor instead.
 func (*AcknowledgeRequest) Descriptor() ([]byte, []int) {
-	return file_wire_cluster_proto_rawDescGZIP(), []int{6}
+	return file_wire_cluster_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AcknowledgeRequest) GetSlot() uint32 {
@@ -423,7 +326,7 @@ type WriteResults struct {
 
 func (x *WriteResults) Reset() {
 	*x = WriteResults{}
-	mi := &file_wire_cluster_proto_msgTypes[7]
+	mi := &file_wire_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +338,7 @@ func (x *WriteResults) String() string {
 func (*WriteResults) ProtoMessage() {}
 
 func (x *WriteResults) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_cluster_proto_msgTypes[7]
+	mi := &file_wire_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +351,7 @@ func (x *WriteResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResults.ProtoReflect.Descriptor instead.
 func (*WriteResults) Descriptor() ([]byte, []int) {
-	return file_wire_cluster_proto_rawDescGZIP(), []int{7}
+	return file_wire_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WriteResults) GetResults() []*stored.Record {
@@ -476,7 +379,7 @@ type CatalogResults struct {
 
 func (x *CatalogResults) Reset() {
 	*x = CatalogResults{}
-	mi := &file_wire_cluster_proto_msgTypes[8]
+	mi := &file_wire_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -488,7 +391,7 @@ func (x *CatalogResults) String() string {
 func (*CatalogResults) ProtoMessage() {}
 
 func (x *CatalogResults) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_cluster_proto_msgTypes[8]
+	mi := &file_wire_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -501,7 +404,7 @@ func (x *CatalogResults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogResults.ProtoReflect.Descriptor instead.
 func (*CatalogResults) Descriptor() ([]byte, []int) {
-	return file_wire_cluster_proto_rawDescGZIP(), []int{8}
+	return file_wire_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CatalogResults) GetResults() []*CatalogResult {
@@ -539,12 +442,7 @@ const file_wire_cluster_proto_rawDesc = "" +
 	"NodeReport\x12\"\n" +
 	"\x06copies\x18\x01 \x03(\v2\n" +
 	".rung.CopyR\x06copies\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x10R\x04time\"<\n" +
-	"\x0eConfirmRequest\x12\x12\n" +
-	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06strong\x18\x02 \x01(\bR\x06strong\"0\n" +
-	"\tLeaseList\x12#\n" +
-	"\x06leases\x18\x01 \x03(\v2\v.rung.LeaseR\x06leases\"D\n" +
+	"\x04time\x18\x02 \x01(\x10R\x04time\"D\n" +
 	"\x12AcknowledgeRequest\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\"R\n" +
@@ -559,13 +457,9 @@ const file_wire_cluster_proto_rawDesc = "" +
 	"\x04Feed\x12\x11.rung.FeedRequest\x1a\n" +
 	".rung.Feed22\n" +
 	"\tDirectory\x12%\n" +
-	"\x04Poll\x12\v.rung.Empty\x1a\x10.rung.NodeReport2\x9a\x01\n" +
-	"\tFreshness\x12/\n" +
-	"\aConfirm\x12\x14.rung.ConfirmRequest\x1a\x0e.rung.Position\x12&\n" +
-	"\x06Leases\x12\v.rung.Empty\x1a\x0f.rung.LeaseList\x124\n" +
-	"\vAcknowledge\x12\x18.rung.AcknowledgeRequest\x1a\v.rung.Empty28\n" +
-	"\bHandover\x12,\n" +
-	"\aRelease\x12\x11.rung.SlotRequest\x1a\x0e.rung.Position23\n" +
+	"\x04Poll\x12\v.rung.Empty\x1a\x10.rung.NodeReport2A\n" +
+	"\tFreshness\x124\n" +
+	"\vAcknowledge\x12\x18.rung.AcknowledgeRequest\x1a\v.rung.Empty23\n" +
 	"\x06Shards\x12)\n" +
 	"\x05Write\x12\f.rung.Writes\x1a\x12.rung.WriteResults2@\n" +
 	"\aCatalog\x125\n" +
@@ -583,59 +477,48 @@ func file_wire_cluster_proto_rawDescGZIP() []byte {
 	return file_wire_cluster_proto_rawDescData
 }
 
-var file_wire_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_wire_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_wire_cluster_proto_goTypes = []any{
 	(*Request)(nil),            // 0: rung.Request
 	(*Response)(nil),           // 1: rung.Response
 	(*SlotRequest)(nil),        // 2: rung.SlotRequest
 	(*NodeReport)(nil),         // 3: rung.NodeReport
-	(*ConfirmRequest)(nil),     // 4: rung.ConfirmRequest
-	(*LeaseList)(nil),          // 5: rung.LeaseList
-	(*AcknowledgeRequest)(nil), // 6: rung.AcknowledgeRequest
-	(*WriteResults)(nil),       // 7: rung.WriteResults
-	(*CatalogResults)(nil),     // 8: rung.CatalogResults
-	(*stored.Refusal)(nil),     // 9: rung.Refusal
-	(*Copy)(nil),               // 10: rung.Copy
-	(*Lease)(nil),              // 11: rung.Lease
-	(*stored.Record)(nil),      // 12: rung.Record
-	(*CatalogResult)(nil),      // 13: rung.CatalogResult
-	(*Empty)(nil),              // 14: rung.Empty
-	(*FeedRequest)(nil),        // 15: rung.FeedRequest
-	(*Writes)(nil),             // 16: rung.Writes
-	(*CatalogRequests)(nil),    // 17: rung.CatalogRequests
-	(*Greeting)(nil),           // 18: rung.Greeting
-	(*Feed)(nil),               // 19: rung.Feed
-	(*Position)(nil),           // 20: rung.Position
+	(*AcknowledgeRequest)(nil), // 4: rung.AcknowledgeRequest
+	(*WriteResults)(nil),       // 5: rung.WriteResults
+	(*CatalogResults)(nil),     // 6: rung.CatalogResults
+	(*stored.Refusal)(nil),     // 7: rung.Refusal
+	(*Copy)(nil),               // 8: rung.Copy
+	(*stored.Record)(nil),      // 9: rung.Record
+	(*CatalogResult)(nil),      // 10: rung.CatalogResult
+	(*Empty)(nil),              // 11: rung.Empty
+	(*FeedRequest)(nil),        // 12: rung.FeedRequest
+	(*Writes)(nil),             // 13: rung.Writes
+	(*CatalogRequests)(nil),    // 14: rung.CatalogRequests
+	(*Greeting)(nil),           // 15: rung.Greeting
+	(*Feed)(nil),               // 16: rung.Feed
 }
 var file_wire_cluster_proto_depIdxs = []int32{
-	9,  // 0: rung.Response.refusal:type_name -> rung.Refusal
-	10, // 1: rung.NodeReport.copies:type_name -> rung.Copy
-	11, // 2: rung.LeaseList.leases:type_name -> rung.Lease
-	12, // 3: rung.WriteResults.results:type_name -> rung.Record
-	13, // 4: rung.CatalogResults.results:type_name -> rung.CatalogResult
-	14, // 5: rung.Node.Greet:input_type -> rung.Empty
-	15, // 6: rung.Node.Feed:input_type -> rung.FeedRequest
-	14, // 7: rung.Directory.Poll:input_type -> rung.Empty
-	4,  // 8: rung.Freshness.Confirm:input_type -> rung.ConfirmRequest
-	14, // 9: rung.Freshness.Leases:input_type -> rung.Empty
-	6,  // 10: rung.Freshness.Acknowledge:input_type -> rung.AcknowledgeRequest
-	2,  // 11: rung.Handover.Release:input_type -> rung.SlotRequest
-	16, // 12: rung.Shards.Write:input_type -> rung.Writes
-	17, // 13: rung.Catalog.Change:input_type -> rung.CatalogRequests
-	18, // 14: rung.Node.Greet:output_type -> rung.Greeting
-	19, // 15: rung.Node.Feed:output_type -> rung.Feed
-	3,  // 16: rung.Directory.Poll:output_type -> rung.NodeReport
-	20, // 17: rung.Freshness.Confirm:output_type -> rung.Position
-	5,  // 18: rung.Freshness.Leases:output_type -> rung.LeaseList
-	14, // 19: rung.Freshness.Acknowledge:output_type -> rung.Empty
-	20, // 20: rung.Handover.Release:output_type -> rung.Position
-	7,  // 21: rung.Shards.Write:output_type -> rung.WriteResults
-	8,  // 22: rung.Catalog.Change:output_type -> rung.CatalogResults
-	14, // [14:23] is the sub-list for method output_type
-	5,  // [5:14] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	7,  // 0: rung.Response.refusal:type_name -> rung.Refusal
+	8,  // 1: rung.NodeReport.copies:type_name -> rung.Copy
+	9,  // 2: rung.WriteResults.results:type_name -> rung.Record
+	10, // 3: rung.CatalogResults.results:type_name -> rung.CatalogResult
+	11, // 4: rung.Node.Greet:input_type -> rung.Empty
+	12, // 5: rung.Node.Feed:input_type -> rung.FeedRequest
+	11, // 6: rung.Directory.Poll:input_type -> rung.Empty
+	4,  // 7: rung.Freshness.Acknowledge:input_type -> rung.AcknowledgeRequest
+	13, // 8: rung.Shards.Write:input_type -> rung.Writes
+	14, // 9: rung.Catalog.Change:input_type -> rung.CatalogRequests
+	15, // 10: rung.Node.Greet:output_type -> rung.Greeting
+	16, // 11: rung.Node.Feed:output_type -> rung.Feed
+	3,  // 12: rung.Directory.Poll:output_type -> rung.NodeReport
+	11, // 13: rung.Freshness.Acknowledge:output_type -> rung.Empty
+	5,  // 14: rung.Shards.Write:output_type -> rung.WriteResults
+	6,  // 15: rung.Catalog.Change:output_type -> rung.CatalogResults
+	10, // [10:16] is the sub-list for method output_type
+	4,  // [4:10] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_wire_cluster_proto_init() }
@@ -651,9 +534,9 @@ func file_wire_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_cluster_proto_rawDesc), len(file_wire_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   7,
 			NumExtensions: 0,
-			NumServices:   6,
+			NumServices:   5,
 		},
 		GoTypes:           file_wire_cluster_proto_goTypes,
 		DependencyIndexes: file_wire_cluster_proto_depIdxs,

@@ -267,8 +267,6 @@ var Directory_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Freshness_Confirm_FullMethodName     = "/rung.Freshness/Confirm"
-	Freshness_Leases_FullMethodName      = "/rung.Freshness/Leases"
 	Freshness_Acknowledge_FullMethodName = "/rung.Freshness/Acknowledge"
 )
 
@@ -276,10 +274,6 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 type FreshnessClient interface {
-	// Confirm asks a slot's owner for a position that covers every acknowledged write.
-	Confirm(ctx context.Context, in *ConfirmRequest, opts ...grpc.CallOption) (*Position, error)
-	// Leases asks for the positions of all slots whose lease the node holds.
-	Leases(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*LeaseList, error)
 	// Acknowledge makes the node's reads wait for a sequence.
 	Acknowledge(ctx context.Context, in *AcknowledgeRequest, opts ...grpc.CallOption) (*Empty, error)
 }
@@ -290,26 +284,6 @@ type freshnessClient struct {
 
 func NewFreshnessClient(cc grpc.ClientConnInterface) FreshnessClient {
 	return &freshnessClient{cc}
-}
-
-func (c *freshnessClient) Confirm(ctx context.Context, in *ConfirmRequest, opts ...grpc.CallOption) (*Position, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Position)
-	err := c.cc.Invoke(ctx, Freshness_Confirm_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *freshnessClient) Leases(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*LeaseList, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(LeaseList)
-	err := c.cc.Invoke(ctx, Freshness_Leases_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
 }
 
 func (c *freshnessClient) Acknowledge(ctx context.Context, in *AcknowledgeRequest, opts ...grpc.CallOption) (*Empty, error) {
@@ -326,10 +300,6 @@ func (c *freshnessClient) Acknowledge(ctx context.Context, in *AcknowledgeReques
 // All implementations should embed UnimplementedFreshnessServer
 // for forward compatibility.
 type FreshnessServer interface {
-	// Confirm asks a slot's owner for a position that covers every acknowledged write.
-	Confirm(context.Context, *ConfirmRequest) (*Position, error)
-	// Leases asks for the positions of all slots whose lease the node holds.
-	Leases(context.Context, *Empty) (*LeaseList, error)
 	// Acknowledge makes the node's reads wait for a sequence.
 	Acknowledge(context.Context, *AcknowledgeRequest) (*Empty, error)
 }
@@ -341,12 +311,6 @@ type FreshnessServer interface {
 // pointer dereference when methods are called.
 type UnimplementedFreshnessServer struct{}
 
-func (UnimplementedFreshnessServer) Confirm(context.Context, *ConfirmRequest) (*Position, error) {
-	return nil, status.Error(codes.Unimplemented, "method Confirm not implemented")
-}
-func (UnimplementedFreshnessServer) Leases(context.Context, *Empty) (*LeaseList, error) {
-	return nil, status.Error(codes.Unimplemented, "method Leases not implemented")
-}
 func (UnimplementedFreshnessServer) Acknowledge(context.Context, *AcknowledgeRequest) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Acknowledge not implemented")
 }
@@ -368,42 +332,6 @@ func RegisterFreshnessServer(s grpc.ServiceRegistrar, srv FreshnessServer) {
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&Freshness_ServiceDesc, srv)
-}
-
-func _Freshness_Confirm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ConfirmRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(FreshnessServer).Confirm(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Freshness_Confirm_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(FreshnessServer).Confirm(ctx, req.(*ConfirmRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _Freshness_Leases_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Empty)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(FreshnessServer).Leases(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Freshness_Leases_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(FreshnessServer).Leases(ctx, req.(*Empty))
-	}
-	return interceptor(ctx, in, info, handler)
 }
 
 func _Freshness_Acknowledge_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -432,118 +360,8 @@ var Freshness_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*FreshnessServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
-			MethodName: "Confirm",
-			Handler:    _Freshness_Confirm_Handler,
-		},
-		{
-			MethodName: "Leases",
-			Handler:    _Freshness_Leases_Handler,
-		},
-		{
 			MethodName: "Acknowledge",
 			Handler:    _Freshness_Acknowledge_Handler,
-		},
-	},
-	Streams:  []grpc.StreamDesc{},
-	Metadata: "wire/cluster.proto",
-}
-
-const (
-	Handover_Release_FullMethodName = "/rung.Handover/Release"
-)
-
-// HandoverClient is the client API for Handover service.
-//
-// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
-type HandoverClient interface {
-	// Release asks a slot's owner to become a standby, and returns where it stopped.
-	Release(ctx context.Context, in *SlotRequest, opts ...grpc.CallOption) (*Position, error)
-}
-
-type handoverClient struct {
-	cc grpc.ClientConnInterface
-}
-
-func NewHandoverClient(cc grpc.ClientConnInterface) HandoverClient {
-	return &handoverClient{cc}
-}
-
-func (c *handoverClient) Release(ctx context.Context, in *SlotRequest, opts ...grpc.CallOption) (*Position, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Position)
-	err := c.cc.Invoke(ctx, Handover_Release_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-// HandoverServer is the server API for Handover service.
-// All implementations should embed UnimplementedHandoverServer
-// for forward compatibility.
-type HandoverServer interface {
-	// Release asks a slot's owner to become a standby, and returns where it stopped.
-	Release(context.Context, *SlotRequest) (*Position, error)
-}
-
-// UnimplementedHandoverServer should be embedded to have
-// forward compatible implementations.
-//
-// NOTE: this should be embedded by value instead of pointer to avoid a nil
-// pointer dereference when methods are called.
-type UnimplementedHandoverServer struct{}
-
-func (UnimplementedHandoverServer) Release(context.Context, *SlotRequest) (*Position, error) {
-	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
-}
-func (UnimplementedHandoverServer) testEmbeddedByValue() {}
-
-// UnsafeHandoverServer may be embedded to opt out of forward compatibility for this service.
-// Use of this interface is not recommended, as added methods to HandoverServer will
-// result in compilation errors.
-type UnsafeHandoverServer interface {
-	mustEmbedUnimplementedHandoverServer()
-}
-
-func RegisterHandoverServer(s grpc.ServiceRegistrar, srv HandoverServer) {
-	// If the following call panics, it indicates UnimplementedHandoverServer was
-	// embedded by pointer and is nil.  This will cause panics if an
-	// unimplemented method is ever invoked, so we test this at initialization
-	// time to prevent it from happening at runtime later due to I/O.
-	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
-		t.testEmbeddedByValue()
-	}
-	s.RegisterService(&Handover_ServiceDesc, srv)
-}
-
-func _Handover_Release_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(SlotRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(HandoverServer).Release(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Handover_Release_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(HandoverServer).Release(ctx, req.(*SlotRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-// Handover_ServiceDesc is the grpc.ServiceDesc for Handover service.
-// It's only intended for direct use with grpc.RegisterService,
-// and not to be introspected or modified (even as a copy)
-var Handover_ServiceDesc = grpc.ServiceDesc{
-	ServiceName: "rung.Handover",
-	HandlerType: (*HandoverServer)(nil),
-	Methods: []grpc.MethodDesc{
-		{
-			MethodName: "Release",
-			Handler:    _Handover_Release_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

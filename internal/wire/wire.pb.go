@@ -176,7 +176,9 @@ type Greeting struct {
 	Members     []*NodeInfo `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
 	Standbys    int32       `protobuf:"zigzag32,7,opt,name=standbys,proto3" json:"standbys,omitempty"`
 	// Nodes of one region must have the same. The first release has 0.
-	Protocol      uint32 `protobuf:"varint,8,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	Protocol uint32 `protobuf:"varint,8,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	// Its disk holds a part of the region's journal in format 1.
+	OldFormat     bool `protobuf:"varint,9,opt,name=old_format,json=oldFormat,proto3" json:"old_format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -265,6 +267,13 @@ func (x *Greeting) GetProtocol() uint32 {
 		return x.Protocol
 	}
 	return 0
+}
+
+func (x *Greeting) GetOldFormat() bool {
+	if x != nil {
+		return x.OldFormat
+	}
+	return false
 }
 
 // Copy is what a node has of a slot.
@@ -567,66 +576,6 @@ func (x *Survey) GetSealedGlobal() int64 {
 	return 0
 }
 
-type Lease struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Slot          uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
-	Lineage       uint64                 `protobuf:"fixed64,2,opt,name=lineage,proto3" json:"lineage,omitempty"`
-	Sequence      uint64                 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Lease) Reset() {
-	*x = Lease{}
-	mi := &file_wire_wire_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Lease) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Lease) ProtoMessage() {}
-
-func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Lease.ProtoReflect.Descriptor instead.
-func (*Lease) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Lease) GetSlot() uint32 {
-	if x != nil {
-		return x.Slot
-	}
-	return 0
-}
-
-func (x *Lease) GetLineage() uint64 {
-	if x != nil {
-		return x.Lineage
-	}
-	return 0
-}
-
-func (x *Lease) GetSequence() uint64 {
-	if x != nil {
-		return x.Sequence
-	}
-	return 0
-}
-
 type Writes struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Definitions   []*stored.Definition   `protobuf:"bytes,1,rep,name=definitions,proto3" json:"definitions,omitempty"`
@@ -638,7 +587,7 @@ type Writes struct {
 
 func (x *Writes) Reset() {
 	*x = Writes{}
-	mi := &file_wire_wire_proto_msgTypes[7]
+	mi := &file_wire_wire_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +599,7 @@ func (x *Writes) String() string {
 func (*Writes) ProtoMessage() {}
 
 func (x *Writes) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[7]
+	mi := &file_wire_wire_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +612,7 @@ func (x *Writes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writes.ProtoReflect.Descriptor instead.
 func (*Writes) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{7}
+	return file_wire_wire_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Writes) GetDefinitions() []*stored.Definition {
@@ -697,7 +646,7 @@ type CatalogRequests struct {
 
 func (x *CatalogRequests) Reset() {
 	*x = CatalogRequests{}
-	mi := &file_wire_wire_proto_msgTypes[8]
+	mi := &file_wire_wire_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +658,7 @@ func (x *CatalogRequests) String() string {
 func (*CatalogRequests) ProtoMessage() {}
 
 func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[8]
+	mi := &file_wire_wire_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,7 +671,7 @@ func (x *CatalogRequests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequests.ProtoReflect.Descriptor instead.
 func (*CatalogRequests) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{8}
+	return file_wire_wire_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CatalogRequests) GetRequests() []*CatalogRequest {
@@ -761,7 +710,7 @@ type CatalogRequest struct {
 
 func (x *CatalogRequest) Reset() {
 	*x = CatalogRequest{}
-	mi := &file_wire_wire_proto_msgTypes[9]
+	mi := &file_wire_wire_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +722,7 @@ func (x *CatalogRequest) String() string {
 func (*CatalogRequest) ProtoMessage() {}
 
 func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[9]
+	mi := &file_wire_wire_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +735,7 @@ func (x *CatalogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogRequest.ProtoReflect.Descriptor instead.
 func (*CatalogRequest) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{9}
+	return file_wire_wire_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CatalogRequest) GetRequest() isCatalogRequest_Request {
@@ -971,7 +920,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_wire_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -983,7 +932,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -996,7 +945,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{10}
+	return file_wire_wire_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Close) GetName() string {
@@ -1030,7 +979,7 @@ type Replace struct {
 
 func (x *Replace) Reset() {
 	*x = Replace{}
-	mi := &file_wire_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +991,7 @@ func (x *Replace) String() string {
 func (*Replace) ProtoMessage() {}
 
 func (x *Replace) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1004,7 @@ func (x *Replace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replace.ProtoReflect.Descriptor instead.
 func (*Replace) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{11}
+	return file_wire_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Replace) GetName() string {
@@ -1083,7 +1032,7 @@ type CatalogResult struct {
 
 func (x *CatalogResult) Reset() {
 	*x = CatalogResult{}
-	mi := &file_wire_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1044,7 @@ func (x *CatalogResult) String() string {
 func (*CatalogResult) ProtoMessage() {}
 
 func (x *CatalogResult) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1057,7 @@ func (x *CatalogResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogResult.ProtoReflect.Descriptor instead.
 func (*CatalogResult) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{12}
+	return file_wire_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CatalogResult) GetDefinition() *stored.Definition {
@@ -1145,7 +1094,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_wire_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1106,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1119,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{13}
+	return file_wire_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Census) GetUsers() uint64 {
@@ -1207,7 +1156,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_wire_wire_proto_msgTypes[14]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1168,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[14]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1181,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{14}
+	return file_wire_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Digest) GetCount() uint64 {
@@ -1267,7 +1216,7 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04seat\x18\x04 \x01(\rR\x04seat\x12\x18\n" +
 	"\astarted\x18\x05 \x01(\x10R\astarted\x12\x14\n" +
-	"\x05unfit\x18\x06 \x01(\bR\x05unfit\"\xf8\x01\n" +
+	"\x05unfit\x18\x06 \x01(\bR\x05unfit\"\x97\x02\n" +
 	"\bGreeting\x12\"\n" +
 	"\x04self\x18\x01 \x01(\v2\x0e.rung.NodeInfoR\x04self\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x16\n" +
@@ -1276,7 +1225,9 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\vestablished\x18\x05 \x01(\bR\vestablished\x12(\n" +
 	"\amembers\x18\x06 \x03(\v2\x0e.rung.NodeInfoR\amembers\x12\x1a\n" +
 	"\bstandbys\x18\a \x01(\x11R\bstandbys\x12\x1a\n" +
-	"\bprotocol\x18\b \x01(\rR\bprotocol\"\xf0\x01\n" +
+	"\bprotocol\x18\b \x01(\rR\bprotocol\x12\x1d\n" +
+	"\n" +
+	"old_format\x18\t \x01(\bR\toldFormat\"\xf0\x01\n" +
 	"\x04Copy\x12\x1e\n" +
 	"\x04role\x18\x01 \x01(\x0e2\n" +
 	".rung.RoleR\x04role\x12\x1a\n" +
@@ -1301,11 +1252,7 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x0eglobal_periods\x18\x02 \x03(\x12R\rglobalPeriods\x12*\n" +
 	"\bfollowed\x18\x03 \x03(\v2\x0e.rung.FollowedR\bfollowed\x12\x16\n" +
 	"\x06sealed\x18\x04 \x01(\x12R\x06sealed\x12#\n" +
-	"\rsealed_global\x18\x05 \x01(\x12R\fsealedGlobal\"Q\n" +
-	"\x05Lease\x12\x12\n" +
-	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x18\n" +
-	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequence\"w\n" +
+	"\rsealed_global\x18\x05 \x01(\x12R\fsealedGlobal\"w\n" +
 	"\x06Writes\x122\n" +
 	"\vdefinitions\x18\x01 \x03(\v2\x10.rung.DefinitionR\vdefinitions\x12#\n" +
 	"\x06events\x18\x02 \x03(\v2\v.rung.EventR\x06events\x12\x14\n" +
@@ -1367,7 +1314,7 @@ func file_wire_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wire_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_wire_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_wire_wire_proto_goTypes = []any{
 	(Role)(0),                   // 0: rung.Role
 	(*NodeInfo)(nil),            // 1: rung.NodeInfo
@@ -1376,41 +1323,40 @@ var file_wire_wire_proto_goTypes = []any{
 	(*ReplicationLag)(nil),      // 4: rung.ReplicationLag
 	(*Empty)(nil),               // 5: rung.Empty
 	(*Survey)(nil),              // 6: rung.Survey
-	(*Lease)(nil),               // 7: rung.Lease
-	(*Writes)(nil),              // 8: rung.Writes
-	(*CatalogRequests)(nil),     // 9: rung.CatalogRequests
-	(*CatalogRequest)(nil),      // 10: rung.CatalogRequest
-	(*Close)(nil),               // 11: rung.Close
-	(*Replace)(nil),             // 12: rung.Replace
-	(*CatalogResult)(nil),       // 13: rung.CatalogResult
-	(*Census)(nil),              // 14: rung.Census
-	(*Digest)(nil),              // 15: rung.Digest
-	(*stored.Followed)(nil),     // 16: rung.Followed
-	(*stored.Definition)(nil),   // 17: rung.Definition
-	(*stored.Event)(nil),        // 18: rung.Event
-	(*stored.Tombstone)(nil),    // 19: rung.Tombstone
-	(*stored.PeriodUpdate)(nil), // 20: rung.PeriodUpdate
-	(*stored.VerifyReport)(nil), // 21: rung.VerifyReport
-	(*stored.Refusal)(nil),      // 22: rung.Refusal
+	(*Writes)(nil),              // 7: rung.Writes
+	(*CatalogRequests)(nil),     // 8: rung.CatalogRequests
+	(*CatalogRequest)(nil),      // 9: rung.CatalogRequest
+	(*Close)(nil),               // 10: rung.Close
+	(*Replace)(nil),             // 11: rung.Replace
+	(*CatalogResult)(nil),       // 12: rung.CatalogResult
+	(*Census)(nil),              // 13: rung.Census
+	(*Digest)(nil),              // 14: rung.Digest
+	(*stored.Followed)(nil),     // 15: rung.Followed
+	(*stored.Definition)(nil),   // 16: rung.Definition
+	(*stored.Event)(nil),        // 17: rung.Event
+	(*stored.Tombstone)(nil),    // 18: rung.Tombstone
+	(*stored.PeriodUpdate)(nil), // 19: rung.PeriodUpdate
+	(*stored.VerifyReport)(nil), // 20: rung.VerifyReport
+	(*stored.Refusal)(nil),      // 21: rung.Refusal
 }
 var file_wire_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.NodeInfo
 	1,  // 1: rung.Greeting.members:type_name -> rung.NodeInfo
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
 	4,  // 3: rung.Copy.lags:type_name -> rung.ReplicationLag
-	16, // 4: rung.Survey.followed:type_name -> rung.Followed
-	17, // 5: rung.Writes.definitions:type_name -> rung.Definition
-	18, // 6: rung.Writes.events:type_name -> rung.Event
-	10, // 7: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	17, // 8: rung.CatalogRequest.define:type_name -> rung.Definition
-	17, // 9: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	19, // 10: rung.CatalogRequest.tombstone:type_name -> rung.Tombstone
-	11, // 11: rung.CatalogRequest.close:type_name -> rung.Close
-	12, // 12: rung.CatalogRequest.replace:type_name -> rung.Replace
-	20, // 13: rung.CatalogRequest.update_periods:type_name -> rung.PeriodUpdate
-	21, // 14: rung.CatalogRequest.report:type_name -> rung.VerifyReport
-	17, // 15: rung.CatalogResult.definition:type_name -> rung.Definition
-	22, // 16: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	15, // 4: rung.Survey.followed:type_name -> rung.Followed
+	16, // 5: rung.Writes.definitions:type_name -> rung.Definition
+	17, // 6: rung.Writes.events:type_name -> rung.Event
+	9,  // 7: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
+	16, // 8: rung.CatalogRequest.define:type_name -> rung.Definition
+	16, // 9: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	18, // 10: rung.CatalogRequest.tombstone:type_name -> rung.Tombstone
+	10, // 11: rung.CatalogRequest.close:type_name -> rung.Close
+	11, // 12: rung.CatalogRequest.replace:type_name -> rung.Replace
+	19, // 13: rung.CatalogRequest.update_periods:type_name -> rung.PeriodUpdate
+	20, // 14: rung.CatalogRequest.report:type_name -> rung.VerifyReport
+	16, // 15: rung.CatalogResult.definition:type_name -> rung.Definition
+	21, // 16: rung.CatalogResult.refusal:type_name -> rung.Refusal
 	17, // [17:17] is the sub-list for method output_type
 	17, // [17:17] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
@@ -1423,7 +1369,7 @@ func file_wire_wire_proto_init() {
 	if File_wire_wire_proto != nil {
 		return
 	}
-	file_wire_wire_proto_msgTypes[9].OneofWrappers = []any{
+	file_wire_wire_proto_msgTypes[8].OneofWrappers = []any{
 		(*CatalogRequest_Define)(nil),
 		(*CatalogRequest_Ensure)(nil),
 		(*CatalogRequest_Delete)(nil),
@@ -1441,7 +1387,7 @@ func file_wire_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_wire_proto_rawDesc), len(file_wire_wire_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

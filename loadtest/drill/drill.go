@@ -113,7 +113,7 @@ func (cmd *Command) drillCluster(ctx context.Context, c *load.Settings, chosen [
 		return 0, 0, err
 	}
 
-	report := load.NewTable("drill", "writes", "lost", "doubled", "longest pause in writes", "reads", "stale",
+	report := load.NewTable("drill", "writes", "lost", "doubled", "longest pause in writes", "target", "wrong ranks", "reads", "stale",
 		"unanswered", "history", "")
 	for n, f := range chosen {
 		if f.partitions && noPartitions != nil {
@@ -181,23 +181,31 @@ func (d *drill) run(ctx context.Context, f fault, board string, seed uint64, rep
 	}
 
 	var lost, doubled int64
+	var wrongRanks int
 	for host := range child.JournalNodes {
 		l, x, err := w.compare(ctx, host)
 		if err != nil {
 			return err
 		}
+		wrong, err := w.checkRanks(ctx, host)
+		if err != nil {
+			return err
+		}
+		wrongRanks += wrong
 		lost = max(lost, l)
 		doubled = max(doubled, x)
 	}
 	history := porcupine.CheckOperationsTimeout(counters, w.history, time.Minute)
 	report.Add(f.name, load.Count(float64(w.writes)), fmt.Sprint(lost), fmt.Sprint(doubled),
-		fmt.Sprintf("%.1f s", w.longestGap.Seconds()), load.Count(float64(w.reads)), fmt.Sprint(w.stale),
+		fmt.Sprintf("%.1f s", w.longestGap.Seconds()), describeTarget(w.longestGap, f.target), fmt.Sprint(wrongRanks), load.Count(float64(w.reads)), fmt.Sprint(w.stale),
 		fmt.Sprint(w.unserved), strings.ToLower(string(history)), d.note)
 	switch {
 	case w.failure != nil:
 		return fmt.Errorf("a request failed in spite of retries: %w", w.failure)
 	case lost+doubled > 0 || history != porcupine.Ok:
 		return errors.New("writes were lost or doubled, or a member's history is not linearizable")
+	case wrongRanks > 0:
+		return errors.New("ranks do not follow from the acknowledged writes")
 	case w.unserved > 0 && !f.outage:
 		return fmt.Errorf("reads went unanswered: %w", w.firstUnserved)
 	}
@@ -206,6 +214,14 @@ func (d *drill) run(ctx context.Context, f fault, board string, seed uint64, rep
 		return err
 	}
 	return verify(ctx, patient)
+}
+
+// describeTarget only reports a miss, as a pause depends on the machine.
+func describeTarget(pause, target time.Duration) string {
+	if pause > target {
+		return fmt.Sprint(target, ", MISSED")
+	}
+	return fmt.Sprint(target, ", met")
 }
 
 func (d *drill) provoke(ctx context.Context, f fault) error {

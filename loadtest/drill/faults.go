@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/rungdb/rung/client"
 	"github.com/rungdb/rung/internal/child"
@@ -23,22 +24,24 @@ type fault struct {
 	partitions bool
 	// outage says that no node is left to answer reads.
 	outage bool
+	// target is the longest that writes should pause.
+	target time.Duration
 }
 
 var faults = []fault{
-	{name: "kill-one", run: killOne},
-	{name: "kill-all", run: killAll, outage: true},
-	{name: "pause", run: pauseOwner},
-	{name: "partition", run: partition, partitions: true},
-	{name: "gossip-cut", run: cutGossip, partitions: true},
-	{name: "join-leave", run: joinAndLeave},
-	{name: "rolling-restart", run: rollingRestart},
-	{name: "wipe", run: wipeDisk},
-	{name: "bit-flip", run: damageReplica(func(data []byte) []byte {
+	{name: "kill-one", run: killOne, target: 2 * time.Second},
+	{name: "kill-all", run: killAll, outage: true, target: 3 * time.Second},
+	{name: "pause", run: pauseOwner, target: 3 * time.Second},
+	{name: "partition", run: partition, partitions: true, target: 3 * time.Second},
+	{name: "gossip-cut", run: cutGossip, partitions: true, target: 3 * time.Second},
+	{name: "join-leave", run: joinAndLeave, target: 2 * time.Second},
+	{name: "rolling-restart", run: rollingRestart, target: 2 * time.Second},
+	{name: "wipe", run: wipeDisk, target: 2 * time.Second},
+	{name: "bit-flip", target: 2 * time.Second, run: damageReplica(func(data []byte) []byte {
 		data[len(data)/2] ^= 1
 		return data
 	})},
-	{name: "truncate", run: damageReplica(func(data []byte) []byte { return data[:len(data)/2] })},
+	{name: "truncate", target: 2 * time.Second, run: damageReplica(func(data []byte) []byte { return data[:len(data)/2] })},
 }
 
 // down takes a node out of the load's reach, as a load balancer would, and then does something to it.
@@ -99,7 +102,7 @@ func (d *drill) without(ctx context.Context, gone int) error {
 	return d.goOn(ctx)
 }
 
-// killOne takes the nodes in turn, as the one that leads the journal's streams is the worst to lose.
+// killOne takes the nodes in turn, as the one that leads the journal is the worst to lose.
 func killOne(ctx context.Context, d *drill) error {
 	for i := range child.JournalNodes {
 		d.down(i, (*child.Node).Kill)
@@ -130,7 +133,7 @@ func pauseOwner(ctx context.Context, d *drill) error {
 // partition leaves the cut-off node in the load's reach, so that it is asked throughout.
 func partition(ctx context.Context, d *drill) error {
 	h := d.cluster.Hosts[0]
-	if err := cut(ctx, h, h.Port+1, h.Port+4); err != nil {
+	if err := cut(ctx, h, h.Port+1, h.Port+3); err != nil {
 		return err
 	}
 	return errors.Join(d.without(ctx, 0), heal(ctx, h), d.cluster.Nodes[0].AwaitReady(ctx))
@@ -193,13 +196,15 @@ func rollingRestart(ctx context.Context, d *drill) error {
 	return nil
 }
 
-// replace is the documented repair. Afterwards another node is stopped, so that the journal's
-// majority depends on the new copy.
-func (d *drill) replace(ctx context.Context, i int) error {
-	if err := os.RemoveAll(d.cluster.DataDir(i)); err != nil {
+// awaitRepair starts a node that has lost its copy of the journal. Afterwards another node is stopped, so that the
+// journal's majority depends on the new copy.
+func (d *drill) awaitRepair(ctx context.Context, i int, reported string) error {
+	if err := d.up(ctx, i); err != nil {
 		return err
 	}
-	if err := d.up(ctx, i); err != nil {
+	node := d.cluster.Nodes[i]
+	err := load.Await(ctx, "the node reports its repair", func() bool { return strings.Contains(node.Log(), reported) })
+	if err := errors.Join(err, node.AwaitReady(ctx)); err != nil {
 		return err
 	}
 	other := (i + 1) % child.JournalNodes
@@ -211,37 +216,35 @@ func (d *drill) replace(ctx context.Context, i int) error {
 
 func wipeDisk(ctx context.Context, d *drill) error {
 	d.down(0, (*child.Node).Kill)
-	return d.replace(ctx, 0)
+	if err := os.RemoveAll(d.cluster.DataDir(0)); err != nil {
+		return err
+	}
+	return d.awaitRepair(ctx, 0, "has taken the journal from the other nodes")
 }
 
-// damageReplica spoils a file of a stopped node, which must find that when it is started.
+// damageReplica spoils the largest file of a stopped node's log. The node must find that, and repair itself.
 func damageReplica(spoil func([]byte) []byte) func(context.Context, *drill) error {
 	return func(ctx context.Context, d *drill) error {
-		const victim, stream = 1, "journal-shard-0"
+		const victim = 1
 		if err := errors.Join(d.goOn(ctx), d.stop(victim)); err != nil {
 			return err
 		}
-		blocks, _ := filepath.Glob(
-			filepath.Join(d.cluster.DataDir(victim), "jetstream", "*", "streams", stream, "msgs", "*.blk"))
+		paths, _ := filepath.Glob(filepath.Join(d.cluster.DataDir(victim), "journal", "log", "0*"))
 		var largest string
 		var data []byte
-		for _, path := range blocks {
+		for _, path := range paths {
 			if content, err := os.ReadFile(path); err == nil && len(content) > len(data) {
 				largest, data = path, content
 			}
 		}
 		if largest == "" {
-			return fmt.Errorf("%s has no file to damage", stream)
+			return errors.New("the log has no file to damage")
 		}
 		if err := os.WriteFile(largest, spoil(data), 0o600); err != nil {
 			return err
 		}
-		err := d.cluster.Start(ctx, victim)
-		if err == nil || !strings.Contains(err.Error(), stream+" is damaged") {
-			return errors.Join(errors.New("the node did not report its damaged file"), err)
-		}
-		d.note = "the node refused to start until it was emptied"
-		return d.replace(ctx, victim)
+		d.note = "the node repaired itself"
+		return d.awaitRepair(ctx, victim, "the journal has been repaired")
 	}
 }
 

@@ -256,3 +256,25 @@ func (w *witness) compare(ctx context.Context, host int) (lost, doubled int64, _
 	}
 	return lost, doubled, nil
 }
+
+// checkRanks asks one node for some members' ranks, and counts those that the acknowledged writes do not give.
+func (w *witness) checkRanks(ctx context.Context, host int) (wrong int, _ error) {
+	const sampled = 200
+	members := slices.Sorted(maps.Keys(w.acknowledged))
+	for i := 0; i < len(members); i += 1 + len(members)/sampled {
+		want := 1
+		for _, score := range w.acknowledged {
+			if score > w.acknowledged[members[i]] {
+				want++
+			}
+		}
+		found, err := w.retrying[host].Member(ctx, w.board, members[i], client.Query{Strong: true, Competition: true})
+		if err != nil {
+			return wrong, err
+		}
+		if found.Rank != want {
+			wrong++
+		}
+	}
+	return wrong, nil
+}

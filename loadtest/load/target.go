@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rungdb/rung/internal/child"
-	"github.com/rungdb/rung/internal/wait"
+	"github.com/rungdb/rung/internal/env"
 )
 
 // RequestTimeout ends a run whose server has stopped answering.
@@ -89,7 +89,7 @@ func (t *Target) Rest(ctx context.Context) {
 
 // Sleep waits for some time, or returns the error of a context that ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
-	if wait.Pause(ctx, d) {
+	if env.System().Sleep(ctx, d) {
 		return nil
 	}
 	return ctx.Err()

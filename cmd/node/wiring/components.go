@@ -108,7 +108,7 @@ func (p *components) addBackups() {
 		States: c.Local.Shards, HasOwnScores: p.restorer.HasOwnScores, Services: c.Services,
 	})
 	making := backup.Config{
-		Region: p.cfg.Cluster.Region, Journal: c.Journal, Router: c.Router, Catalog: c.Catalog, Queues: p.queues,
+		Region: p.cfg.Cluster.Region, Journal: c.Journal, Nodes: c.Directory.Nodes, Router: c.Router, Catalog: c.Catalog, Queues: p.queues,
 		Standings: p.reader, Services: c.Services, Env: p.cfg.Cluster.Env,
 	}
 	if p.cfg.History != nil && p.cfg.History.Embedded() {

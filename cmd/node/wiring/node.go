@@ -48,7 +48,7 @@ type Node struct {
 
 // Open makes every check that can be made at once. Run must follow it.
 func Open(ctx context.Context, cfg Config) (*Node, error) {
-	cfg.Cluster.Actors.Copied = cfg.History != nil && !cfg.History.Embedded()
+	cfg.Cluster.Journal.UntilCopied = cfg.History != nil && !cfg.History.Embedded()
 	starting, err := cluster.Open(ctx, cfg.Cluster)
 	if err != nil {
 		return nil, err
