@@ -10,7 +10,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X github.com/rungdb/rung/internal/flags.Version=$(VERSION)'
 LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build run demo cluster regions install dist test drill vet lint proto clean bin/rungd bin/rung bin/rung-load
+.PHONY: build run demo cluster regions install dist test drill sim sim-planted vet lint proto clean bin/rungd bin/rung bin/rung-load
 
 build: bin/rungd bin/rung bin/rung-load
 
@@ -52,6 +52,16 @@ test:
 # A short form of every fault drill.
 drill: build
 	bin/rung-load drill --short $(ARGS)
+
+# Runs the simulator on SEEDS seeds, from FIRST on.
+SEEDS ?= 1000
+FIRST ?= 1
+sim:
+	$(GO) test -count=1 -timeout 0 -v ./sim -run TestPromises -first $(FIRST) -seeds $(SEEDS)
+
+# Shows that the simulator catches faults that are planted in the real code.
+sim-planted:
+	$(GO) test -count=1 -v ./sim -run TestPlantedFaultsAreCaught -planted
 
 vet:
 	$(GO) vet ./...

@@ -330,4 +330,4 @@ func (c testCommand) execute(*slotActor) error {
 	return nil
 }
 
-func inActor(c testCommand) request { return request{command: c, reply: make(chan reply, 1)} }
+func inActor(c testCommand) request { return request{command: c, reply: make(chan error, 1)} }

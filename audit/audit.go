@@ -102,7 +102,7 @@ type Config struct {
 	// Region is this region's name, and Peers are the names of the others.
 	Region string
 	Peers  []string
-	// History may be nil. HistoryMaxAge is how long it keeps an event.
+	// HistoryMaxAge is how long History keeps an event.
 	History       *history.DB
 	HistoryMaxAge time.Duration
 	// Purge is told when caches should drop what they have. It may be nil.
@@ -134,7 +134,7 @@ type Config struct {
 }
 
 // copiesEvents reports that there is a history database which takes events. An embedded one does not.
-func (c *Config) copiesEvents() bool { return c.History != nil && !c.History.Embedded() }
+func (c *Config) copiesEvents() bool { return !c.History.Embedded() }
 
 // Audit assembles the parts of this package. A caller is given only the parts that it needs.
 type Audit struct {
@@ -171,9 +171,7 @@ func New(config Config) *Audit {
 func (a *Audit) Run(ctx context.Context) error {
 	var jobs sync.WaitGroup
 	jobs.Go(func() { a.Eraser.local.run(ctx) })
-	if a.cfg.History != nil {
-		jobs.Go(func() { a.history.run(ctx) })
-	}
+	jobs.Go(func() { a.history.run(ctx) })
 	if a.cfg.Purge != nil {
 		jobs.Go(func() { a.purger.run(ctx) })
 	}

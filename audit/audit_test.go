@@ -75,7 +75,7 @@ func TestAVoidTakesOneEventBackOnce(t *testing.T) {
 func TestAnErasedMemberLeavesOnlyTheirPlaceInFinalStandings(t *testing.T) {
 	for name, keepFinal := range map[string]time.Duration{"in memory": time.Hour, "archived": 0} {
 		t.Run(name, func(t *testing.T) {
-			n := nodetest.Start(t, nodetest.Options{SQLite: true, KeepFinal: keepFinal})
+			n := nodetest.Start(t, nodetest.Options{KeepFinal: max(keepFinal, time.Nanosecond)})
 			def := n.Define(&board.Definition{Name: "b", Periods: new(board.Reset)})
 			n.Submit(add("ana", "3", ""), add("bo", "2", ""), add("cy", "1", ""))
 			n.ClosePeriod("b", "1")

@@ -40,7 +40,7 @@ func (e *Eraser) Erase(ctx context.Context, entity, member, keyName string) (Rec
 // tells the operator what becomes of the erasures since the backup.
 func (e *Eraser) Recall(ctx context.Context) string {
 	var err error
-	for number := 0; number < e.cfg.Directory.Shards() && err == nil && e.cfg.History != nil; number++ {
+	for number := 0; number < e.cfg.Directory.Shards() && err == nil; number++ {
 		_, err = wire.NewErasuresClient(e.cfg.Router.Owner(number)).Recall(ctx, &wire.SlotRequest{Slot: uint32(number)})
 	}
 	switch {
@@ -66,8 +66,6 @@ func (s erasureServer) Erase(ctx context.Context, request *wire.EraseRequest) (*
 }
 
 func (s erasureServer) Recall(ctx context.Context, request *wire.SlotRequest) (_ *wire.Empty, err error) {
-	if s.local.cfg.History != nil {
-		_, err = s.local.recall(ctx, int(request.Slot))
-	}
+	_, err = s.local.recall(ctx, int(request.Slot))
 	return new(wire.Empty), err
 }

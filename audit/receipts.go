@@ -130,10 +130,7 @@ func (r *Receipts) Local(ctx context.Context, number int, erasure *stored.Erasur
 	if i := slices.IndexFunc(scrubs, covers); i >= 0 {
 		receipt.Checkpoints, receipt.Journal = r.cfg.Journal.Log(number).Forgot(ctx, scrubs[i].Sequence)
 	}
-	receipt.Database = true
-	if r.cfg.History != nil {
-		done, _ := r.cfg.History.Erasures(ctx, number, erasure.Key) // A database that is down shows as not done.
-		receipt.Database = len(done) > 0
-	}
+	done, _ := r.cfg.History.Erasures(ctx, number, erasure.Key) // A database that is down shows as not done.
+	receipt.Database = len(done) > 0
 	return receipt, nil
 }

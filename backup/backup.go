@@ -81,7 +81,7 @@ type Config struct {
 	Router  Router
 	Catalog Catalog
 	Queues  ResumeOffsets
-	// EmbeddedHistory is nil unless the history database is a file of this node, which would be lost with it.
+	// EmbeddedHistory is nil unless the history database is in the region's own files, and would be lost with them.
 	// Only then does a backup include the standings there, which it reads from Standings.
 	EmbeddedHistory FinalRecords
 	Standings       StoredStandings

@@ -16,7 +16,7 @@ import (
 func start(t *testing.T) *nodetest.Node { return nodetest.Start(t, nodetest.Options{Shards: 1}) }
 
 func startWithSQLite(t *testing.T, keepFinal time.Duration) *nodetest.Node {
-	return nodetest.Start(t, nodetest.Options{Shards: 1, SQLite: true, KeepFinal: keepFinal})
+	return nodetest.Start(t, nodetest.Options{Shards: 1, KeepFinal: max(keepFinal, time.Nanosecond)})
 }
 
 var (

@@ -18,9 +18,6 @@ import (
 	"github.com/rungdb/rung/journal"
 )
 
-var errNeedsHistory = problem.New(problem.BoardConflict,
-	"the backup has periods that are only in a history database; give the region --history-db")
-
 // Replicas are this node's copies of slots.
 type Replicas interface {
 	Restore(ctx context.Context, slot int, step *stored.Restore) (journal.Position, error)
@@ -47,9 +44,8 @@ type RestorerConfig struct {
 	Freshener Freshener
 	Catalog   Catalog
 	Replicas  Replicas
-	// History is nil in a region without a history database.
-	History  HistoryWriter
-	Services grpc.ServiceRegistrar
+	History   HistoryWriter
+	Services  grpc.ServiceRegistrar
 }
 
 // Restorer takes the records of a backup. It has no state of its own, so each record may come to another node.
@@ -81,10 +77,6 @@ func (r *Restorer) Restore(ctx context.Context, id uint64, encoded []byte) (fini
 	}
 	if chunk := record.GetChunk(); chunk != nil {
 		return false, r.restoreChunk(ctx, id, boards, chunk)
-	}
-	// The head does not tell of this if the first period left memory during the backup.
-	if boards.Periods().AnyArchived() && r.cfg.History == nil {
-		return false, errNeedsHistory
 	}
 	err = r.openRegion(ctx)
 	return err == nil, err
@@ -124,8 +116,6 @@ func (r *Restorer) checkFits(head *stored.BackupHead) error {
 	case slices.Contains(r.cfg.Peers, head.Region):
 		return problem.New(problem.BoardConflict,
 			"the backup is of region %s, a peer of this one; its scores would count twice", head.Region)
-	case head.Archive && r.cfg.History == nil:
-		return errNeedsHistory
 	}
 	return nil
 }
@@ -183,7 +173,7 @@ func (r *Restorer) restoreChunk(
 // restoreStandings skips the standings if there is no history database. That loses nothing, because the restore
 // then finishes only if memory has them too.
 func (r *Restorer) restoreStandings(ctx context.Context, def *board.Definition, archived *stored.Archived) error {
-	if r.cfg.History == nil || def == nil {
+	if def == nil {
 		return nil
 	}
 	final := archived.Final.Domain()

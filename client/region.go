@@ -29,7 +29,7 @@ type Cluster struct {
 		Lag      uint64   `json:"lag"`
 		MovingTo string   `json:"movingTo"`
 	} `json:"shards"`
-	// History is the kind of history database, or "none".
+	// History is the kind of history database.
 	History string `json:"history"`
 	Peers   []struct {
 		Region string    `json:"region"`

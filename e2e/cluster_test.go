@@ -159,12 +159,18 @@ func TestClusterPromises(t *testing.T) {
 
 	t.Run("a node that does not belong is refused, and its data left alone", func(t *testing.T) { checkRefusals(t, r) })
 
-	t.Run("verify finds a flipped bit in one replica", func(t *testing.T) {
-		flipBitInLast(t, r.DataDir(2), "journal-shard-*", "ana")
+	t.Run("verify finds a flipped bit in one node's files", func(t *testing.T) {
+		nodes[0].call("POST", "/v1/checkpoint", "")
+		eventually(t, "the node has its checkpoints", func() bool { return nodes[2].metric("rung_checkpoint_seconds_count") >= 5 })
+		flipBitInLast(t, r.DataDir(2), "checkpoints/shard-*", "ana")
 		if out, err := nodes[0].tryRung("verify"); err == nil ||
-			!regexp.MustCompile(`n3: journal-shard-\d is damaged`).MatchString(out) {
+			!regexp.MustCompile(`n3: the checkpoint shard-\d.\d+ is damaged`).MatchString(out) {
 			t.Errorf("rung verify ended with %v and said:\n%s", err, out)
 		}
+		eventually(t, "the node has replaced it", func() bool {
+			_, err := nodes[0].tryRung("verify")
+			return err == nil
+		})
 	})
 
 	t.Run("without a majority reads are stale, and strong reads and writes are refused", func(t *testing.T) {
@@ -230,11 +236,11 @@ func checkRefusals(t *testing.T, r region) {
 	one.call("POST", "/v1/boards/b/scores", oneScore)
 	must(t, one.Stop())
 	before := describeTree(t, one.dir)
-	expectFailure(t, "belongs to a one-node region", fourth("--data", one.dir)...)
+	expectFailure(t, "--join does not name this node", fourth("--data", one.dir)...)
 	if describeTree(t, one.dir) != before {
 		t.Error("the refused node changed the directory")
 	}
-	expectFailure(t, "belongs to journal node 1 of 3", fourth("--data", r.DataDir(0))...)
+	expectFailure(t, "belongs to a journal node", fourth("--data", r.DataDir(0))...)
 }
 
 func describeTree(t *testing.T, dir string) (text string) {

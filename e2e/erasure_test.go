@@ -6,8 +6,8 @@ import (
 	"github.com/rungdb/rung/client"
 )
 
-// This test runs alone: under the race detector, padding the journal after an erasure takes all of a small machine.
 func TestAnErasureLeavesNoTraceOnAnyNodeOfACluster(t *testing.T) {
+	t.Parallel()
 	r := startRegion(t, 3, 3, "--shards", "1", "--journal-max-age", "1s")
 	n := r.node(0)
 	_, err := n.client.Write(boundedContext(t), []client.Event{{Board: "b", Member: "forget-me", Set: "1"}})
@@ -19,7 +19,7 @@ func TestAnErasureLeavesNoTraceOnAnyNodeOfACluster(t *testing.T) {
 	eventually(t, "the others are rid of the member", func() bool {
 		return len(filesWith(t, r.DataDir(0), "forget-me"))+len(filesWith(t, r.DataDir(1), "forget-me")) == 0
 	})
-	n.awaitAnswer(receipt, `"boards":true,"database":true,"checkpoints":false,"journal":false`)
+	n.awaitAnswer(receipt, `"boards":true,"database":false,"checkpoints":false,"journal":false`)
 	must(t, r.Start(boundedContext(t), 2))
 	n.awaitAnswer(receipt, `"complete":true`)
 	eventually(t, "the third node has carried out what it has taken",

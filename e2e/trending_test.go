@@ -172,7 +172,6 @@ func TestSeasonsAndTrendsInACluster(t *testing.T) {
 	nodes[2].awaitAnswer("~/s/members/ana/history", "2:1=1/1")
 	expectSeasonReads(nodes[2], want)
 
-	// The erasure comes last, because padding the journal after it is slow under the race detector.
 	nodes[2].erase("forget-me")
 	want = seasonReads(nodes[1])
 	expectSeasonReads(nodes[2], want)

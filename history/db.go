@@ -117,11 +117,14 @@ type DB struct {
 	Kind string
 	conn conn
 	env  env.Env
+	// copies are those of a Mirror, which may differ by writes that failed. Work that reads before it writes must be done
+	// on each by itself.
+	copies []*DB
 
 	ready, arrivalsIndexed atomic.Bool
 }
 
-// Embedded reports that the database is a file of this node's, and takes no events.
+// Embedded reports that the database is a file of the region's own nodes, and takes no events.
 func (db *DB) Embedded() bool { return db.Kind == "sqlite" }
 
 // OpenFile uses a SQLite file.
@@ -190,6 +193,9 @@ func (db *DB) insert(ctx context.Context, t table, rows ...value) error {
 }
 
 func (db *DB) change(ctx context.Context, t table, set, where string, args ...value) error {
+	if db.copies != nil {
+		return inEach(db.copies, func(one *DB) error { return one.change(ctx, t, set, where, args...) })
+	}
 	return db.use(ctx, func(ctx context.Context) error {
 		// ClickHouse keeps a record of every mutation, also of one that has nothing to do.
 		var some bool

@@ -19,6 +19,9 @@ const eventsPerDelete = 5000
 // boards, and then records that it has. It finds them by their keyed hashes. No statement names
 // them, as statements end up in logs.
 func (db *DB) Erase(ctx context.Context, boards *catalog.Catalog, shard int, erased []*stored.Erasure) error {
+	if db.copies != nil {
+		return inEach(db.copies, func(one *DB) error { return one.Erase(ctx, boards, shard, erased) })
+	}
 	x := eraser{
 		db:       db,
 		byBucket: map[uint32][]*stored.Erasure{},
@@ -165,6 +168,9 @@ func (x *eraser) candidateEvents(ctx context.Context) (map[eventGroup][]value, e
 
 // Erasures lists those of a shard that are done here, from whichever region. Given a key, it lists only that one.
 func (db *DB) Erasures(ctx context.Context, shard int, key []byte) (erased []*stored.Erasure, _ error) {
+	if db.copies != nil {
+		return db.erasuresInAll(ctx, shard, key)
+	}
 	where := "shard = ?"
 	args := []value{int64(shard)}
 	if key != nil {
@@ -177,4 +183,19 @@ func (db *DB) Erasures(ctx context.Context, shard int, key []byte) (erased []*st
 		return proto.Unmarshal(record, erased[len(erased)-1])
 	})
 	return erased, err
+}
+
+// erasuresInAll lists the erasures that are done in every copy of a Mirror.
+func (db *DB) erasuresInAll(ctx context.Context, shard int, key []byte) (erased []*stored.Erasure, err error) {
+	copiesByKey := map[string]int{}
+	for _, one := range db.copies {
+		erased, err = one.Erasures(ctx, shard, key)
+		if err != nil {
+			return nil, err
+		}
+		for _, erasure := range erased {
+			copiesByKey[string(erasure.Key)]++
+		}
+	}
+	return slices.DeleteFunc(erased, func(e *stored.Erasure) bool { return copiesByKey[string(e.Key)] < len(db.copies) }), nil
 }

@@ -57,7 +57,7 @@ func (c *Checker) checkBoard(
 		checked++
 		table := tableOf(def, final)
 		err := c.checkMemory(ctx, table, final)
-		if err != nil || c.cfg.History == nil || final.Period > status.Scope(final.Global).Stored {
+		if err != nil || final.Period > status.Scope(final.Global).Stored {
 			errs = append(errs, err)
 			continue
 		}

@@ -64,7 +64,7 @@ func (f *finalizer) reopen(ctx context.Context, def *board.Definition, status bo
 	f.cfg.Logger.Warn("the clock has been set back; a board's periods from one on are open again",
 		"board", def.Name, "period", periods.ID(lastSealed+1))
 	_, err = f.shards.advanceBoard(ctx, def, &stored.Progress{Sealed: lastSealed, Reopens: true})
-	if err != nil || f.cfg.History == nil {
+	if err != nil {
 		return err
 	}
 	return f.cfg.History.DropPeriodsAfter(ctx, def.Incarnation, lastSealed)
@@ -80,7 +80,7 @@ func (f *finalizer) obstacleToReopening(
 		return "other regions have ended them too", nil
 	}
 	firstOpen := periods.LastOver(now) + 1
-	if f.cfg.History == nil || status.Evicted < firstOpen {
+	if status.Evicted < firstOpen {
 		return "", nil
 	}
 	archived, err := f.cfg.History.Finals(ctx, def.Incarnation, firstOpen, status.Evicted)

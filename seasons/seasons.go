@@ -95,10 +95,10 @@ type Config struct {
 	// Region is this region's name, and Peers are the names of the others.
 	Region string
 	Peers  []string
-	// KeepFinal is how long a final period stays in memory, if there is a History.
+	// KeepFinal is how long a final period stays in memory.
 	KeepFinal time.Duration
-	// History is nil for a region that keeps its final periods in memory. Webhook may be nil too.
-	History History
+	History   History
+	// Webhook may be nil.
 	Webhook *webhook.Sender
 
 	Catalog   Catalog
@@ -160,12 +160,8 @@ func New(config Config) *Seasons {
 func (s *Seasons) Run(ctx context.Context) error {
 	var jobs sync.WaitGroup
 	jobs.Go(func() { s.finalizer.schedule.run(ctx, s.finalizer.work) })
-	if s.cfg.History != nil {
-		jobs.Go(func() { s.archiver.schedule.run(ctx, s.archiver.work) })
-		jobs.Go(func() { s.archiver.dropDeletedBoards(ctx) })
-	} else {
-		s.cfg.Logger.Info("without --history-db, final periods stay in memory")
-	}
+	jobs.Go(func() { s.archiver.schedule.run(ctx, s.archiver.work) })
+	jobs.Go(func() { s.archiver.dropDeletedBoards(ctx) })
 	if s.cfg.Webhook != nil {
 		jobs.Go(func() { s.announcer.schedule.run(ctx, s.announcer.work) })
 	}

@@ -28,7 +28,7 @@ func firstPeriod(t *testing.T, n *nodetest.Node, def *board.Definition) seasons.
 }
 
 func TestAPeriodGoesFromOpenToTheHistoryDatabase(t *testing.T) {
-	n := nodetest.Start(t, nodetest.Options{SQLite: true, KeepFinal: time.Hour})
+	n := nodetest.Start(t, nodetest.Options{KeepFinal: time.Hour})
 	def := n.Define(hourly())
 	n.Submit(nodetest.Set("b", "ana", 5))
 	late := nodetest.Set("b", "bo", 7)
@@ -60,7 +60,7 @@ func TestAPeriodGoesFromOpenToTheHistoryDatabase(t *testing.T) {
 }
 
 func TestADamagedCopyIsFoundAndStoredAgain(t *testing.T) {
-	n := nodetest.Start(t, nodetest.Options{SQLite: true, KeepFinal: time.Hour})
+	n := nodetest.Start(t, nodetest.Options{KeepFinal: time.Hour})
 	def := n.Define(&board.Definition{Name: "b", Periods: new(board.Reset)})
 	n.Submit(nodetest.Set("b", "ana", 5))
 	n.ClosePeriod("b", "1")
@@ -84,7 +84,7 @@ func TestAnAnnouncementIsRepeatedUnchangedUntilItIsTaken(t *testing.T) {
 		}
 	}))
 	defer receiver.Close()
-	n := nodetest.Start(t, nodetest.Options{SQLite: true, KeepFinal: time.Hour, WebhookURL: receiver.URL})
+	n := nodetest.Start(t, nodetest.Options{KeepFinal: time.Hour, WebhookURL: receiver.URL})
 	def := n.Define(&board.Definition{Name: "b", Periods: new(board.Reset)})
 	n.Submit(nodetest.Set("b", "ana", 5))
 	n.ClosePeriod("b", "1")

@@ -20,7 +20,7 @@ type Status struct {
 	Nodes  []cluster.NodeStatus  `json:"nodes"`
 	Shards []cluster.ShardStatus `json:"shards"`
 
-	History string `json:"history" enum:"sqlite,mysql,clickhouse,none" doc:"With none, periods stay in memory."`
+	History string `json:"history" enum:"sqlite,mysql,clickhouse" doc:"With sqlite, each journal node has a file."`
 
 	// Peers are the other regions.
 	Peers     []regions.PeerStatus `json:"peers,omitempty"`

@@ -58,7 +58,6 @@ func TestVerifyCatchesAndRebuildsAPlantedDifference(t *testing.T) {
 	defer admission.Release()
 	write := &board.Write{Def: def, Event: &board.Event{Member: "ana", Op: board.OpSet}, Operand: 5}
 	must(t, admission.Write(ctx, []*board.Write{write}))
-	must(t, region.Local.Replicas.Sync(ctx, 0))
 	unjournaled := &stored.Record{
 		Event:   &stored.Event{Board: def.Incarnation, Member: "ana", Op: stored.Op_OP_SET},
 		Outcome: stored.Outcome_OUTCOME_APPLIED,

@@ -26,7 +26,7 @@ func configOf(seat int) Config {
 
 func greeterOf(cfg Config, shards int, hasData bool) *Greeter {
 	greeter := NewGreeter(NewGossip(cfg))
-	greeter.SetData(shards, hasData)
+	greeter.SetData(shards, hasData, false)
 	return greeter
 }
 
@@ -70,16 +70,16 @@ func TestAnEmptyJournalNodeStartsOnlyWhenThatIsSafe(t *testing.T) {
 		starts, founds bool
 	}{
 		"beside one empty node":       {[]*Greeter{empty(2)}, false, false},
-		"beside one node with data":   {[]*Greeter{withData(2)}, false, false},
+		"beside one node with data":   {[]*Greeter{withData(2)}, true, false},
 		"beside two empty nodes":      {[]*Greeter{empty(2), empty(3)}, true, true},
 		"beside a majority with data": {[]*Greeter{withData(2), withData(3)}, true, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			founds, err := empty(1).AwaitJournalNodes(ctx, among(c.others...), func(string) {})
-			if (err == nil) != c.starts || founds != c.founds {
-				t.Errorf("%s: founds is %v, with the error %v", name, founds, err)
+			start, err := empty(1).AwaitJournalNodes(ctx, among(c.others...), func(string) {})
+			if (err == nil) != c.starts || c.starts && start.Founding != c.founds {
+				t.Errorf("%s: founds is %v, with the error %v", name, start.Founding, err)
 			}
 		})
 	}

@@ -44,6 +44,18 @@ func (r *Router) ownerWithin(slot int, timeout time.Duration) transport.Conn {
 	})
 }
 
+// JournalNode returns a connection to whichever node has a place in --join, counted from 1, at the time of a call.
+func (r *Router) JournalNode(seat int) transport.Conn {
+	return transport.Caller(func(ctx context.Context, method string, request, reply proto.Message) error {
+		for _, node := range r.directory.Nodes() {
+			if int(node.Info().Seat) == seat && node.Answers() {
+				return node.Conn().Invoke(ctx, method, request, reply)
+			}
+		}
+		return unavailable("journal node %d does not answer", seat)
+	})
+}
+
 // End returns a position of a slot's journal that covers every write acknowledged before the call.
 func (r *Router) End(ctx context.Context, slot int) (journal.Position, error) {
 	log := r.directory.cfg.Journal

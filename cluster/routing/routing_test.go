@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -16,10 +17,10 @@ import (
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/wire"
-	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/journal/entry"
 )
 
-// testNode is a node with one shard and no journal. It is its own Replicas.
+// testNode is a node with one shard. It is its own Replicas and Journal.
 type testNode struct {
 	info      *wire.NodeInfo
 	services  transport.Services
@@ -27,35 +28,49 @@ type testNode struct {
 	router    *Router
 	freshener *Freshener
 
-	role     atomic.Int32
-	fence    atomic.Uint64
-	applied  atomic.Uint64
-	confirms atomic.Int32
-	// cutOff loses the replies to all calls, and losesConfirms only those to Confirm.
-	cutOff, losesConfirms atomic.Bool
+	role      atomic.Int32
+	fence     atomic.Uint64
+	applied   atomic.Uint64
+	committed atomic.Uint64
+	calls     atomic.Int32
+	// cutOff loses the replies to all calls, and losesReplies only those to Restore.
+	cutOff, losesReplies atomic.Bool
 }
 
 func (n *testNode) Role(int) wire.Role         { return wire.Role(n.role.Load()) }
 func (n *testNode) Applied(int) (uint64, bool) { return n.applied.Load(), true }
-func (n *testNode) Committed(int) journal.Position {
-	return journal.Position{Sequence: n.applied.Load()}
-}
-func (n *testNode) Leased(int, time.Time) bool { return false }
 
 func (n *testNode) Copy(slot int) *wire.Copy {
 	return &wire.Copy{Role: n.Role(slot), Since: n.fence.Load(), Sequence: n.applied.Load()}
 }
 
-func (n *testNode) Confirm(_ context.Context, slot int, _ bool) (journal.Position, error) {
-	if n.Role(slot) != wire.Role_ROLE_OWNER {
-		return journal.Position{}, unavailable("not the owner")
+// Restore stands for any call that only the owner can serve.
+func (n *testNode) Restore(context.Context, *wire.RestoreRequest) (*wire.Position, error) {
+	if n.Role(0) != wire.Role_ROLE_OWNER {
+		return nil, unavailable("not the owner")
 	}
-	n.confirms.Add(1)
-	return n.Committed(slot), nil
+	n.calls.Add(1)
+	return &wire.Position{Sequence: n.applied.Load()}, nil
 }
 
-func (n *testNode) Await(_ context.Context, _ int, at journal.Position) error {
-	n.applied.Store(at.Sequence)
+func (n *testNode) callOwner(ctx context.Context) (uint64, error) {
+	at, err := wire.NewRestoresClient(n.router.Owner(0)).Restore(ctx, new(wire.RestoreRequest))
+	return at.GetSequence(), err
+}
+
+func (n *testNode) Head(int) entry.Head {
+	return entry.Head{Position: entry.Position{Sequence: n.committed.Load()}}
+}
+
+func (n *testNode) Confirm(ctx context.Context) error {
+	if n.cutOff.Load() {
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
+func (n *testNode) Await(_ context.Context, _ int, sequence uint64) error {
+	n.applied.Store(sequence)
 	return nil
 }
 
@@ -67,7 +82,7 @@ func (n *testNode) own(fence, sequence uint64) {
 
 func (n *testNode) serve(ctx context.Context, method string, request, reply proto.Message) error {
 	err := n.services.Local().Invoke(ctx, method, request, reply)
-	if n.cutOff.Load() || n.losesConfirms.Load() && method == wire.Freshness_Confirm_FullMethodName {
+	if n.cutOff.Load() || n.losesReplies.Load() && method == wire.Restores_Restore_FullMethodName {
 		return transport.ErrNoReply
 	}
 	return err
@@ -86,12 +101,14 @@ func withRegion(t *testing.T, test func(t *testing.T, a, b, c *testNode)) {
 				SlotNames: []string{"shard-0", "catalog"},
 				Self:      func() *wire.NodeInfo { return n.info },
 				Dial:      func(to transport.Address) transport.Conn { return transport.Caller(nodes[to.Host].serve) },
-				Replicas:  n, Services: &n.services,
+				Abandon:   func(transport.Address) {},
+				Replicas:  n, Journal: n, Services: &n.services,
 				Clock: clock.Alone(func() clock.Reading { return clock.Reading{Wall: time.Now()} }),
 				Env:   env.System(), Logger: slog.New(slog.DiscardHandler),
 			})
 			n.router = NewRouter(n.directory)
 			n.freshener = NewFreshener(n.router)
+			wire.RegisterRestoresServer(&n.services, n)
 			nodes[name] = n
 			listed = append(listed, n.info)
 		}
@@ -108,14 +125,14 @@ func withRegion(t *testing.T, test func(t *testing.T, a, b, c *testNode)) {
 func TestACallWaitsForAnOwnerAndGoesToTheLatest(t *testing.T) {
 	withRegion(t, func(t *testing.T, a, b, c *testNode) {
 		began := time.Now()
-		_, err := a.router.OwnerPosition(t.Context(), 0, false)
+		_, err := a.callOwner(t.Context())
 		if waited := time.Since(began); !problem.Reroutable(err) || waited < OwnerTimeout {
 			t.Errorf("without an owner the call gives %v after %v", err, waited)
 		}
 		b.own(1, 10)
 		c.own(2, 20)
 		time.Sleep(2 * pollEvery)
-		if at, err := a.router.OwnerPosition(t.Context(), 0, false); err != nil || at.Sequence != 20 {
+		if at, err := a.callOwner(t.Context()); err != nil || at != 20 {
 			t.Errorf("with two owners the call gives %v, %v", at, err)
 		}
 	})
@@ -124,18 +141,18 @@ func TestACallWaitsForAnOwnerAndGoesToTheLatest(t *testing.T) {
 func TestACallThatMayHaveBeenCarriedOutIsNotRepeated(t *testing.T) {
 	withRegion(t, func(t *testing.T, a, b, _ *testNode) {
 		b.own(1, 10)
-		b.losesConfirms.Store(true)
-		_, err := a.router.OwnerPosition(t.Context(), 0, false)
-		if !errors.Is(err, transport.ErrNoReply) || b.confirms.Load() != 1 {
-			t.Errorf("the call gives %v, and was carried out %d times", err, b.confirms.Load())
+		b.losesReplies.Store(true)
+		_, err := a.callOwner(t.Context())
+		if !errors.Is(err, transport.ErrNoReply) || b.calls.Load() != 1 {
+			t.Errorf("the call gives %v, and was carried out %d times", err, b.calls.Load())
 		}
 	})
 }
 
 func TestAReadWaitsForAcknowledgedWritesOrSaysThatItIsStale(t *testing.T) {
-	withRegion(t, func(t *testing.T, a, b, _ *testNode) {
+	withRegion(t, func(t *testing.T, a, _, _ *testNode) {
 		shard := []int{0}
-		b.own(1, 10)
+		a.committed.Store(10)
 		expect := func(what string, applied uint64, stale bool) {
 			t.Helper()
 			time.Sleep(time.Millisecond) // Confirmations are ordered by time, and simulated time stands still.
@@ -145,16 +162,32 @@ func TestAReadWaitsForAcknowledgedWritesOrSaysThatItIsStale(t *testing.T) {
 			}
 		}
 		expect("the first read", 10, false)
-		b.applied.Store(11)
+		a.committed.Store(11)
 		expect("a read just after another node's write", 10, false)
 		a.freshener.Acknowledge(0, 11)
 		expect("a read after this node's write", 11, false)
 
-		b.cutOff.Store(true)
+		a.cutOff.Store(true)
 		time.Sleep(FreshFor)
-		expect("a read without the owner", 11, true)
+		expect("a read without a leader", 11, true)
 		if _, err := a.freshener.Freshen(shard, nil, true); !problem.Reroutable(err) {
-			t.Errorf("a strong read without the owner gives %v", err)
+			t.Errorf("a strong read without a leader gives %v", err)
+		}
+	})
+}
+
+func TestANodeThatAnswersNothingIsLeftOutOfThePlan(t *testing.T) {
+	withRegion(t, func(t *testing.T, a, b, c *testNode) {
+		listed := []*wire.NodeInfo{a.info, b.info, c.info}
+		b.cutOff.Store(true)
+		time.Sleep(time.Second)
+		if live := a.directory.WithoutSilent(listed); len(live) != 2 || slices.Contains(live, b.info) {
+			t.Errorf("while b is silent, the live nodes are %v", live)
+		}
+		b.cutOff.Store(false)
+		time.Sleep(pollEvery)
+		if live := a.directory.WithoutSilent(listed); len(live) != 3 {
+			t.Errorf("once b answers, the live nodes are %v", live)
 		}
 	})
 }

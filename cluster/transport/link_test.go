@@ -29,7 +29,7 @@ type releaser struct {
 	ended   bool
 }
 
-func (r *releaser) Release(ctx context.Context, request *wire.SlotRequest) (*wire.Position, error) {
+func (r *releaser) Restore(ctx context.Context, request *wire.RestoreRequest) (*wire.Position, error) {
 	switch request.Slot {
 	case 1:
 		return nil, problem.New(problem.Busy, "not now")
@@ -50,7 +50,7 @@ func TestLink(t *testing.T) {
 	address := Address{Host: "127.0.0.1", Port: port - LinkPort}
 	server := &releaser{waiting: make(chan struct{})}
 	services := new(Services)
-	wire.RegisterHandoverServer(services, server)
+	wire.RegisterRestoresServer(services, server)
 	link := NewLink(LinkConfig{
 		Name: "n1", Location: Location{Listen: address, Advertised: address}, TLS: credentials.TLS, Services: services,
 		Greeting: func() *wire.Greeting { return &wire.Greeting{Region: "here"} },
@@ -58,22 +58,22 @@ func TestLink(t *testing.T) {
 	})
 	must(t, link.Start())
 	defer link.Stop()
-	client := wire.NewHandoverClient(link.To(address))
+	client := wire.NewRestoresClient(link.To(address))
 
 	t.Run("refuses calls until it serves", func(t *testing.T) {
-		if _, err := client.Release(t.Context(), new(wire.SlotRequest)); !problem.Reroutable(err) {
+		if _, err := client.Restore(t.Context(), new(wire.RestoreRequest)); !problem.Reroutable(err) {
 			t.Errorf("a call before Serve gives %v", err)
 		}
 	})
 	link.Serve()
 
 	t.Run("carries replies and refusals as a local call does", func(t *testing.T) {
-		for _, client := range []wire.HandoverClient{client, wire.NewHandoverClient(services.Local())} {
-			position, err := client.Release(t.Context(), new(wire.SlotRequest))
+		for _, client := range []wire.RestoresClient{client, wire.NewRestoresClient(services.Local())} {
+			position, err := client.Restore(t.Context(), new(wire.RestoreRequest))
 			if err != nil || position.Sequence != 7 {
 				t.Errorf("the reply is %v, %v", position, err)
 			}
-			_, err = client.Release(t.Context(), &wire.SlotRequest{Slot: 1})
+			_, err = client.Restore(t.Context(), &wire.RestoreRequest{Slot: 1})
 			if refusal, ok := errors.AsType[*problem.Error](err); !ok || refusal.Code != problem.Busy {
 				t.Errorf("the refusal is %v", err)
 			}
@@ -123,7 +123,7 @@ func TestLink(t *testing.T) {
 		answered := make(chan struct{})
 		go func() {
 			defer close(answered)
-			_, _ = client.Release(t.Context(), &wire.SlotRequest{Slot: 2})
+			_, _ = client.Restore(t.Context(), &wire.RestoreRequest{Slot: 2})
 		}()
 		<-server.waiting
 		link.Drain()
@@ -131,7 +131,7 @@ func TestLink(t *testing.T) {
 			t.Error("Drain returned while a call was being served")
 		}
 		<-answered
-		if _, err := client.Release(t.Context(), new(wire.SlotRequest)); !problem.Reroutable(err) {
+		if _, err := client.Restore(t.Context(), new(wire.RestoreRequest)); !problem.Reroutable(err) {
 			t.Errorf("a call after Drain gives %v", err)
 		}
 	})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/rungdb/rung/actors"
@@ -47,7 +46,7 @@ func (o *options) nodeConfig(p *process) (cfg wiring.Config, err error) {
 	if o.HistoryDB != "" {
 		cfg.History, err = history.Open(p.env, o.HistoryDB)
 	} else if len(o.Join) == 0 {
-		cfg.History, err = history.OpenFile(p.env, filepath.Join(o.Data, "history.db"))
+		cfg.History, err = history.OpenFile(p.env, wiring.HistoryPath(o.Data))
 	}
 	if err != nil {
 		return cfg, fmt.Errorf("--history-db: %w", err)

@@ -69,7 +69,7 @@ type options struct {
 
 	Salvage bool `help:"Make the data that of one sound node, losing what follows any damage, and exit."`
 
-	HistoryDB string `name:"history-db" placeholder:"URL" help:"mysql://… or clickhouse://…. One node has SQLite."`
+	HistoryDB string `name:"history-db" placeholder:"URL" help:"mysql://… or clickhouse://…. Default: SQLite files."`
 
 	KeepFinal     when.Duration `default:"7d" help:"How long a final period stays in memory."`
 	HistoryMaxAge when.Duration `default:"365d" help:"How long events are kept in --history-db."`

@@ -59,9 +59,6 @@ func (*statusCommand) Run(ctx context.Context, c *cli) error {
 			fmt.Fprintf(table, "shard %d is moving from %s to %s\n", s.ID, printable(s.Owner), printable(s.MovingTo))
 		}
 	}
-	if region.History == "none" {
-		fmt.Fprintln(table, "there is no --history-db, so final periods stay in memory")
-	}
 	return errors.Join(table.Flush(), err, showPeers(region))
 }
 

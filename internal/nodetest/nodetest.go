@@ -35,8 +35,7 @@ import (
 type Options struct {
 	// Shards is 4 by default.
 	Shards int
-	// SQLite gives the node a history database, which takes final periods after KeepFinal.
-	SQLite    bool
+	// KeepFinal is how long a final period stays in memory. The default is a year.
 	KeepFinal time.Duration
 	// WebhookURL is told of final periods, and PurgeURL of hides and erasures.
 	WebhookURL, PurgeURL string
@@ -75,15 +74,13 @@ func Start(t *testing.T, opts Options) *Node {
 			Actors:      actors.Config{MaxWaiting: 100_000, Memory: budget},
 			ClockSource: clock.NewSource(e), Env: e, Logger: slog.New(slog.DiscardHandler), Metrics: n.Metrics,
 		},
-		KeepFinal: opts.KeepFinal,
+		KeepFinal: cmp.Or(opts.KeepFinal, 365*24*time.Hour),
 		Users:     ratelimit.NewUsers(1000),
 		Webhook:   newSender(t, opts.WebhookURL, e),
 		Purge:     newSender(t, opts.PurgeURL, e),
 	}
-	if opts.SQLite {
-		n.Config.History, err = history.OpenFile(e, filepath.Join(t.TempDir(), "history.db"))
-		Must(t, err)
-	}
+	n.Config.History, err = history.OpenFile(e, filepath.Join(t.TempDir(), "history.db"))
+	Must(t, err)
 	n.Wiring, err = wiring.Open(t.Context(), n.Config)
 	Must(t, err)
 	ended := make(chan error, 1)

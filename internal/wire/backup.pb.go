@@ -186,7 +186,7 @@ var File_wire_backup_proto protoreflect.FileDescriptor
 
 const file_wire_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x11wire/backup.proto\x12\x04rung\x1a\x17stored/checkpoint.proto\x1a\x14stored/journal.proto\x1a\x12wire/cluster.proto\x1a\x0fwire/feed.proto\x1a\x0fwire/wire.proto\"G\n" +
+	"\x11wire/backup.proto\x12\x04rung\x1a\x17stored/checkpoint.proto\x1a\x14stored/journal.proto\x1a\x0fwire/feed.proto\x1a\x0fwire/wire.proto\"G\n" +
 	"\x0eRestoreRequest\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12!\n" +
 	"\x04step\x18\x02 \x01(\v2\r.rung.RestoreR\x04step\">\n" +
@@ -248,7 +248,6 @@ func file_wire_backup_proto_init() {
 	if File_wire_backup_proto != nil {
 		return
 	}
-	file_wire_cluster_proto_init()
 	file_wire_feed_proto_init()
 	file_wire_wire_proto_init()
 	type x struct{}

@@ -69,7 +69,7 @@ func newMember(n *Node, disk *storage.Disk) *member {
 		MaxInflightMsgs:           maxInflightMessages,
 		MaxInflightBytes:          maxInflightBytes,
 		MaxUncommittedEntriesSize: maxUncommittedBytes,
-		Logger:                    newRaftLogger(n.cfg.Logger),
+		Logger:                    &raft.DefaultLogger{Logger: slog.NewLogLogger(n.cfg.Logger.Handler(), slog.LevelDebug)},
 	})
 	if err != nil {
 		panic(err)
@@ -117,6 +117,9 @@ func (m *member) canRead() bool { return m.appliedTerm == m.hardState.GetTerm() 
 func (m *member) read(number uint64) { m.raft.ReadIndex(binary.LittleEndian.AppendUint64(nil, number)) }
 
 func (m *member) propose(proposals [][]byte) {
+	if len(proposals) == 0 {
+		return // Raft panics on a message without entries.
+	}
 	message := &raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(m.log.Node())}
 	for _, data := range proposals {
 		message.Entries = append(message.Entries, &raftpb.Entry{Data: data})
@@ -192,6 +195,12 @@ func (m *member) stepRaft(message *raftpb.Message) {
 		if m.lacksRoomFor(message.Entries) {
 			m.observeUntil = m.node.ticks + observeFor
 			return
+		}
+	case raftpb.MsgHeartbeat:
+		// A heartbeat commits only what this node has acknowledged. A disk that was put back from a snapshot lacks that.
+		last, _ := m.log.LastIndex()
+		if message.GetTerm() >= m.hardState.GetTerm() && message.GetCommit() > last {
+			panic(entry.Damaged("the journal", "it ends at entry %d, and reached %d before", last, message.GetCommit()))
 		}
 	case raftpb.MsgSnap:
 		if !m.hasCheckpointsFor(message) {
@@ -306,16 +315,4 @@ func (m *member) apply(committed *raftpb.Entry) {
 		m.log.Apply(m.appliedTerm, &e)
 	}
 	m.node.feed.apply(m.applied, &e)
-}
-
-// raftLogger passes Raft's messages on at the debug level. Raft panics when a node's log contradicts what its leader
-// knows of it, as after a disk has been put back from a snapshot. That is damage.
-type raftLogger struct{ *raft.DefaultLogger }
-
-func newRaftLogger(logger *slog.Logger) raftLogger {
-	return raftLogger{&raft.DefaultLogger{Logger: slog.NewLogLogger(logger.Handler(), slog.LevelDebug)}}
-}
-
-func (raftLogger) Panicf(format string, args ...any) {
-	panic(entry.Damaged("the journal", format, args...))
 }

@@ -141,7 +141,7 @@ func (n *Node) Detach(damage error) {
 // Damage returns why the node has left the Raft group, or nil.
 func (n *Node) Damage() error { return n.damage }
 
-// guard calls Raft. The log and Raft both report damage by a panic.
+// guard calls Raft. The log reports damage by a panic, as Raft has no way to pass its errors on.
 func (n *Node) guard(call func()) {
 	defer func() {
 		cause := recover()
@@ -210,7 +210,8 @@ func (n *Node) Status() Status {
 	if n.observing() {
 		status.DiskFull = n.observer.diskFull
 	} else if m := n.member; m != nil {
-		status.Voter = true
+		// Until a joint change has ended, the old ids' majority is needed too, so no other disk may be lost.
+		status.Voter = len(m.seats.conf.VotersOutgoing) == 0
 		status.Leader = m.leads()
 		status.Term = m.hardState.GetTerm()
 		status.DiskFull = m.seats.lackRoom(n.ticks)

@@ -8,8 +8,6 @@ import (
 	"github.com/rungdb/rung/query"
 )
 
-var errNoHistory = unavailable("the period is only in the history database, and this node has no --history-db")
-
 // HistoryDB has the periods that have left memory. history.DB describes the methods.
 type HistoryDB interface {
 	query.HistoryDB
@@ -22,9 +20,6 @@ type HistoryDB interface {
 func (r *Reader) ArchivedFinals(
 	ctx context.Context, def *board.Definition, first, last int64,
 ) ([]*board.FinalPeriod, error) {
-	if r.cfg.History == nil {
-		return nil, errNoHistory
-	}
 	boards, err := r.cfg.LocalCatalog.Boards()
 	if err != nil {
 		return nil, err

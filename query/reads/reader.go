@@ -99,8 +99,7 @@ type Config struct {
 	Freshener    Freshener
 	Clock        Clock
 	Regions      RemoteRegions
-	// History is nil on a node without a history database.
-	History HistoryDB
+	History      HistoryDB
 	// Requests is raised by each read, so that background work can make way for reads.
 	Requests *atomic.Uint64
 	Env      env.Env

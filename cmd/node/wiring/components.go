@@ -86,9 +86,7 @@ func (p *components) addReads() {
 		Shards: c.Local.Shards, Router: c.Router, Tops: c.Local.Tops, Exports: c.Local.Exports,
 		LocalCatalog: c.Local.Catalog, FreshCatalog: c.Catalog, Directory: c.Directory, Freshener: c.Freshener,
 		Clock: c.Clock, Regions: p.regions.Monitor, Requests: &c.Local.Requests, Env: p.cfg.Cluster.Env,
-	}
-	if p.cfg.History != nil {
-		cfg.History = p.cfg.History
+		History: p.cfg.History,
 	}
 	p.reader = reads.NewReader(cfg)
 }
@@ -98,9 +96,7 @@ func (p *components) addBackups() {
 	restoring := backup.RestorerConfig{
 		Shards: c.Journal.Shards(), Peers: p.peers, Router: c.Router, Freshener: c.Freshener,
 		Catalog: c.Catalog, Replicas: c.Local.Replicas, Services: c.Services,
-	}
-	if p.cfg.History != nil {
-		restoring.History = p.cfg.History
+		History: p.cfg.History,
 	}
 	p.restorer = backup.NewRestorer(restoring)
 	p.queues = queues.NewTracker(queues.Config{
@@ -111,7 +107,7 @@ func (p *components) addBackups() {
 		Region: p.cfg.Cluster.Region, Journal: c.Journal, Nodes: c.Directory.Nodes, Router: c.Router, Catalog: c.Catalog, Queues: p.queues,
 		Standings: p.reader, Services: c.Services, Env: p.cfg.Cluster.Env,
 	}
-	if p.cfg.History != nil && p.cfg.History.Embedded() {
+	if p.cfg.History.Embedded() {
 		making.EmbeddedHistory = p.cfg.History
 	}
 	p.backups = backup.NewMaker(making)
@@ -126,9 +122,7 @@ func (p *components) addSeasons() {
 		Owner: c.Router.Owner, Acknowledge: c.Freshener.Acknowledge,
 		RegionFreshness: p.regions.Monitor.FreshnessOf, BackupUnderWay: p.backups.UnderWay,
 		Env: p.cfg.Cluster.Env, Logger: p.cfg.Cluster.Logger, Failures: p.failures,
-	}
-	if p.cfg.History != nil {
-		cfg.History = p.cfg.History
+		History: p.cfg.History,
 	}
 	p.seasons = seasons.New(cfg)
 }
@@ -193,12 +187,9 @@ func (p *components) status() service.Status {
 		Region:    p.cfg.Cluster.Region,
 		Nodes:     p.cluster.NodeStatuses(),
 		Shards:    p.cluster.ShardStatuses(),
-		History:   "none",
 		Peers:     p.regions.Monitor.Statuses(),
 		Conflicts: p.regions.Monitor.Conflicts(),
-	}
-	if p.cfg.History != nil {
-		status.History = p.cfg.History.Kind
+		History:   p.cfg.History.Kind,
 	}
 	return status
 }

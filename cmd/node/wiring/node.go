@@ -5,6 +5,7 @@ package wiring
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,7 +23,7 @@ import (
 type Config struct {
 	Cluster cluster.Config
 	Peers   []regions.RemoteRegion
-	// History is nil for a region that keeps its final periods in memory. Run closes it.
+	// History is nil for a cluster that keeps its final periods in its journal nodes' files. Run closes it.
 	History *history.DB
 	// KeepFinal is how long a final period stays in memory, and HistoryMaxAge how long an event stays in History.
 	KeepFinal, HistoryMaxAge time.Duration
@@ -44,7 +45,12 @@ type Node struct {
 	loaded  chan struct{}
 	cluster *cluster.Cluster
 	service *service.Service
+	// mirror is nil unless the region is a cluster without a history database of its own.
+	mirror *history.Mirror
 }
+
+// HistoryPath is where a data directory has its final standings.
+func HistoryPath(dir string) string { return filepath.Join(dir, "history.db") }
 
 // Open makes every check that can be made at once. Run must follow it.
 func Open(ctx context.Context, cfg Config) (*Node, error) {
@@ -77,9 +83,11 @@ func (n *Node) closeLinks() {
 // before it stops. Call Leave first, for a stop that no client notices.
 func (n *Node) Run(ctx context.Context) (err error) {
 	defer n.closeLinks()
-	if n.cfg.History != nil {
-		defer func() { err = errors.Join(err, n.cfg.History.Close()) }()
-	}
+	defer func() {
+		if n.cfg.History != nil {
+			err = errors.Join(err, n.cfg.History.Close())
+		}
+	}()
 	n.cluster, err = n.starting.Join(ctx)
 	if err != nil && ctx.Err() != nil {
 		return nil
@@ -87,7 +95,14 @@ func (n *Node) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := n.openMirror(); err != nil {
+		return errors.Join(err, n.cluster.Journal.Close())
+	}
 	assembled := assemble(n)
+	jobs := assembled.jobs()
+	if n.mirror != nil {
+		jobs = append(jobs, n.mirror)
+	}
 	n.service = assembled.service()
 
 	clusterCtx, stopCluster := context.WithCancel(context.WithoutCancel(ctx))
@@ -98,12 +113,28 @@ func (n *Node) Run(ctx context.Context) (err error) {
 		select {
 		case <-n.cluster.Loaded():
 			close(n.loaded)
-			return n.runJobs(ctx, assembled.jobs())
+			return n.runJobs(ctx, jobs)
 		case <-ctx.Done():
 			return nil
 		}
 	})
 	return group.Wait()
+}
+
+func (n *Node) openMirror() (err error) {
+	if n.cfg.History != nil {
+		return nil
+	}
+	cfg := history.MirrorConfig{
+		Seat: int(n.cluster.Directory.Self().Info().Seat), Path: HistoryPath(n.cfg.Cluster.Journal.Dir),
+		Services: n.cluster.Services, Env: n.cfg.Cluster.Env, Logger: n.cfg.Cluster.Logger,
+	}
+	for seat := range max(len(n.cfg.Cluster.Join), 1) {
+		cfg.Seats = append(cfg.Seats, n.cluster.Router.JournalNode(seat+1))
+	}
+	n.mirror, err = history.NewMirror(cfg)
+	n.cfg.History = n.mirror.DB
+	return err
 }
 
 // job is some background work. It returns when its context has ended, and so have its goroutines.
@@ -145,7 +176,10 @@ func (n *Node) Ready() error {
 	if err := n.stillStarting(); err != nil {
 		return err
 	}
-	return n.cluster.Ready()
+	if err := n.cluster.Ready(); err != nil || n.mirror == nil {
+		return err
+	}
+	return n.mirror.Whole()
 }
 
 // ReadyForReads returns nil if this node can answer reads.
