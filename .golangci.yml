@@ -50,9 +50,10 @@ linters:
           deny:
             - { pkg: github.com/rungdb/rung, desc: imports point downward }
         storage:
-          files: ["${base-path}/journal/**", "${base-path}/history/**", "!$test"]
+          files: ["${base-path}/journal/**", "${base-path}/history/**", "${base-path}/replica/**", "!$test"]
           list-mode: lax
           allow:
+            - github.com/rungdb/rung/journal
             - github.com/rungdb/rung/internal/
             - github.com/rungdb/rung/board
             - github.com/rungdb/rung/ranking
@@ -81,6 +82,7 @@ linters:
             - github.com/rungdb/rung/memory
             - github.com/rungdb/rung/clock
             - github.com/rungdb/rung/journal
+            - github.com/rungdb/rung/replica
             - github.com/rungdb/rung/query$
           deny:
             - { pkg: github.com/rungdb/rung, desc: imports point downward }
@@ -151,6 +153,11 @@ linters:
             - { pkg: google.golang.org/grpc, desc: use Go types }
             - { pkg: github.com/rungdb/rung/internal/stored, desc: use Go types }
             - { pkg: github.com/rungdb/rung/internal/wire, desc: use Go types }
+        only-journal:
+          files: ["!${base-path}/journal/**", "!${base-path}/sim/**"]
+          deny:
+            - { pkg: go.etcd.io/raft, desc: only the journal knows its engines }
+            - { pkg: github.com/cockroachdb/pebble, desc: only the journal knows its engines }
         no-http:
           files: ["${base-path}/service/**"]
           deny:
@@ -175,7 +182,7 @@ linters:
     rules:
       # Programs, tests and the client run on the machine's own clock.
       - linters: [forbidigo]
-        path: _test\.go$|^(cmd|client|loadtest|journal|internal/(child|env|wait))/
+        path: _test\.go$|^(cmd|client|loadtest|internal/(child|env))/
 formatters:
   enable:
     - gofmt

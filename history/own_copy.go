@@ -57,6 +57,9 @@ func (o *ownCopy) close() error {
 func (o *ownCopy) makeWhole(ctx context.Context) {
 	if db := o.whole.Load(); db != nil {
 		damage := checkFile(ctx, db)
+		if damage == nil {
+			damage = o.compareWithOthers(ctx, db)
+		}
 		if damage == nil || ctx.Err() != nil {
 			return
 		}
@@ -79,27 +82,53 @@ func checkFile(ctx context.Context, db *DB) error {
 	})
 }
 
-// findSource returns nil if no journal node has ever had a file.
-func (o *ownCopy) findSource(ctx context.Context) (source *remoteConn, doubt error) {
+func countPeriods(ctx context.Context, db *DB) (count int64, _ error) {
+	err := db.query(ctx, "SELECT count(*) FROM rung_periods", nil, []value{&count}, func() error { return nil })
+	return count, err
+}
+
+// compareWithOthers finds a file that has lost its last writes, which SQLite takes for a crash before their commit. It
+// looks more than once, as a write may be on its way to this node.
+func (o *ownCopy) compareWithOthers(ctx context.Context, db *DB) (damage error) {
+	for looks := 0; looks < 3 && o.cfg.Env.Sleep(ctx, time.Second); {
+		source, theirs, _ := o.findSource(ctx)
+		if source == nil {
+			continue
+		}
+		own, err := countPeriods(ctx, db)
+		if err != nil || own >= theirs {
+			return err
+		}
+		damage = fmt.Errorf("it has %d final periods, and another node's has %d", own, theirs)
+		looks++
+	}
+	return damage
+}
+
+// findSource returns the whole copy with most periods, and their number. It returns nil and no error if no journal node
+// has ever had a file.
+func (o *ownCopy) findSource(ctx context.Context) (source *remoteConn, periods int64, doubt error) {
 	if o.damaged.Load() {
 		doubt = errors.New("no other node has a whole copy")
 	}
 	for _, other := range o.others {
-		state, err := other.client.Describe(ctx, new(wire.Empty))
-		switch {
-		case state.GetWhole():
-			return &other, nil
-		case state.GetDamaged():
-			doubt = errors.New("another node's copy is damaged")
+		switch state, err := other.client.Describe(ctx, new(wire.Empty)); {
 		case err != nil:
 			doubt = err
+		case state.Damaged:
+			doubt = errors.New("another node's copy is damaged")
+		case state.Whole && (source == nil || state.Periods > periods):
+			source, periods = &other, state.Periods
 		}
 	}
-	return nil, doubt
+	if source != nil {
+		return source, periods, nil
+	}
+	return nil, 0, doubt
 }
 
 func (o *ownCopy) fill(ctx context.Context) error {
-	source, err := o.findSource(ctx)
+	source, _, err := o.findSource(ctx)
 	if err != nil {
 		return err
 	}

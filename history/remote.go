@@ -115,8 +115,13 @@ func (remoteConn) close() error                        { return nil }
 // copyServer implements wire.HistoryCopyServer.
 type copyServer struct{ own *ownCopy }
 
-func (s copyServer) Describe(context.Context, *wire.Empty) (*wire.HistoryCopyState, error) {
-	return &wire.HistoryCopyState{Whole: s.own.whole.Load() != nil, Damaged: s.own.damaged.Load()}, nil
+func (s copyServer) Describe(ctx context.Context, _ *wire.Empty) (_ *wire.HistoryCopyState, err error) {
+	state := &wire.HistoryCopyState{Damaged: s.own.damaged.Load()}
+	if db := s.own.whole.Load(); db != nil {
+		state.Whole = true
+		state.Periods, err = countPeriods(ctx, db)
+	}
+	return state, err
 }
 
 func (s copyServer) use(ctx context.Context, run func(context.Context, conn) error) error {

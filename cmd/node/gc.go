@@ -10,10 +10,8 @@ import (
 )
 
 const (
-	// The garbage allowed between cycles, however small the heap. A cluster node makes more of it
-	// for each write, and its journal reads twice as many blocks again after each cycle.
-	headroomAlone     = 48 << 20
-	headroomInCluster = 192 << 20
+	// minHeadroom is the garbage allowed between cycles, however small the heap.
+	minHeadroom = 16 << 20
 	// Beyond this size a cycle is long enough to hold requests up, so a third more makes cycles rare.
 	largeHeap = 768 << 20
 	// A node that allocates less than quietBytes in quietPeriod is idle.
@@ -28,15 +26,11 @@ const (
 // bytes, and large boards have few objects, so they can be collected often and held in little more
 // than their size. Go also collects every two minutes for no reason, which takes seconds with many
 // small boards; an idle node therefore collects only when it reaches a memory limit.
-func paceGC(ctx context.Context, heapLimit int64, inCluster bool) {
+func paceGC(ctx context.Context, heapLimit int64) {
 	heapLimit = min(heapLimit, debug.SetMemoryLimit(-1)) // GOMEMLIMIT may be lower.
 	debug.SetMemoryLimit(heapLimit)
 	if os.Getenv("GOGC") != "" {
 		return
-	}
-	minHeadroom := int64(headroomAlone)
-	if inCluster {
-		minHeadroom = headroomInCluster
 	}
 	cycled := make(chan struct{}, 1)
 	watch := func() { runtime.AddCleanup(new([64]byte), func(c chan struct{}) { c <- struct{}{} }, cycled) }

@@ -10,7 +10,7 @@ import (
 	"github.com/rungdb/rung/memory"
 )
 
-// usableShare leaves room for the journal's buffers, and for whatever else runs beside the node.
+// usableShare leaves room for whatever else runs beside the node.
 const usableShare = 0.8
 
 // memoryBudget divides --memory-limit, or by default a share of the container's or the machine's memory.

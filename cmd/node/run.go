@@ -59,7 +59,7 @@ func (o *options) Run(ctx context.Context) error {
 	// The services start together, and stop from the last to the first. So the node first stops reading Kafka, then
 	// hands its shards over while it still serves, then drains HTTP, and then closes the journal.
 	paceCollector := func(ctx context.Context) error {
-		paceGC(ctx, p.memory.HeapLimit(), len(o.Join) > 0)
+		paceGC(ctx, p.memory.HeapLimit())
 		return nil
 	}
 	runNode := func(ctx context.Context) error { return advise(node.Run(ctx)) }

@@ -58,6 +58,19 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The node's clock is over 5 s from the region's time.
+      - alert: RungJournalDamaged
+        expr: >-
+          rung_journal_damaged > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A node's copy of the journal is damaged, and has not been repaired.
+      - alert: RungElections
+        expr: >-
+          changes(rung_journal_term[15m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: The journal keeps electing new leaders.
       - alert: RungDiskLow
         expr: >-
           (rung_disk_free_bytes < 2 * 1024 ^ 3 or predict_linear(rung_disk_free_bytes[1h], 4 * 3600) < 0) and on (job, instance) rung_disk_size_bytes > 0

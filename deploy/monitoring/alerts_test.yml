@@ -212,3 +212,23 @@ tests:
         exp_alerts:
           - exp_labels: {job: rung, severity: warning}
             exp_annotations: {summary: "Scores are moving ten times as fast as in the last hour."}
+  - interval: 1m
+    input_series:
+      - {series: 'rung_journal_damaged{instance="n1",job="rung"}', values: '0x30 1x60'}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RungJournalDamaged}
+      - eval_time: 90m
+        alertname: RungJournalDamaged
+        exp_alerts:
+          - exp_labels: {job: rung, instance: n1, severity: critical}
+            exp_annotations: {summary: "A node's copy of the journal is damaged, and has not been repaired."}
+  - interval: 1m
+    input_series:
+      - {series: 'rung_journal_term{instance="n1",job="rung"}', values: '2x30 3+1x60'}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RungElections}
+      - eval_time: 90m
+        alertname: RungElections
+        exp_alerts:
+          - exp_labels: {job: rung, instance: n1, severity: warning}
+            exp_annotations: {summary: "The journal keeps electing new leaders."}

@@ -22,13 +22,16 @@ type Cluster struct {
 	Hosts []Host
 	// Args are given to every node that is started from now on.
 	Args []string
+	// Seats is how many of the hosts are journal nodes, and Wrapper a command that runs each node.
+	Seats   int
+	Wrapper []string
 	// Nodes has an entry for each host, which is nil until a node has been started there.
 	Nodes []*Node
 }
 
 // NewCluster writes a secret into dir, and starts nothing.
 func NewCluster(program, dir string, hosts []Host, args ...string) (*Cluster, error) {
-	c := &Cluster{Program: program, Dir: dir, Hosts: hosts, Args: args, Nodes: make([]*Node, len(hosts))}
+	c := &Cluster{Program: program, Dir: dir, Hosts: hosts, Args: args, Seats: JournalNodes, Nodes: make([]*Node, len(hosts))}
 	return c, c.writeSecret(rand.Text())
 }
 
@@ -69,12 +72,12 @@ func (c *Cluster) Command(host int) []string {
 	}
 	if len(c.Hosts) > 1 {
 		var journalNodes []string
-		for _, other := range c.Hosts[:min(len(c.Hosts), JournalNodes)] {
+		for _, other := range c.Hosts[:min(len(c.Hosts), c.Seats)] {
 			journalNodes = append(journalNodes, other.address(clusterOffset))
 		}
 		command = append(command, "--join", strings.Join(journalNodes, ","))
 	}
-	return slices.Concat(h.Wrapper, command, c.Args)
+	return slices.Concat(h.Wrapper, c.Wrapper, command, c.Args)
 }
 
 // StartFirst starts the nodes on the first n hosts, and returns when all are ready.

@@ -26,8 +26,10 @@ const (
 type HistoryCopyState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The node has a whole copy. If it has none, it may still have a damaged one.
-	Whole         bool `protobuf:"varint,1,opt,name=whole,proto3" json:"whole,omitempty"`
-	Damaged       bool `protobuf:"varint,2,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	Whole   bool `protobuf:"varint,1,opt,name=whole,proto3" json:"whole,omitempty"`
+	Damaged bool `protobuf:"varint,2,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// The number of final periods in a whole copy.
+	Periods       int64 `protobuf:"varint,3,opt,name=periods,proto3" json:"periods,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -74,6 +76,13 @@ func (x *HistoryCopyState) GetDamaged() bool {
 		return x.Damaged
 	}
 	return false
+}
+
+func (x *HistoryCopyState) GetPeriods() int64 {
+	if x != nil {
+		return x.Periods
+	}
+	return 0
 }
 
 type HistoryStatement struct {
@@ -305,10 +314,11 @@ var File_wire_history_proto protoreflect.FileDescriptor
 
 const file_wire_history_proto_rawDesc = "" +
 	"\n" +
-	"\x12wire/history.proto\x12\x04rung\x1a\x0fwire/wire.proto\"B\n" +
+	"\x12wire/history.proto\x12\x04rung\x1a\x0fwire/wire.proto\"\\\n" +
 	"\x10HistoryCopyState\x12\x14\n" +
 	"\x05whole\x18\x01 \x01(\bR\x05whole\x12\x18\n" +
-	"\adamaged\x18\x02 \x01(\bR\adamaged\"\xa8\x01\n" +
+	"\adamaged\x18\x02 \x01(\bR\adamaged\x12\x18\n" +
+	"\aperiods\x18\x03 \x01(\x03R\aperiods\"\xa8\x01\n" +
 	"\x10HistoryStatement\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x10\n" +

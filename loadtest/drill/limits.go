@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rungdb/rung/internal/flags"
 	"github.com/rungdb/rung/loadtest/load"
 )
 
@@ -22,9 +21,8 @@ const (
 
 // LimitsCommand holds the flags of rung-load limits.
 type LimitsCommand struct {
-	Names            []string   `arg:"" optional:"" name:"name" help:"The loads to run. Default: all."`
-	Scale            float64    `default:"1" help:"A fraction that shrinks the loads, but not the limits."`
-	JournalAllowance flags.Size `default:"64MiB" help:"Memory allowed on top, for the journal."`
+	Names []string `arg:"" optional:"" name:"name" help:"The loads to run. Default: all."`
+	Scale float64  `default:"1" help:"A fraction that shrinks the loads, but not the limits."`
 }
 
 // limitLoad is one way to make a node use memory.
@@ -66,7 +64,7 @@ func (cmd *LimitsCommand) Run(ctx context.Context, c *load.Settings) error {
 		load.Status("running %s", each.name)
 		summary, peak, loadErr := cmd.runLoad(ctx, c, each)
 		verdict := "ok"
-		if err := errors.Join(loadErr, cmd.checkPeak(peak, each.limitBytes)); err != nil {
+		if err := errors.Join(loadErr, checkPeak(peak, each.limitBytes)); err != nil {
 			verdict = "FAILED"
 			failures = append(failures, fmt.Errorf("%s: %w", each.name, err))
 		}
@@ -92,8 +90,8 @@ func (cmd *LimitsCommand) runLoad(
 	return summary, peak, errors.Join(loadErr, err)
 }
 
-func (cmd *LimitsCommand) checkPeak(peakBytes, limitBytes int) error {
-	allowed := allowedPeakRatio*float64(limitBytes) + float64(cmd.JournalAllowance)
+func checkPeak(peakBytes, limitBytes int) error {
+	allowed := allowedPeakRatio * float64(limitBytes)
 	if float64(peakBytes) > allowed {
 		return fmt.Errorf("the peak was %s, and %s is allowed", mebibytes(peakBytes), mebibytes(int(allowed)))
 	}

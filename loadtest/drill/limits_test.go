@@ -6,20 +6,9 @@ import (
 	"github.com/rungdb/rung/client"
 )
 
-func TestThePeakMayPassTheLimitByFifteenPercentAndTheAllowance(t *testing.T) {
-	for _, c := range []struct {
-		cmd    LimitsCommand
-		peak   int
-		passes bool
-	}{
-		{LimitsCommand{}, 1149, true},
-		{LimitsCommand{}, 1151, false},
-		{LimitsCommand{JournalAllowance: 100}, 1249, true},
-		{LimitsCommand{JournalAllowance: 100}, 1251, false},
-	} {
-		if err := c.cmd.checkPeak(c.peak, 1000); (err == nil) != c.passes {
-			t.Errorf("peak %d with allowance %d: got %v", c.peak, c.cmd.JournalAllowance, err)
-		}
+func TestThePeakMayPassTheLimitByFifteenPercent(t *testing.T) {
+	if within, beyond := checkPeak(1149, 1000), checkPeak(1151, 1000); within != nil || beyond == nil {
+		t.Errorf("a peak within the margin gives %v, and one beyond it %v", within, beyond)
 	}
 }
 
