@@ -28,7 +28,8 @@ type proposal struct {
 	batch entry.Entry
 	// apply changes the state once the batch is in the journal. It may be nil.
 	apply func() error
-	// answer tells whoever waits for the batch. The failure is nil if it was applied. It is nil once it has been called.
+	// answer tells whoever waits for the batch. The failure is nil if it was applied. It is nil once it has been
+	// called.
 	answer func(failure *problem.Error)
 	// takeBack is called instead of answer if the batch must be decided again. Only one with entry.NeedsRules has it.
 	takeBack  func()
@@ -57,7 +58,8 @@ type batches struct {
 	decisions []*decision
 	// jobsAreNext has decisions and jobs take turns.
 	jobsAreNext bool
-	// awaitedCatalog is the sequence that the catalog must reach before jobs are decided again. The next tick ends the wait.
+	// awaitedCatalog is the sequence that the catalog must reach before jobs are decided again. The next tick ends the
+	// wait.
 	awaitedCatalog uint64
 }
 

@@ -53,8 +53,8 @@ func start(t *testing.T, shards int, cfg Config) fixture {
 	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, 100_000)
 	cfg.Memory = cmp.Or(cfg.Memory, newBudget(t, 0))
 	f := fixture{T: t}
-	store, err := journal.Open(
-		t.Context(), journal.Config{Dir: t.TempDir(), Shards: shards, CheckpointBytes: 64 << 10, Env: cfg.Env, Logger: cfg.Logger})
+	store, err := journal.Open(t.Context(),
+		journal.Config{Dir: t.TempDir(), Shards: shards, CheckpointBytes: 64 << 10, Env: cfg.Env, Logger: cfg.Logger})
 	f.must(err)
 	f.Node = New(store, cfg)
 	ctx, stop := context.WithCancel(context.Background())

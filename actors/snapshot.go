@@ -76,7 +76,10 @@ func (step restoreStep) propose(a *slotActor) (*proposal, error) {
 		return nil, problem.New(problem.LimitReached,
 			"the backup does not fit this node's memory; raise --memory-limit, and restore it again")
 	}
-	p := &proposal{batch: entry.Entry{Payload: step.payload}, apply: func() error { return a.machine.replay(step.payload) }}
+	p := &proposal{
+		batch: entry.Entry{Payload: step.payload},
+		apply: func() error { return a.machine.replay(step.payload) },
+	}
 	if _, isCatalog := a.machine.(*Catalog); isCatalog {
 		p.batch.Flags = entry.ChangesRules
 	}

@@ -30,7 +30,13 @@ type slotUpkeep struct {
 }
 
 func newUpkeep(cfg *Config, store *journal.Store, replicas *Replicas, shards *Shards) *Upkeep {
-	return &Upkeep{cfg: cfg, store: store, replicas: replicas, shards: shards, slots: make([]slotUpkeep, len(replicas.bySlot))}
+	return &Upkeep{
+		cfg:      cfg,
+		store:    store,
+		replicas: replicas,
+		shards:   shards,
+		slots:    make([]slotUpkeep, len(replicas.bySlot)),
+	}
 }
 
 // Copied lets a slot's journal be trimmed by age up to a sequence.
@@ -57,7 +63,8 @@ func (u *Upkeep) run(ctx context.Context) {
 func (u *Upkeep) reportCopied(slot int, now time.Time) {
 	state := &u.slots[slot]
 	copied := state.copied.Load()
-	if copied == state.reported || now.Sub(state.reportedAt) < min(u.store.MaxAge()/4, time.Minute) || u.store.Reachable() != nil {
+	if copied == state.reported || now.Sub(state.reportedAt) < min(u.store.MaxAge()/4, time.Minute) ||
+		u.store.Reachable() != nil {
 		return
 	}
 	state.reported = copied

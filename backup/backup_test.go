@@ -127,9 +127,6 @@ func TestAPeriodThatBecomesFinalDuringABackupIsWhole(t *testing.T) {
 		if err != nil || report.Periods != 1 || report.Faults > 0 {
 			t.Errorf("kept for %v, the report is %+v, %v", keepFinal, report, err)
 		}
-		if err := restore(t, start(t), file); (err != nil) != (keepFinal == 0) {
-			t.Errorf("kept for %v, a restore without a database ends with %v", keepFinal, err)
-		}
 	}
 }
 

@@ -86,7 +86,12 @@ func newCluster(start *Starting, store *journal.Store, regionClock *clock.Clock)
 
 func (c *Cluster) routingConfig() routing.Config {
 	cfg := routing.Config{
-		Replicas: c.Local.Replicas, Journal: c.Journal, Services: c.Services, Clock: c.Clock, Env: c.cfg.Env, Logger: c.cfg.Logger,
+		Replicas: c.Local.Replicas,
+		Journal:  c.Journal,
+		Services: c.Services,
+		Clock:    c.Clock,
+		Env:      c.cfg.Env,
+		Logger:   c.cfg.Logger,
 	}
 	for slot := range c.Journal.Shards() + 1 {
 		cfg.SlotNames = append(cfg.SlotNames, c.Journal.Log(slot).Name())

@@ -161,7 +161,8 @@ func TestClusterPromises(t *testing.T) {
 
 	t.Run("verify finds a flipped bit in one node's files", func(t *testing.T) {
 		nodes[0].call("POST", "/v1/checkpoint", "")
-		eventually(t, "the node has its checkpoints", func() bool { return nodes[2].metric("rung_checkpoint_seconds_count") >= 5 })
+		eventually(t, "the node has its checkpoints",
+			func() bool { return nodes[2].metric("rung_checkpoint_seconds_count") >= 5 })
 		flipBitInLast(t, r.DataDir(2), "checkpoints/shard-*", "ana")
 		if out, err := nodes[0].tryRung("verify"); err == nil ||
 			!regexp.MustCompile(`n3: the checkpoint shard-\d.\d+ is damaged`).MatchString(out) {

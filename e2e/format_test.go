@@ -86,16 +86,33 @@ func (p pinnedRegion) check(n *node, prefix string) {
 		if !strings.HasPrefix(path, prefix) {
 			continue
 		}
-		if got := n.call("GET", path, "").body; varyingFields.ReplaceAllString(got, "") != varyingFields.ReplaceAllString(want, "") {
+		if got := n.call("GET", path, "").body; varyingFields.ReplaceAllString(
+			got,
+			"",
+		) != varyingFields.ReplaceAllString(
+			want, "",
+		) {
 			n.t.Errorf("%s gives\n%s\nand gave\n%s", path, got, want)
 		}
 	}
 }
 
 func checkPinnedMemory(n *node) {
-	n.call("POST", "/v1/boards/plain/scores", `{"member":"zed","add":3,"id":"zed-3","meta":{"round":3}}`).expect(n.t, 200, "duplicate")
-	n.call("POST", "/v1/boards/plain/scores", `{"member":"di","add":3,"source":"game","seq":31}`).expect(n.t, 200, "duplicate")
-	n.call("POST", "/v1/boards/hot/scores", `{"member":"ana","action":"LIKE","user":"u1"}`).expect(n.t, 200, `"score":6`)
+	n.call("POST", "/v1/boards/plain/scores", `{"member":"zed","add":3,"id":"zed-3","meta":{"round":3}}`).expect(
+		n.t,
+		200,
+		"duplicate",
+	)
+	n.call("POST", "/v1/boards/plain/scores", `{"member":"di","add":3,"source":"game","seq":31}`).expect(
+		n.t,
+		200,
+		"duplicate",
+	)
+	n.call("POST", "/v1/boards/hot/scores", `{"member":"ana","action":"LIKE","user":"u1"}`).expect(
+		n.t,
+		200,
+		`"score":6`,
+	)
 	n.call("POST", "/v1/boards/plain/scores", `[{"member":"forget-me","add":1}]`).expect(n.t, 207, "erased")
 	n.call("POST", "/v1/boards/plain/void", `{"member":"ana","id":"ana-1"}`).expect(n.t, 200, `"score":5`)
 	n.rung("verify")
@@ -171,9 +188,12 @@ func TestADamagedOrCrampedFormat1DirectoryIsRefusedUnchanged(t *testing.T) {
 	n := newNode(t)
 	n.dir = filepath.Join(unpackRegion(t, "single").dir, "n1")
 	t.Run("too little disk", func(t *testing.T) {
-		requireCommand(t, "the right to mount a tmpfs in a namespace", "unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", t.TempDir())
-		const script = `mount -t tmpfs -o size=9m tmpfs "$1" && cp -r "$0"/. "$1" && exec "$2" --listen 127.0.0.1:0 --data "$1"`
-		expectFailure(t, "needs room for a second copy", "unshare", "-rm", "sh", "-c", script, n.dir, t.TempDir(), program("rungd"))
+		requireCommand(t, "the right to mount a tmpfs in a namespace", "unshare", "-rm", "mount", "-t", "tmpfs",
+			"tmpfs", t.TempDir())
+		const script = `mount -t tmpfs -o size=9m tmpfs "$1" && cp -r "$0"/. "$1" && ` +
+			`exec "$2" --listen 127.0.0.1:0 --data "$1"`
+		expectFailure(t, "needs room for a second copy", "unshare", "-rm", "sh", "-c", script, n.dir, t.TempDir(),
+			program("rungd"))
 	})
 	blocks, _ := filepath.Glob(filepath.Join(n.dir, "*", "*", "streams", "journal-catalog", "msgs", "*.blk"))
 	must(t, os.Truncate(blocks[0], 500))

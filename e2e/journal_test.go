@@ -34,7 +34,8 @@ func archivePeriod(n *node) {
 // keptAnswers are reads of live scores, of the audit trail and of an archived period.
 func keptAnswers(n *node) string {
 	var answers string
-	for _, path := range []string{"/v1/boards/b/top", "/v1/members/m7/events", "/v1/boards/s/top?period=1&offset=2990"} {
+	paths := []string{"/v1/boards/b/top", "/v1/members/m7/events", "/v1/boards/s/top?period=1&offset=2990"}
+	for _, path := range paths {
 		answer := n.call("GET", path, "")
 		answer.expect(n.t, 200, `"member":"m`)
 		answers += varyingFields.ReplaceAllString(answer.body, "")
@@ -114,7 +115,8 @@ func TestFiveJournalNodesSurviveTwoLosses(t *testing.T) {
 
 func TestAClusterWithFullDisksRefusesWritesAndServesReads(t *testing.T) {
 	t.Parallel()
-	requireCommand(t, "the right to mount a tmpfs in a namespace", "unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", t.TempDir())
+	requireCommand(
+		t, "the right to mount a tmpfs in a namespace", "unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", t.TempDir())
 	r := startRegion(t, 3, 0, "--shards", "2")
 	for i := range 3 {
 		must(t, os.Mkdir(r.DataDir(i), 0o700))

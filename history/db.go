@@ -107,8 +107,7 @@ func (t table) numeric() string { return t.names()[0] }
 // definition gives the columns the types of int, text and bytes.
 func (t table) definition(integer, text, bytes string) string {
 	return strings.NewReplacer(" ", ", ", ":int", " "+integer, ":text", " "+text, ":bytes", " "+bytes).Replace(
-		t.columns,
-	)
+		t.columns)
 }
 
 // DB is a history database. It connects, and makes its tables, when it is first used.
@@ -117,8 +116,8 @@ type DB struct {
 	Kind string
 	conn conn
 	env  env.Env
-	// copies are those of a Mirror, which may differ by writes that failed. Work that reads before it writes must be done
-	// on each by itself.
+	// copies are those of a Mirror, which may differ by writes that failed. Work that reads before it writes must be
+	// done on each by itself.
 	copies []*DB
 
 	ready, arrivalsIndexed atomic.Bool

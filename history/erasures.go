@@ -197,5 +197,6 @@ func (db *DB) erasuresInAll(ctx context.Context, shard int, key []byte) (erased 
 			copiesByKey[string(erasure.Key)]++
 		}
 	}
-	return slices.DeleteFunc(erased, func(e *stored.Erasure) bool { return copiesByKey[string(e.Key)] < len(db.copies) }), nil
+	return slices.DeleteFunc(
+		erased, func(e *stored.Erasure) bool { return copiesByKey[string(e.Key)] < len(db.copies) }), nil
 }

@@ -25,8 +25,8 @@ const (
 type ownCopy struct {
 	cfg    MirrorConfig
 	others []remoteConn
-	// whole is nil while the file is missing, damaged or being filled. It then takes no writes, so none succeeds anywhere,
-	// and the file that it is filled from has all that has succeeded.
+	// whole is nil while the file is missing, damaged or being filled. It then takes no writes, so none succeeds
+	// anywhere, and the file that it is filled from has all that has succeeded.
 	whole   atomic.Pointer[DB]
 	damaged atomic.Bool
 }

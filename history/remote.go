@@ -68,7 +68,8 @@ func plain(err error) error {
 }
 
 func (c remoteConn) query(ctx context.Context, statement string, args, into []value, each func() error) error {
-	reply, err := c.client.Query(ctx, &wire.HistoryStatement{Text: statement, Values: toWire(args), Columns: toWire(into)})
+	reply, err := c.client.Query(
+		ctx, &wire.HistoryStatement{Text: statement, Values: toWire(args), Columns: toWire(into)})
 	if err != nil {
 		return plain(err)
 	}

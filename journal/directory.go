@@ -69,7 +69,8 @@ func Inspect(cfg Config) (Contents, error) {
 // checkUnused keeps a node that is not in --join from passing over a directory with data.
 func checkUnused(cfg Config) error {
 	if _, err := os.Stat(filepath.Join(cfg.Dir, manifestFile)); err == nil {
-		return fmt.Errorf("data directory %s: it belongs to a journal node, and --join does not name this node", cfg.Dir)
+		return fmt.Errorf("data directory %s: it belongs to a journal node, and --join does not name this node",
+			cfg.Dir)
 	}
 	return nil
 }
@@ -141,7 +142,8 @@ func (m manifest) checkFit(cfg Config) error {
 	case m.Mode != singleNode && m.Mode != clustered || m.Shards < 1 || m.Shards > MaxShards:
 		return fmt.Errorf("%s is damaged; restore it from a backup: mode %q, %d shards", manifestFile, m.Mode, m.Shards)
 	case cfg.Shards != 0 && cfg.Shards != m.Shards:
-		return fmt.Errorf("it was created with %d shards, and --shards is %d; the count cannot change", m.Shards, cfg.Shards)
+		return fmt.Errorf("it was created with %d shards, and --shards is %d; the count cannot change", m.Shards,
+			cfg.Shards)
 	case m.Mode == singleNode || cfg.Salvage != nil && m.Format == FormatVersion:
 		return nil
 	case want.Mode == singleNode:

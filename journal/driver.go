@@ -147,7 +147,9 @@ func (d *driver) awaitStart(ctx context.Context) error {
 func (d *driver) await(ctx context.Context, holds func() bool) error {
 	for {
 		d.mu.Lock()
-		done, stopped, changed := holds(), d.status.stopped, d.changed
+		done := holds()
+		stopped := d.status.stopped
+		changed := d.changed
 		d.mu.Unlock()
 		switch {
 		case done:

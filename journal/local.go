@@ -109,7 +109,7 @@ func (l *localCopy) create(ctx context.Context, peers *network) error {
 		alone := *l.cfg
 		alone.Cluster = nil
 		return l.dir.markCreated(alone)
-	case cluster != nil && !(cluster.Founding && cluster.Seat == 1):
+	case cluster != nil && (!cluster.Founding || cluster.Seat != 1):
 		return l.createEmpty(ctx)
 	case cluster != nil && len(cluster.OldSeats) > 0:
 		err = l.convertCluster(ctx, peers)

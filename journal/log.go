@@ -56,8 +56,8 @@ func (l *Log) Next(ctx context.Context, after Position, through uint64) (message
 	return messages, err
 }
 
-// Read passes on the messages after a position, up to a sequence or until take returns ErrEnough, and returns how far it
-// came.
+// Read passes on the messages after a position, up to a sequence or until take returns ErrEnough, and returns how far
+// it came.
 func (l *Log) Read(
 	ctx context.Context, after Position, through uint64, take func(sequence uint64, message []byte) error,
 ) (Position, error) {
@@ -117,7 +117,9 @@ func Rewind[M Machine](ctx context.Context, l *Log, fresh func() M, notBeyond ui
 	return loadCheckpoint(ctx, l, fresh, storage.Choice{Oldest: true, NotBeyond: notBeyond})
 }
 
-func loadCheckpoint[M Machine](ctx context.Context, l *Log, fresh func() M, choice storage.Choice) (m M, at Position, _ error) {
+func loadCheckpoint[M Machine](
+	ctx context.Context, l *Log, fresh func() M, choice storage.Choice,
+) (m M, at Position, _ error) {
 	err := l.store.sources.try(ctx, func(source storage.Source) (err error) {
 		m, at, err = storage.LoadCheckpoint(ctx, source, l.slot, fresh, choice)
 		return err

@@ -56,7 +56,8 @@ func newMetrics(s *Store) *metrics {
 			Name: "rung_upkeep_failures_total", Help: "Checkpoints and trims that failed.",
 		}),
 		repairs: factory.NewCounter(prometheus.CounterOpts{
-			Name: "rung_journal_repairs_total", Help: "Times that this node has replaced its damaged copy of the journal.",
+			Name: "rung_journal_repairs_total",
+			Help: "Times that this node has replaced its damaged copy of the journal.",
 		}),
 	}
 }

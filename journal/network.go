@@ -43,7 +43,12 @@ type peer struct {
 }
 
 func newNetwork(cfg *Config) *network {
-	return &network{cfg: cfg, senders: tasks.NewGroup(), conns: map[string]*grpc.ClientConn{}, peers: map[string]*peer{}}
+	return &network{
+		cfg:     cfg,
+		senders: tasks.NewGroup(),
+		conns:   map[string]*grpc.ClientConn{},
+		peers:   map[string]*peer{},
+	}
 }
 
 // dial connects when the connection is first used.

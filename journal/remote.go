@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -118,7 +119,7 @@ func takeSnapshot(ctx context.Context, peers *network, address string, slot int)
 	}
 	if err != nil {
 		release()
-		return Snapshot{}, err
+		return Snapshot{}, fmt.Errorf("%w on %s: %w", ErrNotHeld, address, err)
 	}
 	return Snapshot{
 		At:      Position{Lineage: first.Position.GetLineage(), Sequence: first.Position.GetSequence()},

@@ -37,7 +37,7 @@ func (r *repairer) run(ctx context.Context) error {
 	}
 	for {
 		if s.driver.await(ctx, func() bool { return s.driver.status.damage != nil }) != nil {
-			return nil //nolint:nilerr // The node is stopping.
+			return nil // The node is stopping.
 		}
 		damage := s.driver.currentStatus().damage
 		if s.cfg.Cluster == nil {

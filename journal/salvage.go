@@ -29,7 +29,8 @@ func (l *localCopy) salvage(ctx context.Context) error {
 	case !IsDamage(damage):
 		return damage
 	}
-	l.cfg.Logger.Warn("salvaging: whatever followed the damage is lost, and so is the journal's audit trail", "damage", damage)
+	l.cfg.Logger.Warn("salvaging: whatever followed the damage is lost, and so is the journal's audit trail", "damage",
+		damage)
 	if err := l.rebuild(ctx); err != nil {
 		return err
 	}
@@ -91,7 +92,9 @@ func (l *localCopy) rebuild(ctx context.Context) error {
 }
 
 // salvageSlot takes nil for a log that cannot be opened.
-func (l *localCopy) salvageSlot(ctx context.Context, checkpoints *storage.Checkpoints, log *storage.Disk, slot int) State {
+func (l *localCopy) salvageSlot(
+	ctx context.Context, checkpoints *storage.Checkpoints, log *storage.Disk, slot int,
+) State {
 	slots := l.cfg.Shards + 1
 	state := l.cfg.Salvage(slot, slots)
 	var at Position
@@ -107,7 +110,8 @@ func (l *localCopy) salvageSlot(ctx context.Context, checkpoints *storage.Checkp
 		at.Lineage = cmp.Or(at.Lineage, extent.Lineage)
 		read := func(after Position) ([][]byte, error) { return log.Read(ctx, slot, after, extent.Last) }
 		// An error is where the salvage ends.
-		at, _ = readThrough(at, extent.Last, read, func(_ uint64, message []byte) error { return state.Replay(message) })
+		at, _ = readThrough(
+			at, extent.Last, read, func(_ uint64, message []byte) error { return state.Replay(message) })
 	}
 	l.cfg.Logger.Info("salvaged", "log", entry.SlotName(slot, slots), "keptThroughMessage", at.Sequence)
 	return state

@@ -36,15 +36,12 @@ func startServer(store *Store) (*server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--cluster-listen: %w", err)
 	}
-	s := &server{store: store, grpc: grpc.NewServer(
-		grpc.Creds(credentials.NewTLS(cluster.TLS)),
-		grpc.MaxRecvMsgSize(maxEnvelopeBytes),
-		grpc.InitialWindowSize(windowBytes),
+	s := &server{store: store, grpc: grpc.NewServer(grpc.Creds(credentials.NewTLS(cluster.TLS)),
+		grpc.MaxRecvMsgSize(maxEnvelopeBytes), grpc.InitialWindowSize(windowBytes),
 		grpc.InitialConnWindowSize(windowBytes),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
-		grpc.WaitForHandlers(true),
-	)}
+		grpc.WaitForHandlers(true))}
 	wire.RegisterConsensusServer(s.grpc, s)
 	wire.RegisterSnapshotsServer(s.grpc, s)
 	wire.RegisterArchiveServer(s.grpc, archiveServer{store})
@@ -151,7 +148,8 @@ func (a archiveServer) ListCheckpoints(_ context.Context, request *wire.SlotRequ
 	reply := new(wire.CheckpointList)
 	return reply, a.use(func(disk *storage.Disk) error {
 		for _, kept := range disk.Checkpoints.List(int(request.Slot)) {
-			reply.Checkpoints = append(reply.Checkpoints, &wire.ListedCheckpoint{Number: kept.Number, Header: kept.Header})
+			reply.Checkpoints = append(
+				reply.Checkpoints, &wire.ListedCheckpoint{Number: kept.Number, Header: kept.Header})
 		}
 		return nil
 	})

@@ -1,8 +1,8 @@
 // Package journal is a region's one replicated log, and the checkpoints beside it.
 //
 // All slots' messages lie in one log, which Raft replicates and Pebble stores, so one sync serves all batches that are
-// waiting. A batch counts only if its writer owns the slot and it has the slot's next sequence. A reader gets an unbroken
-// run of a slot's messages, or an error.
+// waiting. A batch counts only if its writer owns the slot and it has the slot's next sequence. A reader gets an
+// unbroken run of a slot's messages, or an error.
 //
 // This package has the goroutines, the network and the data directory. The logic is beneath it: entry has the fence,
 // consensus has Raft, storage has Pebble, and upgrade converts format 1. No other package imports raft or Pebble.
@@ -61,8 +61,8 @@ type Config struct {
 	Dir string
 	// Shards is 0 to take what the directory has, or DefaultShards for a new one.
 	Shards int
-	// MaxAge and MaxBytes bound the events kept beyond what the checkpoints need. MaxBytes may be 0, for a quarter of the
-	// disk up to 16 GiB.
+	// MaxAge and MaxBytes bound the events kept beyond what the checkpoints need. MaxBytes may be 0, for a quarter of
+	// the disk up to 16 GiB.
 	MaxAge   time.Duration
 	MaxBytes int64
 	// UntilCopied keeps events beyond MaxAge until the history database has them.

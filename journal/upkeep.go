@@ -118,7 +118,8 @@ func (u *upkeep) doSlowWork(ctx context.Context, disk *storage.Disk) error {
 	for slot := range u.retryAt {
 		now := cfg.Env.Clock.Now()
 		minGrowth := uint64(cfg.CheckpointBytes) / uint64(cfg.Shards)
-		if ctx.Err() != nil || now.Before(u.retryAt[slot]) || !disk.Checkpoints.Due(slot, u.store.Head(slot), minGrowth, now) {
+		if ctx.Err() != nil || now.Before(u.retryAt[slot]) ||
+			!disk.Checkpoints.Due(slot, u.store.Head(slot), minGrowth, now) {
 			continue
 		}
 		if err := u.checkpoint(ctx, disk, slot); err != nil {
@@ -142,9 +143,11 @@ func (u *upkeep) checkpoint(ctx context.Context, disk *storage.Disk, slot int) e
 	if holder := u.states.HolderOf(slot); errors.Is(err, ErrNotHeld) && holder != "" {
 		snapshot, err = takeSnapshot(ctx, u.store.network, holder, slot)
 	}
-	if err != nil {
-		cfg.Logger.Debug("no copy to checkpoint", "log", u.store.Log(slot).Name(), "err", err)
+	if errors.Is(err, ErrNotHeld) {
 		return nil
+	}
+	if err != nil {
+		return err
 	}
 	defer snapshot.Release()
 	if snapshot.At.Lineage != head.Lineage || snapshot.At.Sequence < head.Forget {

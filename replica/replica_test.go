@@ -44,7 +44,8 @@ func TestAnAppendOfUnknownOutcomeLandsOnce(t *testing.T) {
 	if f.Ready().Outcome != Unknown || f.CanAppend() {
 		t.Error("a late append is not unknown, or lets another begin")
 	}
-	first, second := f.commit(batch, true), f.commit(batch, true)
+	first := f.commit(batch, true)
+	second := f.commit(batch, true)
 	if first.Outcome != Committed || second.Outcome != Pending || len(second.Replay) > 0 || f.Position().Sequence != 2 {
 		t.Errorf("the append ends with %+v, and its duplicate with %+v", first, second)
 	}
@@ -53,7 +54,8 @@ func TestAnAppendOfUnknownOutcomeLandsOnce(t *testing.T) {
 func TestAnotherFenceEndsOwnershipAndTheAppend(t *testing.T) {
 	f := newOwner(t)
 	f.append()
-	if ready := f.commit(&entry.Entry{Kind: entry.Fence, Writer: 2, Sequence: 1}, false); ready.Outcome != Fenced || f.Role() != Standby {
+	if ready := f.commit(&entry.Entry{Kind: entry.Fence, Writer: 2, Sequence: 1}, false); ready.Outcome != Fenced ||
+		f.Role() != Standby {
 		t.Errorf("the replica has the role %v, and %+v", f.Role(), ready)
 	}
 }

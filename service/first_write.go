@@ -15,7 +15,8 @@ const firstEventBytes = 800
 // findBoards gives each write its board or a refusal. A missing board is created, unless no event would be taken on
 // it: a refused write must not fix a board's decimals or order, or take memory.
 //
-// This node's own catalog will do while it has every board. If one of them has been deleted meanwhile, the shard says so.
+// This node's own catalog will do while it has every board. If one of them has been deleted meanwhile, the shard says
+// so.
 func (s *Scores) findBoards(ctx context.Context, caller Caller, writes []board.Write, latest bool) error {
 	var missing []*board.Write
 	boards, err := s.cfg.Catalog.Local()

@@ -107,9 +107,11 @@ func (s *Scores) Submit(
 	return results, nil
 }
 
-// resendAfterDeletion sends events once more that were meant for a board which had been deleted, as this node had yet to
-// learn. Their shards have refused them and all that followed, so the order is kept.
-func (s *Scores) resendAfterDeletion(ctx context.Context, caller Caller, admission routing.Admission, writes []board.Write) {
+// resendAfterDeletion sends events once more that were meant for a board which had been deleted, as this node had yet
+// to learn. Their shards have refused them and all that followed, so the order is kept.
+func (s *Scores) resendAfterDeletion(
+	ctx context.Context, caller Caller, admission routing.Admission, writes []board.Write,
+) {
 	var shards, places []int
 	var again []board.Write
 	for i := range writes {

@@ -81,7 +81,13 @@ type read struct {
 }
 
 func (c *clients) beginRead(n *node) *read {
-	r := &read{node: n, process: n.consensus, number: n.consensus.Read(), began: c.world.tick, before: c.world.model.copyMembers()}
+	r := &read{
+		node:    n,
+		process: n.consensus,
+		number:  n.consensus.Read(),
+		began:   c.world.tick,
+		before:  c.world.model.copyMembers(),
+	}
 	c.reads = append(c.reads, r)
 	return r
 }

@@ -20,8 +20,8 @@ const (
 	maxAddsPerMember = 60
 )
 
-// member is what the callers know of one member. Each add has a bit of its own, so a score shows exactly which adds have
-// counted, and an add that counts twice carries into a wrong bit.
+// member is what the callers know of one member. Each add has a bit of its own, so a score shows exactly which adds
+// have counted, and an add that counts twice carries into a wrong bit.
 type member struct {
 	name, board string
 	shard       int
@@ -95,10 +95,12 @@ func (m *model) nextOperation() *operation {
 		op.kind = hide
 		who.changes++
 	case roll < 20 && who.board == plainBoard && who.acknowledged&^who.voiding&lastAdd != 0:
-		op.kind, op.bit = void, lastAdd
+		op.kind = void
+		op.bit = lastAdd
 		who.voiding |= lastAdd
 	case who.adds < maxAddsPerMember:
-		op.kind, op.bit = add, 1<<who.adds
+		op.kind = add
+		op.bit = 1 << who.adds
 		who.adds++
 	default:
 		return nil
@@ -165,7 +167,8 @@ func source(n *node, table board.Table) *query.Shards {
 // checkRead compares what a node shows with what had been acknowledged before the read, and has been sent since.
 func (m *model) checkRead(n *node, before []member) {
 	boards := n.boards()
-	plain, seasonal := boards.Get(board.KindBoard, plainBoard), boards.Get(board.KindBoard, seasonalBoard)
+	plain := boards.Get(board.KindBoard, plainBoard)
+	seasonal := boards.Get(board.KindBoard, seasonalBoard)
 	if plain == nil || seasonal == nil {
 		fail("%s lacks a board that was acknowledged", n.name)
 	}
@@ -186,7 +189,8 @@ func (m *model) checkRead(n *node, before []member) {
 		case isShown && mustBeHidden:
 			fail("%s shows %s, who is hidden", n.name, now.name)
 		case required&^score != 0 || score&^allowed != 0:
-			fail("%s shows %s with the adds %b; it must have %b, and may have %b", n.name, now.name, score, required, allowed)
+			fail("%s shows %s with the adds %b; it must have %b, and may have %b", n.name, now.name, score, required,
+				allowed)
 		}
 	}
 }
@@ -229,7 +233,8 @@ func (m *model) readTable(n *node, table board.Table, totals map[string]int64) {
 func (m *model) checkSealed(n *node, table board.Table, scores map[string]int64) {
 	for _, each := range m.members {
 		state, isHeld := n.slots[each.shard].state.(*shard.State)
-		if table.Period == 0 || each.board != seasonalBoard || !isHeld || state.Survey(table.Def.Incarnation).Sealed < table.Period {
+		if table.Period == 0 || each.board != seasonalBoard || !isHeld ||
+			state.Survey(table.Def.Incarnation).Sealed < table.Period {
 			continue
 		}
 		key := sealedScore{each.name, table.Period}

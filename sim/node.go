@@ -73,7 +73,8 @@ func (n *node) start() {
 		placer:    newPlacer(n),
 	}
 	for number := range w.slots() {
-		n.slots = append(n.slots, &slot{node: n, number: number, replica: replica.New(number, w.random), deposedAt: -1000})
+		n.slots = append(
+			n.slots, &slot{node: n, number: number, replica: replica.New(number, w.random), deposedAt: -1000})
 	}
 	if n.seat == 0 {
 		return

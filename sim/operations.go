@@ -67,18 +67,23 @@ func (op *operation) decideInShard(s *slot, draft *shard.Draft) {
 		name = op.member.board
 	}
 	def := s.node.boards().Get(board.KindBoard, name)
-	op.succeeded, op.final = false, false
+	op.succeeded = false
+	op.final = false
 	if def == nil || !draft.Ready(def) {
 		return
 	}
 	event := &stored.Event{Arrival: s.node.now().UnixNano()}
 	switch op.kind {
 	case add:
-		event.Board, event.Member, event.Id = def.Incarnation, op.member.name, op.id()
-		event.Op, event.Operand = stored.Op_OP_ADD, op.bit
+		event.Board = def.Incarnation
+		event.Member = op.member.name
+		event.Id = op.id()
+		event.Op = stored.Op_OP_ADD
+		event.Operand = op.bit
 		op.succeeded = draft.Decide(def, event).Refusal == nil
 	case hide:
-		event.Member, event.Op = op.member.name, stored.Op_OP_HIDE
+		event.Member = op.member.name
+		event.Op = stored.Op_OP_HIDE
 		if op.member.hidden {
 			event.Op = stored.Op_OP_UNHIDE
 		}

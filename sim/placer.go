@@ -60,7 +60,8 @@ func (p *placer) tick() {
 	for _, other := range w.nodes {
 		last, known := p.reports[other.name]
 		if other == n || (!known || w.tick-last.tick >= pollEvery) && w.network.connects(n, other) {
-			last, known = other.report(), true
+			last = other.report()
+			known = true
 			p.reports[other.name] = last
 		}
 		if known && w.tick-last.tick <= silentAfter {
@@ -96,7 +97,8 @@ func (p *placer) view(s *slot, live []report) placement.View {
 	for _, r := range live {
 		held := r.copies[s.number]
 		if held.Role == wire.Role_ROLE_OWNER && (view.Claim == nil || held.Since > view.Claim.Since) {
-			view.Owner, view.Claim = r.info, held
+			view.Owner = r.info
+			view.Claim = held
 			p.lastOwned[s.number] = now
 		}
 	}

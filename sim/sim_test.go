@@ -15,7 +15,8 @@ import (
 var (
 	firstSeed = flag.Uint64("first", 1, "the first seed to run")
 	seedCount = flag.Uint64("seeds", 10, "how many seeds to run")
-	planted   = flag.Bool("planted", false, "also check that planted faults are caught, which builds the simulator again for each")
+	planted   = flag.Bool("planted", false,
+		"also check that planted faults are caught, which builds the simulator again for each")
 )
 
 func runSeed(t *testing.T, seed uint64) Summary {
@@ -60,14 +61,16 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{"no fsync", "journal/storage/database.go", "changes.Commit(pebble.Sync)", "changes.Commit(pebble.NoSync)"},
 		{
 			"no fence", "journal/entry/heads.go",
-			"e.Writer != head.Owner || e.Sequence != head.Sequence+1", "e.Writer == head.Owner && e.Sequence != head.Sequence+1",
+			"e.Writer != head.Owner || e.Sequence != head.Sequence+1",
+			"e.Writer == head.Owner && e.Sequence != head.Sequence+1",
 		},
 		{"no ReadIndex", "journal/consensus/reads.go", "return r.requested\n", "return r.confirmed\n"},
 		{"a forgotten id", "board/shard/dedup.go", "return d.ids.find(key, int(d.batch.ForgetIds))", "return 0, false"},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
 			overlay := plant(t, fault.file, fault.sound, fault.faulty)
-			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-run", "TestPromises", ".").Output()
+			output, _ := exec.CommandContext(
+				t.Context(), "go", "test", "-overlay", overlay, "-run", "TestPromises", ".").Output()
 			_, finding, caught := strings.Cut(string(output), ": seed ")
 			if !caught {
 				t.Fatalf("the simulator did not notice:\n%s", output)

@@ -174,9 +174,13 @@ func (s *slot) beginBatch() {
 		count = len(s.waiting)
 	}
 	count = max(count, 1)
-	s.batch, s.waiting = s.waiting[:count:count], s.waiting[count:]
+	s.batch = s.waiting[:count:count]
+	s.waiting = s.waiting[count:]
 
-	batch := entry.Entry{Flags: entry.NeedsRules, Catalog: s.node.slots[len(s.node.slots)-1].replica.Position().Sequence}
+	batch := entry.Entry{
+		Flags:   entry.NeedsRules,
+		Catalog: s.node.slots[len(s.node.slots)-1].replica.Position().Sequence,
+	}
 	var decided proto.Message
 	if s.isCatalog() {
 		edit := boards.Edit(s.node.now().UnixNano(), s.node.world.random)

@@ -85,7 +85,8 @@ func Run(seed uint64) (_ Summary, err error) {
 		w.advance()
 	}
 	w.heal()
-	w.runUntil("all writes are answered and all nodes are sound", func() bool { return w.clients.idle() && w.allSound() })
+	w.runUntil("all writes are answered and all nodes are sound",
+		func() bool { return w.clients.idle() && w.allSound() })
 	for _, n := range w.nodes {
 		w.runUntil(n.name+" answers a read", func() bool { return w.clients.readFinally(n) })
 	}

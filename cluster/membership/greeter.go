@@ -75,14 +75,17 @@ type Start struct {
 // It reports whether the region may be a new one.
 func (g *Greeter) CheckFit(ctx context.Context, greet GreetFunc) (isNew bool, _ error) {
 	count, err := g.greetAll(ctx, greet, true)
-	return g.cfg.Location.Seat > 0 && !g.hasData.Load() && !g.oldFormat.Load() && count.withData+len(count.oldSeats) == 0, err
+	return g.cfg.Location.Seat > 0 && !g.hasData.Load() && !g.oldFormat.Load() &&
+		count.withData+len(count.oldSeats) == 0, err
 }
 
 // AwaitJournalNodes returns when it is safe to start the journal.
 //
 // A region is founded only by all its journal nodes together, so that two empty ones never start afresh beside a third
 // that holds the data. An empty node that finds any with data can simply wait for a leader to admit it.
-func (g *Greeter) AwaitJournalNodes(ctx context.Context, greet GreetFunc, report func(waitingFor string)) (Start, error) {
+func (g *Greeter) AwaitJournalNodes(
+	ctx context.Context, greet GreetFunc, report func(waitingFor string),
+) (Start, error) {
 	if g.hasData.Load() {
 		return Start{}, nil
 	}

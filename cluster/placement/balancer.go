@@ -83,7 +83,8 @@ func (b *Balancer) ShouldHold(slot int) bool { return b.Plan().ShouldHold(b.name
 // Balance makes the plan for some live nodes, and starts each slot's next step towards it. Only one
 // goroutine may call it, and that must call Wait at the end.
 func (b *Balancer) Balance(ctx context.Context, live []*wire.NodeInfo) {
-	plan := b.Plan().Next(live, Layout{JournalNodes: b.cfg.JournalNodes, Shards: b.cfg.Directory.Shards(), Standbys: b.cfg.Standbys})
+	plan := b.Plan().Next(
+		live, Layout{JournalNodes: b.cfg.JournalNodes, Shards: b.cfg.Directory.Shards(), Standbys: b.cfg.Standbys})
 	b.plan.Store(plan)
 	for slot := range b.slots {
 		b.balanceSlot(ctx, plan, slot)

@@ -22,8 +22,8 @@ const (
 // Step is what a node should do next about one slot.
 type Step int
 
-// A move is make-before-break: the new node loads a copy, catches up and appends a fence. An old copy goes only once the
-// new ones are there.
+// A move is make-before-break: the new node loads a copy, catches up and appends a fence. An old copy goes only once
+// the new ones are there.
 const (
 	Wait Step = iota
 	Load

@@ -22,7 +22,8 @@ const (
 	StrongTimeout = 3 * time.Second
 )
 
-var errNoLeader = unavailable("cannot confirm that this node's copy is current: it reaches no majority of the journal nodes")
+var errNoLeader = unavailable(
+	"cannot confirm that this node's copy is current: it reaches no majority of the journal nodes")
 
 // Freshness says how fresh a read is.
 type Freshness struct {

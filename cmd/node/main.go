@@ -51,7 +51,7 @@ type options struct {
 
 	Standbys *int `placeholder:"N" help:"A shard's copies besides its owner's. Default: one on every other node."`
 
-	ElectionTimeout when.Duration `default:"500ms" help:"How long journal nodes wait for a silent leader, 200ms to 10s."`
+	ElectionTimeout when.Duration `default:"500ms" help:"How long a silent leader is waited for, 200ms to 10s."`
 
 	Peer []regions.RemoteRegion `sep:";" placeholder:"REGION=HOST:PORT,…" help:"Another region. Repeatable."`
 

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -22,7 +23,7 @@ type Cluster struct {
 	Hosts []Host
 	// Args are given to every node that is started from now on.
 	Args []string
-	// Seats is how many of the hosts are journal nodes, and Wrapper a command that runs each node.
+	// Seats is how many of the hosts are journal nodes, if not JournalNodes. Wrapper is a command that runs each node.
 	Seats   int
 	Wrapper []string
 	// Nodes has an entry for each host, which is nil until a node has been started there.
@@ -31,7 +32,7 @@ type Cluster struct {
 
 // NewCluster writes a secret into dir, and starts nothing.
 func NewCluster(program, dir string, hosts []Host, args ...string) (*Cluster, error) {
-	c := &Cluster{Program: program, Dir: dir, Hosts: hosts, Args: args, Seats: JournalNodes, Nodes: make([]*Node, len(hosts))}
+	c := &Cluster{Program: program, Dir: dir, Hosts: hosts, Args: args, Nodes: make([]*Node, len(hosts))}
 	return c, c.writeSecret(rand.Text())
 }
 
@@ -72,7 +73,7 @@ func (c *Cluster) Command(host int) []string {
 	}
 	if len(c.Hosts) > 1 {
 		var journalNodes []string
-		for _, other := range c.Hosts[:min(len(c.Hosts), c.Seats)] {
+		for _, other := range c.Hosts[:min(len(c.Hosts), cmp.Or(c.Seats, JournalNodes))] {
 			journalNodes = append(journalNodes, other.address(clusterOffset))
 		}
 		command = append(command, "--join", strings.Join(journalNodes, ","))

@@ -69,7 +69,9 @@ func newMember(n *Node, disk *storage.Disk) *member {
 		MaxInflightMsgs:           maxInflightMessages,
 		MaxInflightBytes:          maxInflightBytes,
 		MaxUncommittedEntriesSize: maxUncommittedBytes,
-		Logger:                    &raft.DefaultLogger{Logger: slog.NewLogLogger(n.cfg.Logger.Handler(), slog.LevelDebug)},
+		Logger: &raft.DefaultLogger{
+			Logger: slog.NewLogLogger(n.cfg.Logger.Handler(), slog.LevelDebug),
+		},
 	})
 	if err != nil {
 		panic(err)
@@ -168,7 +170,8 @@ func (m *member) step(envelope *wire.Envelope) {
 	m.observers.step(envelope)
 	if own := m.regionID(); own != 0 && envelope.Region != 0 && envelope.Region != own {
 		if envelope.Status != nil && m.node.ticks%200 < statusEvery {
-			m.node.cfg.Logger.Error("a journal node has another region's data, and is ignored", "address", envelope.From)
+			m.node.cfg.Logger.Error("a journal node has another region's data, and is ignored", "address",
+				envelope.From)
 		}
 		return
 	}
@@ -197,7 +200,8 @@ func (m *member) stepRaft(message *raftpb.Message) {
 			return
 		}
 	case raftpb.MsgHeartbeat:
-		// A heartbeat commits only what this node has acknowledged. A disk that was put back from a snapshot lacks that.
+		// A heartbeat commits only what this node has acknowledged. A disk that was put back from a snapshot lacks
+		// that.
 		last, _ := m.log.LastIndex()
 		if message.GetTerm() >= m.hardState.GetTerm() && message.GetCommit() > last {
 			panic(entry.Damaged("the journal", "it ends at entry %d, and reached %d before", last, message.GetCommit()))

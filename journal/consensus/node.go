@@ -40,8 +40,8 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// NewID returns a Raft id for a seat, which counts from 1. A node that has lost its disk has forgotten what it voted for
-// and stored, so it must never come back under its old id.
+// NewID returns a Raft id for a seat, which counts from 1. A node that has lost its disk has forgotten what it voted
+// for and stored, so it must never come back under its old id.
 func NewID(seat int, random *rand.Rand) uint64 { return random.Uint64()<<seatBits | uint64(seat) }
 
 // SeatOf undoes NewID.
@@ -255,7 +255,8 @@ func (n *Node) Ready() (ready Ready) {
 	ready.Confirmed = n.reads.confirm(n.feed.index())
 	ready.Envelopes = n.outbox.take(n.regionID())
 	ready.Deliveries = n.feed.take()
-	ready.Fetch, n.fetch = n.fetch, nil
+	ready.Fetch = n.fetch
+	n.fetch = nil
 	return ready
 }
 

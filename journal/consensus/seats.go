@@ -117,7 +117,8 @@ func (s *seats) admitLearner(now int) []*raftpb.ConfChangeSingle {
 func (s *seats) promoteLearners(node *raft.RawNode) (changes []*raftpb.ConfChangeSingle) {
 	var caughtUp []uint64
 	node.WithProgress(func(id uint64, kind raft.ProgressType, progress tracker.Progress) {
-		if kind == raft.ProgressTypeLearner && progress.Match > 0 && progress.Match >= s.lastCommit && s.lastCommit > 0 {
+		if kind == raft.ProgressTypeLearner && progress.Match > 0 && progress.Match >= s.lastCommit &&
+			s.lastCommit > 0 {
 			caughtUp = append(caughtUp, id)
 		}
 	})

@@ -28,7 +28,9 @@ func (w *writes) busy() bool { return w.underWay.write != nil }
 func (w *writes) add(request *raftpb.Message) {
 	changesVote := request.Term != nil && (request.GetTerm() != w.term || request.GetVote() != w.vote)
 	if request.Term != nil {
-		w.term, w.vote, w.commit = request.GetTerm(), request.GetVote(), request.GetCommit()
+		w.term = request.GetTerm()
+		w.vote = request.GetVote()
+		w.commit = request.GetCommit()
 	}
 	w.waiting.responses = append(w.waiting.responses, request.Responses...)
 	if request.Snapshot != nil {
@@ -45,7 +47,8 @@ func (w *writes) add(request *raftpb.Message) {
 // released returns the responses that wait for no write.
 func (w *writes) released() (responses []*raftpb.Message) {
 	if !w.busy() && w.waiting.write == nil {
-		responses, w.waiting.responses = w.waiting.responses, nil
+		responses = w.waiting.responses
+		w.waiting.responses = nil
 	}
 	return responses
 }
@@ -56,9 +59,12 @@ func (w *writes) next() *storage.Write {
 	if w.busy() || write == nil {
 		return nil
 	}
-	write.Term, write.Vote, write.Commit = w.term, w.vote, w.commit
+	write.Term = w.term
+	write.Vote = w.vote
+	write.Commit = w.commit
 	w.log.Prepare(write)
-	w.underWay, w.waiting = w.waiting, pendingWrite{}
+	w.underWay = w.waiting
+	w.waiting = pendingWrite{}
 	return write
 }
 

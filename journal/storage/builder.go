@@ -26,7 +26,9 @@ type Builder struct {
 func newBuilder(target Config, node uint64) (*Builder, error) {
 	cfg := target
 	cfg.Dir += unfinished
-	if err := errors.Join(cfg.FS.RemoveAll(cfg.Dir), cfg.FS.MkdirAll(cfg.FS.PathJoin(cfg.Dir, CheckpointDir), 0o700)); err != nil {
+	if err := errors.Join(
+		cfg.FS.RemoveAll(cfg.Dir), cfg.FS.MkdirAll(cfg.FS.PathJoin(cfg.Dir, CheckpointDir), 0o700),
+	); err != nil {
 		return nil, err
 	}
 	db, err := openDatabase(cfg, create)
@@ -121,7 +123,9 @@ func (b *Builder) Abandon() error {
 
 // Finish puts the journal in its place. If that is interrupted, Settle brings back the one that was there before.
 func (b *Builder) Finish() error {
-	files, dir, built := b.target.FS, b.target.Dir, b.Disk.cfg.Dir
+	files := b.target.FS
+	dir := b.target.Dir
+	built := b.Disk.cfg.Dir
 	if err := errors.Join(b.Flush(), b.Disk.Close(), syncDir(files, built)); err != nil {
 		return err
 	}

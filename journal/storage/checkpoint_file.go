@@ -18,8 +18,8 @@ import (
 )
 
 // A checkpoint's file is a run of records: a stored.CheckpointHeader, the sections, and an end. A record is a length
-// (4 bytes, little-endian), the data, and an xxh3 of the data (8), seeded with the record's number. The end has no data,
-// and the length endOfCheckpoint.
+// (4 bytes, little-endian), the data, and an xxh3 of the data (8), seeded with the record's number. The end has no
+// data, and the length endOfCheckpoint.
 const (
 	endOfCheckpoint = math.MaxUint32
 	// syncEvery bounds the dirty pages that a sync of the log may have to wait behind.

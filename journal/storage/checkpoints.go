@@ -117,7 +117,8 @@ func (c *Checkpoints) Damaged() int64 { return c.damaged.Load() }
 func (c *Checkpoints) List(slot int) []Checkpoint {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(c.bySlot[slot]), func(checkpoint Checkpoint) bool { return checkpoint.damaged })
+	return slices.DeleteFunc(
+		slices.Clone(c.bySlot[slot]), func(checkpoint Checkpoint) bool { return checkpoint.damaged })
 }
 
 // Read passes on a checkpoint's sections, each valid until take returns. It may find damage after some of them.
@@ -237,7 +238,8 @@ func (c *Checkpoints) allowTrim(heads *entry.Heads, excess uint64) bool {
 	allowed := true
 	for slot, head := range heads.Slots {
 		kept := c.List(slot)
-		if head.Sequence == 0 || len(kept) >= keptCheckpoints && kept[keptCheckpoints-1].Header.Sequence >= head.Sequence {
+		if head.Sequence == 0 ||
+			len(kept) >= keptCheckpoints && kept[keptCheckpoints-1].Header.Sequence >= head.Sequence {
 			continue
 		}
 		allowed = false

@@ -40,7 +40,8 @@ type index struct {
 
 func loadIndex(db *database) (*index, error) {
 	x := &index{db: db, region: new(stored.LogRegion)}
-	first, last := new(stored.LogHeads), new(stored.LogHeads)
+	first := new(stored.LogHeads)
+	last := new(stored.LogHeads)
 	err := db.iterate([]byte{segmentPrefix}, []byte{segmentPrefix + 1}, func(keys *pebble.Iterator) error {
 		if !keys.First() {
 			return nil
@@ -140,7 +141,9 @@ func (d *Disk) CloseSegment() error {
 	defer d.db.writing.Unlock()
 	x := d.index
 	x.mu.RLock()
-	heads, region, open := x.applied.Clone(), x.region, slices.Clone(x.open)
+	heads := x.applied.Clone()
+	region := x.region
+	open := slices.Clone(x.open)
 	x.mu.RUnlock()
 	if len(heads.Slots) == 0 {
 		return nil

@@ -51,7 +51,8 @@ func LoadCheckpoint[M Machine](
 	}
 	for _, checkpoint := range checkpoints {
 		at = entry.Position{Lineage: checkpoint.Header.Lineage, Sequence: checkpoint.Header.Sequence}
-		if at.Lineage != extent.Lineage || at.Sequence+1 < extent.First || choice.Oldest && at.Sequence > choice.NotBeyond {
+		if at.Lineage != extent.Lineage || at.Sequence+1 < extent.First ||
+			choice.Oldest && at.Sequence > choice.NotBeyond {
 			continue
 		}
 		m := fresh()

@@ -37,7 +37,13 @@ func text(sequence uint64) string { return fmt.Sprintf("message-%03d", sequence)
 
 // newDisk has ten messages in the first of two slots. Each is a segment, and its time is its sequence.
 func newDisk(t *testing.T) (*Disk, Config) {
-	cfg := Config{FS: vfs.Default, Dir: t.TempDir() + "/journal", Slots: 2, MemTableBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler)}
+	cfg := Config{
+		FS:            vfs.Default,
+		Dir:           t.TempDir() + "/journal",
+		Slots:         2,
+		MemTableBytes: 1 << 20,
+		Logger:        slog.New(slog.DiscardHandler),
+	}
 	builder, err := Found(cfg, Founding{Node: 1, RegionID: 1, Heads: &entry.Heads{Slots: make([]entry.Head, 2)}})
 	must(t, err)
 	for sequence := uint64(1); sequence <= 10; sequence++ {
@@ -101,7 +107,8 @@ func TestTrimmingKeepsYoungEventsAndWhatTheOlderCheckpointNeeds(t *testing.T) {
 		t.Errorf("the first message at the time 6 is %d", found)
 	}
 	expect("by size", Retention{MaxBytes: 1}, 9, true)
-	if _, err := disk.Read(t.Context(), 0, entry.Position{Sequence: 7}, 10); !entry.IsDamage(err) || disk.Damage() != nil {
+	if _, err := disk.Read(t.Context(), 0, entry.Position{Sequence: 7}, 10); !entry.IsDamage(err) ||
+		disk.Damage() != nil {
 		t.Errorf("reading what was trimmed gives %v, and the disk has the damage %v", err, disk.Damage())
 	}
 

@@ -23,7 +23,8 @@ const (
 	hasHeaderFlag   = 1 << 31
 	checksumBytes   = 8
 	maxRecordBytes  = 64 << 20
-	// A frame is the format (1 byte), a lineage, a sequence and a writer (8 each), the payload, and an xxh3 of all that.
+	// A frame is the format (1 byte), a lineage, a sequence and a writer (8 each), the payload, and an xxh3 of all
+	// that.
 	frameHeadBytes = 25
 )
 
@@ -86,7 +87,8 @@ func (f *fieldReader) take(length int) (field []byte) {
 		f.rest = nil
 		return nil
 	}
-	field, f.rest = f.rest[:length], f.rest[length:]
+	field = f.rest[:length]
+	f.rest = f.rest[length:]
 	return field
 }
 

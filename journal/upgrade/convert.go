@@ -44,7 +44,9 @@ func CheckRoom(ctx context.Context, files Files, space *storage.Space) error {
 
 func checkRoom(oldBytes int64, space *storage.Space) error {
 	if err := space.CheckAmple(oldBytes + oldBytes/8); err != nil {
-		return fmt.Errorf("converting the data directory to format 2 needs room for a second copy, and nothing has been changed: %w", err)
+		return fmt.Errorf(
+			"converting the data directory to format 2 needs room for a second copy, and nothing has been changed: %w",
+			err)
 	}
 	return nil
 }

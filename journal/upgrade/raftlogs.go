@@ -43,7 +43,8 @@ func readTails(ctx context.Context, nodes []*node, slots []*oldSlot) error {
 			if records.err != nil {
 				return records.err
 			}
-			if slot != nil && cmp.Or(cmp.Compare(found.term, slot.tail.term), cmp.Compare(found.index, slot.tail.index)) > 0 {
+			if slot != nil &&
+				cmp.Or(cmp.Compare(found.term, slot.tail.term), cmp.Compare(found.index, slot.tail.index)) > 0 {
 				slot.tail = found
 			}
 		}
@@ -62,7 +63,8 @@ func readTail(records *cursor, bySubject map[string]*oldSlot) (owner *oldSlot, f
 		fields.take(24)
 		count := fields.number(2)
 		if count > 0 {
-			found.term, found.index = term, r.sequence
+			found.term = term
+			found.index = r.sequence
 		}
 		for range count {
 			f, ok := frameInEntry(fields.takeCounted(4))

@@ -125,7 +125,8 @@ func (s *oldSlot) checkWhole(reached uint64) error {
 	if s.end() < reached {
 		return s.damaged("it ends at message %d, and reached %d before", s.end(), reached)
 	}
-	s.checkpoints = slices.DeleteFunc(s.checkpoints, func(c oldCheckpoint) bool { return c.commit.Sequence+1 < s.first })
+	s.checkpoints = slices.DeleteFunc(
+		s.checkpoints, func(c oldCheckpoint) bool { return c.commit.Sequence+1 < s.first })
 	if len(s.checkpoints) == 0 && s.first > 1 {
 		return s.damaged("messages before %d are missing, and no sound checkpoint reaches that far", s.first)
 	}
@@ -170,7 +171,8 @@ func (m *messages) next() (f frame) {
 		}
 	}
 	if len(m.tail) > 0 {
-		f, m.tail = m.tail[0], m.tail[1:]
+		f = m.tail[0]
+		m.tail = m.tail[1:]
 	}
 	return f
 }

@@ -113,8 +113,8 @@ func (cmd *Command) drillCluster(ctx context.Context, c *load.Settings, chosen [
 		return 0, 0, err
 	}
 
-	report := load.NewTable("drill", "writes", "lost", "doubled", "longest pause in writes", "target", "wrong ranks", "reads", "stale",
-		"unanswered", "history", "")
+	report := load.NewTable("drill", "writes", "lost", "doubled", "longest pause in writes", "target", "wrong ranks",
+		"reads", "stale", "unanswered", "history", "")
 	for n, f := range chosen {
 		if f.partitions && noPartitions != nil {
 			fmt.Printf("%s: SKIPPED: %v\n", f.name, noPartitions)
@@ -196,9 +196,20 @@ func (d *drill) run(ctx context.Context, f fault, board string, seed uint64, rep
 		doubled = max(doubled, x)
 	}
 	history := porcupine.CheckOperationsTimeout(counters, w.history, time.Minute)
-	report.Add(f.name, load.Count(float64(w.writes)), fmt.Sprint(lost), fmt.Sprint(doubled),
-		fmt.Sprintf("%.1f s", w.longestGap.Seconds()), describeTarget(w.longestGap, f.target), fmt.Sprint(wrongRanks), load.Count(float64(w.reads)), fmt.Sprint(w.stale),
-		fmt.Sprint(w.unserved), strings.ToLower(string(history)), d.note)
+	report.Add(
+		f.name,
+		load.Count(float64(w.writes)),
+		fmt.Sprint(lost),
+		fmt.Sprint(doubled),
+		fmt.Sprintf("%.1f s", w.longestGap.Seconds()),
+		describeTarget(w.longestGap, f.target),
+		fmt.Sprint(wrongRanks),
+		load.Count(float64(w.reads)),
+		fmt.Sprint(w.stale),
+		fmt.Sprint(w.unserved),
+		strings.ToLower(string(history)),
+		d.note,
+	)
 	switch {
 	case w.failure != nil:
 		return fmt.Errorf("a request failed in spite of retries: %w", w.failure)

@@ -41,7 +41,11 @@ var faults = []fault{
 		data[len(data)/2] ^= 1
 		return data
 	})},
-	{name: "truncate", target: 2 * time.Second, run: damageReplica(func(data []byte) []byte { return data[:len(data)/2] })},
+	{
+		name:   "truncate",
+		target: 2 * time.Second,
+		run:    damageReplica(func(data []byte) []byte { return data[:len(data)/2] }),
+	},
 }
 
 // down takes a node out of the load's reach, as a load balancer would, and then does something to it.

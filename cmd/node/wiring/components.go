@@ -104,8 +104,15 @@ func (p *components) addBackups() {
 		States: c.Local.Shards, HasOwnScores: p.restorer.HasOwnScores, Services: c.Services,
 	})
 	making := backup.Config{
-		Region: p.cfg.Cluster.Region, Journal: c.Journal, Nodes: c.Directory.Nodes, Router: c.Router, Catalog: c.Catalog, Queues: p.queues,
-		Standings: p.reader, Services: c.Services, Env: p.cfg.Cluster.Env,
+		Region:    p.cfg.Cluster.Region,
+		Journal:   c.Journal,
+		Nodes:     c.Directory.Nodes,
+		Router:    c.Router,
+		Catalog:   c.Catalog,
+		Queues:    p.queues,
+		Standings: p.reader,
+		Services:  c.Services,
+		Env:       p.cfg.Cluster.Env,
 	}
 	if p.cfg.History.Embedded() {
 		making.EmbeddedHistory = p.cfg.History
