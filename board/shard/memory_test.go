@@ -2,6 +2,7 @@ package shard
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"strings"
@@ -36,12 +37,21 @@ func decideAndApply(t *testing.T, s *State, room board.Room, def *board.Definiti
 	return r.Refusal.GetCode()
 }
 
+// heapBytes collects until the heap stops shrinking. Package unique frees the definitions of earlier tests in the
+// background, some collections after their last use.
 func heapBytes() int64 {
-	runtime.GC()
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
+	least := int64(math.MaxInt64)
+	for steady := 0; steady < 3; steady++ {
+		runtime.GC()
+		time.Sleep(5 * time.Millisecond)
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		if int64(stats.HeapAlloc) < least-4096 {
+			steady = 0
+		}
+		least = min(least, int64(stats.HeapAlloc))
+	}
+	return least
 }
 
 func metaOfSize(bytes int) []byte { return fmt.Appendf(nil, `{"a":"%s"}`, strings.Repeat("x", bytes)) }
@@ -113,13 +123,12 @@ func expectNearHeap(t *testing.T, name string, estimate, heap int64) {
 
 func TestEstimatesFollowTheHeap(t *testing.T) {
 	const events = 20_000
-	// No state may be freed while a later one is measured.
-	var states []*State
-	defer func() { runtime.KeepAlive(states) }()
+	// Nothing is dropped until all has been measured. What is freed meanwhile would count against the next.
+	states := map[string]*State{}
 	for name, event := range growths {
 		before := heapBytes()
 		s := New()
-		states = append(states, s)
+		states[name] = s
 		for i := range events {
 			def, e := event(i)
 			if code := decideAndApply(t, s, board.Unlimited{}, def, e); code != "" {
@@ -131,13 +140,6 @@ func TestEstimatesFollowTheHeap(t *testing.T) {
 			counted += events * sharedDefinitionBytes
 		}
 		expectNearHeap(t, name, counted, heapBytes()-before)
-
-		for incarnation := range s.Boards.byIncarnation {
-			s.Boards.drop(incarnation)
-		}
-		if left := s.Boards.meter.Held(); left != 0 {
-			t.Errorf("%s: %d bytes are counted after the boards have been dropped", name, left)
-		}
 	}
 
 	before := heapBytes()
@@ -150,6 +152,15 @@ func TestEstimatesFollowTheHeap(t *testing.T) {
 	}()
 	expectNearHeap(t, "catalog", boards.Bytes()-events*sharedDefinitionBytes, heapBytes()-before)
 	runtime.KeepAlive(boards)
+
+	for name, s := range states {
+		for incarnation := range s.Boards.byIncarnation {
+			s.Boards.drop(incarnation)
+		}
+		if left := s.Boards.meter.Held(); left != 0 {
+			t.Errorf("%s: %d bytes are counted after the boards have been dropped", name, left)
+		}
+	}
 }
 
 // cappedRoom refuses all growth once a shard has some size.

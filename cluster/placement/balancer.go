@@ -70,7 +70,7 @@ func NewBalancer(cfg Config) *Balancer {
 		slots:   make([]slotState, cfg.Directory.Shards()+1),
 		loading: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
-	b.plan.Store(new(Plan))
+	b.plan.Store(&Plan{catalogSlot: cfg.Directory.Shards()})
 	return b
 }
 

@@ -10,8 +10,9 @@ import (
 
 // Plan is where the shards should be, as this node sees its region. It is never changed.
 type Plan struct {
-	fit        []*wire.NodeInfo // the nodes that may own shards, by seniority
-	assignment assignment       // nil while there are none
+	fit         []*wire.NodeInfo // the nodes that may own shards, by seniority
+	assignment  assignment       // nil while there are none
+	catalogSlot int
 	// noneIsFit says that fit has all the live nodes instead.
 	noneIsFit bool
 	// hasMajority says that this node sees a majority of the journal nodes. A node that sees fewer may be
@@ -24,7 +25,7 @@ type Layout struct{ JournalNodes, Shards, Standbys int }
 
 // Next returns the plan for some live nodes. It keeps the assignment while the fit nodes are the same.
 func (p *Plan) Next(live []*wire.NodeInfo, layout Layout) *Plan {
-	next := new(Plan)
+	next := &Plan{catalogSlot: layout.Shards}
 	journalNodes := 0
 	for _, node := range live {
 		if node.Seat > 0 {
@@ -34,12 +35,12 @@ func (p *Plan) Next(live []*wire.NodeInfo, layout Layout) *Plan {
 			next.fit = append(next.fit, node)
 		}
 	}
-	if len(next.fit) == 0 { // The shards must still be loaded somewhere, for reads.
+	next.hasMajority = journalNodes > layout.JournalNodes/2
+	if len(next.fit) == 0 && next.hasMajority { // With all disks full, the shards must still be loaded for reads.
 		next.fit = slices.Clone(live)
 		next.noneIsFit = true
 	}
 	slices.SortFunc(next.fit, bySeniority)
-	next.hasMajority = journalNodes > layout.JournalNodes/2
 	if slices.EqualFunc(p.fit, next.fit, func(a, b *wire.NodeInfo) bool { return proto.Equal(a, b) }) {
 		next.assignment = p.assignment
 	} else if len(next.fit) > 0 {

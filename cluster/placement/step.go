@@ -52,7 +52,7 @@ type View struct {
 
 // ShouldHold reports that the plan gives a node a copy of a slot. Every node holds the catalog.
 func (p *Plan) ShouldHold(name string, slot int) bool {
-	return slot == len(p.assignment)-1 || slices.Contains(p.holders(slot), name)
+	return slot == p.catalogSlot || slices.Contains(p.holders(slot), name)
 }
 
 // NextStep takes a node one step towards the plan.

@@ -6,6 +6,7 @@ package throttle
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,18 +26,19 @@ const (
 	maxCountedWork = 20 * timeSlice
 )
 
-// throttle belongs to one goroutine.
+// throttle may be shared by the goroutines of one job, which then share its time slices.
 type throttle struct {
 	env      env.Env
 	requests *atomic.Uint64
 
+	mu              sync.Mutex
 	sliceStart      time.Time
 	requestsAtStart uint64
 }
 
 type contextKey struct{}
 
-// Background returns a context in which Yield takes effect. Only one goroutine may yield on it.
+// Background returns a context in which Yield takes effect.
 // requests counts all requests that the node has received.
 func Background(ctx context.Context, e env.Env, requests *atomic.Uint64) context.Context {
 	t := &throttle{env: e, requests: requests}
@@ -51,17 +53,28 @@ func Yield(ctx context.Context) {
 	if !ok {
 		return
 	}
+	if pause, isOver := t.endOfSlice(); isOver {
+		t.env.Sleep(ctx, pause)
+		t.startSlice()
+	}
+}
+
+// endOfSlice returns how long to sleep, if the time slice is over.
+func (t *throttle) endOfSlice() (pause time.Duration, isOver bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	elapsed := t.env.Clock.Since(t.sliceStart)
 	if elapsed < timeSlice {
-		return
+		return 0, false
 	}
 	worked := min(elapsed, maxCountedWork)
 	rate := float64(t.requests.Load()-t.requestsAtStart) / elapsed.Seconds()
-	t.env.Sleep(ctx, time.Duration(float64(worked)*min(rate/BusyRate, maxSleepRatio)))
-	t.startSlice()
+	return time.Duration(float64(worked) * min(rate/BusyRate, maxSleepRatio)), true
 }
 
 func (t *throttle) startSlice() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.sliceStart = t.env.Clock.Now()
 	t.requestsAtStart = t.requests.Load()
 }
