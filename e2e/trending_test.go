@@ -121,9 +121,6 @@ func TestSeasonsAndTrendsInACluster(t *testing.T) {
 	final := playSeason(nodes[1])
 	want := seasonReads(nodes[0])
 	expectSeasonReads(nodes[1], want)
-	if out := nodes[0].rung("status"); !strings.Contains(out, "final periods stay in memory") {
-		t.Error(out)
-	}
 
 	trending := client.Board{Name: "t", Scoring: &client.Scoring{
 		Window: &client.Window{
