@@ -178,7 +178,8 @@ func (u *upkeep) trim(ctx context.Context, disk *storage.Disk) error {
 	if disk.Bytes() > uint64(cfg.MaxBytes+cfg.MaxBytes/16) {
 		interval = time.Second
 	}
-	if cfg.Env.Clock.Since(u.lastTrimmed) < interval || u.clock.Confirmed() != nil || u.store.local.space.Stalled() {
+	timeIsKnown := u.clock.Confirmed() == nil
+	if cfg.Env.Clock.Since(u.lastTrimmed) < interval || !timeIsKnown || u.store.local.space.Stalled() {
 		return nil
 	}
 	u.lastTrimmed = cfg.Env.Clock.Now()

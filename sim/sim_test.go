@@ -70,7 +70,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		t.Run(fault.name, func(t *testing.T) {
 			overlay := plant(t, fault.file, fault.sound, fault.faulty)
 			output, _ := exec.CommandContext(
-				t.Context(), "go", "test", "-overlay", overlay, "-run", "TestPromises", ".").Output()
+				t.Context(), "go", "test", "-overlay", overlay, "-run", "TestPromises", ".", "-seeds", "200").Output()
 			_, finding, caught := strings.Cut(string(output), ": seed ")
 			if !caught {
 				t.Fatalf("the simulator did not notice:\n%s", output)
