@@ -11,6 +11,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/journal/entry"
 )
@@ -129,7 +130,7 @@ func (c *Catalog) propose() *proposal {
 		flags = entry.ChangesRules
 	}
 	return &proposal{
-		batch: entry.Entry{Payload: marshal(&edit.Batch), Flags: flags},
+		batch: entry.Entry{Payload: stored.Marshal(&edit.Batch), Flags: flags},
 		apply: func() error {
 			c.publishChanges(edit.Catalog, edit.Outdated)
 			return nil

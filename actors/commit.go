@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/journal/entry"
@@ -65,14 +63,6 @@ type batches struct {
 
 func (b *batches) hasCallers() bool {
 	return len(b.decisions) > 0 || b.underWay != nil && b.underWay.answer != nil
-}
-
-func marshal(message proto.Message) []byte {
-	data, err := proto.Marshal(message)
-	if err != nil {
-		panic("actors: text was not checked to be UTF-8: " + err.Error())
-	}
-	return data
 }
 
 // decide has the owner journal a decider's batch, and returns once that has been applied. The decider may run even if

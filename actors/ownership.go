@@ -106,7 +106,7 @@ func (rs *Replicas) own(ctx context.Context, slot int) error {
 		}
 	}
 	for rs.Role(slot) != wire.Role_ROLE_OWNER {
-		applied, _ := rs.Applied(slot)
+		applied := rs.Applied(slot)
 		if err := rs.TakeOver(ctx, slot, false); err != nil || rs.Role(slot) == wire.Role_ROLE_OWNER {
 			return err
 		}

@@ -44,14 +44,8 @@ func (p *progress) reached(sequence uint64) (bool, <-chan struct{}) {
 	return reached, p.advanced
 }
 
-// Applied returns the sequence that this node's replica of a slot shows, and whether that is all that
-// the node has committed.
-func (rs *Replicas) Applied(slot int) (sequence uint64, settled bool) {
-	p := &rs.bySlot[slot].progress
-	committed := p.committed.Load()
-	sequence = p.applied.Load()
-	return sequence, sequence >= committed
-}
+// Applied returns the sequence that this node's replica of a slot shows.
+func (rs *Replicas) Applied(slot int) uint64 { return rs.bySlot[slot].progress.applied.Load() }
 
 // Committed returns how far this node knows a slot's journal to reach.
 func (rs *Replicas) Committed(slot int) journal.Position {

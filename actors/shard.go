@@ -162,7 +162,7 @@ func (s *shardMachine) proposalOf(batch *stored.Batch) *proposal {
 		flags = entry.Forgets
 	}
 	return &proposal{
-		batch: entry.Entry{Payload: marshal(batch), Flags: flags},
+		batch: entry.Entry{Payload: stored.Marshal(batch), Flags: flags},
 		apply: func() error {
 			s.metrics.countBatch(s.catalog.Current(), batch)
 			return s.apply(batch)

@@ -55,7 +55,7 @@ func EmptyState(slot, slots int) journal.State {
 // Restore has a slot's owner journal a part of a backup. A restore begins only in a region that has no
 // boards of its own, or in place of a restore that did not finish.
 func (rs *Replicas) Restore(ctx context.Context, slot int, part *stored.Restore) (journal.Position, error) {
-	payload := marshal(&stored.Batch{Restore: part}) // These bytes are also a valid CatalogBatch.
+	payload := stored.Marshal(&stored.Batch{Restore: part}) // These bytes are also a valid CatalogBatch.
 	if len(payload) > journal.MaxMessageBytes {
 		return journal.Position{}, problem.New(problem.TooLarge,
 			"a chunk of %d bytes does not fit the journal", len(payload))

@@ -213,5 +213,5 @@ type restoreServer struct{ replicas Replicas }
 
 func (s restoreServer) Restore(ctx context.Context, request *wire.RestoreRequest) (*wire.Position, error) {
 	at, err := s.replicas.Restore(ctx, int(request.Slot), request.Step)
-	return routing.PositionToWire(at), err
+	return at.Wire(), err
 }

@@ -65,7 +65,7 @@ func (r remoteSource) Seek(ctx context.Context, slot int, at time.Time) (uint64,
 
 func (r remoteSource) Read(ctx context.Context, slot int, after Position, through uint64) ([][]byte, error) {
 	reply, err := callRemote(ctx, r.client.Read, &wire.MessagesRequest{
-		Slot: uint32(slot), After: &wire.Position{Lineage: after.Lineage, Sequence: after.Sequence}, Through: through,
+		Slot: uint32(slot), After: after.Wire(), Through: through,
 	})
 	return reply.GetMessages(), err
 }
@@ -122,7 +122,7 @@ func takeSnapshot(ctx context.Context, peers *network, address string, slot int)
 		return Snapshot{}, fmt.Errorf("%w on %s: %w", ErrNotHeld, address, err)
 	}
 	return Snapshot{
-		At:      Position{Lineage: first.Position.GetLineage(), Sequence: first.Position.GetSequence()},
+		At:      entry.PositionFromWire(first.Position),
 		Save:    func(write func([]byte) error) error { return receiveSections(stream, write) },
 		Release: release,
 	}, nil

@@ -15,6 +15,7 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 
 	"github.com/rungdb/rung/internal/wire"
+	"github.com/rungdb/rung/journal/entry"
 	"github.com/rungdb/rung/journal/storage"
 	"github.com/rungdb/rung/journal/upgrade"
 )
@@ -90,7 +91,7 @@ func (s *server) Take(request *wire.SlotRequest, stream wire.Snapshots_TakeServe
 		return err
 	}
 	defer snapshot.Release()
-	at := &wire.Position{Lineage: snapshot.At.Lineage, Sequence: snapshot.At.Sequence}
+	at := snapshot.At.Wire()
 	if err := stream.Send(&wire.CheckpointPart{Position: at}); err != nil {
 		return err
 	}
@@ -137,7 +138,7 @@ func (a archiveServer) Seek(ctx context.Context, request *wire.SeekRequest) (*wi
 
 func (a archiveServer) Read(ctx context.Context, request *wire.MessagesRequest) (*wire.Messages, error) {
 	reply := new(wire.Messages)
-	after := Position{Lineage: request.After.GetLineage(), Sequence: request.After.GetSequence()}
+	after := entry.PositionFromWire(request.After)
 	return reply, a.use(func(disk *storage.Disk) (err error) {
 		reply.Messages, err = disk.Read(ctx, int(request.Slot), after, request.Through)
 		return err

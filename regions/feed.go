@@ -6,11 +6,11 @@ import (
 
 	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/board/shard"
-	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
+	"github.com/rungdb/rung/journal/entry"
 )
 
 const (
@@ -79,7 +79,7 @@ func (o ownerServer) ReadFeed(ctx context.Context, request *wire.FeedRequest) (*
 func (s *FeedServer) shardFeed(ctx context.Context, number int, request *wire.FeedRequest) (*wire.Feed, error) {
 	positions := s.cfg.Positions
 	began := s.cfg.Env.Clock.Now()
-	after := routing.PositionFromWire(request.After)
+	after := entry.PositionFromWire(request.After)
 	if request.Wait && after.Lineage == positions.Committed(number).Lineage {
 		positions.AwaitChange(number, after.Sequence, longPollTimeout)
 	}
@@ -99,10 +99,10 @@ func (s *FeedServer) shardFeed(ctx context.Context, number int, request *wire.Fe
 	}
 	if changes == nil {
 		feed.Restart = true
-		feed.Position = routing.PositionToWire(end)
+		feed.Position = end.Wire()
 		return feed, nil
 	}
-	feed.Position = routing.PositionToWire(reached)
+	feed.Position = reached.Wire()
 	feed.More = reached != end
 	return feed, s.cfg.Shards.Inspect(number, func(state *shard.State) {
 		changes.AddTo(feed, state)
@@ -157,7 +157,7 @@ func answerScans(state *shard.State, boards *catalog.Catalog, request *wire.Feed
 func (s *FeedServer) catalogFeed(ctx context.Context, request *wire.FeedRequest) (*wire.Feed, error) {
 	slot := s.cfg.Directory.CatalogSlot()
 	after := request.After.GetSequence()
-	applied, _ := s.cfg.Positions.Applied(slot)
+	applied := s.cfg.Positions.Applied(slot)
 	boards, err := s.cfg.Catalog.Latest(ctx)
 	if err == nil && request.Wait && boards.Revision() == after {
 		s.cfg.Positions.AwaitChange(slot, applied, longPollTimeout)

@@ -45,7 +45,7 @@ type Shards interface {
 
 // Positions says how far this node's copies have come in their journals.
 type Positions interface {
-	Applied(slot int) (sequence uint64, settled bool)
+	Applied(slot int) uint64
 	Committed(slot int) journal.Position
 	Confirm(ctx context.Context, slot int) (journal.Position, error)
 	AwaitChange(slot int, beyond uint64, limit time.Duration)

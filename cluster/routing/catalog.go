@@ -96,6 +96,6 @@ func (s catalogServer) Change(_ context.Context, requests *wire.CatalogRequests)
 	for _, result := range c.local.Change(requests.KeyName, received) {
 		reply.Results = append(reply.Results, wire.CatalogResultOf(result))
 	}
-	reply.Sequence, _ = c.freshener.cfg.Replicas.Applied(c.slot)
+	reply.Sequence = c.freshener.cfg.Replicas.Applied(c.slot)
 	return reply, nil
 }

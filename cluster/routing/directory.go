@@ -30,7 +30,7 @@ const (
 type Replicas interface {
 	Role(slot int) wire.Role
 	Copy(slot int) *wire.Copy
-	Applied(slot int) (sequence uint64, settled bool)
+	Applied(slot int) uint64
 	Await(ctx context.Context, slot int, sequence uint64) error
 }
 

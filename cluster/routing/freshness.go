@@ -181,7 +181,7 @@ func (f *Freshener) awaitLatest(ctx context.Context, slot int) error {
 }
 
 func (f *Freshener) isKnownBehind(slot int) bool {
-	applied, _ := f.cfg.Replicas.Applied(slot)
+	applied := f.cfg.Replicas.Applied(slot)
 	return applied < f.Acknowledged(slot) || f.slots[slot].confirmed.Load() == 0
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/rungdb/rung/cluster/transport"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/retry"
-	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -98,14 +97,4 @@ func CallEach[Reply proto.Message](nodes []Node, call func(transport.Conn) (Repl
 	}
 	calls.Wait()
 	return replies, errs
-}
-
-// PositionFromWire gives the zero position for nil.
-func PositionFromWire(p *wire.Position) journal.Position {
-	return journal.Position{Lineage: p.GetLineage(), Sequence: p.GetSequence()}
-}
-
-// PositionToWire undoes PositionFromWire.
-func PositionToWire(p journal.Position) *wire.Position {
-	return &wire.Position{Lineage: p.Lineage, Sequence: p.Sequence}
 }

@@ -37,8 +37,8 @@ type testNode struct {
 	cutOff, losesReplies atomic.Bool
 }
 
-func (n *testNode) Role(int) wire.Role         { return wire.Role(n.role.Load()) }
-func (n *testNode) Applied(int) (uint64, bool) { return n.applied.Load(), true }
+func (n *testNode) Role(int) wire.Role { return wire.Role(n.role.Load()) }
+func (n *testNode) Applied(int) uint64 { return n.applied.Load() }
 
 func (n *testNode) Copy(slot int) *wire.Copy {
 	return &wire.Copy{Role: n.Role(slot), Since: n.fence.Load(), Sequence: n.applied.Load()}

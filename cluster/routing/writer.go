@@ -151,7 +151,7 @@ func (w *Writer) writeHere(shard int, writes []actors.Write) (sequence uint64) {
 	var done sync.WaitGroup
 	w.queue.Write(shard, writes, &done)
 	done.Wait()
-	sequence, _ = w.cfg.Replicas.Applied(shard)
+	sequence = w.cfg.Replicas.Applied(shard)
 	return sequence
 }
 

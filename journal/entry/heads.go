@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/internal/wire"
 )
 
 // Position is a place in a slot's journal. A journal that is started again from saved state gets a new lineage, so
@@ -12,6 +13,16 @@ import (
 type Position struct {
 	Lineage  uint64
 	Sequence uint64
+}
+
+// PositionFromWire gives the zero position for nil.
+func PositionFromWire(p *wire.Position) Position {
+	return Position{Lineage: p.GetLineage(), Sequence: p.GetSequence()}
+}
+
+// Wire undoes PositionFromWire.
+func (p Position) Wire() *wire.Position {
+	return &wire.Position{Lineage: p.Lineage, Sequence: p.Sequence}
 }
 
 // Head is where one slot's journal ends.

@@ -66,10 +66,13 @@ func Found(cfg Config, founding Founding) (*Builder, error) {
 	heads.Term = 1
 	base := &stored.LogBase{Heads: heads, Region: &stored.LogRegion{
 		Id:            founding.RegionID,
-		ConfState:     marshal(&raftpb.ConfState{Voters: []uint64{founding.Node}}),
+		ConfState:     stored.Marshal(&raftpb.ConfState{Voters: []uint64{founding.Node}}),
 		TrimmedBySize: founding.TrimmedBySize,
 	}}
-	snapshot := &raftpb.Snapshot{Data: marshal(base), Metadata: &raftpb.SnapshotMetadata{Index: new(heads.Index)}}
+	snapshot := &raftpb.Snapshot{
+		Data:     stored.Marshal(base),
+		Metadata: &raftpb.SnapshotMetadata{Index: new(heads.Index)},
+	}
 	if err := b.save(&Write{Term: 1, Commit: 1, Snapshot: snapshot}); err != nil {
 		return nil, errors.Join(err, b.Abandon())
 	}

@@ -46,7 +46,7 @@ func writeCheckpointFile(
 		return err
 	}
 	putSection := func(section []byte) error { return put(uint32(len(section)), section) }
-	if err := putSection(marshal(header)); err != nil {
+	if err := putSection(stored.Marshal(header)); err != nil {
 		return 0, err
 	}
 	if err := save(putSection); err != nil {

@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/journal/entry"
 )
 
@@ -180,7 +181,7 @@ type batch struct{ changes *pebble.Batch }
 func (b batch) set(key, value []byte)           { _ = b.changes.Set(key, value, nil) }
 func (b batch) deleteRange(lower, upper []byte) { _ = b.changes.DeleteRange(lower, upper, nil) }
 
-func (b batch) setMessage(key []byte, message proto.Message) { b.set(key, marshal(message)) }
+func (b batch) setMessage(key []byte, message proto.Message) { b.set(key, stored.Marshal(message)) }
 
 func (b batch) setEntry(e *raftpb.Entry) {
 	var buffer [binary.MaxVarintLen64 + 1]byte
@@ -203,12 +204,6 @@ func entryAt(keys *pebble.Iterator) *raftpb.Entry {
 		Type:  raftpb.EntryType(value[length]).Enum(),
 		Data:  slices.Clone(value[length+1:]),
 	}
-}
-
-// marshal is for messages without text, which cannot fail.
-func marshal(message proto.Message) []byte {
-	data, _ := proto.Marshal(message)
-	return data
 }
 
 // cleaner deletes obsolete files, and keeps Pebble from reusing those of its write-ahead log, in which an erased

@@ -167,7 +167,7 @@ func (l *Log) ApplyConf(term uint64, conf *raftpb.ConfState) {
 	x.applied.Term = term
 	x.applied.Apply(new(entry.Entry))
 	x.region = proto.CloneOf(x.region)
-	x.region.ConfState = marshal(conf)
+	x.region.ConfState = stored.Marshal(conf)
 	x.region.ConfIndex = x.applied.Index
 }
 
@@ -267,7 +267,7 @@ func (l *Log) Snapshot() (*raftpb.Snapshot, error) {
 		panic(err)
 	}
 	return &raftpb.Snapshot{
-		Data:     marshal(&stored.LogBase{Heads: base.Stored(), Region: region}),
+		Data:     stored.Marshal(&stored.LogBase{Heads: base.Stored(), Region: region}),
 		Metadata: &raftpb.SnapshotMetadata{Index: new(base.Index), Term: new(base.Term), ConfState: conf},
 	}, nil
 }
@@ -279,7 +279,7 @@ func (l *Log) MakeSoleVoter(node, regionID uint64) error {
 	defer l.db.writing.Unlock()
 	region := proto.CloneOf(l.Region())
 	region.Id = cmp.Or(regionID, region.Id)
-	region.ConfState = marshal(&raftpb.ConfState{Voters: []uint64{node}})
+	region.ConfState = stored.Marshal(&raftpb.ConfState{Voters: []uint64{node}})
 	region.ConfIndex = l.last
 	l.progress.Node = node
 	l.progress.Vote = 0
