@@ -202,6 +202,8 @@ func TestEventsOutliveTheJournalAndADatabaseThatIsDown(t *testing.T) {
 					return !strings.Contains(n.get("/v1/members/"+member+"/events"), id)
 				})
 			}
+			// The journal keeps an event until the database has confirmed it, which comes after its row can be seen.
+			eventually(t, "the journal is empty", func() bool { return n.metric("rung_journal_bytes") == 0 })
 			db.process.Kill()
 			awaitTrimmed("ana", `"bug"`)
 			n.call("POST", "/v1/boards/b/void", `{"member":"ana","id":"bug"}`).
