@@ -10,15 +10,17 @@ import (
 // A ref addresses a record in words: the chunk in its high bits, the offset in its low ones.
 type ref = uint32
 
-// A record is: leaf id (4 bytes), member length - 1 (1), meta length (2), member, meta.
+// A record is: leaf id (4 bytes), member length - 1 (1), meta length (12 bits) and tail words (4 bits),
+// member, tail, meta.
 // Only the leaf id ever changes, and views do not read that. Space is not reused: the live records of
 // a chunk are moved out of it, and the chunk is left to the views that have it, and then to the collector.
 const (
-	headerBytes = 7
-	wordBytes   = 4
-	offsetBits  = 14
-	chunkBytes  = wordBytes << offsetBits
-	maxChunks   = 1 << (32 - offsetBits)
+	headerBytes    = 7
+	metaLengthBits = 12
+	wordBytes      = 4
+	offsetBits     = 14
+	chunkBytes     = wordBytes << offsetBits
+	maxChunks      = 1 << (32 - offsetBits)
 	// freedLeaf is the leaf id of a record that is no longer in use.
 	freedLeaf = math.MaxUint32
 )
@@ -37,13 +39,35 @@ func (c chunks) member(r ref) []byte {
 	return rec[headerBytes : headerBytes+int(rec[4])+1]
 }
 
-func (c chunks) meta(r ref) []byte {
+// fields takes a record apart.
+func (c chunks) fields(r ref) (member, tail, meta []byte) {
 	rec := c.record(r)
-	start := headerBytes + int(rec[4]) + 1
-	return rec[start : start+int(binary.LittleEndian.Uint16(rec[5:]))]
+	lengths := int(binary.LittleEndian.Uint16(rec[5:]))
+	tailStart := headerBytes + int(rec[4]) + 1
+	metaStart := tailStart + lengths>>metaLengthBits*TailWordBytes
+	return rec[headerBytes:tailStart], rec[tailStart:metaStart], rec[metaStart : metaStart+lengths&(1<<metaLengthBits-1)]
 }
 
-func (c chunks) size(r ref) int { return recordSize(len(c.member(r)), len(c.meta(r))) }
+func (c chunks) meta(r ref) []byte {
+	_, _, meta := c.fields(r)
+	return meta
+}
+
+// before and after compare a record with a key that has its score and tie time.
+func (c chunks) before(r ref, k Key) bool {
+	member, tail, _ := c.fields(r)
+	return string(tail) < k.Tail || string(tail) == k.Tail && string(member) < k.Member
+}
+
+func (c chunks) after(r ref, k Key) bool {
+	member, tail, _ := c.fields(r)
+	return string(tail) > k.Tail || string(tail) == k.Tail && string(member) > k.Member
+}
+
+func (c chunks) size(r ref) int {
+	member, tail, meta := c.fields(r)
+	return recordSize(len(member) + len(tail) + len(meta))
+}
 
 // arena holds the records. The first chunk grows from nothing, so a small board stays small.
 type arena struct {
@@ -61,20 +85,23 @@ type chunkUse struct {
 	swept   int     // the last one to have been emptied
 }
 
-func recordSize(memberLen, metaLen int) int {
-	return (headerBytes + memberLen + metaLen + wordBytes - 1) &^ (wordBytes - 1)
+func recordSize(contentBytes int) int {
+	return (headerBytes + contentBytes + wordBytes - 1) &^ (wordBytes - 1)
 }
 
-func (a *arena) alloc(member string, meta []byte) ref {
-	if len(member) == 0 || len(member) > MaxMemberBytes || len(meta) > MaxMetaBytes {
-		panic(fmt.Sprintf("ranking: member of %d bytes with meta of %d", len(member), len(meta)))
+func (a *arena) alloc(member, tail string, meta []byte) ref {
+	tailWords := len(tail) / TailWordBytes
+	if len(member) == 0 || len(member) > MaxMemberBytes || len(meta) > MaxMetaBytes ||
+		tailWords > MaxTailWords || len(tail)%TailWordBytes != 0 {
+		panic(fmt.Sprintf("ranking: member of %d bytes with a tail of %d and meta of %d", len(member), len(tail), len(meta)))
 	}
-	r := a.take(recordSize(len(member), len(meta)))
+	r := a.take(recordSize(len(member) + len(tail) + len(meta)))
 	rec := a.chunks.record(r)
 	rec[4] = byte(len(member) - 1)
-	binary.LittleEndian.PutUint16(rec[5:], uint16(len(meta)))
+	binary.LittleEndian.PutUint16(rec[5:], uint16(tailWords<<metaLengthBits|len(meta)))
 	copy(rec[headerBytes:], member)
-	copy(rec[headerBytes+len(member):], meta)
+	copy(rec[headerBytes+len(member):], tail)
+	copy(rec[headerBytes+len(member)+len(tail):], meta)
 	return r
 }
 

@@ -41,7 +41,7 @@ func (b *branch) startsAfter(i int, k Key, c chunks) bool {
 	case b.ties[i] != k.Tie:
 		return b.ties[i] > k.Tie
 	}
-	return string(c.member(b.leaves[i].refs[0])) > k.Member
+	return c.after(b.leaves[i].refs[0], k)
 }
 
 // leafAt finds the leaf that holds the branch's entry number pos.

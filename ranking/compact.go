@@ -1,7 +1,5 @@
 package ranking
 
-import "slices"
-
 // compact keeps freed records to about a fifth of the arena. It moves one chunk's records at most, and that
 // gains more than any one change frees, so no change waits long and the waste stays bounded.
 func (x *Index) compact() {
@@ -22,21 +20,19 @@ func (x *Index) emptyChunk(chunk int) {
 	x.pins.retain(chunkBytes, 0, x.epoch)
 }
 
-// relocate copies a record to the current chunk, and points its leaf and the member table there.
+// relocate copies a record to the current chunk, and points its leaf, its subsets and the member table there.
 func (x *Index) relocate(old ref) {
-	member := string(x.records.chunks.member(old))
-	var l *leaf
-	if x.tree == nil {
-		x.only = x.writable(x.only)
-		l = x.only
-	} else {
-		l = x.tree.leaves[x.records.chunks.leaf(old)]
-		l = x.own(l.branch, slices.Index(l.branch.leaves[:l.branch.n], l))
-		x.tree.members.Remove(hashOf(member), old)
+	l, pos := x.locate(old)
+	l = x.ownLeaf(l)
+	item := l.item(pos, x.records.chunks)
+	key := item.Key()
+	if x.tree != nil {
+		x.tree.members.Remove(hashOf(key.Member), old)
 	}
-	moved := x.remember(member, x.records.chunks.meta(old))
+	moved := x.remember(key, item.Meta)
 	x.records.chunks.setLeaf(moved, l.id)
-	l.refs[slices.Index(l.refs, old)] = moved
+	l.refs[pos] = moved
+	x.subsets().move(key, old, key, moved)
 }
 
 // rebuild moves all members into fresh storage. Open views keep the old.
@@ -46,8 +42,15 @@ func (x *Index) rebuild() {
 		items = append(items, c.item())
 	}
 	x.pins.retain(x.Bytes(), 0, x.epoch)
+	divided := x.subsets()
 	*x = Index{meter: x.meter}
+	if divided != nil {
+		x.DivideBy(divided.labelsOf)
+	}
 	for _, it := range items {
 		x.set(it.Key(), it.Meta)
+		if it.Mark != 0 {
+			x.setMark(string(it.Member), it.Mark)
+		}
 	}
 }

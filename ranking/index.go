@@ -1,7 +1,7 @@
 // Package ranking keeps one shard's members in order.
 //
-// Every member has exactly one record (id and meta) and one leaf entry (score and tie time), and
-// the record names its leaf. Order is ascending by score, then tie time, then id; a caller that
+// Every member has exactly one record (id, tail and meta) and one leaf entry (score and tie time), and
+// the record names its leaf. Order is ascending by score, then tie time, then tail, then id; a caller that
 // wants another direction inverts the bits. No leaf is empty. Nothing here does I/O or locks:
 // reads may run together, and everything else needs the index to itself.
 package ranking
@@ -18,6 +18,9 @@ import (
 const (
 	MaxMemberBytes = 256
 	MaxMetaBytes   = 2048
+	// A tail has up to MaxTailWords of TailWordBytes each.
+	MaxTailWords  = 15
+	TailWordBytes = 8
 )
 
 // A tree that has shrunk to this many members becomes a single leaf again.
@@ -26,7 +29,9 @@ const shrinkAt = leafCap / 4
 // Key is a place in the order. An empty Member comes before every member with that score and tie.
 type Key struct {
 	Score, Tie int64
-	Member     string
+	// Tail is for orders that need more than two numbers. All keys of one index have tails of one length.
+	Tail   string
+	Member string
 }
 
 // Compare orders keys: the lesser ranks first.
@@ -36,28 +41,63 @@ func (k Key) Compare(o Key) int {
 		return cmp.Compare(k.Score, o.Score)
 	case k.Tie != o.Tie:
 		return cmp.Compare(k.Tie, o.Tie)
+	case k.Tail != o.Tail:
+		return strings.Compare(k.Tail, o.Tail)
 	}
 	return strings.Compare(k.Member, o.Member)
 }
 
 // Item is a stored entry. Its slices point into the index, and must not be changed.
 type Item struct {
-	Score, Tie   int64
-	Member, Meta []byte
+	Score, Tie         int64
+	Tail, Member, Meta []byte
+	// Mark is what SetMark has given the member, or 0.
+	Mark uint32
 }
 
 // Key copies the item's place in the order.
-func (it Item) Key() Key { return Key{it.Score, it.Tie, string(it.Member)} }
+func (it Item) Key() Key {
+	return Key{Score: it.Score, Tie: it.Tie, Tail: string(it.Tail), Member: string(it.Member)}
+}
 
 // Index is an ordered set of members. The zero value is empty. It must not be copied.
 type Index struct {
 	records arena
-	only    *leaf  // all entries, until they outgrow one leaf; most boards never do
-	tree    *tree  // nil until then
-	pins    *pins  // nil while no view is open
-	meter   *Meter // may be nil
+	only    *leaf   // all entries, until they outgrow one leaf; most boards never do
+	tree    *tree   // nil until then
+	pins    *pins   // nil while no view is open
+	meter   *Meter  // may be nil
+	extras  *extras // nil for most indexes
 	count   int32
 	epoch   uint32 // rises with each view; older leaves may be shared with one
+}
+
+// extras is what only some indexes have.
+type extras struct {
+	// subsets is nil unless the index is divided by labels.
+	subsets *subsets
+	// whole is set on a subset, which orders those records of whole that have a label. It has no records of its own.
+	whole *Index
+	label string
+	// marked says that some leaf has marks.
+	marked bool
+}
+
+func (x *Index) ensureExtras() *extras {
+	if x.extras == nil {
+		x.extras = new(extras)
+	}
+	return x.extras
+}
+
+func (x *Index) isSubset() bool { return x.extras != nil && x.extras.whole != nil }
+
+// chunks returns the records that the index's leaves refer to.
+func (x *Index) chunks() chunks {
+	if x.isSubset() {
+		return x.extras.whole.records.chunks
+	}
+	return x.records.chunks
 }
 
 // Players choose their ids, so the member table must not use a hash that they can predict.
@@ -73,6 +113,9 @@ func (x *Index) Full() bool { return x.records.bytes() > (maxChunks-1024)*chunkB
 
 // Get returns a member's entry.
 func (x *Index) Get(member string) (Item, bool) {
+	if x.isSubset() {
+		return x.getInSubset(member)
+	}
 	l, pos := x.find(member)
 	if l == nil {
 		return Item{}, false
@@ -92,25 +135,33 @@ func (x *Index) Set(k Key, meta []byte) (old Key, existed bool) {
 func (x *Index) set(k Key, meta []byte) (old Key, existed bool) {
 	l, pos := x.find(k.Member)
 	if l == nil {
-		if x.tree == nil && x.count == leafCap {
-			x.grow()
-		}
-		x.link(k, x.remember(k.Member, meta))
-		x.count++
+		x.growIfFull()
+		r := x.remember(k, meta)
+		x.link(k, r)
+		x.subsets().add(k, r)
 		return Key{}, false
 	}
-	old = Key{l.scores[pos], l.ties[pos], k.Member}
-	r := l.refs[pos]
-	newMeta := meta != nil && string(meta) != string(x.records.chunks.meta(r))
-	if old == k && !newMeta {
+	oldRecord := l.refs[pos]
+	old = l.key(pos, x.records.chunks, k.Member)
+	if meta == nil {
+		meta = x.records.chunks.meta(oldRecord)
+	}
+	keepsRecord := old.Tail == k.Tail && string(meta) == string(x.records.chunks.meta(oldRecord))
+	if old == k && keepsRecord {
 		return old, true
 	}
+	mark := l.mark(pos)
 	x.unlink(l, pos)
-	if newMeta {
-		x.forget(k.Member, r)
-		r = x.remember(k.Member, meta)
+	r := oldRecord
+	if !keepsRecord {
+		x.forget(k.Member, oldRecord)
+		r = x.remember(k, meta)
 	}
 	x.link(k, r)
+	x.subsets().move(old, oldRecord, k, r)
+	if mark != 0 {
+		x.setMark(k.Member, mark)
+	}
 	return old, true
 }
 
@@ -120,12 +171,12 @@ func (x *Index) Delete(member string) (old Key, existed bool) {
 	if l == nil {
 		return Key{}, false
 	}
-	old = Key{l.scores[pos], l.ties[pos], member}
+	old = l.key(pos, x.records.chunks, member)
 	r := l.refs[pos]
 	before := x.Bytes()
+	x.subsets().remove(old, r)
 	x.unlink(l, pos)
 	x.forget(member, r)
-	x.count--
 	if x.count == 0 || x.tree != nil && x.count <= shrinkAt {
 		x.rebuild()
 	}
@@ -151,8 +202,7 @@ func (x *Index) find(member string) (*leaf, int) {
 		if !ok {
 			return nil, 0
 		}
-		l := x.tree.leaves[x.records.chunks.leaf(r)]
-		return l, slices.Index(l.refs, r)
+		return x.locate(r)
 	}
 	if x.only != nil {
 		if pos := slices.IndexFunc(x.only.refs, is); pos >= 0 {
@@ -162,14 +212,23 @@ func (x *Index) find(member string) (*leaf, int) {
 	return nil, 0
 }
 
-func (x *Index) remember(member string, meta []byte) ref {
+// locate finds the leaf entry of a record.
+func (x *Index) locate(r ref) (*leaf, int) {
+	l := x.only
+	if x.tree != nil {
+		l = x.tree.leaves[x.records.chunks.leaf(r)]
+	}
+	return l, slices.Index(l.refs, r)
+}
+
+func (x *Index) remember(k Key, meta []byte) ref {
 	first := cap(x.records.first[0])
-	r := x.records.alloc(member, meta)
+	r := x.records.alloc(k.Member, k.Tail, meta)
 	if cap(x.records.first[0]) > first { // the only chunk has grown by moving
 		x.pins.retain(first, 0, x.epoch)
 	}
 	if x.tree != nil {
-		x.tree.members.Add(hashOf(member), r)
+		x.tree.members.Add(hashOf(k.Member), r)
 	}
 	return r
 }
@@ -181,7 +240,15 @@ func (x *Index) forget(member string, r ref) {
 	x.records.free(r)
 }
 
+// growIfFull makes room for one more entry in an index that has a single leaf.
+func (x *Index) growIfFull() {
+	if x.tree == nil && x.count == leafCap {
+		x.grow()
+	}
+}
+
 func (x *Index) link(k Key, r ref) {
+	x.count++
 	if x.tree != nil {
 		x.insert(k, r)
 		return
@@ -190,16 +257,26 @@ func (x *Index) link(k Key, r ref) {
 		x.only = newSmallLeaf(x.epoch)
 	}
 	x.only = x.writable(x.only)
-	x.only.insert(x.only.search(0, k, x.records.chunks), k, r)
+	x.only.insert(x.only.search(0, k, x.chunks()), k, r)
 }
 
 func (x *Index) unlink(l *leaf, pos int) {
+	x.count--
 	if x.tree != nil {
 		x.remove(l, pos)
 		return
 	}
 	x.only = x.writable(l)
 	x.only.remove(pos, pos+1)
+}
+
+// ownLeaf makes a leaf of the index safe to change, and returns it.
+func (x *Index) ownLeaf(l *leaf) *leaf {
+	if x.tree == nil {
+		x.only = x.writable(l)
+		return x.only
+	}
+	return x.own(l.branch, slices.Index(l.branch.leaves[:l.branch.n], l))
 }
 
 // writable returns l, or a copy if a view may be reading it.
@@ -223,4 +300,7 @@ func (x *Index) Least() int64 {
 }
 
 // Next is the first place after the key. No entry can lie between the two.
-func (k Key) Next() Key { return Key{k.Score, k.Tie, k.Member + "\x00"} }
+func (k Key) Next() Key {
+	k.Member += "\x00"
+	return k
+}

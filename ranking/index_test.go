@@ -176,7 +176,7 @@ func benchmarkGroup(members int) (Group, []Key) {
 	}
 	keys := make([]Key, members)
 	for i := range keys {
-		keys[i] = Key{r.Int64N(1e9), int64(i), fmt.Sprintf("%016d", i)}
+		keys[i] = Key{Score: r.Int64N(1e9), Tie: int64(i), Member: fmt.Sprintf("%016d", i)}
 		g[i%len(g)].Set(keys[i], nil)
 	}
 	return g, keys
@@ -197,7 +197,7 @@ func BenchmarkTenMillion(b *testing.B) {
 	b.Run("move", func(b *testing.B) {
 		for b.Loop() {
 			i := rand.IntN(len(keys))
-			g[i%len(g)].Set(Key{rand.Int64N(1e9), 0, keys[i].Member}, nil)
+			g[i%len(g)].Set(Key{Score: rand.Int64N(1e9), Tie: 0, Member: keys[i].Member}, nil)
 		}
 	})
 }
@@ -211,7 +211,7 @@ func BenchmarkAhead(b *testing.B) {
 		for i := range g {
 			g[i] = new(Index)
 			for n := range 10_000_000 / len(g) {
-				k := Key{r.Int64N(scores), r.Int64(), strconv.Itoa(n*len(g) + i)}
+				k := Key{Score: r.Int64N(scores), Tie: r.Int64(), Member: strconv.Itoa(n*len(g) + i)}
 				g[i].Set(k, nil)
 				if n < cap(keys)/len(g) {
 					keys = append(keys, k)

@@ -17,6 +17,8 @@ type leaf struct {
 	scores []int64
 	ties   []int64
 	refs   []ref
+	// marks is nil until an entry of the leaf is marked. It is a pointer so that other leaves stay small.
+	marks  *[]uint32
 	branch *branch
 	id     uint32
 	epoch  uint32
@@ -59,8 +61,14 @@ func (l *leaf) clone(epoch uint32) *leaf {
 }
 
 func (l *leaf) item(pos int, c chunks) Item {
-	r := l.refs[pos]
-	return Item{l.scores[pos], l.ties[pos], c.member(r), c.meta(r)}
+	member, tail, meta := c.fields(l.refs[pos])
+	return Item{Score: l.scores[pos], Tie: l.ties[pos], Tail: tail, Member: member, Meta: meta, Mark: l.mark(pos)}
+}
+
+// key takes the member's id from a caller who has it, to spare a copy.
+func (l *leaf) key(pos int, c chunks, member string) Key {
+	_, tail, _ := c.fields(l.refs[pos])
+	return Key{Score: l.scores[pos], Tie: l.ties[pos], Tail: string(tail), Member: member}
 }
 
 // search counts the entries before k, of which there are at least lo.
@@ -82,22 +90,34 @@ func (l *leaf) before(pos int, k Key, c chunks) bool {
 	case l.ties[pos] != k.Tie:
 		return l.ties[pos] < k.Tie
 	}
-	return string(c.member(l.refs[pos])) < k.Member
+	return c.before(l.refs[pos], k)
 }
 
 func (l *leaf) insert(pos int, k Key, r ref) {
 	l.scores = slices.Insert(l.scores, pos, k.Score)
 	l.ties = slices.Insert(l.ties, pos, k.Tie)
 	l.refs = slices.Insert(l.refs, pos, r)
+	if l.marks != nil {
+		*l.marks = slices.Insert(*l.marks, pos, 0)
+	}
 }
 
 func (l *leaf) remove(start, end int) {
 	l.scores = append(l.scores[:start], l.scores[end:]...)
 	l.ties = append(l.ties[:start], l.ties[end:]...)
 	l.refs = append(l.refs[:start], l.refs[end:]...)
+	if l.marks != nil {
+		*l.marks = slices.Delete(*l.marks, start, end)
+	}
 }
 
 func (l *leaf) extend(from *leaf, start, end int) {
+	if l.marks != nil || from.marks != nil {
+		l.ensureMarks()
+		for pos := start; pos < end; pos++ {
+			*l.marks = append(*l.marks, from.mark(pos))
+		}
+	}
 	l.scores = append(l.scores, from.scores[start:end]...)
 	l.ties = append(l.ties, from.ties[start:end]...)
 	l.refs = append(l.refs, from.refs[start:end]...)

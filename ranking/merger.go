@@ -3,8 +3,8 @@ package ranking
 // Merger is a k-way merge of lists that are each in order. It holds only the score and tie time of each list's
 // head, in a binary heap. The caller keeps the entries, so a member's id is read only to break a full tie.
 type Merger struct {
-	heap         []head
-	memberBefore func(a, b int) bool
+	heap       []head
+	restBefore func(a, b int) bool
 }
 
 type head struct {
@@ -12,9 +12,9 @@ type head struct {
 	list       int
 }
 
-// NewMerger has room for a number of lists. memberBefore compares the ids at the heads of two of them.
-func NewMerger(lists int, memberBefore func(a, b int) bool) Merger {
-	return Merger{heap: make([]head, 0, lists), memberBefore: memberBefore}
+// NewMerger has room for a number of lists. restBefore compares the tails and ids at the heads of two of them.
+func NewMerger(lists int, restBefore func(a, b int) bool) Merger {
+	return Merger{heap: make([]head, 0, lists), restBefore: restBefore}
 }
 
 // Add takes the head of a list that is not empty.
@@ -75,5 +75,5 @@ func (m *Merger) before(a, b *head) bool {
 	if a.tie != b.tie {
 		return a.tie < b.tie
 	}
-	return m.memberBefore(a.list, b.list)
+	return m.restBefore(a.list, b.list)
 }

@@ -9,6 +9,7 @@ const (
 	leafBytes       = 5376
 	branchBytes     = 1200
 	treeBytes       = 3000
+	markBytes       = 4
 )
 
 // Meter adds up the memory of some indexes as they change. It can be read at any time.
@@ -50,13 +51,18 @@ func (x *Index) Clear() {
 
 // Bytes estimates the index's memory, in constant time.
 func (x *Index) Bytes() int {
-	bytes := x.records.bytes()
+	bytes := x.records.bytes() + x.subsets().size()
+	entries := 0
 	if t := x.tree; t != nil {
 		leaves := len(t.leaves) - len(t.spareIDs)
-		return bytes + treeBytes + leaves*leafBytes + len(t.ordered)*branchBytes + t.members.Bytes()
-	}
-	if x.only != nil {
+		entries = leaves * leafCap
+		bytes += treeBytes + leaves*leafBytes + len(t.ordered)*branchBytes + t.members.Bytes()
+	} else if x.only != nil {
+		entries = cap(x.only.refs)
 		bytes += x.only.bytes()
+	}
+	if x.extras != nil && x.extras.marked {
+		bytes += entries * markBytes
 	}
 	return bytes
 }

@@ -2,6 +2,7 @@ package ranking
 
 import (
 	"bytes"
+	"cmp"
 	"iter"
 )
 
@@ -23,7 +24,11 @@ func (c *cursor) advance() {
 	}
 }
 
-func (c *cursor) member() []byte { return c.chunks.member(c.leaf.refs[c.pos]) }
+// before compares the entries of two cursors that are at the same score and tie time.
+func (c *cursor) before(other *cursor) bool {
+	a, b := c.item(), other.item()
+	return cmp.Or(bytes.Compare(a.Tail, b.Tail), bytes.Compare(a.Member, b.Member)) < 0
+}
 
 // cursor starts at entry number pos.
 func (x *Index) cursor(pos int) cursor {
@@ -31,12 +36,12 @@ func (x *Index) cursor(pos int) cursor {
 		return cursor{}
 	}
 	if x.tree == nil {
-		return cursor{x.only, pos, x.records.chunks, func() *leaf { return nil }}
+		return cursor{x.only, pos, x.chunks(), func() *leaf { return nil }}
 	}
 	ordinal, pos := x.tree.counts.locate(pos)
 	b := x.tree.branchAt(ordinal)
 	i := b.leafAt(pos)
-	return cursor{b.leaves[i], pos - int(b.before[i]), x.records.chunks, func() *leaf {
+	return cursor{b.leaves[i], pos - int(b.before[i]), x.chunks(), func() *leaf {
 		i++
 		if i == b.n {
 			b = x.tree.branchAt(b.ordinal + 1)
@@ -61,7 +66,7 @@ func Scan(views ...*View) iter.Seq[Item] {
 func merge(cursors []cursor) iter.Seq[Item] {
 	return func(yield func(Item) bool) {
 		merger := NewMerger(len(cursors), func(a, b int) bool {
-			return bytes.Compare(cursors[a].member(), cursors[b].member()) < 0
+			return cursors[a].before(&cursors[b])
 		})
 		for i := range cursors {
 			if c := &cursors[i]; c.leaf != nil {

@@ -41,7 +41,7 @@ func (g Group) aheadInStep(k Key, counts []int) (sum int) {
 		if b != nil {
 			at := runs[i].at
 			if runs[i].tied(k) {
-				at = b.leafFor(k, g[i].records.chunks)
+				at = b.leafFor(k, g[i].chunks())
 			}
 			counts[i] += int(b.before[at])
 			leaves[i] = b.leaves[at]
@@ -56,7 +56,7 @@ func (g Group) aheadInStep(k Key, counts []int) (sum int) {
 	for i, l := range leaves[:len(g)] {
 		at := runs[i].at
 		if runs[i].tied(k) {
-			at = l.search(at, k, g[i].records.chunks)
+			at = l.search(at, k, g[i].chunks())
 		}
 		counts[i] += at
 		sum += counts[i]

@@ -78,8 +78,10 @@ func (x *Index) grow() {
 	l := newLeaf(x.epoch)
 	l.extend(x.only, 0, leafCap)
 	t.leaves = []*leaf{l} // id 0, as every record already says
-	for _, r := range l.refs {
-		t.members.Add(uint32(maphash.Bytes(seed, x.records.chunks.member(r))), r)
+	if !x.isSubset() {
+		for _, r := range l.refs {
+			t.members.Add(uint32(maphash.Bytes(seed, x.records.chunks.member(r))), r)
+		}
 	}
 	b := &branch{bound: First}
 	b.insert(0, l)
@@ -102,13 +104,13 @@ func (x *Index) own(b *branch, i int) *leaf {
 func (x *Index) insert(k Key, r ref) {
 	for {
 		b := x.tree.branchFor(k)
-		i := b.leafFor(k, x.records.chunks)
+		i := b.leafFor(k, x.chunks())
 		l := x.own(b, i)
-		pos := l.search(0, k, x.records.chunks)
+		pos := l.search(0, k, x.chunks())
 		switch {
 		case l.len() < leafCap:
 			l.insert(pos, k, r)
-			x.records.chunks.setLeaf(r, l.id)
+			x.tellRecords(l, r)
 			b.resized(i, 1)
 			x.tree.counts.add(b.ordinal, 1)
 			return
@@ -154,7 +156,15 @@ func (x *Index) splitLeaf(b *branch, i, cut int) {
 // adopt appends some of another leaf's entries to l, and tells their records.
 func (x *Index) adopt(l, from *leaf, start, end int) {
 	l.extend(from, start, end)
-	for _, r := range from.refs[start:end] {
+	x.tellRecords(l, from.refs[start:end]...)
+}
+
+// tellRecords notes in some records which leaf they are in. The leaves of a subset are found by key instead.
+func (x *Index) tellRecords(l *leaf, records ...ref) {
+	if x.isSubset() {
+		return
+	}
+	for _, r := range records {
 		x.records.chunks.setLeaf(r, l.id)
 	}
 }
@@ -162,7 +172,7 @@ func (x *Index) adopt(l, from *leaf, start, end int) {
 func (x *Index) splitBranch(b *branch) {
 	right := &branch{}
 	b.handOver(branchCap/2, right)
-	right.bound = right.leaves[0].item(0, x.records.chunks).Key()
+	right.bound = right.leaves[0].item(0, x.chunks()).Key()
 	x.tree.branches.Set(bounded{right.bound, right})
 	x.tree.recount()
 }

@@ -11,6 +11,8 @@ type View struct {
 	count  int
 	leaves []*leaf
 	chunks chunks
+	// ofWhole is set on the view of a subset. It accounts for the records that the view keeps.
+	ofWhole *View
 }
 
 // pins is what an index knows of its open views.
@@ -63,7 +65,10 @@ func (x *Index) View() *View {
 	}
 	x.epoch++
 	x.pins.epochs = append(x.pins.epochs, x.epoch)
-	v := &View{index: x, pins: x.pins, epoch: x.epoch, count: x.Len(), chunks: slices.Clone(x.records.chunks)}
+	v := &View{index: x, pins: x.pins, epoch: x.epoch, count: x.Len(), chunks: slices.Clone(x.chunks())}
+	if x.isSubset() {
+		v.ofWhole = x.extras.whole.View()
+	}
 	if x.tree != nil {
 		v.leaves = make([]*leaf, 0, len(x.tree.leaves))
 		x.tree.branches.Scan(func(it bounded) bool {
@@ -81,6 +86,9 @@ func (v *View) Len() int { return v.count }
 
 // Pinned is the most that the view keeps of what the index has replaced. It may run beside reads.
 func (v *View) Pinned() (bytes int) {
+	if v.ofWhole != nil {
+		bytes = v.ofWhole.Pinned()
+	}
 	for _, r := range v.pins.retained {
 		if r.first <= v.epoch && v.epoch <= r.last {
 			bytes += r.bytes
@@ -92,6 +100,9 @@ func (v *View) Pinned() (bytes int) {
 // Close ends the view, and frees what it has kept even if a scan of it is left unfinished. That scan
 // must not go on. Like a write, Close needs the index to itself.
 func (v *View) Close() {
+	if v.ofWhole != nil {
+		v.ofWhole.Close()
+	}
 	v.pins.release(v.epoch)
 	if v.index.pins == v.pins && len(v.pins.epochs) == 0 { // the index may have moved to fresh storage
 		v.index.pins = nil
