@@ -26,7 +26,7 @@ type Catalog struct {
 	account *account
 	shards  *Shards
 
-	current atomic.Pointer[catalog.Catalog] // It is nil while the catalog is not loaded.
+	current atomic.Pointer[catalog.Catalog] // It is nil until the catalog is first loaded.
 	// sequence is that of the last message that current includes. It is stored after current.
 	sequence atomic.Uint64
 	waiting  []*catalogChange // Only the actor uses it.
@@ -53,7 +53,7 @@ func (changes catalogChanges) answer(failure *problem.Error) {
 	}
 }
 
-// Current returns the catalog even during a restore. It returns nil while the catalog is not loaded.
+// Current returns the catalog even during a restore. It returns nil until the catalog is first loaded.
 func (c *Catalog) Current() *catalog.Catalog { return c.current.Load() }
 
 // Boards returns the catalog, or an error if its boards cannot be used because it is loading or being restored.
@@ -192,11 +192,9 @@ func (c *Catalog) recover(ctx context.Context) (install func(), at journal.Posit
 	return func() { c.publishReplacement(boards) }, at, err
 }
 
-func (c *Catalog) unload() {
-	c.sequence.Store(0)
-	c.current.Store(nil)
-	c.account.setStored(0)
-}
+// unload leaves readers the last catalog until the next has been loaded. A published catalog is never half changed,
+// and without one the node could answer no read at all, not even as stale or from other nodes' shards.
+func (*Catalog) unload() {}
 
 func (c *Catalog) checkRestore() error {
 	if boards := c.Current(); boards.RestoreUnderWay() == 0 && !boards.Globals().AllAdopted() {

@@ -25,7 +25,7 @@ import (
 type stateMachine interface {
 	// recover reads the state from the journal. It returns the function that shows it to readers.
 	recover(ctx context.Context) (install func(), at journal.Position, _ error)
-	// unload takes the state away from readers.
+	// unload says that the state is no longer kept up to date.
 	unload()
 	// becameOwner is called when this node becomes the slot's owner.
 	becameOwner()
