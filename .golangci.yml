@@ -101,7 +101,7 @@ linters:
           deny:
             - { pkg: github.com/rungdb/rung, desc: imports point downward }
         jobs:
-          files: ["${base-path}/query/parts/**", "${base-path}/query/reads/**", "${base-path}/regions/**", "${base-path}/seasons/**", "${base-path}/audit/**", "${base-path}/backup/**", "${base-path}/verify/**", "!$test"]
+          files: ["${base-path}/query/parts/**", "${base-path}/query/reads/**", "${base-path}/regions/**", "${base-path}/seasons/**", "${base-path}/leagues/**", "${base-path}/audit/**", "${base-path}/backup/**", "${base-path}/verify/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/rungdb/rung/internal/
@@ -129,6 +129,7 @@ linters:
             - github.com/rungdb/rung/query
             - github.com/rungdb/rung/service
             - github.com/rungdb/rung/seasons
+            - github.com/rungdb/rung/leagues
             - github.com/rungdb/rung/audit
             - github.com/rungdb/rung/verify
             - github.com/rungdb/rung/backup/queues

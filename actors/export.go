@@ -136,23 +136,14 @@ type shardView struct {
 func (v *exportViews) open(s *shardMachine, table board.Table) (*ranking.View, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case v.closed:
+	if v.closed {
 		return nil, errExportEnded
-	case s.state == nil:
-		return nil, notLoaded(s.slot.log)
-	case s.state.Boards.ReplacedSince(table.Def):
-		return nil, shard.ErrReplaced
 	}
-	index := s.state.Boards.Index(table)
-	if index == nil {
-		return nil, nil
+	view, err := s.openView(table, func(*shard.State) {})
+	if view != nil {
+		v.views = append(v.views, shardView{shard: s, view: view})
 	}
-	view := index.View()
-	v.views = append(v.views, shardView{shard: s, view: view})
-	return view, nil
+	return view, err
 }
 
 // read passes on entries that come from the views, until the views are closed.

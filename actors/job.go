@@ -53,6 +53,9 @@ func (j *job) decide(draft *shard.Draft, boards *catalog.Catalog) {
 		if w.Board != named {
 			named = w.Board
 			current, deleted = boards.Current(named)
+			if deleted == nil && isConverting(named, current) {
+				current, deleted = nil, shard.ErrConverting
+			}
 			if !draft.Ready(current) {
 				return
 			}
@@ -71,6 +74,11 @@ func (j *job) decide(draft *shard.Draft, boards *catalog.Catalog) {
 			j.refuseRest = errEarlierRefused // The sender looks the board up again, and sends these events once more.
 		}
 	}
+}
+
+// isConverting reports that an event which was prepared for one version of a board cannot be decided under another.
+func isConverting(named, current *board.Definition) bool {
+	return current != nil && (current.NeedsToStayEmpty() || current.LastConversion() != named.LastConversion())
 }
 
 func (j *job) decideEvent(draft *shard.Draft, def *board.Definition, event *stored.Event) *stored.Record {

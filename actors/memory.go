@@ -17,6 +17,7 @@ type Memory struct {
 	cfg      *Config
 	ids      *idBudget
 	tops     *Tops
+	teams    *Teams
 	exports  *Exports
 	accounts []*account // There is one for each slot.
 
@@ -65,6 +66,9 @@ func (m *Memory) tick() {
 	m.exports.enforceMemoryLimit()
 	if budget.Tops.OverCapacity() {
 		m.tops.retireAll()
+	}
+	if budget.Tops.OverCapacity() {
+		m.teams.retireAll()
 	}
 	// The gap between the two thresholds keeps the log quiet while a node hovers at its limit.
 	switch {

@@ -60,6 +60,7 @@ type Node struct {
 	Shards   *Shards
 	Catalog  *Catalog
 	Tops     *Tops
+	Teams    *Teams
 	Exports  *Exports
 	Upkeep   *Upkeep
 	Memory   *Memory
@@ -82,15 +83,17 @@ func New(store *journal.Store, config Config) *Node {
 	n.Catalog = &Catalog{cfg: cfg, shards: n.Shards}
 	n.Shards.catalog = n.Catalog
 	n.Tops = &Tops{pool: cfg.Memory.Tops, shards: n.Shards, rebuilds: metrics.topRebuilds}
+	n.Teams = newTeams(cfg, n.Shards)
 	n.Exports = newExports(cfg, n.Shards)
 	n.Queue = &WriteQueue{cfg: cfg, metrics: metrics, shards: n.Shards, requests: &n.Requests}
 	ids := newIDBudget(cfg.Memory, store.Shards())
-	n.Memory = &Memory{cfg: cfg, ids: ids, tops: n.Tops, exports: n.Exports}
+	n.Memory = &Memory{cfg: cfg, ids: ids, tops: n.Tops, teams: n.Teams, exports: n.Exports}
 
 	for number := range store.Shards() {
 		s := &shardMachine{
 			cfg: cfg, metrics: metrics.forShard(number), account: n.Memory.openAccount(), idBudget: ids,
-			catalog: n.Catalog, tops: n.Tops, exports: n.Exports,
+			catalog: n.Catalog, tops: n.Tops, teams: n.Teams, exports: n.Exports,
+			number: number, profiles: &n.Shards.profiles,
 			aging:    agingPacer{traffic: n.traffic, shards: store.Shards()},
 			outdated: outdatedBoards{},
 		}
@@ -169,5 +172,6 @@ func (n *Node) tick(now time.Time) {
 	n.traffic.tick()
 	n.Replicas.tick()
 	n.Tops.retireIdle(now)
+	n.Teams.retireIdle(now)
 	n.Memory.tick()
 }

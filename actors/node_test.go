@@ -280,7 +280,7 @@ func TestARequestLargerThanAMessageKeepsItsOrder(t *testing.T) {
 	}
 	f.must(f.write(writes))
 	for i, w := range writes {
-		if w.Result.Score != int64(i+1) {
+		if w.Result.Standing.Score != int64(i+1) {
 			t.Fatalf("write %d has the result %+v", i, w.Result)
 		}
 	}

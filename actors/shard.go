@@ -36,15 +36,20 @@ type shardMachine struct {
 	idBudget *idBudget
 	catalog  *Catalog
 	tops     *Tops
+	teams    *Teams
+	number   int
+	// profiles counts those of all the node's shards.
+	profiles *atomic.Int64
 	exports  *Exports
 
 	mu    sync.RWMutex
 	state *shard.State // It is nil while it cannot be read.
 
 	// These counts follow the state, and can be read without the lock.
-	entries    atomic.Int64
-	ownEntries atomic.Int64
-	ids        atomic.Int64
+	entries     atomic.Int64
+	ownEntries  atomic.Int64
+	ids         atomic.Int64
+	ownProfiles atomic.Int64
 
 	// Only the actor uses the remaining fields.
 	waiting  jobQueue
@@ -118,6 +123,7 @@ func (s *shardMachine) propose() *proposal {
 	timeIsKnown := s.cfg.Clock.Confirmed() == nil
 	draft := s.state.Draft(s.cfg.Clock.Settled(), s.idLimit())
 	draft.Room = s.account
+	draft.Catalog = boards
 	if timeIsKnown {
 		draft.Expire()
 	}
@@ -180,6 +186,7 @@ func (s *shardMachine) replay(message []byte) error {
 	}
 	if batch.Restore != nil {
 		defer s.tops.invalidateAll()
+		defer s.teams.retireAll()
 	}
 	return s.apply(&batch)
 }
@@ -201,7 +208,8 @@ func (s *shardMachine) applyStep(step shard.Step) error {
 	state := s.state
 	reshapedBefore := state.Boards.Reshaped()
 	s.state = nil // If Apply fails or panics, no reader may see what it leaves.
-	if err := state.ApplyStep(step, s.tops.observer()); err != nil {
+	observers := shard.Observers{Entries: s.tops.observer(), Teams: s.teams.observer(s.number)}
+	if err := state.ApplyStep(step, observers); err != nil {
 		return err
 	}
 	s.state = state
@@ -219,6 +227,10 @@ func (s *shardMachine) updateCounts(state *shard.State) {
 	s.account.setStored(state.Bytes())
 	s.entries.Store(int64(state.Boards.Entries()))
 	s.ownEntries.Store(int64(state.Boards.OwnEntries()))
+	profiles := int64(state.Profiles.Len())
+	if added := profiles - s.ownProfiles.Swap(profiles); added != 0 {
+		s.profiles.Add(added)
+	}
 	ids := int64(state.IDs.Len())
 	s.idBudget.used.Add(ids - s.ids.Swap(ids))
 }
@@ -247,6 +259,7 @@ func (s *shardMachine) publish(state *shard.State) {
 	s.state = state
 	s.account.setPinned(0)
 	s.tops.invalidateAll()
+	s.teams.retireAll()
 }
 
 // checkRestore leaves the check to the catalog, where a restore begins.
@@ -268,6 +281,23 @@ func (s *shardMachine) closeSnapshot(opened *shard.Snapshot) {
 	defer s.mu.Unlock()
 	opened.Close()
 	s.countPinned()
+}
+
+// openView returns nil if the shard has no part of a table. Unless it fails, it calls also at the same moment.
+func (s *shardMachine) openView(table board.Table, also func(*shard.State)) (*ranking.View, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state == nil {
+		return nil, notLoaded(s.slot.log)
+	}
+	if err := s.state.Boards.CheckReadable(table.Def); err != nil {
+		return nil, err
+	}
+	also(s.state)
+	if index := s.state.Boards.Index(table); index != nil {
+		return index.View(), nil
+	}
+	return nil, nil
 }
 
 func (s *shardMachine) closeView(view *ranking.View) {

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/rungdb/rung/board"
@@ -19,6 +20,7 @@ type Shards struct {
 	catalog  *Catalog
 	byNumber []*shardMachine
 	numbers  []int
+	profiles atomic.Int64
 }
 
 func (ss *Shards) add(s *shardMachine) {
@@ -31,6 +33,9 @@ func (ss *Shards) Count() int { return len(ss.byNumber) }
 
 // AllShards lists every shard's number, in order. The caller must not change the list.
 func (ss *Shards) AllShards() []int { return ss.numbers }
+
+// HasProfiles reports that some member in this node's shards has had a profile.
+func (ss *Shards) HasProfiles() bool { return ss.profiles.Load() > 0 }
 
 // Inspect calls look with one shard locked against writes, so look should be quick.
 func (ss *Shards) Inspect(number int, look func(*shard.State)) error {
@@ -73,7 +78,7 @@ func (ss *Shards) HoldBoard(def *board.Definition, shards []int, use func([]*sha
 	var replaced bool
 	err := ss.Hold(shards, func(states []*shard.State) {
 		for _, number := range shards {
-			replaced = replaced || states[number].Boards.ReplacedSince(def)
+			replaced = replaced || states[number].Boards.CheckReadable(def) != nil
 		}
 		if !replaced {
 			use(states)

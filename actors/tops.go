@@ -64,7 +64,7 @@ func (t *Tops) stop() {
 // of a shared snapshot.
 func (t *Tops) Top(table board.Table, offset, limit int, ranks board.Ranks) (query.Excerpt, error) {
 	if offset <= maxTopDepth-limit {
-		if a := t.findOrStart(table); a != nil {
+		if a := t.findOrStart(table); a != nil && a.table.Def.LastConversion() == table.Def.LastConversion() {
 			top, total, err := a.read(offset + limit)
 			if err != nil {
 				return query.Excerpt{}, err
@@ -95,8 +95,11 @@ func (t *Tops) find(id board.TableID) *aggregator {
 
 // findOrStart returns nil if the table has no aggregator and cannot be given one.
 func (t *Tops) findOrStart(table board.Table) *aggregator {
-	if a := t.find(table.ID()); a != nil || t.count.Load() >= maxAggregators {
-		return a
+	known := t.find(table.ID())
+	if known != nil && known.table.Def.Version < table.Def.Version { // Its pages are encoded by the old rules.
+		t.retireIf(func(a *aggregator) bool { return a == known })
+	} else if known != nil || t.count.Load() >= maxAggregators {
+		return known
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

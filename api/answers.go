@@ -9,7 +9,7 @@ import (
 
 // Freshness is exported only so that its fields are seen through embedding.
 type Freshness struct {
-	Total   int                        `json:"total" doc:"Members on the board."`
+	Total   int                        `json:"total" doc:"Members on the board or in the segment, or teams."`
 	AsOf    instant                    `json:"asOf"`
 	Stale   bool                       `json:"stale" doc:"True if the answer may lack acknowledged writes."`
 	Period  string                     `json:"period,omitempty" doc:"On a board with periods."`
@@ -26,11 +26,17 @@ type regionFreshness struct {
 
 // Entry is exported for the same reason.
 type Entry struct {
-	Rank   int     `json:"rank"`
-	Member string  `json:"member"`
-	Score  decimal `json:"score"`
-	Meta   object  `json:"meta,omitempty"`
-	Erased bool    `json:"erased,omitempty" doc:"In final standings: the place stays, and member is empty."`
+	Rank   int    `json:"rank"`
+	Member string `json:"member"`
+	Scores
+	Meta     object            `json:"meta,omitempty"`
+	Profile  object            `json:"profile,omitempty"`
+	Segments map[string]string `json:"segments,omitempty"`
+	Band     string            `json:"band,omitempty"`
+
+	PreviousRank int `json:"previousRank,omitempty" doc:"The ordinal rank in the last snapshot."`
+
+	Erased bool `json:"erased,omitempty" doc:"In final standings: the place stays, and member is empty."`
 }
 
 type memberAnswer struct {
@@ -61,13 +67,24 @@ type countAnswer struct {
 	Freshness
 }
 
+type rankAnswer struct {
+	Rank int `json:"rank" doc:"What a newcomer would get with the score now."`
+	Freshness
+}
+
 type result struct {
+	Board   string  `json:"board,omitempty" doc:"On /v1/scores."`
 	Member  string  `json:"member"`
 	Score   decimal `json:"score,omitempty" doc:"After the event; for a duplicate, the current one."`
 	Outcome string  `json:"outcome" enum:"applied,unchanged,duplicate,refused,unknown"`
 	Rank    int     `json:"rank,omitempty" doc:"With rank=true, once the whole request is applied."`
 	Code    string  `json:"code,omitempty"`
 	Detail  string  `json:"detail,omitempty"`
+
+	Scores       []decimal `json:"scores,omitempty" doc:"On a board with columns. The first is score."`
+	PreviousRank int       `json:"previousRank,omitempty" doc:"With rank=true, before the request, unless new."`
+	AttemptsLeft *int      `json:"attemptsLeft,omitempty" doc:"On a board that limits attempts."`
+	Created      bool      `json:"created,omitempty" doc:"The event created its board."`
 }
 
 type results struct {

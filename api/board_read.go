@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -33,7 +35,8 @@ func (b *boardRead) open(ctx context.Context, name string, members ...string) (e
 	b.view, err = b.service.Reader.Open(ctx, name, reads.Need{
 		Strong:  b.query.has(paramConsistency),
 		Members: members,
-		Global:  b.query.text(paramScope) == "global",
+		Global:  b.query.isGlobal(),
+		Segment: b.query.text(paramSegment),
 		Period:  b.query.text(paramPeriod),
 	})
 	if err == nil && b.anonymous && !b.view.Def.Public {
@@ -53,12 +56,20 @@ type topPage struct {
 
 // top follows open. It appends the page to dst.
 func (b *boardRead) top(ctx context.Context, dst []byte) (topPage, error) {
-	excerpt, err := b.excerpt(ctx)
+	wanted := query.RankRange{Through: math.MaxInt}
+	if b.query.has(paramBand) {
+		var err error
+		if wanted, err = b.view.RanksOfBand(ctx, b.query.text(paramBand)); err != nil {
+			return topPage{}, err
+		}
+	}
+	excerpt, err := b.excerpt(ctx, wanted)
 	if err != nil {
 		return topPage{}, err
 	}
 	dst = appendEntries(dst, excerpt)
-	if last := len(excerpt.Entries) - 1; last >= 0 && excerpt.Entries[last].Ranks[board.Ordinal] < excerpt.Total {
+	lastRank := min(excerpt.Total, wanted.Through)
+	if last := len(excerpt.Entries) - 1; last >= 0 && excerpt.Entries[last].Ranks[board.Ordinal] < lastRank {
 		dst = append(dst, `,"next":"`...)
 		dst = appendEntryCursor(dst, b.view.Table, &excerpt.Entries[last])
 		dst = append(dst, '"')
@@ -73,11 +84,17 @@ func (b *boardRead) top(ctx context.Context, dst []byte) (topPage, error) {
 	return topPage{json: dst, total: excerpt.Total, tag: tag}, nil
 }
 
-func (b *boardRead) excerpt(ctx context.Context) (query.Excerpt, error) {
+func (b *boardRead) excerpt(ctx context.Context, wanted query.RankRange) (query.Excerpt, error) {
 	offset := b.query.number(paramOffset)
 	limit := b.query.number(paramLimit)
 	ranks := b.query.ranks()
 	if !b.query.has(paramCursor) {
+		offset += wanted.After
+		if offset >= wanted.Through {
+			offset = math.MaxInt32 // The page is empty, and still has the board's total.
+		} else {
+			limit = min(limit, wanted.Through-offset)
+		}
 		return b.view.Top(ctx, offset, limit, ranks)
 	}
 	if offset != 0 {
@@ -88,7 +105,16 @@ func (b *boardRead) excerpt(ctx context.Context) (query.Excerpt, error) {
 		return query.Excerpt{}, err
 	}
 	page, err := b.view.After(ctx, last, limit, ranks)
-	return query.NewExcerpt(b.view.Def, page, ranks), err
+	if err != nil {
+		return query.Excerpt{}, err
+	}
+	if len(page.Entries) > 0 && page.Entries[0].Ranks[board.Ordinal] <= wanted.After { // The band has moved down.
+		return b.view.Top(ctx, wanted.After, max(min(limit, wanted.Through-wanted.After), 1), ranks)
+	}
+	page.Entries = slices.DeleteFunc(page.Entries, func(entry board.Entry) bool {
+		return entry.Ranks[board.Ordinal] > wanted.Through
+	})
+	return b.view.Present(ctx, page, ranks)
 }
 
 // pageVersion depends only on what a page shows, so it holds across restarts.

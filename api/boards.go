@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"iter"
 	"net/http"
 
 	"github.com/rungdb/rung/board"
@@ -17,16 +18,43 @@ func putBoard(r *request) error {
 	if err != nil {
 		return err
 	}
+	change := catalog.Define{Rules: rules, IfMatch: r.header("If-Match"), IfNoneMatch: r.header("If-None-Match")}
 	var result catalog.Result
 	if r.query.flag(paramDryRun) {
-		result, err = r.service.Boards.Check(r.ctx, rules)
+		result, err = r.service.Boards.Check(r.ctx, change)
 	} else {
-		result, err = r.service.Boards.Define(r.ctx, r.caller(), rules)
+		result, err = r.service.Boards.Define(r.ctx, r.caller(), change)
 	}
 	if err != nil {
 		return err
 	}
-	return reply(r, createdOrOK(result), describeBoard(result.Definition))
+	return replyWithBoard(r, createdOrOK(result), result.Definition)
+}
+
+func replyWithBoard(r *request, status int, def *board.Definition) error {
+	if !r.query.flag(paramDryRun) {
+		r.setHeader("ETag", catalog.Tag(def))
+	}
+	return reply(r, status, describeBoard(def))
+}
+
+type renameRequest struct {
+	To string `json:"to" doc:"The new name. The old one is then that of a deleted board."`
+}
+
+func renameBoard(r *request) error {
+	body, err := decodeBody[renameRequest](r)
+	if err != nil {
+		return err
+	}
+	if err := board.CheckName(body.To); err != nil {
+		return fmt.Errorf("to: %w", err)
+	}
+	def, err := r.service.Boards.Rename(r.ctx, r.caller(), r.path.board, body.To)
+	if err != nil {
+		return err
+	}
+	return replyWithBoard(r, http.StatusOK, def)
 }
 
 func createdOrOK(result catalog.Result) int {
@@ -52,7 +80,7 @@ func getBoard(r *request) error {
 	if err != nil {
 		return err
 	}
-	return reply(r, http.StatusOK, describeBoard(def))
+	return replyWithBoard(r, http.StatusOK, def)
 }
 
 func deleteBoard(r *request) error {
@@ -91,6 +119,16 @@ func listBoards(r *request) error {
 func listDefinitions[T any](
 	r *request, kind board.Kind, seed uint64, describe func(*board.Definition) T,
 ) (page []T, next string, _ error) {
+	return listPage(r, seed, describe, func(boards *catalog.Catalog, after string) iter.Seq[*board.Definition] {
+		return boards.List(kind, r.query.text(paramPrefix), after)
+	})
+}
+
+// listPage returns a page of any list of definitions by name.
+func listPage[T any](
+	r *request, seed uint64, describe func(*board.Definition) T,
+	list func(boards *catalog.Catalog, after string) iter.Seq[*board.Definition],
+) (page []T, next string, _ error) {
 	last, err := r.query.after(seed)
 	if err != nil {
 		return nil, "", err
@@ -99,7 +137,7 @@ func listDefinitions[T any](
 	if err != nil {
 		return nil, "", err
 	}
-	for def := range boards.List(kind, last) {
+	for def := range list(boards, last) {
 		if len(page) == r.query.number(paramListLimit) {
 			return page, nameCursor(last, seed), nil
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/eventjson"
 	"github.com/rungdb/rung/internal/strictjson"
 	"github.com/rungdb/rung/internal/when"
@@ -86,7 +87,7 @@ func putCounter(r *request) error {
 		return err
 	}
 	def := &board.Definition{Kind: board.KindCounter, Name: r.path.id, Counter: rules}
-	result, err := r.service.Boards.Define(r.ctx, r.caller(), def)
+	result, err := r.service.Boards.Define(r.ctx, r.caller(), catalog.Define{Rules: def})
 	if err != nil {
 		return err
 	}

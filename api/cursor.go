@@ -16,10 +16,12 @@ const cursorCheckBytes = 4
 
 // Seeds of the lists that are not boards. An incarnation is odd, so none is the same.
 const (
-	boardListSeed   = 2
-	hiddenListSeed  = 4
-	counterListSeed = 8
-	eventListSeed   = 6
+	boardListSeed    = 2
+	hiddenListSeed   = 4
+	counterListSeed  = 8
+	eventListSeed    = 6
+	templateListSeed = 10
+	placeListSeed    = 12
 )
 
 func appendCursor(dst, item []byte, seed uint64) []byte {
@@ -44,12 +46,16 @@ func tableSeed(t board.Table) uint64 {
 	if t.Global {
 		seed ^= 2
 	}
+	if t.Segment != "" || len(t.Def.Conversions) > 0 {
+		seed ^= xxh3.HashStringSeed(string(t.Segment), uint64(t.Def.LastConversion())) << 1
+	}
 	return seed
 }
 
 func appendEntryCursor(dst []byte, table board.Table, last *board.Entry) []byte {
 	item := binary.LittleEndian.AppendUint64(make([]byte, 0, 64), uint64(last.Score))
 	item = binary.LittleEndian.AppendUint64(item, uint64(last.Tie))
+	item = append(item, last.Further...)
 	if table.Period != 0 { // final standings go on by rank, as the last one seen may have no name
 		item = binary.LittleEndian.AppendUint64(item, uint64(last.Ranks[board.Ordinal]))
 	}
@@ -57,17 +63,43 @@ func appendEntryCursor(dst []byte, table board.Table, last *board.Entry) []byte 
 }
 
 func parseEntryCursor(text string, table board.Table) (board.Entry, error) {
-	item, err := parseCursor(text, tableSeed(table), 17)
+	const numberBytes = 8
+	standingBytes := (table.Def.Width() + 1) * numberBytes
+	item, err := parseCursor(text, tableSeed(table), standingBytes+1)
 	if err != nil {
 		return board.Entry{}, err
 	}
 	le := binary.LittleEndian
-	last := board.Entry{Score: int64(le.Uint64(item)), Tie: int64(le.Uint64(item[8:])), Member: string(item[16:])}
-	if table.Period != 0 && len(item) >= 24 {
-		last.Ranks[board.Ordinal] = int(le.Uint32(item[16:]))
-		last.Member = string(item[24:])
+	last := board.Entry{
+		Score: int64(le.Uint64(item)), Tie: int64(le.Uint64(item[numberBytes:])),
+		Further: board.Further(item[2*numberBytes : standingBytes]),
 	}
+	rest := item[standingBytes:]
+	if table.Period != 0 && len(rest) >= numberBytes {
+		last.Ranks[board.Ordinal] = int(le.Uint32(rest))
+		rest = rest[numberBytes:]
+	}
+	last.Member = string(rest)
 	return last, nil
+}
+
+func teamSeed(table board.Table, segment int) uint64 {
+	table.Segment = board.SegmentOf(segment, "")
+	return tableSeed(table)
+}
+
+func appendTeamCursor(dst []byte, table board.Table, segment int, last board.Team) []byte {
+	item := append(binary.LittleEndian.AppendUint64(nil, uint64(last.Score)), last.Value...)
+	return appendCursor(dst, item, teamSeed(table, segment))
+}
+
+func parseTeamCursor(text string, table board.Table, segment int) (*board.Team, error) {
+	const scoreBytes = 8
+	item, err := parseCursor(text, teamSeed(table, segment), scoreBytes+1)
+	if err != nil {
+		return nil, err
+	}
+	return &board.Team{Score: int64(binary.LittleEndian.Uint64(item)), Value: string(item[scoreBytes:])}, nil
 }
 
 func nameCursor(name string, seed uint64) string {

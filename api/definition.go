@@ -19,6 +19,14 @@ type definition struct {
 
 	Decimals *int `json:"decimals,omitempty" minimum:"0" maximum:"9" default:"3"`
 
+	Unit string `json:"unit,omitempty" enum:"duration" doc:"Scores are seconds, and may be sent like 1:23.456."`
+
+	Columns []column `json:"columns,omitempty" doc:"2 to 16 scores, instead of order, decimals and unit."`
+
+	Rounding string `json:"rounding,omitempty" enum:"nearest" doc:"Round excess digits, half to even."`
+
+	Segments []string `json:"segments,omitempty" doc:"Up to 8 ways to divide the members, such as country."`
+
 	Entity string `json:"entity,omitempty" default:"member" doc:"Whose hides and erasures apply, such as guild."`
 
 	Global string `json:"global,omitempty" enum:"sum,best,latest" doc:"How regions' scores are merged, if they are."`
@@ -27,6 +35,14 @@ type definition struct {
 	Window  *window            `json:"window,omitempty" doc:"Lets points fade with age."`
 	Actions map[string]action  `json:"actions,omitempty"`
 	Boosts  map[string]decimal `json:"boosts,omitempty" doc:"By tag: what an action is multiplied by."`
+
+	League *league `json:"league,omitempty" doc:"Puts members in cohorts, and moves them between tiers."`
+
+	Attempts *int `json:"attempts,omitempty" doc:"Events that a member may have taken in a period."`
+
+	Bands []band `json:"bands,omitempty" doc:"An entry has the first that fits it."`
+
+	Snapshots *snapshots `json:"snapshots,omitempty" doc:"When everybody's rank is recorded."`
 
 	Public bool `json:"public,omitzero" required:"false" doc:"Anybody may read it, and shared caches may keep it."`
 
@@ -52,7 +68,11 @@ func (d definition) rules(name string) (*board.Definition, error) {
 		return nil, invalid("name is %.130q, and the path says %q", d.Name, name)
 	}
 	rules := board.Default(name)
-	for _, fill := range []func(*board.Definition) error{d.fillOrder, d.fillScope, d.fillCaching, d.fillScoring} {
+	fills := []func(*board.Definition) error{
+		d.fillOrder, d.fillColumns, d.fillSegments, d.fillScope, d.fillCaching, d.fillScoring,
+		d.fillLeague, d.fillAttempts, d.fillBands, d.fillSnapshots,
+	}
+	for _, fill := range fills {
 		if err := fill(rules); err != nil {
 			return nil, err
 		}
@@ -64,20 +84,17 @@ func (d definition) rules(name string) (*board.Definition, error) {
 }
 
 func (d definition) fillOrder(rules *board.Definition) error {
-	rules.Ascending = d.Order == "asc"
 	rules.EarliestFirst = d.Ties == "earliest"
-	if d.Decimals != nil {
-		rules.Decimals = *d.Decimals
-	}
+	rules.Rounds = d.Rounding == "nearest"
 	switch {
-	case d.Order != "" && d.Order != "desc" && !rules.Ascending:
-		return invalid("order must be desc or asc, found %.40q", d.Order)
 	case d.Ties != "" && d.Ties != "latest" && !rules.EarliestFirst:
 		return invalid("ties must be latest or earliest, found %.40q", d.Ties)
-	case rules.Decimals < 0 || rules.Decimals > fixed.MaxDecimals:
-		return invalid("decimals must be 0 to %d, found %d", fixed.MaxDecimals, rules.Decimals)
+	case d.Rounding != "" && !rules.Rounds:
+		return invalid("rounding must be nearest, found %.40q", d.Rounding)
 	}
-	return nil
+	only, err := column{Order: d.Order, Decimals: d.Decimals, Unit: d.Unit}.rules()
+	rules.SetFirstColumn(only)
+	return err
 }
 
 // fillScope sets whose scores the board ranks, from where, and for how long.
@@ -90,7 +107,7 @@ func (d definition) fillScope(rules *board.Definition) (err error) {
 	if rules.Entity.Name, err = board.ParseEntity(d.Entity); err != nil {
 		return err
 	}
-	rules.Periods, err = d.Reset.rules()
+	rules.Periods, err = d.Reset.rules("reset")
 	return err
 }
 
@@ -121,7 +138,7 @@ func (g *guard) fill(rules *board.Definition) error {
 		if *b.text == "" {
 			continue
 		}
-		score, err := fixed.Parse(string(*b.text), rules.Decimals)
+		score, err := parseRuleScore(rules, *b.text)
 		if err != nil {
 			return invalid("guard: %s: %v", b.name, err)
 		}
@@ -134,6 +151,11 @@ func (g *guard) fill(rules *board.Definition) error {
 		return invalid("guard: maxDelta must be over 0, found %s", g.MaxDelta)
 	}
 	return nil
+}
+
+// parseRuleScore reads a score of the first column in a rule. Rounding is for events, and does not apply.
+func parseRuleScore(rules *board.Definition, text decimal) (int64, error) {
+	return fixed.Parse(rules.Column(0).ToDecimal(string(text)), rules.Decimals)
 }
 
 // bound pairs a guard's field with the definition's.
@@ -150,18 +172,24 @@ func (g *guard) bounds(def *board.Definition) []bound {
 // describeBoard undoes rules.
 func describeBoard(def *board.Definition) definition {
 	d := definition{
-		Name:     def.Name,
-		Order:    "desc",
-		Ties:     "latest",
-		Decimals: new(def.Decimals),
-		Entity:   def.Entity.Name,
-		Global:   board.MergeNames[def.Global],
-		Reset:    describeReset(def.Periods),
-		Public:   def.Public,
-		Guard:    describeGuard(def),
+		Name:      def.Name,
+		Ties:      "latest",
+		Segments:  def.Segments,
+		League:    describeLeague(def.League),
+		Bands:     describeBands(def),
+		Snapshots: describeSnapshots(def.Snapshots),
+		Entity:    def.Entity.Name,
+		Global:    board.MergeNames[def.Global],
+		Reset:     describeReset(def.Periods),
+		Public:    def.Public,
+		Guard:     describeGuard(def),
 	}
-	if def.Ascending {
-		d.Order = "asc"
+	d.describeColumns(def)
+	if def.Rounds {
+		d.Rounding = "nearest"
+	}
+	if def.Attempts > 0 {
+		d.Attempts = new(int(def.Attempts))
 	}
 	if def.EarliestFirst {
 		d.Ties = "earliest"

@@ -106,8 +106,8 @@ func segmentMatches(pattern, segment string) bool {
 // pathValues are the variable parts of a request's path.
 type pathValues struct {
 	board, member string
-	// id stands for {id} and for {name}.
-	id string
+	// id stands for {id}, {name} and {prefix}.
+	id, value string
 }
 
 func (p *pathValues) parse(patterns, segments []string) error {
@@ -124,6 +124,11 @@ func (p *pathValues) parse(patterns, segments []string) error {
 		case pattern == "{member}":
 			p.member = value
 			err = board.CheckMember(value)
+		case pattern == "{prefix}":
+			p.id = value
+			err = board.CheckName(value)
+		case pattern == "{value}":
+			p.value = value
 		default:
 			p.id = value
 		}

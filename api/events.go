@@ -6,10 +6,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/rungdb/rung/audit"
 	"github.com/rungdb/rung/board"
@@ -25,7 +25,7 @@ type auditEvent struct {
 	ID      string  `json:"id,omitempty"`
 	At      instant `json:"at"`
 	Arrival instant `json:"arrival"`
-	Op      string  `json:"op" doc:"add, set, best, action, delete, void, hide, unhide, define, close or replace."`
+	Op      string  `json:"op" doc:"Such as add, void, hide, profile, claim, define or rename."`
 	Operand decimal `json:"operand,omitzero"`
 	Outcome string  `json:"outcome" enum:"applied,unchanged,duplicate,refused"`
 	Before  decimal `json:"before,omitzero" doc:"Absent while the member had no score."`
@@ -46,14 +46,28 @@ type auditEvent struct {
 	Voids       string      `json:"voids,omitempty" doc:"The ref of the event that a void took back."`
 	Region      string      `json:"region,omitempty" doc:"The other region that it came from."`
 	Definition  *definition `json:"definition,omitempty" doc:"Of a board, after the change."`
+
+	Operands     []decimal `json:"operands,omitempty" doc:"On a board with columns."`
+	BeforeScores []decimal `json:"beforeScores,omitempty"`
+	AfterScores  []decimal `json:"afterScores,omitempty"`
+	IfNewer      bool      `json:"ifNewer,omitzero" required:"false"`
+	Tier         string    `json:"tier,omitempty"`
+
+	Segments map[string]string `json:"segments,omitzero" required:"false" doc:"An empty value took the member out."`
 }
 
 func describeEvent(event audit.Event) auditEvent {
-	score := func(units *int64) decimal {
-		if units == nil {
+	score := func(standing *board.Standing) decimal {
+		if standing == nil {
 			return ""
 		}
-		return strictjson.DecimalOf(*units, event.Decimals)
+		return strictjson.DecimalOf(standing.Score, event.Columns[0].Decimals)
+	}
+	row := func(standing *board.Standing) []decimal {
+		if standing == nil {
+			return nil
+		}
+		return describeRow(event.Columns, *standing)
 	}
 	described := auditEvent{
 		Ref: event.Ref.String(), Board: event.Board, Member: event.Member, Entity: event.Entity, ID: event.ID,
@@ -63,6 +77,8 @@ func describeEvent(event audit.Event) auditEvent {
 		Action: event.Action, Count: event.Count, Tags: event.Tags, User: hex.EncodeToString(event.User),
 		Source: event.Source, Seq: event.Seq, Meta: event.Meta,
 		Code: string(event.Code), Detail: event.Detail, Region: event.Region,
+		Operands: row(event.Operand), BeforeScores: row(event.Before), AfterScores: row(event.After),
+		IfNewer: event.IfNewer, Tier: event.Tier, Segments: event.Segments,
 	}
 	if event.Voids != nil {
 		described.Voids = event.Voids.String()
@@ -166,20 +182,28 @@ func exportEvents(r *request) error {
 	if missing.Detail != "" && !missing.DatabaseDown {
 		r.setHeader("Rung-Incomplete", missing.Detail)
 	}
-	eachEvent := func(ctx context.Context, take func(auditEvent) error) error {
-		missing, err := trail.Search(ctx, q, func(event audit.Event) error { return take(describeEvent(event)) })
-		if missing.DatabaseDown {
-			return errors.New(missing.Detail)
-		}
-		return err
-	}
 	if r.query.text(paramEventFormat) == "parquet" {
 		return sendParquet(r, func(ctx context.Context, take func(eventRow) error) error {
-			return eachEvent(ctx, func(event auditEvent) error { return take(eventRowOf(event)) })
+			return eachEvent(ctx, trail, q, func(event auditEvent) error { return take(eventRowOf(event)) })
 		})
 	}
+	format := slices.Clone(r.query).formatScores
 	return sendStream(r, stream{contentType: linesType, write: func(ctx context.Context, to io.Writer) error {
-		lines := jsontext.NewEncoder(to)
-		return eachEvent(ctx, func(event auditEvent) error { return json.MarshalEncode(lines, event) })
+		return eachEvent(ctx, trail, q, func(event auditEvent) error {
+			line, err := json.Marshal(event)
+			if err == nil {
+				_, err = to.Write(append(format(line), '\n'))
+			}
+			return err
+		})
 	}})
+}
+
+// eachEvent fails if the database is down.
+func eachEvent(ctx context.Context, trail *audit.Trail, q audit.Query, take func(auditEvent) error) error {
+	missing, err := trail.Search(ctx, q, func(event audit.Event) error { return take(describeEvent(event)) })
+	if missing.DatabaseDown {
+		return errors.New(missing.Detail)
+	}
+	return err
 }

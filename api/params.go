@@ -26,7 +26,7 @@ var (
 	paramCursor      = param{name: "cursor", doc: "The `next` of the page before."}
 	paramMin         = param{name: "min", doc: "The least score counted."}
 	paramMax         = param{name: "max", doc: "The greatest score counted."}
-	paramRank        = param{name: "rank", doc: "Also answer with the member's rank.", choices: booleans}
+	paramRank        = param{name: "rank", doc: "Also answer with the rank, and that before.", choices: booleans}
 	paramFormat      = param{name: "format", doc: "The default is csv.", choices: []string{"csv", "jsonl", "parquet"}}
 	paramRanks       = param{
 		name:    "ranks",
@@ -40,6 +40,12 @@ var (
 	}
 	paramConsistency = param{name: "consistency", doc: "Fail rather than answer stale.", choices: []string{"strong"}}
 	paramPeriod      = param{name: "period", doc: "A period's id, or previous. The default is the current one."}
+
+	paramSegment = param{name: "segment", doc: "Only the members of one segment, like country:FR."}
+	paramBand    = param{name: "band", doc: "Only the entries of this band."}
+	paramScore   = param{name: "score", doc: "A score, or one for each column with commas between them."}
+	paramPrefix  = param{name: "prefix", doc: "Only the boards whose names begin with this."}
+	paramScores  = param{name: "scores", doc: "Answer with scores as strings.", choices: []string{"string"}}
 
 	paramPeriodLimit = param{name: "limit", doc: "Periods in the page.", least: 1, most: maxPage, usual: maxPage}
 	paramFromPeriod  = param{name: "from", doc: "The first period: an id, previous or current."}
@@ -87,10 +93,13 @@ var (
 	paramNeedTotal = param{name: "needTotal", doc: "Also answer with `total`.", choices: booleans}
 )
 
-// reading adds the parameters that every read of a board takes.
-func reading(params ...param) []param {
+// readingTeams adds the parameters that every read of a board's standings takes.
+func readingTeams(params ...param) []param {
 	return append(params, paramRanks, paramScope, paramConsistency, paramPeriod)
 }
+
+// reading adds those that every read of a board's members takes.
+func reading(params ...param) []param { return append(readingTeams(params...), paramSegment) }
 
 func (p param) check(value string) error {
 	if p.choices != nil && !slices.Contains(p.choices, value) {

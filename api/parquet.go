@@ -8,6 +8,7 @@ import (
 	"math/bits"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/rungdb/rung/board"
@@ -37,6 +38,11 @@ type entryRow struct {
 	AtNanos int64       `parquet:"at_nanos"`
 	Meta    string      `parquet:"meta,optional"`
 	Token   string      `parquet:"token,optional"`
+	// These are JSON, which every reader takes as text.
+	Scores   string `parquet:"scores,optional"`
+	Segments string `parquet:"segments,optional"`
+	Profile  string `parquet:"profile,optional"`
+	Band     string `parquet:"band,optional,dict"`
 }
 
 type eventRow struct {
@@ -59,6 +65,11 @@ type eventRow struct {
 	Code        string       `parquet:"code,optional,dict"`
 	Voids       string       `parquet:"voids,optional"`
 	Meta        string       `parquet:"meta,optional"`
+	// These are JSON.
+	Operands     string `parquet:"operands,optional"`
+	BeforeScores string `parquet:"before_scores,optional"`
+	AfterScores  string `parquet:"after_scores,optional"`
+	Segments     string `parquet:"segments,optional"`
 }
 
 func wideOf(score int64, decimals int) (w wideDecimal) {
@@ -80,10 +91,22 @@ func wideOfText(d decimal) *wideDecimal {
 	return new(wideOf(score, len(fraction)))
 }
 
+func jsonUnlessEmpty[T []decimal | map[string]string](values T) string {
+	if len(values) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(values, json.Deterministic(true)) // Scores and segments have been checked.
+	return string(text)
+}
+
 func entryRowOf(def *board.Definition, e board.Entry, ranks board.Ranks) entryRow {
 	row := entryRow{
 		Rank: int64(e.Ranks[ranks]), Member: e.Member, Score: wideOf(e.Score, def.Decimals),
-		At: e.Tie / 1000, AtNanos: e.Tie, Meta: e.Meta,
+		At: e.Tie / 1000, AtNanos: e.Tie, Meta: e.Meta, Profile: e.Profile, Band: e.Band,
+		Scores: jsonUnlessEmpty(describeRow(def.Columns, e.Standing())),
+	}
+	if e.Segments != "" {
+		row.Segments = jsonUnlessEmpty(def.NameSegments(e.Segments))
 	}
 	if e.Token != 0 {
 		row.Token = string(board.AppendToken(nil, e.Token))
@@ -98,6 +121,8 @@ func eventRowOf(e auditEvent) eventRow {
 		Operand: wideOfText(e.Operand), Before: wideOfText(e.Before), After: wideOfText(e.After),
 		Key: e.Key, Period: e.Period, RuleVersion: int64(e.RuleVersion), Action: e.Action, User: e.User,
 		Code: e.Code, Voids: e.Voids, Meta: string(e.Meta),
+		Operands: jsonUnlessEmpty(e.Operands), BeforeScores: jsonUnlessEmpty(e.BeforeScores),
+		AfterScores: jsonUnlessEmpty(e.AfterScores), Segments: jsonUnlessEmpty(e.Segments),
 	}
 }
 

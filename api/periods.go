@@ -6,7 +6,6 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/calendar"
-	"github.com/rungdb/rung/internal/strictjson"
 	"github.com/rungdb/rung/seasons"
 )
 
@@ -15,11 +14,8 @@ type periodList struct {
 	Next    string           `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
 }
 
-// openPeriods begins a list of a board's periods, and returns the number that it goes on from.
-func openPeriods(r *request, members ...string) (from int64, _ error) {
-	if err := r.open(r.ctx, r.path.board, members...); err != nil {
-		return 0, err
-	}
+// firstPeriod follows open. It returns the number that a list of a board's periods goes on from.
+func firstPeriod(r *request) (from int64, _ error) {
 	if r.view.Def.Periods == nil {
 		return 0, board.NoPeriods(r.view.Def)
 	}
@@ -36,7 +32,10 @@ func periodCursor(r *request, next int64) string {
 }
 
 func listPeriods(r *request) error {
-	from, err := openPeriods(r)
+	if err := r.open(r.ctx, r.path.board); err != nil {
+		return err
+	}
+	from, err := firstPeriod(r)
 	if err != nil {
 		return err
 	}
@@ -72,21 +71,43 @@ func closePeriod(r *request) error {
 }
 
 type placing struct {
-	ID    string  `json:"id"`
-	Rank  int     `json:"rank"`
-	Score decimal `json:"score"`
-	Total int     `json:"total"`
+	ID   string `json:"id"`
+	Rank int    `json:"rank"`
+	Scores
+	Total int `json:"total"`
 }
 
 type placingList struct {
 	Periods []placing `json:"periods" doc:"The final periods that ranked the member, oldest first."`
 	Next    string    `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
+
+	Snapshots []snapshotPlace `json:"snapshots,omitzero" required:"false" doc:"On the first page, oldest first."`
 }
 
-func memberHistory(r *request) error {
-	from, err := openPeriods(r, r.path.member)
-	if err != nil {
+func memberHistory(r *request) (err error) {
+	if err := r.open(r.ctx, r.path.board, r.path.member); err != nil {
 		return err
+	}
+	var list placingList
+	def := r.view.Def
+	if def.Periods != nil || def.Snapshots == nil {
+		if list, err = memberPlacings(r); err != nil {
+			return err
+		}
+	}
+	if def.Snapshots != nil && !r.query.has(paramCursor) && r.view.Segment == "" {
+		if list.Snapshots, err = memberSnapshots(r); err != nil {
+			return err
+		}
+	}
+	r.noteStale()
+	return reply(r, http.StatusOK, list)
+}
+
+func memberPlacings(r *request) (list placingList, _ error) {
+	from, err := firstPeriod(r)
+	if err != nil {
+		return list, err
 	}
 	def := r.view.Def
 	limit := r.query.number(paramPeriodLimit)
@@ -94,21 +115,19 @@ func memberHistory(r *request) error {
 	q := seasons.PlacingsQuery{Member: r.path.member, From: from, Limit: limit + 1, Ranks: ranks}
 	placings, err := r.service.Periods.Placings(r.ctx, &r.view, q)
 	if err != nil {
-		return err
+		return list, err
 	}
-	var list placingList
 	if len(placings) > limit {
 		list.Next = periodCursor(r, placings[limit].Period)
 		placings = placings[:limit]
 	}
 	for _, p := range placings {
 		list.Periods = append(list.Periods, placing{
-			ID:    calendar.Of(def).ID(p.Period),
-			Rank:  p.Entry.Ranks[ranks],
-			Score: strictjson.DecimalOf(p.Entry.Score, def.Decimals),
-			Total: p.Total,
+			ID:     calendar.Of(def).ID(p.Period),
+			Rank:   p.Entry.Ranks[ranks],
+			Scores: describeScores(def, p.Entry.Standing()),
+			Total:  p.Total,
 		})
 	}
-	r.noteStale()
-	return reply(r, http.StatusOK, list)
+	return list, nil
 }

@@ -90,6 +90,8 @@ func (q queryValues) ranks() board.Ranks {
 	return board.Ordinal
 }
 
+func (q queryValues) isGlobal() bool { return q.text(paramScope) == "global" }
+
 // entity returns the stored form of the parameter of that name.
 func (q queryValues) entity() (string, error) { return board.ParseEntity(q.text(paramEntity)) }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 
@@ -79,7 +80,7 @@ func rankUpdate(r *request) error {
 	}
 	answer := rankUpdateAnswer{Code: http.StatusOK, Msg: "success"}
 	if result.HasScore {
-		answer.Data.Score = strictjson.DecimalOf(result.Score, result.Decimals)
+		answer.Data.Score = strictjson.DecimalOf(result.Standing.Score, result.Def.Decimals)
 	}
 	return reply(r, http.StatusOK, answer)
 }
@@ -101,7 +102,7 @@ type rankListData struct {
 
 type rankListEntry struct {
 	BizID   string  `json:"bizId"`
-	Name    string  `json:"name" doc:"meta.name, or empty."`
+	Name    string  `json:"name" doc:"profile.name, or else meta.name, or empty."`
 	Score   decimal `json:"score"`
 	Rank    int     `json:"rank"`
 	ShardID int     `json:"shardId"`
@@ -135,7 +136,7 @@ func rankList(r *request) error {
 	for _, e := range page.Entries {
 		data.RankList = append(data.RankList, rankListEntry{
 			BizID:   e.Member,
-			Name:    metaName(e.Meta),
+			Name:    cmp.Or(metaName(e.Profile), metaName(e.Meta)),
 			Score:   strictjson.DecimalOf(e.Score, def.Decimals),
 			Rank:    e.Ranks[ranks],
 			ShardID: board.ShardOf(e.Member, r.service.Shards),

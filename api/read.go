@@ -24,13 +24,22 @@ func notRanked(r *request) error {
 	return problem.New(problem.MemberNotFound, "member %q is not ranked on board %q", r.path.member, r.path.board)
 }
 
+// describedMembers follows open.
+func describedMembers(r *request, members []string) (board.Page, error) {
+	page, err := r.view.Members(r.ctx, members, r.query.ranks())
+	if err != nil {
+		return page, err
+	}
+	return page, r.view.Describe(r.ctx, page)
+}
+
 func getMember(r *request) error {
 	members := []string{r.path.member}
 	if err := r.open(r.ctx, r.path.board, members...); err != nil {
 		return err
 	}
 	ranks := r.query.ranks()
-	page, err := r.view.Members(r.ctx, members, ranks)
+	page, err := describedMembers(r, members)
 	if err != nil {
 		return err
 	}
@@ -78,7 +87,11 @@ func getAround(r *request) error {
 	if len(page.Entries) == 0 {
 		return notRanked(r)
 	}
-	return finishRead(r, appendEntries(r.out, query.NewExcerpt(r.view.Def, page, r.query.ranks())), page.Total)
+	excerpt, err := r.view.Present(r.ctx, page, r.query.ranks())
+	if err != nil {
+		return err
+	}
+	return finishRead(r, appendEntries(r.out, excerpt), page.Total)
 }
 
 type lookupRequest struct {
@@ -127,7 +140,7 @@ func lookup(r *request) error {
 		return err
 	}
 	ranks := r.query.ranks()
-	page, err := r.view.Members(r.ctx, asked, ranks)
+	page, err := describedMembers(r, asked)
 	if err != nil {
 		return err
 	}
@@ -155,7 +168,9 @@ func countScores(r *request) error {
 	if err := r.open(r.ctx, r.path.board); err != nil {
 		return err
 	}
-	least, most, anyFits, err := fixed.Interval(r.query.text(paramMin), r.query.text(paramMax), r.view.Def.Decimals)
+	first := r.view.Def.Column(0)
+	least, most, anyFits, err := fixed.Interval(
+		first.ToDecimal(r.query.text(paramMin)), first.ToDecimal(r.query.text(paramMax)), first.Decimals)
 	if err != nil {
 		return invalid("min or max: %v", err)
 	}
@@ -167,4 +182,22 @@ func countScores(r *request) error {
 		count = 0
 	}
 	return finishRead(r, strconv.AppendInt(append(r.out, `{"count":`...), int64(count), 10), total)
+}
+
+func rankOfScore(r *request) error {
+	if !r.query.has(paramScore) {
+		return invalid("give score, like ?score=120")
+	}
+	if err := r.open(r.ctx, r.path.board); err != nil {
+		return err
+	}
+	scores, err := r.view.Def.ParseRow(strings.Split(r.query.text(paramScore), ","))
+	if err != nil {
+		return invalid("score: %v", err)
+	}
+	placed, err := r.view.RankOfScores(r.ctx, scores, r.query.ranks())
+	if err != nil {
+		return err
+	}
+	return finishRead(r, strconv.AppendInt(append(r.out, `{"rank":`...), int64(placed.Rank), 10), placed.Total)
 }

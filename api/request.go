@@ -104,7 +104,7 @@ func (r *request) beginAnswer(status int, contentType string) {
 // send answers with a JSON body, which may have been appended to r.out.
 func (r *request) send(status int, body []byte) error {
 	r.beginAnswer(status, jsonType)
-	r.out = r.http.Response.SwapBody(append(body, '\n'))
+	r.out = r.http.Response.SwapBody(append(r.query.formatScores(body), '\n'))
 	return nil
 }
 

@@ -24,15 +24,22 @@ var everyNames = []string{
 	board.EveryDay:    "day",
 	board.EveryWeek:   "week",
 	board.EveryMonth:  "month",
+	board.EveryYear:   "year",
+	board.EveryOnce:   "once",
 }
 
+var weekdays = []string{"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"}
+
 type reset struct {
-	Every    string `json:"every" doc:"hour, day, week, month, manual, or a duration such as 14d."`
-	Timezone string `json:"timezone,omitempty" doc:"Of hour, day, week and month. The default is UTC."`
+	Every    string `json:"every" doc:"hour, day, week, month, year, manual, once, or a duration such as 14d."`
+	Timezone string `json:"timezone,omitempty" doc:"Of hour, day, week, month and year. The default is UTC."`
 
-	Time string `json:"time,omitempty" doc:"Of day, week and month: the cut, like 04:00. The default is midnight."`
+	Time string `json:"time,omitempty" doc:"Of a day or longer: the cut, like 04:00. The default is midnight."`
 
-	Start *instant `json:"start,omitempty" doc:"Of a duration: when period 1 begins. The default is the Unix epoch."`
+	Weekday string `json:"weekday,omitempty" doc:"Of week: its first day, like wednesday. The default is monday."`
+
+	Start *instant `json:"start,omitempty" doc:"When period 1 begins. For a duration the default is the Unix epoch."`
+	End   *instant `json:"end,omitempty" doc:"Of once: when the only period ends."`
 	Grace string   `json:"grace,omitempty" doc:"How long after its end a period takes events. The default is 5m."`
 }
 
@@ -48,36 +55,72 @@ func parseSpan(field, text string, least time.Duration) (int64, error) {
 	return int64(d), nil
 }
 
-func (r *reset) rules() (_ *board.Reset, err error) {
+// rules names the field of the definition in its errors.
+func (r *reset) rules(field string) (*board.Reset, error) {
 	if r == nil {
 		return nil, nil
 	}
-	rules := &board.Reset{Every: board.EveryLength}
-	if named := slices.Index(everyNames, r.Every); named >= 0 {
-		rules.Every = board.Every(named)
-	} else if rules.Length, err = parseSpan("reset: every", r.Every, time.Second); err != nil {
-		return nil, invalid("reset: every must be hour, day, week, month, manual, or a duration of 1s to 3660d, "+
-			"found %.40q", r.Every)
-	}
-	if rules.Grace, err = parseSpan("reset: grace", cmp.Or(r.Grace, defaultGrace.String()), 0); err != nil {
-		return nil, err
-	}
-	if rules.Timezone, err = r.zone(rules.Every); err != nil {
-		return nil, err
-	}
-	if r.Start != nil {
-		rules.Start = int64(*r.Start)
-	}
-	if rules.Time, err = timeOfDay(r.Time); err != nil {
-		return nil, err
-	}
-	switch byDate := rules.Every >= board.EveryDay && rules.Every <= board.EveryMonth; {
-	case r.Time != "" && !byDate:
-		return nil, invalid("reset: time goes with day, week and month")
-	case r.Start != nil && (rules.Every != board.EveryLength || rules.Start < 0):
-		return nil, invalid("reset: start goes with a duration, and is in 1970 or later")
+	rules := new(board.Reset)
+	for _, fill := range []func(*board.Reset) error{r.fillEvery, r.fillCut, r.fillStart} {
+		if err := fill(rules); err != nil {
+			return nil, fmt.Errorf("%s: %w", field, err)
+		}
 	}
 	return rules, nil
+}
+
+func (r *reset) fillEvery(rules *board.Reset) (err error) {
+	rules.Every = board.EveryLength
+	if named := slices.Index(everyNames, r.Every); named >= 0 && r.Every != "" {
+		rules.Every = board.Every(named)
+	} else if rules.Length, err = parseSpan("every", r.Every, time.Second); err != nil {
+		return invalid("every must be hour, day, week, month, year, manual, once, or a duration of 1s to 3660d, "+
+			"found %.40q", r.Every)
+	}
+	rules.Grace, err = parseSpan("grace", cmp.Or(r.Grace, defaultGrace.String()), 0)
+	return err
+}
+
+// fillCut sets when by the wall clock a period begins.
+func (r *reset) fillCut(rules *board.Reset) (err error) {
+	if rules.Timezone, err = r.zone(rules.Every); err != nil {
+		return err
+	}
+	if rules.Time, err = timeOfDay(r.Time); err != nil {
+		return err
+	}
+	rules.Weekday = slices.Index(weekdays, strings.ToLower(cmp.Or(r.Weekday, weekdays[0])))
+	byDate := []board.Every{board.EveryDay, board.EveryWeek, board.EveryMonth, board.EveryYear}
+	switch {
+	case r.Time != "" && !slices.Contains(byDate, rules.Every):
+		return invalid("time goes with day, week, month and year")
+	case r.Weekday != "" && rules.Every != board.EveryWeek:
+		return invalid("weekday goes with week")
+	case rules.Weekday < 0:
+		return invalid("weekday must be one of %s; found %.40q", strings.Join(weekdays, ", "), r.Weekday)
+	}
+	return nil
+}
+
+func (r *reset) fillStart(rules *board.Reset) error {
+	isOnce := rules.Every == board.EveryOnce
+	switch {
+	case isOnce && (r.Start == nil || r.End == nil):
+		return invalid("once needs start and end")
+	case r.End != nil && !isOnce:
+		return invalid("end goes with once")
+	case r.Start == nil:
+		return nil
+	case rules.Every != board.EveryLength && !isOnce || *r.Start < 0:
+		return invalid("start goes with a duration or once, and is in 1970 or later")
+	case isOnce && (*r.End <= *r.Start || *r.End-*r.Start > instant(maxSpan)):
+		return invalid("end must be after start, by at most %v", when.Duration(maxSpan))
+	}
+	rules.Start = int64(*r.Start)
+	if isOnce {
+		rules.Length = int64(*r.End - *r.Start)
+	}
+	return nil
 }
 
 // zone returns "" for UTC. That goes with any kind of period: a duration's days are UTC's, and answers say so.
@@ -85,12 +128,12 @@ func (r *reset) zone(every board.Every) (string, error) {
 	if r.Timezone == "" || r.Timezone == "UTC" {
 		return "", nil
 	}
-	if every == board.EveryLength || every == board.EveryManual {
-		return "", invalid("reset: timezone has no effect with every %.40q; remove it, or use hour, day, week or month",
+	if every == board.EveryLength || every == board.EveryManual || every == board.EveryOnce {
+		return "", invalid("timezone has no effect with every %.40q; remove it, or use hour, day, week or month",
 			r.Every)
 	}
 	if err := when.CheckZone(r.Timezone); err != nil {
-		return "", fmt.Errorf("reset: %w", err)
+		return "", err
 	}
 	return r.Timezone, nil
 }
@@ -102,7 +145,7 @@ func timeOfDay(text string) (int64, error) {
 			return int64(t.Sub(t.Truncate(24 * time.Hour))), nil
 		}
 	}
-	return 0, invalid("reset: time must read like 04:00, found %.40q", text)
+	return 0, invalid("time must read like 04:00, found %.40q", text)
 }
 
 func describeReset(rules *board.Reset) *reset {
@@ -120,8 +163,30 @@ func describeReset(rules *board.Reset) *reset {
 	if rules.Time != 0 {
 		r.Time = strings.TrimSuffix(time.Unix(0, rules.Time).UTC().Format(time.TimeOnly), ":00")
 	}
-	if rules.Start != 0 {
+	if rules.Weekday != 0 {
+		r.Weekday = weekdays[rules.Weekday]
+	}
+	if rules.Every == board.EveryOnce {
+		r.End = new(instant(rules.Start + rules.Length))
+	}
+	if rules.Start != 0 || rules.Every == board.EveryOnce {
 		r.Start = new(instant(rules.Start))
 	}
 	return r
+}
+
+// maxAttempts bounds a board's limit of attempts.
+const maxAttempts = 1_000_000
+
+func (d definition) fillAttempts(rules *board.Definition) error {
+	switch {
+	case d.Attempts == nil:
+		return nil
+	case *d.Attempts < 1 || *d.Attempts > maxAttempts:
+		return invalid("attempts must be 1 to %d, found %d", maxAttempts, *d.Attempts)
+	case d.Window != nil:
+		return invalid("give either attempts or window")
+	}
+	rules.Attempts = uint32(*d.Attempts)
+	return nil
 }

@@ -47,8 +47,12 @@ const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, htt
 
 // routes are tried in order.
 func routes() []*route {
-	return slices.Concat(scoreRoutes(), boardRoutes(), auditRoutes(), counterRoutes(), moderationRoutes(),
-		operationRoutes(), nodeRoutes())
+	withScores := slices.Concat(
+		scoreRoutes(), gameRoutes(), memberRoutes(), boardRoutes(), templateRoutes(), auditRoutes())
+	for _, r := range withScores {
+		r.params = append(r.params, paramScores)
+	}
+	return slices.Concat(withScores, counterRoutes(), moderationRoutes(), operationRoutes(), nodeRoutes())
 }
 
 // scoreRoutes lists the reads and writes of scores, the busiest first.
@@ -65,7 +69,7 @@ func scoreRoutes() []*route {
 			id: "getTop", method: get, path: "/v1/boards/{board}/top",
 			role: keys.Read, public: true, handle: getTop,
 			summary: "A page of the board",
-			params:  reading(paramLimit, paramOffset, paramCursor),
+			params:  reading(paramLimit, paramOffset, paramCursor, paramBand),
 			answers: answer[pageAnswer](),
 		},
 		{
@@ -124,14 +128,14 @@ func scoreRoutes() []*route {
 			id: "export", method: get, path: "/v1/boards/{board}/export",
 			role: keys.Read, handle: exportBoard,
 			summary: "Stream the whole board as CSV, JSON Lines or Parquet",
-			params:  reading(paramFormat),
+			params:  reading(paramFormat, paramBand),
 			answers: answer[string](),
 		},
 		{
 			id: "watch", method: get, path: "/v1/boards/{board}/watch",
 			role: keys.Read, public: true, handle: watchTop,
 			summary: "Server-sent events: the top page at once, and whenever it changes",
-			params:  []param{paramLimit, paramRanks, paramScope, paramPeriod, paramConsistency},
+			params:  reading(paramLimit, paramBand),
 			answers: answer[string](),
 		},
 		{
@@ -149,19 +153,19 @@ func boardRoutes() []*route {
 			id: "listBoards", method: get, path: "/v1/boards",
 			role: keys.Read, handle: listBoards,
 			summary: "List the boards by name",
-			params:  []param{paramListLimit, paramCursor},
+			params:  []param{paramPrefix, paramListLimit, paramCursor},
 			answers: answer[boardList](),
 		},
 		{
 			id: "getBoard", method: get, path: "/v1/boards/{board}",
 			role: keys.Read, handle: getBoard,
-			summary: "A board's definition",
+			summary: "A board's definition, with its ETag",
 			answers: answer[definition](),
 		},
 		{
 			id: "putBoard", method: put, path: "/v1/boards/{board}",
 			role: keys.Admin, handle: putBoard,
-			summary: "Create a board or replace its definition",
+			summary: "Create a board or replace its definition; honours If-Match and If-None-Match",
 			params:  []param{paramDryRun},
 			body:    reflect.TypeFor[definition](),
 			answers: answer[definition](http.StatusCreated),
@@ -170,6 +174,13 @@ func boardRoutes() []*route {
 			id: "deleteBoard", method: del, path: "/v1/boards/{board}",
 			role: keys.Admin, handle: deleteBoard,
 			summary: "Delete a board and its scores",
+		},
+		{
+			id: "renameBoard", method: post, path: "/v1/boards/{board}/rename",
+			role: keys.Admin, handle: renameBoard,
+			summary: "Rename a board, with its scores, periods and ids",
+			body:    reflect.TypeFor[renameRequest](),
+			answers: answer[definition](),
 		},
 		{
 			id: "replaceBoard", method: post, path: "/v1/boards/{board}/replace",
@@ -194,8 +205,10 @@ func boardRoutes() []*route {
 		{
 			id: "memberHistory", method: get, path: "/v1/boards/{board}/members/{member}/history",
 			role: keys.Read, public: true, handle: memberHistory,
-			summary: "A member's places in final periods",
-			params:  []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramRanks, paramScope, paramConsistency},
+			summary: "A member's places in final periods and snapshots",
+			params: []param{
+				paramFromPeriod, paramPeriodLimit, paramCursor, paramRanks, paramScope, paramConsistency, paramSegment,
+			},
 			answers: answer[placingList](),
 		},
 	}

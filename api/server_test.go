@@ -77,7 +77,7 @@ func (s *testServer) expect(keyName, request string, wanted ...string) {
 func TestEventsAreWrittenAndReadBack(t *testing.T) {
 	s := startServer(t)
 	s.expect("writer", `POST /v1/boards/b/scores?rank=true [{"member":"a/b","add":2},{"member":"c","add":0.00001}]`,
-		"207 ", `{"member":"a/b","score":2,"outcome":"applied","rank":1}`, `"code":"excess_digits"`)
+		"207 ", `{"member":"a/b","score":2,"outcome":"applied","rank":1,"created":true}`, `"code":"excess_digits"`)
 	s.expect("reader", "GET /v1/boards/b/members/a%2Fb", "200 ", `"rank":1`, `"total":1`)
 	s.expect("reader", "GET /v1/boards/b/export", "200 rank,member,score,at\n1,a/b,2,")
 }

@@ -57,7 +57,8 @@ func (p watchedPage) snapshot(use func(watch.Snapshot)) {
 				return err
 			}
 			page, err := p.read.top(ctx, nil)
-			snapshot = watch.Snapshot{JSON: p.read.appendEnd(page.json, page.total), Tag: page.tag}
+			answer := p.read.query.formatScores(p.read.appendEnd(page.json, page.total))
+			snapshot = watch.Snapshot{JSON: answer, Tag: page.tag}
 			return err
 		})
 	}

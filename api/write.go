@@ -8,7 +8,6 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/eventjson"
-	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/query"
 	"github.com/rungdb/rung/service"
@@ -31,13 +30,18 @@ func writeScores(r *request) error {
 	if err != nil {
 		return err
 	}
+	if r.path.board != "" {
+		for i := range batch.Events {
+			batch.Events[i].Board = "" // The results need not repeat the path.
+		}
+	}
 	if batch.IsArray {
 		return sendResults(r, batch.Events, results)
 	}
 	if results[0].Refusal != nil {
 		return results[0].Refusal
 	}
-	return r.send(http.StatusOK, appendResult(r.out, batch.Events[0].Member, &results[0]))
+	return r.send(http.StatusOK, appendResult(r.out, &batch.Events[0], &results[0]))
 }
 
 func sendResults(r *request, events []board.Event, results []board.Result) error {
@@ -48,7 +52,7 @@ func sendResults(r *request, events []board.Event, results []board.Result) error
 	out := append(r.out, `{"results":[`...)
 	for i := range results {
 		result := &results[i]
-		out = append(appendResult(out, events[i].Member, result), ',')
+		out = append(appendResult(out, &events[i], result), ',')
 		switch result.Outcome {
 		case board.OutcomeUnknown:
 			status = http.StatusServiceUnavailable
@@ -75,10 +79,11 @@ func sharedRefusal(results []board.Result, oneBoard bool) *problem.Error {
 	return results[0].Refusal
 }
 
-func appendResult(dst []byte, member string, result *board.Result) []byte {
-	dst = query.AppendString(append(dst, `{"member":`...), member)
+// appendResult names the event's board if it has one.
+func appendResult(dst []byte, event *board.Event, result *board.Result) []byte {
+	dst = query.AppendString(append(dst, `{"member":`...), event.Member)
 	if result.HasScore {
-		dst = fixed.Append(append(dst, `,"score":`...), result.Score, result.Decimals)
+		dst = query.AppendScores(dst, result.Def, result.Standing)
 	}
 	dst = append(dst, `,"outcome":"`...)
 	dst = append(dst, result.Outcome.String()...)
@@ -89,6 +94,18 @@ func appendResult(dst []byte, member string, result *board.Result) []byte {
 	}
 	if result.Rank > 0 {
 		dst = strconv.AppendInt(append(dst, `,"rank":`...), int64(result.Rank), 10)
+	}
+	if result.PreviousRank > 0 {
+		dst = strconv.AppendInt(append(dst, `,"previousRank":`...), int64(result.PreviousRank), 10)
+	}
+	if left, known := result.AttemptsLeft(); known {
+		dst = strconv.AppendInt(append(dst, `,"attemptsLeft":`...), int64(left), 10)
+	}
+	if result.Created {
+		dst = append(dst, `,"created":true`...)
+	}
+	if event.Board != "" {
+		dst = query.AppendString(append(dst, `,"board":`...), event.Board)
 	}
 	return append(dst, '}')
 }
@@ -128,5 +145,5 @@ func void(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.send(http.StatusOK, appendResult(r.out, event.Member, &result))
+	return r.send(http.StatusOK, appendResult(r.out, &board.Event{Member: event.Member}, &result))
 }

@@ -148,7 +148,9 @@ func (s stretch) read(ctx context.Context, def *board.Definition, take func(*sto
 	var takeErr error
 	_, err := s.log.Read(ctx, s.after, s.last, func(_ uint64, data []byte) error {
 		err := stored.CountedRecords(data, def.Incarnation, func(record *stored.Record) error {
-			takeErr = take(record)
+			if record.ConvertTo(def) {
+				takeErr = take(record)
+			}
 			return takeErr
 		})
 		if takeErr != nil {

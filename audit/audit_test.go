@@ -45,7 +45,7 @@ func TestTheTrailIsSearchedByMemberTimeAndPlace(t *testing.T) {
 	expectTrail(t, n, audit.Query{Member: "ana", To: &events[1].At}, "add:applied add:duplicate")
 	expectTrail(t, n, audit.Query{Member: "ana", Board: "other"}, "")
 	expectTrail(t, n, audit.Query{Changes: true}, "define:applied")
-	if refused := events[2]; refused.Code != problem.OutOfBounds || *refused.Operand != 50 ||
+	if refused := events[2]; refused.Code != problem.OutOfBounds || refused.Operand.Score != 50 ||
 		refused.KeyName != "test" {
 		t.Errorf("the refused event is %+v", refused)
 	}

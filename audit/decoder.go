@@ -30,7 +30,8 @@ func (m message) ref(index int) history.Ref {
 func (d *eventDecoder) decode(boards *catalog.Catalog, m message, member string, take func(history.Event) error) error {
 	if m.slot == d.cfg.Directory.CatalogSlot() {
 		return catalog.AuditChanges(m.data, func(index int, change *stored.CatalogChange) error {
-			name := change.GetDefined().GetName() + change.GetDeleted()
+			name := change.GetDefined().GetName() + change.GetDeleted() +
+				change.GetTemplate().GetName() + change.GetDeletedTemplate()
 			return take(history.Event{Ref: m.ref(index), Board: name, Change: change})
 		})
 	}
@@ -45,7 +46,7 @@ func (d *eventDecoder) decode(boards *catalog.Catalog, m message, member string,
 		}
 		record.Event.Entity = def.Entity.Name
 		line.Board = def.Name
-		line.Decimals = def.Decimals
+		line.Decimals = def.Decimals - def.ConversionSince(record.RuleVersion).AddedDecimals
 		return take(line)
 	})
 }
@@ -62,8 +63,8 @@ func (d *eventDecoder) findBoard(boards *catalog.Catalog, incarnation board.Inca
 	return newer.LiveOrDeleted(incarnation)
 }
 
-// withoutErased goes by the shard as it is now. It also gives each event the entity that its board has now, as that
-// may have been set after the event was copied to the history database.
+// withoutErased goes by the shard as it is now. It also gives each event the name and the entity that its board has
+// now, as those may have been set after the event was copied to the history database.
 func (d *eventDecoder) withoutErased(ctx context.Context, slot int, lines []history.Event) ([]history.Event, error) {
 	if slot == d.cfg.Directory.CatalogSlot() || len(lines) == 0 {
 		return lines, nil
@@ -79,8 +80,11 @@ func (d *eventDecoder) withoutErased(ctx context.Context, slot int, lines []hist
 		return board.Entity{Name: event.Entity}
 	}
 	members := map[board.Entity][]string{}
-	for _, line := range lines {
+	for i, line := range lines {
 		event := line.Record.Event
+		if def := boards.LiveOrDeleted(event.Board); def != nil {
+			lines[i].Board = def.Name
+		}
 		entity := entityOf(event)
 		event.Entity = entity.Name
 		members[entity] = append(members[entity], event.Member)

@@ -1,6 +1,8 @@
 package audit
 
 import (
+	"cmp"
+
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/calendar"
 	"github.com/rungdb/rung/board/catalog"
@@ -29,12 +31,18 @@ type Event struct {
 	Member, Entity string
 	ID, Source     string
 	Seq            uint64
-	// Operand, Before and After have the board's Decimals. Each is nil if there is none.
-	Operand, Before, After *int64
-	Decimals               int
-	Action                 string
-	Count                  uint32
-	Tags                   []string
+	// Operand, Before and After have a score for each of the Columns. Each is nil if there is none.
+	Operand, Before, After *board.Standing
+	// Columns are those that the board had at the time.
+	Columns []board.Column
+	// Segments has the values that the event gave. An empty one was taken out.
+	Segments map[string]string
+	IfNewer  bool
+	// Tier is the one that an administrator gave the member.
+	Tier   string
+	Action string
+	Count  uint32
+	Tags   []string
 	// User is a keyed hash.
 	User []byte
 	Meta []byte
@@ -48,7 +56,8 @@ type Event struct {
 func eventOf(boards *catalog.Catalog, line history.Event) Event {
 	event := Event{
 		Ref: line.Ref, Board: line.Board, Op: line.Op(), Outcome: line.Outcome(),
-		At: line.Arrival(), Arrival: line.Arrival(), KeyName: line.KeyName(), Decimals: line.Decimals,
+		At: line.Arrival(), Arrival: line.Arrival(), KeyName: line.KeyName(),
+		Columns: []board.Column{{Decimals: line.Decimals}},
 	}
 	if line.Change != nil {
 		event.addChange(line.Change)
@@ -60,7 +69,7 @@ func eventOf(boards *catalog.Catalog, line history.Event) Event {
 
 func (e *Event) addChange(change *stored.CatalogChange) {
 	e.Region = change.Origin
-	def := change.GetDefined().Domain()
+	def := cmp.Or(change.GetDefined(), change.GetTemplate()).Domain()
 	if def == nil || def.Kind != board.KindBoard {
 		return
 	}
@@ -90,19 +99,36 @@ func (e *Event) addRecord(record *stored.Record, def *board.Definition) {
 	e.Code = problem.Code(record.Refusal.GetCode())
 	e.Detail = record.Refusal.GetDetail() + sent.Reason
 	if record.Before != nil {
-		e.Before = &record.Before.Score
+		e.Before = new(record.Before.Domain())
 	}
 	if record.After != nil {
-		e.After = &record.After.Score
+		e.After = new(record.After.Domain())
 	}
 	// An action has an operand only if it was weighed.
 	if sent.Op.Domain().HasOperand() && sent.Unusable == nil && (sent.Op != stored.Op_OP_ACTION || record.Counted()) {
-		e.Operand = &sent.Operand
+		e.Operand = &board.Standing{Score: sent.Operand, Further: board.Further(sent.Further)}
+	}
+	e.IfNewer = sent.IfNewer
+	if def != nil {
+		e.addRules(def, sent)
 	}
 	if def != nil && def.Periods != nil && record.Period > 0 {
 		e.Period = calendar.Of(def).ID(record.Period)
 	}
 	if sent.Op == stored.Op_OP_VOID {
 		e.Voids = &history.Ref{Lineage: e.Ref.Lineage, Place: sent.Voids}
+	}
+}
+
+// addRules adds what only the board's definition can name.
+func (e *Event) addRules(def *board.Definition, sent *stored.Event) {
+	if len(def.Columns) > 0 {
+		e.Columns = def.Columns
+	}
+	if len(sent.Segments) > 0 {
+		e.Segments = def.NameSegments(board.Segments(sent.Segments))
+	}
+	if sent.Op == stored.Op_OP_TIER && def.League != nil {
+		e.Tier = def.League.Tiers[sent.Operand]
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
+	"github.com/rungdb/rung/query/reads"
 )
 
 const (
@@ -106,6 +107,9 @@ func (e *shardEraser) erasedSlot(ctx context.Context, id board.TableID, member s
 		return slot, nil
 	}
 	if id.Period > boards.Periods().Status(id.Board).Scope(id.Global).Final {
+		if table.Def.League != nil { // Its members may have yet to be seated, which would change the cohort's ranks.
+			return slot, unavailable("a period of league %q is being made final; try again", table.Def.Name)
+		}
 		if err := e.cfg.SealEverywhere(ctx, table); err != nil {
 			return slot, err
 		}
@@ -117,20 +121,41 @@ func (e *shardEraser) erasedSlot(ctx context.Context, id board.TableID, member s
 	if state, err := view.SealedState(ctx); err != nil || state.Evicted {
 		return slot, err
 	}
-	for ranks, rank := range []*uint64{board.Ordinal: &slot.Rank, board.Competition: &slot.Competition} {
-		page, err := view.Members(ctx, []string{member}, board.Ranks(ranks))
+	entry, err := rankedEntry(ctx, view, member)
+	if err != nil {
+		return slot, err
+	}
+	slot.Rank = uint64(entry.Ranks[board.Ordinal])
+	slot.Competition = uint64(entry.Ranks[board.Competition])
+	slot.Standing = entry.Standing()
+	slot.Segments = entry.Segments
+	for segment := range entry.Segments.All() {
+		within, err := rankedEntry(ctx, new(view.Within(segment)), member)
 		if err != nil {
 			return slot, err
 		}
-		if len(page.Entries) == 0 || view.Stale {
-			return slot, unavailable("the member's place in a final period cannot be read now")
-		}
-		entry := page.Entries[0]
-		*rank = uint64(entry.Ranks[ranks])
-		slot.Standing = board.Standing{Score: entry.Score, Tie: entry.Tie}
+		slot.SegmentRanks = append(slot.SegmentRanks, within.Ranks)
 	}
 	slot.Token = board.NewChecksum(table, e.cfg.Reader.TokenKey(table)).Token(member)
 	return slot, nil
+}
+
+// rankedEntry returns a member's entry with both its ranks.
+func rankedEntry(ctx context.Context, view *reads.View, member string) (entry board.Entry, _ error) {
+	var ranks [2]int
+	for kind := range ranks {
+		page, err := view.Members(ctx, []string{member}, board.Ranks(kind))
+		if err != nil {
+			return entry, err
+		}
+		if len(page.Entries) == 0 || view.Stale {
+			return entry, unavailable("the member's place in a final period cannot be read now")
+		}
+		entry = page.Entries[0]
+		ranks[kind] = entry.Ranks[kind]
+	}
+	entry.Ranks = ranks
+	return entry, nil
 }
 
 // run carries out the erasures that come without an id, from a peer or from the database, until ctx ends.

@@ -56,8 +56,9 @@ func (v *Voider) Void(ctx context.Context, request VoidRequest) (board.Result, e
 	return board.Result{
 		Outcome:  reply.Outcome.Domain(),
 		HasScore: reply.Standing != nil,
-		Score:    reply.Standing.GetScore(),
-		Decimals: request.Board.Decimals,
+		Standing: reply.Standing.Domain(),
+		Def:      request.Board,
+		Attempts: int(reply.Attempts),
 	}, nil
 }
 
@@ -83,7 +84,9 @@ func (s voidServer) Void(ctx context.Context, sent *wire.VoidRequest) (*wire.Voi
 		record, err := attempt.run(ctx)
 		if err == nil {
 			sequence := s.cfg.Replicas.Committed(number).Sequence
-			return &wire.VoidReply{Outcome: record.Outcome, Standing: record.After, Sequence: sequence}, nil
+			return &wire.VoidReply{
+				Outcome: record.Outcome, Standing: record.After, Attempts: record.GetAttempts(), Sequence: sequence,
+			}, nil
 		}
 		if problem.From(err).Code != problem.Busy || tries == maxVoidTries {
 			return nil, err
@@ -170,6 +173,9 @@ func (v *voidAttempt) readRecords(
 	w.take = func(line history.Event) error {
 		if line.Record.Event.Board != v.request.Board.Incarnation {
 			return nil
+		}
+		if !line.Record.ConvertTo(v.request.Board) {
+			return shard.ErrNotHeld
 		}
 		return take(line.Place, line.Record)
 	}

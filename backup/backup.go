@@ -58,6 +58,7 @@ type Catalog interface {
 // FinalRecords lists the final periods in a history database.
 type FinalRecords interface {
 	Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) ([]*board.FinalPeriod, error)
+	Snapshots(ctx context.Context, incarnation board.Incarnation) ([]*board.FinalPeriod, error)
 }
 
 // StoredStandings reads final standings from the history database.
@@ -194,17 +195,24 @@ func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards
 	}
 	for def := range boards.Periods().ChangedAfter(0) {
 		status := boards.Periods().Status(def.Incarnation)
-		if status.Regional == nil && status.Global == nil {
+		if status.Regional == nil && status.Global == nil && status.Snapshot == 0 {
 			continue
 		}
 		finals, err := m.cfg.EmbeddedHistory.Finals(ctx, def.Incarnation, 0, math.MaxInt64)
 		if err != nil {
 			return err
 		}
-		for _, final := range finals {
-			if final.Period > status.Scope(final.Global).Stored {
-				continue
-			}
+		finals = slices.DeleteFunc(finals, func(final *board.FinalPeriod) bool {
+			return final.Period > status.Scope(final.Global).Stored
+		})
+		snapshots, err := m.cfg.EmbeddedHistory.Snapshots(ctx, def.Incarnation)
+		if err != nil {
+			return err
+		}
+		snapshots = slices.DeleteFunc(snapshots, func(snapshot *board.FinalPeriod) bool {
+			return snapshot.Total == 0 || snapshot.Period > status.Snapshot
+		})
+		for _, final := range slices.Concat(finals, snapshots) {
 			if err := m.copyPeriod(ctx, file, def, final); err != nil {
 				return err
 			}
@@ -217,7 +225,7 @@ func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards
 func (m *Maker) copyPeriod(
 	ctx context.Context, file *backupfile.Writer, def *board.Definition, final *board.FinalPeriod,
 ) error {
-	table := board.Table{Def: def, Period: final.Period, Global: final.Global}
+	table := board.Table{Def: def, Period: final.Period, Global: final.Global, Snapshot: final.Snapshot}
 	total := int(final.Total)
 	for offset := 0; offset <= total; offset += placesPerChunk {
 		archived := &stored.Archived{
@@ -247,7 +255,8 @@ func placeOf(entry board.Entry) *stored.Place {
 		Rank:        uint64(entry.Ranks[board.Ordinal]),
 		Competition: uint64(entry.Ranks[board.Competition]),
 		Member:      entry.Member,
-		Standing:    &stored.Standing{Score: entry.Score, Tie: entry.Tie},
+		Standing:    stored.StandingOf(entry.Standing()),
+		Segments:    []byte(entry.Segments),
 		Meta:        []byte(entry.Meta),
 		Token:       entry.Token,
 	}
@@ -256,11 +265,13 @@ func placeOf(entry board.Entry) *stored.Place {
 // entryOf undoes placeOf.
 func entryOf(place *stored.Place) board.Entry {
 	return board.Entry{
-		Ranks:  [2]int{board.Ordinal: int(place.Rank), board.Competition: int(place.Competition)},
-		Member: place.Member,
-		Score:  place.Standing.GetScore(),
-		Tie:    place.Standing.GetTie(),
-		Meta:   string(place.Meta),
-		Token:  place.Token,
+		Ranks:    [2]int{board.Ordinal: int(place.Rank), board.Competition: int(place.Competition)},
+		Member:   place.Member,
+		Score:    place.Standing.GetScore(),
+		Tie:      place.Standing.GetTie(),
+		Further:  place.Standing.Domain().Further,
+		Segments: board.Segments(place.Segments),
+		Meta:     string(place.Meta),
+		Token:    place.Token,
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"encoding/hex"
 	"hash"
 	"strconv"
-
-	"github.com/rungdb/rung/internal/fixed"
 )
 
 // TokenKey is the secret with which the table's tokens are made.
@@ -23,7 +21,7 @@ func (t Table) TokenKey() []byte {
 }
 
 // Checksum sums up standings so that erasing a member leaves the sum valid. It is the SHA-256 of a line
-// "rank,score,token" for each entry.
+// "rank,score,token" for each entry, with a score for each of the board's columns.
 type Checksum struct {
 	// Count is the number of entries added.
 	Count int
@@ -53,7 +51,7 @@ func (c *Checksum) Add(e *Entry) {
 		e.Token = c.Token(e.Member)
 	}
 	line := append(strconv.AppendInt(c.buffer[:0], int64(e.Ranks[Ordinal]), 10), ',')
-	line = append(fixed.Append(line, e.Score, c.table.Def.Decimals), ',')
+	line = append(c.table.Def.AppendScores(line, e.Standing()), ',')
 	c.buffer = append(AppendToken(line, e.Token), '\n')
 	c.sum.Write(c.buffer)
 }

@@ -37,11 +37,16 @@ type Definition struct {
 	Kind Kind
 	Name string
 
-	// Ascending ranks the lowest score first.
+	// Ascending ranks the lowest score first. Like Decimals and Duration, it is that of the first column.
 	Ascending bool
 	// EarliestFirst gives a tie to the member who reached the score first.
 	EarliestFirst bool
 	Decimals      int
+	Duration      bool
+	// Columns is empty unless the board has several.
+	Columns []Column
+	// Rounds has excess digits rounded instead of refused.
+	Rounds bool
 	// Min, Max and MaxDelta are the guard. Each is nil if it is not set.
 	Min, Max, MaxDelta *int64
 	Global             Merge
@@ -58,6 +63,13 @@ type Definition struct {
 	// MaxAge is how many seconds a cache may keep a page. It is nil for the default.
 	MaxAge *uint32
 	Entity Entity
+	// Segments has the names of the segments, by their numbers.
+	Segments []string
+	League   *League
+	// Attempts is how many events a member may have taken in a period, or 0 for any number.
+	Attempts  uint32
+	Bands     []Band
+	Snapshots *Snapshots
 
 	// The catalog sets the remaining fields.
 
@@ -66,7 +78,8 @@ type Definition struct {
 	Version uint32
 	// Created is the catalog revision that created this incarnation.
 	Created uint64
-	// Revision is the catalog revision of the last change. Only a global board or one with periods has it.
+	// Revision is the catalog revision of the last change. Only a global board, or one with periods or snapshots,
+	// has it.
 	Revision uint64
 	// Key is the secret for hashes of members and users. The oldest boards have none.
 	Key []byte
@@ -76,6 +89,9 @@ type Definition struct {
 	Seasons *Seasons
 	// Replacement is the last replacement of the board's scores, or nil.
 	Replacement *Replacement
+	// Conversions are in the order of their versions.
+	Conversions []Conversion
+	Trial       *Trial
 	// NewerFields holds the encoded fields that only a later release knows, so that they are passed on.
 	NewerFields []byte
 }
@@ -96,9 +112,19 @@ func (d *Definition) Clone() *Definition {
 	c.MaxAge = clonePointer(d.MaxAge)
 	c.Key = slices.Clone(d.Key)
 	c.Replacement = clonePointer(d.Replacement)
+	c.Columns = slices.Clone(d.Columns)
+	c.Segments = slices.Clone(d.Segments)
+	c.Bands = slices.Clone(d.Bands)
+	c.Snapshots = clonePointer(d.Snapshots)
+	c.Conversions = slices.Clone(d.Conversions)
+	c.Trial = clonePointer(d.Trial)
 	c.NewerFields = slices.Clone(d.NewerFields)
 	if d.Window != nil {
 		c.Window = &Window{Bucket: d.Window.Bucket, Steps: slices.Clone(d.Window.Steps)}
+	}
+	if d.League != nil {
+		c.League = clonePointer(d.League)
+		c.League.Tiers = slices.Clone(d.League.Tiers)
 	}
 	if d.Sharing != nil {
 		c.Sharing = clonePointer(d.Sharing)

@@ -13,24 +13,43 @@ const (
 	Competition
 )
 
-// Standing is a member's score, and the time that breaks ties with it.
-type Standing struct{ Score, Tie int64 }
+// Standing is a member's scores, and the time that breaks ties with them.
+type Standing struct {
+	Score, Tie int64
+	Further    Further
+}
 
 // Entry is a ranked member.
 type Entry struct {
-	Member string
-	Score  int64
-	Tie    int64
+	Member   string
+	Score    int64
+	Further  Further
+	Tie      int64
+	Segments Segments
+	// PreviousRank is the ordinal rank in the last snapshot, or 0.
+	PreviousRank int
 	// Meta is a JSON object, or empty.
 	Meta string
 	// Ranks is indexed by the type of that name.
 	Ranks [2]int
 	// Token stands for the member in final standings. An erased member has only this, and an empty Member.
 	Token uint64
+	// Band and Profile are filled in only for showing the entry. Profile is a JSON object, or empty.
+	Band, Profile string
+}
+
+// Standing returns the entry's scores and tie time.
+func (e *Entry) Standing() Standing { return Standing{Score: e.Score, Tie: e.Tie, Further: e.Further} }
+
+// SetStanding undoes Standing.
+func (e *Entry) SetStanding(s Standing) {
+	e.Score = s.Score
+	e.Tie = s.Tie
+	e.Further = s.Further
 }
 
 // Key is the entry's place in its board's order.
-func (e *Entry) Key(def *Definition) ranking.Key { return def.Order().Key(e.Score, e.Tie, e.Member) }
+func (e *Entry) Key(def *Definition) ranking.Key { return def.Order().Key(e.Standing(), e.Member) }
 
 // Page is a run of entries, and the number of members on the board.
 type Page struct {
@@ -45,6 +64,9 @@ type ErasedSlot struct {
 	Rank, Competition uint64
 	Standing          Standing
 	Token             uint64
+	// SegmentRanks has both ranks within each of Segments.
+	Segments     Segments
+	SegmentRanks [][2]int
 }
 
 // Table is one ranking of a board, as a reader asks for it.
@@ -53,6 +75,10 @@ type Table struct {
 	// Period is 0 on a board without periods.
 	Period int64
 	Global bool
+	// Segment narrows the table to the members of one segment, unless it is empty.
+	Segment Segment
+	// Snapshot is as in TableID.
+	Snapshot bool
 }
 
 // TableID names one ranking of a board, whatever the version of the board's definition.
@@ -62,36 +88,14 @@ type TableID struct {
 	Global bool
 	// Replaced tells a board's scores from those that they replaced. It plays no part outside memory.
 	Replaced uint32
+	// Snapshot names a snapshot in the history database. Period is then its time.
+	Snapshot bool
 }
 
-// ID names the table.
+// ID names the whole table.
 func (t Table) ID() TableID {
-	return TableID{Board: t.Def.Incarnation, Period: t.Period, Global: t.Global, Replaced: t.Def.ReplacementVersion()}
-}
-
-// Order maps a board's order onto the ascending order of a ranking.Index, by inverting the bits of what
-// should descend. That reverses an int64 without overflow and undoes itself, so Score and Tie map both ways.
-type Order struct{ scoreMask, tieMask int8 }
-
-// Order returns the order in which the board ranks its members.
-func (d *Definition) Order() Order {
-	var order Order
-	if !d.Ascending {
-		order.scoreMask = -1
+	return TableID{
+		Board: t.Def.Incarnation, Period: t.Period, Global: t.Global, Snapshot: t.Snapshot,
+		Replaced: t.Def.ReplacementVersion(),
 	}
-	if !d.EarliestFirst {
-		order.tieMask = -1
-	}
-	return order
-}
-
-// Score maps a score to the index's, or back. In the index a lower score is a better one.
-func (o Order) Score(score int64) int64 { return score ^ int64(o.scoreMask) }
-
-// Tie maps a tie time to the index's, or back.
-func (o Order) Tie(tie int64) int64 { return tie ^ int64(o.tieMask) }
-
-// Key is the place in the index of a member with a score and a tie time.
-func (o Order) Key(score, tie int64, member string) ranking.Key {
-	return ranking.Key{Score: o.Score(score), Tie: o.Tie(tie), Member: member}
 }

@@ -14,6 +14,12 @@ type Event struct {
 	Op     Op
 	// Amount is the decimal number of an add, set or best. Only the board can say what score it stands for.
 	Amount string
+	// Row takes the place of Amount if an array was sent.
+	Row []string
+	// IfNewer has a set leave a score alone that was written at a later time.
+	IfNewer bool
+	// Segments has the values to give the entry, by the names of the board's segments. An empty one takes it out.
+	Segments map[string]string
 	// Action names the weight to add. With any other operation it is only recorded.
 	Action string
 	// Count is how many times the action happened. 0 stands for once.
@@ -28,10 +34,13 @@ type Event struct {
 	At *int64
 	// Meta is a JSON object, or empty.
 	Meta []byte
-	// Hide has the entity of a hide or its end, and a hide's reason and end.
+	// Hide has the entity of a hide, its end or a profile, and a hide's reason and end.
 	Hide *Hide
 	// Visits is set for OpVisit.
 	Visits *Visits
+	// Period is the one that a claim is for, or from which a tier holds. Global is the scope of a claim.
+	Period int64
+	Global bool
 }
 
 // ImportSource begins the name of a source that is remembered for each incarnation of a board. A file can thus be
@@ -46,9 +55,11 @@ type Write struct {
 	Event *Event
 	// Def is nil for a hide, and for an event whose board is missing.
 	Def *Definition
-	// Operand is the event's amount in the board's units.
-	Operand int64
-	KeyName string
+	// Operand and Further are the event's amounts in the board's units, and Segments its changes of segments.
+	Operand  int64
+	Further  Further
+	Segments Segments
+	KeyName  string
 	// Refusal is why the event cannot be taken. It goes to its shard all the same: only that knows whether it was
 	// taken before, and can remember that it was not.
 	Refusal *problem.Error
@@ -56,6 +67,8 @@ type Write struct {
 	StopAfterRefusal bool
 	// Shard is needed only for a counter's visits, which have no member to place them.
 	Shard int
+	// CreatedBoard says that the board was made for this event.
+	CreatedBoard bool
 
 	// Arrival and Result are set on the way.
 	Arrival int64
@@ -67,12 +80,33 @@ type Result struct {
 	Outcome Outcome
 	// Refusal is set exactly if the outcome is OutcomeRefused or OutcomeUnknown.
 	Refusal *problem.Error
-	// Score is the member's score after the event, if they have one, with the board's Decimals.
+	// Def is the definition of the event's board, or nil.
+	Def *Definition
+	// Standing has the member's scores after the event, if they have any.
 	HasScore bool
-	Score    int64
-	Decimals int
-	// Rank is 0 unless it was asked for, and the member is ranked, and the board could be read fresh.
-	Rank int
+	Standing Standing
+	// Period is the one that the event went to.
+	Period int64
+	// Attempts is how many the member has used, on a board that limits them.
+	Attempts int
+	// Unseated says that the member waits for a cohort of the board's league.
+	Unseated bool
+	// Created says that the event created its board.
+	Created bool
+	// Rank is 0 unless it was asked for, and the member is ranked, and the board could be read fresh. PreviousRank is
+	// likewise that before the request.
+	Rank, PreviousRank int
+}
+
+// AttemptsLeft is known on a board that limits attempts, unless the event was refused for another cause.
+func (r *Result) AttemptsLeft() (left int, known bool) {
+	switch {
+	case r.Def == nil || r.Def.Attempts == 0:
+		return 0, false
+	case r.Refusal != nil:
+		return 0, r.Refusal.Code == problem.NoAttempts
+	}
+	return max(int(r.Def.Attempts)-r.Attempts, 0), true
 }
 
 // Refused returns the result of an event that was not taken. Every failure of a node counts as unknown, even where

@@ -3,7 +3,7 @@ package board
 // Op is what an event does.
 type Op uint8
 
-// The operations. Only the server itself makes events with OpMirror and OpAge.
+// The operations. Only the server itself makes events with OpMirror, OpAge, OpMove and OpSeat.
 const (
 	OpUnspecified Op = iota
 	OpAdd
@@ -23,6 +23,18 @@ const (
 	OpAge
 	// OpVisit adds users to a counter.
 	OpVisit
+	// OpSegments changes an entry's segments, and not its score.
+	OpSegments
+	// OpProfile sets a member's profile to the event's meta.
+	OpProfile
+	// OpClaim claims a member's reward for a final period.
+	OpClaim
+	// OpTier sets a member's tier in a league for the next period.
+	OpTier
+	// OpMove promotes or demotes a member.
+	OpMove
+	// OpSeat gives an entry its cohort.
+	OpSeat
 )
 
 // HasOperand tells the operations of senders, which carry a score, from those of administrators.

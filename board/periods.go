@@ -17,8 +17,8 @@ const (
 // Every says how often a board resets.
 type Every uint8
 
-// With EveryManual a period lasts until it is closed, and with EveryLength for Reset.Length. The others
-// go by the wall clock.
+// With EveryManual a period lasts until it is closed, and with EveryLength for Reset.Length. EveryOnce has a
+// single period of that length. The others go by the wall clock.
 const (
 	EveryManual Every = iota
 	EveryHour
@@ -26,6 +26,8 @@ const (
 	EveryWeek
 	EveryMonth
 	EveryLength
+	EveryYear
+	EveryOnce
 )
 
 // Reset says how time is cut into periods.
@@ -34,10 +36,22 @@ type Reset struct {
 	Timezone string
 	// Time is the time of day at which a period begins, counted from midnight.
 	Time int64
-	// Length and Start describe the periods of EveryLength.
+	// Length and Start describe the periods of EveryLength and EveryOnce.
 	Length, Start int64
 	// Grace is how long after its end a period still takes events.
 	Grace int64
+	// Weekday counts the days from Monday to the first day of a week.
+	Weekday int
+}
+
+// Snapshots says when everybody's rank is recorded.
+type Snapshots struct {
+	// Every has a snapshot taken at the start of each of its periods.
+	Every Reset
+	// Keep is how many snapshots the history database holds.
+	Keep int
+	// Since is when the board got this rule. The catalog sets it.
+	Since int64
 }
 
 // Seasons is what has been done to a board's periods, beyond its rules.
@@ -75,7 +89,7 @@ func (d *Definition) WaivedThrough(region string) int64 {
 // NoPeriods refuses a request about the periods of a board that has none.
 func NoPeriods(def *Definition) error {
 	return problem.New(problem.InvalidRequest,
-		"board %q has no periods; a board gets them from reset when it is created", def.Name)
+		"board %q has no periods; a board gets them from reset", def.Name)
 }
 
 // PeriodStatus is how far a board's periods have come on their way to the history database. Its numbers
@@ -88,6 +102,8 @@ type PeriodStatus struct {
 	Evicted int64
 	// Archived counts the FinalPeriods that have gone there with those periods.
 	Archived uint64
+	// Snapshot is the time of the last snapshot, or 0.
+	Snapshot int64
 }
 
 // ScopeStatus holds the first period of a scope's standings, and the last to have reached each step.
@@ -128,11 +144,17 @@ type FinalPeriod struct {
 	Time int64
 	// Entity is the name of the board's entity when the period became final.
 	Entity string
+	// Bands are the board's when the period became final, so that later rules do not change its rewards.
+	Bands []Band
+	// Snapshot says that the standings are a snapshot. Period is then its time.
+	Snapshot bool
+	// RuleVersion is that of a snapshot's board at the time, which says what decimals the scores have.
+	RuleVersion uint32
 }
 
 // Table names the standings that f sums up.
 func (f *FinalPeriod) Table() TableID {
-	return TableID{Board: f.Board, Period: f.Period, Global: f.Global}
+	return TableID{Board: f.Board, Period: f.Period, Global: f.Global, Snapshot: f.Snapshot}
 }
 
 // VerifyReport is the outcome of a region's verification of its copies and final standings.

@@ -15,6 +15,9 @@ func (d *Definition) FormatScore(score int64) string { return fixed.Format(score
 // CheckBounds refuses a score that the board's guard does not allow.
 func CheckBounds(def *Definition, score int64) *problem.Error {
 	switch {
+	case def.Trial != nil && !def.Trial.Fits(score):
+		return problem.New(problem.Overflow, "score %s is outside the range that the board has with %d decimals, "+
+			"which it is being given", def.FormatScore(score), def.Decimals+def.Trial.AddedDecimals)
 	case def.Min != nil && score < *def.Min:
 		return problem.New(problem.OutOfBounds,
 			"score %s is under the board's min of %s", def.FormatScore(score), def.FormatScore(*def.Min))
@@ -39,6 +42,8 @@ func CheckDelta(def *Definition, from, to int64) *problem.Error {
 type ScoreUpdate struct {
 	Op      Op
 	Operand int64
+	// Further has the operands of the other columns. It may be empty for an action, which adds to the first.
+	Further Further
 	// Time is when the event happened, by its sender's word or else its arrival.
 	Time    int64
 	Arrival int64
@@ -47,38 +52,58 @@ type ScoreUpdate struct {
 // Evaluate returns a member's standing after an update, on a board without a window. before is nil if the
 // member has no score. Adding 0 does not change a member's place in a tie.
 func Evaluate(def *Definition, update ScoreUpdate, before *Standing) (Standing, *problem.Error) {
-	var old int64
+	var old Standing
 	if before != nil {
-		old = before.Score
+		old = *before
 	}
-	score := update.Operand
+	next := Standing{Score: update.Operand, Further: update.Further}
 	adds := update.Op == OpAdd || update.Op == OpAction
 	if adds {
-		score += old
-		if (score > old) != (update.Operand > 0) {
-			return Standing{}, problem.New(problem.Overflow, "%s plus %s is outside the board's range, %s",
-				def.FormatScore(old), def.FormatScore(update.Operand), fixed.Range(def.Decimals))
+		sum, refusal := addScores(def, old, next)
+		if refusal != nil {
+			return Standing{}, refusal
 		}
+		next = sum
 	}
-	if refusal := CheckBounds(def, score); refusal != nil {
+	if refusal := CheckBounds(def, next.Score); refusal != nil {
 		return Standing{}, refusal
 	}
-	if before != nil && score == old {
-		if update.Op == OpBest && update.Time < before.Tie {
-			return Standing{Score: score, Tie: update.Time}, nil
+	if before != nil && next.SameScores(old) {
+		if update.Op == OpBest {
+			old.Tie = min(old.Tie, update.Time)
 		}
-		return *before, nil
+		return old, nil
 	}
-	if before != nil && update.Op == OpBest && def.Order().Score(score) > def.Order().Score(old) {
-		return *before, nil
+	if before != nil && update.Op == OpBest && def.Order().CompareScores(next, old) > 0 {
+		return old, nil
 	}
 	// A first set or best is not a step from any score.
 	if before != nil || adds {
-		if refusal := CheckDelta(def, old, score); refusal != nil {
+		if refusal := CheckDelta(def, old.Score, next.Score); refusal != nil {
 			return Standing{}, refusal
 		}
 	}
-	return Standing{Score: score, Tie: update.TieAfter(before)}, nil
+	next.Tie = update.TieAfter(before)
+	return next, nil
+}
+
+// addScores adds column by column.
+func addScores(def *Definition, a, b Standing) (Standing, *problem.Error) {
+	var sums [MaxColumns]int64
+	for column := range def.Width() {
+		old := a.Column(column)
+		operand := b.Column(column)
+		sums[column] = old + operand
+		if (sums[column] > old) != (operand > 0) {
+			decimals := def.Column(column).Decimals
+			return Standing{}, problem.New(problem.Overflow, "%s plus %s is outside the board's range, %s",
+				fixed.Format(old, decimals), fixed.Format(operand, decimals), fixed.Range(decimals))
+		}
+	}
+	if def.Width() == 1 {
+		return Standing{Score: sums[0]}, nil
+	}
+	return Standing{Score: sums[0], Further: FurtherOf(sums[1:def.Width()]...)}, nil
 }
 
 // TieAfter is the tie time of a score that the update has changed. A best has its own time, so that the

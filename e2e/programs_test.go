@@ -96,6 +96,7 @@ func TestApplyChecksEveryBoardFirst(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "--shards", "1")
 	n.rung("apply", writeFile(t, "b", "boards: [{name: a}, {name: b}, {name: laps, order: asc}]"))
+	n.call("POST", "/v1/boards/laps/scores", oneScore).expect(t, 200, "")
 	before := n.call("GET", "/v1/boards", "").body
 	const sound = "{name: a, public: true}, {name: b}, {name: new, global: sum, reset: {every: day}}"
 

@@ -92,7 +92,7 @@ func (s *script) request(t *testing.T, d *datadriven.TestData, method string, ta
 	if strings.HasPrefix(want, "{") {
 		text = a.body
 	}
-	pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(want), "…", ".*") + "$")
+	pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(want), "…", "(?s:.*)") + "$")
 	if strconv.Itoa(a.status) == wantStatus && pattern.MatchString(text) {
 		return d.Expected
 	}
@@ -103,7 +103,7 @@ func (s *script) request(t *testing.T, d *datadriven.TestData, method string, ta
 //
 //	an error                code: detail
 //	results of writes       outcome=score, or outcome=code
-//	entries                 rank:member=score, then "of TOTAL"
+//	entries                 rank:member=score, then "of TOTAL"; see summarizeEntry
 //	events                  OPoperand:outcome:before>after
 //	a member's history      period:rank=score/total
 //	not JSON                the lines, joined by " | "
@@ -112,10 +112,13 @@ func (s *script) request(t *testing.T, d *datadriven.TestData, method string, ta
 func summarize(body string) (text, next string) {
 	var fields struct {
 		client.Result
-		Rank    int               `json:"rank"`
 		Count   *int              `json:"count"`
 		Results []client.Result   `json:"results"`
-		Entries []client.Entry    `json:"entries"`
+		Entries []entryOrTeam     `json:"entries"`
+		Value   string            `json:"value"`
+		Members int               `json:"members"`
+		Band    string            `json:"band"`
+		Tier    string            `json:"tier"`
 		Total   *int              `json:"total"`
 		Next    string            `json:"next"`
 		Events  []client.Recorded `json:"events"`
@@ -132,12 +135,17 @@ func summarize(body string) (text, next string) {
 		parts = append(parts, strconv.Itoa(*fields.Count))
 	case fields.Outcome != "":
 		fields.Results = append(fields.Results, fields.Result)
+	case fields.Tier != "":
+		parts = append(parts, fields.Tier)
 	case fields.Rank > 0:
-		fields.Entries = append(fields.Entries,
-			client.Entry{Rank: fields.Rank, Member: fields.Member, Score: fields.Score})
+		entry := client.Entry{
+			Rank: fields.Rank, Member: fields.Member, Score: fields.Score, Scores: fields.Scores, Band: fields.Band,
+			PreviousRank: fields.PreviousRank,
+		}
+		fields.Entries = append(fields.Entries, entryOrTeam{Entry: entry, Value: fields.Value, Members: fields.Members})
 	}
 	for _, r := range fields.Results {
-		parts = append(parts, fmt.Sprintf("%s=%s%s", r.Outcome, r.Score, r.Code))
+		parts = append(parts, fmt.Sprintf("%s=%s%s", r.Outcome, joinScores(r.Score, r.Scores), r.Code))
 	}
 	for _, e := range fields.Events {
 		parts = append(parts, fmt.Sprintf("%s%s:%s:%s>%s", e.Op, e.Operand, e.Outcome, e.Before, e.After))
@@ -146,7 +154,7 @@ func summarize(body string) (text, next string) {
 		parts = append(parts, fmt.Sprintf("%s:%d=%s/%d", p.ID, p.Rank, p.Score, p.Total))
 	}
 	for _, e := range fields.Entries {
-		parts = append(parts, fmt.Sprintf("%d:%s=%s", e.Rank, e.Member, e.Score))
+		parts = append(parts, summarizeEntry(e))
 	}
 	if fields.Total != nil {
 		parts = append(parts, "of", strconv.Itoa(*fields.Total))
@@ -155,4 +163,36 @@ func summarize(body string) (text, next string) {
 		parts = append(parts, "next")
 	}
 	return strings.Join(parts, " "), fields.Next
+}
+
+type entryOrTeam struct {
+	client.Entry
+	Value   string `json:"value"`
+	Members int    `json:"members"`
+}
+
+// summarizeEntry adds to rank:member=score what the entry has of *members, @band, ^zone and <previousRank.
+func summarizeEntry(e entryOrTeam) string {
+	text := fmt.Sprintf("%d:%s=%s", e.Rank, e.Member+e.Value, joinScores(e.Score, e.Scores))
+	if e.Members > 0 {
+		text += fmt.Sprint("*", e.Members)
+	}
+	if e.Band != "" {
+		text += "@" + e.Band
+	}
+	if e.Zone != "" {
+		text += "^" + e.Zone
+	}
+	if e.PreviousRank > 0 {
+		text += fmt.Sprint("<", e.PreviousRank)
+	}
+	return text
+}
+
+// joinScores puts commas between the scores of several columns.
+func joinScores(first client.Score, all []client.Score) string {
+	for _, score := range all[min(len(all), 1):] {
+		first += "," + score
+	}
+	return string(first)
 }

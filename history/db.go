@@ -71,6 +71,16 @@ var (
 		keyColumns: 5,
 		columns:    "bucket:int board:int scope:int period:int place:int",
 	}
+	// detailsTable has a row for each entry of the standings that has further columns or segments.
+	detailsTable = table{
+		name: "rung_details", keyColumns: 4,
+		columns: "board:int scope:int period:int place:int further:bytes segments:bytes",
+	}
+	// segmentsTable is an index of the standings by segment. It has a team's total in each of its rows.
+	segmentsTable = table{
+		name: "rung_segments", keyColumns: 6,
+		columns: "board:int scope:int period:int segment:int value:text part:int score:int members:int places:bytes",
+	}
 	eventsTable = table{
 		name: "rung_events", keyColumns: 2, index: "bucket",
 		columns: "lineage:int place:int bucket:int member:text board:text decimals:int arrival:int op:text " +
@@ -88,7 +98,10 @@ var (
 	}
 	erasuresTable = table{name: "rung_erasures", keyColumns: 2, columns: "shard:int receipt:text record:bytes"}
 
-	allTables = []table{periodsTable, standingsTable, placesTable, eventsTable, progressTable, gapsTable, erasuresTable}
+	allTables = []table{
+		periodsTable, standingsTable, placesTable, detailsTable, segmentsTable,
+		eventsTable, progressTable, gapsTable, erasuresTable,
+	}
 )
 
 func (t table) names() (names []string) {

@@ -9,10 +9,6 @@ import (
 // DropPeriodsAfter removes a board's standings in the periods after one, which are no longer final.
 // The records go first, so that none is left without its entries.
 func (db *DB) DropPeriodsAfter(ctx context.Context, incarnation board.Incarnation, period int64) error {
-	for _, t := range []table{periodsTable, standingsTable, placesTable} {
-		if err := db.change(ctx, t, "", "board = ? AND period > ?", int64(incarnation), period); err != nil {
-			return err
-		}
-	}
-	return nil
+	tables := []table{periodsTable, standingsTable, placesTable, detailsTable, segmentsTable}
+	return db.deleteFrom(ctx, tables, ofPeriods+" AND period > ?", int64(incarnation), period)
 }

@@ -1,10 +1,12 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"iter"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -14,37 +16,67 @@ import (
 )
 
 const (
-	rowsPerInsert = 20_000
+	rowsPerInsert     = 20_000
+	ranksPerStatement = 1000
 	// placesPerSort bounds the memory of storing a period, at 8 bytes each.
 	placesPerSort = 1 << 24
 	ofTable       = "board = ? AND scope = ? AND period = ?"
 )
 
-func scopeOf(global bool) int64 {
-	if global {
-		return 1
+// A scope has these bits.
+const (
+	globalScope   = 1
+	snapshotScope = 2
+	ofPeriods     = "board = ? AND scope < 2"
+)
+
+func scopeOf(id board.TableID) (scope int64) {
+	if id.Global {
+		scope |= globalScope
 	}
-	return 0
+	if id.Snapshot {
+		scope |= snapshotScope
+	}
+	return scope
 }
 
 func keyOf(id board.TableID, more ...value) []value {
-	return append([]value{int64(id.Board), scopeOf(id.Global), id.Period}, more...)
+	return append([]value{int64(id.Board), scopeOf(id), id.Period}, more...)
 }
 
 // Clear removes what there is of a period, before it is stored again.
 func (db *DB) Clear(ctx context.Context, id board.TableID) error {
-	return db.change(ctx, standingsTable, "", ofTable, keyOf(id)...)
+	return db.deleteFrom(ctx, []table{standingsTable, detailsTable, segmentsTable}, ofTable, keyOf(id)...)
+}
+
+func (db *DB) deleteFrom(ctx context.Context, tables []table, where string, args ...value) error {
+	for _, t := range tables {
+		if err := db.change(ctx, t, "", where, args...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // PutEntries stores entries of final standings, with their tokens.
 func (db *DB) PutEntries(ctx context.Context, id board.TableID, entries iter.Seq[board.Entry]) error {
-	var rows []value
+	var rows, details []value
+	flush := func() error {
+		if err := db.insert(ctx, detailsTable, details...); err != nil {
+			return err
+		}
+		err := db.insert(ctx, standingsTable, rows...)
+		rows = rows[:0]
+		details = details[:0]
+		return err
+	}
 	var places []uint64
 	count := 0
 	for entry := range entries {
 		rank := entry.Ranks[board.Ordinal]
 		rows = append(rows, keyOf(id, int64(rank), int64(entry.Ranks[board.Competition]))...)
 		rows = append(rows, entry.Member, entry.Score, entry.Tie, []byte(entry.Meta), int64(entry.Token))
+		details = appendDetails(details, id, &entry)
 		if entry.Member != "" {
 			places = append(places, uint64(board.ErasureBucket(entry.Member))<<rankBits|uint64(rank))
 		}
@@ -52,10 +84,9 @@ func (db *DB) PutEntries(ctx context.Context, id board.TableID, entries iter.Seq
 		if count%rowsPerInsert != 0 {
 			continue
 		}
-		if err := db.insert(ctx, standingsTable, rows...); err != nil {
+		if err := flush(); err != nil {
 			return err
 		}
-		rows = rows[:0]
 		if len(places) >= placesPerSort {
 			if err := db.putPlaces(ctx, id, places); err != nil {
 				return err
@@ -63,7 +94,7 @@ func (db *DB) PutEntries(ctx context.Context, id board.TableID, entries iter.Seq
 			places = places[:0]
 		}
 	}
-	if err := db.insert(ctx, standingsTable, rows...); err != nil {
+	if err := flush(); err != nil {
 		return err
 	}
 	return db.putPlaces(ctx, id, places)
@@ -89,13 +120,22 @@ func (db *DB) putPlaces(ctx context.Context, id board.TableID, places []uint64) 
 	return nil
 }
 
-// PutFinal stores a period's record. It follows the entries.
+// PutFinal stores the record of a period or a snapshot. It follows the entries, and indexes their segments first.
 func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *board.FinalPeriod) error {
 	record, err := proto.Marshal(stored.FinalPeriodOf(f))
 	if err != nil {
 		return err
 	}
-	return db.insert(ctx, periodsTable, keyOf(f.Table(), def.Name, calendar.Of(def).ID(f.Period), int64(def.Decimals),
+	id := time.Unix(0, f.Period).UTC().Format(time.RFC3339)
+	if !f.Snapshot {
+		id = calendar.Of(def).ID(f.Period)
+	}
+	if !f.Snapshot && (len(def.Segments) > 0 || def.League != nil) {
+		if err := db.indexSegments(ctx, f); err != nil {
+			return err
+		}
+	}
+	return db.insert(ctx, periodsTable, keyOf(f.Table(), def.Name, id, int64(def.Decimals),
 		f.Start, f.End, int64(f.Total), hex.EncodeToString(f.Checksum), record)...)
 }
 
@@ -103,11 +143,15 @@ func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *board.Fina
 func (db *DB) Finals(
 	ctx context.Context, incarnation board.Incarnation, first, last int64,
 ) ([]*board.FinalPeriod, error) {
-	statement := "SELECT record FROM rung_periods WHERE board = ? AND period >= ? AND period <= ? " +
-		"ORDER BY period, scope" + db.conn.distinct(periodsTable)
+	return db.records(ctx, ofPeriods+" AND period >= ? AND period <= ?", int64(incarnation), first, last)
+}
+
+func (db *DB) records(ctx context.Context, where string, args ...value) ([]*board.FinalPeriod, error) {
+	statement := "SELECT record FROM rung_periods WHERE " + where + " ORDER BY period, scope, total DESC" +
+		db.conn.distinct(periodsTable)
 	var finals []*board.FinalPeriod
 	var record []byte
-	err := db.query(ctx, statement, []value{int64(incarnation), first, last}, []value{&record}, func() error {
+	err := db.query(ctx, statement, args, []value{&record}, func() error {
 		var final stored.FinalPeriod
 		err := proto.Unmarshal(record, &final)
 		finals = append(finals, final.Domain())
@@ -120,7 +164,7 @@ func (db *DB) Finals(
 func (db *DB) CountFinals(ctx context.Context, incarnation board.Incarnation, last int64) (count uint64, _ error) {
 	err := db.query(
 		ctx,
-		"SELECT DISTINCT scope, period FROM rung_periods WHERE board = ? AND period <= ?",
+		"SELECT DISTINCT scope, period FROM rung_periods WHERE "+ofPeriods+" AND period <= ?",
 		[]value{int64(incarnation), last},
 		[]value{new(int64), new(int64)},
 		func() error {
@@ -145,7 +189,30 @@ func (db *DB) entries(ctx context.Context, where string, args []value) (entries 
 		entries = append(entries, entry)
 		return nil
 	})
-	return entries, err
+	if err != nil || len(entries) == 0 {
+		return nil, err
+	}
+	return entries, db.addDetails(ctx, entries, where, args)
+}
+
+// AtRanks returns the entries of some ordinal ranks, which must be in order.
+func (db *DB) AtRanks(ctx context.Context, id board.TableID, ranks []int) (entries []board.Entry, _ error) {
+	for part := range slices.Chunk(ranks, ranksPerStatement) {
+		found, err := db.entries(ctx, "place IN "+placeholders(len(part)), keyWithRanks(id, part))
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, found...)
+	}
+	return entries, nil
+}
+
+func keyWithRanks(id board.TableID, ranks []int) []value {
+	args := keyOf(id)
+	for _, rank := range ranks {
+		args = append(args, int64(rank))
+	}
+	return args
 }
 
 // Page returns the entries in up to limit places after an offset.
@@ -191,7 +258,12 @@ func (db *DB) places(
 		slices.Concat(buckets, args),
 		[]value{&incarnation, &scope, &period, &place},
 		func() error {
-			id := board.TableID{Board: uint64(incarnation), Period: period, Global: scope != 0}
+			id := board.TableID{
+				Board:    uint64(incarnation),
+				Period:   period,
+				Global:   scope&globalScope != 0,
+				Snapshot: scope&snapshotScope != 0,
+			}
 			found[id] = append(found[id], place)
 			return nil
 		},
@@ -213,19 +285,48 @@ func (db *DB) Periods(ctx context.Context, id board.TableID, member string, last
 	return periods, err
 }
 
+// Placing is a member's entry in one period or snapshot.
+type Placing struct {
+	Table board.TableID
+	Entry board.Entry
+}
+
+// Placings returns the entries of an id in the tables that are wanted, in the order of the tables.
+func (db *DB) Placings(ctx context.Context, member string, wanted func(board.TableID) bool) ([]Placing, error) {
+	places, err := db.places(ctx, bucketsOf([]string{member}), "")
+	if err != nil {
+		return nil, err
+	}
+	var placings []Placing
+	for id, candidates := range places {
+		if !wanted(id) {
+			continue
+		}
+		entries, err := db.entries(ctx, "place IN "+placeholders(len(candidates)), keyOf(id, candidates...))
+		if err != nil {
+			return nil, err
+		}
+		if at := slices.IndexFunc(entries, func(e board.Entry) bool { return e.Member == member }); at >= 0 {
+			placings = append(placings, Placing{Table: id, Entry: entries[at]})
+		}
+	}
+	slices.SortFunc(placings, func(a, b Placing) int {
+		return cmp.Or(cmp.Compare(a.Table.Board, b.Table.Board), cmp.Compare(a.Table.Period, b.Table.Period),
+			cmp.Compare(scopeOf(a.Table), scopeOf(b.Table)))
+	})
+	return placings, nil
+}
+
 // Blank takes the names and meta out of some places.
 func (db *DB) Blank(ctx context.Context, id board.TableID, ranks []int) error {
-	for part := range slices.Chunk(ranks, 1000) {
-		args := keyOf(id)
-		for _, rank := range part {
-			args = append(args, int64(rank))
-		}
+	for part := range slices.Chunk(ranks, ranksPerStatement) {
+		where := ofTable + " AND member != '' AND place IN " + placeholders(len(part))
 		if err := db.change(
 			ctx,
 			standingsTable,
 			"member = '', meta = ''",
-			ofTable+" AND member != '' AND place IN "+placeholders(len(part)),
-			args...); err != nil {
+			where,
+			keyWithRanks(id, part)...); err != nil {
 			return err
 		}
 	}
@@ -234,12 +335,8 @@ func (db *DB) Blank(ctx context.Context, id board.TableID, ranks []int) error {
 
 // DropBoard removes a deleted board's standings. Its events stay for their time.
 func (db *DB) DropBoard(ctx context.Context, incarnation board.Incarnation) error {
-	for _, t := range []table{placesTable, standingsTable, periodsTable} {
-		if err := db.change(ctx, t, "", "board = ?", int64(incarnation)); err != nil {
-			return err
-		}
-	}
-	return nil
+	tables := []table{placesTable, standingsTable, detailsTable, segmentsTable, periodsTable}
+	return db.deleteFrom(ctx, tables, "board = ?", int64(incarnation))
 }
 
 // Boards lists the boards that have standings here, by incarnation.

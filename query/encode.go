@@ -15,12 +15,49 @@ import (
 func AppendFields(dst []byte, def *board.Definition, entry *board.Entry, ranks board.Ranks) []byte {
 	dst = strconv.AppendInt(append(dst, `"rank":`...), int64(entry.Ranks[ranks]), 10)
 	dst = AppendString(append(dst, `,"member":`...), entry.Member)
-	dst = fixed.Append(append(dst, `,"score":`...), entry.Score, def.Decimals)
+	dst = AppendScores(dst, def, entry.Standing())
 	if entry.Member == "" {
 		dst = append(dst, `,"erased":true`...)
 	}
 	if entry.Meta != "" {
 		dst = append(append(dst, `,"meta":`...), entry.Meta...)
+	}
+	if entry.Profile != "" {
+		dst = append(append(dst, `,"profile":`...), entry.Profile...)
+	}
+	if entry.Segments != "" {
+		dst = appendSegments(dst, def, entry.Segments)
+	}
+	if entry.Band != "" {
+		dst = AppendString(append(dst, `,"band":`...), entry.Band)
+	}
+	if entry.PreviousRank != 0 && def.Snapshots != nil {
+		dst = strconv.AppendInt(append(dst, `,"previousRank":`...), int64(entry.PreviousRank), 10)
+	}
+	return dst
+}
+
+// AppendScores writes the field score and, on a board with columns, the field scores. Each begins with a comma.
+func AppendScores(dst []byte, def *board.Definition, standing board.Standing) []byte {
+	dst = fixed.Append(append(dst, `,"score":`...), standing.Score, def.Decimals)
+	if len(def.Columns) == 0 {
+		return dst
+	}
+	return append(def.AppendScores(append(dst, `,"scores":[`...), standing), ']')
+}
+
+// appendSegments leaves a cohort out, and the whole field if there is nothing else.
+func appendSegments(dst []byte, def *board.Definition, segments board.Segments) []byte {
+	opening := `,"segments":{`
+	for segment := range segments.All() {
+		if segment.Number() < len(def.Segments) {
+			dst = AppendString(append(dst, opening...), def.Segments[segment.Number()])
+			dst = AppendString(append(dst, ':'), segment.Value())
+			opening = ","
+		}
+	}
+	if opening == "," {
+		dst = append(dst, '}')
 	}
 	return dst
 }

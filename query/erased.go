@@ -60,9 +60,11 @@ func (e ErasedSlots) countWithin(n int) int {
 
 // countAhead counts the slots that add to an entry's rank among the remaining members.
 func (e ErasedSlots) countAhead(entry *board.Entry, ranks board.Ranks) int {
-	if ranks == board.Competition {
-		score := e.order.Score(entry.Score)
-		return sort.Search(len(e.slots), func(i int) bool { return e.order.Score(e.slots[i].Score) >= score })
+	if ranks == board.Competition || entry.Member == "" {
+		key := rankKey(e.order, entry, ranks)
+		return sort.Search(len(e.slots), func(i int) bool {
+			return rankKey(e.order, &e.slots[i], board.Ordinal).Compare(key) >= 0
+		})
 	}
 	return sort.Search(len(e.slots), func(i int) bool {
 		remainingAhead := e.slots[i].Ranks[board.Ordinal] - 1 - i

@@ -1,9 +1,12 @@
 package query
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/ranking"
 )
 
@@ -52,12 +55,52 @@ func (e *Export) Number(token func(member string) uint64) {
 	}
 }
 
+// Narrow keeps only the entries whose ordinal ranks are in a range. It follows Number.
+func (e *Export) Narrow(ranks RankRange) {
+	entries := e.Entries
+	e.Total = max(min(ranks.Through, e.Total)-ranks.After, 0)
+	e.Entries = func(yield func(board.Entry) bool) {
+		for entry := range entries {
+			rank := entry.Ranks[board.Ordinal]
+			if rank > ranks.Through || rank > ranks.After && !yield(entry) {
+				return
+			}
+		}
+	}
+}
+
+// Describe has the entries completed a chunk at a time, and ends the export if that fails.
+func (e *Export) Describe(describe func([]board.Entry) error) {
+	const entriesPerChunk = 500
+	entries := e.Entries
+	e.Entries = func(yield func(board.Entry) bool) {
+		chunk := make([]board.Entry, 0, entriesPerChunk)
+		var err error
+		flush := func() (goOn bool) {
+			err = describe(chunk)
+			goOn = err == nil && !slices.ContainsFunc(chunk, func(entry board.Entry) bool { return !yield(entry) })
+			chunk = chunk[:0]
+			return goOn
+		}
+		for entry := range entries {
+			chunk = append(chunk, entry)
+			if len(chunk) == entriesPerChunk && !flush() {
+				break
+			}
+		}
+		if len(chunk) > 0 {
+			flush()
+		}
+		e.Err = cmp.Or(e.Err, err)
+	}
+}
+
 // ViewEntries yields the entries of views of a table's shards in rank order, and uses the views up.
 func ViewEntries(def *board.Definition, views []*ranking.View) iter.Seq[board.Entry] {
 	order := def.Order()
 	return func(yield func(board.Entry) bool) {
 		for item := range ranking.Scan(views...) {
-			if !yield(entryOf(order, item, string(item.Member))) {
+			if !yield(shard.EntryOf(order, item, string(item.Member))) {
 				return
 			}
 		}
@@ -81,14 +124,16 @@ func MergeExports(def *board.Definition, parts []*Export) *Export {
 func mergeEntries(order board.Order, parts []*Export, yield func(board.Entry) bool) error {
 	heads := make([]board.Entry, len(parts))
 	pulls := make([]func() (board.Entry, bool), len(parts))
-	merger := ranking.NewMerger(len(parts), func(a, b int) bool { return heads[a].Member < heads[b].Member })
+	keys := make([]ranking.Key, len(parts))
+	merger := ranking.NewMerger(len(parts), func(a, b int) bool { return keys[a].Compare(keys[b]) < 0 })
 	for i, part := range parts {
 		pull, stop := iter.Pull(part.Entries)
 		defer stop()
 		pulls[i] = pull
 		if head, ok := pull(); ok {
 			heads[i] = head
-			merger.Add(i, order.Score(head.Score), order.Tie(head.Tie))
+			keys[i] = rankKey(order, &head, board.Ordinal)
+			merger.Add(i, keys[i].Score, keys[i].Tie)
 		} else if part.Err != nil {
 			return part.Err
 		}
@@ -100,7 +145,8 @@ func mergeEntries(order board.Order, parts []*Export, yield func(board.Entry) bo
 		}
 		if head, ok := pulls[i](); ok {
 			heads[i] = head
-			merger.Advance(order.Score(head.Score), order.Tie(head.Tie))
+			keys[i] = rankKey(order, &head, board.Ordinal)
+			merger.Advance(keys[i].Score, keys[i].Tie)
 		} else if parts[i].Err != nil {
 			return parts[i].Err
 		} else {

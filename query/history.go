@@ -23,14 +23,18 @@ type HistoryDB interface {
 	Page(ctx context.Context, table board.TableID, offset, limit int) ([]board.Entry, error)
 	// Members returns the entries of those members who are ranked.
 	Members(ctx context.Context, table board.TableID, members []string) ([]board.Entry, error)
+	// AtRanks returns the entries of some ordinal ranks, in order.
+	AtRanks(ctx context.Context, table board.TableID, ranks []int) ([]board.Entry, error)
 }
 
 // History is the Source of a final period in the history database.
 type History struct {
 	DB    HistoryDB
 	Table board.Table
-	// Total is the number of places on record. A database that has fewer is damaged.
+	// Total is the number of places on record, or in the table's segment. A database that has fewer is damaged.
 	Total int
+	// SegmentRanks has the ranks in the whole table of the entries of the table's segment, if it has one, in order.
+	SegmentRanks []int
 	// Erased reports which of some members have been erased. The database loses their names only some time later,
 	// and they must not be shown meanwhile.
 	Erased func(ctx context.Context, members []string) ([]string, error)
@@ -47,7 +51,10 @@ func (h *History) Find(ctx context.Context, members []string) (board.Page, error
 	if err := h.blankErased(ctx, entries); err != nil {
 		return board.Page{}, err
 	}
-	entries = slices.DeleteFunc(entries, func(entry board.Entry) bool { return entry.Member == "" })
+	entries = slices.DeleteFunc(entries, func(entry board.Entry) bool {
+		return entry.Member == "" || h.Table.Segment != "" && !entry.Segments.Has(h.Table.Segment)
+	})
+	h.rankWithinSegment(entries)
 	return board.Page{Entries: entries, Total: h.Total}, nil
 }
 
@@ -116,12 +123,33 @@ func (h *History) Export(ctx context.Context) *Export {
 func (h *History) fetch(ctx context.Context, offset, count int) ([]board.Entry, error) {
 	ctx, cancel := context.WithTimeout(ctx, HistoryTimeout)
 	defer cancel()
-	rows, err := h.DB.Page(ctx, h.Table.ID(), offset, count)
+	var rows []board.Entry
+	var err error
+	if h.Table.Segment == "" {
+		rows, err = h.DB.Page(ctx, h.Table.ID(), offset, count)
+	} else {
+		rows, err = h.DB.AtRanks(ctx, h.Table.ID(), h.SegmentRanks[offset:offset+count])
+		h.rankWithinSegment(rows)
+	}
 	if err == nil && len(rows) != count {
 		return nil, problem.New(problem.Damaged,
 			"the history database lacks some of ranks %d to %d of the period", offset+1, offset+count)
 	}
 	return rows, err
+}
+
+// rankWithinSegment replaces stored ranks by those within the table's segment, if it has one. Of either kind, a rank is
+// one more than the number of the segment's entries that come before the stored one.
+func (h *History) rankWithinSegment(entries []board.Entry) {
+	if h.Table.Segment == "" {
+		return
+	}
+	for i := range entries {
+		for kind, rank := range entries[i].Ranks {
+			ahead, _ := slices.BinarySearch(h.SegmentRanks, rank)
+			entries[i].Ranks[kind] = ahead + 1
+		}
+	}
 }
 
 func (h *History) blankErased(ctx context.Context, entries []board.Entry) error {

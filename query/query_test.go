@@ -103,6 +103,14 @@ func (tb *table) Members(_ context.Context, _ board.TableID, members []string) (
 	return slices.DeleteFunc(slices.Clone(tb.sorted), isOther), nil
 }
 
+// AtRanks implements query.HistoryDB.
+func (tb *table) AtRanks(_ context.Context, _ board.TableID, ranks []int) (entries []board.Entry, _ error) {
+	for _, rank := range ranks {
+		entries = append(entries, tb.sorted[rank-1])
+	}
+	return entries, nil
+}
+
 func (tb *table) history() *query.History {
 	nobody := func(context.Context, []string) ([]string, error) { return nil, nil }
 	return &query.History{DB: tb, Table: board.Table{Def: tb.def}, Total: len(tb.sorted), Erased: nobody}

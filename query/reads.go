@@ -87,12 +87,47 @@ func Count(ctx context.Context, source Source, order board.Order, least, most in
 	return Counted{Count: beyond - bounds[0].Ranks[board.Competition], Total: total}, nil
 }
 
+// Placed is the answer of RankOfScores.
+type Placed struct{ Rank, Total int }
+
+// RankOfScores returns the rank that a newcomer would get with some scores, who comes later than everybody else.
+func RankOfScores(
+	ctx context.Context, source Source, def *board.Definition, scores board.Standing, ranks board.Ranks,
+) (Placed, error) {
+	if !def.EarliestFirst {
+		ranks = board.Competition // The newcomer is the first of their tie.
+	}
+	newcomer := []board.Entry{{Score: scores.Score, Further: scores.Further, Tie: board.Never}}
+	total, err := source.Rank(ctx, newcomer, ranks)
+	return Placed{Rank: newcomer[0].Ranks[ranks], Total: total}, err
+}
+
+// RankRange is the ordinal ranks after one, up to and including another.
+type RankRange struct{ After, Through int }
+
+// RanksOfBand returns the ranks that are in the last of some bands.
+func RanksOfBand(ctx context.Context, source Source, order board.Order, bands []board.Band) (RankRange, error) {
+	var ranks RankRange
+	for _, band := range bands {
+		counted, err := Count(ctx, source, order, order.Score(math.MinInt64), band.Score)
+		if err != nil {
+			return RankRange{}, err
+		}
+		last := band.LastRank(counted.Total)
+		if band.HasScore {
+			last = counted.Count
+		}
+		ranks = RankRange{After: ranks.Through, Through: max(ranks.Through, last)}
+	}
+	return ranks, nil
+}
+
 // Sort puts entries of one board in rank order, and returns their ranks among themselves.
 func Sort(def *board.Definition, entries []board.Entry, ranks board.Ranks) (positions []int) {
 	sortEntries(def.Order(), entries)
 	var numbers numbering
 	for i := range entries {
-		unranked := board.Entry{Score: entries[i].Score}
+		unranked := board.Entry{Score: entries[i].Score, Further: entries[i].Further}
 		numbers.fill(&unranked)
 		positions = append(positions, unranked.Ranks[ranks])
 	}
@@ -129,7 +164,7 @@ func numberRun(ctx context.Context, source Source, run Run, ranks board.Ranks) (
 // numbering ranks entries that come in order. Its fields are those of the last one.
 type numbering struct {
 	ordinal, competition int
-	score                int64
+	standing             board.Standing
 }
 
 // fill gives the next entry the ranks that it lacks.
@@ -138,10 +173,10 @@ func (n *numbering) fill(entry *board.Entry) {
 	switch {
 	case entry.Ranks[board.Competition] != 0:
 		n.competition = entry.Ranks[board.Competition]
-	case n.competition == 0 || entry.Score != n.score:
+	case n.competition == 0 || !entry.Standing().SameScores(n.standing):
 		n.competition = n.ordinal
 	}
-	n.score = entry.Score
+	n.standing = entry.Standing()
 	entry.Ranks[board.Competition] = n.competition
 	if entry.Ranks[board.Ordinal] == 0 {
 		entry.Ranks[board.Ordinal] = n.ordinal

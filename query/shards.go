@@ -56,7 +56,7 @@ func (s *Shards) Find(_ context.Context, members []string) (board.Page, error) {
 	page := board.Page{Entries: make([]board.Entry, 0, len(members)), Total: s.group.Len()}
 	for _, member := range members {
 		if item, ranked := s.get(member); ranked {
-			page.Entries = append(page.Entries, entryOf(s.order, item, member))
+			page.Entries = append(page.Entries, shard.EntryOf(s.order, item, member))
 		}
 	}
 	return page, nil
@@ -90,7 +90,7 @@ func (s *Shards) run(offset, limit int) Run {
 	}
 	entries := make([]board.Entry, 0, limit)
 	for item := range s.group.From(offset) {
-		entries = append(entries, entryOf(s.order, item, string(item.Member)))
+		entries = append(entries, shard.EntryOf(s.order, item, string(item.Member)))
 		if len(entries) == limit {
 			break
 		}
@@ -133,15 +133,6 @@ func (s *Shards) Neighbors(_ context.Context, place Place, before, from int) (Ne
 // locateExcluded reports whether a place's excluded member is in these shards, and whether they are ahead of it.
 func (s *Shards) locateExcluded(place Place) (isRanked, isAhead bool) {
 	item, isRanked := s.get(place.Exclude)
-	key := ranking.Key{Score: item.Score, Tie: item.Tie, Member: place.Exclude}
+	key := ranking.Key{Score: item.Score, Tie: item.Tie, Tail: string(item.Tail), Member: place.Exclude}
 	return isRanked, isRanked && key.Compare(place.Key) < 0
-}
-
-// entryOf copies an item out of an index. It takes the member's id from the caller, who may have a copy already.
-func entryOf(order board.Order, item ranking.Item, member string) board.Entry {
-	entry := board.Entry{Member: member, Score: order.Score(item.Score), Tie: order.Tie(item.Tie)}
-	if len(item.Meta) > 0 {
-		entry.Meta = string(shard.MetaOf(item.Meta))
-	}
-	return entry
 }

@@ -14,7 +14,6 @@ package query
 
 import (
 	"context"
-	"math"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/ranking"
@@ -27,7 +26,8 @@ type Source interface {
 	// Find returns the entries of those members who are ranked, in any order.
 	Find(ctx context.Context, members []string) (board.Page, error)
 	// Rank fills in one kind of rank of each entry, and returns the number of entries in the table. An entry's own
-	// member never counts as ahead of it. For a competition rank, an entry needs only a score.
+	// member never counts as ahead of it. For a competition rank, an entry needs only scores, or only that of the
+	// first column.
 	Rank(ctx context.Context, entries []board.Entry, ranks board.Ranks) (total int, err error)
 	// At returns up to limit entries, after the first offset.
 	At(ctx context.Context, offset, limit int) (Run, error)
@@ -86,7 +86,7 @@ func scanByRank(ctx context.Context, source Source, span Span) (Run, error) {
 // rankKey is the place that has one entry fewer ahead of it than an entry's rank.
 func rankKey(order board.Order, entry *board.Entry, ranks board.Ranks) ranking.Key {
 	if ranks == board.Competition {
-		return ranking.Key{Score: order.Score(entry.Score), Tie: math.MinInt64}
+		return order.FirstKey(entry.Standing())
 	}
-	return order.Key(entry.Score, entry.Tie, entry.Member)
+	return order.Key(entry.Standing(), entry.Member)
 }

@@ -45,7 +45,8 @@ func (c chunks) fields(r ref) (member, tail, meta []byte) {
 	lengths := int(binary.LittleEndian.Uint16(rec[5:]))
 	tailStart := headerBytes + int(rec[4]) + 1
 	metaStart := tailStart + lengths>>metaLengthBits*TailWordBytes
-	return rec[headerBytes:tailStart], rec[tailStart:metaStart], rec[metaStart : metaStart+lengths&(1<<metaLengthBits-1)]
+	metaEnd := metaStart + lengths&(1<<metaLengthBits-1)
+	return rec[headerBytes:tailStart], rec[tailStart:metaStart], rec[metaStart:metaEnd]
 }
 
 func (c chunks) meta(r ref) []byte {
@@ -93,7 +94,8 @@ func (a *arena) alloc(member, tail string, meta []byte) ref {
 	tailWords := len(tail) / TailWordBytes
 	if len(member) == 0 || len(member) > MaxMemberBytes || len(meta) > MaxMetaBytes ||
 		tailWords > MaxTailWords || len(tail)%TailWordBytes != 0 {
-		panic(fmt.Sprintf("ranking: member of %d bytes with a tail of %d and meta of %d", len(member), len(tail), len(meta)))
+		panic(fmt.Sprintf("ranking: member of %d bytes with a tail of %d and meta of %d",
+			len(member), len(tail), len(meta)))
 	}
 	r := a.take(recordSize(len(member) + len(tail) + len(meta)))
 	rec := a.chunks.record(r)

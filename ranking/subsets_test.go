@@ -66,7 +66,8 @@ func TestSubsetsTailsAndMarksAgreeWithAModel(t *testing.T) {
 			e.key = Key{Score: r.Int64N(4), Tie: r.Int64N(2), Tail: fmt.Sprintf("%8d", r.IntN(2)), Member: member}
 			if !existed || r.IntN(4) == 0 {
 				e.labels = []string{
-					fmt.Sprint("half ", r.IntN(2)), fmt.Sprint("guild ", r.IntN(300)), fmt.Sprint("party ", r.IntN(2000)),
+					fmt.Sprint("half ", r.IntN(2)), fmt.Sprint("guild ", r.IntN(300)),
+					fmt.Sprint("party ", r.IntN(2000)),
 				}
 			}
 			x.DivideBy(func(meta []byte) Labels { return meta })

@@ -221,6 +221,9 @@ func (f *shardFollower) apply(ctx context.Context, feed *wire.Feed, confirmed ti
 	}
 
 	edits := f.moderationEdits(feed)
+	for _, profile := range feed.Profiles {
+		edits = append(edits, func(draft *shard.Draft) { draft.MirrorProfile(profile, f.remote.Name) })
+	}
 	edits = f.appendChanges(edits, boards, feed.Changed)
 	edits, scanned = f.appendScanned(edits, boards, feed.Scanned)
 	if err := f.journalEdits(edits, next); err != nil {

@@ -101,7 +101,12 @@ func (a *archiver) evict(ctx context.Context, def *board.Definition, periods *ca
 			return err
 		}
 	}
-	if _, err := a.shards.advanceBoard(ctx, def, &stored.Progress{Evicted: through}); err != nil {
+	now := a.cfg.Clock.Settled().UnixNano()
+	// Claims are forgotten a day after they have closed, so that no difference of clocks lets one be made twice.
+	claimsClosed := calendar.Of(def).LastOver(now - int64(board.ClaimsLast+24*time.Hour))
+	call := advance{closedThrough: now}
+	call.add(def, &stored.Progress{Evicted: through, ClaimsClosed: min(claimsClosed, through)})
+	if _, err := a.shards.advanceAll(ctx, call); err != nil {
 		return err
 	}
 	return updateStatus(ctx, a.cfg.Catalog, board.PeriodStatus{Board: def.Incarnation, Evicted: through})

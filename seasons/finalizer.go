@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/calendar"
@@ -39,7 +40,7 @@ func (f *finalizer) finalize(ctx context.Context, defs []*board.Definition) erro
 		return err
 	}
 	now := f.cfg.Clock.Settled().UnixNano()
-	var seal advance
+	seal := advance{closedThrough: now}
 	for _, def := range defs {
 		def = cmp.Or(boards.ByIncarnation(def.Incarnation), def)
 		periods := calendar.Of(def)
@@ -48,7 +49,9 @@ func (f *finalizer) finalize(ctx context.Context, defs []*board.Definition) erro
 		isGlobal := def.Sharing != nil
 		isBehind := lastOver > boards.Periods().Status(def.Incarnation).Scope(isGlobal).Final
 		// A new board has nothing in the periods that were over when it came, but its peers wait for its word on them.
-		if isBehind && (isGlobal || lastOver > periods.LastOver(def.Seasons.Began)) {
+		// A tournament's only period must become final in any case.
+		if isBehind &&
+			(isGlobal || def.Periods.Every == board.EveryOnce || lastOver > periods.LastOver(def.Seasons.Began)) {
 			seal.add(def, &stored.Progress{Sealed: lastOver})
 		}
 	}
@@ -144,7 +147,11 @@ func (f *finalizer) sumUp(
 		if period <= max(lastFinal, status.Evicted) || period > b.through {
 			continue
 		}
-		final, err := f.standings.sumUp(ctx, board.Table{Def: b.def, Period: period, Global: global})
+		table := board.Table{Def: b.def, Period: period, Global: global}
+		if err := f.settleLeague(ctx, table); err != nil {
+			return updates, err
+		}
+		final, err := f.standings.sumUp(ctx, table)
 		if err != nil {
 			return updates, err
 		}
@@ -154,8 +161,39 @@ func (f *finalizer) sumUp(
 		first = min(first, period)
 		addUpdate(period, final)
 	}
-	if b.through > lastFinal {
-		addUpdate(b.through)
+	if b.through <= lastFinal {
+		return updates, nil
 	}
+	if b.def.League != nil {
+		if err := f.cfg.Leagues.FinishMoves(ctx, b.def, b.through); err != nil {
+			return updates, err
+		}
+	}
+	addUpdate(b.through)
 	return updates, nil
+}
+
+// settleLeague makes the moves that follow from a sealed period. The earlier periods must have been settled. If the
+// region was down, the period's members may not even have been seated.
+func (f *finalizer) settleLeague(ctx context.Context, table board.Table) error {
+	def := table.Def
+	if def.League == nil {
+		return nil
+	}
+	leagues := f.cfg.Leagues
+	if err := leagues.FinishMoves(ctx, def, table.Period-1); err != nil {
+		return err
+	}
+	if err := leagues.SeatAll(ctx, def, table.Period); err != nil {
+		return err
+	}
+	if table.Period >= calendar.Of(def).First() { // The first period's seats did not wait for any before it.
+		err := f.standings.read(ctx, table, func(entries iter.Seq[board.Entry]) error {
+			return leagues.Move(ctx, def, table.Period, entries)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return leagues.FinishMoves(ctx, def, table.Period)
 }

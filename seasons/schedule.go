@@ -22,11 +22,13 @@ const (
 	firstRetry, lastRetry = 250 * time.Millisecond, 30 * time.Second
 )
 
-// schedule holds the boards with periods by when one job next needs to look at them. It is only in memory: a new
+// schedule holds some boards by when one job next needs to look at them. It is only in memory: a new
 // owner of the catalog begins by looking at every board.
 type schedule struct {
-	cfg      *Config
-	job      string
+	cfg *Config
+	job string
+	// concerns picks the job's boards.
+	concerns func(*board.Definition) bool
 	failures prometheus.Counter
 
 	mu    sync.Mutex
@@ -40,10 +42,13 @@ type schedule struct {
 // workFunc does a job for some boards, and puts each in the schedule again as needed.
 type workFunc func(ctx context.Context, defs []*board.Definition) error
 
-func newSchedule(cfg *Config, job string) *schedule {
+func hasPeriods(def *board.Definition) bool { return def.Periods != nil }
+
+func newSchedule(cfg *Config, job string, concerns func(*board.Definition) bool) *schedule {
 	return &schedule{
 		cfg:      cfg,
 		job:      job,
+		concerns: concerns,
 		failures: cfg.Failures.WithLabelValues(job),
 		queue:    duequeue.New[board.Incarnation](),
 	}
@@ -65,7 +70,7 @@ func (s *schedule) takeDue(boards *catalog.Catalog, now int64) (defs []*board.De
 	var taken []board.Incarnation
 	for incarnation := range s.queue.Due(now) {
 		taken = append(taken, incarnation)
-		if def := boards.ByIncarnation(incarnation); def != nil {
+		if def := boards.ByIncarnation(incarnation); def != nil && s.concerns(def) {
 			defs = append(defs, def)
 		}
 		if len(defs) == boardsPerRun {

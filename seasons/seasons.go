@@ -1,4 +1,4 @@
-// Package seasons takes a board's periods from their end to the history database.
+// Package seasons takes a board's periods from their end to the history database, and takes its snapshots.
 //
 // A period becomes final in three steps: every shard seals it, its standings are summed up, and the catalog records
 // the sum. It is then announced to the webhook and copied to the history database, and later leaves memory.
@@ -23,8 +23,10 @@ import (
 	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/cluster/transport"
+	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/env"
 	"github.com/rungdb/rung/internal/problem"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/webhook"
 	"github.com/rungdb/rung/internal/wire"
 	"github.com/rungdb/rung/journal"
@@ -59,6 +61,7 @@ type Replicas interface {
 
 // Reader reads sealed and archived periods. reads.Reader describes the methods.
 type Reader interface {
+	Open(ctx context.Context, name string, need reads.Need) (reads.View, error)
 	OpenSealed(ctx context.Context, table board.Table) (*reads.View, error)
 	ArchivedFinals(ctx context.Context, def *board.Definition, first, last int64) ([]*board.FinalPeriod, error)
 	TokenKey(table board.Table) []byte
@@ -81,6 +84,17 @@ type History interface {
 	Boards(ctx context.Context) ([]board.Incarnation, error)
 	DropBoard(ctx context.Context, incarnation board.Incarnation) error
 	DropPeriodsAfter(ctx context.Context, incarnation board.Incarnation, period int64) error
+	Snapshots(ctx context.Context, incarnation board.Incarnation) ([]*board.FinalPeriod, error)
+	DropSnapshot(ctx context.Context, id board.TableID) error
+	Placings(ctx context.Context, member string, wanted func(board.TableID) bool) ([]history.Placing, error)
+	Erase(ctx context.Context, boards *catalog.Catalog, shard int, erased []*stored.Erasure) error
+}
+
+// Leagues promotes and demotes. leagues.Leagues describes the methods.
+type Leagues interface {
+	SeatAll(ctx context.Context, def *board.Definition, period int64) error
+	Move(ctx context.Context, def *board.Definition, period int64, standings iter.Seq[board.Entry]) error
+	FinishMoves(ctx context.Context, def *board.Definition, through int64) error
 }
 
 // Clock is the region's time. clock.Clock describes the methods.
@@ -107,6 +121,7 @@ type Config struct {
 	Replicas  Replicas
 	Reader    Reader
 	Regions   RemoteRegions
+	Leagues   Leagues
 	Clock     Clock
 	Services  grpc.ServiceRegistrar
 	// Owner connects to a slot's owner, and Acknowledge makes this node's reads wait for a sequence.
@@ -116,6 +131,8 @@ type Config struct {
 	RegionFreshness func(def *board.Definition) []reads.RegionFreshness
 	// BackupUnderWay reports that this node is making a backup.
 	BackupUnderWay func() bool
+	// Room is how many more bytes this node may store.
+	Room func() int64
 
 	Env    env.Env
 	Logger *slog.Logger
@@ -125,14 +142,16 @@ type Config struct {
 
 // Seasons assembles the parts of this package. A caller is given only the parts that it needs.
 type Seasons struct {
-	Periods *Periods
-	Sealer  *Sealer
-	Checker *Checker
+	Periods   *Periods
+	Sealer    *Sealer
+	Checker   *Checker
+	Inspector *Inspector
 
-	cfg       *Config
-	finalizer *finalizer
-	archiver  *archiver
-	announcer *announcer
+	cfg         *Config
+	finalizer   *finalizer
+	archiver    *archiver
+	announcer   *announcer
+	snapshotter *snapshotter
 }
 
 // New registers the package's service. It starts nothing.
@@ -142,15 +161,20 @@ func New(config Config) *Seasons {
 	standings := &standings{cfg: cfg}
 	copies := &storedCopies{cfg: cfg, standings: standings}
 	s := &Seasons{
-		cfg:     cfg,
-		Periods: &Periods{cfg: cfg, shards: shards},
-		Sealer:  &Sealer{cfg: cfg, shards: shards},
-		Checker: &Checker{cfg: cfg, standings: standings, copies: copies},
+		cfg:       cfg,
+		Periods:   &Periods{cfg: cfg, shards: shards},
+		Sealer:    &Sealer{cfg: cfg, shards: shards},
+		Inspector: &Inspector{shards: shards},
+		Checker:   &Checker{cfg: cfg, standings: standings, copies: copies},
 	}
-	s.archiver = &archiver{cfg: cfg, schedule: newSchedule(cfg, "archive"), shards: shards, copies: copies}
-	s.announcer = &announcer{cfg: cfg, schedule: newSchedule(cfg, "announce"), periods: s.Periods}
+	s.archiver = &archiver{
+		cfg: cfg, schedule: newSchedule(cfg, "archive", hasPeriods), shards: shards, copies: copies,
+	}
+	s.snapshotter = &snapshotter{cfg: cfg, schedule: newSchedule(cfg, "take snapshots", hasSnapshots)}
+	s.announcer = &announcer{cfg: cfg, schedule: newSchedule(cfg, "announce", hasPeriods), periods: s.Periods}
 	s.finalizer = &finalizer{
-		cfg: cfg, schedule: newSchedule(cfg, "finalize"), shards: shards, sealer: s.Sealer, standings: standings,
+		cfg: cfg, schedule: newSchedule(cfg, "finalize", hasPeriods), shards: shards,
+		sealer: s.Sealer, standings: standings,
 		following: []*schedule{s.archiver.schedule, s.announcer.schedule},
 	}
 	return s
@@ -161,6 +185,7 @@ func (s *Seasons) Run(ctx context.Context) error {
 	var jobs sync.WaitGroup
 	jobs.Go(func() { s.finalizer.schedule.run(ctx, s.finalizer.work) })
 	jobs.Go(func() { s.archiver.schedule.run(ctx, s.archiver.work) })
+	jobs.Go(func() { s.snapshotter.schedule.run(ctx, s.snapshotter.work) })
 	jobs.Go(func() { s.archiver.dropDeletedBoards(ctx) })
 	if s.cfg.Webhook != nil {
 		jobs.Go(func() { s.announcer.schedule.run(ctx, s.announcer.work) })

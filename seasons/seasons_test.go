@@ -94,3 +94,41 @@ func TestAnAnnouncementIsRepeatedUnchangedUntilItIsTaken(t *testing.T) {
 		t.Errorf("there were %d calls, and the first was %s", calls.Load(), first)
 	}
 }
+
+func TestATournamentEndsOnceAndGoesOnShowing(t *testing.T) {
+	var calls atomic.Int64
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls.Add(1) }))
+	defer receiver.Close()
+	n := nodetest.Start(t, nodetest.Options{KeepFinal: time.Hour, WebhookURL: receiver.URL})
+	start := n.Clock.Now().Add(time.Minute).UnixNano()
+	def := n.Define(&board.Definition{Name: "b", Periods: &board.Reset{
+		Every: board.EveryOnce, Start: start, Length: int64(time.Hour), Grace: int64(time.Minute),
+	}})
+	undated := nodetest.Set("b", "ana", 5)
+	dated := nodetest.Set("b", "bo", 7)
+	dated.At = &start
+	for _, step := range []struct {
+		after time.Duration
+		event board.Event
+		want  string
+	}{
+		{0, undated, "not_open"},
+		{2 * time.Minute, undated, "applied"},
+		{59*time.Minute + time.Second, undated, "late"},
+		{0, dated, "applied"},
+		{time.Minute, dated, "late"},
+	} {
+		n.Time.Advance(step.after)
+		if got := n.Submit(step.event); got != step.want {
+			t.Errorf("at %v the event of %s is %s, want %s", n.Clock.Now(), step.event.Member, got, step.want)
+		}
+	}
+	n.PassTimeUntil("the period was announced", func() bool { return n.PeriodStatus(def).Scope(false).Announced == 1 })
+	n.Time.Advance(5 * time.Hour)
+	n.PassTimeUntil("the period left memory", func() bool { return firstPeriod(t, n, def).Archived })
+	n.ExpectTop("b", "", "bo=7 ana=5")
+	periods, _, err := n.Periods.List(t.Context(), board.Table{Def: def}, 10)
+	if len(periods) != 1 || calls.Load() != 1 || err != nil {
+		t.Errorf("there are %d periods and %d webhooks (%v), want one of each", len(periods), calls.Load(), err)
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/board/shard"
@@ -24,6 +25,10 @@ type advance struct {
 	progress []*stored.Progress
 	// Unless erasures is empty, the shard makes no progress while the digest of its erasures is another.
 	erasures []byte
+	// Unless closedThrough is 0, the progress is made by Draft.AdvanceLazily.
+	closedThrough int64
+	// define has the shard journal each board's definition, if it holds an earlier one.
+	define bool
 }
 
 func (a *advance) add(def *board.Definition, progress *stored.Progress) {
@@ -122,27 +127,35 @@ func (c *shardClient) advanceAll(ctx context.Context, call advance) ([]surveys, 
 	for i := range byBoard {
 		byBoard[i] = make(surveys, shards)
 	}
+	err := c.cfg.inEachShard(func(number int) error {
+		answers, err := c.advanceShard(ctx, number, call)
+		for i, survey := range answers {
+			byBoard[i][number] = survey
+		}
+		return err
+	})
+	return byBoard, err
+}
+
+// inEachShard works on several shards at once, and on the others even if one fails.
+func (cfg *Config) inEachShard(work func(number int) error) error {
 	var group errgroup.Group
 	group.SetLimit(parallelShards)
-	for number := range shards {
-		group.Go(func() error {
-			answers, err := c.advanceShard(ctx, number, call)
-			for i, survey := range answers {
-				byBoard[i][number] = survey
-			}
-			return err
-		})
+	for number := range cfg.Directory.Shards() {
+		group.Go(func() error { return work(number) })
 	}
-	return byBoard, group.Wait()
+	return group.Wait()
 }
 
 // advanceShard returns the shard's survey of each board.
 func (c *shardClient) advanceShard(ctx context.Context, number int, call advance) ([]*wire.Survey, error) {
 	reply, err := wire.NewPeriodsClient(c.cfg.Owner(number)).Advance(ctx, &wire.AdvanceRequest{
-		Shard:    uint32(number),
-		Boards:   stored.DefinitionsOf(call.boards),
-		Progress: call.progress,
-		Erasures: call.erasures,
+		Shard:         uint32(number),
+		Boards:        stored.DefinitionsOf(call.boards),
+		Progress:      call.progress,
+		Erasures:      call.erasures,
+		ClosedThrough: call.closedThrough,
+		Define:        call.define,
 	})
 	c.cfg.Acknowledge(number, reply.GetSequence())
 	return reply.GetSurveys(), err
@@ -154,7 +167,14 @@ type shardServer struct{ cfg *Config }
 func (s shardServer) Advance(ctx context.Context, request *wire.AdvanceRequest) (*wire.AdvanceReply, error) {
 	number := int(request.Shard)
 	defs := stored.DomainDefinitions(request.Boards)
-	remaining := &advance{boards: defs, progress: request.Progress, erasures: request.Erasures}
+	remaining := &advance{
+		boards: defs, progress: request.Progress, erasures: request.Erasures, closedThrough: request.ClosedThrough,
+	}
+	if request.Define {
+		if err := s.define(number, defs); err != nil {
+			return nil, err
+		}
+	}
 	for len(remaining.progress) > 0 {
 		if err := s.cfg.Shards.Decide(number, remaining); err != nil {
 			return nil, err
@@ -167,11 +187,29 @@ func (s shardServer) Advance(ctx context.Context, request *wire.AdvanceRequest) 
 	reply := new(wire.AdvanceReply)
 	err := s.cfg.Shards.Inspect(number, func(state *shard.State) {
 		for _, def := range defs {
-			reply.Surveys = append(reply.Surveys, state.Survey(def.Incarnation))
+			survey := state.Survey(def.Incarnation)
+			if request.Define {
+				contents := state.Boards.Contents(def.Incarnation)
+				survey.Empty = contents.Empty
+				survey.Least = contents.Least
+				survey.Greatest = contents.Greatest
+			}
+			reply.Surveys = append(reply.Surveys, survey)
 		}
 	})
 	reply.Sequence = s.cfg.Replicas.Committed(number).Sequence
 	return reply, err
+}
+
+func (s shardServer) define(number int, defs []*board.Definition) error {
+	return s.cfg.Shards.Decide(number, actors.DeciderFunc(func(draft *shard.Draft, boards *catalog.Catalog) error {
+		for _, named := range defs {
+			if def, deleted := boards.Current(named); deleted == nil && draft.State().Boards.Outdated(def) {
+				draft.Use(def)
+			}
+		}
+		return nil
+	}))
 }
 
 // Decide implements actors.Decider. It removes from a the progress that it has dealt with.
@@ -180,7 +218,11 @@ func (a *advance) Decide(draft *shard.Draft, boards *catalog.Catalog) error {
 		a.progress = nil
 	}
 	for len(a.progress) > 0 && !draft.Full() {
-		if def, deleted := boards.Current(a.boards[0]); deleted == nil {
+		switch def, deleted := boards.Current(a.boards[0]); {
+		case deleted != nil:
+		case a.closedThrough != 0:
+			draft.AdvanceLazily(def, a.progress[0], a.closedThrough)
+		default:
 			draft.Advance(def, a.progress[0])
 		}
 		a.boards = a.boards[1:]

@@ -43,6 +43,7 @@ func (s *standings) sumUp(ctx context.Context, table board.Table) (*board.FinalP
 		Key:      key,
 		Time:     s.cfg.Clock.Settled().UnixNano(),
 		Entity:   table.Def.Entity.Name,
+		Bands:    table.Def.Bands,
 	}, err
 }
 

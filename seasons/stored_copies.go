@@ -163,7 +163,7 @@ func (r *rowChecker) accept(row board.Entry) bool {
 	storedToken := row.Token
 	r.sum.Add(&row)
 	ranks := [2]int{board.Ordinal: r.sum.Count, board.Competition: r.sum.Count}
-	if r.sum.Count > 1 && row.Score == r.previous.Score {
+	if r.sum.Count > 1 && row.Standing().SameScores(r.previous.Standing()) {
 		ranks[board.Competition] = r.previous.Ranks[board.Competition]
 	}
 	r.previous = row
@@ -175,6 +175,7 @@ func (r *rowChecker) accept(row board.Entry) bool {
 	}
 	held, more := r.nextInMemory()
 	held.Token = row.Token
+	held.PreviousRank = 0                      // The database has none.
 	if held.Member == "" || row.Member == "" { // An erasure reaches memory and the database at different times.
 		held.Member = row.Member
 		held.Meta = row.Meta

@@ -9,6 +9,16 @@ import (
 	"github.com/rungdb/rung/internal/problem"
 )
 
+// AutoCreate says which missing boards a first write creates.
+type AutoCreate string
+
+// The zero value is the same as AutoCreateAll.
+const (
+	AutoCreateAll       AutoCreate = "all"
+	AutoCreateTemplates AutoCreate = "templates"
+	AutoCreateNone      AutoCreate = "none"
+)
+
 // firstEventBytes is more than a member takes on a new board, besides their id and meta.
 const firstEventBytes = 800
 
@@ -33,10 +43,10 @@ func (s *Scores) findBoards(ctx context.Context, caller Caller, writes []board.W
 	if len(missing) == 0 {
 		return nil
 	}
-	return s.createBoards(ctx, caller, missing)
+	return s.createBoards(ctx, caller, boards, missing)
 }
 
-// lookUp gives each write its board, and returns those that have none.
+// lookUp gives each write its board. It returns those that have none, or whose board has a trial that they must end.
 func lookUp(boards *catalog.Catalog, writes []board.Write) (missing []*board.Write) {
 	var def *board.Definition
 	for i := range writes {
@@ -45,24 +55,33 @@ func lookUp(boards *catalog.Catalog, writes []board.Write) (missing []*board.Wri
 			def = boards.Get(board.KindBoard, w.Event.Board)
 		}
 		w.Def = def
-		if def == nil {
+		if def == nil || def.NeedsToStayEmpty() {
 			missing = append(missing, w)
 		}
 	}
 	return missing
 }
 
-func (s *Scores) createBoards(ctx context.Context, caller Caller, writes []*board.Write) error {
+func (s *Scores) createBoards(
+	ctx context.Context, caller Caller, boards *catalog.Catalog, writes []*board.Write,
+) error {
 	var requests []catalog.Request
 	requestOf := map[string]int{}
 	idRefusals := map[int]*problem.Error{}
 	bytes := 0
 	for _, w := range writes {
 		event := w.Event
-		w.Refusal = s.refusalOnNewBoard(event, idRefusals)
+		var request catalog.Request = catalog.SetTrial{Name: event.Board}
+		if w.Def == nil {
+			// In a region with peers, a default board might be in the way of a global one that has yet to arrive.
+			onlyByTemplate := s.cfg.HasPeers || s.cfg.AutoCreate == AutoCreateTemplates
+			ensure := catalog.Ensure{Name: event.Board, OnlyByTemplate: onlyByTemplate}
+			w.Refusal = s.refusalOnNewBoard(boards, ensure, event, idRefusals)
+			request = ensure
+		}
 		if _, listed := requestOf[event.Board]; !listed && w.Refusal == nil {
 			requestOf[event.Board] = len(requests)
-			requests = append(requests, catalog.Ensure{Name: event.Board})
+			requests = append(requests, request)
 			bytes += board.NewBoardBytes + firstEventBytes + len(event.Member) + len(event.Meta)
 		}
 	}
@@ -85,6 +104,8 @@ func (s *Scores) createBoards(ctx context.Context, caller Caller, writes []*boar
 		}
 		w.Def = results[at].Definition
 		w.Refusal = nil
+		w.CreatedBoard = results[at].Created
+		results[at].Created = false // Only the board's first event says so.
 		if err := results[at].Err; err != nil {
 			w.Refusal = problem.From(err)
 		}
@@ -92,19 +113,22 @@ func (s *Scores) createBoards(ctx context.Context, caller Caller, writes []*boar
 	return nil
 }
 
-// refusalOnNewBoard returns nil if a board with the default rules may be created for an event. idRefusals remembers
-// the shards' answers.
-func (s *Scores) refusalOnNewBoard(event *board.Event, idRefusals map[int]*problem.Error) *problem.Error {
-	if s.cfg.HasPeers {
-		// It may be a global board that has yet to arrive, and a default one would be in its way.
+// refusalOnNewBoard returns nil if a board may be created for an event. idRefusals remembers the shards' answers.
+func (s *Scores) refusalOnNewBoard(
+	boards *catalog.Catalog, ensure catalog.Ensure, event *board.Event, idRefusals map[int]*problem.Error,
+) *problem.Error {
+	if s.cfg.AutoCreate == AutoCreateNone {
 		return problem.New(problem.BoardNotFound,
-			"there is no board %q; in a region with peers, define it first with PUT", event.Board)
+			"there is no board %q, and --auto-create is none; define it first with PUT", event.Board)
 	}
-	def := board.Default(event.Board)
-	if event.Op == board.OpAction {
+	def, refusal := boards.RulesForNewBoard(ensure)
+	if refusal != nil {
+		return refusal
+	}
+	if _, defined := board.FindFactor(def.Actions, event.Action); event.Op == board.OpAction && !defined {
 		return board.UnknownAction(def, event.Action)
 	}
-	if _, refusal := operandOf(event, def, s.cfg.Clock.Now()); refusal != nil || event.ID == "" {
+	if refusal := translate(&board.Write{Event: event}, def, s.cfg.Clock.Now()); refusal != nil || event.ID == "" {
 		return refusal
 	}
 	number := board.ShardOf(event.Member, s.cfg.Shards)

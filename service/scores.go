@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,7 +15,6 @@ import (
 	"github.com/rungdb/rung/cluster/routing"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/env"
-	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/ratelimit"
 	"github.com/rungdb/rung/memory"
@@ -26,20 +26,27 @@ type Voider interface {
 	Void(ctx context.Context, request audit.VoidRequest) (board.Result, error)
 }
 
+// Seater seats the members of leagues. leagues.Leagues describes the method.
+type Seater interface {
+	Seat(ctx context.Context, def *board.Definition, period int64, shard int) (seated bool, _ error)
+}
+
 // ScoresConfig is what Scores needs.
 type ScoresConfig struct {
 	Writer  *routing.Writer
 	Catalog Catalog
 	Reader  *reads.Reader
 	Voider  Voider
+	Seater  Seater
 	Clock   Clock
 	// Users holds the allowances of the users of boards that limit them.
 	Users *ratelimit.Users
 
 	// The creation of a board by its first write depends on these. HasPeers says that the node follows other regions.
-	Shards   int
-	HasPeers bool
-	Memory   *memory.Budget
+	AutoCreate AutoCreate
+	Shards     int
+	HasPeers   bool
+	Memory     *memory.Budget
 	// RoomForID returns the refusal that an event of a shard would get for its id, if this node can tell.
 	RoomForID func(shard int) *problem.Error
 
@@ -73,8 +80,8 @@ type Options struct {
 }
 
 // Submit writes some events, and returns the result of each. They must be well formed, as package eventjson returns
-// them. Events for one member are applied in the order given. A board that is missing is created with the default
-// rules.
+// them. Events for one member are applied in the order given. A board that is missing is created by its template, or
+// with the default rules.
 func (s *Scores) Submit(
 	ctx context.Context, caller Caller, events []board.Event, opts Options,
 ) ([]board.Result, error) {
@@ -90,26 +97,50 @@ func (s *Scores) Submit(
 	if err := s.findBoards(ctx, caller, writes, false); err != nil {
 		return nil, err
 	}
+	var ranksBefore []rankedMember
+	if opts.WithRanks {
+		ranksBefore = readRanksBefore(ctx, s.cfg.Reader, writes, s.cfg.Clock.Now(), opts.Ranks)
+	}
 	if err := admission.Write(ctx, s.prepare(writes)); err != nil {
 		return nil, err
 	}
-	s.resendAfterDeletion(ctx, caller, admission, writes)
+	s.resendAfterChange(ctx, caller, admission, writes)
+	s.seatNewcomers(ctx, writes)
 	results := make([]board.Result, len(writes))
 	for i := range writes {
 		results[i] = writes[i].Result
-		if def := writes[i].Def; def != nil {
-			results[i].Decimals = def.Decimals
-		}
+		results[i].Def = writes[i].Def
+		results[i].Created = writes[i].CreatedBoard
 	}
 	if opts.WithRanks {
-		addRanks(ctx, s.cfg.Reader, writes, results, opts.Ranks)
+		addRanks(ctx, s.cfg.Reader, writes, results, ranksBefore, opts.Ranks)
 	}
 	return results, nil
 }
 
-// resendAfterDeletion sends events once more that were meant for a board which had been deleted, as this node had yet
-// to learn. Their shards have refused them and all that followed, so the order is kept.
-func (s *Scores) resendAfterDeletion(
+// seatNewcomers lets a member read their cohort as soon as their first score is acknowledged. If that fails, their
+// shard's owner seats them a moment later.
+func (s *Scores) seatNewcomers(ctx context.Context, writes []board.Write) {
+	type place struct {
+		def    *board.Definition
+		period int64
+		shard  int
+	}
+	var asked []place
+	var seating sync.WaitGroup
+	for i := range writes {
+		w := &writes[i]
+		if p := (place{w.Def, w.Result.Period, w.Shard}); w.Result.Unseated && !slices.Contains(asked, p) {
+			asked = append(asked, p)
+			seating.Go(func() { _, _ = s.cfg.Seater.Seat(ctx, p.def, p.period, p.shard) })
+		}
+	}
+	seating.Wait()
+}
+
+// resendAfterChange sends events once more that were meant for a board which had been deleted or converted, as this
+// node had yet to learn. Their shards have refused them and all that followed, so the order is kept.
+func (s *Scores) resendAfterChange(
 	ctx context.Context, caller Caller, admission routing.Admission, writes []board.Write,
 ) {
 	var shards, places []int
@@ -120,7 +151,7 @@ func (s *Scores) resendAfterDeletion(
 		if refusal == nil || w.Arrival == 0 {
 			continue
 		}
-		if w.Def != nil && refusal.Code == problem.BoardNotFound {
+		if w.Def != nil && (refusal.Code == problem.BoardNotFound || refusal.Code == problem.RulesChanged) {
 			shards = append(shards, w.Shard)
 		}
 		if slices.Contains(shards, w.Shard) {
@@ -166,7 +197,7 @@ func (s *Scores) prepare(writes []board.Write) []*board.Write {
 			continue
 		}
 		if w.Def != nil {
-			w.Operand, w.Refusal = operandOf(event, w.Def, now)
+			w.Refusal = translate(w, w.Def, now)
 		}
 		w.Refusal = cmp.Or(turnedAway, w.Refusal)
 		toSend = append(toSend, w)
@@ -174,18 +205,40 @@ func (s *Scores) prepare(writes []board.Write) []*board.Write {
 	return toSend
 }
 
-// operandOf returns an event's amount in a board's units, and a refusal if the event does not fit the board.
-func operandOf(event *board.Event, def *board.Definition, now time.Time) (int64, *problem.Error) {
-	operand, err := fixed.Parse(cmp.Or(event.Amount, "0"), def.Decimals)
+// translate puts a write's amounts and segments in a board's terms. It returns a refusal if the event does not fit the
+// board.
+func translate(w *board.Write, def *board.Definition, now time.Time) *problem.Error {
+	event := w.Event
+	var err error
+	switch {
+	case event.Row != nil && len(def.Columns) > 0:
+		var scores board.Standing
+		scores, err = def.ParseRow(event.Row)
+		w.Operand = scores.Score
+		w.Further = scores.Further
+	case event.Row != nil:
+		return problem.New(
+			problem.WrongOperation, "board %q has no columns, and takes a number, not an array", def.Name)
+	case event.Amount != "" && len(def.Columns) > 0:
+		return def.WrongWidth(1)
+	case event.Amount != "":
+		w.Operand, err = def.ParseScore(0, event.Amount)
+	}
 	if err != nil {
-		return operand, problem.From(err)
+		return problem.From(err)
+	}
+	if len(event.Segments) > 0 {
+		var refusal *problem.Error
+		if w.Segments, refusal = def.SegmentChanges(event.Segments); refusal != nil {
+			return refusal
+		}
 	}
 	if event.At != nil && *event.At > now.Add(board.MaxAhead).UnixNano() {
-		return operand, problem.New(problem.FutureTime,
+		return problem.New(problem.FutureTime,
 			"the time %s is more than a minute ahead of the node's clock, %s",
 			time.Unix(0, *event.At).UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}
-	return operand, nil
+	return nil
 }
 
 // limitUser leaves a queue's or a file's events alone, as they come faster than their users made them.
@@ -214,6 +267,24 @@ func (s *Scores) Delete(ctx context.Context, caller Caller, name, member string)
 	write := &board.Write{Def: def, KeyName: caller.KeyName, Event: &board.Event{Member: member, Op: board.OpDelete}}
 	err = writeAll(ctx, s.cfg.Writer, write)
 	return write.Result.Outcome == board.OutcomeApplied, err
+}
+
+// SetSegments changes the segments of a member's entry in the open period. An empty value takes them out of one.
+func (s *Scores) SetSegments(
+	ctx context.Context, caller Caller, name, member string, values map[string]string,
+) (board.Result, error) {
+	def, err := findLatest(ctx, s.cfg.Catalog, board.KindBoard, name)
+	if err != nil {
+		return board.Result{}, err
+	}
+	event := &board.Event{Member: member, Op: board.OpSegments, Segments: values}
+	write := &board.Write{Def: def, KeyName: caller.KeyName, Event: event}
+	if refusal := translate(write, def, s.cfg.Clock.Now()); refusal != nil {
+		return board.Result{}, refusal
+	}
+	err = writeAll(ctx, s.cfg.Writer, write)
+	write.Result.Def = def
+	return write.Result, err
 }
 
 // EventRef names one of a member's events on a board, by its ID or else by its Ref.

@@ -36,6 +36,8 @@ type Service struct {
 	Scores     *Scores
 	Counters   *Counters
 	Boards     *Boards
+	Members    *Members
+	Rewards    *Rewards
 	Moderation *Moderation
 	Operations *Operations
 

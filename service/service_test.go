@@ -44,7 +44,7 @@ func TestRanksAreThoseAfterTheWholeRequest(t *testing.T) {
 	results, err := n.Scores.Submit(t.Context(), service.Caller{}, events, service.Options{WithRanks: true})
 	nodetest.Must(t, err)
 	for i, result := range results {
-		if result.Rank != len(events)-i || result.Score != int64(i)*1000 || result.Decimals != 3 {
+		if result.Rank != len(events)-i || result.Standing.Score != int64(i)*1000 || result.Def.Decimals != 3 {
 			t.Fatalf("result %d is %+v", i, result)
 		}
 	}

@@ -26,14 +26,18 @@ func newRegistry() huma.Registry {
 	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Label](), reflect.TypeFor[labelSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Time](), reflect.TypeFor[timeSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Object](), reflect.TypeFor[objectSchema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Amount](), reflect.TypeFor[amountSchema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[eventjson.Segments](), reflect.TypeFor[segmentsSchema]())
 	return schemas
 }
 
 type (
-	decimalSchema string
-	labelSchema   string
-	timeSchema    int64
-	objectSchema  []byte
+	decimalSchema  string
+	labelSchema    string
+	timeSchema     int64
+	objectSchema   []byte
+	amountSchema   string
+	segmentsSchema map[string]string
 )
 
 func either(a, b *huma.Schema) *huma.Schema { return &huma.Schema{OneOf: []*huma.Schema{a, b}} }
@@ -57,8 +61,26 @@ func (decimalSchema) Schema(huma.Registry) *huma.Schema {
 		},
 		&huma.Schema{
 			Type: huma.TypeString, Extensions: map[string]any{requestOnly: true},
-			Description: "The same digits as text, which no client rounds. In requests only.",
+			Description: "The same digits as text, which no client rounds, or a duration like 1:23.456. " +
+				"Answers have text only with scores=string.",
 		})
+}
+
+func (amountSchema) Schema(r huma.Registry) *huma.Schema {
+	schema := decimalSchema("").Schema(r)
+	schema.OneOf = append(schema.OneOf, &huma.Schema{
+		Type:        huma.TypeArray,
+		Items:       decimalSchema("").Schema(r),
+		Description: "A score for each of the board's columns.",
+	})
+	return schema
+}
+
+func (segmentsSchema) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{
+		Type:                 huma.TypeObject,
+		AdditionalProperties: &huma.Schema{Type: huma.TypeString, Nullable: true},
+	}
 }
 
 func (labelSchema) Schema(huma.Registry) *huma.Schema {

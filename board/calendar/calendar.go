@@ -1,7 +1,7 @@
 // Package calendar cuts time into a board's periods, and names them.
 //
-// Periods are numbered, and each begins where the one before it ends. Hours, days, weeks and months go by
-// the wall clock of the board's time zone: an hour that the clock repeats is one long period, and an hour
+// Periods are numbered, and each begins where the one before it ends. Hours, days, weeks, months and years
+// go by the wall clock of the board's time zone: an hour that the clock repeats is one long period, and an hour
 // that it skips is an empty one. All times are Unix nanoseconds.
 package calendar
 
@@ -40,6 +40,11 @@ func Of(def *board.Definition) Calendar {
 	return c
 }
 
+// OfSnapshots returns the calendar at the start of whose periods a board's snapshots are taken.
+func OfSnapshots(rule *board.Snapshots) Calendar {
+	return Calendar{reset: &rule.Every, zone: when.StoredZone(rule.Every.Timezone)}
+}
+
 // ZoneName returns the IANA name of the zone that a board's periods follow, or "" for UTC. Stored definitions may
 // spell it otherwise, or have a zone on manual or fixed-length periods, which follow none.
 func ZoneName(reset *board.Reset) string {
@@ -51,13 +56,14 @@ func ZoneName(reset *board.Reset) string {
 }
 
 func byWallClock(reset *board.Reset) bool {
-	return reset.Every != board.EveryManual && reset.Every != board.EveryLength
+	return reset.Every != board.EveryManual && reset.Every != board.EveryLength && reset.Every != board.EveryOnce
 }
 
 // Span is a period's number and times. The moment End belongs to the next period.
 type Span struct{ Period, Start, End int64 }
 
-// At returns the period that a time falls in. Before a board's start, that is not positive.
+// At returns the period that a time falls in. Before a board's start, that is not positive. After the end of a
+// tournament it is 2, which never ends and is no period of the board.
 func (c Calendar) At(moment int64) int64 {
 	period := c.scheduledPeriod(moment)
 	if len(c.cuts) > 0 && (moment >= c.cuts[0].End || c.reset.Every == board.EveryManual) {
@@ -70,7 +76,12 @@ func (c Calendar) At(moment int64) int64 {
 }
 
 // Current is the period that reads show at a time.
-func (c Calendar) Current(now int64) int64 { return max(c.At(now), 1) }
+func (c Calendar) Current(now int64) int64 {
+	if c.reset.Every == board.EveryOnce {
+		return 1
+	}
+	return max(c.At(now), 1)
+}
 
 // First is the period in which the board came to this region.
 func (c Calendar) First() int64 { return c.Current(c.began) }
@@ -142,6 +153,8 @@ func (c Calendar) scheduledPeriod(moment int64) int64 {
 	switch c.reset.Every {
 	case board.EveryManual:
 		return 1
+	case board.EveryOnce:
+		return 0
 	case board.EveryLength:
 		return intmath.FloorDiv(max(moment, c.reset.Start-1)-c.reset.Start, c.reset.Length) + 1
 	default:
@@ -153,7 +166,10 @@ func (c Calendar) scheduledPeriod(moment int64) int64 {
 // scheduledStart is when a period starts by the rules alone: the first moment at which the wall clock has
 // reached its start. time.Date is of no use, as it leaves open which moment it picks around a change of offset.
 func (c Calendar) scheduledStart(period int64) int64 {
-	if c.reset.Every == board.EveryLength {
+	if c.reset.Every == board.EveryOnce && period > 2 {
+		return board.Never
+	}
+	if !byWallClock(c.reset) {
 		mostPeriods := (board.Never - max(c.reset.Start, 0)) / c.reset.Length
 		return c.reset.Start + min(period-1, mostPeriods)*c.reset.Length
 	}
@@ -178,9 +194,16 @@ func (c Calendar) periodOfWallTime(wall time.Time) int64 {
 	case board.EveryDay:
 		return intmath.FloorDiv(wall.UnixNano(), int64(day))
 	case board.EveryWeek:
-		return intmath.FloorDiv(wall.Add(weekOffset).UnixNano(), int64(7*day))
+		return weekOf(wall.AddDate(0, 0, -c.reset.Weekday))
+	case board.EveryYear:
+		return int64(wall.Year() - 1970)
 	}
 	return int64(wall.Year()-1970)*12 + int64(wall.Month()) - 1
+}
+
+// weekOf numbers the weeks that begin on a Monday.
+func weekOf(wall time.Time) int64 {
+	return intmath.FloorDiv(wall.Add(weekOffset).UnixNano(), int64(7*day))
 }
 
 // wallTimeOf undoes periodOfWallTime.
@@ -192,7 +215,9 @@ func (c Calendar) wallTimeOf(period int64) time.Time {
 	case board.EveryDay:
 		return epoch.AddDate(0, 0, int(period))
 	case board.EveryWeek:
-		return epoch.AddDate(0, 0, 7*int(period)).Add(-weekOffset)
+		return epoch.AddDate(0, 0, 7*int(period)+c.reset.Weekday).Add(-weekOffset)
+	case board.EveryYear:
+		return epoch.AddDate(int(period), 0, 0)
 	}
 	return epoch.AddDate(0, int(period), 0)
 }

@@ -19,9 +19,10 @@ var idLayouts = map[board.Every]string{
 	board.EveryHour:  "2006-01-02T15",
 	board.EveryDay:   "2006-01-02",
 	board.EveryMonth: "2006-01",
+	board.EveryYear:  "2006",
 }
 
-// ID is how users name a period.
+// ID is how users name a period. A week has the number of the ISO week that its first day is in.
 func (c Calendar) ID(period int64) string {
 	switch {
 	case !byWallClock(c.reset):
@@ -43,12 +44,12 @@ func (c Calendar) Parse(id string, now int64) (int64, error) {
 	case c.reset.Every == board.EveryWeek:
 		var year, week int
 		_, _ = fmt.Sscanf(id, "%4d-W%2d", &year, &week)
-		period = c.periodOfWallTime(time.Date(year, 1, 4+7*(week-1), 0, 0, 0, 0, time.UTC))
+		period = weekOf(time.Date(year, 1, 4+7*(week-1), 0, 0, 0, 0, time.UTC))
 	default:
 		wall, _ := time.Parse(idLayouts[c.reset.Every], id)
 		period = c.periodOfWallTime(wall)
 	}
-	if period < 1 || period > maxPeriod || c.ID(period) != id ||
+	if period < 1 || period > maxPeriod || c.ID(period) != id || c.reset.Every == board.EveryOnce && period > 1 ||
 		byWallClock(c.reset) && c.wallTimeOf(period).Year() > maxYear {
 		return 0, problem.New(problem.InvalidRequest,
 			"%.40q is not a period of this board; the current one is %s", id, c.ID(c.Current(now)))
@@ -64,7 +65,7 @@ func (c Calendar) Resolve(text string, now int64) (int64, error) {
 	case "", "current":
 		return current, nil
 	case "previous":
-		previous := c.Previous(current)
+		previous := c.Previous(max(c.At(now), 1))
 		if previous < 1 {
 			return previous, problem.New(problem.PeriodNotFound, "the board is in its first period")
 		}

@@ -7,6 +7,7 @@ package catalog
 
 import (
 	"iter"
+	"strings"
 
 	"github.com/tidwall/btree"
 
@@ -39,9 +40,11 @@ type Catalog struct {
 	// deleted holds enough of each deleted board to describe its events in the audit trail.
 	deleted *btree.Map[board.Incarnation, *board.Definition]
 
-	globals globalIndex
-	periods Periods
-	report  *board.VerifyReport
+	// templates is keyed by prefix.
+	templates *btree.Map[string, *board.Definition]
+	globals   globalIndex
+	periods   Periods
+	report    *board.VerifyReport
 
 	// givenEntity has the boards whose Entity.Since is set.
 	givenEntity      *btree.Map[board.Incarnation, *board.Definition]
@@ -59,6 +62,7 @@ func New() *Catalog {
 		deletions:     new(btree.Map[uint64, *stored.CatalogChange]),
 		deleted:       new(btree.Map[board.Incarnation, *board.Definition]),
 		givenEntity:   new(btree.Map[board.Incarnation, *board.Definition]),
+		templates:     new(btree.Map[string, *board.Definition]),
 		globals:       newGlobalIndex(),
 		periods:       newPeriods(),
 	}
@@ -73,6 +77,7 @@ func (c *Catalog) Copy() *Catalog {
 	next.deletions = c.deletions.Copy()
 	next.deleted = c.deleted.Copy()
 	next.givenEntity = c.givenEntity.Copy()
+	next.templates = c.templates.Copy()
 	next.globals = c.globals.copy()
 	next.periods = c.periods.copy()
 	return &next
@@ -124,19 +129,26 @@ func (c *Catalog) Find(kind board.Kind, name string) (*board.Definition, error) 
 }
 
 func (c *Catalog) notFound(kind board.Kind, name string) *problem.Error {
+	deletion := c.deletionOf(name)
 	switch {
 	case kind == board.KindCounter:
 		return problem.New(problem.CounterNotFound, "there is no counter %q; define it with PUT", name)
-	case c.wasDeleted(name):
+	case deletion.GetRenamedTo() != "":
+		return problem.New(problem.BoardNotFound,
+			"board %q was renamed to %q; send its events there, or define it with PUT to use the name again",
+			name, deletion.RenamedTo)
+	case deletion != nil:
 		return problem.New(problem.BoardNotFound,
 			"board %q was deleted; define it with PUT to use the name again", name)
 	}
 	return problem.New(problem.BoardNotFound, "there is no board %q", name)
 }
 
-func (c *Catalog) wasDeleted(boardName string) bool {
-	_, deleted := c.deletedAt.Get(stored.NameOf(board.KindBoard, boardName))
-	return deleted
+// deletionOf returns nil unless the name was that of a board which has been deleted or renamed.
+func (c *Catalog) deletionOf(boardName string) *stored.CatalogChange {
+	revision, _ := c.deletedAt.Get(stored.NameOf(board.KindBoard, boardName))
+	deletion, _ := c.deletions.Get(revision)
+	return deletion
 }
 
 // ByIncarnation returns the definition of a board or a counter, or nil.
@@ -161,15 +173,15 @@ func (c *Catalog) All() iter.Seq[*board.Definition] {
 	}
 }
 
-// List yields the definitions of one kind in order of name, starting after the given name.
-func (c *Catalog) List(kind board.Kind, after string) iter.Seq[*board.Definition] {
+// List yields the definitions of one kind whose names have a prefix, in order of name, starting after the given name.
+func (c *Catalog) List(kind board.Kind, prefix, after string) iter.Seq[*board.Definition] {
 	return func(yield func(*board.Definition) bool) {
-		c.byName.Ascend(stored.NameOf(kind, after), func(_ string, def *board.Definition) bool {
+		c.byName.Ascend(stored.NameOf(kind, max(prefix, after)), func(_ string, def *board.Definition) bool {
 			if def.Kind != kind {
 				// The counters lie together, and there are boards both before and after them.
 				return kind == board.KindBoard
 			}
-			return def.Name == after || yield(def)
+			return strings.HasPrefix(def.Name, prefix) && (def.Name == after || yield(def))
 		})
 	}
 }
@@ -180,8 +192,8 @@ func (c *Catalog) Current(def *board.Definition) (*board.Definition, *problem.Er
 	if def == nil || c.revision < def.Created {
 		return def, nil
 	}
-	known := c.Get(def.Kind, def.Name)
-	deleted := known == nil || known.Incarnation != def.Incarnation
+	known := c.ByIncarnation(def.Incarnation)
+	deleted := known == nil
 	switch {
 	case deleted && def.Kind == board.KindCounter:
 		return nil, c.notFound(def.Kind, def.Name)
@@ -193,8 +205,8 @@ func (c *Catalog) Current(def *board.Definition) (*board.Definition, *problem.Er
 	return def, nil
 }
 
-// FinalizedOrReplacedSince reports that a period has become final, or a board's scores have been replaced,
-// since an older catalog. Both take for granted that the shards have everything that was written before.
+// FinalizedOrReplacedSince reports that a period has become final, or a board's scores have been replaced or
+// converted, since an older catalog. Each takes for granted that the shards have everything that was written before.
 func (c *Catalog) FinalizedOrReplacedSince(old *Catalog) bool {
 	for def := range c.All() {
 		status := c.periods.Status(def.Incarnation)
@@ -205,6 +217,9 @@ func (c *Catalog) FinalizedOrReplacedSince(old *Catalog) bool {
 			}
 		}
 		oldDef := old.ByIncarnation(def.Incarnation)
+		if len(def.Conversions) > 0 && (oldDef == nil || oldDef.LastConversion() != def.LastConversion()) {
+			return true
+		}
 		if def.Replacement != nil && (oldDef == nil || oldDef.ReplacementVersion() != def.Replacement.Version) {
 			return true
 		}

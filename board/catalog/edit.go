@@ -19,11 +19,15 @@ const fullEditBytes = 450 << 10
 
 // The verbs name requests in the audit trail. What the servers do by themselves has none.
 const (
-	verbDefine  = "define"
-	verbDelete  = "delete"
-	verbClose   = "close"
-	verbReplace = "replace"
-	verbReopen  = "reopen"
+	verbDefine   = "define"
+	verbDelete   = "delete"
+	verbClose    = "close"
+	verbReplace  = "replace"
+	verbReopen   = "reopen"
+	verbRename   = "rename"
+	verbTemplate = "template"
+	// The audit trail leaves trials out.
+	verbTrial = "trial"
 )
 
 // Edit works out one batch of changes on a copy of a catalog.
@@ -70,16 +74,33 @@ func (e *Edit) Decide(request Request, keyName string) Result {
 	e.audit.origin = ""
 	e.audit.verb = ""
 	revisionBefore := c.revision
+	boardsBefore := c.Len()
 	var result Result
 	switch r := request.(type) {
 	case Define:
 		e.audit.verb = verbDefine
-		result.Err = e.define(r.Rules)
+		result.Err = e.define(r)
 		result.Definition = c.Get(r.Rules.Kind, r.Rules.Name)
 	case Ensure:
 		e.audit.verb = verbDefine
-		result.Err = e.ensure(r.Name)
+		result.Err = e.ensure(r)
 		result.Definition = c.Get(board.KindBoard, r.Name)
+	case SetTrial:
+		e.audit.verb = verbTrial
+		result.Err = e.setTrial(r)
+		result.Definition = c.Get(board.KindBoard, r.Name)
+	case Rename:
+		e.audit.verb = verbRename
+		result.Err = e.rename(r)
+		result.Definition = c.Get(board.KindBoard, r.To)
+	case DefineTemplate:
+		e.audit.verb = verbTemplate
+		return e.defineTemplate(r.Rules)
+	case DeleteTemplate:
+		e.audit.verb = verbTemplate
+		result.Err = e.deleteTemplate(r.Prefix)
+	case TakeSeats:
+		result.FirstSeat, result.Err = e.takeSeats(r)
 	case Delete:
 		e.audit.verb = verbDelete
 		result.Err = e.delete(r.Kind, r.Name)
@@ -113,7 +134,7 @@ func (e *Edit) Decide(request Request, keyName string) Result {
 		result.Err = problem.New(problem.Unavailable,
 			"the catalog's owner runs an older release, and does not know this request")
 	}
-	result.Created = result.Definition != nil && result.Definition.Created > revisionBefore
+	result.Created = result.Definition != nil && result.Definition.Created > revisionBefore && c.Len() > boardsBefore
 	return result
 }
 
@@ -142,14 +163,28 @@ func (e *Edit) randomKey() []byte {
 // randomID is odd, and so never 0.
 func (e *Edit) randomID() uint64 { return e.random.Uint64() | 1 }
 
-func (e *Edit) define(rules *board.Definition) error {
-	old := e.Catalog.Get(rules.Kind, rules.Name)
-	def, err := e.Catalog.Redefine(rules, e.now)
+func (e *Edit) define(r Define) error {
+	old := e.Catalog.Get(r.Rules.Kind, r.Rules.Name)
+	if err := r.CheckPreconditions(old); err != nil {
+		return err
+	}
+	var passed board.Trial
+	if r.PassedTrial != 0 {
+		if old == nil || old.Version != r.PassedTrial || old.Trial == nil {
+			return problem.New(problem.BoardConflict,
+				"board %q was written to or changed while its rules were being changed", r.Rules.Name)
+		}
+		passed = *old.Trial
+	}
+	def, err := e.Catalog.Redefine(r.Rules, passed, e.now)
 	if err != nil || def == old {
 		return err
 	}
 	if err := e.takeRoom(old, def); err != nil {
 		return err
+	}
+	if old != nil && def.Incarnation == 0 { // An empty board starts afresh under rules that it could not take.
+		_ = e.delete(old.Kind, old.Name) // Deleting fails only for a board that is missing.
 	}
 	if def.Global != board.MergeNone {
 		if def.Sharing == nil {
@@ -176,6 +211,9 @@ func (e *Edit) put(def *board.Definition) error {
 		def.Revision = revision
 		def.Sharing.Since = cmp.Or(def.Sharing.Since, revision)
 	}
+	if def.Snapshots != nil {
+		def.Revision = revision
+	}
 	if def.Periods != nil {
 		def.Revision = revision
 		def.Seasons = cmp.Or(def.Seasons, new(board.Seasons))
@@ -185,14 +223,47 @@ func (e *Edit) put(def *board.Definition) error {
 	return nil
 }
 
-func (e *Edit) ensure(name string) error {
-	if e.Catalog.Get(board.KindBoard, name) != nil {
+func (e *Edit) ensure(r Ensure) error {
+	if e.Catalog.Get(board.KindBoard, r.Name) != nil {
 		return nil
 	}
-	if e.Catalog.wasDeleted(name) {
-		return e.Catalog.notFound(board.KindBoard, name)
+	rules, refusal := e.Catalog.RulesForNewBoard(r)
+	if refusal != nil {
+		return refusal
 	}
-	return e.define(board.Default(name))
+	return e.define(Define{Rules: rules})
+}
+
+func (e *Edit) setTrial(r SetTrial) error {
+	old, err := e.Catalog.Find(board.KindBoard, r.Name)
+	if err != nil || old.Trial == nil && r.Trial == nil {
+		return err
+	}
+	def := old.Clone()
+	def.Trial = r.Trial
+	return e.put(def)
+}
+
+// rename leaves the old name as that of a deleted board. Otherwise a retry of an event that was sent to the old name
+// would create a board, and count on both.
+func (e *Edit) rename(r Rename) error {
+	old, err := e.Catalog.Find(board.KindBoard, r.Name)
+	switch {
+	case err != nil || r.To == r.Name:
+		return err
+	case e.Catalog.Get(board.KindBoard, r.To) != nil:
+		return problem.New(problem.BoardConflict, "there is a board %q already", r.To)
+	case old.Sharing != nil:
+		return problem.New(problem.BoardConflict,
+			"board %q is global, and the other regions know it by its name, which cannot change", r.Name)
+	}
+	def := old.Clone()
+	def.Name = r.To
+	if err := e.put(def); err != nil {
+		return err
+	}
+	e.record(&stored.CatalogChange{Change: &stored.CatalogChange_Deleted{Deleted: r.Name}, RenamedTo: r.To})
+	return nil
 }
 
 func (e *Edit) delete(kind board.Kind, name string) error {

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// closeLead lets every shard hear of a period's end before it comes.
+	// closeLead lets other regions hear of a global period's end before it comes. A region's own shards need no lead,
+	// as the log orders their batches against the change.
 	closeLead = 250 * time.Millisecond
 	// maxCuts bounds the size of a definition. Earlier cuts live on in their FinalPeriods.
 	maxCuts = 256
@@ -33,6 +34,7 @@ func (e *Edit) updatePeriods(r UpdatePeriods) {
 		Global:   furthest(old.Global, r.Status.Global),
 		Evicted:  max(old.Evicted, r.Status.Evicted),
 		Archived: old.Archived + uint64(len(periods.finalsThrough(incarnation, r.Status.Evicted))),
+		Snapshot: max(old.Snapshot, r.Status.Snapshot),
 	}
 	if sameStatus(old, next) {
 		return
@@ -46,7 +48,7 @@ func (e *Edit) updatePeriods(r UpdatePeriods) {
 }
 
 func sameStatus(a, b board.PeriodStatus) bool {
-	return a.Board == b.Board && a.Evicted == b.Evicted && a.Archived == b.Archived &&
+	return a.Board == b.Board && a.Evicted == b.Evicted && a.Archived == b.Archived && a.Snapshot == b.Snapshot &&
 		sameValue(a.Regional, b.Regional) && sameValue(a.Global, b.Global)
 }
 
@@ -75,7 +77,10 @@ func (e *Edit) closePeriod(r ClosePeriod) error {
 		return board.NoPeriods(old)
 	}
 	periods := calendar.Of(old)
-	end := e.now + int64(closeLead)
+	end := e.now
+	if old.Sharing != nil {
+		end += int64(closeLead)
+	}
 	current := periods.At(end)
 	if r.Period > current {
 		return problem.New(problem.PeriodNotFound, "period %s has not begun", periods.ID(r.Period))

@@ -52,12 +52,22 @@ func (c *Catalog) apply(change *stored.CatalogChange) *board.Definition {
 		c.periods.apply(kind.PeriodUpdate)
 	case *stored.CatalogChange_Report:
 		c.report = kind.Report.Domain()
+	case *stored.CatalogChange_Template:
+		c.setTemplate(kind.Template.Name, kind.Template.Domain())
+	case *stored.CatalogChange_DeletedTemplate:
+		c.setTemplate(kind.DeletedTemplate, nil)
+	case *stored.CatalogChange_Seats:
+		c.periods.setSeats(kind.Seats)
 	}
 	return nil
 }
 
 func (c *Catalog) applyDefinition(defined *stored.Definition) *board.Definition {
-	old := c.remove(defined.Name)
+	oldName := defined.Name
+	if renamed := c.ByIncarnation(defined.Incarnation); renamed != nil {
+		oldName = stored.NameOf(renamed.Kind, renamed.Name)
+	}
+	old := c.remove(oldName)
 	def := defined.Domain()
 	c.byName.Set(defined.Name, def)
 	c.byIncarnation.Set(def.Incarnation, def)
@@ -69,7 +79,7 @@ func (c *Catalog) applyDefinition(defined *stored.Definition) *board.Definition 
 	if def.Sharing != nil {
 		c.globals.byRevision.Set(def.Revision, def)
 	}
-	if def.Periods != nil {
+	if def.Periods != nil || def.Snapshots != nil {
 		c.periods.byRevision.Set(def.Revision, def)
 	}
 	if revision, wasDeleted := c.deletedAt.Delete(defined.Name); wasDeleted {
@@ -85,6 +95,7 @@ func (c *Catalog) applyDeletion(change *stored.CatalogChange) *board.Definition 
 		c.deleted.Set(old.Incarnation, &board.Definition{
 			Kind: old.Kind, Name: old.Name, Incarnation: old.Incarnation,
 			Decimals: old.Decimals, Periods: old.Periods, Entity: old.Entity,
+			Columns: old.Columns, Segments: old.Segments, League: old.League, Conversions: old.Conversions,
 		})
 		if c.deleted.Len() > MaxDeletedNames {
 			c.deleted.PopMin()
@@ -139,6 +150,8 @@ func (c *Catalog) Save(write func(section []byte) error) error {
 	c.periods.finals.Scan(func(_ string, final *board.FinalPeriod) bool {
 		return add(periodChange(&stored.PeriodUpdate{Finals: []*stored.FinalPeriod{stored.FinalPeriodOf(final)}}))
 	})
+	c.periods.seats.Scan(func(_ string, seats *stored.Seats) bool { return add(seatsChange(seats)) })
+	c.templates.Scan(func(_ string, template *board.Definition) bool { return add(templateChange(template)) })
 	c.deleted.Scan(func(_ board.Incarnation, def *board.Definition) bool {
 		return w.Add(&stored.Part{Kind: &stored.Part_DeletedBoard{DeletedBoard: stored.DefinitionOf(def)}})
 	})
@@ -179,7 +192,7 @@ func (c *Catalog) Load(section []byte) error {
 }
 
 // AuditChanges passes on the changes in a message of the journal that belong in the audit trail, which are
-// the definitions and the deletions.
+// the definitions and the deletions, of boards and of templates.
 func AuditChanges(message []byte, take func(index int, change *stored.CatalogChange) error) error {
 	var batch stored.CatalogBatch
 	if err := proto.Unmarshal(message, &batch); err != nil {
@@ -187,6 +200,9 @@ func AuditChanges(message []byte, take func(index int, change *stored.CatalogCha
 	}
 	for i, change := range batch.Changes {
 		switch {
+		case change.RenamedTo != "" || change.Verb == verbTrial:
+			continue
+		case change.Verb == verbTemplate:
 		case change.GetDeleted() != "":
 			change.Verb = verbDelete // The request may have been a replacement, which deletes the staged board.
 		case change.GetDefined() == nil:

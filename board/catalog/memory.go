@@ -21,7 +21,7 @@ const (
 // Bytes estimates the catalog's memory, in constant time.
 func (c *Catalog) Bytes() int64 {
 	deletions := c.deletions.Len() + c.globals.tombstones.Len()
-	periods := c.periods.finals.Len() + c.periods.statuses.Len()
+	periods := c.periods.finals.Len() + c.periods.statuses.Len() + c.periods.seats.Len()
 	return int64(c.definitionBytes + deletions*deletionBytes + periods*finalBytes)
 }
 
@@ -29,7 +29,7 @@ func bytesOfDefinition(def *board.Definition) int {
 	if def == nil {
 		return 0
 	}
-	factors := len(def.Actions) + len(def.Boosts)
+	factors := len(def.Actions) + len(def.Boosts) + len(def.Columns) + len(def.Bands)
 	return definitionBytes + sharedDefinitionBytes + 2*proto.Size(stored.DefinitionOf(def)) + factors*factorBytes
 }
 

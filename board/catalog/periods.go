@@ -14,11 +14,13 @@ import (
 
 // Periods is what a catalog knows of its boards' periods. What it returns must not be changed.
 type Periods struct {
-	// byRevision holds the boards with periods, by the revision of their last change.
+	// byRevision holds the boards with periods or snapshots, by the revision of their last change.
 	byRevision *btree.Map[uint64, *board.Definition]
 	statuses   *btree.Map[board.Incarnation, board.PeriodStatus]
 	// finals is keyed by finalKey.
 	finals *btree.Map[string, *board.FinalPeriod]
+	// seats is keyed by seatsKey.
+	seats *btree.Map[string, *stored.Seats]
 }
 
 // Periods returns the part of the catalog that is about periods.
@@ -29,11 +31,14 @@ func newPeriods() Periods {
 		byRevision: new(btree.Map[uint64, *board.Definition]),
 		statuses:   new(btree.Map[board.Incarnation, board.PeriodStatus]),
 		finals:     new(btree.Map[string, *board.FinalPeriod]),
+		seats:      new(btree.Map[string, *stored.Seats]),
 	}
 }
 
 func (p *Periods) copy() Periods {
-	return Periods{byRevision: p.byRevision.Copy(), statuses: p.statuses.Copy(), finals: p.finals.Copy()}
+	return Periods{
+		byRevision: p.byRevision.Copy(), statuses: p.statuses.Copy(), finals: p.finals.Copy(), seats: p.seats.Copy(),
+	}
 }
 
 // finalKey sorts by board and then by period.
@@ -67,7 +72,7 @@ func (p *Periods) Finals(incarnation board.Incarnation) iter.Seq[*board.FinalPer
 	}
 }
 
-// ChangedAfter yields the boards with periods whose definitions have changed after a revision.
+// ChangedAfter yields the boards with periods or snapshots whose definitions have changed after a revision.
 func (p *Periods) ChangedAfter(revision uint64) iter.Seq[*board.Definition] {
 	return changedAfter(p.byRevision, revision)
 }
@@ -88,6 +93,16 @@ func (p *Periods) AnyArchived() bool {
 	return found
 }
 
+// hasStandings reports that some final period of a board may have had members.
+func (p *Periods) hasStandings(incarnation board.Incarnation) bool {
+	for final := range p.Finals(incarnation) {
+		if final.Total > 0 {
+			return true
+		}
+	}
+	return p.Status(incarnation).Archived > 0
+}
+
 func (p *Periods) apply(update *stored.PeriodUpdate) {
 	for _, final := range stored.DomainFinalPeriods(update.Finals) {
 		p.finals.Set(finalKey(final.Table()), final)
@@ -98,6 +113,7 @@ func (p *Periods) apply(update *stored.PeriodUpdate) {
 	status := update.Status.Domain()
 	p.statuses.Set(status.Board, status)
 	p.dropFinalsThrough(status.Board, status.Evicted)
+	p.dropSeatsThrough(status.Board, status.Evicted)
 	if update.Reopens {
 		for _, final := range slices.Collect(p.Finals(status.Board)) {
 			if final.Period > status.Scope(final.Global).Final {
@@ -111,6 +127,7 @@ func (p *Periods) apply(update *stored.PeriodUpdate) {
 func (p *Periods) forget(incarnation board.Incarnation) {
 	p.statuses.Delete(incarnation)
 	p.dropFinalsThrough(incarnation, math.MaxInt64)
+	p.dropSeatsThrough(incarnation, math.MaxInt64)
 }
 
 func (p *Periods) finalsThrough(incarnation board.Incarnation, period int64) []*board.FinalPeriod {

@@ -13,13 +13,47 @@ type Result struct {
 	Created bool
 	// Err is the refusal, or nil.
 	Err error
+	// FirstSeat is the first of the seats that TakeSeats has taken.
+	FirstSeat int
 }
 
 // Define creates a board or a counter, or changes its rules.
-type Define struct{ Rules *board.Definition }
+type Define struct {
+	Rules *board.Definition
+	// IfMatch and IfNoneMatch are as the HTTP headers of those names, or empty.
+	IfMatch, IfNoneMatch string
+	// PassedTrial is the version of the board whose trial the shards have passed, or 0.
+	PassedTrial uint32
+}
 
-// Ensure creates a board with the default rules, as a first write does, unless it exists or was deleted.
-type Ensure struct{ Name string }
+// SetTrial begins a trial of a board or, if Trial is nil, ends one.
+type SetTrial struct {
+	Name  string
+	Trial *board.Trial
+}
+
+// Ensure creates a board as a first write does, unless it exists or was deleted. It gets the rules of its template or,
+// unless OnlyByTemplate is set, the default ones.
+type Ensure struct {
+	Name           string
+	OnlyByTemplate bool
+}
+
+// Rename gives a board another name.
+type Rename struct{ Name, To string }
+
+// DefineTemplate creates or changes a template. The name of its rules is its prefix.
+type DefineTemplate struct{ Rules *board.Definition }
+
+// DeleteTemplate deletes a template. The boards that were made from it stay.
+type DeleteTemplate struct{ Prefix string }
+
+// TakeSeats takes the next seats of one tier of a league. No seat is given out twice.
+type TakeSeats struct {
+	Board       board.Incarnation
+	Period      int64
+	Tier, Count int
+}
 
 // Delete deletes a board or a counter.
 type Delete struct {
@@ -72,3 +106,8 @@ func (ClosePeriod) isRequest()    {}
 func (UpdatePeriods) isRequest()  {}
 func (ReopenPeriods) isRequest()  {}
 func (SaveReport) isRequest()     {}
+func (SetTrial) isRequest()       {}
+func (Rename) isRequest()         {}
+func (DefineTemplate) isRequest() {}
+func (DeleteTemplate) isRequest() {}
+func (TakeSeats) isRequest()      {}

@@ -22,6 +22,7 @@ type boardState struct {
 	definition unique.Handle[string]
 	version    uint32
 	order      board.Order
+	hasTeams   bool
 	// main is the table of the zero key, or nil. Most boards have no other.
 	main *table
 	// extras is nil on a plain board.
@@ -33,6 +34,8 @@ type boardExtras struct {
 	tables   map[tableKey]*table
 	entity   board.Entity
 	progress *stored.Progress
+	// converted is the version of the last conversion that the tables have had.
+	converted uint32
 
 	merge board.Merge
 	// origins lists the other regions that have had a table, in order.
@@ -137,6 +140,10 @@ func (b *boardState) attach(t *table) {
 
 func (b *boardState) dropTable(t *table) {
 	t.release()
+	b.detach(t)
+}
+
+func (b *boardState) detach(t *table) {
 	if t.key == (tableKey{}) {
 		b.main = nil
 		return
@@ -189,6 +196,12 @@ func (b *boardState) apply(record *stored.Record) {
 		b.applyVisits(record.Event)
 	case record.Event.Op == stored.Op_OP_AGE:
 		b.applyAge(record)
+	case record.Event.Op == stored.Op_OP_CLAIM:
+		b.applyClaim(record.Event)
+	case record.Event.Op == stored.Op_OP_TIER || record.Event.Op == stored.Op_OP_MOVE:
+		b.applyTier(record.Event)
+	case record.Event.Op == stored.Op_OP_SEAT:
+		b.applySeat(record)
 	case !record.NoEffect:
 		b.applyScore(record)
 	}

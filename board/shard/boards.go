@@ -24,8 +24,10 @@ type Boards struct {
 
 	hides    *Hides
 	erasures *Erasures
-	// observer is set only while records are applied.
-	observer Observer
+	// observers are set only while a batch is applied.
+	observers Observers
+	// awaitingSeats has at least the tables in which some visible member of a league is unseated.
+	awaitingSeats map[*table]struct{}
 
 	entries, ownEntries   int
 	reshaped, withdrawals uint64
@@ -40,6 +42,7 @@ func newBoards(hides *Hides, erasures *Erasures) *Boards {
 		meter:         meter,
 		hides:         hides,
 		erasures:      erasures,
+		awaitingSeats: map[*table]struct{}{},
 	}
 }
 
@@ -83,10 +86,14 @@ func (bs *Boards) Definitions() iter.Seq[*board.Definition] {
 
 // Index returns the members whom readers of a table see, or nil if the shard has no such table.
 func (bs *Boards) Index(wanted board.Table) *ranking.Index {
-	if t := bs.readable(wanted); t != nil {
-		return &t.visible
+	t := bs.readable(wanted)
+	switch {
+	case t == nil:
+		return nil
+	case wanted.Segment != "":
+		return t.visible.Subset(string(wanted.Segment))
 	}
-	return nil
+	return &t.visible
 }
 
 func (bs *Boards) readable(wanted board.Table) *table {
@@ -110,8 +117,12 @@ func (bs *Boards) define(encoded []byte) (*board.Definition, error) {
 		b = newBoardState(bs, def)
 		bs.byIncarnation[def.Incarnation] = b
 	}
+	if conversion := def.ConversionSince(b.version); conversion.Version != 0 {
+		b.convert(conversion)
+	}
 	b.definition = unique.Make(string(encoded))
 	b.version = def.Version
+	b.hasTeams = len(def.Segments) > 0
 	if def.Entity != b.entity() {
 		b.setEntity(def.Entity)
 	}

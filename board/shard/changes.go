@@ -27,6 +27,7 @@ type Changes struct {
 	entries map[board.Incarnation]map[periodMember]struct{}
 	// hides has the keys of board.EntityKey.
 	hides    map[string]struct{}
+	profiles map[entityMember]struct{}
 	erasures []*stored.Erasure
 	count    int
 }
@@ -43,9 +44,10 @@ func (a periodMember) compare(b periodMember) int {
 // NewChanges ignores the boards that are not global in a catalog.
 func NewChanges(boards *catalog.Catalog) *Changes {
 	return &Changes{
-		catalog: boards,
-		entries: map[board.Incarnation]map[periodMember]struct{}{},
-		hides:   map[string]struct{}{},
+		catalog:  boards,
+		entries:  map[board.Incarnation]map[periodMember]struct{}{},
+		hides:    map[string]struct{}{},
+		profiles: map[entityMember]struct{}{},
 	}
 }
 
@@ -78,6 +80,9 @@ func (c *Changes) Replay(message []byte) error {
 		case record.Origin != "" || !record.Taken() || event.Op == stored.Op_OP_ERASE:
 		case event.Op == stored.Op_OP_HIDE || event.Op == stored.Op_OP_UNHIDE:
 			c.hides[board.EntityKey(event.Entity, event.Member)] = struct{}{}
+			c.count++
+		case event.Op == stored.Op_OP_PROFILE:
+			c.profiles[entityMember{event.Entity, event.Member}] = struct{}{}
 			c.count++
 		case c.addBoard(event.Board):
 			c.entries[event.Board][periodMember{record.Period, event.Member}] = struct{}{}
@@ -113,6 +118,11 @@ func (c *Changes) AddTo(feed *wire.Feed, s *State) {
 			}
 		}
 		feed.Changed = append(feed.Changed, run)
+	}
+	for _, who := range slices.SortedFunc(maps.Keys(c.profiles), entityMember.compare) {
+		if profile := s.Profiles.find(who); profile != nil {
+			feed.Profiles = append(feed.Profiles, profile)
+		}
 	}
 	feed.Erasures = c.erasures
 	for _, key := range slices.Sorted(maps.Keys(c.hides)) {

@@ -24,6 +24,8 @@ type Draft struct {
 	StopAfterRefusal bool
 	// Room has no limit unless the caller sets it.
 	Room board.Room
+	// Catalog may be nil. It tells of final periods that the shard had no need to seal.
+	Catalog *catalog.Catalog
 
 	state *State
 	now   int64
@@ -37,11 +39,15 @@ type Draft struct {
 	entries  map[entryKey]draftEntry
 	onces    map[entryKey]bool       // An entry's member is a onceID.
 	hides    map[string]*stored.Hide // The keys are those of board.EntityKey.
+	// These are nil until they are needed.
+	profiles map[entityMember]*stored.Profile
+	claims   map[claimKey]string
 
 	finishedErasures uint64
 	// lastSpan is the period of the last event on the board lastSpanOf. Most of a batch's events share one.
-	lastSpan   calendar.Span
-	lastSpanOf *board.Definition
+	lastSpan         calendar.Span
+	lastSpanOf       *board.Definition
+	lastSpanIsClosed bool
 }
 
 type entryKey struct {
@@ -56,6 +62,9 @@ type draftEntry struct {
 	standing   *stored.Standing
 	meta       entryMeta
 	rest, mass int64
+	written    int64
+	attempts   uint32
+	segments   board.Segments
 }
 
 func (e draftEntry) balance() window.Balance {
@@ -133,7 +142,7 @@ func (d *Draft) UseEntities(boards *catalog.Catalog) (done bool) {
 	return true
 }
 
-// Decide adds an event's record to the batch. def is the board's definition, or nil for a hide or its end.
+// Decide adds an event's record to the batch. def is the board's definition, or nil for a hide, its end or a profile.
 func (d *Draft) Decide(def *board.Definition, event *stored.Event) *stored.Record {
 	if event.Op == stored.Op_OP_VISIT {
 		return d.decideVisits(def, event)
@@ -150,9 +159,12 @@ func (d *Draft) Decide(def *board.Definition, event *stored.Event) *stored.Recor
 	}
 	record := &stored.Record{Event: event}
 	var refusal *problem.Error
-	if def == nil {
+	switch {
+	case event.Op == stored.Op_OP_PROFILE:
+		record.Outcome, refusal = d.decideProfile(record)
+	case def == nil:
 		record.Outcome, refusal = d.decideHide(record)
-	} else {
+	default:
 		if noRoom := d.takeRoomForBoard(def); noRoom != nil {
 			if event.Op == stored.Op_OP_DELETE { // The shard has no member of the board.
 				return &stored.Record{Outcome: stored.Outcome_OUTCOME_UNCHANGED}
@@ -160,8 +172,7 @@ func (d *Draft) Decide(def *board.Definition, event *stored.Event) *stored.Recor
 			return d.TurnAway(def, event, noRoom)
 		}
 		d.Use(def)
-		decision := newScoreDecision(d, def, record)
-		record.Outcome, refusal = decision.decide()
+		record.Outcome, refusal = d.decideOnBoard(def, record)
 	}
 	if refusal == errHeldBack {
 		return nil
@@ -175,6 +186,21 @@ func (d *Draft) Decide(def *board.Definition, event *stored.Event) *stored.Recor
 	return d.add(record)
 }
 
+func (d *Draft) decideOnBoard(def *board.Definition, record *stored.Record) (stored.Outcome, *problem.Error) {
+	record.RuleVersion = def.Version
+	switch record.Event.Op {
+	case stored.Op_OP_CLAIM:
+		return d.decideClaim(def, record)
+	case stored.Op_OP_TIER:
+		return d.decideTier(record)
+	}
+	decision := newScoreDecision(d, def, record)
+	if record.Event.Op == stored.Op_OP_SEGMENTS {
+		return decision.decideSegments()
+	}
+	return decision.decide()
+}
+
 // TurnAway answers an event that is refused before any rule is applied, as by a rate limit. It is not journaled.
 // If the refusal is one that passes, an event that was taken before is still answered as a duplicate. def is nil if
 // the board is missing.
@@ -186,6 +212,7 @@ func (d *Draft) TurnAway(def *board.Definition, event *stored.Event, refusal *pr
 			entry := d.entry(entryKey{event.Board, period, event.Member})
 			return &stored.Record{
 				Event: event, Outcome: stored.Outcome_OUTCOME_DUPLICATE, Period: period, After: entry.standing,
+				Attempts: &entry.attempts,
 			}
 		}
 	}
@@ -204,7 +231,8 @@ func (d *Draft) add(record *stored.Record) *stored.Record {
 	d.bytes += recordBytes + len(event.Member) + len(event.Id) + len(event.Source) + len(event.Meta) +
 		len(event.KeyName) + len(event.Entity) + len(event.Action) + len(event.Reason) +
 		len(event.Unusable.GetDetail()) + len(record.MetaChange.GetOld()) + len(record.Origin) +
-		len(record.Refusal.GetDetail())
+		len(record.Refusal.GetDetail()) + len(event.Further) + len(record.Before.GetFurther()) +
+		len(record.After.GetFurther()) + len(event.Segments) + len(record.Segments)
 	for _, tag := range event.Tags {
 		d.bytes += len(tag) + 2
 	}
@@ -221,7 +249,10 @@ func (d *Draft) entry(key entryKey) draftEntry {
 		return draftEntry{}
 	}
 	held := unpack(item.Meta)
-	return draftEntry{standing: t.standingOf(item), meta: held.meta, rest: held.rest, mass: held.mass}
+	return draftEntry{
+		standing: t.standingOf(item), meta: held.meta, rest: held.rest, mass: held.mass,
+		written: held.written, attempts: uint32(held.attempts), segments: board.Segments(held.segments),
+	}
 }
 
 // spanOf returns the period that an event is in. It is zero on a board without periods.
@@ -233,6 +264,7 @@ func (d *Draft) spanOf(def *board.Definition, event *stored.Event) calendar.Span
 		periods := calendar.Of(def)
 		d.lastSpan = periods.Span(periods.At(at))
 		d.lastSpanOf = def
+		d.lastSpanIsClosed = d.isClosed(def, d.lastSpan)
 	}
 	return d.lastSpan
 }

@@ -19,8 +19,6 @@ const (
 	// MaxErasures is the most erased members in one shard.
 	MaxErasures = 1_000_000
 	maxScrubs   = 32
-	// storedErasedSlotBytes is the most that an erased slot takes in the journal.
-	storedErasedSlotBytes = 64
 )
 
 // ErrErased refuses a write. It is not journaled, and names nobody.
@@ -123,11 +121,11 @@ func (d *Draft) Erase(erasure *stored.Erasure, member string, erasedSlots []*sto
 	if len(erasedSlots) < len(sealed) {
 		return problem.New(problem.Unavailable, "a period was sealed during the erasure")
 	}
-	d.bytes += storedErasedSlotBytes * len(erasedSlots)
+	d.bytes += sizeOfSlots(erasedSlots)
 	if d.Full() {
 		return problem.New(problem.LimitReached,
-			"the member is in %d final standings in memory, and the limit is %d; lower --keep-final",
-			len(erasedSlots), maxBatchBytes/storedErasedSlotBytes)
+			"the member is in %d final standings in memory, more than the %d KiB of one batch can describe; "+
+				"lower --keep-final", len(erasedSlots), maxBatchBytes>>10)
 	}
 	d.add(&stored.Record{
 		Event:       &stored.Event{Entity: erasure.Entity, Member: member, Op: stored.Op_OP_ERASE},
@@ -167,4 +165,13 @@ func (d *Draft) RememberErasure(erasure *stored.Erasure, swept bool) error {
 func (d *Draft) SetScrub(scrub *stored.Scrub) {
 	d.batch.Scrub = scrub
 	d.bytes += recordBytes
+}
+
+// sizeOfSlots is the most that some erased slots take in the journal.
+func sizeOfSlots(slots []*stored.ErasedSlot) (bytes int) {
+	const framingBytes = 4
+	for _, slot := range slots {
+		bytes += proto.Size(slot) + framingBytes
+	}
+	return bytes
 }

@@ -21,8 +21,8 @@ const (
 	sentRunBytes   = 256
 	// maxToRecheck bounds the members that one request asks about.
 	maxToRecheck = 2000
-	// maxCopiedErasedSlots is the most erased slots of one board that fit in a batch that is nearly full.
-	maxCopiedErasedSlots = 1500
+	// maxCopiedErasedBytes is the most erased slots of one board that fit in a batch that is nearly full.
+	maxCopiedErasedBytes = 96 << 10
 	// erasedSlotsPerAnswer bounds one answer to another region.
 	erasedSlotsPerAnswer = 8000
 )
@@ -111,13 +111,14 @@ func isAfter(t *table, item ranking.Item, last *wire.Mirrored) bool {
 	return cmp.Or(cmp.Compare(t.key.period, last.Period), item.Key().Compare(keyOf(t, last))) > 0
 }
 
-// A place in a scan of erasures and hides is one of these bytes, and then the last key that was sent.
+// A place in a scan of erasures, hides and profiles is one of these bytes, and then the last key that was sent.
 const (
 	inErasures byte = iota
 	inHides
+	inProfiles
 )
 
-// ScanModeration adds to a feed the next erasures and then hides, whichever region made them.
+// ScanModeration adds to a feed the next erasures, then hides and then profiles, whichever region made them.
 func (x Exchange) ScanModeration(after []byte, feed *wire.Feed, budget *int) {
 	if len(after) == 0 {
 		after = []byte{inErasures}
@@ -137,11 +138,21 @@ func (x Exchange) ScanModeration(after []byte, feed *wire.Feed, budget *int) {
 		})
 		lastKey = ""
 	}
-	if feed.ModerationNext == nil {
+	if feed.ModerationNext == nil && after[0] <= inHides {
 		x.state.Hides.byMember.Ascend(lastKey+"\x00", func(key string, hide *stored.Hide) bool {
 			feed.Hides = append(feed.Hides, hide)
 			return charge(inHides, key, proto.Size(hide))
 		})
+		lastKey = ""
+	}
+	if feed.ModerationNext != nil {
+		return
+	}
+	for profile := range x.state.Profiles.after(parseProfilePlace(lastKey)) {
+		feed.Profiles = append(feed.Profiles, profile)
+		if !charge(inProfiles, placeOfProfile(profile), proto.Size(profile)) {
+			return
+		}
 	}
 }
 
@@ -172,7 +183,7 @@ func erasedPlaces(b *boardState, query *wire.PlacesQuery) *wire.BoardPlaces {
 			}
 		}
 	}
-	if len(places.ErasedSlots) > maxCopiedErasedSlots {
+	if sizeOfSlots(places.ErasedSlots) > maxCopiedErasedBytes {
 		places.ErasedSlots = nil
 		places.TooMany = true
 	}
@@ -188,7 +199,7 @@ func (x Exchange) Expired(
 	w := window.Of(def)
 	seen := 0
 	for t, item := range walk(x.state.Boards.get(def.Incarnation), origin, after, 0) {
-		if w.Expires(w.BucketAt(t.board.order.Tie(item.Tie))) <= now {
+		if w.Expires(w.BucketAt(t.board.order.Standing(item).Tie)) <= now {
 			expired = append(expired, &wire.Mirrored{Member: string(item.Member)})
 		}
 		seen++
@@ -249,5 +260,5 @@ func mirroredEntry(t *table, item ranking.Item) *wire.Mirrored {
 }
 
 func keyOf(t *table, entry *wire.Mirrored) ranking.Key {
-	return t.board.order.Key(entry.Standing.GetScore(), entry.Standing.GetTie(), entry.Member)
+	return t.board.order.Key(entry.Standing.Domain(), entry.Member)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/fixed"
 	"github.com/rungdb/rung/internal/slots"
 	"github.com/rungdb/rung/internal/stored"
 )
@@ -47,6 +48,11 @@ func idOf(event *stored.Event) eventID {
 	if event.Op == stored.Op_OP_ACTION { // An action's operand depends on the rules of the moment.
 		operand = int64(event.Count)
 	}
+	if event.AddedDecimals > 0 && event.Op != stored.Op_OP_ACTION { // A retry may have been first sent with fewer.
+		if original, exact := fixed.RemoveDecimals(operand, int(event.AddedDecimals)); exact {
+			operand = original
+		}
+	}
 	text = append(text[:0], byte(event.Op))
 	text = binary.AppendVarint(text, operand)
 	text = append(text, event.User...)
@@ -57,6 +63,9 @@ func idOf(event *stored.Event) eventID {
 	text = appendWithLength(text, event.Meta)
 	if event.At != nil {
 		text = binary.AppendVarint(text, *event.At)
+	}
+	if len(event.Further)+len(event.Segments) > 0 {
+		text = appendWithLength(appendWithLength(text, event.Further), event.Segments)
 	}
 	return eventID{key: idKey{key.Hi, key.Lo}, content: uint32(xxh3.Hash(text)), arrival: secondAfter(event.Arrival)}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/counter"
 	"github.com/rungdb/rung/internal/stored"
 )
@@ -40,6 +41,10 @@ func (s *State) loadPart(part *stored.Part) error {
 		s.Erasures.addScrub(kind.Scrub)
 	case *stored.Part_Hide:
 		s.Hides.set(kind.Hide)
+	case *stored.Part_Profile:
+		s.Profiles.set(kind.Profile)
+	case *stored.Part_ClosedThrough:
+		s.closedThrough = kind.ClosedThrough
 	case *stored.Part_Source:
 		s.Sources.advance(kind.Source)
 	case *stored.Part_Ids:
@@ -65,6 +70,8 @@ func loadEntries(b *boardState, run *stored.Entries) error {
 		return err
 	}
 	t := b.ensureTable(key)
+	order := key.orderWithin(b.order)
+	furtherBytes := len(run.Further) / max(count, 1)
 	members := string(run.Members)
 	metas := run.Metas
 	var score int64
@@ -75,7 +82,12 @@ func loadEntries(b *boardState, run *stored.Entries) error {
 			return errUnevenRun
 		}
 		score += run.ScoreSteps[i]
-		t.set(b.order.Key(score, run.Ties[i], members[:memberLength]), metas[:metaLength], run.Hidden)
+		further := board.Further(run.Further[i*furtherBytes:][:furtherBytes])
+		place := order.Key(board.Standing{Score: score, Tie: run.Ties[i], Further: further}, members[:memberLength])
+		t.set(place, metas[:metaLength], run.Hidden)
+		if i < len(run.PreviousRanks) {
+			t.index(run.Hidden).SetMark(place.Member, run.PreviousRanks[i])
+		}
 		members = members[memberLength:]
 		metas = metas[metaLength:]
 	}

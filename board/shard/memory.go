@@ -19,6 +19,8 @@ const (
 	erasedSlotBytes = 200
 	// entryBytes is what a new entry is expected to add to a table.
 	entryBytes = 64
+	// segmentBytes is what each of its segments is, besides the value.
+	segmentBytes = 40
 )
 
 // Bytes estimates the memory of all that the shard holds, except event ids. It takes constant time.

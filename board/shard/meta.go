@@ -47,7 +47,8 @@ func effectOnMeta(e *stored.Event, before, after *stored.Standing) metaEffect {
 	case before == nil || after == nil:
 		return metaReplaced
 	case e.Op == stored.Op_OP_BEST && after == before:
-		if len(e.Meta) > 0 && e.Operand == before.Score && e.Time() == before.Tie {
+		if len(e.Meta) > 0 && e.Operand == before.Score && bytes.Equal(e.Further, before.Further) &&
+			e.Time() == before.Tie {
 			return metaContested
 		}
 		return metaKept

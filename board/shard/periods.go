@@ -7,6 +7,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/calendar"
+	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/internal/wire"
 )
@@ -28,6 +30,8 @@ func furthest(made, progress *stored.Progress) *stored.Progress {
 		SealedGlobal: max(made.GetSealedGlobal(), progress.SealedGlobal),
 		Evicted:      max(made.GetEvicted(), progress.Evicted),
 		Replaced:     max(made.GetReplaced(), progress.Replaced),
+		Moved:        max(made.GetMoved(), progress.Moved),
+		ClaimsClosed: max(made.GetClaimsClosed(), progress.ClaimsClosed),
 	}
 }
 
@@ -41,8 +45,60 @@ func (d *Draft) Advance(def *board.Definition, progress *stored.Progress) {
 	if changes {
 		d.Use(def)
 		d.batch.Progress = append(d.batch.Progress, progress)
-		d.bytes += recordBytes + len(progress.ErasedSlots)*storedErasedSlotBytes
+		d.bytes += recordBytes + sizeOfSlots(progress.ErasedSlots)
 	}
+}
+
+// AdvanceLazily is like Advance, for progress with periods whose grace had ended by closedThrough. Most boards are
+// small or idle, and most shards have nothing of them to seal or to drop. Such a shard journals only that time, once
+// for all boards, and takes no events for a period that had ended by then.
+func (d *Draft) AdvanceLazily(def *board.Definition, progress *stored.Progress, closedThrough int64) {
+	boards := d.state.Boards
+	// Other regions, and the seating of a league, go by each shard's progress.
+	if def.Sharing != nil || def.League != nil || boards.Outdated(def) ||
+		boards.get(def.Incarnation).isTouchedBy(progress) {
+		d.Advance(def, progress)
+		return
+	}
+	made := d.state.closedThrough
+	isInFuture := made > d.now+int64(clock.Tolerance)
+	if progress.Sealed > 0 && (closedThrough > made || isInFuture) && d.batch.ClosedThrough == 0 {
+		d.batch.ClosedThrough = closedThrough
+		d.bytes += recordBytes
+	}
+}
+
+func (b *boardState) isTouchedBy(progress *stored.Progress) bool {
+	for t := range b.tables() {
+		period := t.key.period
+		isSealedByIt := b.progress().GetSealed() < period && period <= progress.Sealed
+		if t.isDroppedBy(progress) || isSealedByIt && !t.key.holdsClaims() {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *table) isDroppedBy(progress *stored.Progress) bool {
+	switch period := t.key.period; {
+	case period < 1:
+		return false
+	case t.key.holdsClaims():
+		return period <= progress.ClaimsClosed
+	default:
+		return period <= progress.Evicted || t.key.kind == kindOnce && period <= progress.Sealed
+	}
+}
+
+// isClosed reports that a period takes no events, whether or not the shard has sealed it. A time of closing that lies
+// in the future came from a fast clock. Only the catalog can then say whether the period has been opened again.
+func (d *Draft) isClosed(def *board.Definition, span calendar.Span) bool {
+	closedThrough := d.state.closedThrough
+	if span.End <= closedThrough-def.Periods.Grace && closedThrough <= d.now+int64(clock.Tolerance) {
+		return true
+	}
+	return d.Catalog != nil && span.Period > 0 &&
+		span.Period <= d.Catalog.Periods().Status(def.Incarnation).Scope(false).Final
 }
 
 func (b *boardState) advance(progress *stored.Progress) {
@@ -54,8 +110,7 @@ func (b *boardState) advance(progress *stored.Progress) {
 	b.ensureExtras().progress = furthest(b.progress(), progress)
 	for t := range b.tables() {
 		switch period := t.key.period; {
-		case period < 1:
-		case period <= progress.Evicted || t.key.kind == kindOnce && period <= progress.Sealed:
+		case t.isDroppedBy(progress):
 			b.dropTable(t)
 			b.boards.reshaped++
 		case t.key.kind == kindGlobal && wasSealedGlobal < period && period <= progress.SealedGlobal:
@@ -93,7 +148,10 @@ func (b *boardState) reopen(lastSealed int64) {
 		Sealed:       lastSealed,
 		SealedGlobal: min(old.SealedGlobal, lastSealed),
 		Evicted:      min(old.Evicted, lastSealed),
+		Moved:        min(old.Moved, lastSealed),
+		ClaimsClosed: min(old.ClaimsClosed, lastSealed),
 	}
+	b.takeBackMoves(lastSealed)
 	for t := range b.tables() {
 		if t.key.isRanked() && t.key.period > lastSealed {
 			t.clearErasedSlots()
@@ -139,12 +197,9 @@ func (bs *Boards) ErasedSlots(wanted board.Table) (entries []board.Entry) {
 		return nil
 	}
 	for _, slot := range t.erasedSlots {
-		entries = append(entries, board.Entry{
-			Score: slot.Standing.GetScore(),
-			Tie:   slot.Standing.GetTie(),
-			Ranks: [2]int{board.Ordinal: int(slot.Rank), board.Competition: int(slot.Competition)},
-			Token: slot.Token,
-		})
+		if entry, found := slot.Entry(wanted.Segment); found {
+			entries = append(entries, entry)
+		}
 	}
 	return entries
 }
@@ -154,6 +209,10 @@ func (bs *Boards) addErasedSlot(slot *stored.ErasedSlot) {
 		t := b.ensureTable(rankedKey(slot.Period, slot.Global))
 		t.erasedSlots = append(t.erasedSlots, slot)
 		bs.meter.Add(erasedSlotBytes)
+		if observer := t.teamObserver(); observer != nil {
+			share := Share{Segments: board.Segments(slot.Segments), Score: slot.Standing.GetScore()}
+			observer.ShareChanged(t.id(), Share{}, share)
+		}
 	}
 }
 

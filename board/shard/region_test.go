@@ -68,7 +68,7 @@ func (r *region) write(def *board.Definition, events ...*stored.Event) []*stored
 func (r *region) commit(at int, batch *stored.Batch) {
 	r.journal[at] = append(r.journal[at], stored.Marshal(batch))
 	for step := range Steps(batch, 3) {
-		must(r.t, r.shards[at].ApplyStep(step, nil))
+		must(r.t, r.shards[at].ApplyStep(step, Observers{}))
 	}
 }
 
@@ -176,10 +176,7 @@ func (r *region) entries(table board.Table) (entries []board.Entry) {
 	}
 	order := table.Def.Order()
 	for item := range indexes.From(0) {
-		entries = append(entries, board.Entry{
-			Member: string(item.Member), Score: order.Score(item.Score), Tie: order.Tie(item.Tie),
-			Meta: string(MetaOf(item.Meta)),
-		})
+		entries = append(entries, EntryOf(order, item, string(item.Member)))
 	}
 	return entries
 }

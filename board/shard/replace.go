@@ -12,7 +12,7 @@ import (
 // journals the new definition. Until then, a reader with that definition reads the staged table.
 
 // ErrReplaced tells a reader to take the board's new definition and start again.
-var ErrReplaced = problem.New(problem.Busy, "the board's scores are being replaced")
+var ErrReplaced = problem.New(problem.Busy, "the board's scores are being replaced or converted")
 
 // AwaitsReplacement reports that the shard has yet to make the replacement that a definition brings.
 func (bs *Boards) AwaitsReplacement(def *board.Definition) bool {
@@ -24,15 +24,21 @@ func (bs *Boards) AwaitsReplacement(def *board.Definition) bool {
 	return b.progress().GetReplaced() < replacement.Version && (b != nil || bs.Holds(replacement.Staged))
 }
 
-// ReplacedSince reports that the shard has made a later replacement than a definition knows of.
-func (bs *Boards) ReplacedSince(def *board.Definition) bool {
-	return bs.get(def.Incarnation).progress().GetReplaced() > def.ReplacementVersion()
+// CheckReadable returns nil if the shard has a board's scores in the form that a definition expects, and otherwise
+// ErrReplaced.
+func (bs *Boards) CheckReadable(def *board.Definition) error {
+	extras := bs.get(def.Incarnation).readExtras()
+	if extras.progress.GetReplaced() > def.ReplacementVersion() || extras.converted > def.LastConversion() ||
+		bs.awaitsConversion(def) {
+		return ErrReplaced
+	}
+	return nil
 }
 
-// Ready reports whether a board's events can be decided in this batch. A replacement changes what they would start
-// from, so it gets a batch to itself.
+// Ready reports whether a board's events can be decided in this batch. A replacement or a conversion changes what
+// they would start from, so it gets a batch to itself.
 func (d *Draft) Ready(def *board.Definition) bool {
-	if def == nil || !d.state.Boards.AwaitsReplacement(def) {
+	if def == nil || !d.state.Boards.AwaitsReplacement(def) && !d.state.Boards.awaitsConversion(def) {
 		return true
 	}
 	if len(d.batch.Records) == 0 {

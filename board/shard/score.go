@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rungdb/rung/board"
@@ -25,8 +26,10 @@ type scoreDecision struct {
 	record *stored.Record
 	event  *stored.Event
 	span   calendar.Span
-	key    entryKey
-	before draftEntry
+	// isClosed says that the period takes no events, although the shard may not have sealed it.
+	isClosed bool
+	key      entryKey
+	before   draftEntry
 	// countsOnce says that the event is an action which counts once for each user.
 	countsOnce bool
 }
@@ -37,12 +40,16 @@ func newScoreDecision(draft *Draft, def *board.Definition, record *stored.Record
 	s := scoreDecision{draft: draft, def: def, record: record, event: event}
 	s.board = draft.state.Boards.get(event.Board)
 	s.span = draft.spanOf(def, event)
+	s.isClosed = def.Periods != nil && draft.lastSpanIsClosed
 	s.key = entryKey{event.Board, s.span.Period, event.Member}
 	s.before = draft.entry(s.key)
-	record.RuleVersion = def.Version
 	record.Period = s.span.Period
 	record.Before = s.before.standing
 	record.After = s.before.standing
+	record.Unseated = def.League != nil && s.before.segments.Has(board.Unseated)
+	if def.Attempts > 0 {
+		record.Attempts = new(s.before.attempts)
+	}
 	return s
 }
 
@@ -63,7 +70,7 @@ func (s *scoreDecision) decide() (stored.Outcome, *problem.Error) {
 	if unusable != nil {
 		return 0, unusable
 	}
-	if refusal := s.checkPeriod(); refusal != nil {
+	if refusal := cmp.Or(s.checkPeriod(), s.checkAttempts()); refusal != nil {
 		return 0, refusal
 	}
 	after, refusal := s.evaluate()
@@ -91,12 +98,24 @@ func (s *scoreDecision) take(after *stored.Standing) stored.Outcome {
 	if s.countsOnce {
 		s.markOnce()
 	}
-	s.draft.entries[s.key] = draftEntry{
+	entry := draftEntry{
 		standing: after,
 		meta:     changeMeta(record, s.before.meta, after),
 		rest:     record.Tally.GetRest(),
 		mass:     record.Tally.GetMass(),
 	}
+	if after != nil {
+		entry.segments = s.changeSegments()
+		entry.written = s.before.written
+		if s.event.IfNewer {
+			entry.written = max(entry.written, s.event.Time())
+		}
+		if record.Attempts != nil {
+			*record.Attempts++
+			entry.attempts = *record.Attempts
+		}
+	}
+	s.draft.entries[s.key] = entry
 	if after == record.Before {
 		return stored.Outcome_OUTCOME_UNCHANGED
 	}
@@ -110,8 +129,14 @@ func (s *scoreDecision) checkPeriod() *problem.Error {
 		return nil
 	}
 	period := s.span.Period
-	sealed := s.board.isSealed(ownKey(period))
+	sealed := s.board.isSealed(ownKey(period)) || s.isClosed
 	switch {
+	case reset.Every == board.EveryOnce && period < 1:
+		return problem.New(problem.NotOpen, "the time %s is before the tournament, which starts at %s",
+			formatTime(s.event.Time()), formatTime(reset.Start))
+	case reset.Every == board.EveryOnce && period > 1:
+		return problem.New(problem.Late, "the time %s is after the tournament, which ended at %s",
+			formatTime(s.event.Time()), formatTime(s.span.Start))
 	case period < 1 && reset.Every == board.EveryLength:
 		return problem.New(problem.PeriodNotFound, "the time %s is before the board's first period, which starts at %s",
 			formatTime(s.event.Time()), formatTime(reset.Start))
@@ -123,6 +148,19 @@ func (s *scoreDecision) checkPeriod() *problem.Error {
 			formatTime(s.event.Time()), calendar.Of(s.def).ID(period), formatTime(s.span.End))
 	}
 	return nil
+}
+
+func (s *scoreDecision) checkAttempts() *problem.Error {
+	if s.def.Attempts == 0 || s.before.attempts < s.def.Attempts || s.event.Op == stored.Op_OP_DELETE {
+		return nil
+	}
+	return problem.New(problem.NoAttempts, "member %q has used all %d attempts", s.event.Member, s.def.Attempts)
+}
+
+// isOutdated reports that the event asks to be ignored, as the score has been written at a later time.
+func (s *scoreDecision) isOutdated() bool {
+	before := s.before
+	return s.event.IfNewer && before.standing != nil && s.event.Time() < max(before.standing.Tie, before.written)
 }
 
 func formatTime(nanos int64) string { return time.Unix(0, nanos).UTC().Format(time.RFC3339Nano) }
@@ -137,6 +175,10 @@ func (s *scoreDecision) evaluate() (*stored.Standing, *problem.Error) {
 	if s.def.Window != nil && s.event.Op != stored.Op_OP_DELETE {
 		return s.evaluateInWindow()
 	}
+	if s.isOutdated() {
+		s.record.NoEffect = true
+		return s.record.Before, nil
+	}
 	return evaluate(s.def, s.event, s.record.Before)
 }
 
@@ -147,7 +189,7 @@ func evaluate(def *board.Definition, event *stored.Event, before *stored.Standin
 	}
 	var old *board.Standing
 	if before != nil {
-		old = &board.Standing{Score: before.Score, Tie: before.Tie}
+		old = new(before.Domain())
 	}
 	after, refusal := board.Evaluate(def, updateOf(event), old)
 	if refusal != nil {
@@ -160,7 +202,10 @@ func evaluate(def *board.Definition, event *stored.Event, before *stored.Standin
 }
 
 func updateOf(event *stored.Event) board.ScoreUpdate {
-	return board.ScoreUpdate{Op: event.Op.Domain(), Operand: event.Operand, Time: event.Time(), Arrival: event.Arrival}
+	return board.ScoreUpdate{
+		Op: event.Op.Domain(), Operand: event.Operand, Further: board.Further(event.Further),
+		Time: event.Time(), Arrival: event.Arrival,
+	}
 }
 
 // takeRoom reserves what an event that the rules have taken will add. One that adds nothing, such as a new score
@@ -192,9 +237,12 @@ func (s *scoreDecision) takeRoom() *problem.Error {
 // growth is the memory that the event's entries are expected to add.
 func (s *scoreDecision) growth() int {
 	newEntryBytes := entryBytes + len(s.event.Member)
-	bytes := max(len(s.event.Meta)-len(s.before.meta.json), 0)
+	bytes := max(len(s.event.Meta)-len(s.before.meta.json), 0) + s.segmentGrowth()
 	if s.before.standing == nil {
-		bytes += newEntryBytes
+		bytes += newEntryBytes + len(s.event.Further)
+		if s.def.League != nil {
+			bytes += newEntryBytes // The member may be given a tier.
+		}
 	}
 	if s.def.Global != board.MergeNone {
 		bytes *= 2

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -16,14 +17,16 @@ import (
 // Snapshot is a shard as it was at one moment. It can be read once, while the shard changes. Equal shards save
 // equal bytes.
 type Snapshot struct {
-	lastArrival int64
-	boards      []boardSnapshot
-	cursors     []*stored.RemoteCursor
-	erasures    *btree.Map[string, *stored.Erasure]
-	scrubs      []*stored.Scrub
-	hides       *btree.Map[string, *stored.Hide]
-	sources     *btree.Map[string, *stored.Source]
-	ids         *IDs
+	lastArrival, closedThrough int64
+	// profiles is keyed by entity.
+	profiles map[string]*ranking.View
+	boards   []boardSnapshot
+	cursors  []*stored.RemoteCursor
+	erasures *btree.Map[string, *stored.Erasure]
+	scrubs   []*stored.Scrub
+	hides    *btree.Map[string, *stored.Hide]
+	sources  *btree.Map[string, *stored.Source]
+	ids      *IDs
 }
 
 type boardSnapshot struct {
@@ -47,14 +50,19 @@ type indexSnapshot struct {
 // Snapshot needs the state to itself. Sorting is left to Save, which does not.
 func (s *State) Snapshot() *Snapshot {
 	snapshot := &Snapshot{
-		lastArrival: s.lastArrival,
-		boards:      make([]boardSnapshot, 0, len(s.Boards.byIncarnation)),
-		cursors:     sortedValues(s.cursors),
-		erasures:    s.Erasures.all.Copy(),
-		scrubs:      s.Erasures.scrubs,
-		hides:       s.Hides.byMember.Copy(),
-		sources:     s.Sources.byName.Copy(),
-		ids:         s.IDs.view(),
+		lastArrival:   s.lastArrival,
+		closedThrough: s.closedThrough,
+		profiles:      map[string]*ranking.View{},
+		boards:        make([]boardSnapshot, 0, len(s.Boards.byIncarnation)),
+		cursors:       sortedValues(s.cursors),
+		erasures:      s.Erasures.all.Copy(),
+		scrubs:        s.Erasures.scrubs,
+		hides:         s.Hides.byMember.Copy(),
+		sources:       s.Sources.byName.Copy(),
+		ids:           s.IDs.view(),
+	}
+	for entity, index := range s.Profiles.byEntity {
+		snapshot.profiles[entity] = index.View()
 	}
 	for _, b := range s.Boards.byIncarnation {
 		snapshot.boards = append(snapshot.boards, snapshotBoard(b))
@@ -97,6 +105,9 @@ func (s *State) Save(write func(section []byte) error) error {
 
 // Close needs the state to itself.
 func (s *Snapshot) Close() {
+	for _, view := range s.profiles {
+		view.Close()
+	}
 	for _, b := range s.boards {
 		for _, index := range b.indexes {
 			index.view.Close()
@@ -129,6 +140,16 @@ func (s *Snapshot) Save(write func(section []byte) error) error {
 	s.sources.Scan(func(_ string, source *stored.Source) bool {
 		return w.Add(&stored.Part{Kind: &stored.Part_Source{Source: source}})
 	})
+	for _, entity := range slices.Sorted(maps.Keys(s.profiles)) {
+		for item := range ranking.Scan(s.profiles[entity]) {
+			if !w.Add(&stored.Part{Kind: &stored.Part_Profile{Profile: profileOf(entity, item)}}) {
+				break
+			}
+		}
+	}
+	if s.closedThrough != 0 {
+		w.Add(&stored.Part{Kind: &stored.Part_ClosedThrough{ClosedThrough: s.closedThrough}})
+	}
 	s.ids.save(w)
 	return w.Flush()
 }
@@ -171,19 +192,25 @@ func (b *boardSnapshot) saveIndex(index indexSnapshot, w *stored.SectionWriter) 
 		Total:  uint64(index.view.Len()),
 	}
 	part := &stored.Part{Kind: &stored.Part_Entries{Entries: run}}
+	order := index.key.orderWithin(b.order)
 	var previousScore int64
 	for item := range ranking.Scan(index.view) {
-		if len(run.Ties)*savedEntryBytes+len(run.Members)+len(run.Metas) >= stored.PartBytes {
+		if len(run.Ties)*savedEntryBytes+len(run.Members)+len(run.Metas)+len(run.Further) >= stored.PartBytes {
 			if !w.Add(part) {
 				return
 			}
 			clearRun(run)
 			previousScore = 0
 		}
-		score := b.order.Score(item.Score)
-		run.ScoreSteps = append(run.ScoreSteps, score-previousScore)
-		previousScore = score
-		run.Ties = append(run.Ties, b.order.Tie(item.Tie))
+		standing := order.Standing(item)
+		run.ScoreSteps = append(run.ScoreSteps, standing.Score-previousScore)
+		previousScore = standing.Score
+		if item.Mark != 0 { // Entries without a rank have zeros only if one with a rank follows them.
+			run.PreviousRanks = append(run.PreviousRanks, make([]uint32, len(run.Ties)-len(run.PreviousRanks))...)
+			run.PreviousRanks = append(run.PreviousRanks, item.Mark)
+		}
+		run.Ties = append(run.Ties, standing.Tie)
+		run.Further = append(run.Further, standing.Further...)
 		run.MemberLengths = append(run.MemberLengths, uint32(len(item.Member)))
 		run.Members = append(run.Members, item.Member...)
 		run.MetaLengths = append(run.MetaLengths, uint32(len(item.Meta)))
@@ -199,6 +226,8 @@ func clearRun(run *stored.Entries) {
 	run.Members = run.Members[:0]
 	run.MetaLengths = run.MetaLengths[:0]
 	run.Metas = run.Metas[:0]
+	run.Further = run.Further[:0]
+	run.PreviousRanks = run.PreviousRanks[:0]
 }
 
 // saveBucket builds each part's bitmap afresh, so that its bytes do not depend on how the set came about.
@@ -241,6 +270,11 @@ func (s *Snapshot) FindErased(erasures []*stored.Erasure) map[*stored.Erasure]st
 			for item := range ranking.Scan(index.view) {
 				try(b.entity, string(item.Member))
 			}
+		}
+	}
+	for entity, view := range s.profiles {
+		for item := range ranking.Scan(view) {
+			try(board.Entity{Name: entity}, string(item.Member))
 		}
 	}
 	s.hides.Scan(func(_ string, hide *stored.Hide) bool {

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 
@@ -16,20 +17,25 @@ type State struct {
 	Boards   *Boards
 	Hides    *Hides
 	Erasures *Erasures
+	Profiles *Profiles
 	Sources  *Sources
 	IDs      *IDs
 
 	// cursors has the position in each other region's journal. A cursor is replaced, never changed.
 	cursors     map[string]*stored.RemoteCursor
 	lastArrival int64
+	// closedThrough stands in for the seals of the boards that had nothing to seal. See Draft.AdvanceLazily.
+	closedThrough int64
 }
 
 // New returns an empty shard.
 func New() *State {
 	hides := newHides()
 	erasures := newErasures()
+	boards := newBoards(hides, erasures)
 	return &State{
-		Boards:   newBoards(hides, erasures),
+		Boards:   boards,
+		Profiles: &Profiles{byEntity: map[string]*ranking.Index{}, meter: boards.meter},
 		Hides:    hides,
 		Erasures: erasures,
 		Sources:  newSources(),
@@ -55,6 +61,12 @@ func (s *State) Due(idLimit int) int64 {
 // touched, and the change in the number of ranked members.
 type Observer func(table board.TableID, reach ranking.Key, members int)
 
+// Observers hear of the changes that a step makes. Either may be nil.
+type Observers struct {
+	Entries Observer
+	Teams   TeamObserver
+}
+
 // Replay applies one message of the shard's journal.
 func (s *State) Replay(message []byte) error {
 	var batch stored.Batch
@@ -67,7 +79,7 @@ func (s *State) Replay(message []byte) error {
 // Apply carries out a batch. observe may be nil.
 func (s *State) Apply(batch *stored.Batch, observe Observer) error {
 	for step := range Steps(batch, len(batch.Records)) {
-		if err := s.ApplyStep(step, observe); err != nil {
+		if err := s.ApplyStep(step, Observers{Entries: observe}); err != nil {
 			return err
 		}
 	}
@@ -93,15 +105,15 @@ func Steps(batch *stored.Batch, records int) iter.Seq[Step] {
 	}
 }
 
-// ApplyStep carries out the next step of a batch. observe may be nil.
-func (s *State) ApplyStep(step Step, observe Observer) error {
+// ApplyStep carries out the next step of a batch.
+func (s *State) ApplyStep(step Step, observers Observers) error {
+	s.Boards.observers = observers
+	defer func() { s.Boards.observers = Observers{} }()
 	if step.from == 0 {
 		if err := s.beginBatch(step.batch); err != nil {
 			return err
 		}
 	}
-	s.Boards.observer = observe
-	defer func() { s.Boards.observer = nil }()
 	for _, record := range step.batch.Records[step.from:step.to] {
 		if err := s.applyRecord(record); err != nil {
 			return err
@@ -156,6 +168,10 @@ func (s *State) finishBatch(batch *stored.Batch) {
 			b.advance(progress)
 		}
 	}
+	for _, marks := range batch.Marks {
+		s.Boards.mark(marks)
+	}
+	s.closedThrough = cmp.Or(batch.ClosedThrough, s.closedThrough)
 	for _, erasure := range batch.Erasures {
 		s.Erasures.set(erasure)
 	}
@@ -177,7 +193,11 @@ func (s *State) applyRecord(record *stored.Record) error {
 			s.Boards.setHidden(hide.Entity, hide.Member, !hide.Lifted)
 		}
 		return nil
+	case stored.Op_OP_PROFILE:
+		s.Profiles.set(profileSetBy(record))
+		return nil
 	case stored.Op_OP_ERASE:
+		s.Profiles.remove(entityMember{event.Entity, event.Member})
 		s.Hides.remove(board.EntityKey(event.Entity, event.Member))
 		s.Boards.erase(record)
 		return nil
@@ -186,7 +206,7 @@ func (s *State) applyRecord(record *stored.Record) error {
 	if b == nil {
 		return fmt.Errorf("a record names board %#x, which the shard has no definition of", event.GetBoard())
 	}
-	if event.Id != "" {
+	if event.Id != "" && event.Op != stored.Op_OP_CLAIM { // A claim keeps its own id.
 		s.IDs.add(idOf(event))
 	}
 	if event.Source != "" {

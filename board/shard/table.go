@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"bytes"
+
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
@@ -24,7 +26,7 @@ func newTable(b *boardState, key tableKey) *table {
 	t := &table{board: b, key: key}
 	t.visible.CountIn(b.boards.meter)
 	b.boards.meter.Add(tableBytes)
-	if key.holdsScores() {
+	if key.isInDirectory() {
 		b.boards.directory.addTable(t)
 	}
 	return t
@@ -34,6 +36,8 @@ func newTable(b *boardState, key tableKey) *table {
 func (t *table) release() {
 	boards := t.board.boards
 	boards.directory.removeTable(t)
+	delete(boards.awaitingSeats, t)
+	t.notifyTeamsReshaped()
 	t.count(-t.len())
 	t.visible.Clear()
 	if t.hidden != nil {
@@ -98,7 +102,7 @@ func (t *table) hiddenMembers() (members []string) {
 }
 
 func (t *table) standingOf(item ranking.Item) *stored.Standing {
-	return &stored.Standing{Score: t.board.order.Score(item.Score), Tie: t.board.order.Tie(item.Tie)}
+	return stored.StandingOf(t.board.order.Standing(item))
 }
 
 func (t *table) index(hidden bool) *ranking.Index {
@@ -115,7 +119,9 @@ func (t *table) index(hidden bool) *ranking.Index {
 
 // set adds or moves an entry, and returns the key that it had. A nil payload keeps the stored one.
 func (t *table) set(key ranking.Key, packed []byte, hidden bool) (old ranking.Key, existed bool) {
-	old, existed = t.index(hidden).Set(key, packed)
+	share := t.shareOf(key.Member)
+	old, existed = t.store(key, packed, hidden)
+	t.notifyTeams(key.Member, share)
 	if !existed {
 		t.count(1)
 		t.board.boards.directory.addMember(t, key.Member)
@@ -123,9 +129,24 @@ func (t *table) set(key ranking.Key, packed []byte, hidden bool) (old ranking.Ke
 	return old, existed
 }
 
+// store puts an entry in one of the two indexes. Only the visible one of a ranked table is divided into segments.
+func (t *table) store(key ranking.Key, packed []byte, hidden bool) (old ranking.Key, existed bool) {
+	if len(packed) > 0 && !hidden && t.key.isRanked() {
+		if segments := labelsOf(packed); len(segments) > 0 {
+			t.visible.DivideBy(labelsOf)
+			if bytes.HasSuffix(segments, []byte(board.Unseated)) {
+				t.board.boards.awaitingSeats[t] = struct{}{}
+			}
+		}
+	}
+	return t.index(hidden).Set(key, packed)
+}
+
 // remove deletes an entry, hidden or not, and returns the key that it had.
 func (t *table) remove(member string) (old ranking.Key, existed bool) {
+	share := t.shareOf(member)
 	old, existed = t.visible.Delete(member)
+	t.notifyTeams(member, share)
 	if !existed && t.hidden != nil {
 		old, existed = t.hidden.Delete(member)
 	}
@@ -153,7 +174,7 @@ func (t *table) put(member string, standing *stored.Standing, packed []byte) {
 	if standing == nil {
 		reach, _ = t.remove(member)
 	} else {
-		reach = b.order.Key(standing.Score, standing.Tie, member)
+		reach = b.order.Key(standing.Domain(), member)
 		if old, existed := t.set(reach, packed, hidden); existed && old.Compare(reach) < 0 {
 			reach = old
 		}
@@ -164,7 +185,7 @@ func (t *table) put(member string, standing *stored.Standing, packed []byte) {
 }
 
 func (t *table) notify(reach ranking.Key, members int) {
-	if observe := t.board.boards.observer; observe != nil && t.key.isRanked() {
+	if observe := t.board.boards.observers.Entries; observe != nil && t.key.isRanked() {
 		observe(t.id(), reach, members)
 	}
 }
@@ -180,8 +201,11 @@ func (t *table) setHidden(member string, hidden bool) (key ranking.Key, moved bo
 		return ranking.Key{}, false
 	}
 	key = item.Key()
-	t.index(hidden).Set(key, item.Meta)
+	share := t.shareOf(member)
+	t.store(key, item.Meta, hidden)
+	t.index(hidden).SetMark(member, item.Mark)
 	from.Delete(member)
+	t.notifyTeams(member, share)
 	return key, true
 }
 
@@ -206,6 +230,9 @@ func (t *table) reapplyHides() {
 }
 
 func (t *table) clearErasedSlots() {
+	if len(t.erasedSlots) > 0 {
+		t.notifyTeamsReshaped()
+	}
 	t.board.boards.meter.Add(-len(t.erasedSlots) * erasedSlotBytes)
 	t.erasedSlots = nil
 }

@@ -3,8 +3,11 @@ package shard
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rungdb/rung/board"
 )
 
 // tableKind says what a table holds.
@@ -23,6 +26,12 @@ const (
 	kindOnce
 	// kindSeen holds a counter's hashed users. An entry's score is the time of the last visit.
 	kindSeen
+	// kindClaims and kindGlobalClaims hold who has claimed a period's reward. An entry's score is the time of the
+	// claim, and its meta is the claim's id.
+	kindClaims
+	kindGlobalClaims
+	// kindTiers holds the tiers of a league's members, as tierEntry describes.
+	kindTiers
 )
 
 // tableKey names a table within its board. The zero key is that of a plain board's scores.
@@ -40,6 +49,15 @@ func ownKey(period int64) tableKey    { return tableKey{period: period} }
 func globalKey(period int64) tableKey { return tableKey{kind: kindGlobal, period: period} }
 func onceKey(period int64) tableKey   { return tableKey{kind: kindOnce, period: period} }
 func seenKey() tableKey               { return tableKey{kind: kindSeen} }
+
+func tiersKey() tableKey { return tableKey{kind: kindTiers} }
+
+func claimsKey(period int64, global bool) tableKey {
+	if global {
+		return tableKey{kind: kindGlobalClaims, period: period}
+	}
+	return tableKey{kind: kindClaims, period: period}
+}
 
 func bucketKey(bucket int64, step int) tableKey {
 	return tableKey{kind: kindBucket, step: uint8(step), period: bucket}
@@ -66,6 +84,21 @@ func (k tableKey) isRanked() bool { return k.kind == kindOwn || k.kind == kindGl
 // holdsScores tells the tables of members' scores from those that serve a window, once or a counter.
 func (k tableKey) holdsScores() bool { return k.isRanked() || k.kind == kindRemote }
 
+func (k tableKey) holdsClaims() bool { return k.kind == kindClaims || k.kind == kindGlobalClaims }
+
+// isInDirectory reports that the table must be found by its members, to erase or to describe them.
+func (k tableKey) isInDirectory() bool {
+	return k.holdsScores() || k.holdsClaims() || k.kind == kindTiers
+}
+
+// orderWithin returns the table's order, given that of its board. Only scores have columns.
+func (k tableKey) orderWithin(ofBoard board.Order) board.Order {
+	if k.holdsScores() {
+		return ofBoard
+	}
+	return ofBoard.OfTwoNumbers()
+}
+
 // compare gives the order of tables in a checkpoint.
 func (k tableKey) compare(other tableKey) int {
 	if k.period != other.period {
@@ -75,38 +108,27 @@ func (k tableKey) compare(other tableKey) int {
 }
 
 // A checkpoint stores a table's kind in place of a region's name, none of which has a slash.
-const (
-	storedGlobal     = "/global"
-	storedOnce       = "/once"
-	storedSeen       = "/seen"
-	storedStepPrefix = "/step"
-)
+const storedStepPrefix = "/step"
+
+var storedKinds = [...]string{
+	kindGlobal: "/global", kindOnce: "/once", kindSeen: "/seen",
+	kindClaims: "/claims", kindGlobalClaims: "/claims/global", kindTiers: "/tiers",
+}
 
 func (k tableKey) storedOrigin() string {
-	switch k.kind {
-	case kindGlobal:
-		return storedGlobal
-	case kindOnce:
-		return storedOnce
-	case kindSeen:
-		return storedSeen
-	case kindBucket:
+	if k.kind == kindBucket {
 		return storedStepPrefix + strconv.Itoa(int(k.step))
 	}
-	return k.origin
+	return cmp.Or(storedKinds[k.kind], k.origin)
 }
 
 // parseKey undoes storedOrigin.
 func parseKey(period int64, origin string) (tableKey, error) {
-	switch {
-	case !strings.HasPrefix(origin, "/"):
+	if !strings.HasPrefix(origin, "/") {
 		return regionKey(period, origin), nil
-	case origin == storedGlobal:
-		return globalKey(period), nil
-	case origin == storedOnce:
-		return onceKey(period), nil
-	case origin == storedSeen:
-		return seenKey(), nil
+	}
+	if kind := slices.Index(storedKinds[:], origin); kind >= 0 {
+		return tableKey{kind: tableKind(kind), period: period}, nil
 	}
 	step, err := strconv.Atoi(strings.TrimPrefix(origin, storedStepPrefix))
 	if err != nil {

@@ -29,7 +29,7 @@ type Undoing struct {
 	lastMetaAt board.Place
 
 	began bool
-	// deleted says that the member of a board with a window was deleted after the target.
+	// deleted says that the member was deleted after the target.
 	deleted bool
 	// standing and written are as they would be without the target. actual is as the last record left it.
 	standing, actual *stored.Standing
@@ -77,7 +77,7 @@ func (u *Undoing) Start() board.Place {
 
 // Replay takes the next record from Start on.
 func (u *Undoing) Replay(at board.Place, record *stored.Record) error {
-	if record.Period != u.Target.Period {
+	if op := record.Event.Op; record.Period != u.Target.Period || op == stored.Op_OP_CLAIM || op == stored.Op_OP_TIER {
 		return nil
 	}
 	if u.lastMeta != nil && u.lastMeta.Period == record.Period && u.lastMetaAt < at && u.voidedBy[u.lastMetaAt] == 0 {
@@ -105,8 +105,9 @@ func (u *Undoing) Replay(at board.Place, record *stored.Record) error {
 	case event.Op == stored.Op_OP_DELETE && record.Taken():
 		u.standing = nil
 		u.written = 0
+		u.deleted = u.deleted || at > u.targetAt
 	case u.stillCounts(at, record):
-		unguarded := &board.Definition{Ascending: u.def.Ascending, Decimals: u.def.Decimals}
+		unguarded := &board.Definition{Ascending: u.def.Ascending, Decimals: u.def.Decimals, Columns: u.def.Columns}
 		after, refusal := evaluate(unguarded, event, u.standing)
 		if refusal != nil {
 			return refusal
@@ -168,7 +169,12 @@ func (d *Draft) Void(def *board.Definition, u *Undoing, keyName string) (*stored
 		Event: event, Outcome: stored.Outcome_OUTCOME_UNCHANGED, RuleVersion: def.Version, Period: target.Period,
 		Before: current.standing, After: current.standing,
 	}
+	if def.Attempts > 0 {
+		void.Attempts = new(current.attempts)
+	}
 	switch {
+	case def.LastConversion() != u.def.LastConversion() || d.state.Boards.awaitsConversion(def):
+		return nil, ErrConverting
 	case d.state.Erasures.Of(def.Entity, event.Member) != nil:
 		return nil, ErrErased
 	case u.NoEffect():
@@ -191,6 +197,9 @@ func (d *Draft) Void(def *board.Definition, u *Undoing, keyName string) (*stored
 	}
 	if !void.NoEffect {
 		u.meta.restore(void, current.meta)
+	}
+	if void.Attempts != nil && target.Attempts != nil && !u.deleted && current.attempts > 0 {
+		*void.Attempts--
 	}
 	if target.Once != 0 {
 		void.Once = target.Once

@@ -104,7 +104,7 @@ func TestAReplacementShowsAtOnceThoughShardsMakeItOneByOne(t *testing.T) {
 	def := edit.Decide(catalog.Replace{Name: "b", With: "staged"}, "").Definition
 	for shard := range r.shards {
 		if got := r.entries(board.Table{Def: def}); !slices.Equal(got, want) ||
-			r.shards[0].Boards.ReplacedSince(old) != (shard > 0) {
+			(r.shards[0].Boards.CheckReadable(old) != nil) != (shard > 0) {
 			t.Fatalf("after %d shards the board is %v", shard, got)
 		}
 		r.decide(shard, func(d *Draft) { d.Ready(def) })

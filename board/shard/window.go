@@ -156,6 +156,6 @@ func (b *boardState) applyAge(record *stored.Record) {
 	balance = balance.Plus(points, w.Weight(step+1)-w.Weight(step), -lostMass)
 	notes.rest = balance.Rest
 	notes.mass = balance.Mass
-	scores.put(member, standingOf(balance, b.order.Tie(entry.Tie)), notes.pack())
+	scores.put(member, standingOf(balance, b.order.Standing(entry).Tie), notes.pack())
 	b.combine(0, member)
 }

@@ -38,6 +38,7 @@ func (o *options) listen(withKeys bool) (*net.TCPListener, error) {
 func (o *options) nodeConfig(p *process) (cfg wiring.Config, err error) {
 	cfg = wiring.Config{
 		Peers:         o.Peer,
+		AutoCreate:    o.AutoCreate,
 		KeepFinal:     time.Duration(o.KeepFinal),
 		HistoryMaxAge: time.Duration(o.HistoryMaxAge),
 		VerifyEvery:   time.Duration(o.VerifyEvery),

@@ -19,6 +19,7 @@ import (
 	"github.com/rungdb/rung/internal/when"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/regions"
+	"github.com/rungdb/rung/service"
 )
 
 type options struct {
@@ -70,6 +71,8 @@ type options struct {
 	Salvage bool `help:"Make the data that of one sound node, losing what follows any damage, and exit."`
 
 	HistoryDB string `name:"history-db" placeholder:"URL" help:"mysql://… or clickhouse://…. Default: SQLite files."`
+
+	AutoCreate service.AutoCreate `enum:"all,templates,none" default:"all" help:"Boards that a first write makes."`
 
 	KeepFinal     when.Duration `default:"7d" help:"How long a final period stays in memory."`
 	HistoryMaxAge when.Duration `default:"365d" help:"How long events are kept in --history-db."`

@@ -26,17 +26,17 @@ const (
 )
 
 type (
-	decimal = strictjson.Decimal
-	label   = strictjson.Label
+	amount = strictjson.Amount
+	label  = strictjson.Label
 )
 
 // Event is an event's JSON form.
 type Event struct {
 	Board  string   `json:"board,omitempty" doc:"Required on /v1/scores."`
 	Member label    `json:"member" doc:"1 to 256 bytes of UTF-8, compared exactly."`
-	Add    decimal  `json:"add,omitempty" doc:"Add to the score. Give exactly one of add, set, best and action."`
-	Set    decimal  `json:"set,omitempty" doc:"Replace the score."`
-	Best   decimal  `json:"best,omitempty" doc:"Replace the score if this is better."`
+	Add    amount   `json:"add,omitempty" doc:"Add to the score. Give exactly one of add, set, best and action."`
+	Set    amount   `json:"set,omitempty" doc:"Replace the score."`
+	Best   amount   `json:"best,omitempty" doc:"Replace the score if this is better."`
 	Action label    `json:"action,omitempty" doc:"Add the weight that the board gives it."`
 	Count  *int     `json:"count,omitempty" doc:"How many times the action happened. The default is 1."`
 	Tags   []string `json:"tags,omitempty" doc:"The action is multiplied by the board's boost of each."`
@@ -45,8 +45,37 @@ type Event struct {
 	Source string   `json:"source,omitempty" doc:"With seq, instead of id, for a sender that keeps its order."`
 	Seq    *uint64  `json:"seq,omitempty"`
 
+	IfNewer bool `json:"ifNewer,omitempty" doc:"With set: leave a score alone that was written at a later at."`
+
+	Segments Segments `json:"segments,omitempty" doc:"The entry's value in some segments; null takes it out."`
+
 	At   *strictjson.Time  `json:"at,omitempty" doc:"The tie time. The default is the time of arrival."`
 	Meta strictjson.Object `json:"meta,omitempty" doc:"Replaces the member's meta; at most 1 KiB."`
+}
+
+// Segments has a value for each segment that is to change. It is nil to take the member out.
+type Segments map[string]*label
+
+// Values checks the segments, and returns them as board.Event has them.
+func (s Segments) Values() (map[string]string, error) {
+	if len(s) == 0 {
+		return nil, nil
+	}
+	if len(s) > board.MaxSegments {
+		return nil, invalid("segments may be %d, found %d", board.MaxSegments, len(s))
+	}
+	values := make(map[string]string, len(s))
+	for name, value := range s {
+		values[name] = ""
+		if value == nil {
+			continue
+		}
+		if err := board.CheckSegmentValue(string(*value)); err != nil {
+			return nil, invalid("segments: %.70q: %v; null takes a member out", name, err)
+		}
+		values[name] = string(*value)
+	}
+	return values, nil
 }
 
 // Batch is the events of one request or message.
@@ -98,6 +127,9 @@ func (d *decoder) readEvent(dec *jsontext.Decoder) error {
 	fault := d.next.check(d.pathBoard)
 	if fault == nil {
 		d.batch.Events = append(d.batch.Events, d.next.domain(d.pathBoard))
+		d.batch.Events[index].Segments, fault = d.next.Segments.Values()
+	}
+	if fault == nil {
 		fault = d.checkOrder(index)
 	}
 	if fault != nil && d.batch.IsArray {
@@ -144,10 +176,17 @@ func (e *Event) check(pathBoard string) error {
 	if err := board.CheckMember(string(e.Member)); err != nil {
 		return err
 	}
-	operations := min(len(e.Add), 1) + min(len(e.Set), 1) + min(len(e.Best), 1) + min(len(e.Action), 1)
+	operations := 0
+	for _, isGiven := range [...]bool{e.Add.IsSet(), e.Set.IsSet(), e.Best.IsSet(), e.Action != ""} {
+		if isGiven {
+			operations++
+		}
+	}
 	switch {
 	case operations != 1:
 		return invalid("an event needs exactly one of add, set, best and action")
+	case e.IfNewer && !e.Set.IsSet():
+		return invalid("ifNewer goes with set")
 	case e.Action == "" && (e.Count != nil || len(e.Tags) > 0):
 		return invalid("count and tags go with action")
 	case e.Count != nil && (*e.Count < 1 || *e.Count > maxCount):
@@ -171,27 +210,33 @@ func (e *Event) check(pathBoard string) error {
 // domain converts an event that has passed check.
 func (e *Event) domain(pathBoard string) board.Event {
 	event := board.Event{
-		Board:  cmp.Or(pathBoard, e.Board),
-		Member: string(e.Member),
-		Amount: string(cmp.Or(e.Add, e.Set, e.Best)),
-		Action: string(e.Action),
-		Tags:   e.Tags,
-		User:   string(e.User),
-		ID:     string(e.ID),
-		Source: e.Source,
-		At:     (*int64)(e.At),
-		Meta:   e.Meta,
+		Board:   cmp.Or(pathBoard, e.Board),
+		Member:  string(e.Member),
+		IfNewer: e.IfNewer,
+		Action:  string(e.Action),
+		Tags:    e.Tags,
+		User:    string(e.User),
+		ID:      string(e.ID),
+		Source:  e.Source,
+		At:      (*int64)(e.At),
+		Meta:    e.Meta,
 	}
+	var given amount
 	switch {
-	case e.Add != "":
+	case e.Add.IsSet():
 		event.Op = board.OpAdd
-	case e.Set != "":
+		given = e.Add
+	case e.Set.IsSet():
 		event.Op = board.OpSet
-	case e.Best != "":
+		given = e.Set
+	case e.Best.IsSet():
 		event.Op = board.OpBest
+		given = e.Best
 	default:
 		event.Op = board.OpAction
 	}
+	event.Amount = string(given.Number)
+	event.Row = given.Row
 	if e.Count != nil {
 		event.Count = uint32(*e.Count)
 	}

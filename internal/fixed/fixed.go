@@ -54,6 +54,39 @@ func Parse(text string, decimals int) (int64, error) {
 	return nearest.Int64(), nil
 }
 
+// Round is like Parse, but rounds excess digits, half to even.
+func Round(text string, decimals int) (int64, error) {
+	if score, err := Parse(text, decimals); err == nil {
+		return score, nil
+	}
+	exact, err := exactUnits(text, decimals)
+	if err != nil {
+		return 0, err
+	}
+	raised := new(big.Rat).Add(exact, big.NewRat(1, 2))
+	nearest := floor(raised)
+	if isHalf := raised.IsInt(); isHalf && nearest.Bit(0) == 1 {
+		nearest.Sub(nearest, big.NewInt(1))
+	}
+	if !nearest.IsInt64() {
+		return 0, problem.New(problem.Overflow, "%s is outside the board's range, %s", text, Range(decimals))
+	}
+	return nearest.Int64(), nil
+}
+
+// AddDecimals returns a score in the units of a board that has some more decimals. It reports false if the score
+// does not fit.
+func AddDecimals(score int64, added int) (_ int64, fits bool) {
+	factor := int64(powersOfTen[added])
+	return score * factor, math.MinInt64/factor <= score && score <= math.MaxInt64/factor
+}
+
+// RemoveDecimals undoes AddDecimals. It reports false if digits would be lost.
+func RemoveDecimals(score int64, removed int) (_ int64, exact bool) {
+	factor := int64(powersOfTen[removed])
+	return score / factor, score%factor == 0
+}
+
 // Interval returns the least and the greatest score from lo to hi, both included. An empty text is an open end.
 // The ends need not be scores themselves. ok is false if no score lies between them.
 func Interval(lo, hi string, decimals int) (least, most int64, ok bool, err error) {

@@ -31,6 +31,12 @@ func (n Int128) Plus(other Int128) Int128 {
 	return Int128{high: n.high + other.high + int64(carry), low: low}
 }
 
+// Halves returns the number's high and low 64 bits.
+func (n Int128) Halves() (high int64, low uint64) { return n.high, n.low }
+
+// FromHalves undoes Halves.
+func FromHalves(high int64, low uint64) Int128 { return Int128{high: high, low: low} }
+
 // DivMod is FloorDiv with its remainder. Only the low 64 bits of the quotient are returned.
 func (n Int128) DivMod(divisor int64) (quotient, remainder int64) {
 	high := (n.high%divisor + divisor) % divisor

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/clock"
 	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/cluster/clustertest"
@@ -124,7 +125,7 @@ func (n *Node) PassTimeUntil(what string, holds func() bool) {
 // Define creates a board, or changes its rules.
 func (n *Node) Define(rules *board.Definition) *board.Definition {
 	n.t.Helper()
-	result, err := n.Boards.Define(n.t.Context(), service.Caller{}, rules)
+	result, err := n.Boards.Define(n.t.Context(), service.Caller{}, catalog.Define{Rules: rules})
 	Must(n.t, err)
 	return result.Definition
 }

@@ -7,7 +7,7 @@ import "net/http"
 // Retryable reports whether the same request may succeed if it is sent again later.
 func (c Code) Retryable() bool {
 	switch c {
-	case RateLimited, MemoryFull, Busy, IDsFull, DiskFull, Unavailable, OutcomeUnknown:
+	case RateLimited, RulesChanged, MemoryFull, Busy, IDsFull, DiskFull, Unavailable, OutcomeUnknown:
 		return true
 	}
 	return false
@@ -28,9 +28,11 @@ func (c Code) Resend() bool { return c.Retryable() || c.NodeFailure() }
 
 // ResendInBatch reports whether a client sends one event of a batch again at once, before it goes on to the next
 // batch. An event with a source is resent after any retryable refusal, since a later seq must not overtake it. Of an
-// event with an id, only a full table of ids is waited out. Its other refusals, such as a user's rate limit, are for
-// the application to handle.
-func (c Code) ResendInBatch(hasSource bool) bool { return c == IDsFull || hasSource && c.Retryable() }
+// event with an id, only a full table of ids or a change of rules is waited out. Its other refusals, such as a user's
+// rate limit, are for the application to handle.
+func (c Code) ResendInBatch(hasSource bool) bool {
+	return c == IDsFull || c == RulesChanged || hasSource && c.Retryable()
+}
 
 // RetryableStatus reports whether a client may send a whole request again after an answer with an HTTP status. This
 // one rule cannot go by the code, because an answer from a proxy has none. It holds for the status of every Retryable

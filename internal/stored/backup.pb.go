@@ -331,6 +331,7 @@ type Place struct {
 	Standing      *Standing              `protobuf:"bytes,4,opt,name=standing,proto3" json:"standing,omitempty"`
 	Meta          []byte                 `protobuf:"bytes,5,opt,name=meta,proto3" json:"meta,omitempty"`
 	Token         uint64                 `protobuf:"fixed64,6,opt,name=token,proto3" json:"token,omitempty"`
+	Segments      []byte                 `protobuf:"bytes,7,opt,name=segments,proto3" json:"segments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -407,6 +408,13 @@ func (x *Place) GetToken() uint64 {
 	return 0
 }
 
+func (x *Place) GetSegments() []byte {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
 var File_stored_backup_proto protoreflect.FileDescriptor
 
 const file_stored_backup_proto_rawDesc = "" +
@@ -431,14 +439,15 @@ const file_stored_backup_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x05final\x18\x02 \x01(\v2\x11.rung.FinalPeriodR\x05final\x12#\n" +
 	"\x06places\x18\x03 \x03(\v2\v.rung.PlaceR\x06places\x12\x12\n" +
-	"\x04last\x18\x04 \x01(\bR\x04last\"\xab\x01\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\"\xc7\x01\n" +
 	"\x05Place\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\x04R\x04rank\x12 \n" +
 	"\vcompetition\x18\x02 \x01(\x04R\vcompetition\x12\x16\n" +
 	"\x06member\x18\x03 \x01(\tR\x06member\x12*\n" +
 	"\bstanding\x18\x04 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x12\n" +
 	"\x04meta\x18\x05 \x01(\fR\x04meta\x12\x14\n" +
-	"\x05token\x18\x06 \x01(\x06R\x05tokenB(Z&github.com/rungdb/rung/internal/storedb\x06proto3"
+	"\x05token\x18\x06 \x01(\x06R\x05token\x12\x1a\n" +
+	"\bsegments\x18\a \x01(\fR\bsegmentsB(Z&github.com/rungdb/rung/internal/storedb\x06proto3"
 
 var (
 	file_stored_backup_proto_rawDescOnce sync.Once

@@ -20,6 +20,7 @@ func PeriodStatusOf(s board.PeriodStatus) *PeriodStatus {
 		Global:   scopeStatusOf(s.Global),
 		Evicted:  s.Evicted,
 		Archived: s.Archived,
+		Snapshot: s.Snapshot,
 	}
 }
 
@@ -31,6 +32,7 @@ func (s *PeriodStatus) Domain() board.PeriodStatus {
 		Global:   s.GetGlobal().domain(),
 		Evicted:  s.GetEvicted(),
 		Archived: s.GetArchived(),
+		Snapshot: s.GetSnapshot(),
 	}
 }
 
@@ -56,6 +58,7 @@ func FinalPeriodOf(f *board.FinalPeriod) *FinalPeriod {
 	return &FinalPeriod{
 		Board: f.Board, Global: f.Global, Period: f.Period, Start: f.Start, End: f.End, Total: f.Total,
 		Checksum: f.Checksum, Key: f.Key, Without: f.Without, Time: f.Time, Entity: f.Entity,
+		Bands: convertEach(f.Bands, bandOf), Snapshot: f.Snapshot, RuleVersion: f.RuleVersion,
 	}
 }
 
@@ -67,6 +70,7 @@ func (f *FinalPeriod) Domain() *board.FinalPeriod {
 	return &board.FinalPeriod{
 		Board: f.Board, Global: f.Global, Period: f.Period, Start: f.Start, End: f.End, Total: f.Total,
 		Checksum: f.Checksum, Key: f.Key, Without: f.Without, Time: f.Time, Entity: f.Entity,
+		Bands: convertEach(f.Bands, (*Band).domain), Snapshot: f.Snapshot, RuleVersion: f.RuleVersion,
 	}
 }
 

@@ -91,6 +91,8 @@ type Part struct {
 	//	*Part_ErasedSlot
 	//	*Part_DeletedBoard
 	//	*Part_Sketch
+	//	*Part_Profile
+	//	*Part_ClosedThrough
 	Kind          isPart_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -295,6 +297,24 @@ func (x *Part) GetSketch() *Sketch {
 	return nil
 }
 
+func (x *Part) GetProfile() *Profile {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_Profile); ok {
+			return x.Profile
+		}
+	}
+	return nil
+}
+
+func (x *Part) GetClosedThrough() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Part_ClosedThrough); ok {
+			return x.ClosedThrough
+		}
+	}
+	return 0
+}
+
 type isPart_Kind interface {
 	isPart_Kind()
 }
@@ -378,6 +398,14 @@ type Part_Sketch struct {
 	Sketch *Sketch `protobuf:"bytes,18,opt,name=sketch,proto3,oneof"`
 }
 
+type Part_Profile struct {
+	Profile *Profile `protobuf:"bytes,19,opt,name=profile,proto3,oneof"`
+}
+
+type Part_ClosedThrough struct {
+	ClosedThrough int64 `protobuf:"fixed64,20,opt,name=closed_through,json=closedThrough,proto3,oneof"`
+}
+
 func (*Part_LastArrival) isPart_Kind() {}
 
 func (*Part_Definition) isPart_Kind() {}
@@ -414,6 +442,10 @@ func (*Part_DeletedBoard) isPart_Kind() {}
 
 func (*Part_Sketch) isPart_Kind() {}
 
+func (*Part_Profile) isPart_Kind() {}
+
+func (*Part_ClosedThrough) isPart_Kind() {}
+
 // Entries is a run of one table's members, in rank order.
 type Entries struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -431,7 +463,11 @@ type Entries struct {
 	Members       []byte   `protobuf:"bytes,9,opt,name=members,proto3" json:"members,omitempty"`
 	MetaLengths   []uint32 `protobuf:"varint,10,rep,packed,name=meta_lengths,json=metaLengths,proto3" json:"meta_lengths,omitempty"`
 	// Each is the time that it was set (8 bytes, little-endian), then tagged notes, then a JSON object.
-	Metas         []byte `protobuf:"bytes,11,opt,name=metas,proto3" json:"metas,omitempty"`
+	Metas []byte `protobuf:"bytes,11,opt,name=metas,proto3" json:"metas,omitempty"`
+	// On a board with columns: each entry's further scores, all of one length.
+	Further []byte `protobuf:"bytes,12,opt,name=further,proto3" json:"further,omitempty"`
+	// Each entry's rank in the last snapshot. It ends with the last entry that has one.
+	PreviousRanks []uint32 `protobuf:"varint,13,rep,packed,name=previous_ranks,json=previousRanks,proto3" json:"previous_ranks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -543,6 +579,91 @@ func (x *Entries) GetMetas() []byte {
 	return nil
 }
 
+func (x *Entries) GetFurther() []byte {
+	if x != nil {
+		return x.Further
+	}
+	return nil
+}
+
+func (x *Entries) GetPreviousRanks() []uint32 {
+	if x != nil {
+		return x.PreviousRanks
+	}
+	return nil
+}
+
+type Profile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for "member".
+	Entity string `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	Member string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	// A JSON object. It is empty once the profile has been deleted, so that an older one does not come back.
+	Json []byte `protobuf:"bytes,3,opt,name=json,proto3" json:"json,omitempty"`
+	// Orders a member's profiles over all regions.
+	Stamp         int64 `protobuf:"fixed64,4,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Profile) Reset() {
+	*x = Profile{}
+	mi := &file_stored_checkpoint_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Profile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Profile) ProtoMessage() {}
+
+func (x *Profile) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_checkpoint_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Profile.ProtoReflect.Descriptor instead.
+func (*Profile) Descriptor() ([]byte, []int) {
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Profile) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *Profile) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *Profile) GetJson() []byte {
+	if x != nil {
+		return x.Json
+	}
+	return nil
+}
+
+func (x *Profile) GetStamp() int64 {
+	if x != nil {
+		return x.Stamp
+	}
+	return 0
+}
+
 // Sketch is some of one bucket of a counter.
 type Sketch struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -557,7 +678,7 @@ type Sketch struct {
 
 func (x *Sketch) Reset() {
 	*x = Sketch{}
-	mi := &file_stored_checkpoint_proto_msgTypes[3]
+	mi := &file_stored_checkpoint_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +690,7 @@ func (x *Sketch) String() string {
 func (*Sketch) ProtoMessage() {}
 
 func (x *Sketch) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_checkpoint_proto_msgTypes[3]
+	mi := &file_stored_checkpoint_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +703,7 @@ func (x *Sketch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sketch.ProtoReflect.Descriptor instead.
 func (*Sketch) Descriptor() ([]byte, []int) {
-	return file_stored_checkpoint_proto_rawDescGZIP(), []int{3}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Sketch) GetBoard() uint64 {
@@ -630,7 +751,7 @@ type Hide struct {
 
 func (x *Hide) Reset() {
 	*x = Hide{}
-	mi := &file_stored_checkpoint_proto_msgTypes[4]
+	mi := &file_stored_checkpoint_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +763,7 @@ func (x *Hide) String() string {
 func (*Hide) ProtoMessage() {}
 
 func (x *Hide) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_checkpoint_proto_msgTypes[4]
+	mi := &file_stored_checkpoint_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +776,7 @@ func (x *Hide) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hide.ProtoReflect.Descriptor instead.
 func (*Hide) Descriptor() ([]byte, []int) {
-	return file_stored_checkpoint_proto_rawDescGZIP(), []int{4}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Hide) GetMember() string {
@@ -718,7 +839,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_stored_checkpoint_proto_msgTypes[5]
+	mi := &file_stored_checkpoint_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +851,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_checkpoint_proto_msgTypes[5]
+	mi := &file_stored_checkpoint_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +864,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_stored_checkpoint_proto_rawDescGZIP(), []int{5}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Source) GetName() string {
@@ -785,7 +906,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_stored_checkpoint_proto_msgTypes[6]
+	mi := &file_stored_checkpoint_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +918,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_checkpoint_proto_msgTypes[6]
+	mi := &file_stored_checkpoint_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +931,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_stored_checkpoint_proto_rawDescGZIP(), []int{6}
+	return file_stored_checkpoint_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Commit) GetLineage() uint64 {
@@ -862,7 +983,7 @@ const file_stored_checkpoint_proto_rawDesc = "" +
 	"\x17stored/checkpoint.proto\x12\x04rung\x1a\x14stored/journal.proto\"+\n" +
 	"\aSection\x12 \n" +
 	"\x05parts\x18\x01 \x03(\v2\n" +
-	".rung.PartR\x05parts\"\xe7\x05\n" +
+	".rung.PartR\x05parts\"\xbb\x06\n" +
 	"\x04Part\x12#\n" +
 	"\flast_arrival\x18\x01 \x01(\x10H\x00R\vlastArrival\x12 \n" +
 	"\n" +
@@ -886,8 +1007,10 @@ const file_stored_checkpoint_proto_rawDesc = "" +
 	"\verased_slot\x18\x10 \x01(\v2\x10.rung.ErasedSlotH\x00R\n" +
 	"erasedSlot\x127\n" +
 	"\rdeleted_board\x18\x11 \x01(\v2\x10.rung.DefinitionH\x00R\fdeletedBoard\x12&\n" +
-	"\x06sketch\x18\x12 \x01(\v2\f.rung.SketchH\x00R\x06sketchB\x06\n" +
-	"\x04kind\"\xac\x02\n" +
+	"\x06sketch\x18\x12 \x01(\v2\f.rung.SketchH\x00R\x06sketch\x12)\n" +
+	"\aprofile\x18\x13 \x01(\v2\r.rung.ProfileH\x00R\aprofile\x12'\n" +
+	"\x0eclosed_through\x18\x14 \x01(\x10H\x00R\rclosedThroughB\x06\n" +
+	"\x04kind\"\xed\x02\n" +
 	"\aEntries\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x16\n" +
@@ -901,7 +1024,14 @@ const file_stored_checkpoint_proto_rawDesc = "" +
 	"\amembers\x18\t \x01(\fR\amembers\x12!\n" +
 	"\fmeta_lengths\x18\n" +
 	" \x03(\rR\vmetaLengths\x12\x14\n" +
-	"\x05metas\x18\v \x01(\fR\x05metas\"j\n" +
+	"\x05metas\x18\v \x01(\fR\x05metas\x12\x18\n" +
+	"\afurther\x18\f \x01(\fR\afurther\x12%\n" +
+	"\x0eprevious_ranks\x18\r \x03(\rR\rpreviousRanks\"c\n" +
+	"\aProfile\x12\x16\n" +
+	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
+	"\x06member\x18\x02 \x01(\tR\x06member\x12\x12\n" +
+	"\x04json\x18\x03 \x01(\fR\x04json\x12\x14\n" +
+	"\x05stamp\x18\x04 \x01(\x10R\x05stamp\"j\n" +
 	"\x06Sketch\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x10R\x04time\x12\x1c\n" +
@@ -940,43 +1070,45 @@ func file_stored_checkpoint_proto_rawDescGZIP() []byte {
 	return file_stored_checkpoint_proto_rawDescData
 }
 
-var file_stored_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_stored_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_stored_checkpoint_proto_goTypes = []any{
 	(*Section)(nil),       // 0: rung.Section
 	(*Part)(nil),          // 1: rung.Part
 	(*Entries)(nil),       // 2: rung.Entries
-	(*Sketch)(nil),        // 3: rung.Sketch
-	(*Hide)(nil),          // 4: rung.Hide
-	(*Source)(nil),        // 5: rung.Source
-	(*Commit)(nil),        // 6: rung.Commit
-	(*CatalogChange)(nil), // 7: rung.CatalogChange
-	(*RemoteCursor)(nil),  // 8: rung.RemoteCursor
-	(*Followed)(nil),      // 9: rung.Followed
-	(*Progress)(nil),      // 10: rung.Progress
-	(*Erasure)(nil),       // 11: rung.Erasure
-	(*Scrub)(nil),         // 12: rung.Scrub
-	(*ErasedSlot)(nil),    // 13: rung.ErasedSlot
-	(*Definition)(nil),    // 14: rung.Definition
+	(*Profile)(nil),       // 3: rung.Profile
+	(*Sketch)(nil),        // 4: rung.Sketch
+	(*Hide)(nil),          // 5: rung.Hide
+	(*Source)(nil),        // 6: rung.Source
+	(*Commit)(nil),        // 7: rung.Commit
+	(*CatalogChange)(nil), // 8: rung.CatalogChange
+	(*RemoteCursor)(nil),  // 9: rung.RemoteCursor
+	(*Followed)(nil),      // 10: rung.Followed
+	(*Progress)(nil),      // 11: rung.Progress
+	(*Erasure)(nil),       // 12: rung.Erasure
+	(*Scrub)(nil),         // 13: rung.Scrub
+	(*ErasedSlot)(nil),    // 14: rung.ErasedSlot
+	(*Definition)(nil),    // 15: rung.Definition
 }
 var file_stored_checkpoint_proto_depIdxs = []int32{
 	1,  // 0: rung.Section.parts:type_name -> rung.Part
 	2,  // 1: rung.Part.entries:type_name -> rung.Entries
-	4,  // 2: rung.Part.hide:type_name -> rung.Hide
-	5,  // 3: rung.Part.source:type_name -> rung.Source
-	7,  // 4: rung.Part.change:type_name -> rung.CatalogChange
-	8,  // 5: rung.Part.cursor:type_name -> rung.RemoteCursor
-	9,  // 6: rung.Part.followed:type_name -> rung.Followed
-	10, // 7: rung.Part.progress:type_name -> rung.Progress
-	11, // 8: rung.Part.erasure:type_name -> rung.Erasure
-	12, // 9: rung.Part.scrub:type_name -> rung.Scrub
-	13, // 10: rung.Part.erased_slot:type_name -> rung.ErasedSlot
-	14, // 11: rung.Part.deleted_board:type_name -> rung.Definition
-	3,  // 12: rung.Part.sketch:type_name -> rung.Sketch
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	5,  // 2: rung.Part.hide:type_name -> rung.Hide
+	6,  // 3: rung.Part.source:type_name -> rung.Source
+	8,  // 4: rung.Part.change:type_name -> rung.CatalogChange
+	9,  // 5: rung.Part.cursor:type_name -> rung.RemoteCursor
+	10, // 6: rung.Part.followed:type_name -> rung.Followed
+	11, // 7: rung.Part.progress:type_name -> rung.Progress
+	12, // 8: rung.Part.erasure:type_name -> rung.Erasure
+	13, // 9: rung.Part.scrub:type_name -> rung.Scrub
+	14, // 10: rung.Part.erased_slot:type_name -> rung.ErasedSlot
+	15, // 11: rung.Part.deleted_board:type_name -> rung.Definition
+	4,  // 12: rung.Part.sketch:type_name -> rung.Sketch
+	3,  // 13: rung.Part.profile:type_name -> rung.Profile
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_stored_checkpoint_proto_init() }
@@ -1004,15 +1136,17 @@ func file_stored_checkpoint_proto_init() {
 		(*Part_ErasedSlot)(nil),
 		(*Part_DeletedBoard)(nil),
 		(*Part_Sketch)(nil),
+		(*Part_Profile)(nil),
+		(*Part_ClosedThrough)(nil),
 	}
-	file_stored_checkpoint_proto_msgTypes[4].OneofWrappers = []any{}
+	file_stored_checkpoint_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_checkpoint_proto_rawDesc), len(file_stored_checkpoint_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -65,14 +65,20 @@ func DefinitionOf(def *board.Definition) *Definition {
 		MaxAge:                 def.MaxAge,
 		Entity:                 def.Entity.Name,
 		EntitySince:            def.Entity.Since,
+		Periods:                resetOf(def.Periods),
+		Columns:                convertEach(def.Columns, columnOf),
+		Rounds:                 def.Rounds,
+		Duration:               def.Duration,
+		Segments:               def.Segments,
+		League:                 leagueOf(def.League),
+		Attempts:               def.Attempts,
+		Bands:                  convertEach(def.Bands, bandOf),
+		Snapshots:              snapshotRuleOf(def.Snapshots),
+		Conversions:            convertEach(def.Conversions, conversionOf),
+		Trial:                  TrialOf(def.Trial),
 	}
 	if s := def.Sharing; s != nil {
 		d.Sharing = &Sharing{GlobalIds: s.GlobalIDs, Changed: s.Changed, Since: s.Since, Key: s.Key, Adopted: s.Adopted}
-	}
-	if r := def.Periods; r != nil {
-		d.Periods = &Reset{
-			Every: Every(r.Every), Timezone: r.Timezone, Time: r.Time, Length: r.Length, Start: r.Start, Grace: r.Grace,
-		}
 	}
 	if s := def.Seasons; s != nil {
 		d.Seasons = &Seasons{
@@ -119,17 +125,22 @@ func (d *Definition) Domain() *board.Definition {
 		Public:                 d.Public,
 		MaxAge:                 d.MaxAge,
 		Entity:                 board.Entity{Name: d.Entity, Since: d.EntitySince},
+		Periods:                d.Periods.domain(),
+		Columns:                convertEach(d.Columns, (*Column).domain),
+		Rounds:                 d.Rounds,
+		Duration:               d.Duration,
+		Segments:               d.Segments,
+		League:                 d.League.domain(),
+		Attempts:               d.Attempts,
+		Bands:                  convertEach(d.Bands, (*Band).domain),
+		Snapshots:              d.Snapshots.domain(),
+		Conversions:            convertEach(d.Conversions, (*Conversion).domain),
+		Trial:                  d.Trial.Domain(),
 		NewerFields:            d.unknownFields,
 	}
 	if s := d.Sharing; s != nil {
 		def.Sharing = &board.Sharing{
 			GlobalIDs: s.GlobalIds, Changed: s.Changed, Since: s.Since, Key: s.Key, Adopted: s.Adopted,
-		}
-	}
-	if r := d.Periods; r != nil {
-		def.Periods = &board.Reset{
-			Every: board.Every(r.Every), Timezone: r.Timezone, Time: r.Time,
-			Length: r.Length, Start: r.Start, Grace: r.Grace,
 		}
 	}
 	if s := d.Seasons; s != nil {

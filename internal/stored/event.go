@@ -29,10 +29,17 @@ func EventOf(w *board.Write) *Event {
 		event.Entity = hide.Entity
 		event.Reason = hide.Reason
 		event.Until = hide.Until
+		event.Meta = sent.Meta
 		return event
 	}
 	event.Board = w.Def.Incarnation
 	event.Operand = w.Operand
+	event.Further = bytesOf(w.Further)
+	event.AddedDecimals = uint32(w.Def.ConversionSince(0).AddedDecimals)
+	event.IfNewer = sent.IfNewer
+	event.Segments = bytesOf(w.Segments)
+	event.Period = sent.Period
+	event.Global = sent.Global
 	event.At = sent.At
 	event.Id = sent.ID
 	event.Source = sent.Source
@@ -60,12 +67,15 @@ func (e *Event) SourceAsSent() string {
 	return e.Source
 }
 
-// Result returns what a record says of its event, without the board's decimals.
+// Result returns what a record says of its event, without the board's definition.
 func (r *Record) Result() board.Result {
 	if r.Refusal != nil {
 		return board.Refused(r.Refusal.Problem())
 	}
-	return board.Result{Outcome: r.Outcome.Domain(), HasScore: r.After != nil, Score: r.After.GetScore()}
+	return board.Result{
+		Outcome: r.Outcome.Domain(), HasScore: r.After != nil, Standing: r.After.Domain(), Period: r.Period,
+		Attempts: int(r.GetAttempts()), Unseated: r.Unseated,
+	}
 }
 
 // RecordOf undoes Record.Result, for a result that goes to another node.
@@ -73,9 +83,12 @@ func RecordOf(result board.Result) *Record {
 	if result.Refusal != nil {
 		return &Record{Refusal: RefusalOf(result.Refusal)}
 	}
-	record := &Record{Outcome: OutcomeOf(result.Outcome)}
+	record := &Record{Outcome: OutcomeOf(result.Outcome), Period: result.Period, Unseated: result.Unseated}
 	if result.HasScore {
-		record.After = &Standing{Score: result.Score}
+		record.After = StandingOf(result.Standing)
+	}
+	if result.Attempts > 0 {
+		record.Attempts = new(uint32(result.Attempts))
 	}
 	return record
 }

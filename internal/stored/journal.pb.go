@@ -33,6 +33,8 @@ const (
 	Every_EVERY_WEEK   Every = 3
 	Every_EVERY_MONTH  Every = 4
 	Every_EVERY_LENGTH Every = 5
+	Every_EVERY_YEAR   Every = 6
+	Every_EVERY_ONCE   Every = 7
 )
 
 // Enum value maps for Every.
@@ -44,6 +46,8 @@ var (
 		3: "EVERY_WEEK",
 		4: "EVERY_MONTH",
 		5: "EVERY_LENGTH",
+		6: "EVERY_YEAR",
+		7: "EVERY_ONCE",
 	}
 	Every_value = map[string]int32{
 		"EVERY_MANUAL": 0,
@@ -52,6 +56,8 @@ var (
 		"EVERY_WEEK":   3,
 		"EVERY_MONTH":  4,
 		"EVERY_LENGTH": 5,
+		"EVERY_YEAR":   6,
+		"EVERY_ONCE":   7,
 	}
 )
 
@@ -152,8 +158,18 @@ const (
 	// The operand is what the owner worked out.
 	Op_OP_ACTION Op = 10
 	// Moves a member's points in one bucket on from a step.
-	Op_OP_AGE   Op = 11
-	Op_OP_VISIT Op = 12
+	Op_OP_AGE      Op = 11
+	Op_OP_VISIT    Op = 12
+	Op_OP_SEGMENTS Op = 13
+	// The meta is the profile.
+	Op_OP_PROFILE Op = 14
+	Op_OP_CLAIM   Op = 15
+	// An administrator's choice of a tier, which is the operand.
+	Op_OP_TIER Op = 16
+	// A promotion or a demotion to the tier that is the operand.
+	Op_OP_MOVE Op = 17
+	// Gives an entry its cohort, in the record's segments.
+	Op_OP_SEAT Op = 18
 )
 
 // Enum value maps for Op.
@@ -172,6 +188,12 @@ var (
 		10: "OP_ACTION",
 		11: "OP_AGE",
 		12: "OP_VISIT",
+		13: "OP_SEGMENTS",
+		14: "OP_PROFILE",
+		15: "OP_CLAIM",
+		16: "OP_TIER",
+		17: "OP_MOVE",
+		18: "OP_SEAT",
 	}
 	Op_value = map[string]int32{
 		"OP_UNSPECIFIED": 0,
@@ -187,6 +209,12 @@ var (
 		"OP_ACTION":      10,
 		"OP_AGE":         11,
 		"OP_VISIT":       12,
+		"OP_SEGMENTS":    13,
+		"OP_PROFILE":     14,
+		"OP_CLAIM":       15,
+		"OP_TIER":        16,
+		"OP_MOVE":        17,
+		"OP_SEAT":        18,
 	}
 )
 
@@ -312,7 +340,18 @@ type Definition struct {
 	// What the board's ids stand for; empty for "member".
 	Entity string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	// When the board was given its entity, if that was after its creation.
-	EntitySince   int64 `protobuf:"fixed64,31,opt,name=entity_since,json=entitySince,proto3" json:"entity_since,omitempty"`
+	EntitySince int64 `protobuf:"fixed64,31,opt,name=entity_since,json=entitySince,proto3" json:"entity_since,omitempty"`
+	// All columns of a board that has several. The first repeats ascending, decimals and duration.
+	Columns       []*Column     `protobuf:"bytes,32,rep,name=columns,proto3" json:"columns,omitempty"`
+	Rounds        bool          `protobuf:"varint,33,opt,name=rounds,proto3" json:"rounds,omitempty"`
+	Duration      bool          `protobuf:"varint,34,opt,name=duration,proto3" json:"duration,omitempty"`
+	Segments      []string      `protobuf:"bytes,35,rep,name=segments,proto3" json:"segments,omitempty"`
+	League        *League       `protobuf:"bytes,36,opt,name=league,proto3" json:"league,omitempty"`
+	Attempts      uint32        `protobuf:"varint,37,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Bands         []*Band       `protobuf:"bytes,38,rep,name=bands,proto3" json:"bands,omitempty"`
+	Snapshots     *SnapshotRule `protobuf:"bytes,39,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
+	Conversions   []*Conversion `protobuf:"bytes,40,rep,name=conversions,proto3" json:"conversions,omitempty"`
+	Trial         *Trial        `protobuf:"bytes,41,opt,name=trial,proto3" json:"trial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -529,6 +568,458 @@ func (x *Definition) GetEntitySince() int64 {
 	return 0
 }
 
+func (x *Definition) GetColumns() []*Column {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *Definition) GetRounds() bool {
+	if x != nil {
+		return x.Rounds
+	}
+	return false
+}
+
+func (x *Definition) GetDuration() bool {
+	if x != nil {
+		return x.Duration
+	}
+	return false
+}
+
+func (x *Definition) GetSegments() []string {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
+func (x *Definition) GetLeague() *League {
+	if x != nil {
+		return x.League
+	}
+	return nil
+}
+
+func (x *Definition) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *Definition) GetBands() []*Band {
+	if x != nil {
+		return x.Bands
+	}
+	return nil
+}
+
+func (x *Definition) GetSnapshots() *SnapshotRule {
+	if x != nil {
+		return x.Snapshots
+	}
+	return nil
+}
+
+func (x *Definition) GetConversions() []*Conversion {
+	if x != nil {
+		return x.Conversions
+	}
+	return nil
+}
+
+func (x *Definition) GetTrial() *Trial {
+	if x != nil {
+		return x.Trial
+	}
+	return nil
+}
+
+type Column struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Ascending     bool                   `protobuf:"varint,2,opt,name=ascending,proto3" json:"ascending,omitempty"`
+	Decimals      uint32                 `protobuf:"varint,3,opt,name=decimals,proto3" json:"decimals,omitempty"`
+	Duration      bool                   `protobuf:"varint,4,opt,name=duration,proto3" json:"duration,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Column) Reset() {
+	*x = Column{}
+	mi := &file_stored_journal_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Column) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Column) ProtoMessage() {}
+
+func (x *Column) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Column.ProtoReflect.Descriptor instead.
+func (*Column) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Column) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Column) GetAscending() bool {
+	if x != nil {
+		return x.Ascending
+	}
+	return false
+}
+
+func (x *Column) GetDecimals() uint32 {
+	if x != nil {
+		return x.Decimals
+	}
+	return 0
+}
+
+func (x *Column) GetDuration() bool {
+	if x != nil {
+		return x.Duration
+	}
+	return false
+}
+
+type League struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tiers         []string               `protobuf:"bytes,1,rep,name=tiers,proto3" json:"tiers,omitempty"`
+	Size          uint32                 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	Promote       uint32                 `protobuf:"varint,3,opt,name=promote,proto3" json:"promote,omitempty"`
+	Demote        uint32                 `protobuf:"varint,4,opt,name=demote,proto3" json:"demote,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *League) Reset() {
+	*x = League{}
+	mi := &file_stored_journal_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *League) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*League) ProtoMessage() {}
+
+func (x *League) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use League.ProtoReflect.Descriptor instead.
+func (*League) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *League) GetTiers() []string {
+	if x != nil {
+		return x.Tiers
+	}
+	return nil
+}
+
+func (x *League) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *League) GetPromote() uint32 {
+	if x != nil {
+		return x.Promote
+	}
+	return 0
+}
+
+func (x *League) GetDemote() uint32 {
+	if x != nil {
+		return x.Demote
+	}
+	return 0
+}
+
+// Band has one of top, share and score.
+type Band struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Top   uint64                 `protobuf:"varint,2,opt,name=top,proto3" json:"top,omitempty"`
+	// In millionths of the board.
+	Share         uint64 `protobuf:"varint,3,opt,name=share,proto3" json:"share,omitempty"`
+	Score         *int64 `protobuf:"zigzag64,4,opt,name=score,proto3,oneof" json:"score,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Band) Reset() {
+	*x = Band{}
+	mi := &file_stored_journal_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Band) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Band) ProtoMessage() {}
+
+func (x *Band) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Band.ProtoReflect.Descriptor instead.
+func (*Band) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Band) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Band) GetTop() uint64 {
+	if x != nil {
+		return x.Top
+	}
+	return 0
+}
+
+func (x *Band) GetShare() uint64 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
+}
+
+func (x *Band) GetScore() int64 {
+	if x != nil && x.Score != nil {
+		return *x.Score
+	}
+	return 0
+}
+
+type SnapshotRule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Every *Reset                 `protobuf:"bytes,1,opt,name=every,proto3" json:"every,omitempty"`
+	// When the board got this rule.
+	Since         int64  `protobuf:"fixed64,2,opt,name=since,proto3" json:"since,omitempty"`
+	Keep          uint32 `protobuf:"varint,3,opt,name=keep,proto3" json:"keep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotRule) Reset() {
+	*x = SnapshotRule{}
+	mi := &file_stored_journal_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotRule) ProtoMessage() {}
+
+func (x *SnapshotRule) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotRule.ProtoReflect.Descriptor instead.
+func (*SnapshotRule) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SnapshotRule) GetEvery() *Reset {
+	if x != nil {
+		return x.Every
+	}
+	return nil
+}
+
+func (x *SnapshotRule) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *SnapshotRule) GetKeep() uint32 {
+	if x != nil {
+		return x.Keep
+	}
+	return 0
+}
+
+// Conversion is a change of rules that gave the scores from before it another form.
+type Conversion struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	AddedDecimals uint32                 `protobuf:"varint,2,opt,name=added_decimals,json=addedDecimals,proto3" json:"added_decimals,omitempty"`
+	// The period that the scores went to, or 0.
+	Period        int64 `protobuf:"zigzag64,3,opt,name=period,proto3" json:"period,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Conversion) Reset() {
+	*x = Conversion{}
+	mi := &file_stored_journal_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Conversion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Conversion) ProtoMessage() {}
+
+func (x *Conversion) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Conversion.ProtoReflect.Descriptor instead.
+func (*Conversion) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Conversion) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Conversion) GetAddedDecimals() uint32 {
+	if x != nil {
+		return x.AddedDecimals
+	}
+	return 0
+}
+
+func (x *Conversion) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+// Trial holds while the shards are asked whether a change of rules fits their scores.
+type Trial struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Empty         bool                   `protobuf:"varint,1,opt,name=empty,proto3" json:"empty,omitempty"`
+	AddedDecimals uint32                 `protobuf:"varint,2,opt,name=added_decimals,json=addedDecimals,proto3" json:"added_decimals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trial) Reset() {
+	*x = Trial{}
+	mi := &file_stored_journal_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trial) ProtoMessage() {}
+
+func (x *Trial) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trial.ProtoReflect.Descriptor instead.
+func (*Trial) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Trial) GetEmpty() bool {
+	if x != nil {
+		return x.Empty
+	}
+	return false
+}
+
+func (x *Trial) GetAddedDecimals() uint32 {
+	if x != nil {
+		return x.AddedDecimals
+	}
+	return 0
+}
+
 type Window struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Bucket        int64                  `protobuf:"varint,1,opt,name=bucket,proto3" json:"bucket,omitempty"`
@@ -539,7 +1030,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_stored_journal_proto_msgTypes[1]
+	mi := &file_stored_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +1042,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[1]
+	mi := &file_stored_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +1055,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{1}
+	return file_stored_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Window) GetBucket() int64 {
@@ -593,7 +1084,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_stored_journal_proto_msgTypes[2]
+	mi := &file_stored_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +1096,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[2]
+	mi := &file_stored_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +1109,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{2}
+	return file_stored_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Step) GetUpTo() int64 {
@@ -646,7 +1137,7 @@ type Factor struct {
 
 func (x *Factor) Reset() {
 	*x = Factor{}
-	mi := &file_stored_journal_proto_msgTypes[3]
+	mi := &file_stored_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +1149,7 @@ func (x *Factor) String() string {
 func (*Factor) ProtoMessage() {}
 
 func (x *Factor) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[3]
+	mi := &file_stored_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +1162,7 @@ func (x *Factor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Factor.ProtoReflect.Descriptor instead.
 func (*Factor) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{3}
+	return file_stored_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Factor) GetName() string {
@@ -707,7 +1198,7 @@ type Counter struct {
 
 func (x *Counter) Reset() {
 	*x = Counter{}
-	mi := &file_stored_journal_proto_msgTypes[4]
+	mi := &file_stored_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +1210,7 @@ func (x *Counter) String() string {
 func (*Counter) ProtoMessage() {}
 
 func (x *Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[4]
+	mi := &file_stored_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +1223,7 @@ func (x *Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counter.ProtoReflect.Descriptor instead.
 func (*Counter) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{4}
+	return file_stored_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Counter) GetOnline() bool {
@@ -771,7 +1262,7 @@ type Visits struct {
 
 func (x *Visits) Reset() {
 	*x = Visits{}
-	mi := &file_stored_journal_proto_msgTypes[5]
+	mi := &file_stored_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +1274,7 @@ func (x *Visits) String() string {
 func (*Visits) ProtoMessage() {}
 
 func (x *Visits) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[5]
+	mi := &file_stored_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +1287,7 @@ func (x *Visits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Visits.ProtoReflect.Descriptor instead.
 func (*Visits) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{5}
+	return file_stored_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Visits) GetRegisters() []uint32 {
@@ -835,7 +1326,7 @@ type Tally struct {
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_stored_journal_proto_msgTypes[6]
+	mi := &file_stored_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +1338,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[6]
+	mi := &file_stored_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +1351,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{6}
+	return file_stored_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Tally) GetBucket() int64 {
@@ -903,7 +1394,7 @@ type Prune struct {
 
 func (x *Prune) Reset() {
 	*x = Prune{}
-	mi := &file_stored_journal_proto_msgTypes[7]
+	mi := &file_stored_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1406,7 @@ func (x *Prune) String() string {
 func (*Prune) ProtoMessage() {}
 
 func (x *Prune) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[7]
+	mi := &file_stored_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1419,7 @@ func (x *Prune) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prune.ProtoReflect.Descriptor instead.
 func (*Prune) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{7}
+	return file_stored_journal_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Prune) GetBoard() uint64 {
@@ -958,17 +1449,19 @@ type Reset struct {
 	Every    Every                  `protobuf:"varint,1,opt,name=every,proto3,enum=rung.Every" json:"every,omitempty"`
 	Timezone string                 `protobuf:"bytes,2,opt,name=timezone,proto3" json:"timezone,omitempty"`
 	// From midnight to the cut.
-	Time          int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
-	Length        int64 `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
-	Start         int64 `protobuf:"fixed64,5,opt,name=start,proto3" json:"start,omitempty"`
-	Grace         int64 `protobuf:"varint,6,opt,name=grace,proto3" json:"grace,omitempty"`
+	Time   int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	Length int64 `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
+	Start  int64 `protobuf:"fixed64,5,opt,name=start,proto3" json:"start,omitempty"`
+	Grace  int64 `protobuf:"varint,6,opt,name=grace,proto3" json:"grace,omitempty"`
+	// Days from Monday to the first day of a week.
+	Weekday       uint32 `protobuf:"varint,7,opt,name=weekday,proto3" json:"weekday,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reset) Reset() {
 	*x = Reset{}
-	mi := &file_stored_journal_proto_msgTypes[8]
+	mi := &file_stored_journal_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +1473,7 @@ func (x *Reset) String() string {
 func (*Reset) ProtoMessage() {}
 
 func (x *Reset) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[8]
+	mi := &file_stored_journal_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +1486,7 @@ func (x *Reset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reset.ProtoReflect.Descriptor instead.
 func (*Reset) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{8}
+	return file_stored_journal_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Reset) GetEvery() Every {
@@ -1038,6 +1531,13 @@ func (x *Reset) GetGrace() int64 {
 	return 0
 }
 
+func (x *Reset) GetWeekday() uint32 {
+	if x != nil {
+		return x.Weekday
+	}
+	return 0
+}
+
 // Seasons is what has become of a board's periods, beyond its rules.
 type Seasons struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1053,7 +1553,7 @@ type Seasons struct {
 
 func (x *Seasons) Reset() {
 	*x = Seasons{}
-	mi := &file_stored_journal_proto_msgTypes[9]
+	mi := &file_stored_journal_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1565,7 @@ func (x *Seasons) String() string {
 func (*Seasons) ProtoMessage() {}
 
 func (x *Seasons) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[9]
+	mi := &file_stored_journal_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1578,7 @@ func (x *Seasons) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seasons.ProtoReflect.Descriptor instead.
 func (*Seasons) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{9}
+	return file_stored_journal_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Seasons) GetBegan() int64 {
@@ -1112,7 +1612,7 @@ type Cut struct {
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_stored_journal_proto_msgTypes[10]
+	mi := &file_stored_journal_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1624,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[10]
+	mi := &file_stored_journal_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1637,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{10}
+	return file_stored_journal_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Cut) GetPeriod() int64 {
@@ -1165,7 +1665,7 @@ type Waiver struct {
 
 func (x *Waiver) Reset() {
 	*x = Waiver{}
-	mi := &file_stored_journal_proto_msgTypes[11]
+	mi := &file_stored_journal_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1677,7 @@ func (x *Waiver) String() string {
 func (*Waiver) ProtoMessage() {}
 
 func (x *Waiver) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[11]
+	mi := &file_stored_journal_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1690,7 @@ func (x *Waiver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiver.ProtoReflect.Descriptor instead.
 func (*Waiver) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{11}
+	return file_stored_journal_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Waiver) GetRegion() string {
@@ -1220,7 +1720,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_stored_journal_proto_msgTypes[12]
+	mi := &file_stored_journal_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1732,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[12]
+	mi := &file_stored_journal_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1745,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{12}
+	return file_stored_journal_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Replacement) GetVersion() uint32 {
@@ -1279,14 +1779,16 @@ type PeriodStatus struct {
 	// Periods up to this one are only in the history database.
 	Evicted int64 `protobuf:"zigzag64,4,opt,name=evicted,proto3" json:"evicted,omitempty"`
 	// How many FinalPeriods have gone there with them.
-	Archived      uint64 `protobuf:"varint,5,opt,name=archived,proto3" json:"archived,omitempty"`
+	Archived uint64 `protobuf:"varint,5,opt,name=archived,proto3" json:"archived,omitempty"`
+	// The time of the last snapshot.
+	Snapshot      int64 `protobuf:"fixed64,6,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PeriodStatus) Reset() {
 	*x = PeriodStatus{}
-	mi := &file_stored_journal_proto_msgTypes[13]
+	mi := &file_stored_journal_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1800,7 @@ func (x *PeriodStatus) String() string {
 func (*PeriodStatus) ProtoMessage() {}
 
 func (x *PeriodStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[13]
+	mi := &file_stored_journal_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1813,7 @@ func (x *PeriodStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeriodStatus.ProtoReflect.Descriptor instead.
 func (*PeriodStatus) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{13}
+	return file_stored_journal_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PeriodStatus) GetBoard() uint64 {
@@ -1349,6 +1851,13 @@ func (x *PeriodStatus) GetArchived() uint64 {
 	return 0
 }
 
+func (x *PeriodStatus) GetSnapshot() int64 {
+	if x != nil {
+		return x.Snapshot
+	}
+	return 0
+}
+
 // ScopeStatus holds the last period to have reached each step.
 type ScopeStatus struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1362,7 +1871,7 @@ type ScopeStatus struct {
 
 func (x *ScopeStatus) Reset() {
 	*x = ScopeStatus{}
-	mi := &file_stored_journal_proto_msgTypes[14]
+	mi := &file_stored_journal_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1883,7 @@ func (x *ScopeStatus) String() string {
 func (*ScopeStatus) ProtoMessage() {}
 
 func (x *ScopeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[14]
+	mi := &file_stored_journal_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1896,7 @@ func (x *ScopeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScopeStatus.ProtoReflect.Descriptor instead.
 func (*ScopeStatus) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{14}
+	return file_stored_journal_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ScopeStatus) GetFirst() int64 {
@@ -1435,6 +1944,12 @@ type FinalPeriod struct {
 	// When they were summed up. The first release did not record it.
 	Time int64 `protobuf:"fixed64,10,opt,name=time,proto3" json:"time,omitempty"`
 	// The board's, when the period became final.
+	Bands []*Band `protobuf:"bytes,11,rep,name=bands,proto3" json:"bands,omitempty"`
+	// The standings are a snapshot, and period is its time.
+	Snapshot bool `protobuf:"varint,12,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// Of a snapshot.
+	RuleVersion uint32 `protobuf:"varint,13,opt,name=rule_version,json=ruleVersion,proto3" json:"rule_version,omitempty"`
+	// The board's, when the period became final.
 	Entity        string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1442,7 +1957,7 @@ type FinalPeriod struct {
 
 func (x *FinalPeriod) Reset() {
 	*x = FinalPeriod{}
-	mi := &file_stored_journal_proto_msgTypes[15]
+	mi := &file_stored_journal_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1969,7 @@ func (x *FinalPeriod) String() string {
 func (*FinalPeriod) ProtoMessage() {}
 
 func (x *FinalPeriod) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[15]
+	mi := &file_stored_journal_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1982,7 @@ func (x *FinalPeriod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinalPeriod.ProtoReflect.Descriptor instead.
 func (*FinalPeriod) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{15}
+	return file_stored_journal_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FinalPeriod) GetBoard() uint64 {
@@ -1540,6 +2055,27 @@ func (x *FinalPeriod) GetTime() int64 {
 	return 0
 }
 
+func (x *FinalPeriod) GetBands() []*Band {
+	if x != nil {
+		return x.Bands
+	}
+	return nil
+}
+
+func (x *FinalPeriod) GetSnapshot() bool {
+	if x != nil {
+		return x.Snapshot
+	}
+	return false
+}
+
+func (x *FinalPeriod) GetRuleVersion() uint32 {
+	if x != nil {
+		return x.RuleVersion
+	}
+	return 0
+}
+
 func (x *FinalPeriod) GetEntity() string {
 	if x != nil {
 		return x.Entity
@@ -1559,7 +2095,7 @@ type PeriodUpdate struct {
 
 func (x *PeriodUpdate) Reset() {
 	*x = PeriodUpdate{}
-	mi := &file_stored_journal_proto_msgTypes[16]
+	mi := &file_stored_journal_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +2107,7 @@ func (x *PeriodUpdate) String() string {
 func (*PeriodUpdate) ProtoMessage() {}
 
 func (x *PeriodUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[16]
+	mi := &file_stored_journal_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +2120,7 @@ func (x *PeriodUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeriodUpdate.ProtoReflect.Descriptor instead.
 func (*PeriodUpdate) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{16}
+	return file_stored_journal_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PeriodUpdate) GetStatus() *PeriodStatus {
@@ -1623,7 +2159,7 @@ type VerifyReport struct {
 
 func (x *VerifyReport) Reset() {
 	*x = VerifyReport{}
-	mi := &file_stored_journal_proto_msgTypes[17]
+	mi := &file_stored_journal_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +2171,7 @@ func (x *VerifyReport) String() string {
 func (*VerifyReport) ProtoMessage() {}
 
 func (x *VerifyReport) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[17]
+	mi := &file_stored_journal_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +2184,7 @@ func (x *VerifyReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyReport.ProtoReflect.Descriptor instead.
 func (*VerifyReport) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{17}
+	return file_stored_journal_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *VerifyReport) GetTime() int64 {
@@ -1706,7 +2242,7 @@ type Sharing struct {
 
 func (x *Sharing) Reset() {
 	*x = Sharing{}
-	mi := &file_stored_journal_proto_msgTypes[18]
+	mi := &file_stored_journal_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1718,7 +2254,7 @@ func (x *Sharing) String() string {
 func (*Sharing) ProtoMessage() {}
 
 func (x *Sharing) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[18]
+	mi := &file_stored_journal_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1731,7 +2267,7 @@ func (x *Sharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sharing.ProtoReflect.Descriptor instead.
 func (*Sharing) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{18}
+	return file_stored_journal_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Sharing) GetGlobalIds() []uint64 {
@@ -1779,7 +2315,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_stored_journal_proto_msgTypes[19]
+	mi := &file_stored_journal_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +2327,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[19]
+	mi := &file_stored_journal_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +2340,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{19}
+	return file_stored_journal_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Tombstone) GetName() string {
@@ -1821,6 +2357,75 @@ func (x *Tombstone) GetGlobalIds() []uint64 {
 	return nil
 }
 
+// Seats counts the seats that a league has given out in one tier and period.
+type Seats struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Period        int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
+	Tier          uint32                 `protobuf:"varint,3,opt,name=tier,proto3" json:"tier,omitempty"`
+	Taken         uint64                 `protobuf:"varint,4,opt,name=taken,proto3" json:"taken,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Seats) Reset() {
+	*x = Seats{}
+	mi := &file_stored_journal_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seats) ProtoMessage() {}
+
+func (x *Seats) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seats.ProtoReflect.Descriptor instead.
+func (*Seats) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Seats) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Seats) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Seats) GetTier() uint32 {
+	if x != nil {
+		return x.Tier
+	}
+	return 0
+}
+
+func (x *Seats) GetTaken() uint64 {
+	if x != nil {
+		return x.Taken
+	}
+	return 0
+}
+
 // CatalogBatch is one message of the catalog's journal.
 type CatalogBatch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1832,7 +2437,7 @@ type CatalogBatch struct {
 
 func (x *CatalogBatch) Reset() {
 	*x = CatalogBatch{}
-	mi := &file_stored_journal_proto_msgTypes[20]
+	mi := &file_stored_journal_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1844,7 +2449,7 @@ func (x *CatalogBatch) String() string {
 func (*CatalogBatch) ProtoMessage() {}
 
 func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[20]
+	mi := &file_stored_journal_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1857,7 +2462,7 @@ func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogBatch.ProtoReflect.Descriptor instead.
 func (*CatalogBatch) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{20}
+	return file_stored_journal_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CatalogBatch) GetChanges() []*CatalogChange {
@@ -1887,7 +2492,7 @@ type Restore struct {
 
 func (x *Restore) Reset() {
 	*x = Restore{}
-	mi := &file_stored_journal_proto_msgTypes[21]
+	mi := &file_stored_journal_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1899,7 +2504,7 @@ func (x *Restore) String() string {
 func (*Restore) ProtoMessage() {}
 
 func (x *Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[21]
+	mi := &file_stored_journal_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1912,7 +2517,7 @@ func (x *Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restore.ProtoReflect.Descriptor instead.
 func (*Restore) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{21}
+	return file_stored_journal_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Restore) GetPieces() []*Piece {
@@ -1944,7 +2549,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_stored_journal_proto_msgTypes[22]
+	mi := &file_stored_journal_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1956,7 +2561,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[22]
+	mi := &file_stored_journal_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1969,7 +2574,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{22}
+	return file_stored_journal_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Piece) GetKind() isPiece_Kind {
@@ -2040,7 +2645,12 @@ type CatalogChange struct {
 	//	*CatalogChange_Tombstone
 	//	*CatalogChange_PeriodUpdate
 	//	*CatalogChange_Report
+	//	*CatalogChange_Template
+	//	*CatalogChange_DeletedTemplate
+	//	*CatalogChange_Seats
 	Change isCatalogChange_Change `protobuf_oneof:"change"`
+	// With deleted: the board lives on under this name.
+	RenamedTo string `protobuf:"bytes,14,opt,name=renamed_to,json=renamedTo,proto3" json:"renamed_to,omitempty"`
 	// What was asked for, as the audit trail names it. Empty for what the servers do by themselves.
 	Verb    string `protobuf:"bytes,10,opt,name=verb,proto3" json:"verb,omitempty"`
 	Time    int64  `protobuf:"fixed64,4,opt,name=time,proto3" json:"time,omitempty"`
@@ -2053,7 +2663,7 @@ type CatalogChange struct {
 
 func (x *CatalogChange) Reset() {
 	*x = CatalogChange{}
-	mi := &file_stored_journal_proto_msgTypes[23]
+	mi := &file_stored_journal_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2065,7 +2675,7 @@ func (x *CatalogChange) String() string {
 func (*CatalogChange) ProtoMessage() {}
 
 func (x *CatalogChange) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[23]
+	mi := &file_stored_journal_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2078,7 +2688,7 @@ func (x *CatalogChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogChange.ProtoReflect.Descriptor instead.
 func (*CatalogChange) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{23}
+	return file_stored_journal_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CatalogChange) GetRevision() uint64 {
@@ -2140,6 +2750,40 @@ func (x *CatalogChange) GetReport() *VerifyReport {
 	return nil
 }
 
+func (x *CatalogChange) GetTemplate() *Definition {
+	if x != nil {
+		if x, ok := x.Change.(*CatalogChange_Template); ok {
+			return x.Template
+		}
+	}
+	return nil
+}
+
+func (x *CatalogChange) GetDeletedTemplate() string {
+	if x != nil {
+		if x, ok := x.Change.(*CatalogChange_DeletedTemplate); ok {
+			return x.DeletedTemplate
+		}
+	}
+	return ""
+}
+
+func (x *CatalogChange) GetSeats() *Seats {
+	if x != nil {
+		if x, ok := x.Change.(*CatalogChange_Seats); ok {
+			return x.Seats
+		}
+	}
+	return nil
+}
+
+func (x *CatalogChange) GetRenamedTo() string {
+	if x != nil {
+		return x.RenamedTo
+	}
+	return ""
+}
+
 func (x *CatalogChange) GetVerb() string {
 	if x != nil {
 		return x.Verb
@@ -2192,6 +2836,19 @@ type CatalogChange_Report struct {
 	Report *VerifyReport `protobuf:"bytes,9,opt,name=report,proto3,oneof"`
 }
 
+type CatalogChange_Template struct {
+	// Its name is the prefix.
+	Template *Definition `protobuf:"bytes,11,opt,name=template,proto3,oneof"`
+}
+
+type CatalogChange_DeletedTemplate struct {
+	DeletedTemplate string `protobuf:"bytes,12,opt,name=deleted_template,json=deletedTemplate,proto3,oneof"`
+}
+
+type CatalogChange_Seats struct {
+	Seats *Seats `protobuf:"bytes,13,opt,name=seats,proto3,oneof"`
+}
+
 func (*CatalogChange_Defined) isCatalogChange_Change() {}
 
 func (*CatalogChange_Deleted) isCatalogChange_Change() {}
@@ -2201,6 +2858,12 @@ func (*CatalogChange_Tombstone) isCatalogChange_Change() {}
 func (*CatalogChange_PeriodUpdate) isCatalogChange_Change() {}
 
 func (*CatalogChange_Report) isCatalogChange_Change() {}
+
+func (*CatalogChange_Template) isCatalogChange_Change() {}
+
+func (*CatalogChange_DeletedTemplate) isCatalogChange_Change() {}
+
+func (*CatalogChange_Seats) isCatalogChange_Change() {}
 
 // Batch is one message of a shard's journal. Its fields take effect in the order given here. An
 // empty one is a fence: it shows who may write.
@@ -2224,15 +2887,18 @@ type Batch struct {
 	// Ids to remember that no record has, in the form of a checkpoint's.
 	Ids []byte `protobuf:"bytes,13,opt,name=ids,proto3" json:"ids,omitempty"`
 	// Ids that are dated after this time count as having arrived at it.
-	RedateIds     int64    `protobuf:"fixed64,14,opt,name=redate_ids,json=redateIds,proto3" json:"redate_ids,omitempty"`
-	Restore       *Restore `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
+	RedateIds int64    `protobuf:"fixed64,14,opt,name=redate_ids,json=redateIds,proto3" json:"redate_ids,omitempty"`
+	Restore   *Restore `protobuf:"bytes,15,opt,name=restore,proto3" json:"restore,omitempty"`
+	Marks     []*Marks `protobuf:"bytes,16,rep,name=marks,proto3" json:"marks,omitempty"`
+	// No period whose grace has ended by this time takes events, whether or not the shard has sealed it.
+	ClosedThrough int64 `protobuf:"fixed64,17,opt,name=closed_through,json=closedThrough,proto3" json:"closed_through,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_stored_journal_proto_msgTypes[24]
+	mi := &file_stored_journal_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2244,7 +2910,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[24]
+	mi := &file_stored_journal_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2257,7 +2923,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{24}
+	return file_stored_journal_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Batch) GetDefinitions() [][]byte {
@@ -2358,6 +3024,106 @@ func (x *Batch) GetRestore() *Restore {
 	return nil
 }
 
+func (x *Batch) GetMarks() []*Marks {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *Batch) GetClosedThrough() int64 {
+	if x != nil {
+		return x.ClosedThrough
+	}
+	return 0
+}
+
+// Marks gives some members of a table their ranks in a snapshot.
+type Marks struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Board   uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Period  int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
+	Global  bool                   `protobuf:"varint,3,opt,name=global,proto3" json:"global,omitempty"`
+	Members []string               `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
+	Ranks   []uint32               `protobuf:"varint,5,rep,packed,name=ranks,proto3" json:"ranks,omitempty"`
+	// The snapshot begins, and leaves out those who are hidden.
+	Begins        bool `protobuf:"varint,6,opt,name=begins,proto3" json:"begins,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Marks) Reset() {
+	*x = Marks{}
+	mi := &file_stored_journal_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Marks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Marks) ProtoMessage() {}
+
+func (x *Marks) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Marks.ProtoReflect.Descriptor instead.
+func (*Marks) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *Marks) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Marks) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Marks) GetGlobal() bool {
+	if x != nil {
+		return x.Global
+	}
+	return false
+}
+
+func (x *Marks) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Marks) GetRanks() []uint32 {
+	if x != nil {
+		return x.Ranks
+	}
+	return nil
+}
+
+func (x *Marks) GetBegins() bool {
+	if x != nil {
+		return x.Begins
+	}
+	return false
+}
+
 // RemoteCursor is how far a shard has followed the same shard of another region.
 type RemoteCursor struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -2375,7 +3141,7 @@ type RemoteCursor struct {
 
 func (x *RemoteCursor) Reset() {
 	*x = RemoteCursor{}
-	mi := &file_stored_journal_proto_msgTypes[25]
+	mi := &file_stored_journal_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2387,7 +3153,7 @@ func (x *RemoteCursor) String() string {
 func (*RemoteCursor) ProtoMessage() {}
 
 func (x *RemoteCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[25]
+	mi := &file_stored_journal_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2400,7 +3166,7 @@ func (x *RemoteCursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoteCursor.ProtoReflect.Descriptor instead.
 func (*RemoteCursor) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{25}
+	return file_stored_journal_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RemoteCursor) GetRegion() string {
@@ -2461,7 +3227,7 @@ type Followed struct {
 
 func (x *Followed) Reset() {
 	*x = Followed{}
-	mi := &file_stored_journal_proto_msgTypes[26]
+	mi := &file_stored_journal_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2473,7 +3239,7 @@ func (x *Followed) String() string {
 func (*Followed) ProtoMessage() {}
 
 func (x *Followed) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[26]
+	mi := &file_stored_journal_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2486,7 +3252,7 @@ func (x *Followed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Followed.ProtoReflect.Descriptor instead.
 func (*Followed) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{26}
+	return file_stored_journal_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Followed) GetBoard() uint64 {
@@ -2536,14 +3302,18 @@ type Progress struct {
 	// In a batch: the clock has been set back, and the periods after sealed are open again.
 	Reopens bool `protobuf:"varint,6,opt,name=reopens,proto3" json:"reopens,omitempty"`
 	// In a batch: the erased slots of the global standings that it seals, copied from a region that sealed them first.
-	ErasedSlots   []*ErasedSlot `protobuf:"bytes,7,rep,name=erased_slots,json=erasedSlots,proto3" json:"erased_slots,omitempty"`
+	ErasedSlots []*ErasedSlot `protobuf:"bytes,7,rep,name=erased_slots,json=erasedSlots,proto3" json:"erased_slots,omitempty"`
+	// The last period of a league whose members have been promoted and demoted.
+	Moved int64 `protobuf:"zigzag64,8,opt,name=moved,proto3" json:"moved,omitempty"`
+	// The last period whose claims have been forgotten.
+	ClaimsClosed  int64 `protobuf:"zigzag64,9,opt,name=claims_closed,json=claimsClosed,proto3" json:"claims_closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_stored_journal_proto_msgTypes[27]
+	mi := &file_stored_journal_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2555,7 +3325,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[27]
+	mi := &file_stored_journal_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2568,7 +3338,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{27}
+	return file_stored_journal_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Progress) GetBoard() uint64 {
@@ -2620,6 +3390,20 @@ func (x *Progress) GetErasedSlots() []*ErasedSlot {
 	return nil
 }
 
+func (x *Progress) GetMoved() int64 {
+	if x != nil {
+		return x.Moved
+	}
+	return 0
+}
+
+func (x *Progress) GetClaimsClosed() int64 {
+	if x != nil {
+		return x.ClaimsClosed
+	}
+	return 0
+}
+
 // Erasure is all that remains of a member.
 type Erasure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2642,7 +3426,7 @@ type Erasure struct {
 
 func (x *Erasure) Reset() {
 	*x = Erasure{}
-	mi := &file_stored_journal_proto_msgTypes[28]
+	mi := &file_stored_journal_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2654,7 +3438,7 @@ func (x *Erasure) String() string {
 func (*Erasure) ProtoMessage() {}
 
 func (x *Erasure) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[28]
+	mi := &file_stored_journal_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2667,7 +3451,7 @@ func (x *Erasure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Erasure.ProtoReflect.Descriptor instead.
 func (*Erasure) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{28}
+	return file_stored_journal_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Erasure) GetBucket() uint32 {
@@ -2739,7 +3523,7 @@ type Scrub struct {
 
 func (x *Scrub) Reset() {
 	*x = Scrub{}
-	mi := &file_stored_journal_proto_msgTypes[29]
+	mi := &file_stored_journal_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2751,7 +3535,7 @@ func (x *Scrub) String() string {
 func (*Scrub) ProtoMessage() {}
 
 func (x *Scrub) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[29]
+	mi := &file_stored_journal_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2764,7 +3548,7 @@ func (x *Scrub) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scrub.ProtoReflect.Descriptor instead.
 func (*Scrub) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{29}
+	return file_stored_journal_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Scrub) GetThrough() uint64 {
@@ -2790,21 +3574,25 @@ func (x *Scrub) GetTime() int64 {
 
 // ErasedSlot is an erased member's place in sealed standings.
 type ErasedSlot struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
-	Period        int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
-	Global        bool                   `protobuf:"varint,3,opt,name=global,proto3" json:"global,omitempty"`
-	Rank          uint64                 `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
-	Competition   uint64                 `protobuf:"varint,5,opt,name=competition,proto3" json:"competition,omitempty"`
-	Standing      *Standing              `protobuf:"bytes,6,opt,name=standing,proto3" json:"standing,omitempty"`
-	Token         uint64                 `protobuf:"fixed64,7,opt,name=token,proto3" json:"token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Board       uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Period      int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
+	Global      bool                   `protobuf:"varint,3,opt,name=global,proto3" json:"global,omitempty"`
+	Rank        uint64                 `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
+	Competition uint64                 `protobuf:"varint,5,opt,name=competition,proto3" json:"competition,omitempty"`
+	Standing    *Standing              `protobuf:"bytes,6,opt,name=standing,proto3" json:"standing,omitempty"`
+	Token       uint64                 `protobuf:"fixed64,7,opt,name=token,proto3" json:"token,omitempty"`
+	// The member's segments, and their two ranks in each.
+	Segments            []byte   `protobuf:"bytes,8,opt,name=segments,proto3" json:"segments,omitempty"`
+	SegmentRanks        []uint64 `protobuf:"varint,9,rep,packed,name=segment_ranks,json=segmentRanks,proto3" json:"segment_ranks,omitempty"`
+	SegmentCompetitions []uint64 `protobuf:"varint,10,rep,packed,name=segment_competitions,json=segmentCompetitions,proto3" json:"segment_competitions,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *ErasedSlot) Reset() {
 	*x = ErasedSlot{}
-	mi := &file_stored_journal_proto_msgTypes[30]
+	mi := &file_stored_journal_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2816,7 +3604,7 @@ func (x *ErasedSlot) String() string {
 func (*ErasedSlot) ProtoMessage() {}
 
 func (x *ErasedSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[30]
+	mi := &file_stored_journal_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2829,7 +3617,7 @@ func (x *ErasedSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErasedSlot.ProtoReflect.Descriptor instead.
 func (*ErasedSlot) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{30}
+	return file_stored_journal_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ErasedSlot) GetBoard() uint64 {
@@ -2881,6 +3669,27 @@ func (x *ErasedSlot) GetToken() uint64 {
 	return 0
 }
 
+func (x *ErasedSlot) GetSegments() []byte {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
+func (x *ErasedSlot) GetSegmentRanks() []uint64 {
+	if x != nil {
+		return x.SegmentRanks
+	}
+	return nil
+}
+
+func (x *ErasedSlot) GetSegmentCompetitions() []uint64 {
+	if x != nil {
+		return x.SegmentCompetitions
+	}
+	return nil
+}
+
 // Event is what was asked for.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2913,6 +3722,16 @@ type Event struct {
 	User   []byte   `protobuf:"bytes,19,opt,name=user,proto3" json:"user,omitempty"`
 	Tags   []string `protobuf:"bytes,20,rep,name=tags,proto3" json:"tags,omitempty"`
 	Visits *Visits  `protobuf:"bytes,21,opt,name=visits,proto3" json:"visits,omitempty"`
+	// The operands of the columns after the first, in the form of a Standing's.
+	Further []byte `protobuf:"bytes,22,opt,name=further,proto3" json:"further,omitempty"`
+	IfNewer bool   `protobuf:"varint,23,opt,name=if_newer,json=ifNewer,proto3" json:"if_newer,omitempty"`
+	// The segments to change. One without a value is taken out.
+	Segments []byte `protobuf:"bytes,24,opt,name=segments,proto3" json:"segments,omitempty"`
+	// Of a claim.
+	Period int64 `protobuf:"zigzag64,25,opt,name=period,proto3" json:"period,omitempty"`
+	Global bool  `protobuf:"varint,26,opt,name=global,proto3" json:"global,omitempty"`
+	// How many decimals the board has gained since its creation.
+	AddedDecimals uint32 `protobuf:"varint,27,opt,name=added_decimals,json=addedDecimals,proto3" json:"added_decimals,omitempty"`
 	// Empty for "member". In the journal only hides and erasures have it; in the history database all events do.
 	Entity        string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2921,7 +3740,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_stored_journal_proto_msgTypes[31]
+	mi := &file_stored_journal_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2933,7 +3752,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[31]
+	mi := &file_stored_journal_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2946,7 +3765,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{31}
+	return file_stored_journal_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Event) GetBoard() uint64 {
@@ -3096,6 +3915,48 @@ func (x *Event) GetVisits() *Visits {
 	return nil
 }
 
+func (x *Event) GetFurther() []byte {
+	if x != nil {
+		return x.Further
+	}
+	return nil
+}
+
+func (x *Event) GetIfNewer() bool {
+	if x != nil {
+		return x.IfNewer
+	}
+	return false
+}
+
+func (x *Event) GetSegments() []byte {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
+func (x *Event) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Event) GetGlobal() bool {
+	if x != nil {
+		return x.Global
+	}
+	return false
+}
+
+func (x *Event) GetAddedDecimals() uint32 {
+	if x != nil {
+		return x.AddedDecimals
+	}
+	return 0
+}
+
 func (x *Event) GetEntity() string {
 	if x != nil {
 		return x.Entity
@@ -3115,7 +3976,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_stored_journal_proto_msgTypes[32]
+	mi := &file_stored_journal_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3127,7 +3988,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[32]
+	mi := &file_stored_journal_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3140,7 +4001,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{32}
+	return file_stored_journal_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Refusal) GetCode() string {
@@ -3165,16 +4026,18 @@ func (x *Refusal) GetRetryAfter() int64 {
 }
 
 type Standing struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Score         int64                  `protobuf:"zigzag64,1,opt,name=score,proto3" json:"score,omitempty"`
-	Tie           int64                  `protobuf:"fixed64,2,opt,name=tie,proto3" json:"tie,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Score int64                  `protobuf:"zigzag64,1,opt,name=score,proto3" json:"score,omitempty"`
+	Tie   int64                  `protobuf:"fixed64,2,opt,name=tie,proto3" json:"tie,omitempty"`
+	// The scores of the columns after the first: 8 bytes each, big-endian.
+	Further       []byte `protobuf:"bytes,3,opt,name=further,proto3" json:"further,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_stored_journal_proto_msgTypes[33]
+	mi := &file_stored_journal_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3186,7 +4049,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[33]
+	mi := &file_stored_journal_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3199,7 +4062,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{33}
+	return file_stored_journal_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Standing) GetScore() int64 {
@@ -3214,6 +4077,13 @@ func (x *Standing) GetTie() int64 {
 		return x.Tie
 	}
 	return 0
+}
+
+func (x *Standing) GetFurther() []byte {
+	if x != nil {
+		return x.Further
+	}
+	return nil
 }
 
 // Record is an event with its result. Applying it takes no rule, catalog or clock.
@@ -3244,14 +4114,20 @@ type Record struct {
 	// It was taken and has no effect: its user had counted, or it was older than the window.
 	NoEffect bool `protobuf:"varint,14,opt,name=no_effect,json=noEffect,proto3" json:"no_effect,omitempty"`
 	// Without it, the event's meta is stored if it has any.
-	MetaChange    *MetaChange `protobuf:"bytes,16,opt,name=meta_change,json=metaChange,proto3" json:"meta_change,omitempty"`
+	MetaChange *MetaChange `protobuf:"bytes,16,opt,name=meta_change,json=metaChange,proto3" json:"meta_change,omitempty"`
+	// The entry's segments afterwards, if they change. Each is a length, a number and a value.
+	Segments []byte `protobuf:"bytes,17,opt,name=segments,proto3,oneof" json:"segments,omitempty"`
+	// The attempts that the member has used afterwards, on a board that limits them.
+	Attempts *uint32 `protobuf:"varint,18,opt,name=attempts,proto3,oneof" json:"attempts,omitempty"`
+	// The member has yet to be seated in the board's league.
+	Unseated      bool `protobuf:"varint,19,opt,name=unseated,proto3" json:"unseated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_stored_journal_proto_msgTypes[34]
+	mi := &file_stored_journal_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3263,7 +4139,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[34]
+	mi := &file_stored_journal_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3276,7 +4152,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{34}
+	return file_stored_journal_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Record) GetEvent() *Event {
@@ -3384,6 +4260,27 @@ func (x *Record) GetMetaChange() *MetaChange {
 	return nil
 }
 
+func (x *Record) GetSegments() []byte {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
+func (x *Record) GetAttempts() uint32 {
+	if x != nil && x.Attempts != nil {
+		return *x.Attempts
+	}
+	return 0
+}
+
+func (x *Record) GetUnseated() bool {
+	if x != nil {
+		return x.Unseated
+	}
+	return false
+}
+
 // MetaChange is what a record does to its entry's meta.
 type MetaChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3403,7 +4300,7 @@ type MetaChange struct {
 
 func (x *MetaChange) Reset() {
 	*x = MetaChange{}
-	mi := &file_stored_journal_proto_msgTypes[35]
+	mi := &file_stored_journal_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3415,7 +4312,7 @@ func (x *MetaChange) String() string {
 func (*MetaChange) ProtoMessage() {}
 
 func (x *MetaChange) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[35]
+	mi := &file_stored_journal_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3428,7 +4325,7 @@ func (x *MetaChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MetaChange.ProtoReflect.Descriptor instead.
 func (*MetaChange) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{35}
+	return file_stored_journal_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *MetaChange) GetIgnored() bool {
@@ -3477,7 +4374,8 @@ var File_stored_journal_proto protoreflect.FileDescriptor
 
 const file_stored_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x14stored/journal.proto\x12\x04rung\"\x9c\a\n" +
+	"\x14stored/journal.proto\x12\x04rung\"\x81\n" +
+	"\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
@@ -3506,13 +4404,52 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x06public\x18\x17 \x01(\bR\x06public\x12\x1c\n" +
 	"\amax_age\x18\x18 \x01(\rH\x03R\x06maxAge\x88\x01\x01\x12\x16\n" +
 	"\x06entity\x18\x1e \x01(\tR\x06entity\x12!\n" +
-	"\fentity_since\x18\x1f \x01(\x10R\ventitySinceB\x06\n" +
+	"\fentity_since\x18\x1f \x01(\x10R\ventitySince\x12&\n" +
+	"\acolumns\x18  \x03(\v2\f.rung.ColumnR\acolumns\x12\x16\n" +
+	"\x06rounds\x18! \x01(\bR\x06rounds\x12\x1a\n" +
+	"\bduration\x18\" \x01(\bR\bduration\x12\x1a\n" +
+	"\bsegments\x18# \x03(\tR\bsegments\x12$\n" +
+	"\x06league\x18$ \x01(\v2\f.rung.LeagueR\x06league\x12\x1a\n" +
+	"\battempts\x18% \x01(\rR\battempts\x12 \n" +
+	"\x05bands\x18& \x03(\v2\n" +
+	".rung.BandR\x05bands\x120\n" +
+	"\tsnapshots\x18' \x01(\v2\x12.rung.SnapshotRuleR\tsnapshots\x122\n" +
+	"\vconversions\x18( \x03(\v2\x10.rung.ConversionR\vconversions\x12!\n" +
+	"\x05trial\x18) \x01(\v2\v.rung.TrialR\x05trialB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\f\n" +
 	"\n" +
 	"_max_deltaB\n" +
 	"\n" +
-	"\b_max_age\"B\n" +
+	"\b_max_age\"r\n" +
+	"\x06Column\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
+	"\tascending\x18\x02 \x01(\bR\tascending\x12\x1a\n" +
+	"\bdecimals\x18\x03 \x01(\rR\bdecimals\x12\x1a\n" +
+	"\bduration\x18\x04 \x01(\bR\bduration\"d\n" +
+	"\x06League\x12\x14\n" +
+	"\x05tiers\x18\x01 \x03(\tR\x05tiers\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\x12\x18\n" +
+	"\apromote\x18\x03 \x01(\rR\apromote\x12\x16\n" +
+	"\x06demote\x18\x04 \x01(\rR\x06demote\"g\n" +
+	"\x04Band\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03top\x18\x02 \x01(\x04R\x03top\x12\x14\n" +
+	"\x05share\x18\x03 \x01(\x04R\x05share\x12\x19\n" +
+	"\x05score\x18\x04 \x01(\x12H\x00R\x05score\x88\x01\x01B\b\n" +
+	"\x06_score\"[\n" +
+	"\fSnapshotRule\x12!\n" +
+	"\x05every\x18\x01 \x01(\v2\v.rung.ResetR\x05every\x12\x14\n" +
+	"\x05since\x18\x02 \x01(\x10R\x05since\x12\x12\n" +
+	"\x04keep\x18\x03 \x01(\rR\x04keep\"e\n" +
+	"\n" +
+	"Conversion\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\x12%\n" +
+	"\x0eadded_decimals\x18\x02 \x01(\rR\raddedDecimals\x12\x16\n" +
+	"\x06period\x18\x03 \x01(\x12R\x06period\"D\n" +
+	"\x05Trial\x12\x14\n" +
+	"\x05empty\x18\x01 \x01(\bR\x05empty\x12%\n" +
+	"\x0eadded_decimals\x18\x02 \x01(\rR\raddedDecimals\"B\n" +
 	"\x06Window\x12\x16\n" +
 	"\x06bucket\x18\x01 \x01(\x03R\x06bucket\x12 \n" +
 	"\x05steps\x18\x02 \x03(\v2\n" +
@@ -3540,14 +4477,15 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x05Prune\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x18\n" +
 	"\athrough\x18\x02 \x01(\x10R\athrough\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\rR\x05limit\"\x9e\x01\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\xb8\x01\n" +
 	"\x05Reset\x12!\n" +
 	"\x05every\x18\x01 \x01(\x0e2\v.rung.EveryR\x05every\x12\x1a\n" +
 	"\btimezone\x18\x02 \x01(\tR\btimezone\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12\x16\n" +
 	"\x06length\x18\x04 \x01(\x03R\x06length\x12\x14\n" +
 	"\x05start\x18\x05 \x01(\x10R\x05start\x12\x14\n" +
-	"\x05grace\x18\x06 \x01(\x03R\x05grace\"f\n" +
+	"\x05grace\x18\x06 \x01(\x03R\x05grace\x12\x18\n" +
+	"\aweekday\x18\a \x01(\rR\aweekday\"f\n" +
 	"\aSeasons\x12\x14\n" +
 	"\x05began\x18\x01 \x01(\x10R\x05began\x12\x1d\n" +
 	"\x04cuts\x18\x02 \x03(\v2\t.rung.CutR\x04cuts\x12&\n" +
@@ -3561,18 +4499,19 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\vReplacement\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
 	"\x06staged\x18\x02 \x01(\x06R\x06staged\x12\x16\n" +
-	"\x06period\x18\x03 \x01(\x12R\x06period\"\xb4\x01\n" +
+	"\x06period\x18\x03 \x01(\x12R\x06period\"\xd0\x01\n" +
 	"\fPeriodStatus\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12-\n" +
 	"\bregional\x18\x02 \x01(\v2\x11.rung.ScopeStatusR\bregional\x12)\n" +
 	"\x06global\x18\x03 \x01(\v2\x11.rung.ScopeStatusR\x06global\x12\x18\n" +
 	"\aevicted\x18\x04 \x01(\x12R\aevicted\x12\x1a\n" +
-	"\barchived\x18\x05 \x01(\x04R\barchived\"o\n" +
+	"\barchived\x18\x05 \x01(\x04R\barchived\x12\x1a\n" +
+	"\bsnapshot\x18\x06 \x01(\x10R\bsnapshot\"o\n" +
 	"\vScopeStatus\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x12R\x05first\x12\x14\n" +
 	"\x05final\x18\x02 \x01(\x12R\x05final\x12\x1c\n" +
 	"\tannounced\x18\x03 \x01(\x12R\tannounced\x12\x16\n" +
-	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\x85\x02\n" +
+	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\xe6\x02\n" +
 	"\vFinalPeriod\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06global\x18\x02 \x01(\bR\x06global\x12\x16\n" +
@@ -3584,7 +4523,11 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x03key\x18\b \x01(\fR\x03key\x12\x18\n" +
 	"\awithout\x18\t \x03(\tR\awithout\x12\x12\n" +
 	"\x04time\x18\n" +
-	" \x01(\x10R\x04time\x12\x16\n" +
+	" \x01(\x10R\x04time\x12 \n" +
+	"\x05bands\x18\v \x03(\v2\n" +
+	".rung.BandR\x05bands\x12\x1a\n" +
+	"\bsnapshot\x18\f \x01(\bR\bsnapshot\x12!\n" +
+	"\frule_version\x18\r \x01(\rR\vruleVersion\x12\x16\n" +
 	"\x06entity\x18\x1e \x01(\tR\x06entity\"\x7f\n" +
 	"\fPeriodUpdate\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.rung.PeriodStatusR\x06status\x12)\n" +
@@ -3606,7 +4549,12 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\tTombstone\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
-	"global_ids\x18\x02 \x03(\x06R\tglobalIds\"f\n" +
+	"global_ids\x18\x02 \x03(\x06R\tglobalIds\"_\n" +
+	"\x05Seats\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x12\n" +
+	"\x04tier\x18\x03 \x01(\rR\x04tier\x12\x14\n" +
+	"\x05taken\x18\x04 \x01(\x04R\x05taken\"f\n" +
 	"\fCatalogBatch\x12-\n" +
 	"\achanges\x18\x01 \x03(\v2\x13.rung.CatalogChangeR\achanges\x12'\n" +
 	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\"K\n" +
@@ -3617,20 +4565,25 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x05clear\x18\x01 \x01(\bH\x00R\x05clear\x12\x1a\n" +
 	"\asection\x18\x02 \x01(\fH\x00R\asection\x12\x1a\n" +
 	"\amessage\x18\x03 \x01(\fH\x00R\amessageB\x06\n" +
-	"\x04kind\"\xf4\x02\n" +
+	"\x04kind\"\x95\x04\n" +
 	"\rCatalogChange\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12,\n" +
 	"\adefined\x18\x02 \x01(\v2\x10.rung.DefinitionH\x00R\adefined\x12\x1a\n" +
 	"\adeleted\x18\x03 \x01(\tH\x00R\adeleted\x12/\n" +
 	"\ttombstone\x18\a \x01(\v2\x0f.rung.TombstoneH\x00R\ttombstone\x129\n" +
 	"\rperiod_update\x18\b \x01(\v2\x12.rung.PeriodUpdateH\x00R\fperiodUpdate\x12,\n" +
-	"\x06report\x18\t \x01(\v2\x12.rung.VerifyReportH\x00R\x06report\x12\x12\n" +
+	"\x06report\x18\t \x01(\v2\x12.rung.VerifyReportH\x00R\x06report\x12.\n" +
+	"\btemplate\x18\v \x01(\v2\x10.rung.DefinitionH\x00R\btemplate\x12+\n" +
+	"\x10deleted_template\x18\f \x01(\tH\x00R\x0fdeletedTemplate\x12#\n" +
+	"\x05seats\x18\r \x01(\v2\v.rung.SeatsH\x00R\x05seats\x12\x1d\n" +
+	"\n" +
+	"renamed_to\x18\x0e \x01(\tR\trenamedTo\x12\x12\n" +
 	"\x04verb\x18\n" +
 	" \x01(\tR\x04verb\x12\x12\n" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\x97\x04\n" +
+	"\x06change\"\xe1\x04\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
@@ -3648,7 +4601,16 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x03ids\x18\r \x01(\fR\x03ids\x12\x1d\n" +
 	"\n" +
 	"redate_ids\x18\x0e \x01(\x10R\tredateIds\x12'\n" +
-	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestoreJ\x04\b\v\x10\f\"\xa3\x01\n" +
+	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\x12!\n" +
+	"\x05marks\x18\x10 \x03(\v2\v.rung.MarksR\x05marks\x12%\n" +
+	"\x0eclosed_through\x18\x11 \x01(\x10R\rclosedThroughJ\x04\b\v\x10\f\"\x95\x01\n" +
+	"\x05Marks\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x16\n" +
+	"\x06global\x18\x03 \x01(\bR\x06global\x12\x18\n" +
+	"\amembers\x18\x04 \x03(\tR\amembers\x12\x14\n" +
+	"\x05ranks\x18\x05 \x03(\rR\x05ranks\x12\x16\n" +
+	"\x06begins\x18\x06 \x01(\bR\x06begins\"\xa3\x01\n" +
 	"\fRemoteCursor\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
 	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
@@ -3661,7 +4623,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x127\n" +
 	"\x0fremote_progress\x18\x04 \x01(\v2\x0e.rung.ProgressR\x0eremoteProgress\x12\x16\n" +
-	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\xe2\x01\n" +
+	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\x9d\x02\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\x12R\x06sealed\x12#\n" +
@@ -3669,7 +4631,9 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\aevicted\x18\x04 \x01(\x12R\aevicted\x12\x1a\n" +
 	"\breplaced\x18\x05 \x01(\rR\breplaced\x12\x18\n" +
 	"\areopens\x18\x06 \x01(\bR\areopens\x123\n" +
-	"\ferased_slots\x18\a \x03(\v2\x10.rung.ErasedSlotR\verasedSlots\"\xbe\x01\n" +
+	"\ferased_slots\x18\a \x03(\v2\x10.rung.ErasedSlotR\verasedSlots\x12\x14\n" +
+	"\x05moved\x18\b \x01(\x12R\x05moved\x12#\n" +
+	"\rclaims_closed\x18\t \x01(\x12R\fclaimsClosed\"\xbe\x01\n" +
 	"\aErasure\x12\x16\n" +
 	"\x06bucket\x18\x01 \x01(\rR\x06bucket\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x10\n" +
@@ -3682,7 +4646,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x05Scrub\x12\x18\n" +
 	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x10R\x04time\"\xca\x01\n" +
+	"\x04time\x18\x03 \x01(\x10R\x04time\"\xbe\x02\n" +
 	"\n" +
 	"ErasedSlot\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
@@ -3691,7 +4655,11 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x04rank\x18\x04 \x01(\x04R\x04rank\x12 \n" +
 	"\vcompetition\x18\x05 \x01(\x04R\vcompetition\x12*\n" +
 	"\bstanding\x18\x06 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x14\n" +
-	"\x05token\x18\a \x01(\x06R\x05token\"\xc8\x04\n" +
+	"\x05token\x18\a \x01(\x06R\x05token\x12\x1a\n" +
+	"\bsegments\x18\b \x01(\fR\bsegments\x12#\n" +
+	"\rsegment_ranks\x18\t \x03(\x04R\fsegmentRanks\x121\n" +
+	"\x14segment_competitions\x18\n" +
+	" \x03(\x04R\x13segmentCompetitions\"\xf0\x05\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x18\n" +
@@ -3714,7 +4682,13 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x05count\x18\x12 \x01(\rR\x05count\x12\x12\n" +
 	"\x04user\x18\x13 \x01(\fR\x04user\x12\x12\n" +
 	"\x04tags\x18\x14 \x03(\tR\x04tags\x12$\n" +
-	"\x06visits\x18\x15 \x01(\v2\f.rung.VisitsR\x06visits\x12\x16\n" +
+	"\x06visits\x18\x15 \x01(\v2\f.rung.VisitsR\x06visits\x12\x18\n" +
+	"\afurther\x18\x16 \x01(\fR\afurther\x12\x19\n" +
+	"\bif_newer\x18\x17 \x01(\bR\aifNewer\x12\x1a\n" +
+	"\bsegments\x18\x18 \x01(\fR\bsegments\x12\x16\n" +
+	"\x06period\x18\x19 \x01(\x12R\x06period\x12\x16\n" +
+	"\x06global\x18\x1a \x01(\bR\x06global\x12%\n" +
+	"\x0eadded_decimals\x18\x1b \x01(\rR\raddedDecimals\x12\x16\n" +
 	"\x06entity\x18\x1e \x01(\tR\x06entityB\x05\n" +
 	"\x03_atB\b\n" +
 	"\x06_until\"V\n" +
@@ -3722,10 +4696,11 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x1f\n" +
 	"\vretry_after\x18\x03 \x01(\x03R\n" +
-	"retryAfter\"2\n" +
+	"retryAfter\"L\n" +
 	"\bStanding\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
-	"\x03tie\x18\x02 \x01(\x10R\x03tie\"\x88\x04\n" +
+	"\x03tie\x18\x02 \x01(\x10R\x03tie\x12\x18\n" +
+	"\afurther\x18\x03 \x01(\fR\afurther\"\x80\x05\n" +
 	"\x06Record\x12!\n" +
 	"\x05event\x18\x01 \x01(\v2\v.rung.EventR\x05event\x12'\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\r.rung.OutcomeR\aoutcome\x12&\n" +
@@ -3743,7 +4718,12 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x04once\x18\r \x01(\x10R\x04once\x12\x1b\n" +
 	"\tno_effect\x18\x0e \x01(\bR\bnoEffect\x121\n" +
 	"\vmeta_change\x18\x10 \x01(\v2\x10.rung.MetaChangeR\n" +
-	"metaChange\"\xaf\x01\n" +
+	"metaChange\x12\x1f\n" +
+	"\bsegments\x18\x11 \x01(\fH\x00R\bsegments\x88\x01\x01\x12\x1f\n" +
+	"\battempts\x18\x12 \x01(\rH\x01R\battempts\x88\x01\x01\x12\x1a\n" +
+	"\bunseated\x18\x13 \x01(\bR\bunseatedB\v\n" +
+	"\t_segmentsB\v\n" +
+	"\t_attempts\"\xaf\x01\n" +
 	"\n" +
 	"MetaChange\x12\x18\n" +
 	"\aignored\x18\x01 \x01(\bR\aignored\x12\x18\n" +
@@ -3752,7 +4732,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x03old\x18\x04 \x01(\fH\x00R\x03old\x88\x01\x01\x12\x1f\n" +
 	"\x06old_op\x18\x05 \x01(\x0e2\b.rung.OpR\x05oldOp\x12\x19\n" +
 	"\bold_time\x18\x06 \x01(\x10R\aoldTimeB\x06\n" +
-	"\x04_old*k\n" +
+	"\x04_old*\x8b\x01\n" +
 	"\x05Every\x12\x10\n" +
 	"\fEVERY_MANUAL\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -3761,14 +4741,18 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\n" +
 	"EVERY_WEEK\x10\x03\x12\x0f\n" +
 	"\vEVERY_MONTH\x10\x04\x12\x10\n" +
-	"\fEVERY_LENGTH\x10\x05*H\n" +
+	"\fEVERY_LENGTH\x10\x05\x12\x0e\n" +
+	"\n" +
+	"EVERY_YEAR\x10\x06\x12\x0e\n" +
+	"\n" +
+	"EVERY_ONCE\x10\a*H\n" +
 	"\x05Merge\x12\x0e\n" +
 	"\n" +
 	"MERGE_NONE\x10\x00\x12\r\n" +
 	"\tMERGE_SUM\x10\x01\x12\x0e\n" +
 	"\n" +
 	"MERGE_BEST\x10\x02\x12\x10\n" +
-	"\fMERGE_LATEST\x10\x03*\xbb\x01\n" +
+	"\fMERGE_LATEST\x10\x03*\x91\x02\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -3786,7 +4770,14 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x12\n" +
 	"\n" +
 	"\x06OP_AGE\x10\v\x12\f\n" +
-	"\bOP_VISIT\x10\f*z\n" +
+	"\bOP_VISIT\x10\f\x12\x0f\n" +
+	"\vOP_SEGMENTS\x10\r\x12\x0e\n" +
+	"\n" +
+	"OP_PROFILE\x10\x0e\x12\f\n" +
+	"\bOP_CLAIM\x10\x0f\x12\v\n" +
+	"\aOP_TIER\x10\x10\x12\v\n" +
+	"\aOP_MOVE\x10\x11\x12\v\n" +
+	"\aOP_SEAT\x10\x12*z\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_APPLIED\x10\x01\x12\x15\n" +
@@ -3807,103 +4798,122 @@ func file_stored_journal_proto_rawDescGZIP() []byte {
 }
 
 var file_stored_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_stored_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_stored_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_stored_journal_proto_goTypes = []any{
 	(Every)(0),            // 0: rung.Every
 	(Merge)(0),            // 1: rung.Merge
 	(Op)(0),               // 2: rung.Op
 	(Outcome)(0),          // 3: rung.Outcome
 	(*Definition)(nil),    // 4: rung.Definition
-	(*Window)(nil),        // 5: rung.Window
-	(*Step)(nil),          // 6: rung.Step
-	(*Factor)(nil),        // 7: rung.Factor
-	(*Counter)(nil),       // 8: rung.Counter
-	(*Visits)(nil),        // 9: rung.Visits
-	(*Tally)(nil),         // 10: rung.Tally
-	(*Prune)(nil),         // 11: rung.Prune
-	(*Reset)(nil),         // 12: rung.Reset
-	(*Seasons)(nil),       // 13: rung.Seasons
-	(*Cut)(nil),           // 14: rung.Cut
-	(*Waiver)(nil),        // 15: rung.Waiver
-	(*Replacement)(nil),   // 16: rung.Replacement
-	(*PeriodStatus)(nil),  // 17: rung.PeriodStatus
-	(*ScopeStatus)(nil),   // 18: rung.ScopeStatus
-	(*FinalPeriod)(nil),   // 19: rung.FinalPeriod
-	(*PeriodUpdate)(nil),  // 20: rung.PeriodUpdate
-	(*VerifyReport)(nil),  // 21: rung.VerifyReport
-	(*Sharing)(nil),       // 22: rung.Sharing
-	(*Tombstone)(nil),     // 23: rung.Tombstone
-	(*CatalogBatch)(nil),  // 24: rung.CatalogBatch
-	(*Restore)(nil),       // 25: rung.Restore
-	(*Piece)(nil),         // 26: rung.Piece
-	(*CatalogChange)(nil), // 27: rung.CatalogChange
-	(*Batch)(nil),         // 28: rung.Batch
-	(*RemoteCursor)(nil),  // 29: rung.RemoteCursor
-	(*Followed)(nil),      // 30: rung.Followed
-	(*Progress)(nil),      // 31: rung.Progress
-	(*Erasure)(nil),       // 32: rung.Erasure
-	(*Scrub)(nil),         // 33: rung.Scrub
-	(*ErasedSlot)(nil),    // 34: rung.ErasedSlot
-	(*Event)(nil),         // 35: rung.Event
-	(*Refusal)(nil),       // 36: rung.Refusal
-	(*Standing)(nil),      // 37: rung.Standing
-	(*Record)(nil),        // 38: rung.Record
-	(*MetaChange)(nil),    // 39: rung.MetaChange
+	(*Column)(nil),        // 5: rung.Column
+	(*League)(nil),        // 6: rung.League
+	(*Band)(nil),          // 7: rung.Band
+	(*SnapshotRule)(nil),  // 8: rung.SnapshotRule
+	(*Conversion)(nil),    // 9: rung.Conversion
+	(*Trial)(nil),         // 10: rung.Trial
+	(*Window)(nil),        // 11: rung.Window
+	(*Step)(nil),          // 12: rung.Step
+	(*Factor)(nil),        // 13: rung.Factor
+	(*Counter)(nil),       // 14: rung.Counter
+	(*Visits)(nil),        // 15: rung.Visits
+	(*Tally)(nil),         // 16: rung.Tally
+	(*Prune)(nil),         // 17: rung.Prune
+	(*Reset)(nil),         // 18: rung.Reset
+	(*Seasons)(nil),       // 19: rung.Seasons
+	(*Cut)(nil),           // 20: rung.Cut
+	(*Waiver)(nil),        // 21: rung.Waiver
+	(*Replacement)(nil),   // 22: rung.Replacement
+	(*PeriodStatus)(nil),  // 23: rung.PeriodStatus
+	(*ScopeStatus)(nil),   // 24: rung.ScopeStatus
+	(*FinalPeriod)(nil),   // 25: rung.FinalPeriod
+	(*PeriodUpdate)(nil),  // 26: rung.PeriodUpdate
+	(*VerifyReport)(nil),  // 27: rung.VerifyReport
+	(*Sharing)(nil),       // 28: rung.Sharing
+	(*Tombstone)(nil),     // 29: rung.Tombstone
+	(*Seats)(nil),         // 30: rung.Seats
+	(*CatalogBatch)(nil),  // 31: rung.CatalogBatch
+	(*Restore)(nil),       // 32: rung.Restore
+	(*Piece)(nil),         // 33: rung.Piece
+	(*CatalogChange)(nil), // 34: rung.CatalogChange
+	(*Batch)(nil),         // 35: rung.Batch
+	(*Marks)(nil),         // 36: rung.Marks
+	(*RemoteCursor)(nil),  // 37: rung.RemoteCursor
+	(*Followed)(nil),      // 38: rung.Followed
+	(*Progress)(nil),      // 39: rung.Progress
+	(*Erasure)(nil),       // 40: rung.Erasure
+	(*Scrub)(nil),         // 41: rung.Scrub
+	(*ErasedSlot)(nil),    // 42: rung.ErasedSlot
+	(*Event)(nil),         // 43: rung.Event
+	(*Refusal)(nil),       // 44: rung.Refusal
+	(*Standing)(nil),      // 45: rung.Standing
+	(*Record)(nil),        // 46: rung.Record
+	(*MetaChange)(nil),    // 47: rung.MetaChange
 }
 var file_stored_journal_proto_depIdxs = []int32{
 	1,  // 0: rung.Definition.global:type_name -> rung.Merge
-	22, // 1: rung.Definition.sharing:type_name -> rung.Sharing
-	12, // 2: rung.Definition.periods:type_name -> rung.Reset
-	13, // 3: rung.Definition.seasons:type_name -> rung.Seasons
-	16, // 4: rung.Definition.replacement:type_name -> rung.Replacement
-	5,  // 5: rung.Definition.window:type_name -> rung.Window
-	7,  // 6: rung.Definition.actions:type_name -> rung.Factor
-	7,  // 7: rung.Definition.boosts:type_name -> rung.Factor
-	8,  // 8: rung.Definition.counter:type_name -> rung.Counter
-	6,  // 9: rung.Window.steps:type_name -> rung.Step
-	0,  // 10: rung.Reset.every:type_name -> rung.Every
-	14, // 11: rung.Seasons.cuts:type_name -> rung.Cut
-	15, // 12: rung.Seasons.waivers:type_name -> rung.Waiver
-	18, // 13: rung.PeriodStatus.regional:type_name -> rung.ScopeStatus
-	18, // 14: rung.PeriodStatus.global:type_name -> rung.ScopeStatus
-	17, // 15: rung.PeriodUpdate.status:type_name -> rung.PeriodStatus
-	19, // 16: rung.PeriodUpdate.finals:type_name -> rung.FinalPeriod
-	27, // 17: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
-	25, // 18: rung.CatalogBatch.restore:type_name -> rung.Restore
-	26, // 19: rung.Restore.pieces:type_name -> rung.Piece
-	4,  // 20: rung.CatalogChange.defined:type_name -> rung.Definition
-	23, // 21: rung.CatalogChange.tombstone:type_name -> rung.Tombstone
-	20, // 22: rung.CatalogChange.period_update:type_name -> rung.PeriodUpdate
-	21, // 23: rung.CatalogChange.report:type_name -> rung.VerifyReport
-	38, // 24: rung.Batch.records:type_name -> rung.Record
-	29, // 25: rung.Batch.cursors:type_name -> rung.RemoteCursor
-	30, // 26: rung.Batch.followed:type_name -> rung.Followed
-	31, // 27: rung.Batch.progress:type_name -> rung.Progress
-	32, // 28: rung.Batch.erasures:type_name -> rung.Erasure
-	33, // 29: rung.Batch.scrub:type_name -> rung.Scrub
-	11, // 30: rung.Batch.pruned:type_name -> rung.Prune
-	25, // 31: rung.Batch.restore:type_name -> rung.Restore
-	31, // 32: rung.Followed.remote_progress:type_name -> rung.Progress
-	34, // 33: rung.Progress.erased_slots:type_name -> rung.ErasedSlot
-	37, // 34: rung.ErasedSlot.standing:type_name -> rung.Standing
-	2,  // 35: rung.Event.op:type_name -> rung.Op
-	36, // 36: rung.Event.unusable:type_name -> rung.Refusal
-	9,  // 37: rung.Event.visits:type_name -> rung.Visits
-	35, // 38: rung.Record.event:type_name -> rung.Event
-	3,  // 39: rung.Record.outcome:type_name -> rung.Outcome
-	37, // 40: rung.Record.before:type_name -> rung.Standing
-	37, // 41: rung.Record.after:type_name -> rung.Standing
-	36, // 42: rung.Record.refusal:type_name -> rung.Refusal
-	34, // 43: rung.Record.erased_slots:type_name -> rung.ErasedSlot
-	10, // 44: rung.Record.tally:type_name -> rung.Tally
-	39, // 45: rung.Record.meta_change:type_name -> rung.MetaChange
-	2,  // 46: rung.MetaChange.op:type_name -> rung.Op
-	2,  // 47: rung.MetaChange.old_op:type_name -> rung.Op
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	28, // 1: rung.Definition.sharing:type_name -> rung.Sharing
+	18, // 2: rung.Definition.periods:type_name -> rung.Reset
+	19, // 3: rung.Definition.seasons:type_name -> rung.Seasons
+	22, // 4: rung.Definition.replacement:type_name -> rung.Replacement
+	11, // 5: rung.Definition.window:type_name -> rung.Window
+	13, // 6: rung.Definition.actions:type_name -> rung.Factor
+	13, // 7: rung.Definition.boosts:type_name -> rung.Factor
+	14, // 8: rung.Definition.counter:type_name -> rung.Counter
+	5,  // 9: rung.Definition.columns:type_name -> rung.Column
+	6,  // 10: rung.Definition.league:type_name -> rung.League
+	7,  // 11: rung.Definition.bands:type_name -> rung.Band
+	8,  // 12: rung.Definition.snapshots:type_name -> rung.SnapshotRule
+	9,  // 13: rung.Definition.conversions:type_name -> rung.Conversion
+	10, // 14: rung.Definition.trial:type_name -> rung.Trial
+	18, // 15: rung.SnapshotRule.every:type_name -> rung.Reset
+	12, // 16: rung.Window.steps:type_name -> rung.Step
+	0,  // 17: rung.Reset.every:type_name -> rung.Every
+	20, // 18: rung.Seasons.cuts:type_name -> rung.Cut
+	21, // 19: rung.Seasons.waivers:type_name -> rung.Waiver
+	24, // 20: rung.PeriodStatus.regional:type_name -> rung.ScopeStatus
+	24, // 21: rung.PeriodStatus.global:type_name -> rung.ScopeStatus
+	7,  // 22: rung.FinalPeriod.bands:type_name -> rung.Band
+	23, // 23: rung.PeriodUpdate.status:type_name -> rung.PeriodStatus
+	25, // 24: rung.PeriodUpdate.finals:type_name -> rung.FinalPeriod
+	34, // 25: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
+	32, // 26: rung.CatalogBatch.restore:type_name -> rung.Restore
+	33, // 27: rung.Restore.pieces:type_name -> rung.Piece
+	4,  // 28: rung.CatalogChange.defined:type_name -> rung.Definition
+	29, // 29: rung.CatalogChange.tombstone:type_name -> rung.Tombstone
+	26, // 30: rung.CatalogChange.period_update:type_name -> rung.PeriodUpdate
+	27, // 31: rung.CatalogChange.report:type_name -> rung.VerifyReport
+	4,  // 32: rung.CatalogChange.template:type_name -> rung.Definition
+	30, // 33: rung.CatalogChange.seats:type_name -> rung.Seats
+	46, // 34: rung.Batch.records:type_name -> rung.Record
+	37, // 35: rung.Batch.cursors:type_name -> rung.RemoteCursor
+	38, // 36: rung.Batch.followed:type_name -> rung.Followed
+	39, // 37: rung.Batch.progress:type_name -> rung.Progress
+	40, // 38: rung.Batch.erasures:type_name -> rung.Erasure
+	41, // 39: rung.Batch.scrub:type_name -> rung.Scrub
+	17, // 40: rung.Batch.pruned:type_name -> rung.Prune
+	32, // 41: rung.Batch.restore:type_name -> rung.Restore
+	36, // 42: rung.Batch.marks:type_name -> rung.Marks
+	39, // 43: rung.Followed.remote_progress:type_name -> rung.Progress
+	42, // 44: rung.Progress.erased_slots:type_name -> rung.ErasedSlot
+	45, // 45: rung.ErasedSlot.standing:type_name -> rung.Standing
+	2,  // 46: rung.Event.op:type_name -> rung.Op
+	44, // 47: rung.Event.unusable:type_name -> rung.Refusal
+	15, // 48: rung.Event.visits:type_name -> rung.Visits
+	43, // 49: rung.Record.event:type_name -> rung.Event
+	3,  // 50: rung.Record.outcome:type_name -> rung.Outcome
+	45, // 51: rung.Record.before:type_name -> rung.Standing
+	45, // 52: rung.Record.after:type_name -> rung.Standing
+	44, // 53: rung.Record.refusal:type_name -> rung.Refusal
+	42, // 54: rung.Record.erased_slots:type_name -> rung.ErasedSlot
+	16, // 55: rung.Record.tally:type_name -> rung.Tally
+	47, // 56: rung.Record.meta_change:type_name -> rung.MetaChange
+	2,  // 57: rung.MetaChange.op:type_name -> rung.Op
+	2,  // 58: rung.MetaChange.old_op:type_name -> rung.Op
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_stored_journal_proto_init() }
@@ -3912,27 +4922,32 @@ func file_stored_journal_proto_init() {
 		return
 	}
 	file_stored_journal_proto_msgTypes[0].OneofWrappers = []any{}
-	file_stored_journal_proto_msgTypes[22].OneofWrappers = []any{
+	file_stored_journal_proto_msgTypes[3].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[29].OneofWrappers = []any{
 		(*Piece_Clear)(nil),
 		(*Piece_Section)(nil),
 		(*Piece_Message)(nil),
 	}
-	file_stored_journal_proto_msgTypes[23].OneofWrappers = []any{
+	file_stored_journal_proto_msgTypes[30].OneofWrappers = []any{
 		(*CatalogChange_Defined)(nil),
 		(*CatalogChange_Deleted)(nil),
 		(*CatalogChange_Tombstone)(nil),
 		(*CatalogChange_PeriodUpdate)(nil),
 		(*CatalogChange_Report)(nil),
+		(*CatalogChange_Template)(nil),
+		(*CatalogChange_DeletedTemplate)(nil),
+		(*CatalogChange_Seats)(nil),
 	}
-	file_stored_journal_proto_msgTypes[31].OneofWrappers = []any{}
-	file_stored_journal_proto_msgTypes[35].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[39].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[42].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[43].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_journal_proto_rawDesc), len(file_stored_journal_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   36,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

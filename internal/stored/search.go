@@ -16,7 +16,11 @@ const recordsField protowire.Number = 4
 
 // isAudited tells the events that somebody sent from those that the servers make, and from counters' visits.
 func (op Op) isAudited() bool {
-	return op != Op_OP_MIRROR && op != Op_OP_ERASE && op != Op_OP_AGE && op != Op_OP_VISIT
+	switch op {
+	case Op_OP_MIRROR, Op_OP_ERASE, Op_OP_AGE, Op_OP_VISIT, Op_OP_MOVE, Op_OP_SEAT:
+		return false
+	}
+	return true
 }
 
 // AuditedRecords passes on the records of a shard's message that belong in the audit trail, with their index in the

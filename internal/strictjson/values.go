@@ -40,11 +40,46 @@ func (d *Decimal) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		return err
 	}
 	*d = Decimal(text)
+	if fixed.IsClock(text) {
+		return nil // The board says whether its scores are durations.
+	}
 	return fixed.Check(text)
 }
 
 // MarshalJSON writes a number.
 func (d Decimal) MarshalJSON() ([]byte, error) { return []byte(d), nil }
+
+// maxRow bounds an array of scores. No board has so many columns.
+const maxRow = 64
+
+// Amount is one number, or an array with a number for each column of a board. The zero value is an absent one.
+type Amount struct {
+	Number Decimal
+	// Row is nil unless an array was sent.
+	Row []string
+}
+
+// IsSet reports that the amount was sent.
+func (a *Amount) IsSet() bool { return a.Number != "" || a.Row != nil }
+
+// UnmarshalJSONFrom takes what a Decimal does, or an array of those.
+func (a *Amount) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	if dec.PeekKind() != '[' {
+		return a.Number.UnmarshalJSONFrom(dec)
+	}
+	a.Row = []string{}
+	return ReadArray(dec, maxRow, "scores", func() error {
+		var score Decimal
+		if err := score.UnmarshalJSONFrom(dec); err != nil {
+			return err
+		}
+		if score == "" {
+			return invalid("want a number for each column, found null")
+		}
+		a.Row = append(a.Row, string(score))
+		return nil
+	})
+}
 
 // Label is an id or a name.
 type Label string

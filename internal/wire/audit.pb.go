@@ -115,6 +115,7 @@ type VoidReply struct {
 	Standing *stored.Standing       `protobuf:"bytes,2,opt,name=standing,proto3" json:"standing,omitempty"`
 	// A sequence of the shard's journal that covers the void.
 	Sequence      uint64 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Attempts      uint32 `protobuf:"varint,4,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,6 +167,13 @@ func (x *VoidReply) GetStanding() *stored.Standing {
 func (x *VoidReply) GetSequence() uint64 {
 	if x != nil {
 		return x.Sequence
+	}
+	return 0
+}
+
+func (x *VoidReply) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
 	}
 	return 0
 }
@@ -294,11 +302,12 @@ const file_wire_audit_proto_rawDesc = "" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x18\n" +
 	"\alineage\x18\x04 \x01(\x06R\alineage\x12\x14\n" +
 	"\x05place\x18\x05 \x01(\x04R\x05place\x12\x19\n" +
-	"\bkey_name\x18\x06 \x01(\tR\akeyName\"|\n" +
+	"\bkey_name\x18\x06 \x01(\tR\akeyName\"\x98\x01\n" +
 	"\tVoidReply\x12'\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\r.rung.OutcomeR\aoutcome\x12*\n" +
 	"\bstanding\x18\x02 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequence\"Y\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x1a\n" +
+	"\battempts\x18\x04 \x01(\rR\battempts\"Y\n" +
 	"\fEraseRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x19\n" +

@@ -13,8 +13,24 @@ func CatalogRequestOf(request catalog.Request) *CatalogRequest {
 	switch r := request.(type) {
 	case catalog.Define:
 		sent.Request = &CatalogRequest_Define{Define: stored.DefinitionOf(r.Rules)}
+		sent.IfMatch = r.IfMatch
+		sent.IfNoneMatch = r.IfNoneMatch
+		sent.PassedTrial = r.PassedTrial
+	case catalog.SetTrial:
+		sent.Request = &CatalogRequest_SetTrial{SetTrial: r.Name}
+		sent.Trial = stored.TrialOf(r.Trial)
+	case catalog.Rename:
+		sent.Request = &CatalogRequest_Rename{Rename: &Rename{Name: r.Name, To: r.To}}
+	case catalog.DefineTemplate:
+		sent.Request = &CatalogRequest_DefineTemplate{DefineTemplate: stored.DefinitionOf(r.Rules)}
+	case catalog.DeleteTemplate:
+		sent.Request = &CatalogRequest_DeleteTemplate{DeleteTemplate: r.Prefix}
+	case catalog.TakeSeats:
+		seats := &stored.Seats{Board: r.Board, Period: r.Period, Tier: uint32(r.Tier), Taken: uint64(r.Count)}
+		sent.Request = &CatalogRequest_TakeSeats{TakeSeats: seats}
 	case catalog.Ensure:
 		sent.Request = &CatalogRequest_Ensure{Ensure: r.Name}
+		sent.OnlyByTemplate = r.OnlyByTemplate
 	case catalog.Delete:
 		sent.Request = &CatalogRequest_Delete{Delete: stored.NameOf(r.Kind, r.Name)}
 	case catalog.Adopt:
@@ -45,9 +61,27 @@ func CatalogRequestOf(request catalog.Request) *CatalogRequest {
 func (r *CatalogRequest) Domain() catalog.Request {
 	switch sent := r.Request.(type) {
 	case *CatalogRequest_Define:
-		return catalog.Define{Rules: sent.Define.Domain()}
+		return catalog.Define{
+			Rules: sent.Define.Domain(), IfMatch: r.IfMatch, IfNoneMatch: r.IfNoneMatch, PassedTrial: r.PassedTrial,
+		}
+	case *CatalogRequest_SetTrial:
+		return catalog.SetTrial{Name: sent.SetTrial, Trial: r.Trial.Domain()}
+	case *CatalogRequest_Rename:
+		return catalog.Rename{Name: sent.Rename.Name, To: sent.Rename.To}
+	case *CatalogRequest_DefineTemplate:
+		return catalog.DefineTemplate{Rules: sent.DefineTemplate.Domain()}
+	case *CatalogRequest_DeleteTemplate:
+		return catalog.DeleteTemplate{Prefix: sent.DeleteTemplate}
+	case *CatalogRequest_TakeSeats:
+		seats := sent.TakeSeats
+		return catalog.TakeSeats{
+			Board:  seats.Board,
+			Period: seats.Period,
+			Tier:   int(seats.Tier),
+			Count:  int(seats.Taken),
+		}
 	case *CatalogRequest_Ensure:
-		return catalog.Ensure{Name: sent.Ensure}
+		return catalog.Ensure{Name: sent.Ensure, OnlyByTemplate: r.OnlyByTemplate}
 	case *CatalogRequest_Delete:
 		kind, name := stored.ParseName(sent.Delete)
 		return catalog.Delete{Kind: kind, Name: name}
@@ -74,10 +108,13 @@ func (r *CatalogRequest) Domain() catalog.Request {
 func CatalogResultOf(r catalog.Result) *CatalogResult {
 	return &CatalogResult{
 		Definition: stored.DefinitionOf(r.Definition), Created: r.Created, Refusal: stored.RefusalOf(r.Err),
+		FirstSeat: uint64(r.FirstSeat),
 	}
 }
 
 // Domain undoes CatalogResultOf.
 func (r *CatalogResult) Domain() catalog.Result {
-	return catalog.Result{Definition: r.Definition.Domain(), Created: r.Created, Err: r.Refusal.Err()}
+	return catalog.Result{
+		Definition: r.Definition.Domain(), Created: r.Created, Err: r.Refusal.Err(), FirstSeat: int(r.FirstSeat),
+	}
 }

@@ -665,6 +665,7 @@ type Feed struct {
 	Erasures      []*stored.Erasure `protobuf:"bytes,14,rep,name=erasures,proto3" json:"erasures,omitempty"`
 	Receipt       *Receipt          `protobuf:"bytes,15,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	ErasedPlaces  *ErasedPlaces     `protobuf:"bytes,16,opt,name=erased_places,json=erasedPlaces,proto3" json:"erased_places,omitempty"`
+	Profiles      []*stored.Profile `protobuf:"bytes,17,rep,name=profiles,proto3" json:"profiles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,6 +812,13 @@ func (x *Feed) GetErasedPlaces() *ErasedPlaces {
 	return nil
 }
 
+func (x *Feed) GetProfiles() []*stored.Profile {
+	if x != nil {
+		return x.Profiles
+	}
+	return nil
+}
+
 // Receipt says which of a region's stores have no trace left of an erased member.
 type Receipt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -943,7 +951,7 @@ const file_wire_feed_proto_rawDesc = "" +
 	"\n" +
 	"to_recheck\x18\x03 \x03(\v2\x0e.rung.MirroredR\ttoRecheck\x12\x14\n" +
 	"\x05ended\x18\x04 \x01(\bR\x05ended\x12*\n" +
-	"\bprogress\x18\x05 \x01(\v2\x0e.rung.ProgressR\bprogress\"\xee\x04\n" +
+	"\bprogress\x18\x05 \x01(\v2\x0e.rung.ProgressR\bprogress\"\x99\x05\n" +
 	"\x04Feed\x12'\n" +
 	"\arefusal\x18\x01 \x01(\v2\r.rung.RefusalR\arefusal\x12*\n" +
 	"\bposition\x18\x02 \x01(\v2\x0e.rung.PositionR\bposition\x12\x18\n" +
@@ -962,7 +970,8 @@ const file_wire_feed_proto_rawDesc = "" +
 	"\fname_clashes\x18\r \x03(\tR\vnameClashes\x12)\n" +
 	"\berasures\x18\x0e \x03(\v2\r.rung.ErasureR\berasures\x12'\n" +
 	"\areceipt\x18\x0f \x01(\v2\r.rung.ReceiptR\areceipt\x127\n" +
-	"\rerased_places\x18\x10 \x01(\v2\x12.rung.ErasedPlacesR\ferasedPlacesB\x12\n" +
+	"\rerased_places\x18\x10 \x01(\v2\x12.rung.ErasedPlacesR\ferasedPlaces\x12)\n" +
+	"\bprofiles\x18\x11 \x03(\v2\r.rung.ProfileR\bprofilesB\x12\n" +
 	"\x10_moderation_next\"\xa2\x01\n" +
 	"\aReceipt\x12'\n" +
 	"\aerasure\x18\x01 \x01(\v2\r.rung.ErasureR\aerasure\x12\x16\n" +
@@ -1004,6 +1013,7 @@ var file_wire_feed_proto_goTypes = []any{
 	(*stored.Hide)(nil),          // 16: rung.Hide
 	(*stored.RemoteCursor)(nil),  // 17: rung.RemoteCursor
 	(*stored.CatalogChange)(nil), // 18: rung.CatalogChange
+	(*stored.Profile)(nil),       // 19: rung.Profile
 }
 var file_wire_feed_proto_depIdxs = []int32{
 	0,  // 0: rung.FeedRequest.after:type_name -> rung.Position
@@ -1031,12 +1041,13 @@ var file_wire_feed_proto_depIdxs = []int32{
 	10, // 22: rung.Feed.erasures:type_name -> rung.Erasure
 	9,  // 23: rung.Feed.receipt:type_name -> rung.Receipt
 	3,  // 24: rung.Feed.erased_places:type_name -> rung.ErasedPlaces
-	10, // 25: rung.Receipt.erasure:type_name -> rung.Erasure
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	19, // 25: rung.Feed.profiles:type_name -> rung.Profile
+	10, // 26: rung.Receipt.erasure:type_name -> rung.Erasure
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_wire_feed_proto_init() }

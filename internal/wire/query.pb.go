@@ -209,6 +209,7 @@ type ReadTable struct {
 	Board         *stored.Definition     `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
 	Period        int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
 	Global        bool                   `protobuf:"varint,3,opt,name=global,proto3" json:"global,omitempty"`
+	Segment       []byte                 `protobuf:"bytes,4,opt,name=segment,proto3" json:"segment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +265,13 @@ func (x *ReadTable) GetGlobal() bool {
 	return false
 }
 
+func (x *ReadTable) GetSegment() []byte {
+	if x != nil {
+		return x.Segment
+	}
+	return nil
+}
+
 // ReadPlace is a point in a table's order, in the index's terms.
 type ReadPlace struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -273,6 +281,7 @@ type ReadPlace struct {
 	Member []byte `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
 	// A member who is left out of the answer, wherever they are by now.
 	Exclude       string `protobuf:"bytes,4,opt,name=exclude,proto3" json:"exclude,omitempty"`
+	Tail          []byte `protobuf:"bytes,5,opt,name=tail,proto3" json:"tail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -335,12 +344,22 @@ func (x *ReadPlace) GetExclude() string {
 	return ""
 }
 
+func (x *ReadPlace) GetTail() []byte {
+	if x != nil {
+		return x.Tail
+	}
+	return nil
+}
+
 type ReadEntry struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Member string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
-	Score  int64                  `protobuf:"zigzag64,2,opt,name=score,proto3" json:"score,omitempty"`
-	Tie    int64                  `protobuf:"fixed64,3,opt,name=tie,proto3" json:"tie,omitempty"`
-	Meta   []byte                 `protobuf:"bytes,4,opt,name=meta,proto3" json:"meta,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Member       string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Score        int64                  `protobuf:"zigzag64,2,opt,name=score,proto3" json:"score,omitempty"`
+	Tie          int64                  `protobuf:"fixed64,3,opt,name=tie,proto3" json:"tie,omitempty"`
+	Meta         []byte                 `protobuf:"bytes,4,opt,name=meta,proto3" json:"meta,omitempty"`
+	Further      []byte                 `protobuf:"bytes,8,opt,name=further,proto3" json:"further,omitempty"`
+	Segments     []byte                 `protobuf:"bytes,9,opt,name=segments,proto3" json:"segments,omitempty"`
+	PreviousRank uint32                 `protobuf:"varint,10,opt,name=previous_rank,json=previousRank,proto3" json:"previous_rank,omitempty"`
 	// Only an erased slot has the rest.
 	Ordinal       uint64 `protobuf:"varint,5,opt,name=ordinal,proto3" json:"ordinal,omitempty"`
 	Competition   uint64 `protobuf:"varint,6,opt,name=competition,proto3" json:"competition,omitempty"`
@@ -405,6 +424,27 @@ func (x *ReadEntry) GetMeta() []byte {
 		return x.Meta
 	}
 	return nil
+}
+
+func (x *ReadEntry) GetFurther() []byte {
+	if x != nil {
+		return x.Further
+	}
+	return nil
+}
+
+func (x *ReadEntry) GetSegments() []byte {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
+func (x *ReadEntry) GetPreviousRank() uint32 {
+	if x != nil {
+		return x.PreviousRank
+	}
+	return 0
 }
 
 func (x *ReadEntry) GetOrdinal() uint64 {
@@ -1461,6 +1501,673 @@ func (x *FindErasedReply) GetMembers() []string {
 	return nil
 }
 
+type FindProfilesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *ReadScope             `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Entity        string                 `protobuf:"bytes,2,opt,name=entity,proto3" json:"entity,omitempty"`
+	Members       []string               `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindProfilesRequest) Reset() {
+	*x = FindProfilesRequest{}
+	mi := &file_wire_query_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindProfilesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindProfilesRequest) ProtoMessage() {}
+
+func (x *FindProfilesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindProfilesRequest.ProtoReflect.Descriptor instead.
+func (*FindProfilesRequest) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *FindProfilesRequest) GetScope() *ReadScope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *FindProfilesRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *FindProfilesRequest) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+type FindProfilesReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Status        *ReadStatus            `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	Profiles      []*stored.Profile      `protobuf:"bytes,2,rep,name=profiles,proto3" json:"profiles,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindProfilesReply) Reset() {
+	*x = FindProfilesReply{}
+	mi := &file_wire_query_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindProfilesReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindProfilesReply) ProtoMessage() {}
+
+func (x *FindProfilesReply) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindProfilesReply.ProtoReflect.Descriptor instead.
+func (*FindProfilesReply) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *FindProfilesReply) GetStatus() *ReadStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *FindProfilesReply) GetProfiles() []*stored.Profile {
+	if x != nil {
+		return x.Profiles
+	}
+	return nil
+}
+
+type DescribeMemberRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *ReadScope             `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Entity        string                 `protobuf:"bytes,2,opt,name=entity,proto3" json:"entity,omitempty"`
+	Member        string                 `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeMemberRequest) Reset() {
+	*x = DescribeMemberRequest{}
+	mi := &file_wire_query_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeMemberRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeMemberRequest) ProtoMessage() {}
+
+func (x *DescribeMemberRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeMemberRequest.ProtoReflect.Descriptor instead.
+func (*DescribeMemberRequest) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *DescribeMemberRequest) GetScope() *ReadScope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *DescribeMemberRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *DescribeMemberRequest) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+// DescribeMemberReply is a shard.Holdings.
+type DescribeMemberReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Status        *ReadStatus            `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	Profile       []byte                 `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
+	Hide          *stored.Hide           `protobuf:"bytes,3,opt,name=hide,proto3" json:"hide,omitempty"`
+	Entries       []*HeldEntry           `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
+	Claims        []*HeldClaim           `protobuf:"bytes,5,rep,name=claims,proto3" json:"claims,omitempty"`
+	Tiers         []*HeldTier            `protobuf:"bytes,6,rep,name=tiers,proto3" json:"tiers,omitempty"`
+	Erased        bool                   `protobuf:"varint,7,opt,name=erased,proto3" json:"erased,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeMemberReply) Reset() {
+	*x = DescribeMemberReply{}
+	mi := &file_wire_query_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeMemberReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeMemberReply) ProtoMessage() {}
+
+func (x *DescribeMemberReply) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeMemberReply.ProtoReflect.Descriptor instead.
+func (*DescribeMemberReply) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *DescribeMemberReply) GetStatus() *ReadStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *DescribeMemberReply) GetProfile() []byte {
+	if x != nil {
+		return x.Profile
+	}
+	return nil
+}
+
+func (x *DescribeMemberReply) GetHide() *stored.Hide {
+	if x != nil {
+		return x.Hide
+	}
+	return nil
+}
+
+func (x *DescribeMemberReply) GetEntries() []*HeldEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *DescribeMemberReply) GetClaims() []*HeldClaim {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
+func (x *DescribeMemberReply) GetTiers() []*HeldTier {
+	if x != nil {
+		return x.Tiers
+	}
+	return nil
+}
+
+func (x *DescribeMemberReply) GetErased() bool {
+	if x != nil {
+		return x.Erased
+	}
+	return false
+}
+
+type HeldEntry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Period        int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
+	Global        bool                   `protobuf:"varint,3,opt,name=global,proto3" json:"global,omitempty"`
+	Region        string                 `protobuf:"bytes,4,opt,name=region,proto3" json:"region,omitempty"`
+	Hidden        bool                   `protobuf:"varint,5,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	Entry         *ReadEntry             `protobuf:"bytes,6,opt,name=entry,proto3" json:"entry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldEntry) Reset() {
+	*x = HeldEntry{}
+	mi := &file_wire_query_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldEntry) ProtoMessage() {}
+
+func (x *HeldEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldEntry.ProtoReflect.Descriptor instead.
+func (*HeldEntry) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *HeldEntry) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *HeldEntry) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *HeldEntry) GetGlobal() bool {
+	if x != nil {
+		return x.Global
+	}
+	return false
+}
+
+func (x *HeldEntry) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *HeldEntry) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
+}
+
+func (x *HeldEntry) GetEntry() *ReadEntry {
+	if x != nil {
+		return x.Entry
+	}
+	return nil
+}
+
+type HeldClaim struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Period        int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
+	Global        bool                   `protobuf:"varint,3,opt,name=global,proto3" json:"global,omitempty"`
+	Id            string                 `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	Time          int64                  `protobuf:"fixed64,5,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldClaim) Reset() {
+	*x = HeldClaim{}
+	mi := &file_wire_query_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldClaim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldClaim) ProtoMessage() {}
+
+func (x *HeldClaim) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldClaim.ProtoReflect.Descriptor instead.
+func (*HeldClaim) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *HeldClaim) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *HeldClaim) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *HeldClaim) GetGlobal() bool {
+	if x != nil {
+		return x.Global
+	}
+	return false
+}
+
+func (x *HeldClaim) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *HeldClaim) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+type HeldTier struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	From          int64                  `protobuf:"zigzag64,2,opt,name=from,proto3" json:"from,omitempty"`
+	Tier          uint32                 `protobuf:"varint,3,opt,name=tier,proto3" json:"tier,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldTier) Reset() {
+	*x = HeldTier{}
+	mi := &file_wire_query_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldTier) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldTier) ProtoMessage() {}
+
+func (x *HeldTier) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldTier.ProtoReflect.Descriptor instead.
+func (*HeldTier) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *HeldTier) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *HeldTier) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *HeldTier) GetTier() uint32 {
+	if x != nil {
+		return x.Tier
+	}
+	return 0
+}
+
+type ListTeamsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *ReadScope             `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Table *ReadTable             `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	// The segment's number.
+	Segment       uint32 `protobuf:"varint,3,opt,name=segment,proto3" json:"segment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTeamsRequest) Reset() {
+	*x = ListTeamsRequest{}
+	mi := &file_wire_query_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTeamsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTeamsRequest) ProtoMessage() {}
+
+func (x *ListTeamsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTeamsRequest.ProtoReflect.Descriptor instead.
+func (*ListTeamsRequest) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *ListTeamsRequest) GetScope() *ReadScope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *ListTeamsRequest) GetTable() *ReadTable {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *ListTeamsRequest) GetSegment() uint32 {
+	if x != nil {
+		return x.Segment
+	}
+	return 0
+}
+
+type ListTeamsReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Status        *ReadStatus            `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
+	Teams         []*TeamTotal           `protobuf:"bytes,2,rep,name=teams,proto3" json:"teams,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTeamsReply) Reset() {
+	*x = ListTeamsReply{}
+	mi := &file_wire_query_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTeamsReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTeamsReply) ProtoMessage() {}
+
+func (x *ListTeamsReply) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTeamsReply.ProtoReflect.Descriptor instead.
+func (*ListTeamsReply) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *ListTeamsReply) GetStatus() *ReadStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+func (x *ListTeamsReply) GetTeams() []*TeamTotal {
+	if x != nil {
+		return x.Teams
+	}
+	return nil
+}
+
+type TeamTotal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Value string                 `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
+	// The halves of a sum of 128 bits.
+	High          int64  `protobuf:"zigzag64,2,opt,name=high,proto3" json:"high,omitempty"`
+	Low           uint64 `protobuf:"fixed64,3,opt,name=low,proto3" json:"low,omitempty"`
+	Members       uint64 `protobuf:"varint,4,opt,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TeamTotal) Reset() {
+	*x = TeamTotal{}
+	mi := &file_wire_query_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TeamTotal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TeamTotal) ProtoMessage() {}
+
+func (x *TeamTotal) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_query_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TeamTotal.ProtoReflect.Descriptor instead.
+func (*TeamTotal) Descriptor() ([]byte, []int) {
+	return file_wire_query_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *TeamTotal) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *TeamTotal) GetHigh() int64 {
+	if x != nil {
+		return x.High
+	}
+	return 0
+}
+
+func (x *TeamTotal) GetLow() uint64 {
+	if x != nil {
+		return x.Low
+	}
+	return 0
+}
+
+func (x *TeamTotal) GetMembers() uint64 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
+}
+
 var File_wire_query_proto protoreflect.FileDescriptor
 
 const file_wire_query_proto_rawDesc = "" +
@@ -1477,21 +2184,27 @@ const file_wire_query_proto_rawDesc = "" +
 	"ReadStatus\x12\x14\n" +
 	"\x05stale\x18\x01 \x01(\bR\x05stale\x12\x10\n" +
 	"\x03age\x18\x02 \x01(\x03R\x03age\x12\x1a\n" +
-	"\breplaced\x18\x03 \x01(\bR\breplaced\"c\n" +
+	"\breplaced\x18\x03 \x01(\bR\breplaced\"}\n" +
 	"\tReadTable\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x16\n" +
-	"\x06global\x18\x03 \x01(\bR\x06global\"e\n" +
+	"\x06global\x18\x03 \x01(\bR\x06global\x12\x18\n" +
+	"\asegment\x18\x04 \x01(\fR\asegment\"y\n" +
 	"\tReadPlace\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
 	"\x03tie\x18\x02 \x01(\x10R\x03tie\x12\x16\n" +
 	"\x06member\x18\x03 \x01(\fR\x06member\x12\x18\n" +
-	"\aexclude\x18\x04 \x01(\tR\aexclude\"\xb1\x01\n" +
+	"\aexclude\x18\x04 \x01(\tR\aexclude\x12\x12\n" +
+	"\x04tail\x18\x05 \x01(\fR\x04tail\"\x8c\x02\n" +
 	"\tReadEntry\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12\x14\n" +
 	"\x05score\x18\x02 \x01(\x12R\x05score\x12\x10\n" +
 	"\x03tie\x18\x03 \x01(\x10R\x03tie\x12\x12\n" +
 	"\x04meta\x18\x04 \x01(\fR\x04meta\x12\x18\n" +
+	"\afurther\x18\b \x01(\fR\afurther\x12\x1a\n" +
+	"\bsegments\x18\t \x01(\fR\bsegments\x12#\n" +
+	"\rprevious_rank\x18\n" +
+	" \x01(\rR\fpreviousRank\x12\x18\n" +
 	"\aordinal\x18\x05 \x01(\x04R\aordinal\x12 \n" +
 	"\vcompetition\x18\x06 \x01(\x04R\vcompetition\x12\x14\n" +
 	"\x05token\x18\a \x01(\x06R\x05token\"u\n" +
@@ -1566,7 +2279,56 @@ const file_wire_query_proto_rawDesc = "" +
 	"\amembers\x18\x04 \x03(\tR\amembers\"U\n" +
 	"\x0fFindErasedReply\x12(\n" +
 	"\x06status\x18\x01 \x01(\v2\x10.rung.ReadStatusR\x06status\x12\x18\n" +
-	"\amembers\x18\x02 \x03(\tR\amembers2\xfa\x04\n" +
+	"\amembers\x18\x02 \x03(\tR\amembers\"n\n" +
+	"\x13FindProfilesRequest\x12%\n" +
+	"\x05scope\x18\x01 \x01(\v2\x0f.rung.ReadScopeR\x05scope\x12\x16\n" +
+	"\x06entity\x18\x02 \x01(\tR\x06entity\x12\x18\n" +
+	"\amembers\x18\x03 \x03(\tR\amembers\"h\n" +
+	"\x11FindProfilesReply\x12(\n" +
+	"\x06status\x18\x01 \x01(\v2\x10.rung.ReadStatusR\x06status\x12)\n" +
+	"\bprofiles\x18\x02 \x03(\v2\r.rung.ProfileR\bprofiles\"n\n" +
+	"\x15DescribeMemberRequest\x12%\n" +
+	"\x05scope\x18\x01 \x01(\v2\x0f.rung.ReadScopeR\x05scope\x12\x16\n" +
+	"\x06entity\x18\x02 \x01(\tR\x06entity\x12\x16\n" +
+	"\x06member\x18\x03 \x01(\tR\x06member\"\x8b\x02\n" +
+	"\x13DescribeMemberReply\x12(\n" +
+	"\x06status\x18\x01 \x01(\v2\x10.rung.ReadStatusR\x06status\x12\x18\n" +
+	"\aprofile\x18\x02 \x01(\fR\aprofile\x12\x1e\n" +
+	"\x04hide\x18\x03 \x01(\v2\n" +
+	".rung.HideR\x04hide\x12)\n" +
+	"\aentries\x18\x04 \x03(\v2\x0f.rung.HeldEntryR\aentries\x12'\n" +
+	"\x06claims\x18\x05 \x03(\v2\x0f.rung.HeldClaimR\x06claims\x12$\n" +
+	"\x05tiers\x18\x06 \x03(\v2\x0e.rung.HeldTierR\x05tiers\x12\x16\n" +
+	"\x06erased\x18\a \x01(\bR\x06erased\"\xa8\x01\n" +
+	"\tHeldEntry\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x16\n" +
+	"\x06global\x18\x03 \x01(\bR\x06global\x12\x16\n" +
+	"\x06region\x18\x04 \x01(\tR\x06region\x12\x16\n" +
+	"\x06hidden\x18\x05 \x01(\bR\x06hidden\x12%\n" +
+	"\x05entry\x18\x06 \x01(\v2\x0f.rung.ReadEntryR\x05entry\"u\n" +
+	"\tHeldClaim\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x16\n" +
+	"\x06global\x18\x03 \x01(\bR\x06global\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\tR\x02id\x12\x12\n" +
+	"\x04time\x18\x05 \x01(\x10R\x04time\"H\n" +
+	"\bHeldTier\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\x12R\x04from\x12\x12\n" +
+	"\x04tier\x18\x03 \x01(\rR\x04tier\"z\n" +
+	"\x10ListTeamsRequest\x12%\n" +
+	"\x05scope\x18\x01 \x01(\v2\x0f.rung.ReadScopeR\x05scope\x12%\n" +
+	"\x05table\x18\x02 \x01(\v2\x0f.rung.ReadTableR\x05table\x12\x18\n" +
+	"\asegment\x18\x03 \x01(\rR\asegment\"a\n" +
+	"\x0eListTeamsReply\x12(\n" +
+	"\x06status\x18\x01 \x01(\v2\x10.rung.ReadStatusR\x06status\x12%\n" +
+	"\x05teams\x18\x02 \x03(\v2\x0f.rung.TeamTotalR\x05teams\"a\n" +
+	"\tTeamTotal\x12\x14\n" +
+	"\x05value\x18\x01 \x01(\tR\x05value\x12\x12\n" +
+	"\x04high\x18\x02 \x01(\x12R\x04high\x12\x10\n" +
+	"\x03low\x18\x03 \x01(\x06R\x03low\x12\x18\n" +
+	"\amembers\x18\x04 \x01(\x04R\amembers2\xc3\x06\n" +
 	"\x05Query\x12-\n" +
 	"\x04Find\x12\x11.rung.FindRequest\x1a\x12.rung.EntriesReply\x12)\n" +
 	"\x02At\x12\x0f.rung.AtRequest\x1a\x12.rung.EntriesReply\x12<\n" +
@@ -1583,7 +2345,10 @@ const file_wire_query_proto_rawDesc = "" +
 	"\n" +
 	"ListHidden\x12\x17.rung.ListHiddenRequest\x1a\x15.rung.ListHiddenReply\x12<\n" +
 	"\n" +
-	"FindErased\x12\x17.rung.FindErasedRequest\x1a\x15.rung.FindErasedReplyB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
+	"FindErased\x12\x17.rung.FindErasedRequest\x1a\x15.rung.FindErasedReply\x12B\n" +
+	"\fFindProfiles\x12\x19.rung.FindProfilesRequest\x1a\x17.rung.FindProfilesReply\x12H\n" +
+	"\x0eDescribeMember\x12\x1b.rung.DescribeMemberRequest\x1a\x19.rung.DescribeMemberReply\x129\n" +
+	"\tListTeams\x12\x16.rung.ListTeamsRequest\x1a\x14.rung.ListTeamsReplyB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
 
 var (
 	file_wire_query_proto_rawDescOnce sync.Once
@@ -1597,39 +2362,50 @@ func file_wire_query_proto_rawDescGZIP() []byte {
 	return file_wire_query_proto_rawDescData
 }
 
-var file_wire_query_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_wire_query_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_wire_query_proto_goTypes = []any{
-	(*ReadScope)(nil),          // 0: rung.ReadScope
-	(*Freshen)(nil),            // 1: rung.Freshen
-	(*ReadStatus)(nil),         // 2: rung.ReadStatus
-	(*ReadTable)(nil),          // 3: rung.ReadTable
-	(*ReadPlace)(nil),          // 4: rung.ReadPlace
-	(*ReadEntry)(nil),          // 5: rung.ReadEntry
-	(*FindRequest)(nil),        // 6: rung.FindRequest
-	(*AtRequest)(nil),          // 7: rung.AtRequest
-	(*NeighborsRequest)(nil),   // 8: rung.NeighborsRequest
-	(*EntriesReply)(nil),       // 9: rung.EntriesReply
-	(*CountAheadRequest)(nil),  // 10: rung.CountAheadRequest
-	(*CountAheadReply)(nil),    // 11: rung.CountAheadReply
-	(*OpenExportRequest)(nil),  // 12: rung.OpenExportRequest
-	(*OpenExportReply)(nil),    // 13: rung.OpenExportReply
-	(*ExportSession)(nil),      // 14: rung.ExportSession
-	(*SealedStateRequest)(nil), // 15: rung.SealedStateRequest
-	(*SealedStateReply)(nil),   // 16: rung.SealedStateReply
-	(*CountUsersRequest)(nil),  // 17: rung.CountUsersRequest
-	(*CountUsersReply)(nil),    // 18: rung.CountUsersReply
-	(*ListHiddenRequest)(nil),  // 19: rung.ListHiddenRequest
-	(*ListHiddenReply)(nil),    // 20: rung.ListHiddenReply
-	(*FindErasedRequest)(nil),  // 21: rung.FindErasedRequest
-	(*FindErasedReply)(nil),    // 22: rung.FindErasedReply
-	(*stored.Definition)(nil),  // 23: rung.Definition
-	(*Census)(nil),             // 24: rung.Census
-	(*stored.Hide)(nil),        // 25: rung.Hide
-	(*Empty)(nil),              // 26: rung.Empty
+	(*ReadScope)(nil),             // 0: rung.ReadScope
+	(*Freshen)(nil),               // 1: rung.Freshen
+	(*ReadStatus)(nil),            // 2: rung.ReadStatus
+	(*ReadTable)(nil),             // 3: rung.ReadTable
+	(*ReadPlace)(nil),             // 4: rung.ReadPlace
+	(*ReadEntry)(nil),             // 5: rung.ReadEntry
+	(*FindRequest)(nil),           // 6: rung.FindRequest
+	(*AtRequest)(nil),             // 7: rung.AtRequest
+	(*NeighborsRequest)(nil),      // 8: rung.NeighborsRequest
+	(*EntriesReply)(nil),          // 9: rung.EntriesReply
+	(*CountAheadRequest)(nil),     // 10: rung.CountAheadRequest
+	(*CountAheadReply)(nil),       // 11: rung.CountAheadReply
+	(*OpenExportRequest)(nil),     // 12: rung.OpenExportRequest
+	(*OpenExportReply)(nil),       // 13: rung.OpenExportReply
+	(*ExportSession)(nil),         // 14: rung.ExportSession
+	(*SealedStateRequest)(nil),    // 15: rung.SealedStateRequest
+	(*SealedStateReply)(nil),      // 16: rung.SealedStateReply
+	(*CountUsersRequest)(nil),     // 17: rung.CountUsersRequest
+	(*CountUsersReply)(nil),       // 18: rung.CountUsersReply
+	(*ListHiddenRequest)(nil),     // 19: rung.ListHiddenRequest
+	(*ListHiddenReply)(nil),       // 20: rung.ListHiddenReply
+	(*FindErasedRequest)(nil),     // 21: rung.FindErasedRequest
+	(*FindErasedReply)(nil),       // 22: rung.FindErasedReply
+	(*FindProfilesRequest)(nil),   // 23: rung.FindProfilesRequest
+	(*FindProfilesReply)(nil),     // 24: rung.FindProfilesReply
+	(*DescribeMemberRequest)(nil), // 25: rung.DescribeMemberRequest
+	(*DescribeMemberReply)(nil),   // 26: rung.DescribeMemberReply
+	(*HeldEntry)(nil),             // 27: rung.HeldEntry
+	(*HeldClaim)(nil),             // 28: rung.HeldClaim
+	(*HeldTier)(nil),              // 29: rung.HeldTier
+	(*ListTeamsRequest)(nil),      // 30: rung.ListTeamsRequest
+	(*ListTeamsReply)(nil),        // 31: rung.ListTeamsReply
+	(*TeamTotal)(nil),             // 32: rung.TeamTotal
+	(*stored.Definition)(nil),     // 33: rung.Definition
+	(*Census)(nil),                // 34: rung.Census
+	(*stored.Hide)(nil),           // 35: rung.Hide
+	(*stored.Profile)(nil),        // 36: rung.Profile
+	(*Empty)(nil),                 // 37: rung.Empty
 }
 var file_wire_query_proto_depIdxs = []int32{
 	1,  // 0: rung.ReadScope.freshen:type_name -> rung.Freshen
-	23, // 1: rung.ReadTable.board:type_name -> rung.Definition
+	33, // 1: rung.ReadTable.board:type_name -> rung.Definition
 	0,  // 2: rung.FindRequest.scope:type_name -> rung.ReadScope
 	3,  // 3: rung.FindRequest.table:type_name -> rung.ReadTable
 	0,  // 4: rung.AtRequest.scope:type_name -> rung.ReadScope
@@ -1652,41 +2428,61 @@ var file_wire_query_proto_depIdxs = []int32{
 	2,  // 21: rung.SealedStateReply.status:type_name -> rung.ReadStatus
 	5,  // 22: rung.SealedStateReply.erased_slots:type_name -> rung.ReadEntry
 	0,  // 23: rung.CountUsersRequest.scope:type_name -> rung.ReadScope
-	23, // 24: rung.CountUsersRequest.counter:type_name -> rung.Definition
+	33, // 24: rung.CountUsersRequest.counter:type_name -> rung.Definition
 	2,  // 25: rung.CountUsersReply.status:type_name -> rung.ReadStatus
-	24, // 26: rung.CountUsersReply.census:type_name -> rung.Census
+	34, // 26: rung.CountUsersReply.census:type_name -> rung.Census
 	0,  // 27: rung.ListHiddenRequest.scope:type_name -> rung.ReadScope
 	2,  // 28: rung.ListHiddenReply.status:type_name -> rung.ReadStatus
-	25, // 29: rung.ListHiddenReply.hides:type_name -> rung.Hide
+	35, // 29: rung.ListHiddenReply.hides:type_name -> rung.Hide
 	0,  // 30: rung.FindErasedRequest.scope:type_name -> rung.ReadScope
 	2,  // 31: rung.FindErasedReply.status:type_name -> rung.ReadStatus
-	6,  // 32: rung.Query.Find:input_type -> rung.FindRequest
-	7,  // 33: rung.Query.At:input_type -> rung.AtRequest
-	10, // 34: rung.Query.CountAhead:input_type -> rung.CountAheadRequest
-	8,  // 35: rung.Query.Neighbors:input_type -> rung.NeighborsRequest
-	12, // 36: rung.Query.OpenExport:input_type -> rung.OpenExportRequest
-	14, // 37: rung.Query.NextEntries:input_type -> rung.ExportSession
-	14, // 38: rung.Query.CloseExport:input_type -> rung.ExportSession
-	15, // 39: rung.Query.SealedState:input_type -> rung.SealedStateRequest
-	17, // 40: rung.Query.CountUsers:input_type -> rung.CountUsersRequest
-	19, // 41: rung.Query.ListHidden:input_type -> rung.ListHiddenRequest
-	21, // 42: rung.Query.FindErased:input_type -> rung.FindErasedRequest
-	9,  // 43: rung.Query.Find:output_type -> rung.EntriesReply
-	9,  // 44: rung.Query.At:output_type -> rung.EntriesReply
-	11, // 45: rung.Query.CountAhead:output_type -> rung.CountAheadReply
-	9,  // 46: rung.Query.Neighbors:output_type -> rung.EntriesReply
-	13, // 47: rung.Query.OpenExport:output_type -> rung.OpenExportReply
-	9,  // 48: rung.Query.NextEntries:output_type -> rung.EntriesReply
-	26, // 49: rung.Query.CloseExport:output_type -> rung.Empty
-	16, // 50: rung.Query.SealedState:output_type -> rung.SealedStateReply
-	18, // 51: rung.Query.CountUsers:output_type -> rung.CountUsersReply
-	20, // 52: rung.Query.ListHidden:output_type -> rung.ListHiddenReply
-	22, // 53: rung.Query.FindErased:output_type -> rung.FindErasedReply
-	43, // [43:54] is the sub-list for method output_type
-	32, // [32:43] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	0,  // 32: rung.FindProfilesRequest.scope:type_name -> rung.ReadScope
+	2,  // 33: rung.FindProfilesReply.status:type_name -> rung.ReadStatus
+	36, // 34: rung.FindProfilesReply.profiles:type_name -> rung.Profile
+	0,  // 35: rung.DescribeMemberRequest.scope:type_name -> rung.ReadScope
+	2,  // 36: rung.DescribeMemberReply.status:type_name -> rung.ReadStatus
+	35, // 37: rung.DescribeMemberReply.hide:type_name -> rung.Hide
+	27, // 38: rung.DescribeMemberReply.entries:type_name -> rung.HeldEntry
+	28, // 39: rung.DescribeMemberReply.claims:type_name -> rung.HeldClaim
+	29, // 40: rung.DescribeMemberReply.tiers:type_name -> rung.HeldTier
+	5,  // 41: rung.HeldEntry.entry:type_name -> rung.ReadEntry
+	0,  // 42: rung.ListTeamsRequest.scope:type_name -> rung.ReadScope
+	3,  // 43: rung.ListTeamsRequest.table:type_name -> rung.ReadTable
+	2,  // 44: rung.ListTeamsReply.status:type_name -> rung.ReadStatus
+	32, // 45: rung.ListTeamsReply.teams:type_name -> rung.TeamTotal
+	6,  // 46: rung.Query.Find:input_type -> rung.FindRequest
+	7,  // 47: rung.Query.At:input_type -> rung.AtRequest
+	10, // 48: rung.Query.CountAhead:input_type -> rung.CountAheadRequest
+	8,  // 49: rung.Query.Neighbors:input_type -> rung.NeighborsRequest
+	12, // 50: rung.Query.OpenExport:input_type -> rung.OpenExportRequest
+	14, // 51: rung.Query.NextEntries:input_type -> rung.ExportSession
+	14, // 52: rung.Query.CloseExport:input_type -> rung.ExportSession
+	15, // 53: rung.Query.SealedState:input_type -> rung.SealedStateRequest
+	17, // 54: rung.Query.CountUsers:input_type -> rung.CountUsersRequest
+	19, // 55: rung.Query.ListHidden:input_type -> rung.ListHiddenRequest
+	21, // 56: rung.Query.FindErased:input_type -> rung.FindErasedRequest
+	23, // 57: rung.Query.FindProfiles:input_type -> rung.FindProfilesRequest
+	25, // 58: rung.Query.DescribeMember:input_type -> rung.DescribeMemberRequest
+	30, // 59: rung.Query.ListTeams:input_type -> rung.ListTeamsRequest
+	9,  // 60: rung.Query.Find:output_type -> rung.EntriesReply
+	9,  // 61: rung.Query.At:output_type -> rung.EntriesReply
+	11, // 62: rung.Query.CountAhead:output_type -> rung.CountAheadReply
+	9,  // 63: rung.Query.Neighbors:output_type -> rung.EntriesReply
+	13, // 64: rung.Query.OpenExport:output_type -> rung.OpenExportReply
+	9,  // 65: rung.Query.NextEntries:output_type -> rung.EntriesReply
+	37, // 66: rung.Query.CloseExport:output_type -> rung.Empty
+	16, // 67: rung.Query.SealedState:output_type -> rung.SealedStateReply
+	18, // 68: rung.Query.CountUsers:output_type -> rung.CountUsersReply
+	20, // 69: rung.Query.ListHidden:output_type -> rung.ListHiddenReply
+	22, // 70: rung.Query.FindErased:output_type -> rung.FindErasedReply
+	24, // 71: rung.Query.FindProfiles:output_type -> rung.FindProfilesReply
+	26, // 72: rung.Query.DescribeMember:output_type -> rung.DescribeMemberReply
+	31, // 73: rung.Query.ListTeams:output_type -> rung.ListTeamsReply
+	60, // [60:74] is the sub-list for method output_type
+	46, // [46:60] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_wire_query_proto_init() }
@@ -1701,7 +2497,7 @@ func file_wire_query_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_query_proto_rawDesc), len(file_wire_query_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

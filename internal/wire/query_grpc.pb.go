@@ -21,17 +21,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Query_Find_FullMethodName        = "/rung.Query/Find"
-	Query_At_FullMethodName          = "/rung.Query/At"
-	Query_CountAhead_FullMethodName  = "/rung.Query/CountAhead"
-	Query_Neighbors_FullMethodName   = "/rung.Query/Neighbors"
-	Query_OpenExport_FullMethodName  = "/rung.Query/OpenExport"
-	Query_NextEntries_FullMethodName = "/rung.Query/NextEntries"
-	Query_CloseExport_FullMethodName = "/rung.Query/CloseExport"
-	Query_SealedState_FullMethodName = "/rung.Query/SealedState"
-	Query_CountUsers_FullMethodName  = "/rung.Query/CountUsers"
-	Query_ListHidden_FullMethodName  = "/rung.Query/ListHidden"
-	Query_FindErased_FullMethodName  = "/rung.Query/FindErased"
+	Query_Find_FullMethodName           = "/rung.Query/Find"
+	Query_At_FullMethodName             = "/rung.Query/At"
+	Query_CountAhead_FullMethodName     = "/rung.Query/CountAhead"
+	Query_Neighbors_FullMethodName      = "/rung.Query/Neighbors"
+	Query_OpenExport_FullMethodName     = "/rung.Query/OpenExport"
+	Query_NextEntries_FullMethodName    = "/rung.Query/NextEntries"
+	Query_CloseExport_FullMethodName    = "/rung.Query/CloseExport"
+	Query_SealedState_FullMethodName    = "/rung.Query/SealedState"
+	Query_CountUsers_FullMethodName     = "/rung.Query/CountUsers"
+	Query_ListHidden_FullMethodName     = "/rung.Query/ListHidden"
+	Query_FindErased_FullMethodName     = "/rung.Query/FindErased"
+	Query_FindProfiles_FullMethodName   = "/rung.Query/FindProfiles"
+	Query_DescribeMember_FullMethodName = "/rung.Query/DescribeMember"
+	Query_ListTeams_FullMethodName      = "/rung.Query/ListTeams"
 )
 
 // QueryClient is the client API for Query service.
@@ -52,6 +55,9 @@ type QueryClient interface {
 	CountUsers(ctx context.Context, in *CountUsersRequest, opts ...grpc.CallOption) (*CountUsersReply, error)
 	ListHidden(ctx context.Context, in *ListHiddenRequest, opts ...grpc.CallOption) (*ListHiddenReply, error)
 	FindErased(ctx context.Context, in *FindErasedRequest, opts ...grpc.CallOption) (*FindErasedReply, error)
+	FindProfiles(ctx context.Context, in *FindProfilesRequest, opts ...grpc.CallOption) (*FindProfilesReply, error)
+	DescribeMember(ctx context.Context, in *DescribeMemberRequest, opts ...grpc.CallOption) (*DescribeMemberReply, error)
+	ListTeams(ctx context.Context, in *ListTeamsRequest, opts ...grpc.CallOption) (*ListTeamsReply, error)
 }
 
 type queryClient struct {
@@ -172,6 +178,36 @@ func (c *queryClient) FindErased(ctx context.Context, in *FindErasedRequest, opt
 	return out, nil
 }
 
+func (c *queryClient) FindProfiles(ctx context.Context, in *FindProfilesRequest, opts ...grpc.CallOption) (*FindProfilesReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindProfilesReply)
+	err := c.cc.Invoke(ctx, Query_FindProfiles_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *queryClient) DescribeMember(ctx context.Context, in *DescribeMemberRequest, opts ...grpc.CallOption) (*DescribeMemberReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DescribeMemberReply)
+	err := c.cc.Invoke(ctx, Query_DescribeMember_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *queryClient) ListTeams(ctx context.Context, in *ListTeamsRequest, opts ...grpc.CallOption) (*ListTeamsReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTeamsReply)
+	err := c.cc.Invoke(ctx, Query_ListTeams_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // QueryServer is the server API for Query service.
 // All implementations should embed UnimplementedQueryServer
 // for forward compatibility.
@@ -190,6 +226,9 @@ type QueryServer interface {
 	CountUsers(context.Context, *CountUsersRequest) (*CountUsersReply, error)
 	ListHidden(context.Context, *ListHiddenRequest) (*ListHiddenReply, error)
 	FindErased(context.Context, *FindErasedRequest) (*FindErasedReply, error)
+	FindProfiles(context.Context, *FindProfilesRequest) (*FindProfilesReply, error)
+	DescribeMember(context.Context, *DescribeMemberRequest) (*DescribeMemberReply, error)
+	ListTeams(context.Context, *ListTeamsRequest) (*ListTeamsReply, error)
 }
 
 // UnimplementedQueryServer should be embedded to have
@@ -231,6 +270,15 @@ func (UnimplementedQueryServer) ListHidden(context.Context, *ListHiddenRequest) 
 }
 func (UnimplementedQueryServer) FindErased(context.Context, *FindErasedRequest) (*FindErasedReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method FindErased not implemented")
+}
+func (UnimplementedQueryServer) FindProfiles(context.Context, *FindProfilesRequest) (*FindProfilesReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindProfiles not implemented")
+}
+func (UnimplementedQueryServer) DescribeMember(context.Context, *DescribeMemberRequest) (*DescribeMemberReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method DescribeMember not implemented")
+}
+func (UnimplementedQueryServer) ListTeams(context.Context, *ListTeamsRequest) (*ListTeamsReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTeams not implemented")
 }
 func (UnimplementedQueryServer) testEmbeddedByValue() {}
 
@@ -450,6 +498,60 @@ func _Query_FindErased_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Query_FindProfiles_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindProfilesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QueryServer).FindProfiles(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Query_FindProfiles_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QueryServer).FindProfiles(ctx, req.(*FindProfilesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Query_DescribeMember_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DescribeMemberRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QueryServer).DescribeMember(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Query_DescribeMember_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QueryServer).DescribeMember(ctx, req.(*DescribeMemberRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Query_ListTeams_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTeamsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QueryServer).ListTeams(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Query_ListTeams_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QueryServer).ListTeams(ctx, req.(*ListTeamsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Query_ServiceDesc is the grpc.ServiceDesc for Query service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -500,6 +602,18 @@ var Query_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "FindErased",
 			Handler:    _Query_FindErased_Handler,
+		},
+		{
+			MethodName: "FindProfiles",
+			Handler:    _Query_FindProfiles_Handler,
+		},
+		{
+			MethodName: "DescribeMember",
+			Handler:    _Query_DescribeMember_Handler,
+		},
+		{
+			MethodName: "ListTeams",
+			Handler:    _Query_ListTeams_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -31,7 +31,12 @@ type AdvanceRequest struct {
 	// There is one for each board, or none at all.
 	Progress []*stored.Progress `protobuf:"bytes,3,rep,name=progress,proto3" json:"progress,omitempty"`
 	// Unless it is empty, no progress is made while the digest of the shard's erasures is another.
-	Erasures      []byte `protobuf:"bytes,4,opt,name=erasures,proto3" json:"erasures,omitempty"`
+	Erasures []byte `protobuf:"bytes,4,opt,name=erasures,proto3" json:"erasures,omitempty"`
+	// The shard journals each board's definition, if it holds an earlier one.
+	Define bool `protobuf:"varint,5,opt,name=define,proto3" json:"define,omitempty"`
+	// Unless it is 0, all the progress is of periods whose grace has ended by this time. The shard then journals the
+	// time in place of sealing boards of which it has nothing to seal.
+	ClosedThrough int64 `protobuf:"fixed64,6,opt,name=closed_through,json=closedThrough,proto3" json:"closed_through,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -94,6 +99,20 @@ func (x *AdvanceRequest) GetErasures() []byte {
 	return nil
 }
 
+func (x *AdvanceRequest) GetDefine() bool {
+	if x != nil {
+		return x.Define
+	}
+	return false
+}
+
+func (x *AdvanceRequest) GetClosedThrough() int64 {
+	if x != nil {
+		return x.ClosedThrough
+	}
+	return 0
+}
+
 type AdvanceReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// There is one for each board.
@@ -148,21 +167,155 @@ func (x *AdvanceReply) GetSequence() uint64 {
 	return 0
 }
 
+type MarkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Shard uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Marks *stored.Marks          `protobuf:"bytes,3,opt,name=marks,proto3" json:"marks,omitempty"`
+	// If it is present, the reply lists the shard's erasures after this number.
+	ErasuresAfter *uint64 `protobuf:"varint,4,opt,name=erasures_after,json=erasuresAfter,proto3,oneof" json:"erasures_after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MarkRequest) Reset() {
+	*x = MarkRequest{}
+	mi := &file_wire_seasons_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MarkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MarkRequest) ProtoMessage() {}
+
+func (x *MarkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_seasons_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MarkRequest.ProtoReflect.Descriptor instead.
+func (*MarkRequest) Descriptor() ([]byte, []int) {
+	return file_wire_seasons_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *MarkRequest) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *MarkRequest) GetMarks() *stored.Marks {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+func (x *MarkRequest) GetErasuresAfter() uint64 {
+	if x != nil && x.ErasuresAfter != nil {
+		return *x.ErasuresAfter
+	}
+	return 0
+}
+
+type MarkReply struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Sequence uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The number of the shard's last erasure.
+	LastErasure   uint64            `protobuf:"varint,2,opt,name=last_erasure,json=lastErasure,proto3" json:"last_erasure,omitempty"`
+	Erasures      []*stored.Erasure `protobuf:"bytes,3,rep,name=erasures,proto3" json:"erasures,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MarkReply) Reset() {
+	*x = MarkReply{}
+	mi := &file_wire_seasons_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MarkReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MarkReply) ProtoMessage() {}
+
+func (x *MarkReply) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_seasons_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MarkReply.ProtoReflect.Descriptor instead.
+func (*MarkReply) Descriptor() ([]byte, []int) {
+	return file_wire_seasons_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *MarkReply) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *MarkReply) GetLastErasure() uint64 {
+	if x != nil {
+		return x.LastErasure
+	}
+	return 0
+}
+
+func (x *MarkReply) GetErasures() []*stored.Erasure {
+	if x != nil {
+		return x.Erasures
+	}
+	return nil
+}
+
 var File_wire_seasons_proto protoreflect.FileDescriptor
 
 const file_wire_seasons_proto_rawDesc = "" +
 	"\n" +
-	"\x12wire/seasons.proto\x12\x04rung\x1a\x14stored/journal.proto\x1a\x0fwire/wire.proto\"\x98\x01\n" +
+	"\x12wire/seasons.proto\x12\x04rung\x1a\x14stored/journal.proto\x1a\x0fwire/wire.proto\"\xd7\x01\n" +
 	"\x0eAdvanceRequest\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12(\n" +
 	"\x06boards\x18\x02 \x03(\v2\x10.rung.DefinitionR\x06boards\x12*\n" +
 	"\bprogress\x18\x03 \x03(\v2\x0e.rung.ProgressR\bprogress\x12\x1a\n" +
-	"\berasures\x18\x04 \x01(\fR\berasures\"R\n" +
+	"\berasures\x18\x04 \x01(\fR\berasures\x12\x16\n" +
+	"\x06define\x18\x05 \x01(\bR\x06define\x12%\n" +
+	"\x0eclosed_through\x18\x06 \x01(\x10R\rclosedThrough\"R\n" +
 	"\fAdvanceReply\x12&\n" +
 	"\asurveys\x18\x01 \x03(\v2\f.rung.SurveyR\asurveys\x12\x1a\n" +
-	"\bsequence\x18\x02 \x01(\x04R\bsequence2>\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\x85\x01\n" +
+	"\vMarkRequest\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\rR\x05shard\x12!\n" +
+	"\x05marks\x18\x03 \x01(\v2\v.rung.MarksR\x05marks\x12*\n" +
+	"\x0eerasures_after\x18\x04 \x01(\x04H\x00R\rerasuresAfter\x88\x01\x01B\x11\n" +
+	"\x0f_erasures_after\"u\n" +
+	"\tMarkReply\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12!\n" +
+	"\flast_erasure\x18\x02 \x01(\x04R\vlastErasure\x12)\n" +
+	"\berasures\x18\x03 \x03(\v2\r.rung.ErasureR\berasures2j\n" +
 	"\aPeriods\x123\n" +
-	"\aAdvance\x12\x14.rung.AdvanceRequest\x1a\x12.rung.AdvanceReplyB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
+	"\aAdvance\x12\x14.rung.AdvanceRequest\x1a\x12.rung.AdvanceReply\x12*\n" +
+	"\x04Mark\x12\x11.rung.MarkRequest\x1a\x0f.rung.MarkReplyB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
 
 var (
 	file_wire_seasons_proto_rawDescOnce sync.Once
@@ -176,25 +329,33 @@ func file_wire_seasons_proto_rawDescGZIP() []byte {
 	return file_wire_seasons_proto_rawDescData
 }
 
-var file_wire_seasons_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_wire_seasons_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_wire_seasons_proto_goTypes = []any{
 	(*AdvanceRequest)(nil),    // 0: rung.AdvanceRequest
 	(*AdvanceReply)(nil),      // 1: rung.AdvanceReply
-	(*stored.Definition)(nil), // 2: rung.Definition
-	(*stored.Progress)(nil),   // 3: rung.Progress
-	(*Survey)(nil),            // 4: rung.Survey
+	(*MarkRequest)(nil),       // 2: rung.MarkRequest
+	(*MarkReply)(nil),         // 3: rung.MarkReply
+	(*stored.Definition)(nil), // 4: rung.Definition
+	(*stored.Progress)(nil),   // 5: rung.Progress
+	(*Survey)(nil),            // 6: rung.Survey
+	(*stored.Marks)(nil),      // 7: rung.Marks
+	(*stored.Erasure)(nil),    // 8: rung.Erasure
 }
 var file_wire_seasons_proto_depIdxs = []int32{
-	2, // 0: rung.AdvanceRequest.boards:type_name -> rung.Definition
-	3, // 1: rung.AdvanceRequest.progress:type_name -> rung.Progress
-	4, // 2: rung.AdvanceReply.surveys:type_name -> rung.Survey
-	0, // 3: rung.Periods.Advance:input_type -> rung.AdvanceRequest
-	1, // 4: rung.Periods.Advance:output_type -> rung.AdvanceReply
-	4, // [4:5] is the sub-list for method output_type
-	3, // [3:4] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	4, // 0: rung.AdvanceRequest.boards:type_name -> rung.Definition
+	5, // 1: rung.AdvanceRequest.progress:type_name -> rung.Progress
+	6, // 2: rung.AdvanceReply.surveys:type_name -> rung.Survey
+	7, // 3: rung.MarkRequest.marks:type_name -> rung.Marks
+	8, // 4: rung.MarkReply.erasures:type_name -> rung.Erasure
+	0, // 5: rung.Periods.Advance:input_type -> rung.AdvanceRequest
+	2, // 6: rung.Periods.Mark:input_type -> rung.MarkRequest
+	1, // 7: rung.Periods.Advance:output_type -> rung.AdvanceReply
+	3, // 8: rung.Periods.Mark:output_type -> rung.MarkReply
+	7, // [7:9] is the sub-list for method output_type
+	5, // [5:7] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_wire_seasons_proto_init() }
@@ -203,13 +364,14 @@ func file_wire_seasons_proto_init() {
 		return
 	}
 	file_wire_wire_proto_init()
+	file_wire_seasons_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_seasons_proto_rawDesc), len(file_wire_seasons_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

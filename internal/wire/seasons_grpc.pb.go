@@ -22,6 +22,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Periods_Advance_FullMethodName = "/rung.Periods/Advance"
+	Periods_Mark_FullMethodName    = "/rung.Periods/Mark"
 )
 
 // PeriodsClient is the client API for Periods service.
@@ -30,6 +31,8 @@ const (
 type PeriodsClient interface {
 	// Advance has a shard make some progress with boards' periods, and tell how they stand.
 	Advance(ctx context.Context, in *AdvanceRequest, opts ...grpc.CallOption) (*AdvanceReply, error)
+	// Mark gives members their ranks in a snapshot.
+	Mark(ctx context.Context, in *MarkRequest, opts ...grpc.CallOption) (*MarkReply, error)
 }
 
 type periodsClient struct {
@@ -50,12 +53,24 @@ func (c *periodsClient) Advance(ctx context.Context, in *AdvanceRequest, opts ..
 	return out, nil
 }
 
+func (c *periodsClient) Mark(ctx context.Context, in *MarkRequest, opts ...grpc.CallOption) (*MarkReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MarkReply)
+	err := c.cc.Invoke(ctx, Periods_Mark_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PeriodsServer is the server API for Periods service.
 // All implementations should embed UnimplementedPeriodsServer
 // for forward compatibility.
 type PeriodsServer interface {
 	// Advance has a shard make some progress with boards' periods, and tell how they stand.
 	Advance(context.Context, *AdvanceRequest) (*AdvanceReply, error)
+	// Mark gives members their ranks in a snapshot.
+	Mark(context.Context, *MarkRequest) (*MarkReply, error)
 }
 
 // UnimplementedPeriodsServer should be embedded to have
@@ -67,6 +82,9 @@ type UnimplementedPeriodsServer struct{}
 
 func (UnimplementedPeriodsServer) Advance(context.Context, *AdvanceRequest) (*AdvanceReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Advance not implemented")
+}
+func (UnimplementedPeriodsServer) Mark(context.Context, *MarkRequest) (*MarkReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Mark not implemented")
 }
 func (UnimplementedPeriodsServer) testEmbeddedByValue() {}
 
@@ -106,6 +124,24 @@ func _Periods_Advance_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Periods_Mark_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MarkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeriodsServer).Mark(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Periods_Mark_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeriodsServer).Mark(ctx, req.(*MarkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Periods_ServiceDesc is the grpc.ServiceDesc for Periods service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -116,6 +152,10 @@ var Periods_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Advance",
 			Handler:    _Periods_Advance_Handler,
+		},
+		{
+			MethodName: "Mark",
+			Handler:    _Periods_Mark_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

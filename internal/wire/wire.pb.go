@@ -505,8 +505,13 @@ type Survey struct {
 	// Of the regions whose scores it has in full, while no erasure is half done.
 	Followed []*stored.Followed `protobuf:"bytes,3,rep,name=followed,proto3" json:"followed,omitempty"`
 	// The last period that the shard has sealed.
-	Sealed        int64 `protobuf:"zigzag64,4,opt,name=sealed,proto3" json:"sealed,omitempty"`
-	SealedGlobal  int64 `protobuf:"zigzag64,5,opt,name=sealed_global,json=sealedGlobal,proto3" json:"sealed_global,omitempty"`
+	Sealed       int64 `protobuf:"zigzag64,4,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	SealedGlobal int64 `protobuf:"zigzag64,5,opt,name=sealed_global,json=sealedGlobal,proto3" json:"sealed_global,omitempty"`
+	// The shard has nothing of the board, not even a hidden entry, a tier or a claim.
+	Empty bool `protobuf:"varint,6,opt,name=empty,proto3" json:"empty,omitempty"`
+	// The least and the greatest of its scores, and of 0.
+	Least         int64 `protobuf:"zigzag64,7,opt,name=least,proto3" json:"least,omitempty"`
+	Greatest      int64 `protobuf:"zigzag64,8,opt,name=greatest,proto3" json:"greatest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -572,6 +577,27 @@ func (x *Survey) GetSealed() int64 {
 func (x *Survey) GetSealedGlobal() int64 {
 	if x != nil {
 		return x.SealedGlobal
+	}
+	return 0
+}
+
+func (x *Survey) GetEmpty() bool {
+	if x != nil {
+		return x.Empty
+	}
+	return false
+}
+
+func (x *Survey) GetLeast() int64 {
+	if x != nil {
+		return x.Least
+	}
+	return 0
+}
+
+func (x *Survey) GetGreatest() int64 {
+	if x != nil {
+		return x.Greatest
 	}
 	return 0
 }
@@ -702,8 +728,21 @@ type CatalogRequest struct {
 	//	*CatalogRequest_UpdatePeriods
 	//	*CatalogRequest_Report
 	//	*CatalogRequest_Reopen
-	Request       isCatalogRequest_Request `protobuf_oneof:"request"`
-	Origin        string                   `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
+	//	*CatalogRequest_Rename
+	//	*CatalogRequest_DefineTemplate
+	//	*CatalogRequest_DeleteTemplate
+	//	*CatalogRequest_TakeSeats
+	//	*CatalogRequest_SetTrial
+	Request isCatalogRequest_Request `protobuf_oneof:"request"`
+	Origin  string                   `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
+	// With ensure.
+	OnlyByTemplate bool `protobuf:"varint,17,opt,name=only_by_template,json=onlyByTemplate,proto3" json:"only_by_template,omitempty"`
+	// With define.
+	IfMatch     string `protobuf:"bytes,18,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
+	IfNoneMatch string `protobuf:"bytes,19,opt,name=if_none_match,json=ifNoneMatch,proto3" json:"if_none_match,omitempty"`
+	PassedTrial uint32 `protobuf:"varint,20,opt,name=passed_trial,json=passedTrial,proto3" json:"passed_trial,omitempty"`
+	// With set_trial. It is absent to end one.
+	Trial         *stored.Trial `protobuf:"bytes,21,opt,name=trial,proto3" json:"trial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -835,11 +874,91 @@ func (x *CatalogRequest) GetReopen() uint64 {
 	return 0
 }
 
+func (x *CatalogRequest) GetRename() *Rename {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Rename); ok {
+			return x.Rename
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetDefineTemplate() *stored.Definition {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_DefineTemplate); ok {
+			return x.DefineTemplate
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetDeleteTemplate() string {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_DeleteTemplate); ok {
+			return x.DeleteTemplate
+		}
+	}
+	return ""
+}
+
+func (x *CatalogRequest) GetTakeSeats() *stored.Seats {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_TakeSeats); ok {
+			return x.TakeSeats
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetSetTrial() string {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_SetTrial); ok {
+			return x.SetTrial
+		}
+	}
+	return ""
+}
+
 func (x *CatalogRequest) GetOrigin() string {
 	if x != nil {
 		return x.Origin
 	}
 	return ""
+}
+
+func (x *CatalogRequest) GetOnlyByTemplate() bool {
+	if x != nil {
+		return x.OnlyByTemplate
+	}
+	return false
+}
+
+func (x *CatalogRequest) GetIfMatch() string {
+	if x != nil {
+		return x.IfMatch
+	}
+	return ""
+}
+
+func (x *CatalogRequest) GetIfNoneMatch() string {
+	if x != nil {
+		return x.IfNoneMatch
+	}
+	return ""
+}
+
+func (x *CatalogRequest) GetPassedTrial() uint32 {
+	if x != nil {
+		return x.PassedTrial
+	}
+	return 0
+}
+
+func (x *CatalogRequest) GetTrial() *stored.Trial {
+	if x != nil {
+		return x.Trial
+	}
+	return nil
 }
 
 type isCatalogRequest_Request interface {
@@ -888,6 +1007,28 @@ type CatalogRequest_Reopen struct {
 	Reopen uint64 `protobuf:"fixed64,10,opt,name=reopen,proto3,oneof"`
 }
 
+type CatalogRequest_Rename struct {
+	Rename *Rename `protobuf:"bytes,11,opt,name=rename,proto3,oneof"`
+}
+
+type CatalogRequest_DefineTemplate struct {
+	DefineTemplate *stored.Definition `protobuf:"bytes,12,opt,name=define_template,json=defineTemplate,proto3,oneof"`
+}
+
+type CatalogRequest_DeleteTemplate struct {
+	DeleteTemplate string `protobuf:"bytes,13,opt,name=delete_template,json=deleteTemplate,proto3,oneof"`
+}
+
+type CatalogRequest_TakeSeats struct {
+	// Taken is how many are wanted.
+	TakeSeats *stored.Seats `protobuf:"bytes,14,opt,name=take_seats,json=takeSeats,proto3,oneof"`
+}
+
+type CatalogRequest_SetTrial struct {
+	// The name of a board.
+	SetTrial string `protobuf:"bytes,16,opt,name=set_trial,json=setTrial,proto3,oneof"`
+}
+
 func (*CatalogRequest_Define) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Ensure) isCatalogRequest_Request() {}
@@ -908,6 +1049,68 @@ func (*CatalogRequest_Report) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Reopen) isCatalogRequest_Request() {}
 
+func (*CatalogRequest_Rename) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_DefineTemplate) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_DeleteTemplate) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_TakeSeats) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_SetTrial) isCatalogRequest_Request() {}
+
+type Rename struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	To            string                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rename) Reset() {
+	*x = Rename{}
+	mi := &file_wire_wire_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rename) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rename) ProtoMessage() {}
+
+func (x *Rename) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_wire_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rename.ProtoReflect.Descriptor instead.
+func (*Rename) Descriptor() ([]byte, []int) {
+	return file_wire_wire_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Rename) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Rename) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
 type Close struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -920,7 +1123,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_wire_wire_proto_msgTypes[9]
+	mi := &file_wire_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1135,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[9]
+	mi := &file_wire_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1148,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{9}
+	return file_wire_wire_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Close) GetName() string {
@@ -979,7 +1182,7 @@ type Replace struct {
 
 func (x *Replace) Reset() {
 	*x = Replace{}
-	mi := &file_wire_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +1194,7 @@ func (x *Replace) String() string {
 func (*Replace) ProtoMessage() {}
 
 func (x *Replace) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +1207,7 @@ func (x *Replace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replace.ProtoReflect.Descriptor instead.
 func (*Replace) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{10}
+	return file_wire_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Replace) GetName() string {
@@ -1026,13 +1229,14 @@ type CatalogResult struct {
 	Definition    *stored.Definition     `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
 	Created       bool                   `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
 	Refusal       *stored.Refusal        `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	FirstSeat     uint64                 `protobuf:"varint,4,opt,name=first_seat,json=firstSeat,proto3" json:"first_seat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CatalogResult) Reset() {
 	*x = CatalogResult{}
-	mi := &file_wire_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1044,7 +1248,7 @@ func (x *CatalogResult) String() string {
 func (*CatalogResult) ProtoMessage() {}
 
 func (x *CatalogResult) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1057,7 +1261,7 @@ func (x *CatalogResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogResult.ProtoReflect.Descriptor instead.
 func (*CatalogResult) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{11}
+	return file_wire_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CatalogResult) GetDefinition() *stored.Definition {
@@ -1081,6 +1285,13 @@ func (x *CatalogResult) GetRefusal() *stored.Refusal {
 	return nil
 }
 
+func (x *CatalogResult) GetFirstSeat() uint64 {
+	if x != nil {
+		return x.FirstSeat
+	}
+	return 0
+}
+
 // Census is some shards' part of a counter.
 type Census struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1094,7 +1305,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_wire_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1317,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1330,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{12}
+	return file_wire_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Census) GetUsers() uint64 {
@@ -1156,7 +1367,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_wire_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1379,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1392,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{13}
+	return file_wire_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Digest) GetCount() uint64 {
@@ -1246,20 +1457,23 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
 	"\aretired\x18\x05 \x01(\bR\aretired\"\a\n" +
-	"\x05Empty\"\xb2\x01\n" +
+	"\x05Empty\"\xfa\x01\n" +
 	"\x06Survey\x12\x18\n" +
 	"\aperiods\x18\x01 \x03(\x12R\aperiods\x12%\n" +
 	"\x0eglobal_periods\x18\x02 \x03(\x12R\rglobalPeriods\x12*\n" +
 	"\bfollowed\x18\x03 \x03(\v2\x0e.rung.FollowedR\bfollowed\x12\x16\n" +
 	"\x06sealed\x18\x04 \x01(\x12R\x06sealed\x12#\n" +
-	"\rsealed_global\x18\x05 \x01(\x12R\fsealedGlobal\"w\n" +
+	"\rsealed_global\x18\x05 \x01(\x12R\fsealedGlobal\x12\x14\n" +
+	"\x05empty\x18\x06 \x01(\bR\x05empty\x12\x14\n" +
+	"\x05least\x18\a \x01(\x12R\x05least\x12\x1a\n" +
+	"\bgreatest\x18\b \x01(\x12R\bgreatest\"w\n" +
 	"\x06Writes\x122\n" +
 	"\vdefinitions\x18\x01 \x03(\v2\x10.rung.DefinitionR\vdefinitions\x12#\n" +
 	"\x06events\x18\x02 \x03(\v2\v.rung.EventR\x06events\x12\x14\n" +
 	"\x05shard\x18\x03 \x01(\rR\x05shard\"^\n" +
 	"\x0fCatalogRequests\x120\n" +
 	"\brequests\x18\x01 \x03(\v2\x14.rung.CatalogRequestR\brequests\x12\x19\n" +
-	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\xc3\x03\n" +
+	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\xcf\x06\n" +
 	"\x0eCatalogRequest\x12*\n" +
 	"\x06define\x18\x01 \x01(\v2\x10.rung.DefinitionH\x00R\x06define\x12\x18\n" +
 	"\x06ensure\x18\x02 \x01(\tH\x00R\x06ensure\x12\x18\n" +
@@ -1271,22 +1485,38 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x0eupdate_periods\x18\b \x01(\v2\x12.rung.PeriodUpdateH\x00R\rupdatePeriods\x12,\n" +
 	"\x06report\x18\t \x01(\v2\x12.rung.VerifyReportH\x00R\x06report\x12\x18\n" +
 	"\x06reopen\x18\n" +
-	" \x01(\x06H\x00R\x06reopen\x12\x16\n" +
-	"\x06origin\x18\x0f \x01(\tR\x06originB\t\n" +
-	"\arequest\"M\n" +
+	" \x01(\x06H\x00R\x06reopen\x12&\n" +
+	"\x06rename\x18\v \x01(\v2\f.rung.RenameH\x00R\x06rename\x12;\n" +
+	"\x0fdefine_template\x18\f \x01(\v2\x10.rung.DefinitionH\x00R\x0edefineTemplate\x12)\n" +
+	"\x0fdelete_template\x18\r \x01(\tH\x00R\x0edeleteTemplate\x12,\n" +
+	"\n" +
+	"take_seats\x18\x0e \x01(\v2\v.rung.SeatsH\x00R\ttakeSeats\x12\x1d\n" +
+	"\tset_trial\x18\x10 \x01(\tH\x00R\bsetTrial\x12\x16\n" +
+	"\x06origin\x18\x0f \x01(\tR\x06origin\x12(\n" +
+	"\x10only_by_template\x18\x11 \x01(\bR\x0eonlyByTemplate\x12\x19\n" +
+	"\bif_match\x18\x12 \x01(\tR\aifMatch\x12\"\n" +
+	"\rif_none_match\x18\x13 \x01(\tR\vifNoneMatch\x12!\n" +
+	"\fpassed_trial\x18\x14 \x01(\rR\vpassedTrial\x12!\n" +
+	"\x05trial\x18\x15 \x01(\v2\v.rung.TrialR\x05trialB\t\n" +
+	"\arequest\",\n" +
+	"\x06Rename\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\"M\n" +
 	"\x05Close\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x18\n" +
 	"\awithout\x18\x03 \x03(\tR\awithout\"1\n" +
 	"\aReplace\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04with\x18\x02 \x01(\tR\x04with\"\x84\x01\n" +
+	"\x04with\x18\x02 \x01(\tR\x04with\"\xa3\x01\n" +
 	"\rCatalogResult\x120\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x10.rung.DefinitionR\n" +
 	"definition\x12\x18\n" +
 	"\acreated\x18\x02 \x01(\bR\acreated\x12'\n" +
-	"\arefusal\x18\x03 \x01(\v2\r.rung.RefusalR\arefusal\"V\n" +
+	"\arefusal\x18\x03 \x01(\v2\r.rung.RefusalR\arefusal\x12\x1d\n" +
+	"\n" +
+	"first_seat\x18\x04 \x01(\x04R\tfirstSeat\"V\n" +
 	"\x06Census\x12\x14\n" +
 	"\x05users\x18\x01 \x01(\x04R\x05users\x12\x1c\n" +
 	"\thistogram\x18\x02 \x03(\rR\thistogram\x12\x18\n" +
@@ -1314,7 +1544,7 @@ func file_wire_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wire_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_wire_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_wire_wire_proto_goTypes = []any{
 	(Role)(0),                   // 0: rung.Role
 	(*NodeInfo)(nil),            // 1: rung.NodeInfo
@@ -1326,42 +1556,49 @@ var file_wire_wire_proto_goTypes = []any{
 	(*Writes)(nil),              // 7: rung.Writes
 	(*CatalogRequests)(nil),     // 8: rung.CatalogRequests
 	(*CatalogRequest)(nil),      // 9: rung.CatalogRequest
-	(*Close)(nil),               // 10: rung.Close
-	(*Replace)(nil),             // 11: rung.Replace
-	(*CatalogResult)(nil),       // 12: rung.CatalogResult
-	(*Census)(nil),              // 13: rung.Census
-	(*Digest)(nil),              // 14: rung.Digest
-	(*stored.Followed)(nil),     // 15: rung.Followed
-	(*stored.Definition)(nil),   // 16: rung.Definition
-	(*stored.Event)(nil),        // 17: rung.Event
-	(*stored.Tombstone)(nil),    // 18: rung.Tombstone
-	(*stored.PeriodUpdate)(nil), // 19: rung.PeriodUpdate
-	(*stored.VerifyReport)(nil), // 20: rung.VerifyReport
-	(*stored.Refusal)(nil),      // 21: rung.Refusal
+	(*Rename)(nil),              // 10: rung.Rename
+	(*Close)(nil),               // 11: rung.Close
+	(*Replace)(nil),             // 12: rung.Replace
+	(*CatalogResult)(nil),       // 13: rung.CatalogResult
+	(*Census)(nil),              // 14: rung.Census
+	(*Digest)(nil),              // 15: rung.Digest
+	(*stored.Followed)(nil),     // 16: rung.Followed
+	(*stored.Definition)(nil),   // 17: rung.Definition
+	(*stored.Event)(nil),        // 18: rung.Event
+	(*stored.Tombstone)(nil),    // 19: rung.Tombstone
+	(*stored.PeriodUpdate)(nil), // 20: rung.PeriodUpdate
+	(*stored.VerifyReport)(nil), // 21: rung.VerifyReport
+	(*stored.Seats)(nil),        // 22: rung.Seats
+	(*stored.Trial)(nil),        // 23: rung.Trial
+	(*stored.Refusal)(nil),      // 24: rung.Refusal
 }
 var file_wire_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.NodeInfo
 	1,  // 1: rung.Greeting.members:type_name -> rung.NodeInfo
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
 	4,  // 3: rung.Copy.lags:type_name -> rung.ReplicationLag
-	15, // 4: rung.Survey.followed:type_name -> rung.Followed
-	16, // 5: rung.Writes.definitions:type_name -> rung.Definition
-	17, // 6: rung.Writes.events:type_name -> rung.Event
+	16, // 4: rung.Survey.followed:type_name -> rung.Followed
+	17, // 5: rung.Writes.definitions:type_name -> rung.Definition
+	18, // 6: rung.Writes.events:type_name -> rung.Event
 	9,  // 7: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	16, // 8: rung.CatalogRequest.define:type_name -> rung.Definition
-	16, // 9: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	18, // 10: rung.CatalogRequest.tombstone:type_name -> rung.Tombstone
-	10, // 11: rung.CatalogRequest.close:type_name -> rung.Close
-	11, // 12: rung.CatalogRequest.replace:type_name -> rung.Replace
-	19, // 13: rung.CatalogRequest.update_periods:type_name -> rung.PeriodUpdate
-	20, // 14: rung.CatalogRequest.report:type_name -> rung.VerifyReport
-	16, // 15: rung.CatalogResult.definition:type_name -> rung.Definition
-	21, // 16: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 8: rung.CatalogRequest.define:type_name -> rung.Definition
+	17, // 9: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	19, // 10: rung.CatalogRequest.tombstone:type_name -> rung.Tombstone
+	11, // 11: rung.CatalogRequest.close:type_name -> rung.Close
+	12, // 12: rung.CatalogRequest.replace:type_name -> rung.Replace
+	20, // 13: rung.CatalogRequest.update_periods:type_name -> rung.PeriodUpdate
+	21, // 14: rung.CatalogRequest.report:type_name -> rung.VerifyReport
+	10, // 15: rung.CatalogRequest.rename:type_name -> rung.Rename
+	17, // 16: rung.CatalogRequest.define_template:type_name -> rung.Definition
+	22, // 17: rung.CatalogRequest.take_seats:type_name -> rung.Seats
+	23, // 18: rung.CatalogRequest.trial:type_name -> rung.Trial
+	17, // 19: rung.CatalogResult.definition:type_name -> rung.Definition
+	24, // 20: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_wire_wire_proto_init() }
@@ -1380,6 +1617,11 @@ func file_wire_wire_proto_init() {
 		(*CatalogRequest_UpdatePeriods)(nil),
 		(*CatalogRequest_Report)(nil),
 		(*CatalogRequest_Reopen)(nil),
+		(*CatalogRequest_Rename)(nil),
+		(*CatalogRequest_DefineTemplate)(nil),
+		(*CatalogRequest_DeleteTemplate)(nil),
+		(*CatalogRequest_TakeSeats)(nil),
+		(*CatalogRequest_SetTrial)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1387,7 +1629,7 @@ func file_wire_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_wire_proto_rawDesc), len(file_wire_wire_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

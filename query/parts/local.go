@@ -25,10 +25,16 @@ type Exporter interface {
 	Export(table board.Table, shards []int, background bool) (*query.Export, error)
 }
 
+// Teams keeps the totals of teams in this node's copies, on the same terms as States.
+type Teams interface {
+	Read(ctx context.Context, table board.Table, segment int, shards []int, read func(*query.TeamRanking)) error
+}
+
 // Local is the Holder of some shards on this node.
 type Local struct {
 	States  States
 	Exports Exporter
+	Teams   Teams
 	Shards  []int
 }
 
@@ -97,4 +103,37 @@ func (l Local) Erased(_ context.Context, entity board.Entity, members []string) 
 		}
 	})
 	return erased, err
+}
+
+// Profiles implements Holder.
+func (l Local) Profiles(_ context.Context, entity string, members []string) (map[string]string, error) {
+	profiles := map[string]string{}
+	err := l.States.Hold(l.Shards, func(states []*shard.State) {
+		for _, member := range members {
+			state := states[board.ShardOf(member, len(states))]
+			if state == nil {
+				continue
+			}
+			if profile := state.Profiles.Get(entity, member); profile != "" {
+				profiles[member] = profile
+			}
+		}
+	})
+	return profiles, err
+}
+
+// Holdings implements Holder.
+func (l Local) Holdings(_ context.Context, entity, member string) (held shard.Holdings, _ error) {
+	err := l.States.Hold(l.Shards, func(states []*shard.State) {
+		if state := states[board.ShardOf(member, len(states))]; state != nil {
+			held = state.Holdings(entity, member)
+		}
+	})
+	return held, err
+}
+
+// TeamTotals implements Holder.
+func (l Local) TeamTotals(ctx context.Context, table board.Table, segment int) (totals []board.TeamTotal, _ error) {
+	err := l.Teams.Read(ctx, table, segment, l.Shards, func(teams *query.TeamRanking) { totals = teams.Totals() })
+	return totals, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/counter"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/query"
 )
 
@@ -26,6 +27,12 @@ type Holder interface {
 	Hidden(ctx context.Context, entity, after string, limit int) ([]board.Hide, error)
 	// Erased reports which of some members have been erased from an entity's boards.
 	Erased(ctx context.Context, entity board.Entity, members []string) ([]string, error)
+	// Profiles returns the profiles that some members of an entity have, by member.
+	Profiles(ctx context.Context, entity string, members []string) (map[string]string, error)
+	// Holdings returns what the shards have of a member, which is nothing unless the member's is among them.
+	Holdings(ctx context.Context, entity, member string) (shard.Holdings, error)
+	// TeamTotals adds up the shards' part of each team of a segment.
+	TeamTotals(ctx context.Context, table board.Table, segment int) ([]board.TeamTotal, error)
 }
 
 // SealedState is what some shards have of a sealed table besides its indexes.

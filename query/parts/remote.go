@@ -129,6 +129,31 @@ func (r *Remote) Erased(ctx context.Context, entity board.Entity, members []stri
 	return reply.GetMembers(), err
 }
 
+// Profiles implements Holder.
+func (r *Remote) Profiles(ctx context.Context, entity string, members []string) (map[string]string, error) {
+	request := &wire.FindProfilesRequest{Scope: r.nextScope(), Entity: entity, Members: members}
+	reply, err := step(ctx, r, r.client.FindProfiles, request)
+	profiles := map[string]string{}
+	for _, profile := range reply.GetProfiles() {
+		profiles[profile.Member] = string(profile.Json)
+	}
+	return profiles, err
+}
+
+// Holdings implements Holder.
+func (r *Remote) Holdings(ctx context.Context, entity, member string) (shard.Holdings, error) {
+	request := &wire.DescribeMemberRequest{Scope: r.nextScope(), Entity: entity, Member: member}
+	reply, err := step(ctx, r, r.client.DescribeMember, request)
+	return holdingsFromWire(reply), err
+}
+
+// TeamTotals implements Holder.
+func (r *Remote) TeamTotals(ctx context.Context, table board.Table, segment int) ([]board.TeamTotal, error) {
+	request := &wire.ListTeamsRequest{Scope: r.nextScope(), Table: tableToWire(table), Segment: uint32(segment)}
+	reply, err := step(ctx, r, r.client.ListTeams, request)
+	return convertAll(reply.GetTeams(), teamFromWire), err
+}
+
 // Export implements Holder. The other node keeps a session, from which entries are fetched as they are needed.
 func (r *Remote) Export(ctx context.Context, table board.Table, background bool) (*query.Export, error) {
 	request := &wire.OpenExportRequest{Scope: r.nextScope(), Table: tableToWire(table), Background: background}

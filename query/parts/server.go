@@ -30,6 +30,7 @@ type Freshener interface {
 type ServerConfig struct {
 	States    States
 	Exports   Exporter
+	Teams     Teams
 	Freshener Freshener
 	Services  grpc.ServiceRegistrar
 	Env       env.Env
@@ -57,7 +58,9 @@ func (s *Server) Run(ctx context.Context) error {
 
 // serve freshens a scope's shards if it is asked to, and then has them answer.
 func (s *Server) serve(scope *wire.ReadScope, answer func(Local) error) (*wire.ReadStatus, error) {
-	local := Local{States: s.cfg.States, Exports: s.cfg.Exports, Shards: convertNumbers[int](scope.Shards)}
+	local := Local{
+		States: s.cfg.States, Exports: s.cfg.Exports, Teams: s.cfg.Teams, Shards: convertNumbers[int](scope.Shards),
+	}
 	status := new(wire.ReadStatus)
 	if need := scope.Freshen; need != nil {
 		began := s.cfg.Env.Clock.Now()
@@ -201,4 +204,41 @@ func (q queryServer) FindErased(ctx context.Context, request *wire.FindErasedReq
 		return err
 	})
 	return &wire.FindErasedReply{Status: status, Members: erased}, err
+}
+
+func (q queryServer) FindProfiles(
+	ctx context.Context, request *wire.FindProfilesRequest,
+) (*wire.FindProfilesReply, error) {
+	var profiles map[string]string
+	status, err := q.server.serve(request.Scope, func(local Local) (err error) {
+		profiles, err = local.Profiles(ctx, request.Entity, request.Members)
+		return err
+	})
+	reply := &wire.FindProfilesReply{Status: status}
+	for member, profile := range profiles {
+		reply.Profiles = append(reply.Profiles, &stored.Profile{Member: member, Json: []byte(profile)})
+	}
+	return reply, err
+}
+
+func (q queryServer) DescribeMember(
+	ctx context.Context, request *wire.DescribeMemberRequest,
+) (*wire.DescribeMemberReply, error) {
+	var held shard.Holdings
+	status, err := q.server.serve(request.Scope, func(local Local) (err error) {
+		held, err = local.Holdings(ctx, request.Entity, request.Member)
+		return err
+	})
+	reply := holdingsToWire(held)
+	reply.Status = status
+	return reply, err
+}
+
+func (q queryServer) ListTeams(ctx context.Context, request *wire.ListTeamsRequest) (*wire.ListTeamsReply, error) {
+	var totals []board.TeamTotal
+	status, err := q.server.serve(request.Scope, func(local Local) (err error) {
+		totals, err = local.TeamTotals(ctx, tableFromWire(request.Table), int(request.Segment))
+		return err
+	})
+	return &wire.ListTeamsReply{Status: status, Teams: convertAll(totals, teamToWire)}, err
 }

@@ -12,6 +12,8 @@ import (
 type HistoryDB interface {
 	query.HistoryDB
 	Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) ([]*board.FinalPeriod, error)
+	SegmentRanks(ctx context.Context, table board.TableID, segment board.Segment) ([]int, error)
+	TeamTotals(ctx context.Context, table board.TableID, segment int) ([]board.TeamTotal, error)
 	CountFinals(ctx context.Context, incarnation board.Incarnation, last int64) (uint64, error)
 }
 
@@ -50,17 +52,36 @@ func (r *Reader) ArchivedFinals(
 
 // history returns the source of a period that has left memory.
 func (v *View) history(ctx context.Context) (*query.History, error) {
+	final, err := v.archivedRecord(ctx)
+	if err != nil {
+		return nil, err
+	}
+	source := v.storedStandings(int(final.Total))
+	if v.Segment != "" {
+		ctx, cancel := context.WithTimeout(ctx, query.HistoryTimeout)
+		defer cancel()
+		source.SegmentRanks, err = v.reader.cfg.History.SegmentRanks(ctx, v.ID(), v.Segment)
+		source.Total = len(source.SegmentRanks)
+	}
+	return source, err
+}
+
+// archivedRecord returns an empty record for a period that needed none.
+func (v *View) archivedRecord(ctx context.Context) (*board.FinalPeriod, error) {
+	if v.archived != nil {
+		return v.archived, nil
+	}
 	finals, err := v.reader.ArchivedFinals(ctx, v.Def, v.Period, v.Period)
 	if err != nil {
 		return nil, err
 	}
-	total := 0
+	v.archived = new(board.FinalPeriod)
 	for _, final := range finals {
 		if final.Global == v.Global {
-			total = int(final.Total)
+			v.archived = final
 		}
 	}
-	return v.storedStandings(total), nil
+	return v.archived, nil
 }
 
 // storedStandings returns the history database's copy of the view's period, which has total places, whether or not

@@ -93,6 +93,7 @@ type Config struct {
 
 	Tops         Tops
 	Exports      parts.Exporter
+	Teams        parts.Teams
 	LocalCatalog LocalCatalog
 	FreshCatalog FreshCatalog
 	Directory    Directory
@@ -135,6 +136,8 @@ type Need struct {
 	Global bool
 	// Period is an id, "previous", or empty for the current one.
 	Period string
+	// Segment narrows the read to one, like country:FR, unless it is empty.
+	Segment string
 }
 
 // Public reports that this node knows a board as one that anybody may read. It waits for nothing.
@@ -171,6 +174,9 @@ func (r *Reader) Open(ctx context.Context, name string, need Need) (View, error)
 	boards, err := view.findBoard(need.Kind, name)
 	if err == nil {
 		err = view.choosePeriod(boards, need.Period)
+	}
+	if err == nil && need.Segment != "" {
+		view.Segment, err = view.Def.ParseSegment(need.Segment)
 	}
 	switch {
 	case err != nil || !need.Global:

@@ -1,6 +1,7 @@
 package reads
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,8 +17,10 @@ import (
 const (
 	// rerouteTimeout lets a read that met a dead node try its standby.
 	rerouteTimeout = parts.StepTimeout + time.Second
-	// maxReplacements is how often one read starts again because the board's scores were replaced.
-	maxReplacements = 3
+	// maxReplacements is how often one read starts again because the board's scores were replaced, or a shard
+	// has yet to convert them. It pauses for replacementPause before each but the first of those.
+	maxReplacements  = 50
+	replacementPause = 20 * time.Millisecond
 )
 
 // readMemory runs a read on the shards' indexes, with some erased slots added. On this node, the whole read takes
@@ -63,8 +66,13 @@ func readShards[T any](
 		if err != nil {
 			return result, err
 		}
-		if def := boards.ByIncarnation(v.Def.Incarnation); def != nil {
-			v.Def = def
+		def := cmp.Or(boards.ByIncarnation(v.Def.Incarnation), v.Def)
+		if def.LastConversion() != v.Def.LastConversion() { // The question was put in the old form.
+			return result, shard.ErrConverting
+		}
+		v.Def = def
+		if replacements > 0 && !v.reader.cfg.Env.Sleep(ctx, replacementPause) {
+			return result, ctx.Err()
 		}
 	}
 }
@@ -96,7 +104,7 @@ func readShardsOnce[T any](
 }
 
 func (r *Reader) localHolder() parts.Local {
-	return parts.Local{States: r.cfg.Shards, Exports: r.cfg.Exports, Shards: r.allShards}
+	return parts.Local{States: r.cfg.Shards, Exports: r.cfg.Exports, Teams: r.cfg.Teams, Shards: r.allShards}
 }
 
 // splitShards groups the region's shards by the node that will answer for them, which may be this one.

@@ -27,6 +27,8 @@ type View struct {
 	latest   []int // lists the slots that must have every acknowledged write
 	ended    bool  // says that the period is over, so it may have erased slots or have left memory
 	allLocal bool  // says that this node holds every shard, and has freshened them
+	// archived is the record of the period, once that has been read from the history database.
+	archived *board.FinalPeriod
 }
 
 // findBoard sets the view's definition, and returns the catalog that has it.
@@ -74,7 +76,8 @@ func (v *View) choosePeriod(boards *catalog.Catalog, period string) (err error) 
 		}
 	}
 	v.Final = v.Period <= boards.Periods().Status(v.Def.Incarnation).Scope(v.Global).Final
-	v.ended = v.Final || period != "" && periods.End(v.Period) <= now
+	mayHaveEnded := period != "" || v.Def.Periods.Every == board.EveryOnce
+	v.ended = v.Final || mayHaveEnded && periods.End(v.Period) <= now
 	return err
 }
 
@@ -103,13 +106,23 @@ func (v *View) MembersInPeriod(
 	past := *v
 	past.Period = period
 	past.ended = true
+	past.archived = nil
 	page, err := past.Members(ctx, members, ranks)
 	v.Join(past.Freshness)
 	return page, err
 }
 
-// Top returns up to limit entries after the first offset, with their encoding.
+// Top returns up to limit entries after the first offset, described and encoded.
 func (v *View) Top(ctx context.Context, offset, limit int, ranks board.Ranks) (query.Excerpt, error) {
+	excerpt, err := v.bareTop(ctx, offset, limit, ranks)
+	if err != nil || !v.mayDescribe() {
+		return excerpt, err
+	}
+	return v.Present(ctx, board.Page{Entries: slices.Clone(excerpt.Entries), Total: excerpt.Total}, ranks)
+}
+
+// bareTop may return a page that is shared with other readers.
+func (v *View) bareTop(ctx context.Context, offset, limit int, ranks board.Ranks) (query.Excerpt, error) {
 	top := func(source query.Source) (query.Excerpt, error) {
 		page, err := query.Top(ctx, source, offset, limit, ranks)
 		return query.NewExcerpt(v.Def, page, ranks), err
@@ -117,7 +130,7 @@ func (v *View) Top(ctx context.Context, offset, limit int, ranks board.Ranks) (q
 	return readStandings(ctx, v, standingsRead[query.Excerpt]{
 		fromHistory: func(history *query.History) (query.Excerpt, error) { return top(history) },
 		fromMemory: func(erased query.ErasedSlots) (query.Excerpt, error) {
-			if erased.Len() > 0 {
+			if erased.Len() > 0 || v.Segment != "" {
 				return readMemory(ctx, v, erased, top)
 			}
 			local := func() (query.Excerpt, error) { return v.reader.cfg.Tops.Top(v.Table, offset, limit, ranks) }
@@ -149,11 +162,42 @@ func (v *View) Count(ctx context.Context, least, most int64) (count, total int, 
 	return counted.Count, counted.Total, err
 }
 
-// Export begins an export, which outlasts ctx and the view. Final standings come with their tokens.
-func (v *View) Export(ctx context.Context) (*query.Export, error) { return v.export(ctx, false) }
+// RankOfScores returns the rank that a newcomer would get with some scores.
+func (v *View) RankOfScores(ctx context.Context, scores board.Standing, ranks board.Ranks) (query.Placed, error) {
+	return readSource(ctx, v, func(source query.Source) (query.Placed, error) {
+		return query.RankOfScores(ctx, source, v.Def, scores, ranks)
+	})
+}
 
-// ExportInBackground is Export for work that no caller waits for. It does not count towards the limit on callers'
-// exports, and is not ended for their sake.
+// Export begins an export, which outlasts ctx and the view. Its entries are described, and final standings come with
+// their tokens. Unless band is empty, it has only that band's entries.
+func (v *View) Export(ctx context.Context, band string) (*query.Export, error) {
+	var ranks query.RankRange
+	if band != "" {
+		var err error
+		if ranks, err = v.RanksOfBand(ctx, band); err != nil {
+			return nil, err
+		}
+	}
+	export, err := v.export(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	total := export.Total
+	if band != "" {
+		export.Narrow(ranks)
+	}
+	if v.mayDescribe() {
+		view := *v
+		export.Describe(func(entries []board.Entry) error {
+			return view.Describe(context.WithoutCancel(ctx), board.Page{Entries: entries, Total: total})
+		})
+	}
+	return export, nil
+}
+
+// ExportInBackground is a bare Export, for work that no caller waits for.
+// It does not count towards the limit on callers' exports, and is not ended for their sake.
 func (v *View) ExportInBackground(ctx context.Context) (*query.Export, error) {
 	return v.export(ctx, true)
 }

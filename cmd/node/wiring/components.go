@@ -8,6 +8,7 @@ import (
 	"github.com/rungdb/rung/backup"
 	"github.com/rungdb/rung/backup/queues"
 	"github.com/rungdb/rung/cluster"
+	"github.com/rungdb/rung/leagues"
 	"github.com/rungdb/rung/query/parts"
 	"github.com/rungdb/rung/query/reads"
 	"github.com/rungdb/rung/regions"
@@ -30,6 +31,7 @@ type components struct {
 	restorer   *backup.Restorer
 	queues     *queues.Tracker
 	backups    *backup.Maker
+	leagues    *leagues.Leagues
 	seasons    *seasons.Seasons
 	audit      *audit.Audit
 	verifier   *verify.Verifier
@@ -46,6 +48,7 @@ func assemble(n *Node) *components {
 	p.addRegions(n.links, n.stillStarting)
 	p.addReads()
 	p.addBackups()
+	p.addLeagues()
 	p.addSeasons()
 	p.addAudit()
 	p.addVerification()
@@ -61,7 +64,7 @@ func assemble(n *Node) *components {
 
 // jobs lists all that a node does in the background. Each works on the slots that the node owns at the time.
 func (p *components) jobs() []job {
-	return []job{p.regions, p.readServer, p.seasons, p.audit, p.reconciler}
+	return []job{p.regions, p.readServer, p.leagues, p.seasons, p.audit, p.reconciler}
 }
 
 func (p *components) addRegions(links *regions.Links, stillStarting func() error) {
@@ -79,11 +82,11 @@ func (p *components) addRegions(links *regions.Links, stillStarting func() error
 func (p *components) addReads() {
 	c := p.cluster
 	p.readServer = parts.NewServer(parts.ServerConfig{
-		States: c.Local.Shards, Exports: c.Local.Exports, Freshener: c.Freshener, Services: c.Services,
-		Env: p.cfg.Cluster.Env,
+		States: c.Local.Shards, Exports: c.Local.Exports, Teams: c.Local.Teams, Freshener: c.Freshener,
+		Services: c.Services, Env: p.cfg.Cluster.Env,
 	})
 	cfg := reads.Config{
-		Shards: c.Local.Shards, Router: c.Router, Tops: c.Local.Tops, Exports: c.Local.Exports,
+		Shards: c.Local.Shards, Router: c.Router, Tops: c.Local.Tops, Teams: c.Local.Teams, Exports: c.Local.Exports,
 		LocalCatalog: c.Local.Catalog, FreshCatalog: c.Catalog, Directory: c.Directory, Freshener: c.Freshener,
 		Clock: c.Clock, Regions: p.regions.Monitor, Requests: &c.Local.Requests, Env: p.cfg.Cluster.Env,
 		History: p.cfg.History,
@@ -120,6 +123,15 @@ func (p *components) addBackups() {
 	p.backups = backup.NewMaker(making)
 }
 
+func (p *components) addLeagues() {
+	c := p.cluster
+	p.leagues = leagues.New(leagues.Config{
+		Catalog: c.Catalog, Directory: c.Directory, Shards: c.Local.Shards, Replicas: c.Local.Replicas,
+		Services: c.Services, Owner: c.Router.Owner, Acknowledge: c.Freshener.Acknowledge,
+		Env: p.cfg.Cluster.Env, Logger: p.cfg.Cluster.Logger, Failures: p.failures,
+	})
+}
+
 func (p *components) addSeasons() {
 	c := p.cluster
 	cfg := seasons.Config{
@@ -129,7 +141,7 @@ func (p *components) addSeasons() {
 		Owner: c.Router.Owner, Acknowledge: c.Freshener.Acknowledge,
 		RegionFreshness: p.regions.Monitor.FreshnessOf, BackupUnderWay: p.backups.UnderWay,
 		Env: p.cfg.Cluster.Env, Logger: p.cfg.Cluster.Logger, Failures: p.failures,
-		History: p.cfg.History,
+		History: p.cfg.History, Leagues: p.leagues, Room: c.Local.Memory.Budget().Room,
 	}
 	p.seasons = seasons.New(cfg)
 }
@@ -171,10 +183,18 @@ func (p *components) service() *service.Service {
 		Scores: service.NewScores(service.ScoresConfig{
 			Writer: c.Writer, Catalog: c.Catalog, Reader: p.reader, Voider: p.audit.Voider, Clock: c.Clock,
 			Users: p.cfg.Users, Shards: shards, HasPeers: len(p.peers) > 0, Memory: c.Local.Memory.Budget(),
+			Seater: p.leagues, AutoCreate: p.cfg.AutoCreate,
 			RoomForID: c.Local.Shards.RoomForID, Env: p.cfg.Cluster.Env, Metrics: p.cfg.Cluster.Metrics,
 		}),
-		Counters:   &service.Counters{Writer: c.Writer, Catalog: c.Catalog, Shards: shards},
-		Boards:     &service.Boards{Catalog: c.Catalog, Clock: c.Clock},
+		Counters: &service.Counters{Writer: c.Writer, Catalog: c.Catalog, Shards: shards},
+		Boards: &service.Boards{
+			Catalog: c.Catalog, Inspector: p.seasons.Inspector, Clock: c.Clock, HasPeers: len(p.peers) > 0,
+		},
+		Members: &service.Members{Writer: c.Writer, Reader: p.reader, History: p.cfg.History},
+		Rewards: &service.Rewards{
+			Writer: c.Writer, Catalog: c.Catalog, Reader: p.reader, Clock: c.Clock,
+			Region: p.cfg.Cluster.Region, Peers: p.peers,
+		},
 		Moderation: &service.Moderation{Writer: c.Writer, Eraser: p.audit.Eraser, Clock: c.Clock},
 		Operations: &service.Operations{
 			Status: p.status, Verifier: p.verifier, Reconciler: p.reconciler,

@@ -24,7 +24,8 @@ type Config struct {
 	Cluster cluster.Config
 	Peers   []regions.RemoteRegion
 	// History is nil for a cluster that keeps its final periods in its journal nodes' files. Run closes it.
-	History *history.DB
+	History    *history.DB
+	AutoCreate service.AutoCreate
 	// KeepFinal is how long a final period stays in memory, and HistoryMaxAge how long an event stays in History.
 	KeepFinal, HistoryMaxAge time.Duration
 	// VerifyEvery is 0 for no schedule.
