@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 
@@ -14,17 +15,55 @@ type Board struct {
 	Order    string `json:"order,omitzero" yaml:"order"`
 	Ties     string `json:"ties,omitzero" yaml:"ties"`
 	Decimals *int   `json:"decimals,omitzero" yaml:"decimals"`
+	// Unit is "duration" for scores that are seconds.
+	Unit string `json:"unit,omitzero" yaml:"unit"`
+	// Columns takes the place of Order, Decimals and Unit on a board that ranks by several scores.
+	Columns []Column `json:"columns,omitempty" yaml:"columns"`
+	// Rounding is "nearest" to round excess digits instead of refusing them.
+	Rounding string   `json:"rounding,omitzero" yaml:"rounding"`
+	Segments []string `json:"segments,omitempty" yaml:"segments"`
 	// Entity says what the board's ids stand for, such as "guild". It is empty for "member".
 	Entity string `json:"entity,omitzero" yaml:"entity"`
 	// Global is "sum", "best" or "latest" for a board that all regions share.
-	Global string `json:"global,omitzero" yaml:"global"`
-	Reset  Reset  `json:"reset,omitzero" yaml:"reset"`
+	Global string       `json:"global,omitzero" yaml:"global"`
+	Reset  Reset        `json:"reset,omitzero" yaml:"reset"`
+	League *LeagueRules `json:"league,omitzero" yaml:"league"`
+	// Attempts limits a member's events in a period.
+	Attempts  int       `json:"attempts,omitzero" yaml:"attempts"`
+	Bands     []Band    `json:"bands,omitempty" yaml:"bands"`
+	Snapshots Snapshots `json:"snapshots,omitzero" yaml:"snapshots"`
 	// Public lets anybody read the board, and MaxAge, a duration, lets caches keep its pages.
 	Public bool   `json:"public,omitzero" yaml:"public"`
 	MaxAge string `json:"maxAge,omitzero" yaml:"maxAge"`
 	// Scoring is nil unless the board has a window, actions or boosts.
 	*Scoring `json:",inline" yaml:",inline"`
 	Guard    Guard `json:"guard,omitzero" yaml:"guard"`
+}
+
+// Column is one of the scores by which a board ranks.
+type Column struct {
+	Name     string `json:"name" yaml:"name"`
+	Order    string `json:"order,omitzero" yaml:"order"`
+	Decimals *int   `json:"decimals,omitzero" yaml:"decimals"`
+	Unit     string `json:"unit,omitzero" yaml:"unit"`
+}
+
+// Band names the entries down to a limit. Give one of Top, Percent, Min and Max.
+type Band struct {
+	Name    string `json:"name" yaml:"name"`
+	Top     int    `json:"top,omitzero" yaml:"top"`
+	Percent Score  `json:"percent,omitzero" yaml:"percent"`
+	Min     Score  `json:"min,omitzero" yaml:"min"`
+	Max     Score  `json:"max,omitzero" yaml:"max"`
+}
+
+// Snapshots says when everybody's rank is recorded. Its fields read as in the API.
+type Snapshots struct {
+	Every    string `json:"every" yaml:"every"`
+	Timezone string `json:"timezone,omitzero" yaml:"timezone"`
+	Time     string `json:"time,omitzero" yaml:"time"`
+	Weekday  string `json:"weekday,omitzero" yaml:"weekday"`
+	Keep     int    `json:"keep,omitzero" yaml:"keep"`
 }
 
 // Scoring holds the rules of a trending board.
@@ -59,6 +98,8 @@ type Reset struct {
 	Time     string `json:"time,omitzero" yaml:"time"`
 	Start    string `json:"start,omitzero" yaml:"start"`
 	Grace    string `json:"grace,omitzero" yaml:"grace"`
+	Weekday  string `json:"weekday,omitzero" yaml:"weekday"`
+	End      string `json:"end,omitzero" yaml:"end"`
 }
 
 // Guard bounds a board's scores. An empty score is no bound.
@@ -73,6 +114,46 @@ type Guard struct {
 func (c *Client) Define(ctx context.Context, b Board) (stored Board, created bool, _ error) {
 	stored, status, err := sendJSON[Board](ctx, c, request{method: http.MethodPut, path: boardPath(b.Name)}, b)
 	return stored, status == http.StatusCreated, err
+}
+
+// Edit changes a board's definition without undoing anybody else's change. If the board is changed meanwhile, edit is
+// called again with the new definition.
+func (c *Client) Edit(ctx context.Context, name string, edit func(*Board)) (Board, error) {
+	for {
+		var b Board
+		var tag string
+		r := request{method: http.MethodGet, path: boardPath(name)}
+		err := c.transport.withRetries(ctx, func() error {
+			res, err := c.transport.exchange(ctx, r)
+			if err != nil {
+				return err
+			}
+			tag = res.tag
+			return json.Unmarshal(res.body, &b)
+		})
+		if err != nil {
+			return Board{}, err
+		}
+		edit(&b)
+		r = request{method: http.MethodPut, path: r.path, header: http.Header{"If-Match": {tag}}}
+		stored, err := sendJSONOnce[Board](ctx, c, r, b)
+		if refusal, isRefusal := errors.AsType[*Error](err); !isRefusal ||
+			refusal.Status != http.StatusPreconditionFailed {
+			return stored, err
+		}
+	}
+}
+
+// Create is like Define, but fails with the status 412 if the board exists. It is tried once.
+func (c *Client) Create(ctx context.Context, b Board) (Board, error) {
+	r := request{method: http.MethodPut, path: boardPath(b.Name), header: http.Header{"If-None-Match": {"*"}}}
+	return sendJSONOnce[Board](ctx, c, r, b)
+}
+
+// Rename gives a board another name, and keeps its scores, periods and ids. It is tried once.
+func (c *Client) Rename(ctx context.Context, name, to string) (Board, error) {
+	r := request{method: http.MethodPost, path: boardPath(name) + "/rename"}
+	return sendJSONOnce[Board](ctx, c, r, map[string]string{"to": to})
 }
 
 // CheckDefinition returns what Define would, and changes nothing.

@@ -108,6 +108,8 @@ func (c *Client) Ping(ctx context.Context) error {
 // ensureID gives an event an id, unless it has an id or a source.
 func (c *Client) ensureID(e *Event) {
 	if e.ID == "" && e.Source == "" {
-		e.ID = c.idPrefix + strconv.FormatUint(c.lastID.Add(1), 36)
+		e.ID = c.newID()
 	}
 }
+
+func (c *Client) newID() string { return c.idPrefix + strconv.FormatUint(c.lastID.Add(1), 36) }

@@ -23,6 +23,10 @@ type Recorded struct {
 	Key         string    `json:"key"`
 	RuleVersion int       `json:"ruleVersion"`
 	Detail      string    `json:"detail"`
+	// These have each column's score, on a board that has several.
+	Operands     []Score `json:"operands"`
+	BeforeScores []Score `json:"beforeScores"`
+	AfterScores  []Score `json:"afterScores"`
 }
 
 // EventQuery selects events. From and To read as in the API.
@@ -54,7 +58,7 @@ type EventPage struct {
 
 // Events returns a page of a member's events.
 func (c *Client) Events(ctx context.Context, member string, q EventQuery) (EventPage, error) {
-	return get[EventPage](ctx, c, "/v1/members"+segment(member)+"/events", q.values())
+	return get[EventPage](ctx, c, entityPath(member)+"/events", q.values())
 }
 
 // EventExport is a stream of events. If the stream breaks off, Read fails.

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Entity moderates the ids of the boards that have one entity, such as "guild".
+// Entity reads and moderates the ids of the boards that have one entity, such as "guild".
 type Entity struct {
 	client *Client
 	query  url.Values
@@ -41,7 +41,7 @@ func (e Entity) Unhide(ctx context.Context, id string) error {
 
 // Erase removes an id from the entity's boards in every region, for good.
 func (e Entity) Erase(ctx context.Context, id string) (Receipt, error) {
-	r := request{method: http.MethodDelete, path: "/v1/members" + segment(id), query: e.query}
+	r := request{method: http.MethodDelete, path: entityPath(id), query: e.query}
 	receipt, _, err := fetch[Receipt](ctx, e.client, r)
 	return receipt, err
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -44,14 +45,63 @@ func (c *Client) ClosePeriod(ctx context.Context, board, id string, without ...s
 
 // Placing is where a member finished in a period.
 type Placing struct {
-	ID    string `json:"id"`
-	Rank  int    `json:"rank"`
-	Score Score  `json:"score"`
-	Total int    `json:"total"`
+	ID     string  `json:"id"`
+	Rank   int     `json:"rank"`
+	Score  Score   `json:"score"`
+	Total  int     `json:"total"`
+	Scores []Score `json:"scores"`
 }
 
 // History returns a page of a member's places in final periods.
 func (c *Client) History(ctx context.Context, board, member string, q Query) (places []Placing, next string, _ error) {
 	page, err := get[periodPage[Placing]](ctx, c, memberPath(board, member)+"/history", q.values())
 	return page.Periods, page.Next, err
+}
+
+// Snapshot is where a member stood at one time.
+type Snapshot struct {
+	At     time.Time `json:"at"`
+	Rank   int       `json:"rank"`
+	Score  Score     `json:"score"`
+	Scores []Score   `json:"scores"`
+}
+
+// Snapshots returns a member's places in a board's snapshots, oldest first.
+func (c *Client) Snapshots(ctx context.Context, board, member string, q Query) ([]Snapshot, error) {
+	answer, err := get[struct {
+		Snapshots []Snapshot `json:"snapshots"`
+	}](ctx, c, memberPath(board, member)+"/history", q.values())
+	return answer.Snapshots, err
+}
+
+// Claim asks for a member's reward for a final period.
+type Claim struct {
+	Board, Period, Member string
+	// ID lets a retry succeed. The client sets one if it is empty; set your own, such as that of the payment,
+	// to be safe across restarts of your program too.
+	ID string
+	// Global claims the reward of the global standings.
+	Global bool
+}
+
+// Reward is a claim that has succeeded.
+type Reward struct {
+	Rank   int     `json:"rank"`
+	Band   string  `json:"band"`
+	Score  Score   `json:"score"`
+	Scores []Score `json:"scores"`
+	// Repeated says that the claim had been made with this ID before, which may have been the client's own retry.
+	Repeated bool `json:"-"`
+}
+
+// Claim succeeds for one ID only. Any other gets an Error with the code "already_claimed".
+func (c *Client) Claim(ctx context.Context, claim Claim) (Reward, error) {
+	r := request{
+		method: http.MethodPost, path: boardPath(claim.Board) + "/periods" + segment(claim.Period) + "/claims",
+		query: Query{Global: claim.Global}.values(),
+	}
+	body := map[string]string{"member": claim.Member, "id": cmp.Or(claim.ID, c.newID())}
+	reward, status, err := sendJSON[Reward](ctx, c, r, body)
+	reward.Repeated = status == http.StatusOK
+	return reward, err
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -25,6 +26,10 @@ type Query struct {
 	Global bool
 	// Period is an id, or "previous".
 	Period string
+	// Segment, like "country:FR", ranks within one. Band narrows Top and Export to one.
+	Segment, Band string
+	// Prefix narrows a list of boards by their names.
+	Prefix string
 }
 
 func (q Query) values() url.Values {
@@ -41,6 +46,9 @@ func (q Query) values() url.Values {
 	set(q.Strong, "consistency", "strong")
 	set(q.Global, "scope", "global")
 	set(q.Period != "", "period", q.Period)
+	set(q.Segment != "", "segment", q.Segment)
+	set(q.Band != "", "band", q.Band)
+	set(q.Prefix != "", "prefix", q.Prefix)
 	return v
 }
 
@@ -50,6 +58,15 @@ type Entry struct {
 	Member string          `json:"member"`
 	Score  Score           `json:"score"`
 	Meta   json.RawMessage `json:"meta,omitempty"`
+	// Scores has each column's score, on a board that has several.
+	Scores   []Score           `json:"scores,omitempty"`
+	Profile  json.RawMessage   `json:"profile,omitempty"`
+	Segments map[string]string `json:"segments,omitempty"`
+	Band     string            `json:"band,omitzero"`
+	// PreviousRank is that in the last snapshot, or 0.
+	PreviousRank int `json:"previousRank,omitzero"`
+	// Zone is "promote", "stay" or "demote" in a Cohort.
+	Zone string `json:"zone,omitzero"`
 	// Erased marks a place in final standings whose member has been erased. Member is then empty.
 	Erased bool `json:"erased,omitzero"`
 	// Position is the rank among the members of a Lookup.
@@ -124,6 +141,20 @@ func (c *Client) Count(ctx context.Context, board string, least, most Score, q Q
 		Count int `json:"count"`
 	}](ctx, c, boardPath(board)+"/count", v)
 	return answer.Count, err
+}
+
+// RankOfScore returns the rank that a newcomer would get now with a score for each column.
+func (c *Client) RankOfScore(ctx context.Context, board string, scores []Score, q Query) (int, error) {
+	texts := make([]string, len(scores))
+	for i, score := range scores {
+		texts[i] = string(score)
+	}
+	v := q.values()
+	v.Set("score", strings.Join(texts, ","))
+	answer, err := get[struct {
+		Rank int `json:"rank"`
+	}](ctx, c, boardPath(board)+"/rank", v)
+	return answer.Rank, err
 }
 
 // Export is a whole board being streamed. If the stream breaks off, Read fails.

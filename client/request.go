@@ -13,6 +13,7 @@ import (
 type request struct {
 	method, path string
 	query        url.Values
+	header       http.Header
 	body         []byte
 	// noTimeout lifts attemptTimeout, which leaves only the context's deadline.
 	noTimeout bool
@@ -44,6 +45,19 @@ func sendJSON[T, B any](ctx context.Context, c *Client, r request, body B) (answ
 		return answer, 0, err
 	}
 	return fetch[T](ctx, c, r)
+}
+
+// sendJSONOnce is sendJSON for a request that would fail if it were repeated after it had succeeded.
+func sendJSONOnce[T, B any](ctx context.Context, c *Client, r request, body B) (answer T, err error) {
+	if r.body, err = json.Marshal(body); err != nil {
+		return answer, err
+	}
+	res, err := c.transport.exchange(ctx, r)
+	if err != nil {
+		return answer, err
+	}
+	err = json.Unmarshal(res.body, &answer)
+	return answer, err
 }
 
 // deleteOnce makes a DELETE request without retries. A deletion has no id, so a second attempt could delete what was

@@ -17,15 +17,21 @@ func Int(n int64) Score { return Score(strconv.FormatInt(n, 10)) }
 // Float makes a score from a float. The node drops binary noise, and refuses real excess digits.
 func Float(f float64) Score { return Score(strconv.FormatFloat(f, 'g', -1, 64)) }
 
+// Row joins a score for each column of a board, for an event's Add, Set or Best.
+func Row(scores ...Score) Score {
+	row, _ := json.Marshal(scores) // Only text that is not UTF-8 fails, and the node refuses the empty result.
+	return Score(row)
+}
+
 // Int64 fails if the score has a fraction.
 func (s Score) Int64() (int64, error) { return strconv.ParseInt(string(s), 10, 64) }
 
 // Float64 is the nearest float.
 func (s Score) Float64() (float64, error) { return strconv.ParseFloat(string(s), 64) }
 
-// MarshalJSON writes a number where JSON allows that spelling, and otherwise a string.
+// MarshalJSON writes a number or a Row where JSON allows that spelling, and otherwise a string.
 func (s Score) MarshalJSON() ([]byte, error) {
-	if value := jsontext.Value(s); value.Kind() == '0' && value.IsValid() {
+	if value := jsontext.Value(s); (value.Kind() == '0' || value.Kind() == '[') && value.IsValid() {
 		return value, nil
 	}
 	return json.Marshal(string(s))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -38,6 +39,7 @@ type transport struct {
 
 // response is an answer that has been read whole.
 type response struct {
+	tag        string
 	status     int
 	body       []byte
 	retryAfter time.Duration
@@ -90,7 +92,7 @@ func (t *transport) exchange(ctx context.Context, r request) (response, error) {
 	if err != nil {
 		return response{}, noAnswerError{err}
 	}
-	return response{status: res.StatusCode, body: body, retryAfter: retryAfter(res)}, nil
+	return response{status: res.StatusCode, body: body, retryAfter: retryAfter(res), tag: res.Header.Get("ETag")}, nil
 }
 
 // stream retries a request until an answer begins. The caller may read the body for as long as that takes, and must
@@ -144,6 +146,7 @@ func (t *transport) openAt(ctx context.Context, baseURL string, r request) (*htt
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(req.Header, r.header)
 	if r.body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}

@@ -5,6 +5,7 @@ import (
 	stdjson "encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -41,6 +42,9 @@ type Event struct {
 	Seq    uint64             `json:"seq,omitzero"`
 	At     time.Time          `json:"at,omitzero"`
 	Meta   stdjson.RawMessage `json:"meta,omitempty"`
+	// IfNewer has a Set leave a score alone that was written at a later At.
+	IfNewer  bool     `json:"ifNewer,omitzero"`
+	Segments Segments `json:"segments,omitempty"`
 }
 
 // Outcome is what became of an event.
@@ -62,6 +66,16 @@ type Result struct {
 	Outcome Outcome `json:"outcome"`
 	Code    string  `json:"code"`
 	Detail  string  `json:"detail"`
+	Board   string  `json:"board"`
+	// Scores has each column's score, on a board that has several.
+	Scores []Score `json:"scores"`
+	// Rank and PreviousRank are set by WriteRanked. PreviousRank is 0 for a newcomer.
+	Rank         int `json:"rank"`
+	PreviousRank int `json:"previousRank"`
+	// AttemptsLeft is nil unless the board limits attempts.
+	AttemptsLeft *int `json:"attemptsLeft"`
+	// Created says that the event created its board.
+	Created bool `json:"created"`
 }
 
 // Err is nil if the event was taken.
@@ -76,6 +90,15 @@ func (r Result) Err() error {
 // board refuses is no error: check its result. Write puts the ids that it makes into events, so
 // after an error the same slice can be written again and nothing counts twice.
 func (c *Client) Write(ctx context.Context, events []Event) ([]Result, error) {
+	return c.write(ctx, events, nil)
+}
+
+// WriteRanked is Write whose results have each member's rank, after the request and before it.
+func (c *Client) WriteRanked(ctx context.Context, events []Event) ([]Result, error) {
+	return c.write(ctx, events, url.Values{"rank": {"true"}})
+}
+
+func (c *Client) write(ctx context.Context, events []Event, query url.Values) ([]Result, error) {
 	results := make([]Result, len(events))
 	for i := range events {
 		results[i] = Result{Member: events[i].Member, Outcome: Unknown, Detail: "the event was not confirmed"}
@@ -91,7 +114,7 @@ func (c *Client) Write(ctx context.Context, events []Event) ([]Result, error) {
 	}
 	for start := 0; start < len(pending); {
 		batch := firstBatch(pending[start:])
-		if err := writeBatch(ctx, c.transport, batch); err != nil {
+		if err := writeBatch(ctx, c.transport, batch, query); err != nil {
 			if start > 0 {
 				err = fmt.Errorf("from event %d on: %w", start, err)
 			}
@@ -123,9 +146,10 @@ func firstBatch(events []pendingEvent) []pendingEvent {
 
 // writeBatch sends one request, and then resends those of its events that were not taken. It finishes before any later
 // event is sent, which keeps the events of a source in order.
-func writeBatch(ctx context.Context, t *transport, pending []pendingEvent) error {
+func writeBatch(ctx context.Context, t *transport, pending []pendingEvent, query url.Values) error {
 	return t.withRetries(ctx, func() error {
-		res, err := t.exchange(ctx, request{method: http.MethodPost, path: scoresPath, body: jsonArray(pending)})
+		r := request{method: http.MethodPost, path: scoresPath, query: query, body: jsonArray(pending)}
+		res, err := t.exchange(ctx, r)
 		if err != nil {
 			return err
 		}
