@@ -199,10 +199,11 @@ func TestAnExportImportsBackToTheSameBoard(t *testing.T) {
 	}
 }
 
+const formulaOneDir = "../../shared/data/f1-2021/"
+
 func TestFormulaOneStandingsBeforeAndAfterAKill(t *testing.T) {
 	t.Parallel()
-	const dir = "../../shared/data/f1-2021/"
-	published, err := os.ReadFile(dir + "standings.csv")
+	published, err := os.ReadFile(formulaOneDir + "standings.csv")
 	if err != nil {
 		t.Skipf("the 2021 results from F1DB are not beside the checkout: %v", err)
 	}
@@ -214,7 +215,7 @@ func TestFormulaOneStandingsBeforeAndAfterAKill(t *testing.T) {
 	}
 	n := startNode(t)
 	for range 2 {
-		n.rung("import", "f1", dir+"results.csv", "--op", "add", "--member", "driver", "--score", "points")
+		n.rung("import", "f1", formulaOneDir+"results.csv", "--op", "add", "--member", "driver", "--score", "points")
 		// The sport breaks ties by wins, so only the points of each place, and each driver's, must agree.
 		got := n.scores("f1")
 		samePoints := func(a, b string) bool { return strings.Split(a, "=")[1] == strings.Split(b, "=")[1] }

@@ -43,7 +43,7 @@ func (n notation) read(text string) (string, bool) {
 		}, text)
 	}
 	text = strings.Replace(text, n.decimal, ".", 1)
-	return text, fixed.Check(text) == nil
+	return text, fixed.Check(text) == nil || fixed.IsClock(text)
 }
 
 // layouts are further ways to write a time whose order of fields is beyond doubt. Go takes a fraction of a second

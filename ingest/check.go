@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/fixed"
 )
 
 // maxReported bounds the bad rows named in one message.
@@ -49,12 +48,20 @@ type checker struct {
 	now       time.Time
 	separator rune
 
-	rows       int
+	rows int
+	// hasSegment has the names of those in which some row has a value.
+	hasSegment map[string]bool
 	timed      bool                   // some row has a time
 	faults     [len(notations)]faults // by notation
 	unreadable [len(notations)]int    // scores that are no number in that notation
 	sums       [len(notations)]sums
-	doubtful   row // the first that the notations read differently
+	doubtful   scoreCell // the first that the notations read differently
+}
+
+// scoreCell is one score of a row.
+type scoreCell struct {
+	line, column int
+	name, text   string
 }
 
 // sums tell a row of totals from a member who is called Total.
@@ -73,7 +80,10 @@ func (c *checker) check(ctx context.Context, file rows) (notation, error) {
 		} else if err != nil {
 			return notation{}, errors.Join(c.faults[c.likeliest()].err(), err)
 		} else if err = c.checkTexts(r); err == nil {
-			c.checkScore(r)
+			c.checkScore(r, scoreCell{line: r.line, name: c.opts.ScoreColumn, text: r.score})
+			for i, other := range c.opts.otherColumns[:c.opts.width-1] {
+				c.checkScore(r, scoreCell{line: r.line, column: other.score, name: other.name, text: r.others[i]})
+			}
 			continue
 		}
 		c.faults[pointNotation].add(r.line, err)
@@ -92,6 +102,12 @@ func (c *checker) checkTexts(r row) error {
 	if err := board.CheckMember(r.member); err != nil {
 		return err
 	}
+	for name, value := range c.opts.segments(r) {
+		if err := board.CheckSegmentValue(value); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		c.hasSegment[name] = true
+	}
 	if len(r.meta) > board.MaxMetaBytes {
 		return fmt.Errorf("meta has %d bytes, and the limit is %d", len(r.meta), board.MaxMetaBytes)
 	}
@@ -103,34 +119,34 @@ func (c *checker) checkTexts(r row) error {
 	return err
 }
 
-func (c *checker) checkScore(r row) {
+func (c *checker) checkScore(r row, score scoreCell) {
 	var texts [len(notations)]string
 	for i, n := range notations {
-		text, ok := n.read(r.score)
+		text, ok := n.read(score.text)
 		// Where decimals are commas, fields are separated by semicolons. Elsewhere 83.456 is no
 		// 83,456, whatever a stray 1,5 suggests.
-		if i == commaNotation && c.opts.Decimal == "" && c.separator != ';' && strings.Count(r.score, ".") == 1 &&
-			!strings.Contains(r.score, ",") {
+		if i == commaNotation && c.opts.Decimal == "" && c.separator != ';' && strings.Count(score.text, ".") == 1 &&
+			!strings.Contains(score.text, ",") {
 			ok = false
 		}
 		if !ok {
 			c.unreadable[i]++
 			c.faults[i].add(
-				r.line, fmt.Errorf("%s %.40q is not a number like 1234%s5", c.opts.ScoreColumn, r.score, n.decimal))
-		} else if err := c.checkRules(r, text, &c.sums[i]); err != nil {
+				r.line, fmt.Errorf("%s %.40q is not a number like 1234%s5", score.name, score.text, n.decimal))
+		} else if err := c.checkRules(r, score.column, text, &c.sums[i]); err != nil {
 			c.faults[i].add(r.line, err)
 		}
 		texts[i] = text
 	}
 	if texts[pointNotation] != texts[commaNotation] && c.doubtful.line == 0 {
-		c.doubtful = r
+		c.doubtful = score
 	}
 }
 
 // checkRules covers what the board would refuse whatever the member's score is now.
-func (c *checker) checkRules(r row, text string, above *sums) error {
-	score, err := fixed.Parse(text, c.def.Decimals)
-	if err != nil {
+func (c *checker) checkRules(r row, column int, text string, above *sums) error {
+	score, err := c.def.ParseScore(column, text)
+	if err != nil || column > 0 {
 		return err
 	}
 	if r.mayBeTotal && c.rows > 1 && (score == above.all || score == above.sinceTotal) {
@@ -161,12 +177,12 @@ func (c *checker) likeliest() int {
 
 func (c *checker) verdict() (notation, error) {
 	if c.opts.Decimal == "" && c.unreadable == [len(notations)]int{} && c.doubtful.line != 0 {
-		point, _ := notations[pointNotation].read(c.doubtful.score)
-		comma, _ := notations[commaNotation].read(c.doubtful.score)
+		point, _ := notations[pointNotation].read(c.doubtful.text)
+		comma, _ := notations[commaNotation].read(c.doubtful.text)
 		return notation{}, &RowError{
 			c.doubtful.line,
 			fmt.Errorf("%s %q is %s with --decimal point and %s with --decimal comma; say which",
-				c.opts.ScoreColumn, c.doubtful.score, point, comma),
+				c.doubtful.name, c.doubtful.text, point, comma),
 		}
 	}
 	i := c.likeliest()
@@ -178,6 +194,11 @@ func (c *checker) verdict() (notation, error) {
 
 // checkOptions refuses an option that had no effect on any row, as the file is then not what its user takes it for.
 func (c *checker) checkOptions() error {
+	for _, other := range c.opts.otherColumns[c.opts.width-1:] {
+		if c.rows > 0 && !other.isOptional && !c.hasSegment[other.segment] {
+			return fmt.Errorf("no row has a value in %q; correct --segment, or remove it", other.name)
+		}
+	}
 	switch {
 	case c.rows == 0:
 		return nil

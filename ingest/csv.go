@@ -22,6 +22,9 @@ type csvRows struct {
 	header            []string
 	linesAbove        int // that the reader does not see
 	member, score, at int // columns; at is -1 if there is none
+	// others has the same for each of otherColumns.
+	others       []int
+	otherColumns []otherColumn
 }
 
 // newCSVRows finds the header: the first row that, by some separator, has both columns.
@@ -81,7 +84,16 @@ func column(names []string, want string) int {
 }
 
 func (r *csvRows) findColumns(opts Options) error {
-	for _, name := range []string{opts.MemberColumn, opts.ScoreColumn, opts.AtColumn} {
+	names := []string{opts.MemberColumn, opts.ScoreColumn, opts.AtColumn}
+	r.otherColumns = opts.otherColumns
+	for _, other := range opts.otherColumns {
+		names = append(names, other.name)
+		r.others = append(r.others, column(r.header, other.name))
+		if column(r.header, other.name) < 0 && !other.isOptional {
+			return fmt.Errorf("the header has no column %q", other.name)
+		}
+	}
+	for _, name := range names {
 		if i := column(r.header, name); i >= 0 && column(r.header[i+1:], name) >= 0 {
 			return fmt.Errorf("the header has two columns named %q", name)
 		}
@@ -133,6 +145,27 @@ func (r *csvRows) row(fields []string) (row, error) {
 	out.score = strings.TrimSpace(fields[r.score])
 	if r.at >= 0 && r.at < len(fields) {
 		out.at = strings.TrimSpace(fields[r.at])
+	}
+	for i, at := range r.others {
+		out.others = append(out.others, "")
+		if at < 0 || at >= len(fields) {
+			continue
+		}
+		text := fields[at]
+		isSegment := r.otherColumns[i].segment != ""
+		if !isSegment || sheet.AmbiguousUnquoted(text) && !r.raw.quoted(r.reader.FieldPos(at)) {
+			text = strings.TrimSpace(text)
+			if isSegment && (sheet.LooksRounded(text) || sheet.LooksLikeFloat(text)) {
+				cause := fmt.Errorf(
+					"%s %.60s looks like an id that was written as a number; format the column as text, "+
+						"or put it in quotes if it is meant so",
+					r.otherColumns[i].name,
+					text,
+				)
+				return out, &RowError{out.line, cause}
+			}
+		}
+		out.others[i] = sheet.Unescape(text)
 	}
 	// Quotes say that a member is meant exactly as it stands.
 	if sheet.AmbiguousUnquoted(out.member) && !r.raw.quoted(r.reader.FieldPos(r.member)) {

@@ -31,13 +31,19 @@ const (
 // DefaultAtColumn is used if the file has it. Any other must be there.
 const DefaultAtColumn = "at"
 
+// DefaultScoreColumn stands for the names of a board's columns, if it has several.
+const DefaultScoreColumn = "score"
+
 const batchRows = 10_000
 
 // Options say how a file is read.
 type Options struct {
-	Board                     string
-	Op                        Op
+	Board string
+	Op    Op
+	// For a board with columns, ScoreColumn names one of the file for each, with commas between them.
 	MemberColumn, ScoreColumn string
+	// Segments has the column of some segments. An empty one is that of the segment's name.
+	Segments map[string]string
 	// AtColumn is empty to take the rows' order as their order in time.
 	AtColumn string
 	// Decimal is "point", "comma", or empty to tell from the file.
@@ -52,6 +58,10 @@ type Options struct {
 	Replace bool
 	// Progress, if set, is given each pass over the file to wrap.
 	Progress func(doing string, bytes int64, file io.Reader) io.Reader
+
+	// These are set by fitTo. The scores come first in otherColumns.
+	otherColumns []otherColumn
+	width        int
 }
 
 // Summary counts an import's rows.
@@ -77,6 +87,7 @@ func Import(ctx context.Context, c *client.Client, file *os.File, opts Options) 
 		Name:  fmt.Sprintf("staged-%.12x", sha256.Sum256([]byte(opts.Board+"/"+im.source))),
 		Order: im.target.Order, Ties: im.target.Ties, Decimals: im.target.Decimals,
 		Entity: im.target.Entity, Guard: im.target.Guard,
+		Unit: im.target.Unit, Columns: im.target.Columns, Rounding: im.target.Rounding, Segments: im.target.Segments,
 	}
 	if _, _, err := c.Define(ctx, staged); err != nil {
 		return Summary{}, err
@@ -162,6 +173,9 @@ func (im *importer) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := im.opts.fitTo(def); err != nil {
+		return err
+	}
 	if im.checked, err = im.file.Stat(); err != nil {
 		return err
 	}
@@ -170,7 +184,7 @@ func (im *importer) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c := checker{opts: im.opts, def: def, now: im.opts.Now}
+	c := checker{opts: im.opts, def: def, now: im.opts.Now, hasSegment: map[string]bool{}}
 	if im.notation, err = c.check(ctx, file); err != nil {
 		return err
 	}
@@ -178,6 +192,11 @@ func (im *importer) prepare(ctx context.Context) error {
 	options := fmt.Sprintf("%q %q %q %q %q %q", o.Op, o.MemberColumn, o.ScoreColumn, o.AtColumn, im.notation.name,
 		o.Zone)
 	_, _ = fmt.Fprintf(hash, "%s %q", strings.ToLower(options), o.Label) // a hash never fails
+	for _, other := range o.otherColumns {
+		if !other.isOptional {
+			_, _ = fmt.Fprintf(hash, " %q %q", other.segment, strings.ToLower(other.name))
+		}
+	}
 	if o.Replace && c.rows == 0 {
 		return errors.New("the file has no rows, and --replace would empty the board")
 	}
@@ -188,21 +207,32 @@ func (im *importer) prepare(ctx context.Context) error {
 
 // definition returns the rules that rows are checked against: a first write's, for a missing board.
 func (im *importer) definition(ctx context.Context) (*board.Definition, error) {
-	def := board.Default(im.opts.Board)
 	b, err := im.client.Board(ctx, im.opts.Board)
-	im.target = b
 	if client.IsNotFound(err) && !im.opts.Replace {
-		return def, nil
+		b, err = im.template(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if b.Decimals == nil || *b.Decimals < 0 || *b.Decimals > fixed.MaxDecimals {
-		return nil, errors.New("the server's answer is not a board's definition")
+	im.target = b
+	def := &board.Definition{Name: im.opts.Board, Rounds: b.Rounding != "", Segments: b.Segments}
+	columns := b.Columns
+	if len(columns) == 0 {
+		columns = []client.Column{{Decimals: b.Decimals, Unit: b.Unit}}
 	}
-	def.Decimals = *b.Decimals
+	for _, column := range columns {
+		if column.Decimals == nil || *column.Decimals < 0 || *column.Decimals > fixed.MaxDecimals {
+			return nil, errors.New("the server's answer is not a board's definition")
+		}
+		rules := board.Column{Name: column.Name, Decimals: *column.Decimals, Duration: column.Unit != ""}
+		def.Columns = append(def.Columns, rules)
+	}
+	def.SetFirstColumn(def.Columns[0])
+	if len(b.Columns) == 0 {
+		def.Columns = nil
+	}
 	bound := func(text client.Score) *int64 {
-		if score, err := fixed.Parse(string(text), *b.Decimals); err == nil {
+		if score, err := fixed.Parse(string(text), def.Decimals); err == nil {
 			return &score
 		}
 		return nil
@@ -211,6 +241,23 @@ func (im *importer) definition(ctx context.Context) (*board.Definition, error) {
 	def.Max = bound(b.Guard.Max)
 	def.MaxDelta = bound(b.Guard.MaxDelta)
 	return def, nil
+}
+
+// template returns the definition that a first write would give the board.
+func (im *importer) template(ctx context.Context) (client.Board, error) {
+	longest := client.Board{Decimals: new(board.DefaultDecimals)}
+	for q := (client.Query{Limit: 1000}); ; {
+		templates, next, err := im.client.Templates().List(ctx, q)
+		for _, template := range templates {
+			if strings.HasPrefix(im.opts.Board, template.Name) { // They are in order, so the longest comes last.
+				longest = template
+			}
+		}
+		if err != nil || next == "" {
+			return longest, err
+		}
+		q.Cursor = next
+	}
 }
 
 func (im *importer) readBatches(ctx context.Context, batches chan<- batch) error {
@@ -249,16 +296,32 @@ func (im *importer) readBatches(ctx context.Context, batches chan<- batch) error
 func (im *importer) event(r row, seq uint64) client.Event {
 	e := client.Event{Board: im.opts.Board, Member: r.member, Source: im.source, Seq: seq, Meta: r.meta}
 	e.At, _ = readTime(r.at, im.opts.Zone)
-	score, _ := im.notation.read(r.score)
+	e.Segments = im.opts.segments(r)
+	score := im.amount(r)
 	switch im.opts.Op {
 	case Add:
-		e.Add = client.Score(score)
+		e.Add = score
 	case Best:
-		e.Best = client.Score(score)
+		e.Best = score
 	default:
-		e.Set = client.Score(score)
+		e.Set = score
 	}
 	return e
+}
+
+func (im *importer) amount(r row) client.Score {
+	read := func(cell string) client.Score {
+		text, _ := im.notation.read(cell)
+		return client.Score(text)
+	}
+	if im.opts.width == 1 {
+		return read(r.score)
+	}
+	var scores []client.Score
+	for _, cell := range im.opts.scores(r) {
+		scores = append(scores, read(cell))
+	}
+	return client.Row(scores...)
 }
 
 func (im *importer) send(ctx context.Context, b batch) error {

@@ -57,26 +57,36 @@ func (r *jsonRows) row(text []byte) (out row, err error) {
 	if member.Kind() == '0' && bytes.ContainsAny(member, ".eE") {
 		return out, fmt.Errorf("%s must be a string or an integer, found %.40s", r.opts.MemberColumn, member)
 	}
+	var exported nested
+	if len(r.opts.otherColumns) > 0 {
+		exported = readNested(fields[scoresField], fields[segmentsField])
+	}
+	score := field(fields, r.opts.ScoreColumn)
+	if score == nil {
+		score = exported.value(otherColumn{})
+	}
 	names := [...]string{r.opts.MemberColumn, r.opts.ScoreColumn, r.opts.AtColumn}
+	values := [...]jsontext.Value{member, score, field(fields, r.opts.AtColumn)}
 	for i, to := range [...]*string{&out.member, &out.score, &out.at} {
-		name := names[i]
-		switch value := field(fields, name); value.Kind() {
-		case '"':
-			err = errors.Join(err, json.Unmarshal(value, to))
-		case '0':
-			*to = string(value)
-		case 'n':
-		default:
-			if value != nil {
-				return out, fmt.Errorf("%s must be a string or a number, found %.40s", name, value)
-			}
-			if to != &out.at {
-				return out, fmt.Errorf("it has no field %q; name the fields with --member and --score", name)
-			}
+		if values[i] == nil && to != &out.at {
+			return out, fmt.Errorf("it has no field %q; name the fields with --member and --score", names[i])
+		}
+		if *to, err = scalarText(names[i], values[i]); err != nil {
+			return out, err
+		}
+	}
+	out.others = make([]string, len(r.opts.otherColumns))
+	for i, other := range r.opts.otherColumns {
+		value := field(fields, other.name)
+		if value == nil {
+			value = exported.value(other)
+		}
+		if out.others[i], err = scalarText(other.name, value); err != nil {
+			return out, err
 		}
 	}
 	if meta := field(fields, "meta"); meta.Kind() == '{' {
-		err = errors.Join(err, meta.Compact())
+		err = meta.Compact()
 		out.meta = meta
 	} else if meta != nil && meta.Kind() != 'n' {
 		return out, fmt.Errorf("meta must be an object, found %.40s", meta)

@@ -1,10 +1,12 @@
 package ingest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,6 +31,10 @@ type parquetRows struct {
 	member, score *parquet.Column
 	// These are nil if the file lacks them. exactAt is set only together with at.
 	at, exactAt, meta *parquet.Column
+	// others has a column, or nil, for each of otherColumns. An export has those in scores and segments instead.
+	others           []*parquet.Column
+	otherColumns     []otherColumn
+	scores, segments *parquet.Column
 }
 
 func newParquetRows(file io.ReaderAt, size int64, opts Options) (*parquetRows, error) {
@@ -49,7 +55,15 @@ func (r *parquetRows) findColumns(columns []*parquet.Column, opts Options) error
 	for _, c := range columns {
 		names = append(names, c.Name())
 	}
+	if opts.width > 1 && column(names, opts.ScoreColumn) < 0 && column(names, scoresField) >= 0 {
+		opts.ScoreColumn = DefaultScoreColumn
+	}
 	required := []string{opts.MemberColumn, opts.ScoreColumn}
+	for _, other := range opts.otherColumns {
+		if other.score > 0 && column(names, scoresField) < 0 {
+			required = append(required, other.name)
+		}
+	}
 	if opts.AtColumn != "" && opts.AtColumn != DefaultAtColumn {
 		required = append(required, opts.AtColumn)
 	}
@@ -70,6 +84,14 @@ func (r *parquetRows) findColumns(columns []*parquet.Column, opts Options) error
 	r.score = find(opts.ScoreColumn)
 	r.at = find(opts.AtColumn)
 	r.meta = find("meta")
+	r.otherColumns = opts.otherColumns
+	for _, other := range opts.otherColumns {
+		r.others = append(r.others, find(other.name))
+	}
+	if slices.Contains(r.others, nil) {
+		r.scores = find(scoresField)
+		r.segments = find(segmentsField)
+	}
 	if opts.AtColumn == DefaultAtColumn {
 		if r.at == nil {
 			r.at = find(exactAtColumn)
@@ -78,7 +100,8 @@ func (r *parquetRows) findColumns(columns []*parquet.Column, opts Options) error
 		}
 	}
 
-	for _, c := range []*parquet.Column{r.member, r.score, r.at, r.exactAt, r.meta} {
+	named := []*parquet.Column{r.member, r.score, r.at, r.exactAt, r.meta, r.scores, r.segments}
+	for _, c := range append(named, r.others...) {
 		if c != nil && (!c.Leaf() || c.Repeated()) {
 			return fmt.Errorf("column %q is nested; make it a plain value, and meta a string of JSON", c.Name())
 		}
@@ -115,6 +138,14 @@ func (r *parquetRows) next() (row, error) {
 func (r *parquetRows) row(values parquet.Row) (row, error) {
 	text := func(c *parquet.Column) string { return cellText(c, valueIn(values, c)) }
 	out := row{line: r.line, member: text(r.member), score: text(r.score)}
+	exported := readNested([]byte(text(r.scores)), []byte(text(r.segments)))
+	for i, other := range r.otherColumns {
+		cell, err := scalarText(other.name, exported.value(other))
+		if err != nil {
+			return out, err
+		}
+		out.others = append(out.others, cmp.Or(text(r.others[i]), cell))
+	}
 	if meta := jsontext.Value(text(r.meta)); len(meta) > 0 {
 		if err := meta.Compact(); err != nil || !meta.IsValid() || meta.Kind() != '{' {
 			return out, errors.New("meta must be a JSON object")
@@ -170,9 +201,7 @@ func cellText(c *parquet.Column, v parquet.Value) string {
 			}
 		}
 		text := new(big.Rat).SetFrac(
-			digits,
-			new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(kind.Scale)), nil),
-		).FloatString(int(kind.Scale))
+			digits, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(kind.Scale)), nil)).FloatString(int(kind.Scale))
 		if kind.Scale > 0 {
 			text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
 		}

@@ -27,7 +27,9 @@ const (
 type row struct {
 	line              int
 	member, score, at string
-	meta              []byte
+	// others has a text for each of the Options' otherColumns.
+	others []string
+	meta   []byte
 	// mayBeTotal says that the member is an unquoted word such as Total.
 	mayBeTotal bool
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 	_ "time/tzdata" // for --timezone in a container without zone files
 
@@ -13,12 +14,13 @@ import (
 )
 
 type importCommand struct {
-	Board string `arg:"" help:"The board. A missing one is created with the defaults."`
+	Board string `arg:"" help:"The board. A missing one is created as by a first write."`
 	File  string `arg:"" help:"The file, or - for standard input."`
 
 	Op       ingest.Op `enum:"set,add,best" default:"set" help:"What each row does: set, add or best."`
 	Member   string    `default:"member" placeholder:"COLUMN" help:"The members' column (default: member)."`
-	Score    string    `default:"score" placeholder:"COLUMN" help:"The scores' column (default: score)."`
+	Score    string    `default:"score" placeholder:"COLUMN" help:"The scores' column, or one for each: A,B."`
+	Segment  []string  `sep:"none" placeholder:"NAME[=COLUMN]" help:"A segment's column. Repeatable."`
 	At       string    `default:"at" placeholder:"COLUMN" help:"The tie times' column, if any. Empty ignores it."`
 	Decimal  string    `enum:",point,comma" default:"" placeholder:"point|comma" help:"The decimal mark, if in doubt."`
 	Timezone string    `placeholder:"ZONE" help:"The zone of times without one, such as UTC or Europe/Paris."`
@@ -33,6 +35,11 @@ func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
 		Now:   time.Now(),
 		Board: cmd.Board, Op: cmd.Op, MemberColumn: cmd.Member, ScoreColumn: cmd.Score, AtColumn: cmd.At,
 		Decimal: cmd.Decimal, Label: cmd.Label, Replace: cmd.Replace, Progress: bar.reading,
+	}
+	opts.Segments = map[string]string{}
+	for _, segment := range cmd.Segment {
+		name, column, _ := strings.Cut(segment, "=")
+		opts.Segments[name] = column
 	}
 	if cmd.Timezone != "" {
 		if opts.Zone, err = time.LoadLocation(cmd.Timezone); err != nil {

@@ -66,10 +66,14 @@ type readFlags struct {
 	Ranks  string `enum:"ordinal,competition" default:"ordinal" help:"ordinal (1,2,3,4) or competition (1,2,2,4)."`
 	Scope  string `enum:"region,global" default:"region" help:"region, or global for all regions combined."`
 	Period string `placeholder:"ID" help:"A period's id, or previous. Default: the current one."`
+
+	Segment string `placeholder:"NAME:VALUE" help:"Rank within one segment, such as country:FR."`
 }
 
 func (f readFlags) query() client.Query {
-	return client.Query{Competition: f.Ranks == "competition", Global: f.Scope == "global", Period: f.Period}
+	return client.Query{
+		Competition: f.Ranks == "competition", Global: f.Scope == "global", Period: f.Period, Segment: f.Segment,
+	}
 }
 
 // warnIfStale keeps an answer that may be behind from passing for a current one.

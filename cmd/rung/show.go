@@ -9,6 +9,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+
+	"github.com/rungdb/rung/client"
 )
 
 type topCommand struct {
@@ -37,7 +39,7 @@ func (cmd *topCommand) Run(ctx context.Context, c *cli) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "RANK\tMEMBER\tSCORE")
 	for _, e := range page.Entries {
-		fmt.Fprintf(table, "%d\t%s\t%s\n", e.Rank, printable(cmp.Or(e.Member, "(erased)")), e.Score)
+		fmt.Fprintf(table, "%d\t%s\t%s\n", e.Rank, printable(cmp.Or(e.Member, "(erased)")), scoresOf(e))
 	}
 	return table.Flush()
 }
@@ -58,9 +60,18 @@ func (cmd *rankCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	warnIfStale(s.Stale)
-	_, err = fmt.Printf("%s: rank %d of %d, score %s, percentile %.2f\n", printable(s.Member), s.Rank, s.Total, s.Score,
-		s.Percentile)
+	_, err = fmt.Printf("%s: rank %d of %d, score %s, percentile %.2f\n", printable(s.Member), s.Rank, s.Total,
+		scoresOf(s.Entry), s.Percentile)
 	return err
+}
+
+// scoresOf has the score of each column.
+func scoresOf(e client.Entry) string {
+	text := string(e.Score)
+	for _, score := range e.Scores[min(len(e.Scores), 1):] {
+		text += ", " + string(score)
+	}
+	return text
 }
 
 // printable keeps a player's name from moving the cursor or forging a row.

@@ -218,8 +218,10 @@ export async function pickers(page, view, board) {
 }
 
 function summary(board) {
+  const first = ({ order, name }) => `${order === "asc" ? "lowest" : "highest"} ${name ?? "score"} first`;
+  const order = (board.columns ?? [{ order: board.order }]).map(first).join(", then ");
   const rows = [
-    ["Order", `${board.order === "asc" ? "Lowest" : "Highest"} score first; among equals, the ${board.ties}`],
+    ["Order", `${order[0].toUpperCase()}${order.slice(1)}; among equals, the ${board.ties}`],
     board.reset && ["Periods", `${board.reset.every}, ${board.reset.timezone}, with ${board.reset.grace} of grace`],
     board.window && [
       "Window",
@@ -258,7 +260,7 @@ export async function boardPage(view, signal) {
         standings(view, signal),
         h(
           "div.stack",
-          card("Score distribution", distribution(view, Number(board.decimals))),
+          card("Score distribution", distribution(view, Number((board.columns?.[0] ?? board).decimals))),
           card("Rules", summary(board)),
         ),
       ));

@@ -1,6 +1,13 @@
 import { call, get, parse, path } from "./api.js";
 import { badge, card, confirm, field, form, h, href, name, select } from "./ui.js";
 
+// The rules that the form has no field for are sent back as they came.
+function otherRules({ unit, columns, rounding, segments, league, attempts, bands, snapshots }) {
+  const integers = ["decimals", "size", "promote", "demote", "attempts", "top", "keep"];
+  const rules = JSON.stringify({ unit, columns, rounding, segments, league, attempts, bands, snapshots });
+  return JSON.parse(rules, (key, value) => (integers.includes(key) ? Number(value) : value));
+}
+
 // Numbers are text here. The API takes scores and weights so, and needs only the others as numbers.
 function editor(board, isNew, saved, ...buttons) {
   const text = (id, value, attributes) => h("input", { name: id, value, ...attributes });
@@ -85,9 +92,9 @@ function editor(board, isNew, saved, ...buttons) {
         const at = path`boards/${inputs.name.value}`;
         if (isNew && (await get(at).catch(() => false))) throw new Error("There is a board of that name already.");
         await call("PUT", at, {
-          order: value("order"),
+          ...otherRules(board),
+          ...(!board.columns && { order: value("order"), decimals: Number(value("decimals")) }),
           ties: value("ties"),
-          decimals: Number(value("decimals")),
           global: value("global"),
           public: Boolean(value("public")),
           maxAge: value("maxAge"),
