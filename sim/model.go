@@ -32,6 +32,8 @@ type member struct {
 	// hidden is as of the last acknowledged change. changes is odd while another is under way.
 	hidden  bool
 	changes int
+	// profile is the last version that was acknowledged, and profileSent the last that was sent.
+	profile, profileSent int
 }
 
 // model is the naive account of what the region must show.
@@ -46,6 +48,7 @@ type model struct {
 	// sealed has each member's score in a sealed period as it was first seen, and messages each message's hash.
 	sealed   map[sealedScore]int64
 	messages map[slotSequence]uint64
+	games    games
 }
 
 type sealedScore struct {
@@ -59,7 +62,7 @@ type slotSequence struct {
 }
 
 func newModel(w *world) *model {
-	m := &model{world: w, sealed: map[sealedScore]int64{}, messages: map[slotSequence]uint64{}}
+	m := &model{world: w, sealed: map[sealedScore]int64{}, messages: map[slotSequence]uint64{}, games: newGames()}
 	for _, name := range []string{plainBoard, seasonalBoard} {
 		for i := range membersPerBoard {
 			id := fmt.Sprint(name, "-", i)
@@ -85,6 +88,9 @@ func (m *model) nextOperation() *operation {
 		return op
 	}
 	who := pick(w.random, m.members)
+	if op := m.nextGameOperation(who); op != nil {
+		return op
+	}
 	op := &operation{slot: who.shard, member: who}
 	lastAdd := int64(1) << max(who.adds-1, 0)
 	switch roll := w.random.IntN(100); {
@@ -125,6 +131,8 @@ func (m *model) acknowledge(op *operation) {
 		if op.kind == hide || op.kind == add && op.member.board == plainBoard {
 			fail("an event of %s is refused for no reason", op.member.name)
 		}
+	case op.kind >= takeSeat:
+		m.acknowledgeGame(op)
 	case op.kind == define:
 		m.boards++
 	case op.kind == add:
@@ -172,6 +180,7 @@ func (m *model) checkRead(n *node, before []member) {
 	if plain == nil || seasonal == nil {
 		fail("%s lacks a board that was acknowledged", n.name)
 	}
+	checkProfiles(n, before)
 	scores := map[string]int64{}
 	m.readTable(n, board.Table{Def: plain}, scores)
 	for period := int64(1); period <= m.closed+2; period++ {
@@ -227,6 +236,11 @@ func (m *model) readTable(n *node, table board.Table, totals map[string]int64) {
 		}
 	}
 	m.checkSealed(n, table, scores)
+	if table.Def.Name == plainBoard {
+		checkTeams(n, table, top.Entries)
+	} else {
+		m.checkLeague(n, table.Period, top.Entries)
+	}
 }
 
 // checkSealed fails if a score changes after its shard has sealed the period.

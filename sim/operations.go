@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"math/bits"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/catalog"
@@ -27,6 +28,11 @@ const (
 	void
 	closePeriod
 	seal
+	// The others are decided in games.go.
+	takeSeat
+	seat
+	claim
+	setProfile
 )
 
 // operation is one call, which its client sends again until it is acknowledged.
@@ -40,6 +46,8 @@ type operation struct {
 	member *member
 	// bit is what an add adds, and what a void takes back.
 	bit int64
+	// cohort is what takeSeat has found for seat.
+	cohort board.Cohort
 
 	isSent, isDone bool
 	// succeeded is what the last decision has come to, and final says that it is not to be tried again.
@@ -49,13 +57,13 @@ type operation struct {
 func (op *operation) id() string { return fmt.Sprint(op.member.name, "/", op.bit) }
 
 func (op *operation) decideInCatalog(edit *catalog.Edit) {
+	if op.kind == takeSeat {
+		op.decideTakeSeat(edit)
+		return
+	}
 	var request catalog.Request = catalog.ClosePeriod{Name: seasonalBoard, Period: op.period}
 	if op.kind == define {
-		rules := &board.Definition{Name: op.board}
-		if op.board == seasonalBoard {
-			rules.Periods = new(board.Reset)
-		}
-		request = catalog.Define{Rules: rules}
+		request = catalog.Define{Rules: rulesOf(op.board)}
 	}
 	op.succeeded = edit.Decide(request, "").Err == nil
 	op.final = op.succeeded || op.kind != define
@@ -80,6 +88,10 @@ func (op *operation) decideInShard(s *slot, draft *shard.Draft) {
 		event.Id = op.id()
 		event.Op = stored.Op_OP_ADD
 		event.Operand = op.bit
+		if name == plainBoard {
+			event.Further = []byte(board.FurtherOf(-op.bit))
+			event.Segments = []byte(board.SegmentsOf(teams[bits.TrailingZeros64(uint64(op.bit))%len(teams)]))
+		}
 		op.succeeded = draft.Decide(def, event).Refusal == nil
 	case hide:
 		event.Member = op.member.name
@@ -90,6 +102,8 @@ func (op *operation) decideInShard(s *slot, draft *shard.Draft) {
 		op.succeeded = draft.Decide(nil, event).Refusal == nil
 	case void:
 		op.succeeded = op.decideVoid(s, draft, def)
+	case seat, claim, setProfile:
+		op.succeeded = op.decideGame(draft, def, event)
 	default:
 		draft.Advance(def, &stored.Progress{Board: def.Incarnation, Sealed: op.period})
 		op.succeeded = true

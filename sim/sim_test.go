@@ -36,10 +36,12 @@ func TestPromises(t *testing.T) {
 			Ticks: total.Ticks + s.Ticks, Faults: total.Faults + s.Faults, Repairs: total.Repairs + s.Repairs,
 			Takeovers: total.Takeovers + s.Takeovers, Writes: total.Writes + s.Writes, Voids: total.Voids + s.Voids,
 			Hides: total.Hides + s.Hides, Closes: total.Closes + s.Closes, Reads: total.Reads + s.Reads,
+			Seats: total.Seats + s.Seats,
 		}
 	}
 	t.Logf("%d seeds: %+v", *seedCount, total)
-	if *seedCount >= 100 && min(total.Repairs, total.Writes, total.Voids, total.Hides, total.Closes, total.Reads) == 0 {
+	rarest := min(total.Repairs, total.Writes, total.Voids, total.Hides, total.Seats, total.Closes, total.Reads)
+	if *seedCount >= 100 && rarest == 0 {
 		t.Error("some kind of work was never done")
 	}
 }

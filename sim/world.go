@@ -31,7 +31,7 @@ var epoch = time.Date(2027, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // Summary counts what happened in a run. Two runs of one seed have the same.
 type Summary struct {
-	Ticks, Faults, Repairs, Takeovers, Writes, Voids, Hides, Closes, Reads int
+	Ticks, Faults, Repairs, Takeovers, Writes, Voids, Hides, Seats, Closes, Reads int
 	// Digest covers every message that was committed.
 	Digest uint64
 }
