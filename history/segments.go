@@ -27,11 +27,11 @@ type storedSegment struct {
 }
 
 // indexSegments lists the ranks that each segment has in stored standings.
-func (db *DB) indexSegments(ctx context.Context, final *board.FinalPeriod) error {
+func (w *Writer) indexSegments(ctx context.Context, final *board.FinalPeriod) error {
 	id := final.Table()
 	segments := map[board.Segment]*storedSegment{}
 	for offset := 0; offset < int(final.Total); offset += rowsPerInsert {
-		entries, err := db.Page(ctx, id, offset, rowsPerInsert)
+		entries, err := w.db.Page(ctx, id, offset, rowsPerInsert)
 		if err != nil {
 			return err
 		}
@@ -44,19 +44,16 @@ func (db *DB) indexSegments(ctx context.Context, final *board.FinalPeriod) error
 			}
 		}
 	}
-	var rows []value
 	for _, segment := range slices.Sorted(maps.Keys(segments)) {
 		found := segments[segment]
 		part := int64(0)
 		for ranks := range slices.Chunk(found.ranks, ranksPerPart*rankBytes) {
-			rows = append(rows, keyOf(id, int64(segment.Number()), segment.Value(), part,
-				found.sum.Clamp(), int64(len(found.ranks)/rankBytes), ranks)...)
+			row := keyOf(id, int64(segment.Number()), segment.Value(), part,
+				found.sum.Clamp(), int64(len(found.ranks)/rankBytes), ranks)
+			if err := w.add(ctx, &w.segments, row, segmentRowsPerInsert); err != nil {
+				return err
+			}
 			part++
-		}
-	}
-	for some := range slices.Chunk(rows, segmentRowsPerInsert*len(segmentsTable.names())) {
-		if err := db.insert(ctx, segmentsTable, some...); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -126,9 +126,7 @@ func (c *sqlConn) insert(ctx context.Context, t table, rows []value) error {
 	for part := range slices.Chunk(rows, width*perStatement) {
 		throttle.Yield(ctx)
 		statement := "REPLACE INTO " + t.name + " VALUES " + placeholders(width) + strings.Repeat(
-			", "+placeholders(width),
-			len(part)/width-1,
-		)
+			", "+placeholders(width), len(part)/width-1)
 		switch {
 		case !c.sqlite || len(part) < width*perStatement:
 			_, err = tx.ExecContext(ctx, statement, part...)
@@ -185,10 +183,7 @@ func (c *sqlConn) scrub(ctx context.Context) error {
 	}
 	var busy, pages, moved int
 	if err := c.writes.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(
-		&busy,
-		&pages,
-		&moved,
-	); err != nil ||
+		&busy, &pages, &moved); err != nil ||
 		busy == 0 {
 		return err
 	}

@@ -3,24 +3,18 @@ package history
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
-	"iter"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/board/calendar"
 	"github.com/rungdb/rung/internal/stored"
 )
 
 const (
 	rowsPerInsert     = 20_000
 	ranksPerStatement = 1000
-	// placesPerSort bounds the memory of storing a period, at 8 bytes each.
-	placesPerSort = 1 << 24
-	ofTable       = "board = ? AND scope = ? AND period = ?"
+	ofTable           = "board = ? AND scope = ? AND period = ?"
 )
 
 // A scope has these bits.
@@ -56,87 +50,6 @@ func (db *DB) deleteFrom(ctx context.Context, tables []table, where string, args
 		}
 	}
 	return nil
-}
-
-// PutEntries stores entries of final standings, with their tokens.
-func (db *DB) PutEntries(ctx context.Context, id board.TableID, entries iter.Seq[board.Entry]) error {
-	var rows, details []value
-	flush := func() error {
-		if err := db.insert(ctx, detailsTable, details...); err != nil {
-			return err
-		}
-		err := db.insert(ctx, standingsTable, rows...)
-		rows = rows[:0]
-		details = details[:0]
-		return err
-	}
-	var places []uint64
-	count := 0
-	for entry := range entries {
-		rank := entry.Ranks[board.Ordinal]
-		rows = append(rows, keyOf(id, int64(rank), int64(entry.Ranks[board.Competition]))...)
-		rows = append(rows, entry.Member, entry.Score, entry.Tie, []byte(entry.Meta), int64(entry.Token))
-		details = appendDetails(details, id, &entry)
-		if entry.Member != "" {
-			places = append(places, uint64(board.ErasureBucket(entry.Member))<<rankBits|uint64(rank))
-		}
-		count++
-		if count%rowsPerInsert != 0 {
-			continue
-		}
-		if err := flush(); err != nil {
-			return err
-		}
-		if len(places) >= placesPerSort {
-			if err := db.putPlaces(ctx, id, places); err != nil {
-				return err
-			}
-			places = places[:0]
-		}
-	}
-	if err := flush(); err != nil {
-		return err
-	}
-	return db.putPlaces(ctx, id, places)
-}
-
-// rankBits is how many low bits of a place hold the rank. The others hold the member's bucket.
-const rankBits = 40
-
-// putPlaces sorts some places, and stores them.
-func (db *DB) putPlaces(ctx context.Context, id board.TableID, places []uint64) error {
-	slices.Sort(places)
-	var rows []value
-	for part := range slices.Chunk(places, rowsPerInsert) {
-		rows = rows[:0]
-		for _, place := range part {
-			rows = append(rows, int64(place>>rankBits))
-			rows = append(rows, keyOf(id, int64(place&(1<<rankBits-1)))...)
-		}
-		if err := db.insert(ctx, placesTable, rows...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// PutFinal stores the record of a period or a snapshot. It follows the entries, and indexes their segments first.
-func (db *DB) PutFinal(ctx context.Context, def *board.Definition, f *board.FinalPeriod) error {
-	record, err := proto.Marshal(stored.FinalPeriodOf(f))
-	if err != nil {
-		return err
-	}
-	id := time.Unix(0, f.Period).UTC().Format(time.RFC3339)
-	if !f.Snapshot {
-		id = calendar.Of(def).ID(f.Period)
-	}
-	if !f.Snapshot && (len(def.Segments) > 0 || def.League != nil) {
-		if err := db.indexSegments(ctx, f); err != nil {
-			return err
-		}
-	}
-	return db.insert(ctx, periodsTable, keyOf(f.Table(), def.Name, id, int64(def.Decimals),
-		f.Start, f.End, int64(f.Total), hex.EncodeToString(f.Checksum), record)...)
 }
 
 // Finals returns a board's records of some periods, in both scopes, oldest first.

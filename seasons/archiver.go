@@ -3,6 +3,7 @@ package seasons
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rungdb/rung/board"
@@ -11,7 +12,11 @@ import (
 	"github.com/rungdb/rung/internal/stored"
 )
 
-const dropDeletedEvery = time.Second
+const (
+	dropDeletedEvery = time.Second
+	// These bound what is stored in shared transactions.
+	entriesStoredTogether, periodsStoredTogether = 20_000, 2000
+)
 
 // archiver copies final periods to the history database, and frees those that have been kept for their time.
 type archiver struct {
@@ -21,40 +26,74 @@ type archiver struct {
 	copies   *storedCopies
 }
 
-func (a *archiver) work(ctx context.Context, defs []*board.Definition) (errs error) {
+// work takes the boards together, as storing many small ones one by one would mostly wait for the disk. If that fails,
+// it takes them one by one, so that a board with a fault does not hold the others up.
+func (a *archiver) work(ctx context.Context, defs []*board.Definition) error {
+	err := a.archive(ctx, defs...)
+	if err == nil || len(defs) == 1 {
+		return err
+	}
+	var errs error
 	for _, def := range defs {
 		errs = errors.Join(errs, a.archive(ctx, def))
 	}
 	return errs
 }
 
-func (a *archiver) archive(ctx context.Context, def *board.Definition) error {
+func (a *archiver) archive(ctx context.Context, defs ...*board.Definition) error {
 	boards, err := a.cfg.Catalog.Local()
 	if err != nil {
 		return err
 	}
-	periods := boards.Periods()
-	status := periods.Status(def.Incarnation)
-	for final := range periods.Finals(def.Incarnation) {
-		if final.Period <= status.Scope(final.Global).Stored {
-			continue
-		}
-		if err := a.copies.store(ctx, tableOf(def, final), final); err != nil {
-			return err
-		}
-		next := board.NewPeriodStatus(def.Incarnation, final.Global, board.ScopeStatus{Stored: final.Period})
-		if err := updateStatus(ctx, a.cfg.Catalog, next); err != nil {
-			return err
-		}
-	}
-	through := a.lastExpired(def, periods)
-	if through > status.Evicted && def.Sharing != nil {
-		through, err = a.lastSealedByPeers(ctx, def, through)
-	}
-	if err != nil || through <= status.Evicted {
+	if err := a.storeAll(ctx, boards.Periods(), defs); err != nil {
 		return err
 	}
-	return a.evict(ctx, def, periods, through)
+	for some := range slices.Chunk(defs, boardsPerCall) {
+		if err := a.evictExpired(ctx, boards.Periods(), some); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// storeAll stores the final periods that are not stored yet. Progress is recorded after each large one.
+func (a *archiver) storeAll(ctx context.Context, periods *catalog.Periods, defs []*board.Definition) error {
+	var group []period
+	var entries uint64
+	for _, def := range defs {
+		status := periods.Status(def.Incarnation)
+		for final := range periods.Finals(def.Incarnation) {
+			if final.Period <= status.Scope(final.Global).Stored {
+				continue
+			}
+			group = append(group, period{tableOf(def, final), final})
+			entries += final.Total
+			if entries < entriesStoredTogether && len(group) < periodsStoredTogether {
+				continue
+			}
+			if err := a.store(ctx, group); err != nil {
+				return err
+			}
+			group, entries = nil, 0
+		}
+	}
+	return a.store(ctx, group)
+}
+
+func (a *archiver) store(ctx context.Context, group []period) error {
+	if len(group) == 0 {
+		return nil
+	}
+	if err := a.copies.store(ctx, group...); err != nil {
+		return err
+	}
+	updates := make([]catalog.Request, len(group))
+	for i, p := range group {
+		next := board.NewPeriodStatus(p.final.Board, p.final.Global, board.ScopeStatus{Stored: p.final.Period})
+		updates[i] = catalog.UpdatePeriods{Status: next}
+	}
+	_, err := a.cfg.Catalog.Change(ctx, "", updates...)
+	return err
 }
 
 // lastExpired returns the last period that has been kept in memory for its time, and schedules the next.
@@ -91,8 +130,50 @@ func (a *archiver) lastSealedByPeers(ctx context.Context, def *board.Definition,
 	return through, nil
 }
 
-// evict compares each stored copy with memory, row by row, just before that is freed.
-func (a *archiver) evict(ctx context.Context, def *board.Definition, periods *catalog.Periods, through int64) error {
+// evictExpired frees the periods that have been kept in memory for their time.
+func (a *archiver) evictExpired(ctx context.Context, periods *catalog.Periods, defs []*board.Definition) error {
+	now := a.cfg.Clock.Settled().UnixNano()
+	call := advance{closedThrough: now}
+	var updates []catalog.Request
+	for _, def := range defs {
+		through, err := a.lastToEvict(ctx, def, periods)
+		if err != nil {
+			return err
+		}
+		if through <= periods.Status(def.Incarnation).Evicted {
+			continue
+		}
+		if err := a.compareCopies(ctx, def, periods, through); err != nil {
+			return err
+		}
+		// Claims are forgotten a day after they have closed, so that no difference of clocks lets one be made twice.
+		claimsClosed := calendar.Of(def).LastOver(now - int64(board.ClaimsLast+24*time.Hour))
+		call.add(def, &stored.Progress{Evicted: through, ClaimsClosed: min(claimsClosed, through)})
+		status := board.PeriodStatus{Board: def.Incarnation, Evicted: through}
+		updates = append(updates, catalog.UpdatePeriods{Status: status})
+	}
+	if len(updates) == 0 {
+		return nil
+	}
+	if _, err := a.shards.advanceAll(ctx, call); err != nil {
+		return err
+	}
+	_, err := a.cfg.Catalog.Change(ctx, "", updates...)
+	return err
+}
+
+func (a *archiver) lastToEvict(ctx context.Context, def *board.Definition, periods *catalog.Periods) (int64, error) {
+	through := a.lastExpired(def, periods)
+	if def.Sharing == nil || through <= periods.Status(def.Incarnation).Evicted {
+		return through, nil
+	}
+	return a.lastSealedByPeers(ctx, def, through)
+}
+
+// compareCopies compares each stored copy with memory, row by row, just before that is freed.
+func (a *archiver) compareCopies(
+	ctx context.Context, def *board.Definition, periods *catalog.Periods, through int64,
+) error {
 	for final := range periods.Finals(def.Incarnation) {
 		if final.Period > through {
 			break
@@ -101,15 +182,7 @@ func (a *archiver) evict(ctx context.Context, def *board.Definition, periods *ca
 			return err
 		}
 	}
-	now := a.cfg.Clock.Settled().UnixNano()
-	// Claims are forgotten a day after they have closed, so that no difference of clocks lets one be made twice.
-	claimsClosed := calendar.Of(def).LastOver(now - int64(board.ClaimsLast+24*time.Hour))
-	call := advance{closedThrough: now}
-	call.add(def, &stored.Progress{Evicted: through, ClaimsClosed: min(claimsClosed, through)})
-	if _, err := a.shards.advanceAll(ctx, call); err != nil {
-		return err
-	}
-	return updateStatus(ctx, a.cfg.Catalog, board.PeriodStatus{Board: def.Incarnation, Evicted: through})
+	return nil
 }
 
 // dropDeletedBoards removes the standings of deleted boards from the database, until ctx ends. It waits for backups,

@@ -17,7 +17,8 @@ import (
 
 const (
 	scheduleInterval = 100 * time.Millisecond
-	boardsPerRun     = 128
+	// boardsPerCall is how many boards a job usually takes at a time, which a call to a shard can carry.
+	boardsPerCall = 128
 	// A job that fails is tried again after a pause that grows from the first of these to the second.
 	firstRetry, lastRetry = 250 * time.Millisecond, 30 * time.Second
 )
@@ -28,8 +29,9 @@ type schedule struct {
 	cfg *Config
 	job string
 	// concerns picks the job's boards.
-	concerns func(*board.Definition) bool
-	failures prometheus.Counter
+	concerns     func(*board.Definition) bool
+	failures     prometheus.Counter
+	boardsPerRun int
 
 	mu    sync.Mutex
 	queue *duequeue.Queue[board.Incarnation]
@@ -46,11 +48,12 @@ func hasPeriods(def *board.Definition) bool { return def.Periods != nil }
 
 func newSchedule(cfg *Config, job string, concerns func(*board.Definition) bool) *schedule {
 	return &schedule{
-		cfg:      cfg,
-		job:      job,
-		concerns: concerns,
-		failures: cfg.Failures.WithLabelValues(job),
-		queue:    duequeue.New[board.Incarnation](),
+		cfg:          cfg,
+		job:          job,
+		concerns:     concerns,
+		boardsPerRun: boardsPerCall,
+		failures:     cfg.Failures.WithLabelValues(job),
+		queue:        duequeue.New[board.Incarnation](),
 	}
 }
 
@@ -73,7 +76,7 @@ func (s *schedule) takeDue(boards *catalog.Catalog, now int64) (defs []*board.De
 		if def := boards.ByIncarnation(incarnation); def != nil && s.concerns(def) {
 			defs = append(defs, def)
 		}
-		if len(defs) == boardsPerRun {
+		if len(defs) == s.boardsPerRun {
 			break
 		}
 	}

@@ -75,6 +75,7 @@ type RemoteRegions interface {
 // History is the database of final standings. history.DB describes the methods.
 type History interface {
 	Clear(ctx context.Context, id board.TableID) error
+	NewWriter() *history.Writer
 	PutEntries(ctx context.Context, id board.TableID, entries iter.Seq[board.Entry]) error
 	Blank(ctx context.Context, id board.TableID, ranks []int) error
 	PutFinal(ctx context.Context, def *board.Definition, final *board.FinalPeriod) error
@@ -170,6 +171,7 @@ func New(config Config) *Seasons {
 	s.archiver = &archiver{
 		cfg: cfg, schedule: newSchedule(cfg, "archive", hasPeriods), shards: shards, copies: copies,
 	}
+	s.archiver.schedule.boardsPerRun = periodsStoredTogether
 	s.snapshotter = &snapshotter{cfg: cfg, schedule: newSchedule(cfg, "take snapshots", hasSnapshots)}
 	s.announcer = &announcer{cfg: cfg, schedule: newSchedule(cfg, "announce", hasPeriods), periods: s.Periods}
 	s.finalizer = &finalizer{

@@ -127,8 +127,9 @@ func (c *shardClient) advanceAll(ctx context.Context, call advance) ([]surveys, 
 	for i := range byBoard {
 		byBoard[i] = make(surveys, shards)
 	}
+	defs := stored.DefinitionsOf(call.boards)
 	err := c.cfg.inEachShard(func(number int) error {
-		answers, err := c.advanceShard(ctx, number, call)
+		answers, err := c.send(ctx, number, call, defs)
 		for i, survey := range answers {
 			byBoard[i][number] = survey
 		}
@@ -149,9 +150,16 @@ func (cfg *Config) inEachShard(work func(number int) error) error {
 
 // advanceShard returns the shard's survey of each board.
 func (c *shardClient) advanceShard(ctx context.Context, number int, call advance) ([]*wire.Survey, error) {
+	return c.send(ctx, number, call, stored.DefinitionsOf(call.boards))
+}
+
+// send takes the call's boards in their stored form, which the calls to all shards can share.
+func (c *shardClient) send(
+	ctx context.Context, number int, call advance, defs []*stored.Definition,
+) ([]*wire.Survey, error) {
 	reply, err := wire.NewPeriodsClient(c.cfg.Owner(number)).Advance(ctx, &wire.AdvanceRequest{
 		Shard:         uint32(number),
-		Boards:        stored.DefinitionsOf(call.boards),
+		Boards:        defs,
 		Progress:      call.progress,
 		Erasures:      call.erasures,
 		ClosedThrough: call.closedThrough,

@@ -49,46 +49,74 @@ func (c *storedCopies) repair(ctx context.Context, table board.Table, final *boa
 		return nil, found
 	}
 	c.cfg.Logger.Error("storing a period again", "cause", found)
-	return found, c.store(ctx, table, final)
+	return found, c.store(ctx, period{table, final})
 }
 
-// store writes a period from memory, and reads it back.
-func (c *storedCopies) store(ctx context.Context, table board.Table, final *board.FinalPeriod) error {
-	// Memory must be right before it takes the place of what may be the better copy.
-	inMemory, err := c.standings.sumUp(ctx, table)
-	if err != nil {
-		return err
-	}
-	if !bytes.Equal(inMemory.Checksum, final.Checksum) {
-		return newMismatch(table, "memory no longer has the checksum on record")
-	}
-	err = c.standings.read(ctx, table, func(entries iter.Seq[board.Entry]) error {
-		return c.replaceEntries(ctx, table, final, entries)
-	})
-	if err != nil {
-		return err
-	}
-	if err := c.cfg.History.PutFinal(ctx, table.Def, final); err != nil {
-		return err
-	}
-	return c.check(ctx, table, final, nil)
+// period is a final period that is in memory.
+type period struct {
+	table board.Table
+	final *board.FinalPeriod
 }
 
-func (c *storedCopies) replaceEntries(
-	ctx context.Context, table board.Table, final *board.FinalPeriod, entries iter.Seq[board.Entry],
-) error {
-	before, err := c.standings.sealedState(ctx, table)
+// store writes periods from memory, and reads them back. They share their transactions, and an error fails them all.
+func (c *storedCopies) store(ctx context.Context, periods ...period) error {
+	writer := c.cfg.History.NewWriter()
+	for _, p := range periods {
+		if err := c.clear(ctx, p); err != nil {
+			return err
+		}
+		err := c.standings.read(ctx, p.table, func(entries iter.Seq[board.Entry]) error {
+			return writer.AddEntries(ctx, p.table.ID(), withTokens(p, entries))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := writer.Flush(ctx); err != nil {
+		return err
+	}
+	for _, p := range periods {
+		if err := c.blankErased(ctx, p.table); err != nil {
+			return err
+		}
+		if err := writer.AddFinal(ctx, p.table.Def, p.final); err != nil {
+			return err
+		}
+	}
+	if err := writer.Flush(ctx); err != nil {
+		return err
+	}
+	for _, p := range periods {
+		if err := c.check(ctx, p.table, p.final, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// clear removes what the database has of a period. Memory must be right before it takes the place of what may be the
+// better copy.
+func (c *storedCopies) clear(ctx context.Context, p period) error {
+	inMemory, err := c.standings.sumUp(ctx, p.table)
 	if err != nil {
 		return err
 	}
-	if before.Evicted {
-		return newMismatch(table, "it has left memory, and cannot be stored again")
+	if !bytes.Equal(inMemory.Checksum, p.final.Checksum) {
+		return newMismatch(p.table, "memory no longer has the checksum on record")
 	}
-	if err := c.cfg.History.Clear(ctx, table.ID()); err != nil {
+	state, err := c.standings.sealedState(ctx, p.table)
+	if err != nil {
 		return err
 	}
-	tokens := board.NewChecksum(table, final.Key)
-	err = c.cfg.History.PutEntries(ctx, table.ID(), func(yield func(board.Entry) bool) {
+	if state.Evicted {
+		return newMismatch(p.table, "it has left memory, and cannot be stored again")
+	}
+	return c.cfg.History.Clear(ctx, p.table.ID())
+}
+
+func withTokens(p period, entries iter.Seq[board.Entry]) iter.Seq[board.Entry] {
+	tokens := board.NewChecksum(p.table, p.final.Key)
+	return func(yield func(board.Entry) bool) {
 		for entry := range entries {
 			if entry.Member != "" {
 				entry.Token = tokens.Token(entry.Member)
@@ -97,16 +125,17 @@ func (c *storedCopies) replaceEntries(
 				return
 			}
 		}
-	})
+	}
+}
+
+// blankErased follows the writing of a period's entries. A member who was erased meanwhile may have been cleared from
+// the database before they were written to it.
+func (c *storedCopies) blankErased(ctx context.Context, table board.Table) error {
+	state, err := c.standings.sealedState(ctx, table)
 	if err != nil {
 		return err
 	}
-	// A member who was erased meanwhile may have been cleared from the database before they were written to it.
-	after, err := c.standings.sealedState(ctx, table)
-	if err != nil {
-		return err
-	}
-	return c.cfg.History.Blank(ctx, table.ID(), after.ErasedSlots.Ranks())
+	return c.cfg.History.Blank(ctx, table.ID(), state.ErasedSlots.Ranks())
 }
 
 // check reads a whole period from the database. It must have the checksum on record, and tokens that fit its names.
