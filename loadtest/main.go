@@ -9,6 +9,7 @@ import (
 	"github.com/rungdb/rung/loadtest/bench"
 	"github.com/rungdb/rung/loadtest/demo"
 	"github.com/rungdb/rung/loadtest/drill"
+	"github.com/rungdb/rung/loadtest/games"
 	"github.com/rungdb/rung/loadtest/load"
 )
 
@@ -23,6 +24,8 @@ type cli struct {
 	Scale    bench.ScaleCommand    `cmd:"" help:"Compare regions of 1, 3 and 5 nodes on this machine."`
 	Seasons  bench.SeasonsCommand  `cmd:"" help:"Measure periods, a large close under load, and the audit trail."`
 	Trending bench.TrendingCommand `cmd:"" help:"Measure a hot member, a changing top and an expiring bucket."`
+
+	Games games.Command `cmd:"" help:"Measure columns, segments, leagues, snapshots and the closing of many boards."`
 
 	Accuracy bench.AccuracyCommand `cmd:"" help:"Measure the accuracy of counters and anomalies."`
 
