@@ -38,12 +38,38 @@ func TestTheReadmeWritesAScoreAndReadsTheTop(t *testing.T) {
 }
 
 // codeExamples returns a page's blocks of code in a language, aimed at a node.
-func codeExamples(n *node, page, language string) (code string) {
+func codeExamples(n *node, page, language string) string {
+	return codeBlocks(n, readAll(n.t, "../docs/"+page), language)
+}
+
+func codeBlocks(n *node, markdown, language string) (code string) {
 	codeBlock := regexp.MustCompile("(?s)```" + language + "\n(.*?)```")
-	for _, block := range codeBlock.FindAllStringSubmatch(readAll(n.t, "../docs/"+page), -1) {
+	for _, block := range codeBlock.FindAllStringSubmatch(markdown, -1) {
 		code += strings.ReplaceAll(block[1], "localhost:7700", n.listen)
 	}
 	return code
+}
+
+func TestEachRecipePrintsWhatItShows(t *testing.T) {
+	t.Parallel()
+	requireProgram(t, "curl")
+	requireProgram(t, "jq")
+	recipes := strings.Split(readAll(t, "../docs/recipes.md"), "\n## ")[1:]
+	if len(recipes) == 0 {
+		t.Fatal("there are no recipes")
+	}
+	for _, recipe := range recipes {
+		title, _, _ := strings.Cut(recipe, "\n")
+		t.Run(title, func(t *testing.T) {
+			t.Parallel()
+			n := startNode(t)
+			want := codeBlocks(n, recipe, "text")
+			got, err := run(t, "sh", "-ec", codeBlocks(n, recipe, "sh"))
+			if err != nil || got != want || want == "" {
+				t.Errorf("it gave %v:\n%s\nwant:\n%s", err, got, want)
+			}
+		})
+	}
 }
 
 func TestTheTutorialRuns(t *testing.T) {
