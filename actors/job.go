@@ -112,6 +112,11 @@ type jobQueue []*job
 // decide adds jobs to a draft until it is full. It returns how many jobs and events it took. The last of
 // those jobs may have been taken only in part.
 func (q jobQueue) decide(draft *shard.Draft, boards *catalog.Catalog) (jobs, events int) {
+	waiting := 0
+	for _, j := range q {
+		waiting += len(j.writes)
+	}
+	draft.Expect(waiting)
 	for ; jobs < len(q) && !draft.Full(); jobs++ {
 		q[jobs].decide(draft, boards)
 		events += q[jobs].decided

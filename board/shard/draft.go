@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rungdb/rung/board"
@@ -84,6 +85,13 @@ func (s *State) Draft(now time.Time, idLimit int) *Draft {
 	}
 	d.dedup = newDeduplicator(s, &d.batch, d.now, idLimit)
 	return d
+}
+
+// Expect makes room for some number of events, before the first is decided. That spares the lists their growing.
+func (d *Draft) Expect(events int) {
+	events = min(events, maxBatchBytes/recordBytes)
+	d.entries = make(map[entryKey]draftEntry, events)
+	d.batch.Records = slices.Grow(d.batch.Records, events)
 }
 
 // State is the shard as it is before this batch.

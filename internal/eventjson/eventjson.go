@@ -2,6 +2,7 @@
 package eventjson
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -89,6 +90,8 @@ type Batch struct {
 // pathBoard is empty, it is the board of all the events.
 func Decode(data []byte, pathBoard string) (Batch, error) {
 	d := decoder{pathBoard: pathBoard}
+	// Every event is an object. Growing the list instead would allocate several times its size.
+	d.batch.Events = make([]board.Event, 0, min(bytes.Count(data, []byte("{")), MaxEvents))
 	if err := strictjson.Unmarshal(data, &d); err != nil {
 		return Batch{}, err
 	}
