@@ -21,8 +21,9 @@ func admit(r *request) error {
 		return err
 	}
 	allowOrigins(r)
-	r.anonymous = err != nil && (r.server.cfg.Keys == nil || r.header("Authorization") == "")
-	if r.anonymous {
+	if err != nil && (r.server.cfg.Keys == nil || r.header("Authorization") == "") {
+		r.anonymous = true
+		r.needsPublic = true
 		r.http.Response.Header.Del("WWW-Authenticate")
 		return nil
 	}
@@ -30,31 +31,21 @@ func admit(r *request) error {
 }
 
 func authorize(r *request) error {
-	ring := r.server.cfg.Keys
-	if ring == nil {
+	if r.server.cfg.Keys == nil {
 		return checkLocal(r)
 	}
-	needed := keys.Read
-	if r.route != nil {
-		needed = r.route.role
-	}
-	if needed == keys.None {
+	if r.route != nil && r.route.role == keys.None {
 		return nil
 	}
-	scheme, secret, _ := strings.Cut(r.header("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		r.setHeader("WWW-Authenticate", "Bearer")
-		return problem.New(problem.Unauthorized, "send an API key as Authorization: Bearer KEY")
+	key, err := signIn(r)
+	if err != nil {
+		return err
 	}
-	key := ring.Find(strings.TrimSpace(secret))
-	if key == nil {
-		r.setHeader("WWW-Authenticate", "Bearer")
-		return problem.New(problem.Unauthorized, "the API key is not known")
-	}
-	if key.Role < needed {
-		return problem.New(problem.Forbidden, "this needs the role %s, and key %q has %s", needed, key.Name, key.Role)
+	if err := permit(r, key); err != nil {
+		return err
 	}
 	r.key = key
+	r.anonymous = key.Role == keys.Player
 	return nil
 }
 
@@ -83,20 +74,27 @@ func checkLocal(r *request) error {
 func limitRate(r *request) error {
 	// Only a key vouches for the user in the header. Anybody else could name another's user, or so many users that
 	// the real ones were forgotten.
-	if r.anonymous {
+	if r.needsPublic {
 		return nil
 	}
 	cfg := &r.server.cfg
+	if r.anonymous {
+		return limitUser(cfg, r.key.Name)
+	}
 	if r.key != nil {
 		if err := r.key.Spend(cfg.Env.Clock.Now()); err != nil {
 			return err
 		}
 	}
-	if cfg.UserReadRate == 0 || r.route == nil || r.route.role != keys.Read {
+	if r.route == nil || r.route.role != keys.Read {
 		return nil
 	}
-	limit := ratelimit.Limit{User: r.header(userHeader), PerSecond: cfg.UserReadRate}
-	if limit.User != "" && !cfg.Users.Allow(limit, cfg.Env.Clock.Now()) {
+	return limitUser(cfg, r.header(userHeader))
+}
+
+func limitUser(cfg *Config, user string) error {
+	limit := ratelimit.Limit{User: user, PerSecond: cfg.UserReadRate}
+	if user != "" && limit.PerSecond > 0 && !cfg.Users.Allow(limit, cfg.Env.Clock.Now()) {
 		return problem.New(problem.RateLimited, "the user is over the limit of %d reads a second", limit.PerSecond)
 	}
 	return nil
@@ -120,30 +118,39 @@ func allowOrigins(r *request) {
 	r.setHeader("Access-Control-Expose-Headers", "ETag, Retry-After")
 }
 
-// preflight answers a browser that is about to read a public board from another site.
+// preflight answers a browser that is about to read a board from another site.
 func preflight(r *request) error {
-	if !isPublicRead(r) {
-		return problem.New(problem.ForeignOrigin, "pages of other sites can only read public boards")
+	headers := "Content-Type, If-None-Match, Last-Event-ID, " + userHeader
+	if r.server.cfg.Tokens != nil && r.route.players != notForPlayers {
+		headers += ", Authorization"
+	} else if !isPublicRead(r) {
+		return problem.New(problem.ForeignOrigin, "pages of other sites can only read public boards, or with a token")
 	}
 	r.setHeader("Access-Control-Allow-Origin", "*")
 	r.setHeader("Access-Control-Allow-Methods", r.route.method)
-	r.setHeader("Access-Control-Allow-Headers", "Content-Type, If-None-Match, Last-Event-ID, "+userHeader)
+	r.setHeader("Access-Control-Allow-Headers", headers)
 	r.setHeader("Access-Control-Max-Age", "600")
 	return r.sendNoContent(nil)
 }
 
-// cutOffWhenRevoked closes the connection of a streamed answer when its key is revoked. A watch would otherwise
-// outlive its key for as long as its client liked.
+// cutOffWhenRevoked closes the connection of a streamed answer when its key is revoked, or its token expires. A watch
+// would otherwise outlive them for as long as its client liked.
 func cutOffWhenRevoked(r *request) {
 	conn := r.conn
-	stop := r.key.OnRevoke(func() { _ = conn.Close() })
+	cutOff := func() { _ = conn.Close() }
+	stops := stopOnClose{r.key.OnRevoke(cutOff)}
+	if clock := r.server.cfg.Env.Clock; !r.key.Expires.IsZero() {
+		stops = append(stops, clock.AfterFunc(r.key.Expires.Sub(clock.Now()), cutOff).Stop)
+	}
 	// fasthttp closes a request's user values once its answer has been sent.
-	r.http.SetUserValue(r.key, stopOnClose(stop))
+	r.http.SetUserValue(r.key, stops)
 }
 
-type stopOnClose func() bool
+type stopOnClose []func() bool
 
-func (stop stopOnClose) Close() error {
-	stop()
+func (stops stopOnClose) Close() error {
+	for _, stop := range stops {
+		stop()
+	}
 	return nil
 }

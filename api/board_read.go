@@ -24,8 +24,9 @@ type boardRead struct {
 	// service is nil while the node is loading.
 	service *service.Service
 	query   queryValues
-	// anonymous says that the caller is let in only because the board is public.
-	anonymous bool
+	// anonymous says that the caller has no key, or only a token. needsPublic says that they are let in only because
+	// the board is public.
+	anonymous, needsPublic bool
 	// view is set by open.
 	view reads.View
 }
@@ -39,7 +40,7 @@ func (b *boardRead) open(ctx context.Context, name string, members ...string) (e
 		Segment: b.query.text(paramSegment),
 		Period:  b.query.text(paramPeriod),
 	})
-	if err == nil && b.anonymous && !b.view.Def.Public {
+	if err == nil && b.needsPublic && !b.view.Def.Public {
 		return problem.New(problem.Unauthorized, "the board is no longer public; send an API key")
 	}
 	return err

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"net/http"
@@ -47,7 +48,7 @@ func renameBoard(r *request) error {
 	if err != nil {
 		return err
 	}
-	if err := board.CheckName(body.To); err != nil {
+	if err := cmp.Or(board.CheckName(body.To), checkScope(r.scope(), body.To)); err != nil {
 		return fmt.Errorf("to: %w", err)
 	}
 	def, err := r.service.Boards.Rename(r.ctx, r.caller(), r.path.board, body.To)
@@ -96,7 +97,7 @@ func replaceBoard(r *request) error {
 	if err != nil {
 		return err
 	}
-	if err := board.CheckName(body.With); err != nil {
+	if err := cmp.Or(board.CheckName(body.With), checkScope(r.scope(), body.With)); err != nil {
 		return fmt.Errorf("with: %w", err)
 	}
 	return r.sendNoContent(r.service.Boards.Replace(r.ctx, r.caller(), r.path.board, body.With))
@@ -138,6 +139,9 @@ func listPage[T any](
 		return nil, "", err
 	}
 	for def := range list(boards, last) {
+		if !r.scope().Allows(def.Name) {
+			continue
+		}
 		if len(page) == r.query.number(paramListLimit) {
 			return page, nameCursor(last, seed), nil
 		}

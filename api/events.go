@@ -96,6 +96,14 @@ func trailQuery(r *request, member string) (q audit.Query, _ error) {
 		return q, err
 	}
 	q = audit.Query{Member: member, Board: r.query.text(paramBoard)}
+	if scope := r.scope(); scope != nil {
+		q.Allows = scope.Allows
+	}
+	if q.Board != "" {
+		if err := checkScope(r.scope(), q.Board); err != nil {
+			return q, err
+		}
+	}
 	if q.From, err = r.query.time(paramFrom); err != nil {
 		return q, err
 	}

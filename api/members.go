@@ -87,6 +87,7 @@ func getMemberPage(r *request) error {
 	ranks := r.query.ranks()
 	places, err := view.CurrentPlaces(r.ctx, reads.PlacesQuery{
 		Prefix: r.query.text(paramPrefix), After: after, Limit: limit + 1, Global: r.query.isGlobal(), Ranks: ranks,
+		Allows: r.scope().Allows,
 	})
 	if err != nil {
 		return err
@@ -106,7 +107,7 @@ func getMemberPage(r *request) error {
 			Scores: describeScores(def, place.Entry.Standing()), Total: place.Total, Band: place.Entry.Band,
 		})
 	}
-	if isAdmin := r.key == nil || r.key.Role == keys.Admin; isAdmin {
+	if isAdmin := r.key == nil || r.key.Role == keys.Admin; isAdmin && r.scope() == nil {
 		page.Hidden = new(view.Hide != nil)
 		page.Hide = describeHideIfAny(view.Hide)
 	}

@@ -63,6 +63,9 @@ func rankUpdate(r *request) error {
 	if err != nil {
 		return err
 	}
+	if err := checkScope(r.scope(), body.RankKey); err != nil {
+		return err
+	}
 	event := board.Event{
 		Board: body.RankKey, Member: string(body.BizID), Op: board.OpAdd, Amount: string(body.ScoreDelta),
 		Action: string(body.ActionType), ID: string(body.RequestID), At: (*int64)(body.Timestamp),
@@ -111,6 +114,9 @@ type rankListEntry struct {
 func rankList(r *request) error {
 	if err := board.CheckName(r.query.text(paramRankKey)); err != nil {
 		return fmt.Errorf("rankKey: %w", err)
+	}
+	if err := checkScope(r.scope(), r.query.text(paramRankKey)); err != nil {
+		return err
 	}
 	var me []string
 	if member := r.query.text(paramBizID); member != "" {

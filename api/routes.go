@@ -23,7 +23,11 @@ type route struct {
 	// whileLoading lets the handler run before the request has a service.
 	whileLoading bool
 	// public needs no key if its board is public.
-	public bool
+	public  bool
+	players playerAccess
+	// checksScope says that the handler keeps a caller who is limited to some boards to those. Without it, such a caller
+	// can use the route only if its path names one of them.
+	checksScope bool
 
 	// For the OpenAPI document. Without answers, success is 204.
 	body    reflect.Type
@@ -60,14 +64,14 @@ func scoreRoutes() []*route {
 	return []*route{
 		{
 			id: "getMember", method: get, path: "/v1/boards/{board}/members/{member}",
-			role: keys.Read, public: true, handle: getMember,
+			role: keys.Read, players: forOwnMember, public: true, handle: getMember,
 			summary: "A member's rank, score and percentile",
 			params:  reading(),
 			answers: answer[memberAnswer](),
 		},
 		{
 			id: "getTop", method: get, path: "/v1/boards/{board}/top",
-			role: keys.Read, public: true, handle: getTop,
+			role: keys.Read, players: forPlayers, public: true, handle: getTop,
 			summary: "A page of the board",
 			params:  reading(paramLimit, paramOffset, paramCursor, paramBand),
 			answers: answer[pageAnswer](),
@@ -82,7 +86,7 @@ func scoreRoutes() []*route {
 		},
 		{
 			id: "writeScoresToBoards", method: post, path: "/v1/scores",
-			role: keys.Write, handle: writeScores,
+			role: keys.Write, checksScope: true, handle: writeScores,
 			summary: "Write events that each name their board",
 			params:  []param{paramRank, paramRanks},
 			body:    reflect.TypeFor[openapi.Events](),
@@ -90,14 +94,14 @@ func scoreRoutes() []*route {
 		},
 		{
 			id: "getAround", method: get, path: "/v1/boards/{board}/members/{member}/around",
-			role: keys.Read, public: true, handle: getAround,
+			role: keys.Read, players: forOwnMember, public: true, handle: getAround,
 			summary: "The entries around a member",
 			params:  reading(paramAroundLimit),
 			answers: answer[pageAnswer](),
 		},
 		{
 			id: "lookup", method: post, path: "/v1/boards/{board}/lookup",
-			role: keys.Read, public: true, handle: lookup,
+			role: keys.Read, players: forPlayers, public: true, handle: lookup,
 			summary: "Rank a list of members, such as friends",
 			params:  reading(),
 			body:    reflect.TypeFor[lookupRequest](),
@@ -105,21 +109,21 @@ func scoreRoutes() []*route {
 		},
 		{
 			id: "count", method: get, path: "/v1/boards/{board}/count",
-			role: keys.Read, public: true, handle: countScores,
+			role: keys.Read, players: forPlayers, public: true, handle: countScores,
 			summary: "Count the scores in a range",
 			params:  reading(paramMin, paramMax),
 			answers: answer[countAnswer](),
 		},
 		{
 			id: "rankUpdate", method: post, path: rankV1Prefix + "update",
-			role: keys.Write, handle: rankUpdate,
+			role: keys.Write, checksScope: true, handle: rankUpdate,
 			summary: "Add to a score",
 			body:    reflect.TypeFor[rankUpdateRequest](),
 			answers: answer[rankUpdateAnswer](),
 		},
 		{
 			id: "rankList", method: get, path: rankV1Prefix + "list",
-			role: keys.Read, public: true, handle: rankList,
+			role: keys.Read, checksScope: true, public: true, handle: rankList,
 			summary: "A numbered page, with one member's rank",
 			params:  reading(paramRankKey, paramPage, paramSize, paramBizID, paramNeedTotal),
 			answers: answer[rankListAnswer](),
@@ -133,7 +137,7 @@ func scoreRoutes() []*route {
 		},
 		{
 			id: "watch", method: get, path: "/v1/boards/{board}/watch",
-			role: keys.Read, public: true, handle: watchTop,
+			role: keys.Read, players: forPlayers, public: true, handle: watchTop,
 			summary: "Server-sent events: the top page at once, and whenever it changes",
 			params:  reading(paramLimit, paramBand),
 			answers: answer[string](),
@@ -151,7 +155,7 @@ func boardRoutes() []*route {
 	return []*route{
 		{
 			id: "listBoards", method: get, path: "/v1/boards",
-			role: keys.Read, handle: listBoards,
+			role: keys.Read, checksScope: true, handle: listBoards,
 			summary: "List the boards by name",
 			params:  []param{paramPrefix, paramListLimit, paramCursor},
 			answers: answer[boardList](),
@@ -204,7 +208,7 @@ func boardRoutes() []*route {
 		},
 		{
 			id: "memberHistory", method: get, path: "/v1/boards/{board}/members/{member}/history",
-			role: keys.Read, public: true, handle: memberHistory,
+			role: keys.Read, players: forOwnMember, public: true, handle: memberHistory,
 			summary: "A member's places in final periods and snapshots",
 			params: []param{
 				paramFromPeriod, paramPeriodLimit, paramCursor, paramRanks, paramScope, paramConsistency, paramSegment,
@@ -219,21 +223,21 @@ func auditRoutes() []*route {
 	return []*route{
 		{
 			id: "memberEvents", method: get, path: "/v1/members/{member}/events",
-			role: keys.Admin, handle: memberEvents,
+			role: keys.Admin, checksScope: true, handle: memberEvents,
 			summary: "A member's events, refused ones too",
 			params:  []param{paramEntity, paramBoard, paramFrom, paramTo, paramListLimit, paramCursor},
 			answers: answer[eventList](),
 		},
 		{
 			id: "listChanges", method: get, path: "/v1/changes",
-			role: keys.Admin, handle: listChanges,
+			role: keys.Admin, checksScope: true, handle: listChanges,
 			summary: "Who changed which board",
 			params:  []param{paramBoard, paramFrom, paramTo, paramListLimit, paramCursor},
 			answers: answer[eventList](),
 		},
 		{
 			id: "exportEvents", method: get, path: "/v1/events/export",
-			role: keys.Admin, handle: exportEvents,
+			role: keys.Admin, checksScope: true, handle: exportEvents,
 			summary: "Stream all members' events as JSON Lines or Parquet",
 			params:  []param{paramMember, paramEventEntity, paramBoard, paramFrom, paramTo, paramEventFormat},
 			answers: answer[string](),
@@ -311,7 +315,7 @@ func counterRoutes() []*route {
 		},
 		{
 			id: "listCounters", method: get, path: "/v1/counters",
-			role: keys.Read, handle: listCounters,
+			role: keys.Read, checksScope: true, handle: listCounters,
 			summary: "List the counters by name",
 			params:  []param{paramListLimit, paramCursor},
 			answers: answer[counterList](),
@@ -375,7 +379,7 @@ func operationRoutes() []*route {
 		},
 		{
 			id: "backup", method: get, path: "/v1/backup",
-			role: keys.Admin, handle: streamBackup,
+			role: keys.Backup, handle: streamBackup,
 			summary: "Stream a backup of the region",
 			answers: answer[string](),
 		},
@@ -417,8 +421,14 @@ func nodeRoutes() []*route {
 			answers: answer[statusAnswer](),
 		},
 		{
+			id: "getCaller", method: get, path: "/v1/me",
+			role: keys.Any, players: forPlayers, checksScope: true, whileLoading: true, handle: getCaller,
+			summary: "The name, role and boards of the caller's key or token",
+			answers: answer[callerAnswer](),
+		},
+		{
 			id: "metrics", method: get, path: "/metrics",
-			role: keys.Read, whileLoading: true, handle: serveMetrics,
+			role: keys.Metrics, whileLoading: true, handle: serveMetrics,
 			summary: "Prometheus metrics",
 			answers: answer[string](),
 		},
@@ -431,7 +441,7 @@ func nodeRoutes() []*route {
 		},
 		{
 			id: "openapi", method: get, path: "/openapi.json",
-			role: keys.Read, whileLoading: true, handle: serveOpenAPI,
+			role: keys.Read, checksScope: true, whileLoading: true, handle: serveOpenAPI,
 			summary: "This document",
 			answers: answer[object](),
 		},

@@ -13,7 +13,7 @@ func gameRoutes() []*route {
 	return []*route{
 		{
 			id: "rankOfScore", method: get, path: "/v1/boards/{board}/rank",
-			role: keys.Read, public: true, handle: rankOfScore,
+			role: keys.Read, players: forPlayers, public: true, handle: rankOfScore,
 			summary: "The rank that a newcomer would get with a score",
 			params:  reading(paramScore),
 			answers: answer[rankAnswer](),
@@ -27,21 +27,21 @@ func gameRoutes() []*route {
 		},
 		{
 			id: "listTeams", method: get, path: "/v1/boards/{board}/segments/{name}",
-			role: keys.Read, public: true, handle: listTeams,
+			role: keys.Read, players: forPlayers, public: true, handle: listTeams,
 			summary: "A page of a segment's values, ranked by their members' scores",
 			params:  readingTeams(paramLimit, paramOffset, paramCursor),
 			answers: answer[teamPage](),
 		},
 		{
 			id: "getTeam", method: get, path: "/v1/boards/{board}/segments/{name}/{value}",
-			role: keys.Read, public: true, handle: getTeam,
+			role: keys.Read, players: forPlayers, public: true, handle: getTeam,
 			summary: "The rank and total of one of those",
 			params:  readingTeams(),
 			answers: answer[teamAnswer](),
 		},
 		{
 			id: "getLeague", method: get, path: "/v1/boards/{board}/members/{member}/league",
-			role: keys.Read, public: true, handle: getLeague,
+			role: keys.Read, players: forOwnMember, public: true, handle: getLeague,
 			summary: "A member's tier and cohort",
 			params:  []param{paramPeriod, paramConsistency},
 			answers: answer[leagueAnswer](),
@@ -69,7 +69,7 @@ func memberRoutes() []*route {
 	return []*route{
 		{
 			id: "getMemberPage", method: get, path: "/v1/members/{member}",
-			role: keys.Read, handle: getMemberPage,
+			role: keys.Read, checksScope: true, handle: getMemberPage,
 			summary: "A member's profile, and their place on each board",
 			params: []param{
 				paramEntity, paramPrefix, paramListLimit, paramCursor, paramRanks, paramScope, paramConsistency,

@@ -60,9 +60,11 @@ type Node interface {
 type Config struct {
 	// Keys is nil for a node without keys, which serves only programs on its own machine.
 	Keys *keys.Ring
+	// Tokens is nil for a node that takes no players' tokens.
+	Tokens *keys.Tokens
 	// TLS is nil for plain HTTP.
 	TLS *tls.Config
-	// UserReadRate is the reads a second of each user that requests name in a header, or 0 for no limit.
+	// UserReadRate is the reads a second of each user that a header or a token names, or 0 for no limit.
 	UserReadRate int
 	Users        *ratelimit.Users
 
@@ -81,14 +83,16 @@ type Server struct {
 	listener *connection.Listener
 	watches  *watch.Hub
 	turns    pageTurns
+	guard    *keys.Guard
 
 	// ctx is that of all requests. It ends when they have had their time to drain.
 	ctx context.Context
 	// streams counts the goroutines that write streamed answers.
 	streams sync.WaitGroup
 
-	serveMetrics fasthttp.RequestHandler
-	requests     *prometheus.CounterVec
+	serveMetrics  fasthttp.RequestHandler
+	requests      *prometheus.CounterVec
+	failedSignIns prometheus.Counter
 }
 
 // New returns a server for a socket. It starts nothing.
@@ -104,6 +108,11 @@ func New(node Node, tcp *net.TCPListener, cfg Config) *Server {
 		Name: "rung_http_requests_total",
 		Help: "Requests by route and status.",
 	}, []string{"route", "status"})
+	s.guard = keys.NewGuard()
+	s.failedSignIns = factory.NewCounter(prometheus.CounterOpts{
+		Name: "rung_failed_sign_ins_total",
+		Help: "Requests with a key or a token that was refused.",
+	})
 	seconds := factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "rung_http_request_seconds",
 		Help:    "Time to answer, by route.",

@@ -21,10 +21,10 @@ func watchTop(r *request) error {
 		slices.Values(r.query), func(a, b queryValue) int { return strings.Compare(a.name, b.name) })
 	page := watchedPage{
 		server: r.server, board: r.path.board,
-		read: boardRead{service: r.service, query: values, anonymous: r.anonymous},
+		read: boardRead{service: r.service, query: values, anonymous: r.anonymous, needsPublic: r.needsPublic},
 	}
 	body, err := r.server.watches.Watch(watch.Page{
-		Key:       fmt.Sprintf("%q %q %t", page.board, values, r.anonymous),
+		Key:       fmt.Sprintf("%q %q %t %t", page.board, values, r.anonymous, r.needsPublic),
 		Anonymous: r.anonymous,
 		Pool:      answerPool(r),
 		Read:      page.snapshot,

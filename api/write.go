@@ -13,6 +13,9 @@ import (
 	"github.com/rungdb/rung/service"
 )
 
+// usualResultBytes is about the size of one result in an answer.
+const usualResultBytes = 80
+
 func writeScores(r *request) error {
 	data, err := readJSON(r)
 	if err != nil {
@@ -23,6 +26,9 @@ func writeScores(r *request) error {
 	}
 	batch, err := eventjson.Decode(data, r.path.board)
 	if err != nil {
+		return err
+	}
+	if err := checkScopeOfEvents(r.scope(), batch.Events); err != nil {
 		return err
 	}
 	options := service.Options{WithRanks: r.query.flag(paramRank), Ranks: r.query.ranks()}
@@ -49,7 +55,7 @@ func sendResults(r *request, events []board.Event, results []board.Result) error
 		return refusal
 	}
 	status := http.StatusOK
-	out := append(r.out, `{"results":[`...)
+	out := append(slices.Grow(r.out, len(results)*usualResultBytes), `{"results":[`...)
 	for i := range results {
 		result := &results[i]
 		out = append(appendResult(out, &events[i], result), ',')

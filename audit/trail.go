@@ -22,6 +22,8 @@ type Query struct {
 	Changes bool
 	// Member and Board are empty for all. One member's events on a board include their hides.
 	Member, Board string
+	// Unless it is nil, Allows picks the boards. What covers all boards, such as a hide, is then left out.
+	Allows func(board string) bool
 	// Entity is nil for all.
 	Entity *string
 	// From and To bound when the events happened. Each may be nil.
@@ -35,6 +37,8 @@ func (q *Query) matches(line history.Event) bool {
 	isMembersHide := line.Board == "" && q.Member != ""
 	switch {
 	case q.Board != "" && line.Board != q.Board && !isMembersHide:
+		return false
+	case q.Allows != nil && (line.Board == "" || !q.Allows(line.Board)):
 		return false
 	case q.From != nil && at < *q.From, q.To != nil && at > *q.To:
 		return false

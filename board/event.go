@@ -30,6 +30,8 @@ type Event struct {
 	// An event counts once by its ID, or by its Source and Seq.
 	ID, Source string
 	Seq        uint64
+	// SourceIsPerBoard has the source remembered for each board, as that of an import is.
+	SourceIsPerBoard bool
 	// At is nil for an event that happened when it arrives.
 	At *int64
 	// Meta is a JSON object, or empty.

@@ -1,4 +1,4 @@
-// Package keys reads the file of API keys, and holds the keys that are in force.
+// Package keys reads the file of API keys, holds the keys that are in force, and checks players' tokens.
 //
 // A key's secret is kept only as a hash, and no error quotes any part of the file.
 package keys
@@ -16,34 +16,21 @@ import (
 
 const maxNameBytes = 128
 
-// Role is what a key may do.
-type Role int
-
-// Each role includes those before it. None is what a route needs if anybody may use it.
-const (
-	None Role = iota
-	Read
-	Write
-	Admin
-)
-
-var roleNames = []string{None: "", Read: "read", Write: "write", Admin: "admin"}
-
-func (r Role) String() string { return roleNames[r] }
-
 // secretHash is how a key is looked up, so that the time of a look-up tells nothing about the secrets.
 type secretHash [sha256.Size]byte
 
 // entry is a line of the file, without its secret.
 type entry struct {
-	role Role
-	name string
+	role        Role
+	name        string
+	boards      Scope
+	isGuessable bool
 }
 
 // File is the content of a keys file. It never changes.
 type File struct{ entries map[secretHash]entry }
 
-// Parse reads lines of ROLE KEY NAME. Its errors quote nothing, as any field might be a secret.
+// Parse reads lines of ROLE KEY NAME, each of which may end in boards=A,B. Its errors quote nothing, as any field might be a secret.
 func Parse(text string) (*File, error) {
 	file := &File{map[secretHash]entry{}}
 	for i, line := range strings.Split(text, "\n") {
@@ -72,26 +59,38 @@ func Parse(text string) (*File, error) {
 var namePattern = regexp.MustCompile(`^(?:"([^"]*)"|([^"#= ][^"= ]*))$`)
 
 func parseEntry(fields []string) (entry, error) {
+	var boards Scope
+	// A quote shows that the field is the end of a name.
+	if list, isScope := strings.CutPrefix(fields[len(fields)-1], "boards="); isScope && !strings.Contains(list, `"`) {
+		var err error
+		if boards, err = ParseScope(strings.Split(list, ",")); err != nil {
+			return entry{}, err
+		}
+		fields = fields[:len(fields)-1]
+	}
 	if len(fields) < 3 {
 		return entry{}, fmt.Errorf("want ROLE KEY NAME, found %d fields", len(fields))
 	}
 	role := Role(slices.Index(roleNames, fields[0]))
-	if role <= None {
-		return entry{}, errors.New("the role must be read, write or admin")
+	if role < Read || role > Metrics {
+		return entry{}, errors.New("the role must be read, write, admin, backup or metrics")
+	}
+	if boards != nil && role > Admin {
+		return entry{}, fmt.Errorf("the role %s concerns all boards, so it takes no boards=", role)
 	}
 	if strings.HasPrefix(fields[1], `"`) {
 		return entry{}, errors.New("only the name may be in quotes, and the key comes before it")
 	}
 	match := namePattern.FindStringSubmatch(strings.Join(fields[2:], " "))
 	if match == nil {
-		return entry{}, errors.New(`want ROLE KEY NAME and nothing after it; ` +
+		return entry{}, errors.New(`want ROLE KEY NAME and nothing after it but boards=A,B; ` +
 			`put a name with a space, "=" or a leading "#" in double quotes, and a comment on a line of its own`)
 	}
 	name := match[1] + match[2]
 	if board.CheckText("", name, maxNameBytes) != nil {
 		return entry{}, fmt.Errorf("the name must be 1 to %d bytes of UTF-8", maxNameBytes)
 	}
-	return entry{role, name}, nil
+	return entry{role: role, name: name, boards: boards, isGuessable: len(fields[1]) < strongSecretBytes}, nil
 }
 
 // HasName reports whether any key has the name.

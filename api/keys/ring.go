@@ -30,11 +30,18 @@ type Ring struct {
 type Key struct {
 	Name string
 	Role Role
+	// Boards is nil unless the key is limited to some.
+	Boards Scope
+	// Expires is zero but for a token.
+	Expires time.Time
+	// IsGuessable says that the secret is short.
+	IsGuessable bool
+
+	hash secretHash
 	// limiter is shared by the keys of one name. It is nil if they have no limit.
 	limiter *rate.Limiter
-	// valid ends when the key is removed, or its role is lowered.
-	valid  context.Context
-	revoke context.CancelFunc
+	// lifetime ends when the key is removed, or loses some of its rights.
+	lifetime
 }
 
 // NewRing returns a ring that knows no key until Replace is called.
@@ -45,7 +52,7 @@ func NewRing(rates Rates) *Ring {
 }
 
 // Replace puts a file's keys in force instead of the present ones. A name that stays keeps what is left of its
-// allowance, and a key that stays keeps its open streams unless its role is lowered.
+// allowance, and a key that stays keeps its open streams unless it loses some of its rights.
 func (r *Ring) Replace(file *File) {
 	r.replacing.Lock()
 	defer r.replacing.Unlock()
@@ -59,12 +66,12 @@ func (r *Ring) Replace(file *File) {
 		if limiters[e.name] == nil {
 			limiters[e.name] = r.newLimiter(e.name)
 		}
-		key := &Key{Name: e.name, Role: e.role, limiter: limiters[e.name]}
-		if before := old[hash]; before != nil && before.Role <= e.role {
-			key.valid = before.valid
-			key.revoke = before.revoke
+		key := &Key{Name: e.name, Role: e.role, Boards: e.boards, IsGuessable: e.isGuessable, hash: hash}
+		key.limiter = limiters[e.name]
+		if before := old[hash]; before != nil && e.role.Includes(before.Role) && e.boards.includes(before.Boards) {
+			key.lifetime = before.lifetime
 		} else {
-			key.valid, key.revoke = context.WithCancel(context.Background())
+			key.lifetime = newLifetime()
 		}
 		next[hash] = key
 	}
@@ -99,5 +106,5 @@ func (k *Key) Spend(now time.Time) error {
 		"key %q is over its limit of %d requests a second", k.Name, k.limiter.Burst())
 }
 
-// OnRevoke has do called when the key is removed or its role is lowered, unless stop is called first.
+// OnRevoke has do called when the key is removed or loses some of its rights, unless stop is called first.
 func (k *Key) OnRevoke(do func()) (stop func() bool) { return context.AfterFunc(k.valid, do) }

@@ -59,10 +59,8 @@ func (w *Writer) End() error {
 // known to be whole and complete only when Read has returned without an error.
 func Read(from io.Reader, each func(*stored.BackupChunk) error) (*stored.BackupHead, error) {
 	r := hashingReader{from: bufio.NewReader(from), hash: sha256.New()}
-	start := make([]byte, len(magic))
-	_, err := io.ReadFull(r, start)
-	if err != nil || string(start) != magic {
-		return nil, errors.Join(errors.New("this is not a Rung backup of format 1"), err)
+	if err := readMagic(r); err != nil {
+		return nil, err
 	}
 	var head *stored.BackupHead
 	for {
@@ -85,6 +83,25 @@ func Read(from io.Reader, each func(*stored.BackupChunk) error) (*stored.BackupH
 			return head, nil
 		}
 	}
+}
+
+func readMagic(from io.Reader) error {
+	start := make([]byte, len(magic))
+	if _, err := io.ReadFull(from, start); err != nil || string(start) != magic {
+		return errors.Join(errors.New("this is not a Rung backup of format 1"), err)
+	}
+	return nil
+}
+
+// Shards reads the beginning of a backup, and returns its region's number of shards.
+func Shards(from io.Reader) (int, error) {
+	r := bufio.NewReader(from)
+	if err := readMagic(r); err != nil {
+		return 0, err
+	}
+	var record stored.BackupRecord
+	err := protodelim.UnmarshalFrom(r, &record)
+	return int(record.GetHead().GetShards()), err
 }
 
 // hashingReader hashes only the bytes that its caller has taken, and not those that wait in the buffer.

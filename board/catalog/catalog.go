@@ -134,9 +134,9 @@ func (c *Catalog) notFound(kind board.Kind, name string) *problem.Error {
 	case kind == board.KindCounter:
 		return problem.New(problem.CounterNotFound, "there is no counter %q; define it with PUT", name)
 	case deletion.GetRenamedTo() != "":
+		// The caller may not be allowed to know the new name.
 		return problem.New(problem.BoardNotFound,
-			"board %q was renamed to %q; send its events there, or define it with PUT to use the name again",
-			name, deletion.RenamedTo)
+			"board %q was renamed; send its events to the new name, or define it with PUT to use this one again", name)
 	case deletion != nil:
 		return problem.New(problem.BoardNotFound,
 			"board %q was deleted; define it with PUT to use the name again", name)

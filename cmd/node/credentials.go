@@ -28,6 +28,16 @@ func (o *options) loadCredentials(ctx context.Context, cfg *api.Config) error {
 		settings = append(settings, o.keysSetting(cfg.Keys, cfg.Logger))
 	} else if o.KeyRate > 0 || len(o.KeyRates) > 0 {
 		return errors.New("--key-rate and --key-rates need --keys-file")
+	} else if o.TokenSecretFile != "" {
+		return errors.New("--token-secret-file needs --keys-file")
+	}
+	if o.TokenSecretFile != "" {
+		tokens := keys.NewTokens()
+		cfg.Tokens = tokens
+		settings = append(settings, &reload.Setting{
+			Name: "--token-secret-file " + o.TokenSecretFile, Paths: []string{o.TokenSecretFile},
+			Apply: func(contents [][]byte) error { return tokens.Replace(string(contents[0])) },
+		})
 	}
 	if o.TLSCert != "" {
 		cfg.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
@@ -35,7 +45,7 @@ func (o *options) loadCredentials(ctx context.Context, cfg *api.Config) error {
 	}
 	faults := promauto.With(cfg.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "rung_reload_faults",
-		Help: "How many of the keys file and the certificate are faulty, so that older ones are in use.",
+		Help: "How many of the keys file, token secrets and certificate are faulty, so that older ones are in use.",
 	})
 	watcher := reload.Watcher{Env: env.System(), Logger: cfg.Logger, Faults: faults}
 	signal.Ignore(syscall.SIGHUP) // also a node with nothing to reload must survive it

@@ -27,7 +27,9 @@ type options struct {
 
 	Data string `default:"./data" help:"Directory of the journal and checkpoints."`
 
-	KeysFile string `placeholder:"FILE" help:"API keys, as lines of read|write|admin KEY NAME. Changes apply at once."`
+	KeysFile string `placeholder:"FILE" help:"API keys: lines of ROLE KEY NAME [boards=A,B*]. Changes apply at once."`
+
+	TokenSecretFile string `placeholder:"FILE" help:"Secrets of players' tokens, one a line. Changes apply at once."`
 
 	Shards *int `placeholder:"16" help:"Shard count, 1 to 1024. Fixed when the data directory is created."`
 
@@ -37,7 +39,7 @@ type options struct {
 
 	KeyRates map[string]int `placeholder:"NAME=N;…" help:"The same for keys by name; 0 is no limit."`
 
-	UserReadRate int `default:"100" help:"Reads a second for each user that requests name in the header Rung-User."`
+	UserReadRate int `default:"100" help:"Reads a second for each user that a token or the header Rung-User names."`
 
 	TLSKey string `name:"tls-key" placeholder:"FILE" help:"Its private key."`
 

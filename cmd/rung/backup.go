@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -26,10 +27,6 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return err
 	}
-	region, err := node.Cluster(ctx)
-	if err != nil {
-		return err
-	}
 	var to io.Writer = os.Stdout
 	finish := func() error { return nil }
 	if cmd.File != "-" {
@@ -47,11 +44,18 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 	}
 	defer stream.Close()
 
+	// The head is read twice, as a key with the role backup has no other way to learn the number of shards.
+	var beginning bytes.Buffer
+	shards, err := backupfile.Shards(io.TeeReader(stream, &beginning))
+	if err != nil {
+		return fmt.Errorf("no backup was made; the node's log may say why: %w", err)
+	}
 	var bar progress
-	bar.begin("backing up", int64(len(region.Shards)))
+	bar.begin("backing up", int64(shards))
 	var size uint64
 	counted := counter(func(data []byte) { size += uint64(len(data)) })
-	_, err = backupfile.Read(io.TeeReader(stream, io.MultiWriter(to, counted)), func(chunk *stored.BackupChunk) error {
+	copied := io.TeeReader(io.MultiReader(&beginning, stream), io.MultiWriter(to, counted))
+	_, err = backupfile.Read(copied, func(chunk *stored.BackupChunk) error {
 		bar.add(max(int(chunk.Slot)-int(bar.done), 0))
 		return nil
 	})
@@ -62,7 +66,7 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 	if err := finish(); err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "backed up %d shards in %s\n", len(region.Shards), humanize.IBytes(size))
+	fmt.Fprintf(os.Stderr, "backed up %d shards in %s\n", shards, humanize.IBytes(size))
 	return nil
 }
 

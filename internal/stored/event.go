@@ -17,7 +17,7 @@ func EventOf(w *board.Write) *Event {
 	if w.Def == nil && sent.Hide == nil {
 		// The board is missing, so the shard needs only the source. That of an import is known by its board, and a
 		// sender that stops after a refusal keeps its refusals itself.
-		if !sent.IsImported() && !w.StopAfterRefusal {
+		if !sent.IsImported() && !sent.SourceIsPerBoard && !w.StopAfterRefusal {
 			event.Source = sent.Source
 			event.Seq = sent.Seq
 		}
@@ -53,19 +53,16 @@ func EventOf(w *board.Write) *Event {
 	if sent.User != "" {
 		event.User = board.HashUser(w.Def, sent.User)
 	}
-	if sent.IsImported() {
-		event.Source += "@" + strconv.FormatUint(w.Def.Incarnation, 36)
+	if sent.IsImported() || sent.SourceIsPerBoard && sent.Source != "" {
+		event.Source += sourceSuffix(event.Board)
 	}
 	return event
 }
 
+func sourceSuffix(of board.Incarnation) string { return "@" + strconv.FormatUint(of, 36) }
+
 // SourceAsSent returns an event's source without what EventOf adds to it.
-func (e *Event) SourceAsSent() string {
-	if at := strings.LastIndexByte(e.Source, '@'); at > 0 && strings.HasPrefix(e.Source, board.ImportSource) {
-		return e.Source[:at]
-	}
-	return e.Source
-}
+func (e *Event) SourceAsSent() string { return strings.TrimSuffix(e.Source, sourceSuffix(e.Board)) }
 
 // Result returns what a record says of its event, without the board's definition.
 func (r *Record) Result() board.Result {

@@ -61,6 +61,8 @@ type PlacesQuery struct {
 	Limit         int
 	Global        bool
 	Ranks         board.Ranks
+	// Allows picks the boards by their names.
+	Allows func(name string) bool
 }
 
 // CurrentPlaces ranks the member in the current period of each board, in the order of the boards' names.
@@ -89,7 +91,7 @@ func (m *MemberView) currentViews(q PlacesQuery) (views []*View) {
 	for _, held := range m.Entries {
 		def := m.Boards.ByIncarnation(held.Table.Board)
 		if def == nil || held.Hidden || held.Region != "" || held.Table.Global != q.Global ||
-			def.Name <= q.After || !strings.HasPrefix(def.Name, q.Prefix) {
+			def.Name <= q.After || !strings.HasPrefix(def.Name, q.Prefix) || !q.Allows(def.Name) {
 			continue
 		}
 		view := m.base
