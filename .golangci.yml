@@ -101,7 +101,7 @@ linters:
           deny:
             - { pkg: github.com/rungdb/rung, desc: imports point downward }
         jobs:
-          files: ["${base-path}/query/parts/**", "${base-path}/query/reads/**", "${base-path}/regions/**", "${base-path}/seasons/**", "${base-path}/leagues/**", "${base-path}/audit/**", "${base-path}/backup/**", "${base-path}/verify/**", "!$test"]
+          files: ["${base-path}/query/parts/**", "${base-path}/query/reads/**", "${base-path}/regions/**", "${base-path}/seasons/**", "${base-path}/leagues/**", "${base-path}/trash/**", "${base-path}/audit/**", "${base-path}/backup/**", "${base-path}/verify/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/rungdb/rung/internal/

@@ -44,6 +44,7 @@ func (d shardDecider) propose(*slotActor) (*proposal, error) {
 		return nil, refusal
 	}
 	draft := s.state.Draft(s.cfg.Clock.Settled(), s.idLimit())
+	draft.Catalog = boards
 	if err := d.decider.Decide(draft, boards); err != nil || draft.Batch() == nil {
 		return nil, err
 	}

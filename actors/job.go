@@ -53,6 +53,9 @@ func (j *job) decide(draft *shard.Draft, boards *catalog.Catalog) {
 		if w.Board != named {
 			named = w.Board
 			current, deleted = boards.Current(named)
+			if current.Deleted() != nil {
+				current, deleted = nil, current.Deleted()
+			}
 			if deleted == nil && isConverting(named, current) {
 				current, deleted = nil, shard.ErrConverting
 			}

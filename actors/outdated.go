@@ -30,7 +30,7 @@ func (o outdatedBoards) addAll(boards *catalog.Catalog, state *shard.State) {
 		return
 	}
 	// A deleted board may have been staged as the replacement of a board that the shard does not hold yet.
-	for def := range boards.All() {
+	for def := range boards.AllHeld() {
 		if state.Boards.AwaitsReplacement(def) {
 			o[def.Incarnation] = def
 		}

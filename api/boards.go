@@ -85,6 +85,9 @@ func getBoard(r *request) error {
 }
 
 func deleteBoard(r *request) error {
+	if r.query.flag(paramPurge) {
+		return r.sendNoContent(r.service.Boards.Purge(r.ctx, r.caller(), r.path.board))
+	}
 	return r.sendNoContent(r.service.Boards.Delete(r.ctx, r.caller(), board.KindBoard, r.path.board))
 }
 
@@ -104,16 +107,31 @@ func replaceBoard(r *request) error {
 }
 
 type boardList struct {
-	Boards []definition `json:"boards"`
-	Next   string       `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
+	Boards []listedBoard `json:"boards"`
+	Next   string        `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
 }
 
-func listBoards(r *request) error {
-	boards, next, err := listDefinitions(r, board.KindBoard, boardListSeed, describeBoard)
+// BoardDefinition is exported only so that its fields are seen through embedding.
+type BoardDefinition = definition
+
+type listedBoard struct {
+	BoardDefinition
+	DeletedAt *instant `json:"deletedAt,omitempty" doc:"With deleted=true."`
+	KeptUntil *instant `json:"keptUntil,omitempty" doc:"With deleted=true, unless its memory is needed before."`
+}
+
+func listBoards(r *request) (err error) {
+	var list boardList
+	if r.query.flag(paramDeleted) {
+		list.Boards, list.Next, err = listDeletedBoards(r)
+	} else {
+		describe := func(def *board.Definition) listedBoard { return listedBoard{BoardDefinition: describeBoard(def)} }
+		list.Boards, list.Next, err = listDefinitions(r, board.KindBoard, boardListSeed, describe)
+	}
 	if err != nil {
 		return err
 	}
-	return reply(r, http.StatusOK, boardList{Boards: boards, Next: next})
+	return reply(r, http.StatusOK, list)
 }
 
 // listDefinitions returns a page of boards or of counters, and the cursor of the next page if there is one.
@@ -147,6 +165,9 @@ func listPage[T any](
 		}
 		page = append(page, describe(def))
 		last = def.Name
+		if def.DeletedAt != 0 {
+			last = catalog.PlaceInTrash(def)
+		}
 	}
 	return page, "", nil
 }

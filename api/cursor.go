@@ -22,6 +22,9 @@ const (
 	eventListSeed    = 6
 	templateListSeed = 10
 	placeListSeed    = 12
+	trashListSeed    = 14
+	erasureListSeed  = 16
+	claimListSeed    = 18
 )
 
 func appendCursor(dst, item []byte, seed uint64) []byte {

@@ -48,6 +48,8 @@ type definition struct {
 
 	MaxAge string `json:"maxAge,omitempty" doc:"How long a cache may keep a page. The default is 1s if it is public."`
 
+	Protected bool `json:"protected,omitzero" required:"false" doc:"Deleting or replacing the board is refused."`
+
 	Guard *guard `json:"guard,omitempty"`
 }
 
@@ -68,6 +70,7 @@ func (d definition) rules(name string) (*board.Definition, error) {
 		return nil, invalid("name is %.130q, and the path says %q", d.Name, name)
 	}
 	rules := board.Default(name)
+	rules.Protected = d.Protected
 	fills := []func(*board.Definition) error{
 		d.fillOrder, d.fillColumns, d.fillSegments, d.fillScope, d.fillCaching, d.fillScoring,
 		d.fillLeague, d.fillAttempts, d.fillBands, d.fillSnapshots,
@@ -182,6 +185,7 @@ func describeBoard(def *board.Definition) definition {
 		Global:    board.MergeNames[def.Global],
 		Reset:     describeReset(def.Periods),
 		Public:    def.Public,
+		Protected: def.Protected,
 		Guard:     describeGuard(def),
 	}
 	d.describeColumns(def)

@@ -106,7 +106,7 @@ func segmentMatches(pattern, segment string) bool {
 // pathValues are the variable parts of a request's path.
 type pathValues struct {
 	board, member string
-	// id stands for {id}, {name} and {prefix}.
+	// id stands for {id}, {name}, {prefix}, {user} and {job}.
 	id, value string
 }
 

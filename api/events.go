@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -51,6 +53,8 @@ type auditEvent struct {
 	BeforeScores []decimal `json:"beforeScores,omitempty"`
 	AfterScores  []decimal `json:"afterScores,omitempty"`
 	IfNewer      bool      `json:"ifNewer,omitzero" required:"false"`
+	Undo         bool      `json:"undo,omitzero" required:"false"`
+	Blocked      bool      `json:"blocked,omitzero" required:"false" doc:"Its user was, so it counted nothing."`
 	Tier         string    `json:"tier,omitempty"`
 
 	Segments map[string]string `json:"segments,omitzero" required:"false" doc:"An empty value took the member out."`
@@ -78,7 +82,7 @@ func describeEvent(event audit.Event) auditEvent {
 		Source: event.Source, Seq: event.Seq, Meta: event.Meta,
 		Code: string(event.Code), Detail: event.Detail, Region: event.Region,
 		Operands: row(event.Operand), BeforeScores: row(event.Before), AfterScores: row(event.After),
-		IfNewer: event.IfNewer, Tier: event.Tier, Segments: event.Segments,
+		IfNewer: event.IfNewer, Undo: event.Undo, Blocked: event.Blocked, Tier: event.Tier, Segments: event.Segments,
 	}
 	if event.Voids != nil {
 		described.Voids = event.Voids.String()
@@ -95,7 +99,7 @@ func trailQuery(r *request, member string) (q audit.Query, _ error) {
 	if err != nil {
 		return q, err
 	}
-	q = audit.Query{Member: member, Board: r.query.text(paramBoard)}
+	q = audit.Query{Member: member, Board: r.query.text(paramBoard), User: r.query.text(paramEventUser)}
 	if scope := r.scope(); scope != nil {
 		q.Allows = scope.Allows
 	}
@@ -123,7 +127,11 @@ func trailQuery(r *request, member string) (q audit.Query, _ error) {
 	}
 	after, err := r.query.after(eventListSeed)
 	if after != "" {
-		q.After, err = history.ParseRef(after)
+		// Among all members' events, a cursor also has the shard.
+		ref, shard, _ := strings.Cut(after, " ")
+		q.FirstShard, _ = strconv.Atoi(shard)
+		q.FirstShard = max(q.FirstShard, 0)
+		q.After, err = history.ParseRef(ref)
 	}
 	return q, err
 }
@@ -136,6 +144,14 @@ type eventList struct {
 
 func memberEvents(r *request) error {
 	q, err := trailQuery(r, r.path.member)
+	if err != nil {
+		return err
+	}
+	return listEvents(r, q)
+}
+
+func listAllEvents(r *request) error {
+	q, err := trailQuery(r, "")
 	if err != nil {
 		return err
 	}
@@ -156,7 +172,9 @@ func listEvents(r *request, q audit.Query) error {
 	var list eventList
 	missing, err := r.service.Trail.Search(r.ctx, q, func(event audit.Event) error {
 		if len(list.Events) == limit {
-			list.Next = nameCursor(list.Events[limit-1].Ref, eventListSeed)
+			last := list.Events[limit-1]
+			shard := board.ShardOf(last.Member, r.service.Shards)
+			list.Next = nameCursor(fmt.Sprint(last.Ref, " ", shard), eventListSeed)
 			return audit.ErrEnough
 		}
 		list.Events = append(list.Events, describeEvent(event))

@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 
+	"github.com/rungdb/rung/audit"
 	"github.com/rungdb/rung/board"
 )
 
@@ -17,6 +18,8 @@ type hiddenMember struct {
 	Reason string   `json:"reason,omitempty"`
 	Since  instant  `json:"since"`
 	Until  *instant `json:"until,omitempty"`
+
+	Unknown bool `json:"unknown,omitzero" required:"false" doc:"When hiding: the id has no entry and no event."`
 }
 
 type hiddenList struct {
@@ -45,7 +48,9 @@ func hide(r *request) error {
 	if err != nil {
 		return err
 	}
-	return reply(r, http.StatusOK, describeHide(made))
+	hidden := describeHide(made)
+	hidden.Unknown = r.service.Members.IsUnknown(r.ctx, entity, r.path.member)
+	return reply(r, http.StatusOK, hidden)
 }
 
 func unhide(r *request) error {
@@ -83,17 +88,23 @@ func listHidden(r *request) error {
 	return reply(r, http.StatusOK, list)
 }
 
+type eraseAnswer struct {
+	audit.Receipt
+	Unknown bool `json:"unknown,omitzero" required:"false" doc:"The id had no entry and no event in this region."`
+}
+
 func erase(r *request) error {
 	entity, err := r.query.entity()
 	if err != nil {
 		return err
 	}
+	unknown := r.service.Members.IsUnknown(r.ctx, entity, r.path.member)
 	receipt, err := r.service.Moderation.Erase(r.ctx, r.caller(), entity, r.path.member)
 	if err != nil {
 		return err
 	}
 	r.setHeader("Location", "/v1/erasures/"+receipt.ID)
-	return reply(r, http.StatusAccepted, receipt)
+	return reply(r, http.StatusAccepted, eraseAnswer{Receipt: receipt, Unknown: unknown})
 }
 
 func getReceipt(r *request) error {
@@ -102,4 +113,30 @@ func getReceipt(r *request) error {
 		return err
 	}
 	return reply(r, http.StatusOK, receipt)
+}
+
+type erasureList struct {
+	Erasures []audit.Erasure `json:"erasures"`
+	Next     string          `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
+}
+
+func listErasures(r *request) error {
+	after, err := r.query.after(erasureListSeed)
+	if err != nil {
+		return err
+	}
+	limit := r.query.number(paramListLimit)
+	var list erasureList
+	if list.Erasures, err = r.service.Receipts.List(r.ctx, after, limit+1); err != nil {
+		return err
+	}
+	if len(list.Erasures) > limit {
+		list.Erasures = list.Erasures[:limit]
+		list.Next = nameCursor(list.Erasures[limit-1].ID, erasureListSeed)
+	}
+	return reply(r, http.StatusOK, list)
+}
+
+func liftErasure(r *request) error {
+	return r.sendNoContent(r.service.Receipts.Lift(r.ctx, r.path.id, r.caller().KeyName))
 }

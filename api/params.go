@@ -59,6 +59,9 @@ var (
 		name: "entity",
 		doc:  "What the id stands for, as in a board's `entity`. The default is member.",
 	}
+	paramPurge       = param{name: "purge", doc: "Free it at once, also if it was deleted before.", choices: booleans}
+	paramDeleted     = param{name: "deleted", doc: "List the deleted boards instead.", choices: booleans}
+	paramEventUser   = param{name: "user", doc: "Only those that name this user."}
 	paramDryRun      = param{name: "dryRun", doc: "Answer as usual, but change nothing.", choices: booleans}
 	paramMember      = param{name: "member", doc: "Only this member's."}
 	paramFrom        = param{name: "from", doc: "The earliest `at`."}

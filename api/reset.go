@@ -41,6 +41,8 @@ type reset struct {
 	Start *instant `json:"start,omitempty" doc:"When period 1 begins. For a duration the default is the Unix epoch."`
 	End   *instant `json:"end,omitempty" doc:"Of once: when the only period ends."`
 	Grace string   `json:"grace,omitempty" doc:"How long after its end a period takes events. The default is 5m."`
+
+	Review string `json:"review,omitempty" doc:"How long after that it takes only voids and hides."`
 }
 
 // parseSpan reads a duration from least to maxSpan.
@@ -76,6 +78,9 @@ func (r *reset) fillEvery(rules *board.Reset) (err error) {
 	} else if rules.Length, err = parseSpan("every", r.Every, time.Second); err != nil {
 		return invalid("every must be hour, day, week, month, year, manual, once, or a duration of 1s to 3660d, "+
 			"found %.40q", r.Every)
+	}
+	if rules.Review, err = parseSpan("review", cmp.Or(r.Review, "0s"), 0); err != nil {
+		return err
 	}
 	rules.Grace, err = parseSpan("grace", cmp.Or(r.Grace, defaultGrace.String()), 0)
 	return err
@@ -162,6 +167,9 @@ func describeReset(rules *board.Reset) *reset {
 	}
 	if rules.Time != 0 {
 		r.Time = strings.TrimSuffix(time.Unix(0, rules.Time).UTC().Format(time.TimeOnly), ":00")
+	}
+	if rules.Review != 0 {
+		r.Review = when.Duration(rules.Review).String()
 	}
 	if rules.Weekday != 0 {
 		r.Weekday = weekdays[rules.Weekday]

@@ -25,8 +25,8 @@ type route struct {
 	// public needs no key if its board is public.
 	public  bool
 	players playerAccess
-	// checksScope says that the handler keeps a caller who is limited to some boards to those. Without it, such a caller
-	// can use the route only if its path names one of them.
+	// checksScope says that the handler keeps a caller who is limited to some boards to those. Without it, such a
+	// caller can use the route only if its path names one of them.
 	checksScope bool
 
 	// For the OpenAPI document. Without answers, success is 204.
@@ -52,7 +52,7 @@ const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, htt
 // routes are tried in order.
 func routes() []*route {
 	withScores := slices.Concat(
-		scoreRoutes(), gameRoutes(), memberRoutes(), boardRoutes(), templateRoutes(), auditRoutes())
+		scoreRoutes(), gameRoutes(), memberRoutes(), boardRoutes(), templateRoutes(), auditRoutes(), undoingRoutes())
 	for _, r := range withScores {
 		r.params = append(r.params, paramScores)
 	}
@@ -157,7 +157,7 @@ func boardRoutes() []*route {
 			id: "listBoards", method: get, path: "/v1/boards",
 			role: keys.Read, checksScope: true, handle: listBoards,
 			summary: "List the boards by name",
-			params:  []param{paramPrefix, paramListLimit, paramCursor},
+			params:  []param{paramPrefix, paramDeleted, paramListLimit, paramCursor},
 			answers: answer[boardList](),
 		},
 		{
@@ -177,7 +177,8 @@ func boardRoutes() []*route {
 		{
 			id: "deleteBoard", method: del, path: "/v1/boards/{board}",
 			role: keys.Admin, handle: deleteBoard,
-			summary: "Delete a board and its scores",
+			summary: "Delete a board, which can be brought back for a time",
+			params:  []param{paramPurge},
 		},
 		{
 			id: "renameBoard", method: post, path: "/v1/boards/{board}/rename",
@@ -225,7 +226,7 @@ func auditRoutes() []*route {
 			id: "memberEvents", method: get, path: "/v1/members/{member}/events",
 			role: keys.Admin, checksScope: true, handle: memberEvents,
 			summary: "A member's events, refused ones too",
-			params:  []param{paramEntity, paramBoard, paramFrom, paramTo, paramListLimit, paramCursor},
+			params:  []param{paramEntity, paramBoard, paramEventUser, paramFrom, paramTo, paramListLimit, paramCursor},
 			answers: answer[eventList](),
 		},
 		{
@@ -239,22 +240,24 @@ func auditRoutes() []*route {
 			id: "exportEvents", method: get, path: "/v1/events/export",
 			role: keys.Admin, checksScope: true, handle: exportEvents,
 			summary: "Stream all members' events as JSON Lines or Parquet",
-			params:  []param{paramMember, paramEventEntity, paramBoard, paramFrom, paramTo, paramEventFormat},
+			params: []param{
+				paramMember, paramEventEntity, paramEventUser, paramBoard, paramFrom, paramTo, paramEventFormat,
+			},
 			answers: answer[string](),
 		},
 		{
 			id: "void", method: post, path: "/v1/boards/{board}/void",
 			role: keys.Admin, handle: void,
-			summary: "Take one event back",
+			summary: "Take one event back, or all of a user's",
 			body:    reflect.TypeFor[voidRequest](),
-			answers: answer[result](),
+			answers: answer[voidAnswer](),
 		},
 		{
 			id: "erase", method: del, path: "/v1/members/{member}",
 			role: keys.Admin, handle: erase,
 			summary: "Erase a member from all boards of their entity",
 			params:  []param{paramEntity},
-			answers: map[int]reflect.Type{http.StatusAccepted: reflect.TypeFor[audit.Receipt]()},
+			answers: map[int]reflect.Type{http.StatusAccepted: reflect.TypeFor[eraseAnswer]()},
 		},
 		{
 			id: "getReceipt", method: get, path: "/v1/erasures/{id}",

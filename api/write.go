@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/eventjson"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/query"
@@ -122,34 +121,4 @@ func deleteMember(r *request) error {
 		return notRanked(r)
 	}
 	return r.sendNoContent(err)
-}
-
-type voidRequest struct {
-	Member label  `json:"member"`
-	ID     label  `json:"id,omitempty" doc:"The event's id. Give this or ref."`
-	Ref    string `json:"ref,omitempty" doc:"As the member's events list it."`
-}
-
-func void(r *request) error {
-	body, err := decodeBody[voidRequest](r)
-	if err != nil {
-		return err
-	}
-	event := service.EventRef{Board: r.path.board, Member: string(body.Member), ID: string(body.ID)}
-	if err := board.CheckMember(event.Member); err != nil {
-		return err
-	}
-	if (body.ID == "") == (body.Ref == "") || len(body.ID) > eventjson.MaxLabelBytes {
-		return invalid("give either the event's id, of at most %d bytes, or its ref", eventjson.MaxLabelBytes)
-	}
-	if body.Ref != "" {
-		if event.Ref, err = history.ParseRef(body.Ref); err != nil {
-			return err
-		}
-	}
-	result, err := r.service.Scores.Void(r.ctx, r.caller(), event)
-	if err != nil {
-		return err
-	}
-	return r.send(http.StatusOK, appendResult(r.out, &board.Event{Member: event.Member}, &result))
 }

@@ -1,4 +1,5 @@
-// Package audit answers what has happened, and takes things back: the audit trail, voids, erasures and anomalies.
+// Package audit answers what has happened, and takes things back: the audit trail, voids, erasures, recomputations
+// and anomalies.
 //
 // The audit trail is the journal itself, so writes pay nothing for it. Events that are older than the journal come
 // from the history database, if that takes events. An erased member's events are never shown, whether or not they
@@ -36,6 +37,7 @@ type Catalog interface {
 	Local() (*catalog.Catalog, error)
 	Read() (*catalog.Catalog, routing.Freshness, error)
 	Latest(ctx context.Context) (*catalog.Catalog, error)
+	Change(ctx context.Context, keyName string, requests ...catalog.Request) ([]catalog.Result, error)
 }
 
 // Directory describes the region's slots. routing.Directory describes the methods.
@@ -123,7 +125,7 @@ type Config struct {
 	SealEverywhere func(ctx context.Context, table board.Table) error
 	// Copied lets a slot's journal be trimmed by age up to a sequence.
 	Copied func(slot int, through uint64)
-	// Memory is charged with what a search for anomalies holds.
+	// Memory is charged with what a search for anomalies or a recomputation holds.
 	Memory *memory.Pool
 
 	Env     env.Env
@@ -138,11 +140,12 @@ func (c *Config) copiesEvents() bool { return !c.History.Embedded() }
 
 // Audit assembles the parts of this package. A caller is given only the parts that it needs.
 type Audit struct {
-	Trail     *Trail
-	Voider    *Voider
-	Eraser    *Eraser
-	Receipts  *Receipts
-	Anomalies *Anomalies
+	Trail      *Trail
+	Voider     *Voider
+	Eraser     *Eraser
+	Receipts   *Receipts
+	Anomalies  *Anomalies
+	Recomputer *Recomputer
 
 	cfg     *Config
 	purger  *purger
@@ -156,14 +159,15 @@ func New(config Config) *Audit {
 	events := &eventDecoder{cfg: cfg}
 	eraser := newEraser(cfg)
 	return &Audit{
-		Trail:     &Trail{cfg: cfg, searches: searches, events: events},
-		Voider:    newVoider(cfg, events),
-		Eraser:    eraser,
-		Receipts:  &Receipts{cfg: cfg},
-		Anomalies: &Anomalies{cfg: cfg, searches: searches},
-		cfg:       cfg,
-		purger:    &purger{cfg: cfg, failures: cfg.Failures.WithLabelValues("purge")},
-		history:   newHistoryWriter(cfg, events, eraser.local),
+		Trail:      &Trail{cfg: cfg, searches: searches, events: events},
+		Voider:     newVoider(cfg, events),
+		Eraser:     eraser,
+		Receipts:   &Receipts{cfg: cfg},
+		Anomalies:  &Anomalies{cfg: cfg, searches: searches},
+		Recomputer: newRecomputer(cfg, events),
+		cfg:        cfg,
+		purger:     &purger{cfg: cfg, failures: cfg.Failures.WithLabelValues("purge")},
+		history:    newHistoryWriter(cfg, events, eraser.local),
 	}
 }
 
@@ -172,6 +176,7 @@ func (a *Audit) Run(ctx context.Context) error {
 	var jobs sync.WaitGroup
 	jobs.Go(func() { a.Eraser.local.run(ctx) })
 	jobs.Go(func() { a.history.run(ctx) })
+	jobs.Go(func() { a.Recomputer.run(ctx) })
 	if a.cfg.Purge != nil {
 		jobs.Go(func() { a.purger.run(ctx) })
 	}

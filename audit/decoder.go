@@ -26,16 +26,19 @@ func (m message) ref(index int) history.Ref {
 	return history.Ref{Lineage: m.at.Lineage, Place: board.PlaceOf(m.at.Sequence, index)}
 }
 
-// decode passes on a message's lines. Unless member is empty, it passes on only that member's.
-func (d *eventDecoder) decode(boards *catalog.Catalog, m message, member string, take func(history.Event) error) error {
+// decode passes on the lines of a message that some needles find.
+func (d *eventDecoder) decode(
+	boards *catalog.Catalog, m message, needles stored.Needles, take func(history.Event) error,
+) error {
 	if m.slot == d.cfg.Directory.CatalogSlot() {
 		return catalog.AuditChanges(m.data, func(index int, change *stored.CatalogChange) error {
 			name := change.GetDefined().GetName() + change.GetDeleted() +
-				change.GetTemplate().GetName() + change.GetDeletedTemplate()
+				change.GetTemplate().GetName() + change.GetDeletedTemplate() +
+				change.GetPurged().GetName() + change.GetRuling().GetBoardName()
 			return take(history.Event{Ref: m.ref(index), Board: name, Change: change})
 		})
 	}
-	return stored.AuditedRecords(m.data, member, func(index int, record *stored.Record) error {
+	return stored.SearchRecords(m.data, needles, func(index int, record *stored.Record) error {
 		line := history.Event{Ref: m.ref(index), Record: record}
 		if record.Event.Board == 0 {
 			return take(line)
@@ -89,30 +92,27 @@ func (d *eventDecoder) withoutErased(ctx context.Context, slot int, lines []hist
 		event.Entity = entity.Name
 		members[entity] = append(members[entity], event.Member)
 	}
-	erased := map[board.Entity][]string{}
+	lives := map[board.Entity]map[string]int64{}
 	for entity, ids := range members {
-		erased[entity], err = d.erasedAmong(ctx, slot, entity, ids)
+		lives[entity], err = leastLives(ctx, d.cfg.Router, slot, entity, ids)
 		if err != nil {
 			return nil, err
 		}
 	}
 	return slices.DeleteFunc(lines, func(line history.Event) bool {
-		_, isErased := slices.BinarySearch(erased[entityOf(line.Record.Event)], line.Record.Event.Member)
-		return isErased
+		event := line.Record.Event
+		return event.Life < lives[entityOf(event)][event.Member]
 	}), nil
 }
 
-// erasedAmong returns, in order, those of some ids in a shard that have been erased. It reorders ids.
-func (d *eventDecoder) erasedAmong(
-	ctx context.Context, number int, entity board.Entity, ids []string,
-) ([]string, error) {
+// leastLives returns shard.Erasures.LeastLife for those of some ids in a shard that have ever been erased. It reorders
+// ids.
+func leastLives(
+	ctx context.Context, router Router, number int, entity board.Entity, ids []string,
+) (map[string]int64, error) {
 	slices.Sort(ids)
-	shards := []uint32{uint32(number)}
-	reply, err := wire.NewQueryClient(d.cfg.Router.Owner(number)).FindErased(ctx, &wire.FindErasedRequest{
-		Scope:       &wire.ReadScope{Shards: shards, Freshen: &wire.Freshen{Latest: shards, Acknowledged: []uint64{0}}},
-		Entity:      entity.Name,
-		EntitySince: entity.Since,
-		Members:     slices.Compact(ids),
+	reply, err := wire.NewErasuresClient(router.Owner(number)).Lives(ctx, &wire.LivesRequest{
+		Shard: uint32(number), Entity: entity.Name, EntitySince: entity.Since, Members: slices.Compact(ids),
 	})
-	return reply.GetMembers(), err
+	return reply.GetLives(), err
 }

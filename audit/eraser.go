@@ -4,10 +4,11 @@ import (
 	"context"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/wire"
 )
 
-// Eraser erases members for good.
+// Eraser erases members.
 type Eraser struct {
 	cfg   *Config
 	local *shardEraser
@@ -68,4 +69,21 @@ func (s erasureServer) Erase(ctx context.Context, request *wire.EraseRequest) (*
 func (s erasureServer) Recall(ctx context.Context, request *wire.SlotRequest) (_ *wire.Empty, err error) {
 	_, err = s.local.recall(ctx, int(request.Slot))
 	return new(wire.Empty), err
+}
+
+func (s erasureServer) Lives(ctx context.Context, request *wire.LivesRequest) (*wire.LivesReply, error) {
+	cfg := s.local.cfg
+	if _, err := cfg.Replicas.Confirm(ctx, int(request.Shard)); err != nil {
+		return nil, err
+	}
+	entity := board.Entity{Name: request.Entity, Since: request.EntitySince}
+	reply := &wire.LivesReply{Lives: map[string]int64{}}
+	err := cfg.Shards.Inspect(int(request.Shard), func(state *shard.State) {
+		for _, member := range request.Members {
+			if life := state.Erasures.LeastLife(entity, member); life != 0 {
+				reply.Lives[member] = life
+			}
+		}
+	})
+	return reply, err
 }

@@ -36,8 +36,10 @@ type Event struct {
 	// Columns are those that the board had at the time.
 	Columns []board.Column
 	// Segments has the values that the event gave. An empty one was taken out.
-	Segments map[string]string
-	IfNewer  bool
+	Segments      map[string]string
+	IfNewer, Undo bool
+	// Blocked says that the event counted nothing, as its user was blocked.
+	Blocked bool
 	// Tier is the one that an administrator gave the member.
 	Tier   string
 	Action string
@@ -60,15 +62,20 @@ func eventOf(boards *catalog.Catalog, line history.Event) Event {
 		Columns: []board.Column{{Decimals: line.Decimals}},
 	}
 	if line.Change != nil {
-		event.addChange(line.Change)
+		event.addChange(line.Change, boards)
 	} else {
 		event.addRecord(line.Record, boards.LiveOrDeleted(line.Record.Event.Board))
 	}
 	return event
 }
 
-func (e *Event) addChange(change *stored.CatalogChange) {
+func (e *Event) addChange(change *stored.CatalogChange, boards *catalog.Catalog) {
 	e.Region = change.Origin
+	if ruling := change.GetRuling(); ruling != nil && ruling.Board == 0 {
+		e.User = ruling.Subject
+	} else if def := boards.LiveOrDeleted(ruling.GetBoard()); def != nil {
+		e.Period = calendar.Of(def).ID(ruling.Period)
+	}
 	def := cmp.Or(change.GetDefined(), change.GetTemplate()).Domain()
 	if def == nil || def.Kind != board.KindBoard {
 		return
@@ -77,6 +84,9 @@ func (e *Event) addChange(change *stored.CatalogChange) {
 	e.RuleVersion = def.Version
 	if e.Op == "close" && def.Seasons != nil && len(def.Seasons.Cuts) > 0 {
 		e.Period = calendar.Of(def).ID(def.Seasons.Cuts[len(def.Seasons.Cuts)-1].Period)
+	}
+	if e.Op == "finalize" {
+		e.Period = calendar.Of(def).ID(def.Seasons.Reviewed)
 	}
 }
 
@@ -109,6 +119,8 @@ func (e *Event) addRecord(record *stored.Record, def *board.Definition) {
 		e.Operand = &board.Standing{Score: sent.Operand, Further: board.Further(sent.Further)}
 	}
 	e.IfNewer = sent.IfNewer
+	e.Undo = sent.Undo
+	e.Blocked = sent.Blocked
 	if def != nil {
 		e.addRules(def, sent)
 	}

@@ -18,12 +18,19 @@ import (
 // receiptTimeout is how long a receipt waits for a peer or the database before it shows them as not done.
 const receiptTimeout = 2 * time.Second
 
+// Erasure is what remains of a member.
+type Erasure struct {
+	ID       string    `json:"receipt"`
+	Entity   string    `json:"entity,omitempty" doc:"Absent for member."`
+	ErasedAt time.Time `json:"erasedAt"`
+	KeyName  string    `json:"key,omitempty" doc:"The name of the API key that asked for it."`
+	LiftedAt time.Time `json:"liftedAt,omitzero" required:"false" doc:"When the id was allowed to start afresh."`
+	LiftedBy string    `json:"liftedBy,omitempty" doc:"The name of the API key that asked for that."`
+}
+
 // Receipt tracks an erasure.
 type Receipt struct {
-	ID       string            `json:"receipt"`
-	Entity   string            `json:"entity,omitempty" doc:"Absent for member."`
-	ErasedAt time.Time         `json:"erasedAt"`
-	KeyName  string            `json:"key,omitempty" doc:"The name of the API key that asked for it."`
+	Erasure
 	Complete bool              `json:"complete" doc:"No region has a trace left."`
 	Regions  map[string]Traces `json:"regions"`
 }
@@ -40,22 +47,29 @@ type Traces struct {
 // A receipt's id is the shard in 2 bytes, and then the erasure's bucket in 4 and its key, in hexadecimal.
 const receiptIDBytes = 2 + 4 + board.HashBytes
 
-func newReceipt(number int, erasure *stored.Erasure, regions map[string]Traces) Receipt {
+func describeErasure(number int, erasure *stored.Erasure) Erasure {
 	id := binary.BigEndian.AppendUint16(nil, uint16(number))
 	id = binary.BigEndian.AppendUint32(id, erasure.Bucket)
 	id = append(id, erasure.Key...)
-	complete := true
-	for _, traces := range regions {
-		complete = complete && traces == Traces{Boards: true, Database: true, Checkpoints: true, Journal: true}
-	}
-	return Receipt{
+	described := Erasure{
 		ID:       hex.EncodeToString(id),
 		Entity:   erasure.Entity,
 		ErasedAt: time.Unix(0, erasure.Time).UTC(),
 		KeyName:  erasure.KeyName,
-		Complete: complete,
-		Regions:  regions,
+		LiftedBy: erasure.LiftedBy,
 	}
+	if erasure.Lifted != 0 {
+		described.LiftedAt = time.Unix(0, erasure.Lifted).UTC()
+	}
+	return described
+}
+
+func newReceipt(number int, erasure *stored.Erasure, regions map[string]Traces) Receipt {
+	complete := true
+	for _, traces := range regions {
+		complete = complete && traces == Traces{Boards: true, Database: true, Checkpoints: true, Journal: true}
+	}
+	return Receipt{Erasure: describeErasure(number, erasure), Complete: complete, Regions: regions}
 }
 
 // parseReceiptID returns as much of an erasure as it takes to find it.

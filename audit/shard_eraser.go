@@ -35,7 +35,9 @@ func (e *shardEraser) erase(ctx context.Context, number int, request *wire.Erase
 		return nil, err
 	}
 	var erasure *stored.Erasure
+	var leastLife int64
 	err = e.cfg.Shards.Inspect(number, func(state *shard.State) {
+		leastLife = state.Erasures.LeastLife(board.Entity{Name: request.Entity}, request.Member)
 		erasure = state.Erasures.Of(board.Entity{Name: request.Entity}, request.Member)
 	})
 	if err != nil {
@@ -45,9 +47,10 @@ func (e *shardEraser) erase(ctx context.Context, number int, request *wire.Erase
 		erasure = stored.NewErasure(request.Entity, request.Member, e.cfg.Env.RandomBytes(board.HashBytes))
 		// Whatever the nodes' clocks say, the erasure must not seem older than a board's change of entity.
 		erasure.Time = max(e.cfg.Clock.Now().UnixNano(), boards.LastEntityChange())
+		erasure.Time = max(erasure.Time, leastLife+1) // Nor must it seem older than the last erasure.
 		erasure.KeyName = request.KeyName
 	}
-	return e.apply(ctx, number, erasure, request.Member)
+	return e.apply(ctx, number, shard.Erasing{Erasure: erasure, Member: request.Member})
 }
 
 // syncEntities has a shard journal every acknowledged change of a board's entity, so that an erasure reaches the
@@ -65,24 +68,26 @@ func (e *shardEraser) syncEntities(ctx context.Context, number int) (*catalog.Ca
 }
 
 // apply finds the member's places in sealed periods, and then erases the member in one step.
-func (e *shardEraser) apply(
-	ctx context.Context, number int, erasure *stored.Erasure, member string,
-) (*stored.Erasure, error) {
+func (e *shardEraser) apply(ctx context.Context, number int, what shard.Erasing) (*stored.Erasure, error) {
+	erasure, member := what.Erasure, what.Member
 	var sealed []board.TableID
 	err := e.cfg.Shards.Inspect(
-		number, func(state *shard.State) { sealed = state.Boards.SealedTablesOf(member, erasure) })
+		number, func(state *shard.State) { sealed = state.Boards.SealedTablesOf(what) })
 	if err != nil {
 		return nil, err
 	}
 	erasedSlots := make([]*stored.ErasedSlot, len(sealed))
 	for i, id := range sealed {
-		slot, err := e.erasedSlot(ctx, id, member)
+		slot, err := e.erasedSlot(ctx, id, what)
 		if err != nil {
 			return nil, err
 		}
 		erasedSlots[i] = stored.ErasedSlotOf(slot)
 	}
 	err = e.cfg.Shards.Decide(number, actors.DeciderFunc(func(draft *shard.Draft, _ *catalog.Catalog) error {
+		if what.OnlyFrom != 0 {
+			return draft.Erase(what, erasedSlots)
+		}
 		// Another request for the same id may have come first.
 		erasures := draft.State().Erasures
 		known := cmp.Or(erasures.Find(erasure), erasures.Of(board.Entity{Name: erasure.Entity}, member))
@@ -90,13 +95,15 @@ func (e *shardEraser) apply(
 		if known != nil && !known.Unswept {
 			return nil // Journaling the erasure again would leave a new trace of the id.
 		}
-		return cmp.Or(draft.Erase(erasure, member, erasedSlots), draft.RememberErasure(erasure, true))
+		what.Erasure = erasure
+		return cmp.Or(draft.Erase(what, erasedSlots), draft.RememberErasure(erasure, true))
 	}))
 	return erasure, err
 }
 
 // erasedSlot has no rank if its board has been deleted, or its period is leaving memory.
-func (e *shardEraser) erasedSlot(ctx context.Context, id board.TableID, member string) (board.ErasedSlot, error) {
+func (e *shardEraser) erasedSlot(ctx context.Context, id board.TableID, what shard.Erasing) (board.ErasedSlot, error) {
+	member := what.Member
 	slot := board.ErasedSlot{Table: id}
 	boards, err := e.cfg.Catalog.Local()
 	if err != nil {
@@ -105,6 +112,9 @@ func (e *shardEraser) erasedSlot(ctx context.Context, id board.TableID, member s
 	table := board.Table{Def: boards.ByIncarnation(id.Board), Period: id.Period, Global: id.Global}
 	if table.Def == nil {
 		return slot, nil
+	}
+	if table.Def.Partial && what.OnlyFrom == 0 {
+		return slot, unavailable("board %q is being restored from a backup; try again", table.Def.Name)
 	}
 	if id.Period > boards.Periods().Status(id.Board).Scope(id.Global).Final {
 		if table.Def.League != nil { // Its members may have yet to be seated, which would change the cohort's ranks.
@@ -192,7 +202,7 @@ func (e *shardEraser) sweep(ctx context.Context, number int) error {
 		if !found {
 			continue
 		}
-		if _, err := e.apply(ctx, number, erasure, member); err != nil {
+		if _, err := e.apply(ctx, number, shard.Erasing{Erasure: erasure, Member: member}); err != nil {
 			return err
 		}
 	}

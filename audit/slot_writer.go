@@ -151,7 +151,7 @@ func (w *slotWriter) readEvents(
 	start := journal.Position{Lineage: end.Lineage, Sequence: w.read}
 	reached, err := w.cfg.Journal.Log(w.slot).Read(ctx, start, end.Sequence, func(sequence uint64, data []byte) error {
 		m := message{slot: w.slot, at: journal.Position{Lineage: end.Lineage, Sequence: sequence}, data: data}
-		err := w.events.decode(boards, m, "", func(line history.Event) error {
+		err := w.events.decode(boards, m, nil, func(line history.Event) error {
 			lines = append(lines, line)
 			return nil
 		})

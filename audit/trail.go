@@ -1,12 +1,14 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/query"
 )
 
@@ -24,12 +26,15 @@ type Query struct {
 	Member, Board string
 	// Unless it is nil, Allows picks the boards. What covers all boards, such as a hide, is then left out.
 	Allows func(board string) bool
+	// User, unless it is empty, picks the events that name this user.
+	User string
 	// Entity is nil for all.
 	Entity *string
 	// From and To bound when the events happened. Each may be nil.
 	From, To *int64
-	// After is the zero value for the oldest event.
-	After history.Ref
+	// FirstShard is where a search of all members' events begins. After is the zero value for the oldest event there.
+	FirstShard int
+	After      history.Ref
 }
 
 func (q *Query) matches(line history.Event) bool {
@@ -77,8 +82,17 @@ func (t *Trail) Search(ctx context.Context, q Query, take func(Event) error) (Mi
 	if err != nil {
 		return Missing{}, err
 	}
+	userOn := map[board.Incarnation][]byte{}
+	isOfUser := func(event *stored.Event) bool {
+		hash, known := userOn[event.Board]
+		if def := boards.ByIncarnation(event.Board); !known && def != nil {
+			hash = board.HashUser(def, q.User)
+			userOn[event.Board] = hash
+		}
+		return hash != nil && bytes.Equal(event.User, hash)
+	}
 	return t.search(ctx, q, func(line history.Event) error {
-		if !q.matches(line) {
+		if !q.matches(line) || q.User != "" && !isOfUser(line.Record.Event) {
 			return nil
 		}
 		return take(eventOf(boards, line))
@@ -125,7 +139,7 @@ func (t *Trail) slotsOf(q Query) (slots []int) {
 	case q.Member != "":
 		return []int{board.ShardOf(q.Member, shards)}
 	}
-	for number := range shards {
+	for number := q.FirstShard; number < shards; number++ {
 		slots = append(slots, number)
 	}
 	return slots
@@ -148,6 +162,11 @@ func (t *Trail) searchSlot(ctx context.Context, slot int, q Query, take func(his
 	w := &walk{
 		cfg: t.cfg, events: t.events, slot: slot, end: end, useDatabase: true,
 		member: q.Member, after: q.After, since: q.earliestArrival(),
+	}
+	if boards, err := t.cfg.Catalog.Local(); err == nil && q.User != "" {
+		if def := boards.Get(board.KindBoard, q.Board); def != nil {
+			w.needles = stored.Needles{board.HashUser(def, q.User)}
+		}
 	}
 	if take != nil {
 		w.take = func(line history.Event) error {

@@ -4,9 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rungdb/rung/actors"
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/problem"
@@ -79,8 +77,9 @@ func (s voidServer) Void(ctx context.Context, sent *wire.VoidRequest) (*wire.Voi
 		Ref: history.Ref{Lineage: sent.Lineage, Place: sent.Place}, KeyName: sent.KeyName,
 	}
 	number := board.ShardOf(request.Member, s.cfg.Directory.Shards())
+	records := boardRecords{cfg: s.cfg, events: s.events, shard: number, def: request.Board, member: request.Member}
 	for tries := 1; ; tries++ {
-		attempt := voidAttempt{cfg: s.cfg, events: s.events, shard: number, request: request}
+		attempt := voidAttempt{cfg: s.cfg, request: request, records: records}
 		record, err := attempt.run(ctx)
 		if err == nil {
 			sequence := s.cfg.Replicas.Committed(number).Sequence
@@ -97,16 +96,13 @@ func (s voidServer) Void(ctx context.Context, sent *wire.VoidRequest) (*wire.Voi
 // voidAttempt reads the member's events outside the shard's actor, and only the last few inside it.
 type voidAttempt struct {
 	cfg     *Config
-	events  *eventDecoder
-	shard   int
 	request VoidRequest
-
-	undoing     *shard.Undoing
-	useDatabase bool
+	records boardRecords
+	undoing *shard.Undoing
 }
 
 func (v *voidAttempt) run(ctx context.Context) (*stored.Record, error) {
-	end, err := v.cfg.Replicas.Confirm(ctx, v.shard)
+	end, err := v.cfg.Replicas.Confirm(ctx, v.records.shard)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +110,7 @@ func (v *voidAttempt) run(ctx context.Context) (*stored.Record, error) {
 		return nil, err
 	}
 	if !v.undoing.NoEffect() {
-		w, err := v.readRecords(ctx, v.undoing.Start(), end, v.undoing.Replay)
+		w, err := v.records.readAll(ctx, v.undoing.Start(), end, v.undoing.Replay)
 		if err != nil {
 			return nil, err
 		}
@@ -134,7 +130,7 @@ func (v *voidAttempt) startsBy(sequence uint64) bool {
 func (v *voidAttempt) findTarget(ctx context.Context, end journal.Position) error {
 	w, err := v.search(ctx, end)
 	if err == nil && v.cfg.copiesEvents() && (v.undoing.Target == nil || v.startsBy(w.first-1)) {
-		v.useDatabase = true
+		v.records.useDatabase = true
 		w, err = v.search(ctx, end)
 	}
 	switch {
@@ -154,7 +150,7 @@ func (v *voidAttempt) findTarget(ctx context.Context, end journal.Position) erro
 
 func (v *voidAttempt) search(ctx context.Context, end journal.Position) (*walk, error) {
 	v.undoing = shard.NewUndoing(v.request.Board)
-	return v.readRecords(ctx, 0, end, func(at board.Place, record *stored.Record) error {
+	return v.records.readAll(ctx, 0, end, func(at board.Place, record *stored.Record) error {
 		hasID := v.request.ID != "" && record.Event.Id == v.request.ID && record.Counted()
 		hasRef := v.request.Ref == history.Ref{Lineage: end.Lineage, Place: at}
 		v.undoing.Find(at, record, hasID || hasRef)
@@ -162,46 +158,17 @@ func (v *voidAttempt) search(ctx context.Context, end journal.Position) (*walk, 
 	})
 }
 
-// readRecords goes through the member's records on the board, in the present journal, from a place on.
-func (v *voidAttempt) readRecords(
-	ctx context.Context, from board.Place, end journal.Position, take func(board.Place, *stored.Record) error,
-) (*walk, error) {
-	w := &walk{
-		cfg: v.cfg, events: v.events, slot: v.shard, end: end, useDatabase: v.useDatabase,
-		member: v.request.Member, after: history.Ref{Lineage: end.Lineage, Place: max(from, 1) - 1},
-	}
-	w.take = func(line history.Event) error {
-		if line.Record.Event.Board != v.request.Board.Incarnation {
-			return nil
-		}
-		if !line.Record.ConvertTo(v.request.Board) {
-			return shard.ErrNotHeld
-		}
-		return take(line.Place, line.Record)
-	}
-	return w, w.run(ctx)
-}
-
 // commit replays the records that have come since some position, and journals the void.
 func (v *voidAttempt) commit(ctx context.Context, replayed journal.Position) (record *stored.Record, _ error) {
-	v.useDatabase = false
-	err := v.cfg.Shards.Decide(
-		v.shard,
-		actors.DeciderFunc(func(draft *shard.Draft, boards *catalog.Catalog) (err error) {
-			def, deleted := boards.Current(v.request.Board)
-			if deleted != nil {
-				return deleted
-			}
-			if end := v.cfg.Replicas.Committed(v.shard); end != replayed && !v.undoing.NoEffect() {
-				if _, err := v.readRecords(
-					ctx, board.PlaceOf(replayed.Sequence+1, 0), end, v.undoing.Replay,
-				); err != nil {
-					return err
-				}
-			}
-			record, err = draft.Void(def, v.undoing, v.request.KeyName)
-			return err
-		}),
-	)
+	replay := func(at board.Place, record *stored.Record) error {
+		if v.undoing.NoEffect() {
+			return nil
+		}
+		return v.undoing.Replay(at, record)
+	}
+	err := v.records.decide(ctx, &replayed, replay, func(draft *shard.Draft, def *board.Definition) (err error) {
+		record, err = draft.Void(def, v.undoing, v.request.KeyName)
+		return err
+	})
 	return record, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/history"
+	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/journal"
 	"github.com/rungdb/rung/query"
 )
@@ -26,6 +27,8 @@ type walk struct {
 	useDatabase bool
 	// member is empty for everybody's events.
 	member string
+	// needles spare a walk through everybody's events the decoding of most that take would pass over.
+	needles stored.Needles
 	// after is the last event that has been passed on, or that is to be skipped.
 	after history.Ref
 	// Unless since is 0, most events that arrived before it are skipped.
@@ -42,7 +45,8 @@ type walk struct {
 }
 
 func (w *walk) pass(line history.Event) error {
-	if line.Lineage == w.after.Lineage && line.Place <= w.after.Place {
+	isOthers := w.member != "" && line.Record.GetEvent().GetMember() != w.member
+	if isOthers || line.Lineage == w.after.Lineage && line.Place <= w.after.Place {
 		return nil
 	}
 	w.after = line.Ref
@@ -91,10 +95,14 @@ func (w *walk) readJournal(ctx context.Context, boards *catalog.Catalog) (readEr
 			from = max(from, sequence)
 		}
 	}
+	needles := w.needles
+	if w.member != "" {
+		needles = stored.Needles{[]byte(w.member)}
+	}
 	start := journal.Position{Lineage: lineage, Sequence: from - 1}
 	_, readErr = log.Read(ctx, start, w.end.Sequence, func(sequence uint64, data []byte) error {
 		m := message{slot: w.slot, at: journal.Position{Lineage: lineage, Sequence: sequence}, data: data}
-		takeErr = w.events.decode(boards, m, w.member, w.pass)
+		takeErr = w.events.decode(boards, m, needles, w.pass)
 		return takeErr
 	})
 	return readErr, takeErr

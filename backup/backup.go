@@ -4,6 +4,8 @@
 // shards hold. A restore goes through the journal, so every copy of a slot takes it as it would a write. From
 // its first record to its last the region serves nothing, and a restore that breaks off can be begun again.
 //
+// One board of a backup can also be restored into a running region, as a new board.
+//
 // Package backupfile has the file's format. Package queues tells a queue's consumer where to resume.
 package backup
 
@@ -59,6 +61,7 @@ type Catalog interface {
 type FinalRecords interface {
 	Finals(ctx context.Context, incarnation board.Incarnation, first, last int64) ([]*board.FinalPeriod, error)
 	Snapshots(ctx context.Context, incarnation board.Incarnation) ([]*board.FinalPeriod, error)
+	Variants(ctx context.Context, incarnation board.Incarnation) ([]*board.FinalPeriod, error)
 }
 
 // StoredStandings reads final standings from the history database.
@@ -203,7 +206,18 @@ func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards
 			return err
 		}
 		finals = slices.DeleteFunc(finals, func(final *board.FinalPeriod) bool {
-			return final.Period > status.Scope(final.Global).Stored
+			// Rows that wait for their amendment may be half replaced, and are written again after a restore.
+			amendment := boards.Rulings().Amendment(final.Table())
+			return final.Period > status.Scope(final.Global).Stored ||
+				amendment != nil && amendment.Stored < amendment.Revision()
+		})
+		variants, err := m.cfg.EmbeddedHistory.Variants(ctx, def.Incarnation)
+		if err != nil {
+			return err
+		}
+		variants = slices.DeleteFunc(variants, func(variant *board.FinalPeriod) bool {
+			revision := boards.Rulings().Amendment(variant.Table()).Revision()
+			return variant.Variant > board.VariantHidden && variant.Variant != board.VariantOf(revision)
 		})
 		snapshots, err := m.cfg.EmbeddedHistory.Snapshots(ctx, def.Incarnation)
 		if err != nil {
@@ -212,7 +226,7 @@ func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards
 		snapshots = slices.DeleteFunc(snapshots, func(snapshot *board.FinalPeriod) bool {
 			return snapshot.Total == 0 || snapshot.Period > status.Snapshot
 		})
-		for _, final := range slices.Concat(finals, snapshots) {
+		for _, final := range slices.Concat(finals, variants, snapshots) {
 			if err := m.copyPeriod(ctx, file, def, final); err != nil {
 				return err
 			}
@@ -225,7 +239,9 @@ func (m *Maker) copyHistory(ctx context.Context, file *backupfile.Writer, boards
 func (m *Maker) copyPeriod(
 	ctx context.Context, file *backupfile.Writer, def *board.Definition, final *board.FinalPeriod,
 ) error {
-	table := board.Table{Def: def, Period: final.Period, Global: final.Global, Snapshot: final.Snapshot}
+	table := board.Table{
+		Def: def, Period: final.Period, Global: final.Global, Snapshot: final.Snapshot, Variant: final.Variant,
+	}
 	total := int(final.Total)
 	for offset := 0; offset <= total; offset += placesPerChunk {
 		archived := &stored.Archived{
@@ -239,7 +255,7 @@ func (m *Maker) copyPeriod(
 				return err
 			}
 			for _, entry := range entries {
-				archived.Places = append(archived.Places, placeOf(entry))
+				archived.Places = append(archived.Places, stored.PlaceOf(entry))
 			}
 		}
 		file.Write(&stored.BackupChunk{Slot: uint32(m.catalogSlot()), Archived: archived})
@@ -248,30 +264,4 @@ func (m *Maker) copyPeriod(
 		}
 	}
 	return nil
-}
-
-func placeOf(entry board.Entry) *stored.Place {
-	return &stored.Place{
-		Rank:        uint64(entry.Ranks[board.Ordinal]),
-		Competition: uint64(entry.Ranks[board.Competition]),
-		Member:      entry.Member,
-		Standing:    stored.StandingOf(entry.Standing()),
-		Segments:    []byte(entry.Segments),
-		Meta:        []byte(entry.Meta),
-		Token:       entry.Token,
-	}
-}
-
-// entryOf undoes placeOf.
-func entryOf(place *stored.Place) board.Entry {
-	return board.Entry{
-		Ranks:    [2]int{board.Ordinal: int(place.Rank), board.Competition: int(place.Competition)},
-		Member:   place.Member,
-		Score:    place.Standing.GetScore(),
-		Tie:      place.Standing.GetTie(),
-		Further:  place.Standing.Domain().Further,
-		Segments: board.Segments(place.Segments),
-		Meta:     string(place.Meta),
-		Token:    place.Token,
-	}
 }

@@ -136,7 +136,7 @@ func TestABoardDeletedDuringABackupKeepsItsStandingsThere(t *testing.T) {
 	season(from)()
 	from.Define(board.Default("only-in-the-catalog"))
 	file := backUp(t, from, "only-in-the-catalog", func() {
-		nodetest.Must(t, from.Boards.Delete(t.Context(), service.Caller{}, board.KindBoard, "b"))
+		nodetest.Must(t, from.Boards.Purge(t.Context(), service.Caller{}, "b"))
 		deleted := from.Time.Now()
 		from.PassTimeUntil("the deletion was old", func() bool { return from.Time.Since(deleted) > 10*time.Second })
 	})

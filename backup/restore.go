@@ -21,6 +21,7 @@ import (
 // Replicas are this node's copies of slots.
 type Replicas interface {
 	Restore(ctx context.Context, slot int, step *stored.Restore) (journal.Position, error)
+	Committed(slot int) journal.Position
 }
 
 // Freshener keeps this node's copies from being read while they lack an acknowledged write.
@@ -44,8 +45,11 @@ type RestorerConfig struct {
 	Freshener Freshener
 	Catalog   Catalog
 	Replicas  Replicas
-	History   HistoryWriter
-	Services  grpc.ServiceRegistrar
+	States    LocalShards
+	// Room is how many more bytes this node may store.
+	Room     func() int64
+	History  HistoryWriter
+	Services grpc.ServiceRegistrar
 }
 
 // Restorer takes the records of a backup. It has no state of its own, so each record may come to another node.
@@ -53,7 +57,7 @@ type Restorer struct{ cfg RestorerConfig }
 
 // NewRestorer registers the service that restores the slots that this node owns.
 func NewRestorer(cfg RestorerConfig) *Restorer {
-	wire.RegisterRestoresServer(cfg.Services, restoreServer{cfg.Replicas})
+	wire.RegisterRestoresServer(cfg.Services, restoreServer{replicas: cfg.Replicas, shards: cfg.States, room: cfg.Room})
 	return &Restorer{cfg}
 }
 
@@ -176,10 +180,14 @@ func (r *Restorer) restoreStandings(ctx context.Context, def *board.Definition, 
 	if def == nil {
 		return nil
 	}
+	return putStandings(ctx, r.cfg.History, def, archived)
+}
+
+func putStandings(ctx context.Context, db HistoryWriter, def *board.Definition, archived *stored.Archived) error {
 	final := archived.Final.Domain()
-	err := r.cfg.History.PutEntries(ctx, final.Table(), func(yield func(board.Entry) bool) {
+	err := db.PutEntries(ctx, final.Table(), func(yield func(board.Entry) bool) {
 		for _, place := range archived.Places {
-			if !yield(entryOf(place)) {
+			if !yield(place.Domain()) {
 				return
 			}
 		}
@@ -187,7 +195,7 @@ func (r *Restorer) restoreStandings(ctx context.Context, def *board.Definition, 
 	if err != nil || !archived.Last {
 		return err
 	}
-	return r.cfg.History.PutFinal(ctx, def, final)
+	return db.PutFinal(ctx, def, final)
 }
 
 func (r *Restorer) closeRegion(ctx context.Context, id uint64) error {
@@ -209,7 +217,11 @@ func (r *Restorer) journalStep(ctx context.Context, slot int, step *stored.Resto
 }
 
 // restoreServer implements wire.RestoresServer.
-type restoreServer struct{ replicas Replicas }
+type restoreServer struct {
+	replicas Replicas
+	shards   LocalShards
+	room     func() int64
+}
 
 func (s restoreServer) Restore(ctx context.Context, request *wire.RestoreRequest) (*wire.Position, error) {
 	at, err := s.replicas.Restore(ctx, int(request.Slot), request.Step)

@@ -2,6 +2,8 @@ package board
 
 import (
 	"slices"
+
+	"github.com/rungdb/rung/internal/problem"
 )
 
 // Limits and defaults of a definition.
@@ -70,6 +72,8 @@ type Definition struct {
 	Attempts  uint32
 	Bands     []Band
 	Snapshots *Snapshots
+	// Protected refuses the deletion of the board, and the replacement of its scores.
+	Protected bool
 
 	// The catalog sets the remaining fields.
 
@@ -92,6 +96,13 @@ type Definition struct {
 	// Conversions are in the order of their versions.
 	Conversions []Conversion
 	Trial       *Trial
+	// DeletedAt is 0 unless the board has been deleted, and is kept so that it can be brought back.
+	DeletedAt int64
+	// FromBackup says that the board's first scores came from a backup, without their events. While it is Partial,
+	// it is still being filled, and counts as deleted.
+	FromBackup, Partial bool
+	// Recomputations has the last two, oldest first. They are never changed.
+	Recomputations []Recomputation
 	// NewerFields holds the encoded fields that only a later release knows, so that they are passed on.
 	NewerFields []byte
 }
@@ -118,6 +129,7 @@ func (d *Definition) Clone() *Definition {
 	c.Snapshots = clonePointer(d.Snapshots)
 	c.Conversions = slices.Clone(d.Conversions)
 	c.Trial = clonePointer(d.Trial)
+	c.Recomputations = slices.Clone(d.Recomputations)
 	c.NewerFields = slices.Clone(d.NewerFields)
 	if d.Window != nil {
 		c.Window = &Window{Bucket: d.Window.Bucket, Steps: slices.Clone(d.Window.Steps)}
@@ -129,6 +141,7 @@ func (d *Definition) Clone() *Definition {
 	if d.Sharing != nil {
 		c.Sharing = clonePointer(d.Sharing)
 		c.Sharing.GlobalIDs = slices.Clone(d.Sharing.GlobalIDs)
+		c.Sharing.FormerIDs = slices.Clone(d.Sharing.FormerIDs)
 		c.Sharing.Key = slices.Clone(d.Sharing.Key)
 	}
 	if d.Seasons != nil {
@@ -137,6 +150,14 @@ func (d *Definition) Clone() *Definition {
 		c.Seasons.Waivers = slices.Clone(d.Seasons.Waivers)
 	}
 	return &c
+}
+
+// Deleted returns the refusal of a write to a board that has been deleted, or nil. The definition may be nil.
+func (d *Definition) Deleted() *problem.Error {
+	if d == nil || d.DeletedAt == 0 {
+		return nil
+	}
+	return problem.New(problem.BoardNotFound, "board %q was deleted", d.Name)
 }
 
 func clonePointer[T any](p *T) *T {

@@ -77,8 +77,9 @@ type Table struct {
 	Global bool
 	// Segment narrows the table to the members of one segment, unless it is empty.
 	Segment Segment
-	// Snapshot is as in TableID.
+	// Snapshot and Variant are as in TableID.
 	Snapshot bool
+	Variant  Variant
 }
 
 // TableID names one ranking of a board, whatever the version of the board's definition.
@@ -90,12 +91,14 @@ type TableID struct {
 	Replaced uint32
 	// Snapshot names a snapshot in the history database. Period is then its time.
 	Snapshot bool
+	// Variant plays no part in memory.
+	Variant Variant
 }
 
 // ID names the whole table.
 func (t Table) ID() TableID {
 	return TableID{
-		Board: t.Def.Incarnation, Period: t.Period, Global: t.Global, Snapshot: t.Snapshot,
+		Board: t.Def.Incarnation, Period: t.Period, Global: t.Global, Snapshot: t.Snapshot, Variant: t.Variant,
 		Replaced: t.Def.ReplacementVersion(),
 	}
 }

@@ -27,6 +27,8 @@ type Event struct {
 	Tags  []string
 	// User is who caused the event. It is stored only as a keyed hash.
 	User string
+	// Undo takes back the user's action, which must be one that counts once.
+	Undo bool
 	// An event counts once by its ID, or by its Source and Seq.
 	ID, Source string
 	Seq        uint64
@@ -40,9 +42,11 @@ type Event struct {
 	Hide *Hide
 	// Visits is set for OpVisit.
 	Visits *Visits
-	// Period is the one that a claim is for, or from which a tier holds. Global is the scope of a claim.
+	// Period is the one that a claim or a ruling is for, or from which a tier holds. Global is the scope of a claim.
 	Period int64
 	Global bool
+	// Reason is that of a ruling.
+	Reason string
 }
 
 // ImportSource begins the name of a source that is remembered for each incarnation of a board. A file can thus be
@@ -71,6 +75,8 @@ type Write struct {
 	Shard int
 	// CreatedBoard says that the board was made for this event.
 	CreatedBoard bool
+	// Blocked says that the event's user is blocked.
+	Blocked bool
 
 	// Arrival and Result are set on the way.
 	Arrival int64

@@ -30,6 +30,11 @@ type Sharing struct {
 	Key []byte
 	// Adopted says that the board came from another region.
 	Adopted bool
+	// FormerIDs are the global ids that the board had before it was deleted and brought back, sorted. By them, the
+	// other regions bring back their parts.
+	FormerIDs []uint64
+	// Revived is the revision of this region's catalog at which it was last brought back, or 0.
+	Revived uint64
 }
 
 // Tombstone tells other regions that a global board was deleted.

@@ -3,7 +3,7 @@ package board
 // Op is what an event does.
 type Op uint8
 
-// The operations. Only the server itself makes events with OpMirror, OpAge, OpMove and OpSeat.
+// The operations. Only the server itself makes events with OpMirror, OpAge, OpMove, OpSeat and OpRecompute.
 const (
 	OpUnspecified Op = iota
 	OpAdd
@@ -35,7 +35,17 @@ const (
 	OpMove
 	// OpSeat gives an entry its cohort.
 	OpSeat
+	// OpDisqualify and OpReinstate put a ruling in its member's audit trail.
+	OpDisqualify
+	OpReinstate
+	// OpRecompute gives a member the score that their events come to under new weights.
+	OpRecompute
 )
+
+// LeavesScores reports that the operation names a board and a period, and has no part in the member's score there.
+func (op Op) LeavesScores() bool {
+	return op == OpClaim || op == OpTier || op == OpDisqualify || op == OpReinstate
+}
 
 // HasOperand tells the operations of senders, which carry a score, from those of administrators.
 func (op Op) HasOperand() bool { return op == OpAdd || op == OpSet || op == OpBest || op == OpAction }

@@ -40,6 +40,8 @@ type Reset struct {
 	Length, Start int64
 	// Grace is how long after its end a period still takes events.
 	Grace int64
+	// Review is how long after that it still takes voids and hides.
+	Review int64
 	// Weekday counts the days from Monday to the first day of a week.
 	Weekday int
 }
@@ -62,6 +64,10 @@ type Seasons struct {
 	Cuts []Cut
 	// Waivers are sorted by region.
 	Waivers []Waiver
+	// Reviewed is the last period whose review was ended by hand.
+	Reviewed int64
+	// Silent is the last period that had ended when the board came from a backup. None up to it is announced.
+	Silent int64
 }
 
 // Cut is the end of a period that was closed by hand.
@@ -150,11 +156,12 @@ type FinalPeriod struct {
 	Snapshot bool
 	// RuleVersion is that of a snapshot's board at the time, which says what decimals the scores have.
 	RuleVersion uint32
+	Variant     Variant
 }
 
 // Table names the standings that f sums up.
 func (f *FinalPeriod) Table() TableID {
-	return TableID{Board: f.Board, Period: f.Period, Global: f.Global, Snapshot: f.Snapshot}
+	return TableID{Board: f.Board, Period: f.Period, Global: f.Global, Snapshot: f.Snapshot, Variant: f.Variant}
 }
 
 // VerifyReport is the outcome of a region's verification of its copies and final standings.

@@ -35,6 +35,8 @@ type Board struct {
 	// Public lets anybody read the board, and MaxAge, a duration, lets caches keep its pages.
 	Public bool   `json:"public,omitzero" yaml:"public"`
 	MaxAge string `json:"maxAge,omitzero" yaml:"maxAge"`
+	// Protected refuses the deletion of the board, and the replacement of its scores.
+	Protected bool `json:"protected,omitzero" yaml:"protected"`
 	// Scoring is nil unless the board has a window, actions or boosts.
 	*Scoring `json:",inline" yaml:",inline"`
 	Guard    Guard `json:"guard,omitzero" yaml:"guard"`
@@ -98,6 +100,7 @@ type Reset struct {
 	Time     string `json:"time,omitzero" yaml:"time"`
 	Start    string `json:"start,omitzero" yaml:"start"`
 	Grace    string `json:"grace,omitzero" yaml:"grace"`
+	Review   string `json:"review,omitzero" yaml:"review"`
 	Weekday  string `json:"weekday,omitzero" yaml:"weekday"`
 	End      string `json:"end,omitzero" yaml:"end"`
 }
@@ -177,7 +180,7 @@ func (c *Client) Boards(ctx context.Context, q Query) (boards []Board, next stri
 	return list.Boards, list.Next, err
 }
 
-// DeleteBoard deletes a board and its scores. It is tried once.
+// DeleteBoard deletes a board, which Trash can bring back for a time. It is tried once.
 func (c *Client) DeleteBoard(ctx context.Context, name string) error {
 	return deleteOnce(ctx, c, boardPath(name))
 }

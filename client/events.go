@@ -23,6 +23,9 @@ type Recorded struct {
 	Key         string    `json:"key"`
 	RuleVersion int       `json:"ruleVersion"`
 	Detail      string    `json:"detail"`
+	Member      string    `json:"member"`
+	Undo        bool      `json:"undo"`
+	Blocked     bool      `json:"blocked"`
 	// These have each column's score, on a board that has several.
 	Operands     []Score `json:"operands"`
 	BeforeScores []Score `json:"beforeScores"`
@@ -32,6 +35,8 @@ type Recorded struct {
 // EventQuery selects events. From and To read as in the API.
 type EventQuery struct {
 	Board, From, To, Cursor string
+	// User picks the events that name this user.
+	User string
 	// Entity is the member's entity, and "member" by default. An export of all members' events has every
 	// entity by default.
 	Entity string
@@ -41,6 +46,9 @@ func (q EventQuery) values() url.Values {
 	v := url.Values{"board": {q.Board}, "from": {q.From}, "to": {q.To}}
 	if q.Entity != "" {
 		v.Set("entity", q.Entity)
+	}
+	if q.User != "" {
+		v.Set("user", q.User)
 	}
 	if q.Cursor != "" {
 		v.Set("cursor", q.Cursor)

@@ -39,7 +39,7 @@ func (e Entity) Unhide(ctx context.Context, id string) error {
 		ctx, request{method: http.MethodDelete, path: "/v1/hidden" + segment(id), query: e.query})
 }
 
-// Erase removes an id from the entity's boards in every region, for good.
+// Erase removes an id from the entity's boards in every region.
 func (e Entity) Erase(ctx context.Context, id string) (Receipt, error) {
 	r := request{method: http.MethodDelete, path: entityPath(id), query: e.query}
 	receipt, _, err := fetch[Receipt](ctx, e.client, r)
@@ -48,10 +48,15 @@ func (e Entity) Erase(ctx context.Context, id string) (Receipt, error) {
 
 // Receipt tracks an erasure.
 type Receipt struct {
-	ID       string `json:"receipt"`
-	Entity   string `json:"entity"`
-	Complete bool   `json:"complete"`
-	Regions  map[string]struct {
+	ID       string    `json:"receipt"`
+	Entity   string    `json:"entity"`
+	Complete bool      `json:"complete"`
+	ErasedAt time.Time `json:"erasedAt"`
+	// LiftedAt is zero unless the id has been allowed to start afresh.
+	LiftedAt time.Time `json:"liftedAt"`
+	// Unknown says, in the answer to Erase, that the id had no entry and no event.
+	Unknown bool `json:"unknown"`
+	Regions map[string]struct {
 		Boards      bool `json:"boards"`
 		Database    bool `json:"database"`
 		Checkpoints bool `json:"checkpoints"`
@@ -59,7 +64,7 @@ type Receipt struct {
 	} `json:"regions"`
 }
 
-// Erase removes a member from every board of the default entity, in every region, for good.
+// Erase removes a member from every board of the default entity, in every region.
 func (c *Client) Erase(ctx context.Context, member string) (Receipt, error) {
 	return c.Entity("").Erase(ctx, member)
 }

@@ -12,7 +12,7 @@ type Period struct {
 	ID    string    `json:"id"`
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
-	// State is "open", "closing" or "final".
+	// State is "open", "closing", "review" or "final".
 	State    string `json:"state"`
 	Total    int    `json:"total"`
 	Checksum string `json:"checksum"`
@@ -22,6 +22,10 @@ type Period struct {
 	Archived bool `json:"archived"`
 	// Without names the regions that the global standings did not wait for.
 	Without []string `json:"without"`
+	// Revision is 1 for a final period that has not been amended. For one that has, Revisions lists the first and the
+	// latest ones.
+	Revision  int        `json:"revision"`
+	Revisions []Revision `json:"revisions"`
 }
 
 // periodPage is a page of an answer that has an item for each period.

@@ -33,6 +33,8 @@ type Event struct {
 	Count  int      `json:"count,omitzero"`
 	Tags   []string `json:"tags,omitempty"`
 	User   string   `json:"user,omitzero"`
+	// Undo takes back the User's Action, which must be one that counts once.
+	Undo bool `json:"undo,omitzero"`
 	// ID makes the event count once. The client sets one if there is neither ID nor Source; set
 	// your own, such as a match's, to be safe across restarts of your program too.
 	ID string `json:"id,omitzero"`

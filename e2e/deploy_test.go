@@ -42,14 +42,15 @@ func TestAlertsAndTheDashboard(t *testing.T) {
 func TestMetricsAreExportedAndBounded(t *testing.T) {
 	t.Parallel()
 	eu, _, _ := newThreeRegions(t, "--kafka-brokers", fmt.Sprint("127.0.0.1:", freePort(t)), "--kafka-topic", "none",
-		"--journal-max-age", "1s")
+		"--journal-max-age", "1s", "--backup-dir", t.TempDir())
 	restartRegions(eu)
 	eu.call("PUT", "/v1/boards/users-text", `{"global":"sum"}`)
 	eu.writeScores("users-text", `{"member":"users-text","add":1}`)
 	eu.call("GET", "/users-text", "")
 	eu.awaitAnswer("/metrics", "rung_journal_bytes")
 	exported := eu.call("GET", "/metrics", "").body
-	tables := "rung_periods rung_standings rung_places rung_events rung_progress rung_gaps rung_erasures rung_arrival"
+	tables := "rung_periods rung_standings rung_places rung_events rung_progress rung_gaps rung_erasures " +
+		"rung_arrival rung_details rung_segments"
 	expectAllMentioned(t, exported+tables, `rung_\w+`, readAll(t, "../docs/*.md", "../deploy/monitoring/*"))
 	boundedLabels := strings.Fields("route status le log shard outcome how peer duty pool quantile version")
 	for _, label := range regexp.MustCompile(`[{,](\w+)="`).FindAllStringSubmatch(exported, -1) {

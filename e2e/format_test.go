@@ -77,7 +77,8 @@ func (p pinnedRegion) clock(t *testing.T) []string {
 	return newShiftedClock(t, time.Until(p.Time)).wrapper()
 }
 
-var varyingFields = regexp.MustCompile(`,"(asOf|stale|stored|archived)":("[^"]*"|false|true)|\n$`)
+// varyingFields also matches a period's first revision, which format 1 did not report.
+var varyingFields = regexp.MustCompile(`,"(asOf|stale|stored|archived)":("[^"]*"|false|true)|,"revision":1\b|\n$`)
 
 // check compares the answers whose paths have some prefix.
 func (p pinnedRegion) check(n *node, prefix string) {
@@ -86,12 +87,8 @@ func (p pinnedRegion) check(n *node, prefix string) {
 		if !strings.HasPrefix(path, prefix) {
 			continue
 		}
-		if got := n.call("GET", path, "").body; varyingFields.ReplaceAllString(
-			got,
-			"",
-		) != varyingFields.ReplaceAllString(
-			want, "",
-		) {
+		got := n.call("GET", path, "").body
+		if varyingFields.ReplaceAllString(got, "") != varyingFields.ReplaceAllString(want, "") {
 			n.t.Errorf("%s gives\n%s\nand gave\n%s", path, got, want)
 		}
 	}

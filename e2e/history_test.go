@@ -167,7 +167,7 @@ func TestFinalPeriodsMoveToTheDatabase(t *testing.T) {
 			restored.Kill()
 			corruptScore("-7") // The row keeps its rank, so only the checksum shows the damage.
 			expectFailure(t, "the database has 302 entries with checksum", program("rung"), "--url", n.URL, "verify")
-			n.call("DELETE", "/v1/boards/s", "")
+			n.call("DELETE", "/v1/boards/s?purge=true", "")
 			db.awaitValue("SELECT count(*) FROM rung_standings", "0")
 		})
 	}

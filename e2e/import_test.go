@@ -151,7 +151,7 @@ func TestAFileCountsAgainOnANewBoardOrUnderANewLabel(t *testing.T) {
 	n.rung("import", "other", file, "--op", "add")
 	n.expectScores("other", "ana=1")
 	n.call("DELETE", "/v1/boards/b", "")
-	expectFailure(t, "was deleted; define it", program("rung"), "--url", n.URL, "import", "b", file, "--op", "add")
+	expectFailure(t, "was deleted; bring it", program("rung"), "--url", n.URL, "import", "b", file, "--op", "add")
 	n.call("PUT", "/v1/boards/b", "")
 	n.rung("import", "b", file, "--op", "add")
 	_, err := run(t, "sh", "-c", `cat "$0" | "$@"`, file, program("rung"), "--url", n.URL, "import", "b", "-",

@@ -34,7 +34,8 @@ func TestWatchersShareAnEncodingAndASlowOneHoldsNobodyUp(t *testing.T) {
 		t.Error("50 watchers of two versions did not share two encodings")
 	}
 	n.call("DELETE", "/v1/boards/b", "")
-	allSee(`board_not_found: board "b" was deleted; define it with PUT to use the name again`)
+	allSee(`board_not_found: board "b" was deleted; bring it back with POST …/undelete, ` +
+		"or define it with PUT to use the name again")
 	allSee("the end: <nil>")
 
 	// Pages of a megabyte soon fill the socket of one who reads nothing.

@@ -57,9 +57,10 @@ type eraser struct {
 	entities entityResolver
 }
 
-func (x *eraser) erases(entity board.Entity, member string) bool {
+// erases takes an event's Life, or an entry's tie time. Those tell what an id has done since its erasure was lifted.
+func (x *eraser) erases(entity board.Entity, member string, since int64) bool {
 	return slices.ContainsFunc(x.byBucket[board.ErasureBucket(member)], func(e *stored.Erasure) bool {
-		return e.AppliesTo(entity) && e.Matches(member)
+		return e.AppliesTo(entity) && e.Matches(member) && (e.Lifted == 0 || since < e.Time)
 	})
 }
 
@@ -80,7 +81,7 @@ func (x *eraser) eraseStandings(ctx context.Context) error {
 		var ranks []int
 		var gone []value
 		for _, e := range entries {
-			if e.Member == "" || x.erases(entity, e.Member) {
+			if e.Member == "" || x.erases(entity, e.Member, e.Tie) {
 				ranks = append(ranks, e.Ranks[board.Ordinal])
 				gone = append(gone, int64(e.Ranks[board.Ordinal]))
 			}
@@ -107,7 +108,7 @@ func (x *eraser) eraseStandings(ctx context.Context) error {
 
 // eventGroup is the events of one id on one board, in one journal, that record the same entity.
 type eventGroup struct {
-	lineage              int64
+	lineage, life        int64
 	board                board.Incarnation // 0 for hides
 	name, entity, member string
 }
@@ -124,7 +125,7 @@ func (x *eraser) eraseEvents(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if x.erases(entity, g.member) {
+		if x.erases(entity, g.member, g.life) {
 			byLineage[g.lineage] = append(byLineage[g.lineage], places...)
 		}
 	}
@@ -158,6 +159,7 @@ func (x *eraser) candidateEvents(ctx context.Context) (map[eventGroup][]value, e
 				return err
 			}
 			g.board = record.Event.GetBoard()
+			g.life = record.Event.GetLife()
 			g.entity = record.Event.GetEntity()
 			groups[g] = append(groups[g], place)
 			return nil

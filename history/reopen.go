@@ -10,5 +10,5 @@ import (
 // The records go first, so that none is left without its entries.
 func (db *DB) DropPeriodsAfter(ctx context.Context, incarnation board.Incarnation, period int64) error {
 	tables := []table{periodsTable, standingsTable, placesTable, detailsTable, segmentsTable}
-	return db.deleteFrom(ctx, tables, ofPeriods+" AND period > ?", int64(incarnation), period)
+	return db.deleteFrom(ctx, tables, "board = ? AND scope NOT IN (2, 3) AND period > ?", int64(incarnation), period)
 }

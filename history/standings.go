@@ -17,10 +17,11 @@ const (
 	ofTable           = "board = ? AND scope = ? AND period = ?"
 )
 
-// A scope has these bits.
+// A scope has these bits, and above them its variant.
 const (
 	globalScope   = 1
 	snapshotScope = 2
+	variantShift  = 2
 	ofPeriods     = "board = ? AND scope < 2"
 )
 
@@ -31,7 +32,7 @@ func scopeOf(id board.TableID) (scope int64) {
 	if id.Snapshot {
 		scope |= snapshotScope
 	}
-	return scope
+	return scope | int64(id.Variant)<<variantShift
 }
 
 func keyOf(id board.TableID, more ...value) []value {
@@ -176,6 +177,7 @@ func (db *DB) places(
 				Period:   period,
 				Global:   scope&globalScope != 0,
 				Snapshot: scope&snapshotScope != 0,
+				Variant:  board.Variant(scope >> variantShift),
 			}
 			found[id] = append(found[id], place)
 			return nil

@@ -131,7 +131,7 @@ func (w *Writer) AddFinal(ctx context.Context, def *board.Definition, f *board.F
 	if !f.Snapshot {
 		id = calendar.Of(def).ID(f.Period)
 	}
-	if !f.Snapshot && (len(def.Segments) > 0 || def.League != nil) {
+	if !f.Snapshot && f.Variant != board.VariantHidden && (len(def.Segments) > 0 || def.League != nil) {
 		if err := w.indexSegments(ctx, f); err != nil {
 			return err
 		}

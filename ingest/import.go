@@ -95,7 +95,7 @@ func Import(ctx context.Context, c *client.Client, file *os.File, opts Options) 
 	im.opts.Board = staged.Name
 	_, err = im.run(ctx)
 	if im.summary.Refused > 0 {
-		err = errors.Join(im.refused.err(), c.DeleteBoard(ctx, staged.Name))
+		err = errors.Join(im.refused.err(), c.Trash().Purge(ctx, staged.Name))
 	}
 	if err != nil {
 		return im.summary, fmt.Errorf("the board is as it was: %w", err)

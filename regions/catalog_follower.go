@@ -29,9 +29,9 @@ type catalogSync struct {
 	nameClashes []string
 }
 
-// catalogFollower takes in a remote region's global boards and their deletions. Every node runs one, so that it
-// knows of conflicts, but only the catalog's owner makes changes. It keeps no position on disk, as starting again
-// costs only one definition for each global board.
+// catalogFollower takes in a remote region's global boards, their deletions, and rulings. Every node runs one, so that
+// it knows of conflicts, but only the catalog's owner makes changes. It keeps no position on disk, as starting again
+// costs only one definition for each global board, and the rulings.
 type catalogFollower struct {
 	cfg    *Config
 	remote *link
@@ -42,9 +42,10 @@ type catalogFollower struct {
 	// restoreID tells when this region's catalog has been replaced by a backup.
 	restoreID uint64
 
-	// boards and tombstones are what the remote region has, and this region's catalog does not show yet.
+	// boards, tombstones and rulings are what the remote region has, and this region's catalog does not show yet.
 	boards     map[string]*board.Definition
 	tombstones []board.Tombstone
+	rulings    []board.Ruling
 	// lastOffered is the name of the last board that the catalog was asked to adopt.
 	lastOffered string
 }
@@ -137,10 +138,13 @@ func (f *catalogFollower) collect(feed *wire.Feed) {
 	if feed.Restart {
 		f.boards = map[string]*board.Definition{}
 		f.tombstones = nil
+		f.rulings = nil
 	}
 	for _, change := range feed.Changes {
 		if def := change.GetDefined().Domain(); def != nil {
 			f.boards[def.Name] = def
+		} else if change.GetRuling() != nil {
+			f.rulings = append(f.rulings, change.GetRuling().Domain())
 		} else if change.GetTombstone() != nil {
 			tombstone := change.GetTombstone().Domain()
 			f.tombstones = append(f.tombstones, tombstone)
@@ -195,6 +199,11 @@ func (f *catalogFollower) nextRequests(boards *catalog.Catalog, names []string) 
 			f.lastOffered = def.Name
 		}
 	}
+	for _, ruling := range f.rulings {
+		if _, isNews, _ := boards.Globals().Adoptable(ruling); isNews && len(requests) < requestsPerChange {
+			requests = append(requests, catalog.Rule{Ruling: ruling, Origin: f.remote.Name})
+		}
+	}
 	return requests
 }
 
@@ -203,6 +212,10 @@ func (f *catalogFollower) compare(boards *catalog.Catalog, feed *wire.Feed) *cat
 	local := f.cfg.Links.local
 	result := &catalogSync{follows: feed.Peers, conflicts: map[string]string{}}
 	f.tombstones = slices.DeleteFunc(f.tombstones, boards.Globals().HasTombstone)
+	f.rulings = slices.DeleteFunc(f.rulings, func(ruling board.Ruling) bool {
+		_, isNews, isKnown := boards.Globals().Adoptable(ruling)
+		return isKnown && !isNews
+	})
 	for name, def := range f.boards {
 		cause := boards.Globals().Conflict(def, local, f.remote.Name)
 		switch {

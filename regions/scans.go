@@ -36,6 +36,8 @@ type scanKey struct {
 	// origin is the region that the scores were written in: the remote region itself, or a retired one.
 	origin string
 	epoch  uint64
+	// revived is that of the board's Sharing.
+	revived uint64
 }
 
 type boardScan struct {
@@ -65,8 +67,8 @@ func (q *scanQueue) addNewBoards(state *shard.State, boards *catalog.Catalog, cu
 // add queues the scan that a board needs, if any. That is a full one if the board has not been taken in the cursor's
 // epoch, and otherwise one of the members who were hidden in periods that the remote region has sealed since.
 func (q *scanQueue) add(def *board.Definition, cursor *stored.RemoteCursor, relayed bool, followed *stored.Followed) {
-	key := scanKey{board: def.Incarnation, origin: cursor.Region, epoch: cursor.Epoch}
-	takenInFull := followed.GetEpoch() == cursor.Epoch
+	key := scanKey{board: def.Incarnation, origin: cursor.Region, epoch: cursor.Epoch, revived: def.Sharing.Revived}
+	takenInFull := isTakenInFull(def, cursor, followed)
 	if q.queued[key] || takenInFull && (relayed || followed.Sealed >= followed.RemoteProgress.GetSealed()) {
 		return
 	}
@@ -86,16 +88,22 @@ func (q *scanQueue) add(def *board.Definition, cursor *stored.RemoteCursor, rela
 	q.waiting = append(q.waiting, scan)
 }
 
+func isTakenInFull(def *board.Definition, cursor *stored.RemoteCursor, followed *stored.Followed) bool {
+	return followed.GetEpoch() == cursor.Epoch && followed.GetRevived() == def.Sharing.Revived
+}
+
 // noteProgress journals the remote region's progress with a board that has been taken in full. If the board's scores
 // have been replaced there, it has to be taken again.
 func (q *scanQueue) noteProgress(
 	draft *shard.Draft, def *board.Definition, cursor *stored.RemoteCursor, progress *stored.Progress,
 ) {
 	old := draft.State().Exchange().Followed(def.Incarnation, cursor.Region)
-	if old.GetEpoch() != cursor.Epoch || proto.Equal(old.RemoteProgress, progress) {
+	if !isTakenInFull(def, cursor, old) || proto.Equal(old.RemoteProgress, progress) {
 		return
 	}
-	followed := &stored.Followed{Board: old.Board, Region: old.Region, Epoch: old.Epoch, RemoteProgress: progress}
+	followed := &stored.Followed{
+		Board: old.Board, Region: old.Region, Epoch: old.Epoch, Revived: old.Revived, RemoteProgress: progress,
+	}
 	followed.Sealed = min(old.Sealed, progress.GetSealed()) // The remote region may have opened periods again.
 	if progress.GetReplaced() != old.RemoteProgress.GetReplaced() {
 		followed.Epoch = 0
@@ -135,8 +143,9 @@ func (q *scanQueue) advance(draft *shard.Draft, boards *catalog.Catalog, feed *w
 		}
 		def := boards.ByIncarnation(scan.board)
 		cursor := state.Exchange().Cursor(scan.origin)
+		isGone := def == nil || def.DeletedAt != 0 || def.Sharing.Revived != scan.revived
 		// A relayed scan is not served if the board is younger than the region's retirement.
-		if def == nil || cursor.GetEpoch() != scan.epoch || !served && scan.isRelayed() {
+		if isGone || cursor.GetEpoch() != scan.epoch || !served && scan.isRelayed() {
 			delete(q.queued, scan.scanKey)
 			continue
 		}
@@ -159,7 +168,9 @@ func (q *scanQueue) advance(draft *shard.Draft, boards *catalog.Catalog, feed *w
 // outcome is what a finished scan journals. A scan counts for nothing if the remote board's scores were replaced
 // while it ran, or before a scan of only the hidden members.
 func (s *boardScan) outcome(old *stored.Followed, last *wire.Run) *stored.Followed {
-	followed := &stored.Followed{Board: s.board, Region: s.origin, Epoch: s.epoch, RemoteProgress: last.Progress}
+	followed := &stored.Followed{
+		Board: s.board, Region: s.origin, Epoch: s.epoch, Revived: s.revived, RemoteProgress: last.Progress,
+	}
 	replaced := last.Progress.GetReplaced() != s.firstProgress.Replaced
 	if s.isHiddenOnly() {
 		followed.Epoch = old.GetEpoch()

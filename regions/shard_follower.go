@@ -43,6 +43,9 @@ type shardFollower struct {
 	// asOf is the time up to which the shard has the remote region's writes.
 	asOf time.Time
 
+	// lifts is how many erasures the shard has lifted, as of the last round.
+	lifts uint64
+
 	scans scanQueue
 	// moderationAfter is where the scan of all erasures and hides goes on. It is nil once they have been taken.
 	moderationAfter []byte
@@ -104,6 +107,10 @@ func (f *shardFollower) round(ctx context.Context, behind bool) (bool, error) {
 		return f.followModeration(ctx)
 	}
 	f.whileFull = nil
+	// Entries of a member who starts afresh were passed over, if they came before the lifting of their erasure did.
+	if f.cursor.GetComplete() && f.lifts != f.cursor.Lifts {
+		return true, f.restart(f.position())
+	}
 
 	request := &wire.FeedRequest{
 		After:           f.position(),
@@ -136,7 +143,10 @@ func (f *shardFollower) queueNewBoards() error {
 	if err != nil || f.cursor == nil {
 		return err
 	}
-	return f.cfg.Shards.Inspect(f.shard, func(state *shard.State) { f.scans.addNewBoards(state, boards, f.cursor) })
+	return f.cfg.Shards.Inspect(f.shard, func(state *shard.State) {
+		f.scans.addNewBoards(state, boards, f.cursor)
+		f.lifts = state.Erasures.Lifts()
+	})
 }
 
 // publishLag tells readers how current the shard's copy of the remote region's scores is.
@@ -185,6 +195,7 @@ func (f *shardFollower) restart(at *wire.Position) error {
 			fault = new(err.Error())
 			return err
 		}
+		cursor.Lifts = draft.State().Erasures.Lifts()
 		draft.SetCursor(cursor)
 		return nil
 	})

@@ -29,6 +29,9 @@ type announcer struct {
 	periods  *Periods
 }
 
+// isAnnounced holds a deleted board's periods back until it is brought back, if ever.
+func isAnnounced(def *board.Definition) bool { return hasPeriods(def) && def.DeletedAt == 0 }
+
 func (a *announcer) work(ctx context.Context, defs []*board.Definition) (errs error) {
 	for _, def := range defs {
 		errs = errors.Join(errs, a.announceScope(ctx, def, false), a.announceScope(ctx, def, true))
@@ -42,7 +45,7 @@ func (a *announcer) announceScope(ctx context.Context, def *board.Definition, gl
 		return err
 	}
 	status := boards.Periods().Status(def.Incarnation).Scope(global)
-	first := max(status.Announced+1, status.First)
+	first := max(status.Announced+1, status.First, def.Seasons.Silent+1)
 	last := min(status.Final, first+announcementsPerUpdate)
 	if last < first {
 		return nil
@@ -52,7 +55,7 @@ func (a *announcer) announceScope(ctx context.Context, def *board.Definition, gl
 		return err
 	}
 	for _, period := range periods {
-		err = a.send(ctx, def, global, period)
+		err = a.send(ctx, def, global, period.asOfRevision(1))
 		if err != nil {
 			last = period.Number - 1
 			break
@@ -68,7 +71,7 @@ func (a *announcer) announceScope(ctx context.Context, def *board.Definition, gl
 	return err
 }
 
-// send gives a period the same id and the same body every time.
+// send gives a revision of a period the same id and the same body every time.
 func (a *announcer) send(ctx context.Context, def *board.Definition, global bool, period Period) error {
 	period.Stored = false
 	period.Archived = false
@@ -82,10 +85,15 @@ func (a *announcer) send(ctx context.Context, def *board.Definition, global bool
 	if global {
 		message.Scope = "global"
 	}
+	prefix, identity := "final", fmt.Appendln(nil, def.Key, message.Scope, period.Number)
+	if period.Revision > 1 {
+		message.Type = "period.amended"
+		prefix, identity = "amended", fmt.Appendln(identity, period.Revision, period.Checksum)
+	}
 	body, err := json.Marshal(message)
 	if err != nil {
 		return err
 	}
-	id := sha256.Sum256(fmt.Appendln(nil, def.Key, message.Scope, period.Number))
-	return a.cfg.Webhook.Send(ctx, fmt.Sprintf("final_%x", id[:16]), body)
+	id := sha256.Sum256(identity)
+	return a.cfg.Webhook.Send(ctx, fmt.Sprintf("%s_%x", prefix, id[:16]), body)
 }

@@ -24,6 +24,7 @@ type archiver struct {
 	schedule *schedule
 	shards   *shardClient
 	copies   *storedCopies
+	variants *variants
 }
 
 // work takes the boards together, as storing many small ones one by one would mostly wait for the disk. If that fails,
@@ -135,6 +136,7 @@ func (a *archiver) evictExpired(ctx context.Context, periods *catalog.Periods, d
 	now := a.cfg.Clock.Settled().UnixNano()
 	call := advance{closedThrough: now}
 	var updates []catalog.Request
+	var leaving []period
 	for _, def := range defs {
 		through, err := a.lastToEvict(ctx, def, periods)
 		if err != nil {
@@ -143,8 +145,10 @@ func (a *archiver) evictExpired(ctx context.Context, periods *catalog.Periods, d
 		if through <= periods.Status(def.Incarnation).Evicted {
 			continue
 		}
-		if err := a.compareCopies(ctx, def, periods, through); err != nil {
-			return err
+		for final := range periods.Finals(def.Incarnation) {
+			if final.Period <= through {
+				leaving = append(leaving, period{tableOf(def, final), final})
+			}
 		}
 		// Claims are forgotten a day after they have closed, so that no difference of clocks lets one be made twice.
 		claimsClosed := calendar.Of(def).LastOver(now - int64(board.ClaimsLast+24*time.Hour))
@@ -154,6 +158,14 @@ func (a *archiver) evictExpired(ctx context.Context, periods *catalog.Periods, d
 	}
 	if len(updates) == 0 {
 		return nil
+	}
+	for _, p := range leaving { // Each stored copy is compared with memory, row by row, just before that is freed.
+		if _, err := a.copies.repair(ctx, p.table, p.final); err != nil {
+			return err
+		}
+	}
+	if err := a.variants.keepHidden(ctx, leaving...); err != nil {
+		return err
 	}
 	if _, err := a.shards.advanceAll(ctx, call); err != nil {
 		return err
@@ -168,21 +180,6 @@ func (a *archiver) lastToEvict(ctx context.Context, def *board.Definition, perio
 		return through, nil
 	}
 	return a.lastSealedByPeers(ctx, def, through)
-}
-
-// compareCopies compares each stored copy with memory, row by row, just before that is freed.
-func (a *archiver) compareCopies(
-	ctx context.Context, def *board.Definition, periods *catalog.Periods, through int64,
-) error {
-	for final := range periods.Finals(def.Incarnation) {
-		if final.Period > through {
-			break
-		}
-		if _, err := a.copies.repair(ctx, tableOf(def, final), final); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // dropDeletedBoards removes the standings of deleted boards from the database, until ctx ends. It waits for backups,

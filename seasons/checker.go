@@ -24,7 +24,10 @@ func (c *Checker) CheckFinals(ctx context.Context) (checked int, faults []error)
 		return 0, []error{fmt.Errorf("the periods were not checked: %w", err)}
 	}
 	for def := range boards.Periods().ChangedAfter(0) {
-		count, errs := c.checkBoard(ctx, def, boards.Periods())
+		if def.Partial {
+			continue
+		}
+		count, errs := c.checkBoard(ctx, def, boards)
 		checked += count
 		if latest, err := c.cfg.Catalog.Local(); err == nil && latest.ByIncarnation(def.Incarnation) == nil {
 			continue // The board has been deleted meanwhile.
@@ -42,15 +45,26 @@ func (c *Checker) CheckFinals(ctx context.Context) (checked int, faults []error)
 
 // checkBoard may return nil errors among the others.
 func (c *Checker) checkBoard(
-	ctx context.Context, def *board.Definition, periods *catalog.Periods,
+	ctx context.Context, def *board.Definition, boards *catalog.Catalog,
 ) (checked int, errs []error) {
+	periods := boards.Periods()
 	status := periods.Status(def.Incarnation)
 	if status.Archived > 0 {
 		archived, err := c.cfg.Reader.ArchivedFinals(ctx, def, 0, status.Evicted)
 		errs = append(errs, err)
 		for _, final := range archived {
+			if boards.Rulings().Amendment(final.Table()).Revision() == 1 {
+				checked++
+				errs = append(errs, c.copies.check(ctx, tableOf(def, final), final, nil))
+			}
+		}
+	}
+	for amendment := range boards.Rulings().Amendments(def.Incarnation) {
+		if current := amendment.Current; amendment.Revision() > 1 && amendment.Stored == amendment.Revision() {
 			checked++
-			errs = append(errs, c.copies.check(ctx, tableOf(def, final), final, nil))
+			for _, final := range []*board.FinalPeriod{current, inVariant(current, board.VariantPublic)} {
+				errs = append(errs, c.copies.check(ctx, tableOf(def, final), final, nil))
+			}
 		}
 	}
 	for final := range periods.Finals(def.Incarnation) {

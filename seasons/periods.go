@@ -17,6 +17,7 @@ import (
 const (
 	StateOpen    = "open"
 	StateClosing = "closing"
+	StateReview  = "review"
 	StateFinal   = "final"
 )
 
@@ -26,13 +27,17 @@ type Period struct {
 	ID         string    `json:"id"`
 	Start      time.Time `json:"start"`
 	End        time.Time `json:"end,omitzero" required:"false" doc:"Absent while a manual period is open."`
-	State      string    `json:"state" enum:"open,closing,final"`
+	State      string    `json:"state" enum:"open,closing,review,final"`
 	Total      *int      `json:"total,omitempty" doc:"When final."`
 	Checksum   string    `json:"checksum,omitempty" doc:"When final."`
 	Stored     bool      `json:"stored,omitzero" required:"false" doc:"The history database has a checked copy of it."`
 	Archived   bool      `json:"archived,omitzero" required:"false" doc:"It is read from the history database."`
 	WaitingFor []string  `json:"waitingFor,omitempty" doc:"Regions that seem to keep it from becoming final."`
 	Without    []string  `json:"without,omitempty" doc:"Regions whose last scores the final global standings may lack."`
+
+	Revision int `json:"revision,omitzero" required:"false" doc:"When final: 1, and one more with each amendment."`
+
+	Revisions []Revision `json:"revisions,omitempty" doc:"Once amended: the first revision, and the latest ones."`
 }
 
 // Periods lists boards' periods, and closes them by hand.
@@ -76,7 +81,7 @@ func (p *Periods) firstToList(ctx context.Context, from board.Table, status boar
 	}
 	// Events may lie in a period that was in its grace when the board was created.
 	previous := periods.First() - 1
-	if def.Periods.Every != board.EveryManual && periods.Deadline(previous) > def.Seasons.Began &&
+	if def.Periods.Every != board.EveryManual && periods.GraceEnd(previous) > def.Seasons.Began &&
 		status.Final < previous {
 		byBoard, _ := p.shards.survey(ctx, def) // Without an answer, the list begins later.
 		first = slices.Min(append(byBoard[0].periodsToRecord(def, from.Global), first))
@@ -116,7 +121,8 @@ func (p *Periods) describe(
 	for table := from; table.Period <= last; table.Period++ {
 		if !calendar.Of(def).Skipped(table.Period) {
 			final := cmp.Or(boards.Periods().Final(table.ID()), archived[table.Period])
-			list = append(list, describePeriod(table, status, final, now))
+			period := describePeriod(table, status, final, now)
+			list = append(list, period.amendedBy(boards.Rulings().Amendment(table.ID())))
 		}
 	}
 	return list, nil
@@ -131,16 +137,20 @@ func describePeriod(table board.Table, status board.PeriodStatus, final *board.F
 	switch scope := status.Scope(table.Global); {
 	case number <= scope.Final && final == nil:
 		period.State = StateFinal
+		period.Revision = 1
 		period.Total = new(0)
 		period.Checksum = hex.EncodeToString(board.NewChecksum(table, nil).Sum())
 	case number <= scope.Final:
 		period.State = StateFinal
+		period.Revision = 1
 		period.Total = new(int(final.Total))
 		period.Checksum = hex.EncodeToString(final.Checksum)
 		period.Without = final.Without
 		period.Stored = number <= scope.Stored
 		span.Start = final.Start
 		span.End = final.End
+	case periods.GraceEnd(number) <= now && now < periods.Deadline(number):
+		period.State = StateReview
 	case span.End <= now:
 		period.State = StateClosing
 	}
@@ -161,45 +171,75 @@ type CloseRequest struct {
 
 // Close ends a period, and returns once its end has come.
 func (p *Periods) Close(ctx context.Context, request CloseRequest) (Period, error) {
-	boards, err := p.cfg.Catalog.Latest(ctx)
+	table, err := p.find(ctx, request.Board, request.PeriodID)
 	if err != nil {
 		return Period{}, err
 	}
-	def, err := boards.Find(board.KindBoard, request.Board)
-	if err != nil {
-		return Period{}, err
-	}
-	if def.Periods == nil {
-		return Period{}, board.NoPeriods(def)
-	}
+	def := table.Def
 	for _, region := range request.Without {
 		if def.Sharing == nil || !slices.Contains(p.cfg.Peers, region) {
 			return Period{}, problem.New(problem.InvalidRequest,
 				"without: %.130q is not a peer that the board is shared with", region)
 		}
 	}
-	// Only an id will do. Sent twice, "current" would end two periods.
-	number, err := calendar.Of(def).Parse(request.PeriodID, p.cfg.Clock.Now().UnixNano())
+	table.Def, err = p.change(ctx, request.KeyName,
+		catalog.ClosePeriod{Name: def.Name, Period: table.Period, Without: request.Without})
 	if err != nil {
 		return Period{}, err
 	}
-	change := catalog.ClosePeriod{Name: def.Name, Period: number, Without: request.Without}
-	results, err := p.cfg.Catalog.Change(ctx, request.KeyName, change)
-	if err != nil {
-		return Period{}, err
-	}
-	if results[0].Err != nil {
-		return Period{}, results[0].Err
-	}
-	def = results[0].Definition
-	end := time.Unix(0, calendar.Of(def).End(number))
+	end := time.Unix(0, calendar.Of(table.Def).End(table.Period))
 	p.cfg.Env.Sleep(ctx, min(end.Sub(p.cfg.Clock.Now()), time.Second))
-	list, err := p.describe(ctx, boards, board.Table{Def: def, Period: number}, number)
+	return p.describeOne(ctx, table)
+}
+
+// Finalize ends a period's review. The period becomes final a moment later.
+func (p *Periods) Finalize(ctx context.Context, name, periodID, keyName string) (Period, error) {
+	table, err := p.find(ctx, name, periodID)
+	if err != nil {
+		return Period{}, err
+	}
+	if table.Def, err = p.change(ctx, keyName, catalog.EndReview{Name: name, Period: table.Period}); err != nil {
+		return Period{}, err
+	}
+	return p.describeOne(ctx, table)
+}
+
+// find returns the regional table of a period. Only an id will do: sent twice, "current" could mean two periods.
+func (p *Periods) find(ctx context.Context, name, periodID string) (table board.Table, _ error) {
+	boards, err := p.cfg.Catalog.Latest(ctx)
+	if err != nil {
+		return table, err
+	}
+	if table.Def, err = boards.Find(board.KindBoard, name); err != nil {
+		return table, err
+	}
+	if table.Def.Periods == nil {
+		return table, board.NoPeriods(table.Def)
+	}
+	table.Period, err = calendar.Of(table.Def).Parse(periodID, p.cfg.Clock.Now().UnixNano())
+	return table, err
+}
+
+func (p *Periods) change(ctx context.Context, keyName string, request catalog.Request) (*board.Definition, error) {
+	results, err := p.cfg.Catalog.Change(ctx, keyName, request)
+	if err != nil {
+		return nil, err
+	}
+	return results[0].Definition, results[0].Err
+}
+
+func (p *Periods) describeOne(ctx context.Context, table board.Table) (Period, error) {
+	boards, err := p.cfg.Catalog.Local()
+	if err != nil {
+		return Period{}, err
+	}
+	list, err := p.describe(ctx, boards, table, table.Period)
 	if err != nil {
 		return Period{}, err
 	}
 	if len(list) == 0 {
-		return Period{}, problem.New(problem.PeriodNotFound, "the clock skipped period %s", request.PeriodID)
+		return Period{}, problem.New(problem.PeriodNotFound,
+			"the clock skipped period %s", calendar.Of(table.Def).ID(table.Period))
 	}
 	return list[0], nil
 }

@@ -2,6 +2,7 @@ package seasons
 
 import (
 	"context"
+	"slices"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/query"
@@ -71,5 +72,11 @@ func (p *Periods) periodsThatMayRank(ctx context.Context, from board.Table, memb
 			periods = append(periods, final.Period)
 		}
 	}
-	return periods, nil
+	for amendment := range boards.Rulings().Amendments(incarnation) {
+		if final := amendment.Current; final.Global == from.Global && final.Period >= from.Period {
+			periods = append(periods, final.Period)
+		}
+	}
+	slices.Sort(periods)
+	return slices.Compact(periods), nil
 }

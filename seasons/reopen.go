@@ -79,7 +79,7 @@ func (f *finalizer) obstacleToReopening(
 	if len(f.cfg.Peers) > 0 && periods.EndsInFuture(status.Scope(true).Final, now) {
 		return "other regions have ended them too", nil
 	}
-	firstOpen := periods.LastOver(now) + 1
+	firstOpen := periods.LastPastGrace(now) + 1
 	if status.Evicted < firstOpen {
 		return "", nil
 	}

@@ -73,7 +73,7 @@ func (s *schedule) takeDue(boards *catalog.Catalog, now int64) (defs []*board.De
 	var taken []board.Incarnation
 	for incarnation := range s.queue.Due(now) {
 		taken = append(taken, incarnation)
-		if def := boards.ByIncarnation(incarnation); def != nil && s.concerns(def) {
+		if def := boards.ByIncarnation(incarnation); def != nil && !def.Partial && s.concerns(def) {
 			defs = append(defs, def)
 		}
 		if len(defs) == s.boardsPerRun {
@@ -122,6 +122,9 @@ func (s *schedule) addChangedBoards(now time.Time) *catalog.Catalog {
 	}
 	for def := range boards.Periods().ChangedAfter(s.seenRevision) {
 		s.dueNow(def.Incarnation)
+	}
+	for incarnation := range boards.Rulings().BoardsRuledAfter(s.seenRevision) {
+		s.dueNow(incarnation)
 	}
 	s.seenRevision = boards.Revision()
 	s.lastRestore = boards.LastRestore()

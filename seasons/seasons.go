@@ -65,6 +65,8 @@ type Reader interface {
 	OpenSealed(ctx context.Context, table board.Table) (*reads.View, error)
 	ArchivedFinals(ctx context.Context, def *board.Definition, first, last int64) ([]*board.FinalPeriod, error)
 	TokenKey(table board.Table) []byte
+	StoredPage(ctx context.Context, table board.Table, offset, limit int) ([]board.Entry, error)
+	OpenMember(ctx context.Context, entity, member string, strong bool) (*reads.MemberView, error)
 }
 
 // RemoteRegions asks the other regions. regions.Client describes the method.
@@ -86,7 +88,12 @@ type History interface {
 	DropBoard(ctx context.Context, incarnation board.Incarnation) error
 	DropPeriodsAfter(ctx context.Context, incarnation board.Incarnation, period int64) error
 	Snapshots(ctx context.Context, incarnation board.Incarnation) ([]*board.FinalPeriod, error)
-	DropSnapshot(ctx context.Context, id board.TableID) error
+	DropTable(ctx context.Context, id board.TableID) error
+	DropEntries(ctx context.Context, id board.TableID) error
+	DropOtherRecords(ctx context.Context, final *board.FinalPeriod) error
+	Record(ctx context.Context, id board.TableID) (*board.FinalPeriod, error)
+	Variants(ctx context.Context, incarnation board.Incarnation) ([]*board.FinalPeriod, error)
+	InBucket(ctx context.Context, id board.TableID, bucket uint32) ([]board.Entry, error)
 	Placings(ctx context.Context, member string, wanted func(board.TableID) bool) ([]history.Placing, error)
 	Erase(ctx context.Context, boards *catalog.Catalog, shard int, erased []*stored.Erasure) error
 }
@@ -147,12 +154,14 @@ type Seasons struct {
 	Sealer    *Sealer
 	Checker   *Checker
 	Inspector *Inspector
+	Rulings   *Rulings
 
 	cfg         *Config
 	finalizer   *finalizer
 	archiver    *archiver
 	announcer   *announcer
 	snapshotter *snapshotter
+	amender     *amender
 }
 
 // New registers the package's service. It starts nothing.
@@ -168,12 +177,17 @@ func New(config Config) *Seasons {
 		Inspector: &Inspector{shards: shards},
 		Checker:   &Checker{cfg: cfg, standings: standings, copies: copies},
 	}
+	variants := &variants{cfg: cfg, shards: shards, copies: copies}
+	s.Rulings = &Rulings{cfg: cfg, shards: shards, periods: s.Periods}
 	s.archiver = &archiver{
-		cfg: cfg, schedule: newSchedule(cfg, "archive", hasPeriods), shards: shards, copies: copies,
+		cfg: cfg, schedule: newSchedule(cfg, "archive", hasPeriods), shards: shards, copies: copies, variants: variants,
 	}
 	s.archiver.schedule.boardsPerRun = periodsStoredTogether
 	s.snapshotter = &snapshotter{cfg: cfg, schedule: newSchedule(cfg, "take snapshots", hasSnapshots)}
-	s.announcer = &announcer{cfg: cfg, schedule: newSchedule(cfg, "announce", hasPeriods), periods: s.Periods}
+	s.announcer = &announcer{cfg: cfg, schedule: newSchedule(cfg, "announce", isAnnounced), periods: s.Periods}
+	s.amender = &amender{
+		cfg: cfg, schedule: newSchedule(cfg, "amend", hasPeriods), variants: variants, announcer: s.announcer,
+	}
 	s.finalizer = &finalizer{
 		cfg: cfg, schedule: newSchedule(cfg, "finalize", hasPeriods), shards: shards,
 		sealer: s.Sealer, standings: standings,
@@ -188,6 +202,7 @@ func (s *Seasons) Run(ctx context.Context) error {
 	jobs.Go(func() { s.finalizer.schedule.run(ctx, s.finalizer.work) })
 	jobs.Go(func() { s.archiver.schedule.run(ctx, s.archiver.work) })
 	jobs.Go(func() { s.snapshotter.schedule.run(ctx, s.snapshotter.work) })
+	jobs.Go(func() { s.amender.schedule.run(ctx, s.amender.work) })
 	jobs.Go(func() { s.archiver.dropDeletedBoards(ctx) })
 	if s.cfg.Webhook != nil {
 		jobs.Go(func() { s.announcer.schedule.run(ctx, s.announcer.work) })

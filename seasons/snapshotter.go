@@ -26,7 +26,7 @@ const (
 	onTime = time.Minute
 )
 
-func hasSnapshots(def *board.Definition) bool { return def.Snapshots != nil }
+func hasSnapshots(def *board.Definition) bool { return def.Snapshots != nil && def.DeletedAt == 0 }
 
 // snapshotter records everybody's rank at the times that boards ask for. One reading of a table gives the shards each
 // member's rank, for previousRank, and the history database all the entries, for members' histories. The first does
@@ -144,7 +144,7 @@ func (s *snapshotter) storeEntries(
 		case isComplete && (kept < def.Snapshots.Keep || s.cfg.BackupUnderWay()):
 			kept++
 		default:
-			if err := s.cfg.History.DropSnapshot(ctx, old.Table()); err != nil {
+			if err := s.cfg.History.DropTable(ctx, old.Table()); err != nil {
 				return err
 			}
 		}

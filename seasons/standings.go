@@ -18,7 +18,7 @@ const entriesPerYield = 512
 type standings struct{ cfg *Config }
 
 func tableOf(def *board.Definition, final *board.FinalPeriod) board.Table {
-	return board.Table{Def: def, Period: final.Period, Global: final.Global}
+	return board.Table{Def: def, Period: final.Period, Global: final.Global, Variant: final.Variant}
 }
 
 // sumUp works out the record of a sealed period.

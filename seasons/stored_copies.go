@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -42,14 +41,33 @@ type storedCopies struct {
 // repair compares a period that is in memory with its stored copy, and stores it again if they differ. It returns
 // the difference that it found, if any.
 func (c *storedCopies) repair(ctx context.Context, table board.Table, final *board.FinalPeriod) (found, _ error) {
+	wasAmended := c.isAmended(table)
+	if wasAmended { // Memory has the standings as they became final.
+		final = inVariant(final, board.VariantOriginal)
+		table.Variant = final.Variant
+	}
 	found = c.standings.read(ctx, table, func(entries iter.Seq[board.Entry]) error {
 		return c.check(ctx, table, final, entries)
 	})
 	if !isMismatch(found) {
 		return nil, found
 	}
+	if c.isAmended(table) != wasAmended {
+		return nil, unavailable("the period was amended while it was being compared")
+	}
 	c.cfg.Logger.Error("storing a period again", "cause", found)
 	return found, c.store(ctx, period{table, final})
+}
+
+func (c *storedCopies) isAmended(table board.Table) bool {
+	boards, err := c.cfg.Catalog.Local()
+	return err == nil && boards.Rulings().Amendment(table.ID()).Revision() > 1
+}
+
+func inVariant(final *board.FinalPeriod, variant board.Variant) *board.FinalPeriod {
+	other := *final
+	other.Variant = variant
+	return &other
 }
 
 // period is a final period that is in memory.
@@ -143,14 +161,11 @@ func (c *storedCopies) blankErased(ctx context.Context, table board.Table) error
 func (c *storedCopies) check(
 	ctx context.Context, table board.Table, final *board.FinalPeriod, inMemory iter.Seq[board.Entry],
 ) error {
-	records, err := c.cfg.History.Finals(ctx, final.Board, final.Period, final.Period)
+	record, err := c.cfg.History.Record(ctx, final.Table())
 	if err != nil {
 		return err
 	}
-	isFinal := func(record *board.FinalPeriod) bool {
-		return proto.Equal(stored.FinalPeriodOf(record), stored.FinalPeriodOf(final))
-	}
-	if !slices.ContainsFunc(records, isFinal) {
+	if record == nil || !proto.Equal(stored.FinalPeriodOf(record), stored.FinalPeriodOf(final)) {
 		return newMismatch(table, "the database lacks their record")
 	}
 	rows := rowChecker{sum: board.NewChecksum(table, final.Key)}

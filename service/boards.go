@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"time"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/catalog"
@@ -20,6 +21,8 @@ type Boards struct {
 	Clock     Clock
 	// HasPeers says that the node follows other regions.
 	HasPeers bool
+	// KeepDeleted is how long a deleted board can be brought back.
+	KeepDeleted time.Duration
 }
 
 // Read returns the definitions with every acknowledged change, unless it says that they are stale.
@@ -121,10 +124,34 @@ func (b *Boards) DeleteTemplate(ctx context.Context, caller Caller, prefix strin
 	return err
 }
 
-// Delete deletes a board or a counter, with all that it holds.
+// Delete deletes a counter with all that it holds, or puts a board in the trash.
 func (b *Boards) Delete(ctx context.Context, caller Caller, kind board.Kind, name string) error {
-	_, err := b.change(ctx, caller, catalog.Delete{Kind: kind, Name: name})
+	_, err := b.change(ctx, caller, catalog.Delete{Kind: kind, Name: name, Keep: b.KeepDeleted > 0})
 	return err
+}
+
+// Purge frees a board at once or, if there is none of that name, those in the trash that had it.
+func (b *Boards) Purge(ctx context.Context, caller Caller, name string) error {
+	boards, err := b.Catalog.Latest(ctx)
+	if err != nil {
+		return err
+	}
+	if boards.Get(board.KindBoard, name) != nil || boards.Trash().Latest(name) == nil {
+		_, err := b.change(ctx, caller, catalog.Delete{Name: name})
+		return err
+	}
+	for def := range boards.Trash().Named(name) {
+		if _, err := b.change(ctx, caller, catalog.Purge{Board: def.Incarnation}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Undelete brings back the board of a name that was deleted last. Unless as is empty, that is its new name.
+func (b *Boards) Undelete(ctx context.Context, caller Caller, name, as string) (*board.Definition, error) {
+	result, err := b.change(ctx, caller, catalog.Undelete{Name: name, As: as})
+	return result.Definition, err
 }
 
 // Replace gives a board the scores of a staged one, and deletes that.
@@ -134,9 +161,5 @@ func (b *Boards) Replace(ctx context.Context, caller Caller, name, staged string
 }
 
 func (b *Boards) change(ctx context.Context, caller Caller, request catalog.Request) (catalog.Result, error) {
-	results, err := b.Catalog.Change(ctx, caller.KeyName, request)
-	if err != nil {
-		return catalog.Result{}, err
-	}
-	return results[0], results[0].Err
+	return changeCatalog(ctx, b.Catalog, caller, request)
 }

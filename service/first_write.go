@@ -55,6 +55,7 @@ func lookUp(boards *catalog.Catalog, writes []board.Write) (missing []*board.Wri
 			def = boards.Get(board.KindBoard, w.Event.Board)
 		}
 		w.Def = def
+		w.Blocked = boards.Rulings().IsBlocked(w.Event.User)
 		if def == nil || def.NeedsToStayEmpty() {
 			missing = append(missing, w)
 		}

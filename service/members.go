@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/rungdb/rung/audit"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/cluster/routing"
@@ -23,6 +24,7 @@ type Members struct {
 	Writer  *routing.Writer
 	Reader  *reads.Reader
 	History PastPlacings
+	Trail   *audit.Trail
 }
 
 // SetProfile gives a member a profile, which is a JSON object. An empty one deletes it.
@@ -45,7 +47,7 @@ func (m *Members) Dossier(ctx context.Context, entity, member string) (*reads.Me
 	defer cancel()
 	placings, err := m.History.Placings(ctx, member, func(id board.TableID) bool {
 		def := view.Boards.ByIncarnation(id.Board)
-		return def != nil && def.Entity.Name == entity
+		return def != nil && def.Entity.Name == entity && id.Variant == board.VariantPublic
 	})
 	isStored := map[board.TableID]bool{}
 	for _, placing := range placings {
@@ -61,4 +63,25 @@ func (m *Members) Dossier(ctx context.Context, entity, member string) (*reads.Me
 		return cmp.Or(cmp.Compare(a.Table.Board, b.Table.Board), cmp.Compare(a.Table.Period, b.Table.Period))
 	})
 	return view, err
+}
+
+// IsUnknown reports that an id has no entry, no profile and no event in this region, and has not been erased. It is
+// probably mistyped. In doubt the answer is false.
+func (m *Members) IsUnknown(ctx context.Context, entity, member string) bool {
+	view, err := m.Reader.OpenMember(ctx, entity, member, false)
+	if err != nil || view.IsErased || view.Profile != "" || len(view.Entries) > 0 {
+		return false
+	}
+	if dossier, err := m.Dossier(ctx, entity, member); err != nil || len(dossier.Entries) > 0 {
+		return false
+	}
+	found := false
+	missing, err := m.Trail.Search(ctx, audit.Query{Member: member, Entity: &entity}, func(event audit.Event) error {
+		if event.Board == "" { // An earlier hide may have been the same mistake.
+			return nil
+		}
+		found = true
+		return audit.ErrEnough
+	})
+	return err == nil && !missing.DatabaseDown && !found
 }

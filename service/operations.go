@@ -30,13 +30,14 @@ type Status struct {
 // Operations is what an operator does to a region as a whole.
 type Operations struct {
 	// Status goes by the other nodes' last answers, which are up to half a second old.
-	Status     func() Status
-	Verifier   *verify.Verifier
-	Reconciler *verify.Reconciler
-	Backups    *backup.Maker
-	Restorer   *backup.Restorer
-	Catalog    Catalog
-	Eraser     Eraser
+	Status        func() Status
+	Verifier      *verify.Verifier
+	Reconciler    *verify.Reconciler
+	Backups       *backup.Maker
+	Restorer      *backup.Restorer
+	BoardRestorer *backup.BoardRestorer
+	Catalog       Catalog
+	Eraser        Eraser
 
 	backupsUnderWay atomic.Int64
 }

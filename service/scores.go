@@ -21,9 +21,10 @@ import (
 	"github.com/rungdb/rung/query/reads"
 )
 
-// Voider takes events back. audit.Voider describes the method.
+// Voider takes events back. audit.Voider describes the methods.
 type Voider interface {
 	Void(ctx context.Context, request audit.VoidRequest) (board.Result, error)
+	VoidUser(ctx context.Context, def *board.Definition, user, keyName string) (audit.UserVoid, error)
 }
 
 // Seater seats the members of leagues. leagues.Leagues describes the method.
@@ -38,6 +39,7 @@ type ScoresConfig struct {
 	Reader  *reads.Reader
 	Voider  Voider
 	Seater  Seater
+	Trash   RoomMaker
 	Clock   Clock
 	// Users holds the allowances of the users of boards that limit them.
 	Users *ratelimit.Users
@@ -68,6 +70,9 @@ func NewScores(cfg ScoresConfig) *Scores {
 	})}
 }
 
+// usualEventBytes is more than most events add to a board, besides their member and meta.
+const usualEventBytes = 300
+
 // Options say how events are submitted.
 type Options struct {
 	// WithRanks asks for each member's rank, of the kind Ranks, once all the events have been applied.
@@ -91,9 +96,12 @@ func (s *Scores) Submit(
 	}
 	defer admission.Release()
 	writes := make([]board.Write, len(events))
+	bytes := 0
 	for i := range events {
+		bytes += usualEventBytes + len(events[i].Member) + len(events[i].Meta)
 		writes[i] = board.Write{Event: &events[i], KeyName: caller.KeyName, StopAfterRefusal: opts.FromQueue}
 	}
+	s.cfg.Trash.MakeRoom(ctx, int64(bytes))
 	if err := s.findBoards(ctx, caller, writes, false); err != nil {
 		return nil, err
 	}
@@ -307,4 +315,13 @@ func (s *Scores) Void(ctx context.Context, caller Caller, event EventRef) (board
 		KeyName: caller.KeyName,
 	}
 	return s.cfg.Voider.Void(ctx, request)
+}
+
+// VoidUser takes back all of a user's events on a board.
+func (s *Scores) VoidUser(ctx context.Context, caller Caller, name, user string) (audit.UserVoid, error) {
+	def, err := findLatest(ctx, s.cfg.Catalog, board.KindBoard, name)
+	if err != nil {
+		return audit.UserVoid{}, err
+	}
+	return s.cfg.Voider.VoidUser(ctx, def, user, caller.KeyName)
 }

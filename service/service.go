@@ -40,12 +40,14 @@ type Service struct {
 	Rewards    *Rewards
 	Moderation *Moderation
 	Operations *Operations
+	Rulings    *Rulings
 
-	Reader    *reads.Reader
-	Periods   *seasons.Periods
-	Trail     *audit.Trail
-	Receipts  *audit.Receipts
-	Anomalies *audit.Anomalies
+	Reader     *reads.Reader
+	Periods    *seasons.Periods
+	Trail      *audit.Trail
+	Receipts   *audit.Receipts
+	Anomalies  *audit.Anomalies
+	Recomputer *audit.Recomputer
 	// Queues tells the consumer of a queue how far the region has come.
 	Queues *queues.Tracker
 }
@@ -68,6 +70,22 @@ func findLatest(ctx context.Context, from Catalog, kind board.Kind, name string)
 		return nil, err
 	}
 	return boards.Find(kind, name)
+}
+
+// RoomMaker frees deleted boards before a write is refused for lack of memory. trash.Keeper describes the method.
+type RoomMaker interface {
+	MakeRoom(ctx context.Context, bytes int64)
+}
+
+// changeCatalog makes one request, and returns its refusal as an error.
+func changeCatalog(
+	ctx context.Context, boards Catalog, caller Caller, request catalog.Request,
+) (catalog.Result, error) {
+	results, err := boards.Change(ctx, caller.KeyName, request)
+	if err != nil {
+		return catalog.Result{}, err
+	}
+	return results[0], results[0].Err
 }
 
 // writeAll sends writes that no rule of this package applies to, and returns the first refusal as its error.

@@ -30,7 +30,8 @@ type entry struct {
 // File is the content of a keys file. It never changes.
 type File struct{ entries map[secretHash]entry }
 
-// Parse reads lines of ROLE KEY NAME, each of which may end in boards=A,B. Its errors quote nothing, as any field might be a secret.
+// Parse reads lines of ROLE KEY NAME, each of which may end in boards=A,B.
+// Its errors quote nothing, as any field might be a secret.
 func Parse(text string) (*File, error) {
 	file := &File{map[secretHash]entry{}}
 	for i, line := range strings.Split(text, "\n") {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// An address may fail to sign in FailureBurst times at once, and then once a second.
+	// FailureBurst is how often an address may fail to sign in at once. After that, it may once a second.
 	FailureBurst = 20
 	// strongSecretBytes is the length from which a random key cannot be guessed at any rate.
 	strongSecretBytes = 32

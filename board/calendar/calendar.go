@@ -27,7 +27,9 @@ type Calendar struct {
 	reset *board.Reset
 	began int64
 	cuts  []board.Cut
-	zone  *time.Location
+	// reviewed is the last period whose review was ended by hand.
+	reviewed int64
+	zone     *time.Location
 }
 
 // Of returns the calendar of a board, which must have periods.
@@ -36,6 +38,7 @@ func Of(def *board.Definition) Calendar {
 	if def.Seasons != nil {
 		c.began = def.Seasons.Began
 		c.cuts = def.Seasons.Cuts
+		c.reviewed = def.Seasons.Reviewed
 	}
 	return c
 }
@@ -100,12 +103,29 @@ func (c Calendar) Skipped(period int64) bool {
 	return byWallClock(c.reset) && c.scheduledStart(period) == c.scheduledStart(period+1)
 }
 
-// LastOver is the last period whose grace has ended by a time.
-func (c Calendar) LastOver(now int64) int64 { return c.At(now-c.reset.Grace) - 1 }
+// LastPastGrace is the last period whose grace has ended by a time.
+func (c Calendar) LastPastGrace(now int64) int64 { return c.At(now-c.reset.Grace) - 1 }
 
-// Deadline is when a period's grace ends.
-func (c Calendar) Deadline(period int64) int64 {
+// LastOver is the last period whose grace and review have ended by a time.
+func (c Calendar) LastOver(now int64) int64 {
+	over := c.LastPastGrace(now - c.reset.Review)
+	if over < c.reviewed {
+		return min(c.reviewed, c.LastPastGrace(now))
+	}
+	return over
+}
+
+// GraceEnd is when a period stops taking scores.
+func (c Calendar) GraceEnd(period int64) int64 {
 	return min(c.End(period), board.Never-c.reset.Grace) + c.reset.Grace
+}
+
+// Deadline is when a period's grace and review end.
+func (c Calendar) Deadline(period int64) int64 {
+	if period <= c.reviewed {
+		return c.GraceEnd(period)
+	}
+	return min(c.GraceEnd(period), board.Never-c.reset.Review) + c.reset.Review
 }
 
 // End is when a period ends, or board.Never.
@@ -139,7 +159,7 @@ func (c Calendar) Span(period int64) Span {
 // EndsInFuture reports that a period's grace ends later than any difference between sound clocks explains.
 // If such a period is final, a clock that ran fast made it so.
 func (c Calendar) EndsInFuture(period, now int64) bool {
-	return period > 0 && c.Deadline(period) > now+int64(clock.Tolerance)
+	return period > 0 && c.GraceEnd(period) > now+int64(clock.Tolerance)
 }
 
 // DatedInFuture reports that the board was created, or one of its periods closed by hand, in the future.

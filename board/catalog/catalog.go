@@ -40,6 +40,12 @@ type Catalog struct {
 	// deleted holds enough of each deleted board to describe its events in the audit trail.
 	deleted *btree.Map[board.Incarnation, *board.Definition]
 
+	// trash has deleted boards that can be brought back. They are still in byIncarnation, and the shards hold them.
+	trash   Trash
+	rulings Rulings
+	// recomputing has the boards whose last recomputation has not ended.
+	recomputing *btree.Map[board.Incarnation, *board.Definition]
+
 	// templates is keyed by prefix.
 	templates *btree.Map[string, *board.Definition]
 	globals   globalIndex
@@ -63,6 +69,9 @@ func New() *Catalog {
 		deleted:       new(btree.Map[board.Incarnation, *board.Definition]),
 		givenEntity:   new(btree.Map[board.Incarnation, *board.Definition]),
 		templates:     new(btree.Map[string, *board.Definition]),
+		trash:         newTrash(),
+		rulings:       newRulings(),
+		recomputing:   new(btree.Map[board.Incarnation, *board.Definition]),
 		globals:       newGlobalIndex(),
 		periods:       newPeriods(),
 	}
@@ -78,6 +87,9 @@ func (c *Catalog) Copy() *Catalog {
 	next.deleted = c.deleted.Copy()
 	next.givenEntity = c.givenEntity.Copy()
 	next.templates = c.templates.Copy()
+	next.trash = c.trash.copy()
+	next.rulings = c.rulings.copy()
+	next.recomputing = c.recomputing.Copy()
 	next.globals = c.globals.copy()
 	next.periods = c.periods.copy()
 	return &next
@@ -137,6 +149,10 @@ func (c *Catalog) notFound(kind board.Kind, name string) *problem.Error {
 		// The caller may not be allowed to know the new name.
 		return problem.New(problem.BoardNotFound,
 			"board %q was renamed; send its events to the new name, or define it with PUT to use this one again", name)
+	case c.trash.Latest(name) != nil:
+		return problem.New(problem.BoardNotFound,
+			"board %q was deleted; bring it back with POST …/undelete, or define it with PUT to use the name again",
+			name)
 	case deletion != nil:
 		return problem.New(problem.BoardNotFound,
 			"board %q was deleted; define it with PUT to use the name again", name)
@@ -151,7 +167,7 @@ func (c *Catalog) deletionOf(boardName string) *stored.CatalogChange {
 	return deletion
 }
 
-// ByIncarnation returns the definition of a board or a counter, or nil.
+// ByIncarnation returns the definition of a board or a counter, or nil. It finds a board in the trash too.
 func (c *Catalog) ByIncarnation(incarnation board.Incarnation) *board.Definition {
 	def, _ := c.byIncarnation.Get(incarnation)
 	return def
@@ -164,6 +180,13 @@ func (c *Catalog) LiveOrDeleted(incarnation board.Incarnation) *board.Definition
 	}
 	def, _ := c.deleted.Get(incarnation)
 	return def
+}
+
+// AllHeld is like All, with the boards in the trash.
+func (c *Catalog) AllHeld() iter.Seq[*board.Definition] {
+	return func(yield func(*board.Definition) bool) {
+		c.byIncarnation.Scan(func(_ board.Incarnation, def *board.Definition) bool { return yield(def) })
+	}
 }
 
 // All yields every board and counter.
@@ -186,7 +209,7 @@ func (c *Catalog) List(kind board.Kind, prefix, after string) iter.Seq[*board.De
 	}
 }
 
-// Current returns the newest known version of def, or a refusal if its incarnation is known to be deleted.
+// Current returns the newest known version of def, or a refusal if its incarnation is known to be freed.
 // A catalog that has not yet seen the creation knows nothing of it. Nil stays nil.
 func (c *Catalog) Current(def *board.Definition) (*board.Definition, *problem.Error) {
 	if def == nil || c.revision < def.Created {
@@ -208,7 +231,7 @@ func (c *Catalog) Current(def *board.Definition) (*board.Definition, *problem.Er
 // FinalizedOrReplacedSince reports that a period has become final, or a board's scores have been replaced or
 // converted, since an older catalog. Each takes for granted that the shards have everything that was written before.
 func (c *Catalog) FinalizedOrReplacedSince(old *Catalog) bool {
-	for def := range c.All() {
+	for def := range c.AllHeld() {
 		status := c.periods.Status(def.Incarnation)
 		oldStatus := old.periods.Status(def.Incarnation)
 		for _, global := range []bool{false, true} {
@@ -217,6 +240,9 @@ func (c *Catalog) FinalizedOrReplacedSince(old *Catalog) bool {
 			}
 		}
 		oldDef := old.ByIncarnation(def.Incarnation)
+		if def.FromBackup && !def.Partial && (oldDef == nil || oldDef.Partial) {
+			return true
+		}
 		if len(def.Conversions) > 0 && (oldDef == nil || oldDef.LastConversion() != def.LastConversion()) {
 			return true
 		}

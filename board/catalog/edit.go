@@ -19,15 +19,20 @@ const fullEditBytes = 450 << 10
 
 // The verbs name requests in the audit trail. What the servers do by themselves has none.
 const (
-	verbDefine   = "define"
-	verbDelete   = "delete"
-	verbClose    = "close"
-	verbReplace  = "replace"
-	verbReopen   = "reopen"
-	verbRename   = "rename"
-	verbTemplate = "template"
-	// The audit trail leaves trials out.
-	verbTrial = "trial"
+	verbDefine    = "define"
+	verbDelete    = "delete"
+	verbClose     = "close"
+	verbReplace   = "replace"
+	verbReopen    = "reopen"
+	verbRename    = "rename"
+	verbTemplate  = "template"
+	verbUndelete  = "undelete"
+	verbPurge     = "purge"
+	verbRestore   = "restore"
+	verbFinalize  = "finalize"
+	verbRecompute = "recompute"
+	// The audit trail leaves these changes of definitions out.
+	verbUnlisted = "unlisted"
 )
 
 // Edit works out one batch of changes on a copy of a catalog.
@@ -86,7 +91,7 @@ func (e *Edit) Decide(request Request, keyName string) Result {
 		result.Err = e.ensure(r)
 		result.Definition = c.Get(board.KindBoard, r.Name)
 	case SetTrial:
-		e.audit.verb = verbTrial
+		e.audit.verb = verbUnlisted
 		result.Err = e.setTrial(r)
 		result.Definition = c.Get(board.KindBoard, r.Name)
 	case Rename:
@@ -103,7 +108,34 @@ func (e *Edit) Decide(request Request, keyName string) Result {
 		result.FirstSeat, result.Err = e.takeSeats(r)
 	case Delete:
 		e.audit.verb = verbDelete
-		result.Err = e.delete(r.Kind, r.Name)
+		result.Err = e.deleteUnlessProtected(r)
+	case Undelete:
+		e.audit.verb = verbUndelete
+		result.Definition, result.Err = e.undelete(r)
+	case Purge:
+		e.audit.verb = verbPurge
+		e.purge(r.Board)
+	case Stage:
+		result.Err = e.stage(r)
+	case Publish:
+		e.audit.verb = verbRestore
+		result.Definition, result.Err = e.publish(r.Board)
+	case EndReview:
+		e.audit.verb = verbFinalize
+		result.Err = e.endReview(r)
+		result.Definition = c.Get(board.KindBoard, r.Name)
+	case Rule:
+		e.audit.origin = r.Origin
+		result.Err = e.rule(r)
+	case Amend:
+		e.amend(r.Amendment)
+	case Recompute:
+		e.audit.verb = verbRecompute
+		result.Err = e.recompute(r.Name)
+		result.Definition = c.Get(board.KindBoard, r.Name)
+	case EndRecomputation:
+		e.audit.verb = verbUnlisted
+		result.Err = e.endRecomputation(r)
 	case Replace:
 		e.audit.verb = verbReplace
 		result.Err = e.replace(r)
@@ -111,9 +143,7 @@ func (e *Edit) Decide(request Request, keyName string) Result {
 	case Adopt:
 		e.audit.verb = verbDefine
 		e.audit.origin = r.Origin
-		if merged := c.Globals().merge(r.Board); merged != nil {
-			result.Err = e.put(merged)
-		}
+		result.Err = e.adopt(r.Board)
 	case AdoptTombstone:
 		e.audit.verb = verbDelete
 		e.audit.origin = r.Origin
@@ -184,7 +214,7 @@ func (e *Edit) define(r Define) error {
 		return err
 	}
 	if old != nil && def.Incarnation == 0 { // An empty board starts afresh under rules that it could not take.
-		_ = e.delete(old.Kind, old.Name) // Deleting fails only for a board that is missing.
+		e.delete(old, false)
 	}
 	if def.Global != board.MergeNone {
 		if def.Sharing == nil {
@@ -266,16 +296,6 @@ func (e *Edit) rename(r Rename) error {
 	return nil
 }
 
-func (e *Edit) delete(kind board.Kind, name string) error {
-	def, err := e.Catalog.Find(kind, name)
-	if err != nil {
-		return err
-	}
-	e.record(&stored.CatalogChange{Change: &stored.CatalogChange_Deleted{Deleted: stored.NameOf(kind, name)}})
-	e.addTombstone(board.Tombstone{Name: name, GlobalIDs: def.GlobalIDs()})
-	return nil
-}
-
 // replace happens at one point, here in the catalog. Each shard moves the staged table over when it journals
 // the new definition, and until then a reader with that definition reads the staged table.
 func (e *Edit) replace(r Replace) error {
@@ -295,7 +315,7 @@ func (e *Edit) replace(r Replace) error {
 	if def.Periods != nil {
 		periods := calendar.Of(def)
 		current := periods.Current(e.now)
-		if periods.Deadline(current) < e.now+int64(time.Second) {
+		if periods.GraceEnd(current) < e.now+int64(time.Second) {
 			return problem.New(problem.PeriodFinal, "period %s is about to become final", periods.ID(current))
 		}
 		def.Replacement.Period = current
@@ -303,5 +323,6 @@ func (e *Edit) replace(r Replace) error {
 	if err := e.put(def); err != nil {
 		return err
 	}
-	return e.delete(board.KindBoard, staged.Name)
+	e.delete(staged, false)
+	return nil
 }

@@ -106,6 +106,28 @@ func (e *Edit) closePeriod(r ClosePeriod) error {
 	return e.put(def)
 }
 
+// endReview changes nothing if the period's review is over.
+func (e *Edit) endReview(r EndReview) error {
+	old, err := e.Catalog.Find(board.KindBoard, r.Name)
+	if err != nil {
+		return err
+	}
+	if old.Periods == nil {
+		return board.NoPeriods(old)
+	}
+	periods := calendar.Of(old)
+	switch {
+	case r.Period <= periods.LastOver(e.now):
+		return nil
+	case r.Period > periods.LastPastGrace(e.now):
+		return problem.New(problem.PeriodNotFinal,
+			"period %s is not in review: it still takes scores; close it, and wait for its grace", periods.ID(r.Period))
+	}
+	def := old.Clone()
+	def.Seasons.Reviewed = r.Period
+	return e.put(def)
+}
+
 // mergeSeasons keeps each period's earliest end, and each region's furthest waiver. from may be nil.
 func mergeSeasons(into, from *board.Seasons) {
 	if from == nil {
@@ -118,6 +140,7 @@ func mergeSeasons(into, from *board.Seasons) {
 			into.Cuts = slices.Insert(into.Cuts, at, cut)
 		}
 	}
+	into.Reviewed = max(into.Reviewed, from.Reviewed)
 	into.Cuts = into.Cuts[max(len(into.Cuts)-maxCuts, 0):]
 	for _, waiver := range from.Waivers {
 		at, found := slices.BinarySearchFunc(into.Waivers, waiver.Region, func(w board.Waiver, region string) int {
@@ -169,7 +192,7 @@ func redate(def *board.Definition, now int64) {
 
 // statusAt takes back what a status says of periods whose grace has not ended by now.
 func statusAt(status board.PeriodStatus, periods calendar.Calendar, now int64) board.PeriodStatus {
-	lastOver := max(periods.LastOver(now), 0)
+	lastOver := max(periods.LastPastGrace(now), 0)
 	takeBack := func(scope *board.ScopeStatus) *board.ScopeStatus {
 		if scope == nil {
 			return nil

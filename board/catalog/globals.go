@@ -102,6 +102,12 @@ func (g Globals) Changes(after uint64, budget int) (changes []*stored.CatalogCha
 	g.catalog.globals.tombstones.Ascend(after+1, func(revision uint64, tombstone *stored.CatalogChange) bool {
 		return add(revision, &stored.CatalogChange{Change: tombstone.Change})
 	})
+	left = budget
+	g.catalog.rulings.byRevision.Ascend(after+1, func(revision uint64, change *stored.CatalogChange) bool {
+		ruling := change.GetRuling()
+		isShared := ruling.Board == 0 || len(ruling.GlobalIds) > 0
+		return !isShared || add(revision, &stored.CatalogChange{Change: change.Change})
+	})
 	slices.SortFunc(changes, func(a, b *stored.CatalogChange) int { return cmp.Compare(a.Revision, b.Revision) })
 	changes = slices.DeleteFunc(changes, func(change *stored.CatalogChange) bool { return change.Revision > through })
 	return changes, through
@@ -166,6 +172,9 @@ func (g Globals) merge(theirs *board.Definition) *board.Definition {
 		return nil
 	}
 	mine := g.catalog.Get(board.KindBoard, theirs.Name)
+	if mine == nil {
+		mine = g.catalog.trash.revivedBy(theirs)
+	}
 	winner := theirs
 	if mine != nil && compareRules(mine, theirs) >= 0 {
 		winner = mine
@@ -183,13 +192,33 @@ func (g Globals) merge(theirs *board.Definition) *board.Definition {
 		mergeSeasons(next.Seasons, theirs.Seasons)
 	}
 	next.Sharing.Changed = winner.Sharing.Changed
-	ids := slices.Concat(next.Sharing.GlobalIDs, theirs.Sharing.GlobalIDs)
-	slices.Sort(ids)
-	next.Sharing.GlobalIDs = slices.Compact(ids)
+	next.Name = theirs.Name
+	if mine.Deleted() != nil {
+		next.Sharing.GlobalIDs = nil
+	}
+	next.Sharing.GlobalIDs = union(next.Sharing.GlobalIDs, theirs.Sharing.GlobalIDs)
+	next.Sharing.FormerIDs = union(next.Sharing.FormerIDs, theirs.Sharing.FormerIDs)
 	if equal(mine, next) {
 		return nil
 	}
 	return next
+}
+
+func union(a, b []uint64) []uint64 {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+// adopt takes in another region's global board. If that has been brought back there, so is its part here.
+func (e *Edit) adopt(theirs *board.Definition) error {
+	merged := e.Catalog.Globals().merge(theirs)
+	if merged == nil {
+		return nil
+	}
+	if e.Catalog.ByIncarnation(merged.Incarnation).Deleted() != nil {
+		e.audit.verb = verbUndelete
+		e.markRevived(merged)
+	}
+	return e.put(merged)
 }
 
 // compareRules orders the rules of two global boards by when they were set. Rules of the same moment are
@@ -213,8 +242,8 @@ func mergeEntities(a, b board.Entity) board.Entity {
 
 // addTombstone deletes the board that a tombstone is of, if it is here, and keeps the tombstone.
 func (e *Edit) addTombstone(tombstone board.Tombstone) {
-	if e.Catalog.Get(board.KindBoard, tombstone.Name).HasGlobalID(tombstone.GlobalIDs) {
-		_ = e.delete(board.KindBoard, tombstone.Name) // Deleting fails only for a board that is missing.
+	if def := e.Catalog.Get(board.KindBoard, tombstone.Name); def.HasGlobalID(tombstone.GlobalIDs) {
+		e.delete(def, true)
 	}
 	if !e.Catalog.Globals().HasTombstone(tombstone) {
 		change := &stored.CatalogChange_Tombstone{Tombstone: stored.TombstoneOf(tombstone)}

@@ -58,29 +58,44 @@ func (c *Catalog) apply(change *stored.CatalogChange) *board.Definition {
 		c.setTemplate(kind.DeletedTemplate, nil)
 	case *stored.CatalogChange_Seats:
 		c.periods.setSeats(kind.Seats)
+	case *stored.CatalogChange_Ruling:
+		c.rulings.set(change)
+	case *stored.CatalogChange_Amendment:
+		c.rulings.setAmendment(kind.Amendment.Domain())
+	case *stored.CatalogChange_Purged:
+		old := c.ByIncarnation(kind.Purged.Incarnation)
+		c.free(old)
+		return old
 	}
 	return nil
 }
 
 func (c *Catalog) applyDefinition(defined *stored.Definition) *board.Definition {
-	oldName := defined.Name
-	if renamed := c.ByIncarnation(defined.Incarnation); renamed != nil {
-		oldName = stored.NameOf(renamed.Kind, renamed.Name)
+	old := c.ByIncarnation(defined.Incarnation)
+	if old == nil && defined.DeletedAt == 0 {
+		old, _ = c.byName.Get(defined.Name)
 	}
-	old := c.remove(oldName)
+	c.remove(old)
 	def := defined.Domain()
-	c.byName.Set(defined.Name, def)
 	c.byIncarnation.Set(def.Incarnation, def)
 	c.definitionBytes += bytesOfDefinition(def)
 	if def.Entity.Since != 0 {
 		c.givenEntity.Set(def.Incarnation, def)
 	}
 	c.lastEntityChange = max(c.lastEntityChange, def.Entity.Since)
+	if def.Periods != nil || def.Snapshots != nil {
+		c.periods.byRevision.Set(def.Revision, def)
+	}
+	if def.DeletedAt != 0 {
+		c.trash.add(def)
+		return old
+	}
+	c.byName.Set(defined.Name, def)
 	if def.Sharing != nil {
 		c.globals.byRevision.Set(def.Revision, def)
 	}
-	if def.Periods != nil || def.Snapshots != nil {
-		c.periods.byRevision.Set(def.Revision, def)
+	if def.RunningRecomputation() != nil {
+		c.recomputing.Set(def.Incarnation, def)
 	}
 	if revision, wasDeleted := c.deletedAt.Delete(defined.Name); wasDeleted {
 		c.deletions.Delete(revision)
@@ -89,18 +104,8 @@ func (c *Catalog) applyDefinition(defined *stored.Definition) *board.Definition 
 }
 
 func (c *Catalog) applyDeletion(change *stored.CatalogChange) *board.Definition {
-	old := c.remove(change.GetDeleted())
-	if old != nil {
-		c.periods.forget(old.Incarnation)
-		c.deleted.Set(old.Incarnation, &board.Definition{
-			Kind: old.Kind, Name: old.Name, Incarnation: old.Incarnation,
-			Decimals: old.Decimals, Periods: old.Periods, Entity: old.Entity,
-			Columns: old.Columns, Segments: old.Segments, League: old.League, Conversions: old.Conversions,
-		})
-		if c.deleted.Len() > MaxDeletedNames {
-			c.deleted.PopMin()
-		}
-	}
+	old, _ := c.byName.Get(change.GetDeleted())
+	c.free(old)
 	c.deletedAt.Set(change.GetDeleted(), change.Revision)
 	c.deletions.Set(change.Revision, change)
 	if c.deletions.Len() > MaxDeletedNames {
@@ -110,17 +115,40 @@ func (c *Catalog) applyDeletion(change *stored.CatalogChange) *board.Definition 
 	return old
 }
 
-// remove takes a definition out of all indexes, and returns it. It returns nil if there is none.
-func (c *Catalog) remove(storedName string) *board.Definition {
-	old, found := c.byName.Delete(storedName)
-	if found {
-		c.definitionBytes -= bytesOfDefinition(old)
-		c.byIncarnation.Delete(old.Incarnation)
-		c.givenEntity.Delete(old.Incarnation)
-		c.globals.byRevision.Delete(old.Revision)
-		c.periods.byRevision.Delete(old.Revision)
+// free keeps only what describes a board's events. The definition may be nil.
+func (c *Catalog) free(old *board.Definition) {
+	if old == nil {
+		return
 	}
-	return old
+	c.remove(old)
+	c.periods.forget(old.Incarnation)
+	c.rulings.forget(old.Incarnation)
+	c.deleted.Set(old.Incarnation, &board.Definition{
+		Kind: old.Kind, Name: old.Name, Incarnation: old.Incarnation,
+		Decimals: old.Decimals, Periods: old.Periods, Entity: old.Entity,
+		Columns: old.Columns, Segments: old.Segments, League: old.League, Conversions: old.Conversions,
+	})
+	if c.deleted.Len() > MaxDeletedNames {
+		c.deleted.PopMin()
+	}
+}
+
+// remove takes a definition out of all indexes. It may be nil.
+func (c *Catalog) remove(old *board.Definition) {
+	if old == nil {
+		return
+	}
+	if old.DeletedAt != 0 {
+		c.trash.remove(old)
+	} else {
+		c.byName.Delete(stored.NameOf(old.Kind, old.Name))
+	}
+	c.definitionBytes -= bytesOfDefinition(old)
+	c.byIncarnation.Delete(old.Incarnation)
+	c.givenEntity.Delete(old.Incarnation)
+	c.recomputing.Delete(old.Incarnation)
+	c.globals.byRevision.Delete(old.Revision)
+	c.periods.byRevision.Delete(old.Revision)
 }
 
 func definitionChange(def *board.Definition) *stored.CatalogChange {
@@ -142,6 +170,7 @@ func (c *Catalog) Save(write func(section []byte) error) error {
 		return w.Add(&stored.Part{Kind: &stored.Part_Change{Change: change}})
 	}
 	c.byName.Scan(func(_ string, def *board.Definition) bool { return add(definitionChange(def)) })
+	c.trash.byAge.Scan(func(_ string, def *board.Definition) bool { return add(definitionChange(def)) })
 	c.deletions.Scan(func(_ uint64, change *stored.CatalogChange) bool { return add(change) })
 	c.globals.tombstones.Scan(func(_ uint64, change *stored.CatalogChange) bool { return add(change) })
 	c.periods.statuses.Scan(func(_ board.Incarnation, status board.PeriodStatus) bool {
@@ -151,6 +180,8 @@ func (c *Catalog) Save(write func(section []byte) error) error {
 		return add(periodChange(&stored.PeriodUpdate{Finals: []*stored.FinalPeriod{stored.FinalPeriodOf(final)}}))
 	})
 	c.periods.seats.Scan(func(_ string, seats *stored.Seats) bool { return add(seatsChange(seats)) })
+	c.rulings.byRevision.Scan(func(_ uint64, change *stored.CatalogChange) bool { return add(change) })
+	c.rulings.amendments.Scan(func(_ string, a *board.Amendment) bool { return add(amendmentChange(a)) })
 	c.templates.Scan(func(_ string, template *board.Definition) bool { return add(templateChange(template)) })
 	c.deleted.Scan(func(_ board.Incarnation, def *board.Definition) bool {
 		return w.Add(&stored.Part{Kind: &stored.Part_DeletedBoard{DeletedBoard: stored.DefinitionOf(def)}})
@@ -192,7 +223,7 @@ func (c *Catalog) Load(section []byte) error {
 }
 
 // AuditChanges passes on the changes in a message of the journal that belong in the audit trail, which are
-// the definitions and the deletions, of boards and of templates.
+// the definitions and the deletions, of boards and of templates, and the rulings.
 func AuditChanges(message []byte, take func(index int, change *stored.CatalogChange) error) error {
 	var batch stored.CatalogBatch
 	if err := proto.Unmarshal(message, &batch); err != nil {
@@ -200,9 +231,9 @@ func AuditChanges(message []byte, take func(index int, change *stored.CatalogCha
 	}
 	for i, change := range batch.Changes {
 		switch {
-		case change.RenamedTo != "" || change.Verb == verbTrial:
+		case change.RenamedTo != "" || change.Verb == verbUnlisted || change.GetDefined().GetDeletedAt() != 0:
 			continue
-		case change.Verb == verbTemplate:
+		case change.Verb == verbTemplate || change.GetRuling() != nil || change.GetPurged() != nil:
 		case change.GetDeleted() != "":
 			change.Verb = verbDelete // The request may have been a replacement, which deletes the staged board.
 		case change.GetDefined() == nil:

@@ -20,8 +20,8 @@ const (
 
 // Bytes estimates the catalog's memory, in constant time.
 func (c *Catalog) Bytes() int64 {
-	deletions := c.deletions.Len() + c.globals.tombstones.Len()
-	periods := c.periods.finals.Len() + c.periods.statuses.Len() + c.periods.seats.Len()
+	deletions := c.deletions.Len() + c.globals.tombstones.Len() + c.rulings.byKey.Len()
+	periods := c.periods.finals.Len() + c.periods.statuses.Len() + c.periods.seats.Len() + c.rulings.amendments.Len()
 	return int64(c.definitionBytes + deletions*deletionBytes + periods*finalBytes)
 }
 

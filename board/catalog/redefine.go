@@ -132,6 +132,10 @@ func withRules(old, rules *board.Definition) *board.Definition {
 	def.Seasons = old.Seasons
 	def.Replacement = old.Replacement
 	def.Conversions = old.Conversions
+	def.FromBackup = old.FromBackup
+	def.Partial = false
+	def.DeletedAt = 0
+	def.Recomputations = old.Recomputations
 	def.Trial = nil
 	return def.Clone()
 }
@@ -200,8 +204,16 @@ func sameLeague(a, b *board.League) bool {
 
 func samePeriods(a, b *board.Definition) bool {
 	// Regions compare their boards often, and the first test spares them the copies.
-	return sameValue(a.Periods, b.Periods) ||
-		sameValue(withoutIgnoredFields(a).Periods, withoutIgnoredFields(b).Periods)
+	return sameValue(a.Periods, b.Periods) || sameValue(fixedPartOfReset(a), fixedPartOfReset(b))
+}
+
+// fixedPartOfReset leaves the review out, which does not move any score to another period.
+func fixedPartOfReset(def *board.Definition) *board.Reset {
+	reset := withoutIgnoredFields(def).Periods
+	if reset != nil {
+		reset.Review = 0
+	}
+	return reset
 }
 
 func sameWindow(a, b *board.Window) bool {
@@ -235,6 +247,9 @@ func changeEntity(old, next *board.Definition, now int64) error {
 
 // checkReplacement refuses a staged board whose scores would mean something else on the target.
 func checkReplacement(target, staged *board.Definition) error {
+	if err := cmp.Or(checkUnprotected(target), checkUnprotected(staged)); err != nil {
+		return err
+	}
 	if target.Window != nil {
 		return problem.New(problem.BoardConflict,
 			"board %q has a window, and its scores cannot be replaced", target.Name)
@@ -247,10 +262,8 @@ func checkReplacement(target, staged *board.Definition) error {
 		Ascending: target.Ascending, EarliestFirst: target.EarliestFirst, Decimals: target.Decimals,
 		Columns: target.Columns, Segments: target.Segments,
 	}
-	if staged == target || staged.Sharing != nil || staged.Replacement != nil ||
-		len(
-			staged.Conversions,
-		) > 0 || changedFixedField(plain, staged) != "" || len(staged.Segments) > len(target.Segments) {
+	if staged == target || staged.Sharing != nil || staged.Replacement != nil || len(staged.Conversions) > 0 ||
+		changedFixedField(plain, staged) != "" || len(staged.Segments) > len(target.Segments) {
 		return problem.New(problem.BoardConflict, "%q must be another board with the order, ties, decimals, "+
 			"columns and segments of %q, with no global, reset or window, and not itself replaced or converted",
 			staged.Name, target.Name)

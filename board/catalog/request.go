@@ -1,6 +1,9 @@
 package catalog
 
-import "github.com/rungdb/rung/board"
+import (
+	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/stored"
+)
 
 // Request is a change that the catalog's owner is asked to make. It is one of the struct types in this file.
 type Request interface{ isRequest() }
@@ -59,6 +62,48 @@ type TakeSeats struct {
 type Delete struct {
 	Kind board.Kind
 	Name string
+	// Keep puts a board in the trash. Otherwise it is freed at once.
+	Keep bool
+}
+
+// Undelete brings back the board of a name that was deleted last. Unless As is empty, that is its new name.
+type Undelete struct{ Name, As string }
+
+// Purge frees a board that is in the trash.
+type Purge struct{ Board board.Incarnation }
+
+// Stage puts a board of a backup in the trash, to be filled there. Changes are what is known of its periods.
+type Stage struct {
+	Board   *board.Definition
+	Changes []*stored.CatalogChange
+}
+
+// Publish takes a staged board out of the trash.
+type Publish struct{ Board board.Incarnation }
+
+// EndReview lets a period, and those before it, become final without waiting for the end of their review.
+type EndReview struct {
+	Name   string
+	Period int64
+}
+
+// Rule records a ruling. Unless Origin is empty, it is that region's, and has its stamp.
+type Rule struct {
+	Ruling board.Ruling
+	Origin string
+}
+
+// Amend moves the amendment of a final period forward.
+type Amend struct{ Amendment *board.Amendment }
+
+// Recompute begins a recomputation with a board's present weights.
+type Recompute struct{ Name string }
+
+// EndRecomputation records that a recomputation has ended. Fault is empty if it succeeded.
+type EndRecomputation struct {
+	Board   board.Incarnation
+	Version uint32
+	Fault   string
 }
 
 // Replace gives the board Name the scores of the staged board With, and deletes that.
@@ -96,18 +141,27 @@ type ReopenPeriods struct{ Board board.Incarnation }
 // SaveReport records the outcome of a verification.
 type SaveReport struct{ Report *board.VerifyReport }
 
-func (Define) isRequest()         {}
-func (Ensure) isRequest()         {}
-func (Delete) isRequest()         {}
-func (Replace) isRequest()        {}
-func (Adopt) isRequest()          {}
-func (AdoptTombstone) isRequest() {}
-func (ClosePeriod) isRequest()    {}
-func (UpdatePeriods) isRequest()  {}
-func (ReopenPeriods) isRequest()  {}
-func (SaveReport) isRequest()     {}
-func (SetTrial) isRequest()       {}
-func (Rename) isRequest()         {}
-func (DefineTemplate) isRequest() {}
-func (DeleteTemplate) isRequest() {}
-func (TakeSeats) isRequest()      {}
+func (Define) isRequest()           {}
+func (Ensure) isRequest()           {}
+func (Delete) isRequest()           {}
+func (Replace) isRequest()          {}
+func (Adopt) isRequest()            {}
+func (AdoptTombstone) isRequest()   {}
+func (ClosePeriod) isRequest()      {}
+func (UpdatePeriods) isRequest()    {}
+func (ReopenPeriods) isRequest()    {}
+func (SaveReport) isRequest()       {}
+func (SetTrial) isRequest()         {}
+func (Rename) isRequest()           {}
+func (DefineTemplate) isRequest()   {}
+func (DeleteTemplate) isRequest()   {}
+func (TakeSeats) isRequest()        {}
+func (Undelete) isRequest()         {}
+func (Purge) isRequest()            {}
+func (Stage) isRequest()            {}
+func (Publish) isRequest()          {}
+func (EndReview) isRequest()        {}
+func (Rule) isRequest()             {}
+func (Amend) isRequest()            {}
+func (Recompute) isRequest()        {}
+func (EndRecomputation) isRequest() {}

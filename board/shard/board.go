@@ -36,6 +36,8 @@ type boardExtras struct {
 	progress *stored.Progress
 	// converted is the version of the last conversion that the tables have had.
 	converted uint32
+	// isFilling says that the board is being restored, and that a section may come twice.
+	isFilling bool
 
 	merge board.Merge
 	// origins lists the other regions that have had a table, in order.
@@ -182,6 +184,10 @@ func (b *boardState) sortedTables(match func(tableKey) bool) (tables []*table) {
 // setEntity makes the board follow the hides of another entity. Sealed tables stay as they are.
 func (b *boardState) setEntity(entity board.Entity) {
 	b.ensureExtras().entity = entity
+	b.reapplyHides()
+}
+
+func (b *boardState) reapplyHides() {
 	for t := range b.tables() {
 		if t.key.isRanked() && !b.isSealed(t.key) {
 			t.reapplyHides()

@@ -123,6 +123,9 @@ func (bs *Boards) define(encoded []byte) (*board.Definition, error) {
 	b.definition = unique.Make(string(encoded))
 	b.version = def.Version
 	b.hasTeams = len(def.Segments) > 0
+	if def.Partial != b.readExtras().isFilling {
+		b.ensureExtras().isFilling = def.Partial
+	}
 	if def.Entity != b.entity() {
 		b.setEntity(def.Entity)
 	}
@@ -159,7 +162,8 @@ func (bs *Boards) erase(record *stored.Record) {
 	bs.withdrawals++
 	member := record.Event.Member
 	for _, t := range bs.directory.tablesOf(member) {
-		if !t.board.entity().SubjectTo(record.Event.Entity, record.Stamp) {
+		isSpared := record.Event.Board != 0 && record.Event.Board != t.board.incarnation
+		if isSpared || !t.board.entity().SubjectTo(record.Event.Entity, record.Stamp) {
 			continue
 		}
 		ranked := t.visible.Len()

@@ -51,6 +51,17 @@ func ClaimsClosed(def *board.Definition, period int64) *problem.Error {
 		calendar.Of(def).ID(period), when.Duration(board.ClaimsLast))
 }
 
+// Claims returns some of the claims of a period, oldest first. Each has its time for a score, and its id for meta.
+func (bs *Boards) Claims(wanted board.Table, offset, limit int) (claims []board.Entry) {
+	for item := range bs.get(wanted.Def.Incarnation).find(claimsKey(wanted.Period, wanted.Global)).all().From(offset) {
+		if len(claims) == limit {
+			break
+		}
+		claims = append(claims, board.Entry{Member: string(item.Member), Score: item.Score, Meta: string(item.Meta)})
+	}
+	return claims
+}
+
 func (b *boardState) applyClaim(event *stored.Event) {
 	key := ranking.Key{Score: event.Arrival, Member: event.Member}
 	b.ensureTable(claimsKey(event.Period, event.Global)).set(key, []byte(event.Id), false)

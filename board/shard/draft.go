@@ -38,7 +38,7 @@ type Draft struct {
 	// These maps hold what the batch so far has changed.
 	versions map[board.Incarnation]uint32
 	entries  map[entryKey]draftEntry
-	onces    map[entryKey]bool       // An entry's member is a onceID.
+	onces    map[entryKey]counted    // An entry's member is a onceID.
 	hides    map[string]*stored.Hide // The keys are those of board.EntityKey.
 	// These are nil until they are needed.
 	profiles map[entityMember]*stored.Profile
@@ -66,6 +66,8 @@ type draftEntry struct {
 	written    int64
 	attempts   uint32
 	segments   board.Segments
+	// recomputed is the version of the last recomputation that has changed the entry, or 0.
+	recomputed uint32
 }
 
 func (e draftEntry) balance() window.Balance {
@@ -80,7 +82,7 @@ func (s *State) Draft(now time.Time, idLimit int) *Draft {
 		now:      now.UnixNano(),
 		versions: map[board.Incarnation]uint32{},
 		entries:  map[entryKey]draftEntry{},
-		onces:    map[entryKey]bool{},
+		onces:    map[entryKey]counted{},
 		hides:    map[string]*stored.Hide{},
 	}
 	d.dedup = newDeduplicator(s, &d.batch, d.now, idLimit)
@@ -162,6 +164,10 @@ func (d *Draft) Decide(def *board.Definition, event *stored.Event) *stored.Recor
 	if d.state.Erasures.Of(entity, event.Member) != nil {
 		return refusedRecord(ErrErased)
 	}
+	event.Life = d.state.Erasures.life(event.Member)
+	if refusal := d.state.Erasures.checkLife(entity, event); refusal != nil {
+		return refusedRecord(refusal)
+	}
 	if refusal := event.Unusable.Problem(); refusal != nil && (def == nil || refusal.Code == problem.RateLimited) {
 		return d.TurnAway(def, event, refusal)
 	}
@@ -201,6 +207,10 @@ func (d *Draft) decideOnBoard(def *board.Definition, record *stored.Record) (sto
 		return d.decideClaim(def, record)
 	case stored.Op_OP_TIER:
 		return d.decideTier(record)
+	case stored.Op_OP_DISQUALIFY, stored.Op_OP_REINSTATE:
+		record.Period = record.Event.Period
+		record.NoEffect = true
+		return stored.Outcome_OUTCOME_APPLIED, nil
 	}
 	decision := newScoreDecision(d, def, record)
 	if record.Event.Op == stored.Op_OP_SEGMENTS {
@@ -236,6 +246,10 @@ func refusedRecord(refusal *problem.Error) *stored.Record {
 func (d *Draft) add(record *stored.Record) *stored.Record {
 	d.batch.Records = append(d.batch.Records, record)
 	event := record.Event
+	if event.Life == 0 {
+		event.Life = d.state.Erasures.life(event.Member)
+	}
+	d.bytes += len(record.OnceMark) + len(record.Buckets)*bucketTotalBytes
 	d.bytes += recordBytes + len(event.Member) + len(event.Id) + len(event.Source) + len(event.Meta) +
 		len(event.KeyName) + len(event.Entity) + len(event.Action) + len(event.Reason) +
 		len(event.Unusable.GetDetail()) + len(record.MetaChange.GetOld()) + len(record.Origin) +
@@ -260,6 +274,7 @@ func (d *Draft) entry(key entryKey) draftEntry {
 	return draftEntry{
 		standing: t.standingOf(item), meta: held.meta, rest: held.rest, mass: held.mass,
 		written: held.written, attempts: uint32(held.attempts), segments: board.Segments(held.segments),
+		recomputed: uint32(held.recomputed),
 	}
 }
 

@@ -15,7 +15,7 @@ func (r *region) erase(entity, member string) {
 	key := binary.BigEndian.AppendUint64(make([]byte, 8), r.random.Uint64())
 	erasure := stored.NewErasure(entity, member, key)
 	r.decide(board.ShardOf(member, len(r.shards)), func(d *Draft) {
-		must(r.t, d.Erase(erasure, member, nil))
+		must(r.t, d.Erase(Erasing{Erasure: erasure, Member: member}, nil))
 		must(r.t, d.RememberErasure(erasure, true))
 	})
 }

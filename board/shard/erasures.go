@@ -2,6 +2,7 @@ package shard
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/subtle"
 	"encoding/binary"
 	"iter"
@@ -31,6 +32,8 @@ type Erasures struct {
 	// finished has the others, by their number.
 	finished *btree.Map[uint64, *stored.Erasure]
 	scrubs   []*stored.Scrub
+	// lifts counts the finished erasures that have been lifted.
+	lifts uint64
 	// digest is the XOR of all erasures' keys, which are random.
 	digest [board.HashBytes]byte
 }
@@ -49,8 +52,12 @@ func erasureKey(bucket uint32, key []byte) string {
 
 func (x *Erasures) set(erasure *stored.Erasure) {
 	key := erasureKey(erasure.Bucket, erasure.Key)
-	if _, known := x.all.Set(key, erasure); !known {
+	old, known := x.all.Set(key, erasure)
+	if !known {
 		subtle.XORBytes(x.digest[:], x.digest[:], erasure.Key)
+	}
+	if isLifted(erasure) && !isLifted(old) {
+		x.lifts++
 	}
 	if erasure.Unswept {
 		x.unswept.Set(key, erasure)
@@ -66,19 +73,78 @@ func (x *Erasures) addScrub(scrub *stored.Scrub) {
 	x.scrubs = append(slices.Clone(kept), scrub)
 }
 
-// Of returns nil unless an id has been erased from the boards of an entity.
+// isLifted takes nil too. An erasure that is lifted before a shard has heard of it is carried out there first.
+func isLifted(erasure *stored.Erasure) bool { return erasure.GetLifted() != 0 && !erasure.Unswept }
+
+// Lifts counts the erasures that have been lifted.
+func (x *Erasures) Lifts() uint64 { return x.lifts }
+
+// eachOf passes on the erasures of an id, of any entity, lifted or not.
+func (x *Erasures) eachOf(member string, take func(*stored.Erasure)) {
+	bucket := board.ErasureBucket(member)
+	x.all.Ascend(erasureKey(bucket, nil), func(_ string, erasure *stored.Erasure) bool {
+		if erasure.Bucket == bucket && erasure.Matches(member) {
+			take(erasure)
+		}
+		return erasure.Bucket == bucket
+	})
+}
+
+// Of returns nil unless an id has been erased from the boards of an entity, and that has not been lifted.
 func (x *Erasures) Of(entity board.Entity, member string) (found *stored.Erasure) {
 	if x.all.Len() == 0 {
 		return nil
 	}
-	bucket := board.ErasureBucket(member)
-	x.all.Ascend(erasureKey(bucket, nil), func(_ string, erasure *stored.Erasure) bool {
-		if erasure.Bucket == bucket && erasure.AppliesTo(entity) && erasure.Matches(member) {
+	x.eachOf(member, func(erasure *stored.Erasure) {
+		if erasure.AppliesTo(entity) && !isLifted(erasure) {
 			found = erasure
 		}
-		return erasure.Bucket == bucket && found == nil
 	})
 	return found
+}
+
+// LeastLife tells an id's present events from those that have been erased, which have a lower Life. It is the time of
+// the last erasure, 0 if there has been none, and board.Never while one is in force.
+func (x *Erasures) LeastLife(entity board.Entity, member string) (life int64) {
+	x.eachOf(member, func(erasure *stored.Erasure) {
+		switch {
+		case !erasure.AppliesTo(entity):
+		case isLifted(erasure):
+			life = max(life, erasure.Time)
+		default:
+			life = board.Never
+		}
+	})
+	return life
+}
+
+// life is the Life of an id's events from now on, on the boards of any entity.
+func (x *Erasures) life(member string) (life int64) {
+	if x.lifts == 0 {
+		return 0
+	}
+	x.eachOf(member, func(erasure *stored.Erasure) {
+		if isLifted(erasure) {
+			life = max(life, erasure.Time)
+		}
+	})
+	return life
+}
+
+// checkLife refuses an event that is dated before its member's erasure, as it may be a retry of an erased one.
+func (x *Erasures) checkLife(entity board.Entity, event *stored.Event) *problem.Error {
+	if event.Life == 0 || event.At == nil || *event.At >= x.LeastLife(entity, event.Member) {
+		return nil
+	}
+	return problem.New(problem.Erased, "the event is dated before its member was erased")
+}
+
+// List yields all erasures in a fixed order, after one unless that is nil.
+func (x *Erasures) List(after *stored.Erasure) iter.Seq[*stored.Erasure] {
+	return func(yield func(*stored.Erasure) bool) {
+		from := erasureKey(after.GetBucket(), after.GetKey()) + "\x00"
+		x.all.Ascend(from, func(_ string, erasure *stored.Erasure) bool { return yield(erasure) })
+	}
 }
 
 // Find returns the shard's own record of an erasure, or nil.
@@ -111,10 +177,18 @@ func (x *Erasures) Digest() []byte {
 	return slices.Clone(x.digest[:])
 }
 
-// Erase removes a member from the boards that an erasure applies to. erasedSlots must cover the member's places in
-// sealed tables.
-func (d *Draft) Erase(erasure *stored.Erasure, member string, erasedSlots []*stored.ErasedSlot) error {
-	sealed := d.state.Boards.SealedTablesOf(member, erasure)
+// Erasing is the removal of one member.
+type Erasing struct {
+	Erasure *stored.Erasure
+	Member  string
+	// OnlyFrom is 0 for all that the erasure applies to. Otherwise it is a board that has come from a backup.
+	OnlyFrom board.Incarnation
+}
+
+// Erase removes a member. erasedSlots must cover the member's places in sealed tables.
+func (d *Draft) Erase(what Erasing, erasedSlots []*stored.ErasedSlot) error {
+	erasure := what.Erasure
+	sealed := d.state.Boards.SealedTablesOf(what)
 	erasedSlots = slices.DeleteFunc(erasedSlots, func(slot *stored.ErasedSlot) bool {
 		return !slices.Contains(sealed, slot.Table())
 	})
@@ -128,7 +202,12 @@ func (d *Draft) Erase(erasure *stored.Erasure, member string, erasedSlots []*sto
 				"lower --keep-final", len(erasedSlots), maxBatchBytes>>10)
 	}
 	d.add(&stored.Record{
-		Event:       &stored.Event{Entity: erasure.Entity, Member: member, Op: stored.Op_OP_ERASE},
+		Event: &stored.Event{
+			Board:  what.OnlyFrom,
+			Entity: erasure.Entity,
+			Member: what.Member,
+			Op:     stored.Op_OP_ERASE,
+		},
 		Outcome:     stored.Outcome_OUTCOME_APPLIED,
 		Stamp:       erasure.Time,
 		ErasedSlots: erasedSlots,
@@ -140,16 +219,24 @@ func (d *Draft) Erase(erasure *stored.Erasure, member string, erasedSlots []*sto
 // bars its member's writes, and leaves their entries to be looked for.
 func (d *Draft) RememberErasure(erasure *stored.Erasure, swept bool) error {
 	known := d.state.Erasures.Find(erasure)
+	if known != nil && known.Lifted == 0 && erasure.Lifted != 0 && !swept {
+		d.Lift(known, erasure.Lifted, erasure.LiftedBy)
+		return nil
+	}
 	if known != nil && (!swept || !known.Unswept) {
 		return nil
 	}
-	if slices.ContainsFunc(d.batch.Erasures, func(e *stored.Erasure) bool { return bytes.Equal(e.Key, erasure.Key) }) {
-		return nil
+	for _, earlier := range d.batch.Erasures {
+		if bytes.Equal(earlier.Key, erasure.Key) {
+			earlier.Lifted = cmp.Or(earlier.Lifted, erasure.Lifted)
+			earlier.LiftedBy = cmp.Or(earlier.LiftedBy, erasure.LiftedBy)
+			return nil
+		}
 	}
 	if known == nil && swept && d.state.Erasures.all.Len() >= MaxErasures {
 		return problem.New(problem.LimitReached, "the shard has its limit of %d erased members", MaxErasures)
 	}
-	erasure = proto.CloneOf(erasure)
+	erasure = proto.CloneOf(cmp.Or(known, erasure)) // It may have been lifted since the caller read it.
 	erasure.Unswept = !swept
 	erasure.Number = 0
 	if swept {
@@ -159,6 +246,16 @@ func (d *Draft) RememberErasure(erasure *stored.Erasure, swept bool) error {
 	d.batch.Erasures = append(d.batch.Erasures, erasure)
 	d.bytes += recordBytes + len(erasure.KeyName) + len(erasure.Entity)
 	return nil
+}
+
+// Lift lets the id of one of the shard's erasures start afresh.
+func (d *Draft) Lift(erasure *stored.Erasure, at int64, keyName string) *stored.Erasure {
+	erasure = proto.CloneOf(erasure)
+	erasure.Lifted = at
+	erasure.LiftedBy = keyName
+	d.batch.Erasures = append(d.batch.Erasures, erasure)
+	d.bytes += recordBytes + len(erasure.KeyName) + len(keyName) + len(erasure.Entity)
+	return erasure
 }
 
 // SetScrub journals that erasures have left the checkpoints.

@@ -67,6 +67,9 @@ func idOf(event *stored.Event) eventID {
 	if len(event.Further)+len(event.Segments) > 0 {
 		text = appendWithLength(appendWithLength(text, event.Further), event.Segments)
 	}
+	if event.Undo {
+		text = append(text, "undo"...)
+	}
 	return eventID{key: idKey{key.Hi, key.Lo}, content: uint32(xxh3.Hash(text)), arrival: secondAfter(event.Arrival)}
 }
 

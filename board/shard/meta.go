@@ -157,7 +157,8 @@ func (m *metaReplay) step(effect metaEffect, sent entryMeta) {
 
 // restore has a void's record bring back the meta that the remaining events give.
 func (m *metaReplay) restore(void *stored.Record, current entryMeta) {
-	meta := *cmp.Or(m.initial, &current)
+	m.initial = cmp.Or(m.initial, &current) // For the next of several voids, current is another.
+	meta := *m.initial
 	for _, step := range m.steps {
 		if step.effect.replaces(meta, step.sent) {
 			meta = step.sent

@@ -21,6 +21,8 @@ type payload struct {
 	rest, mass int64
 	attempts   int64
 	segments   ranking.Labels
+	// recomputed is the version of the last recomputation that has changed the entry.
+	recomputed int64
 	// segmentTimes says when each segment was last given or taken out. Only a global board has them, to merge by.
 	segmentTimes [board.MaxSegments]int64
 }
@@ -37,6 +39,7 @@ const (
 	noteSegments
 	// noteSegmentTime is followed by a tag for each further segment.
 	noteSegmentTime
+	noteRecomputed = noteSegmentTime + board.MaxSegments
 )
 
 // EntryOf copies an item of a table of scores. It takes the member's id from the caller, who may have a copy already.
@@ -74,6 +77,8 @@ func unpack(packed []byte) (p payload) {
 			p.meta.op = stored.Op(value)
 		case noteAttempts:
 			p.attempts = value
+		case noteRecomputed:
+			p.recomputed = value
 		case noteSegments:
 			p.segments = packed[:value]
 			packed = packed[value:]
@@ -91,9 +96,9 @@ func unpack(packed []byte) (p payload) {
 func (p payload) pack() []byte {
 	packed := make([]byte, 0, 24+len(p.segments)+len(p.meta.json))
 	packed = binary.LittleEndian.AppendUint64(packed, uint64(p.meta.arrival))
-	notes := [noteSegmentTime + board.MaxSegments]int64{
+	notes := [noteRecomputed + 1]int64{
 		noteWritten: p.written, noteRest: p.rest, noteMass: p.mass, noteMetaOp: int64(p.meta.op),
-		noteAttempts: p.attempts, noteSegments: int64(len(p.segments)),
+		noteAttempts: p.attempts, noteSegments: int64(len(p.segments)), noteRecomputed: p.recomputed,
 	}
 	copy(notes[noteSegmentTime:], p.segmentTimes[:])
 	for tag, value := range notes {
@@ -124,7 +129,8 @@ func (b *boardState) payloadAfter(record *stored.Record) []byte {
 	}
 	meta, setsMeta := metaSetBy(record)
 	datesSegments := len(event.Segments) > 0 && b.merge() != board.MergeNone
-	hasNotes := record.Tally != nil || record.Attempts != nil || record.Segments != nil || datesSegments
+	hasNotes := record.Tally != nil || record.Attempts != nil || record.Segments != nil || datesSegments ||
+		record.Recomputation != 0
 	if !setsMeta && !setsWritten && !hasNotes {
 		return nil
 	}
@@ -141,6 +147,9 @@ func (b *boardState) payloadAfter(record *stored.Record) []byte {
 	if record.Tally != nil {
 		next.rest = record.Tally.Rest
 		next.mass = record.Tally.Mass
+	}
+	if record.Recomputation != 0 {
+		next.recomputed = int64(record.Recomputation)
 	}
 	if record.Attempts != nil {
 		next.attempts = int64(*record.Attempts)
@@ -163,7 +172,7 @@ func (b *boardState) payloadAfter(record *stored.Record) []byte {
 func lastWriteBy(record *stored.Record) (written int64, differs bool) {
 	event := record.Event
 	switch {
-	case event.Op == stored.Op_OP_SEGMENTS:
+	case event.Op == stored.Op_OP_SEGMENTS || event.Op == stored.Op_OP_RECOMPUTE:
 		return 0, false
 	case record.After != nil && event.Op == stored.Op_OP_VOID:
 		return record.Stamp, true

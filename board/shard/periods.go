@@ -166,12 +166,15 @@ func (s *State) Survey(incarnation board.Incarnation) *wire.Survey {
 	b := s.Boards.get(incarnation)
 	survey := &wire.Survey{Sealed: b.progress().GetSealed(), SealedGlobal: b.progress().GetSealedGlobal()}
 	for _, t := range b.sortedTables(tableKey.isRanked) {
-		switch {
-		case t.visible.Len()+len(t.erasedSlots) == 0:
-		case t.key.kind == kindGlobal:
-			survey.GlobalPeriods = append(survey.GlobalPeriods, t.key.period)
-		default:
-			survey.Periods = append(survey.Periods, t.key.period)
+		periods, withHidden := &survey.Periods, &survey.HiddenPeriods
+		if t.key.kind == kindGlobal {
+			periods, withHidden = &survey.GlobalPeriods, &survey.HiddenGlobalPeriods
+		}
+		if t.len()+len(t.erasedSlots) > 0 {
+			*periods = append(*periods, t.key.period)
+		}
+		if t.len() > t.visible.Len() {
+			*withHidden = append(*withHidden, t.key.period)
 		}
 	}
 	if s.Erasures.unswept.Len() > 0 {
@@ -183,6 +186,21 @@ func (s *State) Survey(incarnation board.Incarnation) *wire.Survey {
 		}
 	}
 	return survey
+}
+
+// Hidden returns some of the members who are hidden in a table, in its order.
+func (bs *Boards) Hidden(wanted board.Table, offset, limit int) (entries []board.Entry) {
+	t := bs.readable(wanted)
+	if t == nil {
+		return nil
+	}
+	for item := range t.all()[1:].From(offset) {
+		if len(entries) == limit {
+			break
+		}
+		entries = append(entries, EntryOf(t.board.order, item, string(item.Member)))
+	}
+	return entries
 }
 
 // Evicted reports that the shard has dropped a table's period from memory.
@@ -207,6 +225,10 @@ func (bs *Boards) ErasedSlots(wanted board.Table) (entries []board.Entry) {
 func (bs *Boards) addErasedSlot(slot *stored.ErasedSlot) {
 	if b := bs.get(slot.Board); b != nil {
 		t := b.ensureTable(rankedKey(slot.Period, slot.Global))
+		isSame := func(other *stored.ErasedSlot) bool { return other.Token == slot.Token && slot.Token != 0 }
+		if b.readExtras().isFilling && slices.ContainsFunc(t.erasedSlots, isSame) {
+			return
+		}
 		t.erasedSlots = append(t.erasedSlots, slot)
 		bs.meter.Add(erasedSlotBytes)
 		if observer := t.teamObserver(); observer != nil {
@@ -217,12 +239,16 @@ func (bs *Boards) addErasedSlot(slot *stored.ErasedSlot) {
 }
 
 // SealedTablesOf lists the sealed tables that rank a member and that an erasure applies to, in order.
-func (bs *Boards) SealedTablesOf(member string, erasure *stored.Erasure) (ids []board.TableID) {
+func (bs *Boards) SealedTablesOf(what Erasing) (ids []board.TableID) {
+	member, erasure := what.Member, what.Erasure
 	tables := bs.directory.tablesOf(member)
 	slices.SortFunc(tables, func(a, b *table) int {
 		return cmp.Or(cmp.Compare(a.board.incarnation, b.board.incarnation), a.key.compare(b.key))
 	})
 	for _, t := range tables {
+		if what.OnlyFrom != 0 && what.OnlyFrom != t.board.incarnation {
+			continue
+		}
 		if t.key.isRanked() && t.board.isSealed(t.key) && !t.isHidden(member) && erasure.AppliesTo(t.board.entity()) {
 			id := t.id()
 			id.Replaced = 0

@@ -92,6 +92,9 @@ func (s *scoreDecision) decide() (stored.Outcome, *problem.Error) {
 // take notes the event's effect in the record and in the draft.
 func (s *scoreDecision) take(after *stored.Standing) stored.Outcome {
 	record := s.record
+	if s.event.Undo && record.Once != 0 {
+		s.draft.onces[s.onceKey()] = counted{}
+	}
 	if record.NoEffect {
 		return stored.Outcome_OUTCOME_UNCHANGED
 	}
@@ -107,13 +110,14 @@ func (s *scoreDecision) take(after *stored.Standing) stored.Outcome {
 	if after != nil {
 		entry.segments = s.changeSegments()
 		entry.written = s.before.written
+		entry.recomputed = s.before.recomputed
 		if s.event.IfNewer {
 			entry.written = max(entry.written, s.event.Time())
 		}
-		if record.Attempts != nil {
+		if record.Attempts != nil && !s.event.Undo {
 			*record.Attempts++
-			entry.attempts = *record.Attempts
 		}
+		entry.attempts = record.GetAttempts()
 	}
 	s.draft.entries[s.key] = entry
 	if after == record.Before {
@@ -151,7 +155,7 @@ func (s *scoreDecision) checkPeriod() *problem.Error {
 }
 
 func (s *scoreDecision) checkAttempts() *problem.Error {
-	if s.def.Attempts == 0 || s.before.attempts < s.def.Attempts || s.event.Op == stored.Op_OP_DELETE {
+	if s.def.Attempts == 0 || s.before.attempts < s.def.Attempts || s.event.Op == stored.Op_OP_DELETE || s.event.Undo {
 		return nil
 	}
 	return problem.New(problem.NoAttempts, "member %q has used all %d attempts", s.event.Member, s.def.Attempts)
@@ -167,6 +171,13 @@ func formatTime(nanos int64) string { return time.Unix(0, nanos).UTC().Format(ti
 
 // evaluate returns the member's standing after the event. It returns the record's Before itself if that stays.
 func (s *scoreDecision) evaluate() (*stored.Standing, *problem.Error) {
+	switch {
+	case s.event.Blocked:
+		s.record.NoEffect = true
+		return s.record.Before, nil
+	case s.event.Undo:
+		return s.evaluateUndo()
+	}
 	if s.event.Op == stored.Op_OP_ACTION {
 		if refusal := s.weighAction(); refusal != nil || s.record.NoEffect {
 			return s.record.Before, refusal
@@ -225,7 +236,7 @@ func (s *scoreDecision) takeRoom() *problem.Error {
 			bytes += sourceBytes + len(event.Source)
 		}
 	}
-	if !deletes && !s.record.NoEffect {
+	if !deletes && !s.record.NoEffect && !event.Undo {
 		bytes += s.growth()
 	}
 	if bytes == 0 {
@@ -253,7 +264,10 @@ func (s *scoreDecision) growth() int {
 		}
 	}
 	if s.countsOnce {
-		bytes += entryBytes
+		bytes += entryBytes + onceMarkBytes
+		for _, tag := range s.event.Tags {
+			bytes += len(tag)
+		}
 	}
 	return bytes
 }

@@ -156,6 +156,10 @@ func (s *Snapshot) Save(write func(section []byte) error) error {
 
 func (b *boardSnapshot) save(w *stored.SectionWriter) error {
 	w.Add(&stored.Part{Kind: &stored.Part_Definition{Definition: []byte(b.definition)}})
+	return b.saveTables(w)
+}
+
+func (b *boardSnapshot) saveTables(w *stored.SectionWriter) error {
 	slices.SortStableFunc(b.indexes, func(x, y indexSnapshot) int { return x.key.compare(y.key) })
 	for _, index := range b.indexes {
 		b.saveIndex(index, w)

@@ -141,6 +141,15 @@ func (s *State) beginBatch(batch *stored.Batch) error {
 			s.Boards.replace(def)
 		}
 	}
+	for _, section := range batch.Sections {
+		if err := s.Load(section); err != nil {
+			return err
+		}
+		s.Erasures.scrubs = nil // As after a whole restore.
+	}
+	for _, incarnation := range batch.Rehidden {
+		s.Boards.get(incarnation).reapplyHides()
+	}
 	s.IDs.redate(batch.RedateIds)
 	s.IDs.forget(int(batch.ForgetIds))
 	s.Sources.forget(batch.ForgetSourcesBefore)
@@ -197,8 +206,10 @@ func (s *State) applyRecord(record *stored.Record) error {
 		s.Profiles.set(profileSetBy(record))
 		return nil
 	case stored.Op_OP_ERASE:
-		s.Profiles.remove(entityMember{event.Entity, event.Member})
-		s.Hides.remove(board.EntityKey(event.Entity, event.Member))
+		if event.Board == 0 {
+			s.Profiles.remove(entityMember{event.Entity, event.Member})
+			s.Hides.remove(board.EntityKey(event.Entity, event.Member))
+		}
 		s.Boards.erase(record)
 		return nil
 	}

@@ -61,20 +61,24 @@ func standingOf(balance window.Balance, tie int64) *stored.Standing {
 	return &stored.Standing{Score: balance.Score, Tie: tie}
 }
 
-// voidInWindow takes an event's points back from the step that they have reached. If they have left the window, it
-// sets the void's NoEffect.
-func (d *Draft) voidInWindow(def *board.Definition, void, target *stored.Record, current draftEntry) {
-	w := window.Of(def)
-	b := d.state.Boards.get(def.Incarnation)
-	bucket := target.Tally.Bucket
-	points := target.Event.Operand
-	step := int(target.Tally.Step)
-	for ; w.KeepsBuckets(step); step++ {
-		held, found := b.find(bucketKey(bucket, step)).get(void.Event.Member)
+// stepOf finds the step that an event's points have reached, from the one that they went to. It is the number of steps
+// if they have left the window.
+func (b *boardState) stepOf(member string, bucket int64, step int, points int64) int {
+	for ; b.window().KeepsBuckets(step); step++ {
+		held, found := b.find(bucketKey(bucket, step)).get(member)
 		if found && held.Tie >= window.MassOf(points) {
 			break
 		}
 	}
+	return step
+}
+
+// voidInWindow takes an event's points back from the step that they have reached. If they have left the window, it
+// sets the void's NoEffect.
+func (d *Draft) voidInWindow(def *board.Definition, void, target *stored.Record, points int64, current draftEntry) {
+	w := window.Of(def)
+	bucket := target.Tally.Bucket
+	step := d.state.Boards.get(def.Incarnation).stepOf(void.Event.Member, bucket, int(target.Tally.Step), points)
 	if step == len(w.Steps) || current.standing == nil {
 		void.NoEffect = true
 		return
@@ -92,15 +96,30 @@ func (b *boardState) applyToBuckets(record *stored.Record) {
 		b.removeFromBuckets(event.Member)
 		return
 	}
+	if event.Op == stored.Op_OP_RECOMPUTE {
+		b.removeFromBuckets(event.Member)
+		for _, total := range record.Buckets {
+			b.addToBucket(bucketKey(total.Bucket, int(total.Step)), event.Member, total.Points, total.Mass)
+		}
+		return
+	}
 	if record.Tally == nil {
 		return
 	}
 	key := bucketKey(record.Tally.Bucket, int(record.Tally.Step))
-	if event.Op == stored.Op_OP_VOID {
-		b.addToBucket(key, event.Member, -event.Operand, -window.MassOf(event.Operand))
-	} else {
-		b.addToBucket(key, event.Member, event.Operand, window.MassOf(event.Operand))
+	points, mass := changeOfBucket(event)
+	b.addToBucket(key, event.Member, points, mass)
+}
+
+// changeOfBucket is what an event that has a Tally adds to its bucket.
+func changeOfBucket(event *stored.Event) (points, mass int64) {
+	switch {
+	case event.Op == stored.Op_OP_VOID:
+		return -event.Operand, -window.MassOf(event.Operand)
+	case event.Undo:
+		return event.Operand, -window.MassOf(event.Operand)
 	}
+	return event.Operand, window.MassOf(event.Operand)
 }
 
 // addToBucket adds to a member's entry in a bucket or, with a negative mass, takes from it.

@@ -22,6 +22,7 @@ import (
 
 // testNode is a node with one shard. It is its own Replicas and Journal.
 type testNode struct {
+	wire.UnimplementedRestoresServer
 	info      *wire.NodeInfo
 	services  transport.Services
 	directory *Directory

@@ -25,6 +25,7 @@ func must(t *testing.T, err error) {
 
 // releaser serves the one call that these tests make. Slot 1 is refused, and slot 2 waits for its context.
 type releaser struct {
+	wire.UnimplementedRestoresServer
 	waiting chan struct{}
 	ended   bool
 }

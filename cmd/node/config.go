@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rungdb/rung/actors"
+	"github.com/rungdb/rung/backup"
 	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/cluster/placement"
 	"github.com/rungdb/rung/cmd/node/wiring"
@@ -43,6 +44,13 @@ func (o *options) nodeConfig(p *process) (cfg wiring.Config, err error) {
 		HistoryMaxAge: time.Duration(o.HistoryMaxAge),
 		VerifyEvery:   time.Duration(o.VerifyEvery),
 		Users:         p.users,
+		KeepDeleted:   time.Duration(o.KeepDeleted),
+		Backups:       backup.Plan{Dir: o.BackupDir, Every: time.Duration(o.BackupEvery), Keep: o.BackupKeep},
+	}
+	if o.BackupDir != "" {
+		if err := os.MkdirAll(o.BackupDir, 0o700); err != nil {
+			return cfg, fmt.Errorf("--backup-dir: %w", err)
+		}
 	}
 	if o.HistoryDB != "" {
 		cfg.History, err = history.Open(p.env, o.HistoryDB)

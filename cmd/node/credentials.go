@@ -23,12 +23,13 @@ import (
 // loadCredentials gives cfg its keys and certificate. Until ctx ends, they follow their files and SIGHUP.
 func (o *options) loadCredentials(ctx context.Context, cfg *api.Config) error {
 	var settings []*reload.Setting
-	if o.KeysFile != "" {
+	switch {
+	case o.KeysFile != "":
 		cfg.Keys = keys.NewRing(keys.Rates{Default: o.KeyRate, ByName: o.KeyRates})
 		settings = append(settings, o.keysSetting(cfg.Keys, cfg.Logger))
-	} else if o.KeyRate > 0 || len(o.KeyRates) > 0 {
+	case o.KeyRate > 0 || len(o.KeyRates) > 0:
 		return errors.New("--key-rate and --key-rates need --keys-file")
-	} else if o.TokenSecretFile != "" {
+	case o.TokenSecretFile != "":
 		return errors.New("--token-secret-file needs --keys-file")
 	}
 	if o.TokenSecretFile != "" {

@@ -77,8 +77,13 @@ type options struct {
 	AutoCreate service.AutoCreate `enum:"all,templates,none" default:"all" help:"Boards that a first write makes."`
 
 	KeepFinal     when.Duration `default:"7d" help:"How long a final period stays in memory."`
+	KeepDeleted   when.Duration `default:"7d" help:"How long a deleted board can be brought back."`
 	HistoryMaxAge when.Duration `default:"365d" help:"How long events are kept in --history-db."`
 	VerifyEvery   when.Duration `default:"1d" help:"How often the region is reconciled; 0s for never."`
+
+	BackupDir   string        `placeholder:"DIR" help:"Where this node keeps scheduled backups of the region."`
+	BackupEvery when.Duration `default:"1d" help:"How often it makes one."`
+	BackupKeep  int           `default:"7" help:"How many it keeps."`
 
 	WebhookURL string `name:"webhook-url" placeholder:"URL" help:"Is told of each period that becomes final."`
 
@@ -130,6 +135,9 @@ func (o *options) Validate() error {
 	}
 	if second := when.Duration(time.Second); o.HistoryMaxAge < second || o.VerifyEvery != 0 && o.VerifyEvery < second {
 		return errors.New("--history-max-age and --verify-every must be at least 1s")
+	}
+	if o.BackupEvery < when.Duration(time.Second) || o.BackupKeep < 1 {
+		return errors.New("--backup-every must be at least 1s, and --backup-keep at least 1")
 	}
 	if err := o.Kafka.Check(); err != nil {
 		return err

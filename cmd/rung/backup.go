@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -15,6 +17,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rungdb/rung/backup/backupfile"
+	"github.com/rungdb/rung/backup/extract"
+	"github.com/rungdb/rung/client"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -72,10 +76,16 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 
 type restoreCommand struct {
 	File string `arg:"" help:"A file from rung backup, or - for standard input."`
+
+	Board string `help:"Restore only this board, into a region that goes on running."`
+	As    string `placeholder:"NAME" help:"With --board: its new name."`
 }
 
 // Run reads the file twice, so that a damaged one changes nothing.
 func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
+	if cmd.As != "" && cmd.Board == "" {
+		return errors.New("--as goes with --board")
+	}
 	node, err := c.connect(ctx)
 	if err != nil {
 		return err
@@ -100,6 +110,11 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 	}
 	if _, err := node.Cluster(ctx); err != nil { // waits for a region that is still starting
 		return err
+	}
+
+	if cmd.Board != "" {
+		read := func(each func(*stored.BackupChunk) error) (*stored.BackupHead, error) { return pass("reading", each) }
+		return cmd.restoreBoard(ctx, node, int(head.Shards), read)
 	}
 
 	id := rand.Int64() | 1
@@ -127,5 +142,25 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 	}
 	fmt.Printf("restored region %s as of %s\n%s\n", printable(head.Region),
 		time.Unix(0, head.Time).UTC().Format(time.RFC3339), printable(erasures))
+	return nil
+}
+
+func (cmd *restoreCommand) restoreBoard(ctx context.Context, node *client.Client, shards int, pass extract.Pass) error {
+	found, err := extract.Find(pass, shards, cmd.Board)
+	if err != nil {
+		return err
+	}
+	name := cmp.Or(cmd.As, cmd.Board)
+	err = found.Send(pass, name, rand.Uint64()|1, func(record *stored.BoardRecord) error {
+		return node.Trash().RestoreRecord(ctx, stored.Marshal(record))
+	})
+	if err != nil {
+		return fmt.Errorf("the board was not restored: %w", err)
+	}
+	taken := time.Unix(0, found.Head.Time).UTC().Format(time.RFC3339)
+	fmt.Printf("restored board %s as of %s\n", printable(name), taken)
+	if found.Def.Sharing != nil {
+		fmt.Println("it was global, and is now a regional board with the scores of the backup's region")
+	}
 	return nil
 }

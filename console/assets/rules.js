@@ -2,9 +2,11 @@ import { call, get, parse, path } from "./api.js";
 import { badge, card, confirm, field, form, h, href, name, select } from "./ui.js";
 
 // The rules that the form has no field for are sent back as they came.
-function otherRules({ unit, columns, rounding, segments, league, attempts, bands, snapshots }) {
+function otherRules({ unit, columns, rounding, segments, league, attempts, bands, snapshots, ...rest }) {
   const integers = ["decimals", "size", "promote", "demote", "attempts", "top", "keep"];
-  const rules = JSON.stringify({ unit, columns, rounding, segments, league, attempts, bands, snapshots });
+  const rules = JSON.stringify({
+    unit, columns, rounding, segments, league, attempts, bands, snapshots, protected: rest.protected,
+  });
   return JSON.parse(rules, (key, value) => (integers.includes(key) ? Number(value) : value));
 }
 

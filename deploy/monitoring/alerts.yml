@@ -148,6 +148,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The last reconciliation found a fault.
+      - alert: RungBackupOld
+        expr: >-
+          rung_backup_age_seconds > 2 * rung_backup_every_seconds
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The last good scheduled backup is over two intervals old.
       - alert: RungScoreJump
         expr: >-
           sum by (job) (rate(rung_score_change_total[5m])) > 10 * sum by (job) (rate(rung_score_change_total[1h] offset 10m)) and sum by (job) (rate(rung_score_change_total[1h] offset 10m)) > 0

@@ -232,3 +232,14 @@ tests:
         exp_alerts:
           - exp_labels: {job: rung, instance: n1, severity: warning}
             exp_annotations: {summary: "The journal keeps electing new leaders."}
+  - interval: 1m
+    input_series:
+      - {series: 'rung_backup_age_seconds{instance="n1",job="rung"}', values: '0+60x90'}
+      - {series: 'rung_backup_every_seconds{instance="n1",job="rung"}', values: '1800x90'}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RungBackupOld}
+      - eval_time: 90m
+        alertname: RungBackupOld
+        exp_alerts:
+          - exp_labels: {job: rung, instance: n1, severity: critical}
+            exp_annotations: {summary: "The last good scheduled backup is over two intervals old."}

@@ -46,6 +46,8 @@ type Event struct {
 	Source string   `json:"source,omitempty" doc:"With seq, instead of id, for a sender that keeps its order."`
 	Seq    *uint64  `json:"seq,omitempty"`
 
+	Undo bool `json:"undo,omitempty" doc:"With an action that counts once, and user: take it back."`
+
 	IfNewer bool `json:"ifNewer,omitempty" doc:"With set: leave a score alone that was written at a later at."`
 
 	Segments Segments `json:"segments,omitempty" doc:"The entry's value in some segments; null takes it out."`
@@ -188,6 +190,8 @@ func (e *Event) check(pathBoard string) error {
 	switch {
 	case operations != 1:
 		return invalid("an event needs exactly one of add, set, best and action")
+	case e.Undo && (e.Action == "" || e.User == "" || e.Count != nil):
+		return invalid("undo goes with action and user, and without count")
 	case e.IfNewer && !e.Set.IsSet():
 		return invalid("ifNewer goes with set")
 	case e.Action == "" && (e.Count != nil || len(e.Tags) > 0):
@@ -216,6 +220,7 @@ func (e *Event) domain(pathBoard string) board.Event {
 		Board:   cmp.Or(pathBoard, e.Board),
 		Member:  string(e.Member),
 		IfNewer: e.IfNewer,
+		Undo:    e.Undo,
 		Action:  string(e.Action),
 		Tags:    e.Tags,
 		User:    string(e.User),

@@ -75,10 +75,11 @@ func Start(t *testing.T, opts Options) *Node {
 			Actors:      actors.Config{MaxWaiting: 100_000, Memory: budget},
 			ClockSource: clock.NewSource(e), Env: e, Logger: slog.New(slog.DiscardHandler), Metrics: n.Metrics,
 		},
-		KeepFinal: cmp.Or(opts.KeepFinal, 365*24*time.Hour),
-		Users:     ratelimit.NewUsers(1000),
-		Webhook:   newSender(t, opts.WebhookURL, e),
-		Purge:     newSender(t, opts.PurgeURL, e),
+		KeepDeleted: time.Hour,
+		KeepFinal:   cmp.Or(opts.KeepFinal, 365*24*time.Hour),
+		Users:       ratelimit.NewUsers(1000),
+		Webhook:     newSender(t, opts.WebhookURL, e),
+		Purge:       newSender(t, opts.PurgeURL, e),
 	}
 	n.Config.History, err = history.OpenFile(e, filepath.Join(t.TempDir(), "history.db"))
 	Must(t, err)

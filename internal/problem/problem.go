@@ -51,6 +51,7 @@ const (
 	PeriodNotFinal     Code = "period_not_final"
 	AlreadyClaimed     Code = "already_claimed"
 	PreconditionFailed Code = "precondition_failed"
+	JobNotFound        Code = "job_not_found"
 	RulesChanged       Code = "rules_changed"
 	RateLimited        Code = "rate_limited"
 	MemoryFull         Code = "memory_full"
@@ -90,6 +91,7 @@ var Statuses = map[Code]int{
 	PeriodNotFound:     http.StatusNotFound,
 	EventNotFound:      http.StatusNotFound,
 	ReceiptNotFound:    http.StatusNotFound,
+	JobNotFound:        http.StatusNotFound,
 	PeriodFinal:        http.StatusConflict,
 	Erased:             http.StatusGone,
 	Late:               http.StatusUnprocessableEntity,

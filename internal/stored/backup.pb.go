@@ -415,6 +415,163 @@ func (x *Place) GetSegments() []byte {
 	return nil
 }
 
+// BoardRecord is a step in restoring one board. The first has only the head, and so has the last, with end set.
+type BoardRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Head  *BoardHead             `protobuf:"bytes,1,opt,name=head,proto3" json:"head,omitempty"`
+	// A section of a shard's checkpoint, with parts of that board only.
+	Shard         uint32    `protobuf:"varint,2,opt,name=shard,proto3" json:"shard,omitempty"`
+	Section       []byte    `protobuf:"bytes,3,opt,name=section,proto3" json:"section,omitempty"`
+	Archived      *Archived `protobuf:"bytes,4,opt,name=archived,proto3" json:"archived,omitempty"`
+	End           bool      `protobuf:"varint,5,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BoardRecord) Reset() {
+	*x = BoardRecord{}
+	mi := &file_stored_backup_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BoardRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BoardRecord) ProtoMessage() {}
+
+func (x *BoardRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_backup_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BoardRecord.ProtoReflect.Descriptor instead.
+func (*BoardRecord) Descriptor() ([]byte, []int) {
+	return file_stored_backup_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BoardRecord) GetHead() *BoardHead {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
+func (x *BoardRecord) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *BoardRecord) GetSection() []byte {
+	if x != nil {
+		return x.Section
+	}
+	return nil
+}
+
+func (x *BoardRecord) GetArchived() *Archived {
+	if x != nil {
+		return x.Archived
+	}
+	return nil
+}
+
+func (x *BoardRecord) GetEnd() bool {
+	if x != nil {
+		return x.End
+	}
+	return false
+}
+
+type BoardHead struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Backup *BackupHead            `protobuf:"bytes,1,opt,name=backup,proto3" json:"backup,omitempty"`
+	// It has its new name and incarnation, and so has all else that is sent.
+	Board          *Definition `protobuf:"bytes,2,opt,name=board,proto3" json:"board,omitempty"`
+	OldIncarnation uint64      `protobuf:"fixed64,3,opt,name=old_incarnation,json=oldIncarnation,proto3" json:"old_incarnation,omitempty"`
+	// What the backup's catalog knows of the board's periods. Only the first record has it.
+	Changes []*CatalogChange `protobuf:"bytes,4,rep,name=changes,proto3" json:"changes,omitempty"`
+	// How many of its archived periods the backup has.
+	Archived      uint64 `protobuf:"varint,5,opt,name=archived,proto3" json:"archived,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BoardHead) Reset() {
+	*x = BoardHead{}
+	mi := &file_stored_backup_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BoardHead) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BoardHead) ProtoMessage() {}
+
+func (x *BoardHead) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_backup_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BoardHead.ProtoReflect.Descriptor instead.
+func (*BoardHead) Descriptor() ([]byte, []int) {
+	return file_stored_backup_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *BoardHead) GetBackup() *BackupHead {
+	if x != nil {
+		return x.Backup
+	}
+	return nil
+}
+
+func (x *BoardHead) GetBoard() *Definition {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *BoardHead) GetOldIncarnation() uint64 {
+	if x != nil {
+		return x.OldIncarnation
+	}
+	return 0
+}
+
+func (x *BoardHead) GetChanges() []*CatalogChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *BoardHead) GetArchived() uint64 {
+	if x != nil {
+		return x.Archived
+	}
+	return 0
+}
+
 var File_stored_backup_proto protoreflect.FileDescriptor
 
 const file_stored_backup_proto_rawDesc = "" +
@@ -447,7 +604,19 @@ const file_stored_backup_proto_rawDesc = "" +
 	"\bstanding\x18\x04 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x12\n" +
 	"\x04meta\x18\x05 \x01(\fR\x04meta\x12\x14\n" +
 	"\x05token\x18\x06 \x01(\x06R\x05token\x12\x1a\n" +
-	"\bsegments\x18\a \x01(\fR\bsegmentsB(Z&github.com/rungdb/rung/internal/storedb\x06proto3"
+	"\bsegments\x18\a \x01(\fR\bsegments\"\xa0\x01\n" +
+	"\vBoardRecord\x12#\n" +
+	"\x04head\x18\x01 \x01(\v2\x0f.rung.BoardHeadR\x04head\x12\x14\n" +
+	"\x05shard\x18\x02 \x01(\rR\x05shard\x12\x18\n" +
+	"\asection\x18\x03 \x01(\fR\asection\x12*\n" +
+	"\barchived\x18\x04 \x01(\v2\x0e.rung.ArchivedR\barchived\x12\x10\n" +
+	"\x03end\x18\x05 \x01(\bR\x03end\"\xd1\x01\n" +
+	"\tBoardHead\x12(\n" +
+	"\x06backup\x18\x01 \x01(\v2\x10.rung.BackupHeadR\x06backup\x12&\n" +
+	"\x05board\x18\x02 \x01(\v2\x10.rung.DefinitionR\x05board\x12'\n" +
+	"\x0fold_incarnation\x18\x03 \x01(\x06R\x0eoldIncarnation\x12-\n" +
+	"\achanges\x18\x04 \x03(\v2\x13.rung.CatalogChangeR\achanges\x12\x1a\n" +
+	"\barchived\x18\x05 \x01(\x04R\barchivedB(Z&github.com/rungdb/rung/internal/storedb\x06proto3"
 
 var (
 	file_stored_backup_proto_rawDescOnce sync.Once
@@ -461,30 +630,39 @@ func file_stored_backup_proto_rawDescGZIP() []byte {
 	return file_stored_backup_proto_rawDescData
 }
 
-var file_stored_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_stored_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_stored_backup_proto_goTypes = []any{
-	(*BackupRecord)(nil), // 0: rung.BackupRecord
-	(*BackupHead)(nil),   // 1: rung.BackupHead
-	(*BackupChunk)(nil),  // 2: rung.BackupChunk
-	(*Archived)(nil),     // 3: rung.Archived
-	(*Place)(nil),        // 4: rung.Place
-	(*Piece)(nil),        // 5: rung.Piece
-	(*FinalPeriod)(nil),  // 6: rung.FinalPeriod
-	(*Standing)(nil),     // 7: rung.Standing
+	(*BackupRecord)(nil),  // 0: rung.BackupRecord
+	(*BackupHead)(nil),    // 1: rung.BackupHead
+	(*BackupChunk)(nil),   // 2: rung.BackupChunk
+	(*Archived)(nil),      // 3: rung.Archived
+	(*Place)(nil),         // 4: rung.Place
+	(*BoardRecord)(nil),   // 5: rung.BoardRecord
+	(*BoardHead)(nil),     // 6: rung.BoardHead
+	(*Piece)(nil),         // 7: rung.Piece
+	(*FinalPeriod)(nil),   // 8: rung.FinalPeriod
+	(*Standing)(nil),      // 9: rung.Standing
+	(*Definition)(nil),    // 10: rung.Definition
+	(*CatalogChange)(nil), // 11: rung.CatalogChange
 }
 var file_stored_backup_proto_depIdxs = []int32{
-	1, // 0: rung.BackupRecord.head:type_name -> rung.BackupHead
-	2, // 1: rung.BackupRecord.chunk:type_name -> rung.BackupChunk
-	5, // 2: rung.BackupChunk.pieces:type_name -> rung.Piece
-	3, // 3: rung.BackupChunk.archived:type_name -> rung.Archived
-	6, // 4: rung.Archived.final:type_name -> rung.FinalPeriod
-	4, // 5: rung.Archived.places:type_name -> rung.Place
-	7, // 6: rung.Place.standing:type_name -> rung.Standing
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	1,  // 0: rung.BackupRecord.head:type_name -> rung.BackupHead
+	2,  // 1: rung.BackupRecord.chunk:type_name -> rung.BackupChunk
+	7,  // 2: rung.BackupChunk.pieces:type_name -> rung.Piece
+	3,  // 3: rung.BackupChunk.archived:type_name -> rung.Archived
+	8,  // 4: rung.Archived.final:type_name -> rung.FinalPeriod
+	4,  // 5: rung.Archived.places:type_name -> rung.Place
+	9,  // 6: rung.Place.standing:type_name -> rung.Standing
+	6,  // 7: rung.BoardRecord.head:type_name -> rung.BoardHead
+	3,  // 8: rung.BoardRecord.archived:type_name -> rung.Archived
+	1,  // 9: rung.BoardHead.backup:type_name -> rung.BackupHead
+	10, // 10: rung.BoardHead.board:type_name -> rung.Definition
+	11, // 11: rung.BoardHead.changes:type_name -> rung.CatalogChange
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_stored_backup_proto_init() }
@@ -504,7 +682,7 @@ func file_stored_backup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_backup_proto_rawDesc), len(file_stored_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

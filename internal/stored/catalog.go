@@ -59,6 +59,7 @@ func FinalPeriodOf(f *board.FinalPeriod) *FinalPeriod {
 		Board: f.Board, Global: f.Global, Period: f.Period, Start: f.Start, End: f.End, Total: f.Total,
 		Checksum: f.Checksum, Key: f.Key, Without: f.Without, Time: f.Time, Entity: f.Entity,
 		Bands: convertEach(f.Bands, bandOf), Snapshot: f.Snapshot, RuleVersion: f.RuleVersion,
+		Variant: uint32(f.Variant),
 	}
 }
 
@@ -71,6 +72,7 @@ func (f *FinalPeriod) Domain() *board.FinalPeriod {
 		Board: f.Board, Global: f.Global, Period: f.Period, Start: f.Start, End: f.End, Total: f.Total,
 		Checksum: f.Checksum, Key: f.Key, Without: f.Without, Time: f.Time, Entity: f.Entity,
 		Bands: convertEach(f.Bands, (*Band).domain), Snapshot: f.Snapshot, RuleVersion: f.RuleVersion,
+		Variant: board.Variant(f.Variant),
 	}
 }
 

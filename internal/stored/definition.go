@@ -76,13 +76,22 @@ func DefinitionOf(def *board.Definition) *Definition {
 		Snapshots:              snapshotRuleOf(def.Snapshots),
 		Conversions:            convertEach(def.Conversions, conversionOf),
 		Trial:                  TrialOf(def.Trial),
+		Protected:              def.Protected,
+		DeletedAt:              def.DeletedAt,
+		Partial:                def.Partial,
+		FromBackup:             def.FromBackup,
+		Recomputations:         convertEach(def.Recomputations, recomputationOf),
 	}
 	if s := def.Sharing; s != nil {
-		d.Sharing = &Sharing{GlobalIds: s.GlobalIDs, Changed: s.Changed, Since: s.Since, Key: s.Key, Adopted: s.Adopted}
+		d.Sharing = &Sharing{
+			GlobalIds: s.GlobalIDs, Changed: s.Changed, Since: s.Since, Key: s.Key, Adopted: s.Adopted,
+			FormerIds: s.FormerIDs, Revived: s.Revived,
+		}
 	}
 	if s := def.Seasons; s != nil {
 		d.Seasons = &Seasons{
 			Began: s.Began, Cuts: convertEach(s.Cuts, cutOf), Waivers: convertEach(s.Waivers, waiverOf),
+			Reviewed: s.Reviewed, Silent: s.Silent,
 		}
 	}
 	if r := def.Replacement; r != nil {
@@ -136,16 +145,23 @@ func (d *Definition) Domain() *board.Definition {
 		Snapshots:              d.Snapshots.domain(),
 		Conversions:            convertEach(d.Conversions, (*Conversion).domain),
 		Trial:                  d.Trial.Domain(),
+		Protected:              d.Protected,
+		DeletedAt:              d.DeletedAt,
+		Partial:                d.Partial,
+		FromBackup:             d.FromBackup,
+		Recomputations:         convertEach(d.Recomputations, (*Recomputation).domain),
 		NewerFields:            d.unknownFields,
 	}
 	if s := d.Sharing; s != nil {
 		def.Sharing = &board.Sharing{
 			GlobalIDs: s.GlobalIds, Changed: s.Changed, Since: s.Since, Key: s.Key, Adopted: s.Adopted,
+			FormerIDs: s.FormerIds, Revived: s.Revived,
 		}
 	}
 	if s := d.Seasons; s != nil {
 		def.Seasons = &board.Seasons{
 			Began: s.Began, Cuts: convertEach(s.Cuts, (*Cut).domain), Waivers: convertEach(s.Waivers, (*Waiver).domain),
+			Reviewed: s.Reviewed, Silent: s.Silent,
 		}
 	}
 	if r := d.Replacement; r != nil {

@@ -38,6 +38,9 @@ func EventOf(w *board.Write) *Event {
 	event.AddedDecimals = uint32(w.Def.ConversionSince(0).AddedDecimals)
 	event.IfNewer = sent.IfNewer
 	event.Segments = bytesOf(w.Segments)
+	event.Undo = sent.Undo
+	event.Blocked = w.Blocked
+	event.Reason = sent.Reason
 	event.Period = sent.Period
 	event.Global = sent.Global
 	event.At = sent.At

@@ -170,6 +170,10 @@ const (
 	Op_OP_MOVE Op = 17
 	// Gives an entry its cohort, in the record's segments.
 	Op_OP_SEAT Op = 18
+	// These two are only for the audit trail. The catalog has the ruling.
+	Op_OP_DISQUALIFY Op = 19
+	Op_OP_REINSTATE  Op = 20
+	Op_OP_RECOMPUTE  Op = 21
 )
 
 // Enum value maps for Op.
@@ -194,6 +198,9 @@ var (
 		16: "OP_TIER",
 		17: "OP_MOVE",
 		18: "OP_SEAT",
+		19: "OP_DISQUALIFY",
+		20: "OP_REINSTATE",
+		21: "OP_RECOMPUTE",
 	}
 	Op_value = map[string]int32{
 		"OP_UNSPECIFIED": 0,
@@ -215,6 +222,9 @@ var (
 		"OP_TIER":        16,
 		"OP_MOVE":        17,
 		"OP_SEAT":        18,
+		"OP_DISQUALIFY":  19,
+		"OP_REINSTATE":   20,
+		"OP_RECOMPUTE":   21,
 	}
 )
 
@@ -342,16 +352,25 @@ type Definition struct {
 	// When the board was given its entity, if that was after its creation.
 	EntitySince int64 `protobuf:"fixed64,31,opt,name=entity_since,json=entitySince,proto3" json:"entity_since,omitempty"`
 	// All columns of a board that has several. The first repeats ascending, decimals and duration.
-	Columns       []*Column     `protobuf:"bytes,32,rep,name=columns,proto3" json:"columns,omitempty"`
-	Rounds        bool          `protobuf:"varint,33,opt,name=rounds,proto3" json:"rounds,omitempty"`
-	Duration      bool          `protobuf:"varint,34,opt,name=duration,proto3" json:"duration,omitempty"`
-	Segments      []string      `protobuf:"bytes,35,rep,name=segments,proto3" json:"segments,omitempty"`
-	League        *League       `protobuf:"bytes,36,opt,name=league,proto3" json:"league,omitempty"`
-	Attempts      uint32        `protobuf:"varint,37,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	Bands         []*Band       `protobuf:"bytes,38,rep,name=bands,proto3" json:"bands,omitempty"`
-	Snapshots     *SnapshotRule `protobuf:"bytes,39,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
-	Conversions   []*Conversion `protobuf:"bytes,40,rep,name=conversions,proto3" json:"conversions,omitempty"`
-	Trial         *Trial        `protobuf:"bytes,41,opt,name=trial,proto3" json:"trial,omitempty"`
+	Columns     []*Column     `protobuf:"bytes,32,rep,name=columns,proto3" json:"columns,omitempty"`
+	Rounds      bool          `protobuf:"varint,33,opt,name=rounds,proto3" json:"rounds,omitempty"`
+	Duration    bool          `protobuf:"varint,34,opt,name=duration,proto3" json:"duration,omitempty"`
+	Segments    []string      `protobuf:"bytes,35,rep,name=segments,proto3" json:"segments,omitempty"`
+	League      *League       `protobuf:"bytes,36,opt,name=league,proto3" json:"league,omitempty"`
+	Attempts    uint32        `protobuf:"varint,37,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Bands       []*Band       `protobuf:"bytes,38,rep,name=bands,proto3" json:"bands,omitempty"`
+	Snapshots   *SnapshotRule `protobuf:"bytes,39,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
+	Conversions []*Conversion `protobuf:"bytes,40,rep,name=conversions,proto3" json:"conversions,omitempty"`
+	Trial       *Trial        `protobuf:"bytes,41,opt,name=trial,proto3" json:"trial,omitempty"`
+	Protected   bool          `protobuf:"varint,42,opt,name=protected,proto3" json:"protected,omitempty"`
+	// When the board was deleted, if it is kept so that it can be brought back.
+	DeletedAt int64 `protobuf:"fixed64,43,opt,name=deleted_at,json=deletedAt,proto3" json:"deleted_at,omitempty"`
+	// With deleted_at: it is being filled from a backup.
+	Partial bool `protobuf:"varint,44,opt,name=partial,proto3" json:"partial,omitempty"`
+	// The last two, oldest first.
+	Recomputations []*Recomputation `protobuf:"bytes,45,rep,name=recomputations,proto3" json:"recomputations,omitempty"`
+	// Its first scores came from a backup, without their events.
+	FromBackup    bool `protobuf:"varint,46,opt,name=from_backup,json=fromBackup,proto3" json:"from_backup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -638,6 +657,127 @@ func (x *Definition) GetTrial() *Trial {
 	return nil
 }
 
+func (x *Definition) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
+}
+
+func (x *Definition) GetDeletedAt() int64 {
+	if x != nil {
+		return x.DeletedAt
+	}
+	return 0
+}
+
+func (x *Definition) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
+func (x *Definition) GetRecomputations() []*Recomputation {
+	if x != nil {
+		return x.Recomputations
+	}
+	return nil
+}
+
+func (x *Definition) GetFromBackup() bool {
+	if x != nil {
+		return x.FromBackup
+	}
+	return false
+}
+
+// Recomputation applies some weights to the actions of one period that came before a rule version.
+type Recomputation struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Period  int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
+	Actions []*Factor              `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
+	Boosts  []*Factor              `protobuf:"bytes,4,rep,name=boosts,proto3" json:"boosts,omitempty"`
+	Ended   bool                   `protobuf:"varint,5,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Why it ended without success.
+	Fault         string `protobuf:"bytes,6,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recomputation) Reset() {
+	*x = Recomputation{}
+	mi := &file_stored_journal_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recomputation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recomputation) ProtoMessage() {}
+
+func (x *Recomputation) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recomputation.ProtoReflect.Descriptor instead.
+func (*Recomputation) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Recomputation) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Recomputation) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Recomputation) GetActions() []*Factor {
+	if x != nil {
+		return x.Actions
+	}
+	return nil
+}
+
+func (x *Recomputation) GetBoosts() []*Factor {
+	if x != nil {
+		return x.Boosts
+	}
+	return nil
+}
+
+func (x *Recomputation) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
+func (x *Recomputation) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
 type Column struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -650,7 +790,7 @@ type Column struct {
 
 func (x *Column) Reset() {
 	*x = Column{}
-	mi := &file_stored_journal_proto_msgTypes[1]
+	mi := &file_stored_journal_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -662,7 +802,7 @@ func (x *Column) String() string {
 func (*Column) ProtoMessage() {}
 
 func (x *Column) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[1]
+	mi := &file_stored_journal_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -675,7 +815,7 @@ func (x *Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Column.ProtoReflect.Descriptor instead.
 func (*Column) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{1}
+	return file_stored_journal_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Column) GetName() string {
@@ -718,7 +858,7 @@ type League struct {
 
 func (x *League) Reset() {
 	*x = League{}
-	mi := &file_stored_journal_proto_msgTypes[2]
+	mi := &file_stored_journal_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +870,7 @@ func (x *League) String() string {
 func (*League) ProtoMessage() {}
 
 func (x *League) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[2]
+	mi := &file_stored_journal_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +883,7 @@ func (x *League) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use League.ProtoReflect.Descriptor instead.
 func (*League) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{2}
+	return file_stored_journal_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *League) GetTiers() []string {
@@ -788,7 +928,7 @@ type Band struct {
 
 func (x *Band) Reset() {
 	*x = Band{}
-	mi := &file_stored_journal_proto_msgTypes[3]
+	mi := &file_stored_journal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +940,7 @@ func (x *Band) String() string {
 func (*Band) ProtoMessage() {}
 
 func (x *Band) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[3]
+	mi := &file_stored_journal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -813,7 +953,7 @@ func (x *Band) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Band.ProtoReflect.Descriptor instead.
 func (*Band) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{3}
+	return file_stored_journal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Band) GetName() string {
@@ -856,7 +996,7 @@ type SnapshotRule struct {
 
 func (x *SnapshotRule) Reset() {
 	*x = SnapshotRule{}
-	mi := &file_stored_journal_proto_msgTypes[4]
+	mi := &file_stored_journal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1008,7 @@ func (x *SnapshotRule) String() string {
 func (*SnapshotRule) ProtoMessage() {}
 
 func (x *SnapshotRule) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[4]
+	mi := &file_stored_journal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1021,7 @@ func (x *SnapshotRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRule.ProtoReflect.Descriptor instead.
 func (*SnapshotRule) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{4}
+	return file_stored_journal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SnapshotRule) GetEvery() *Reset {
@@ -918,7 +1058,7 @@ type Conversion struct {
 
 func (x *Conversion) Reset() {
 	*x = Conversion{}
-	mi := &file_stored_journal_proto_msgTypes[5]
+	mi := &file_stored_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1070,7 @@ func (x *Conversion) String() string {
 func (*Conversion) ProtoMessage() {}
 
 func (x *Conversion) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[5]
+	mi := &file_stored_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,7 +1083,7 @@ func (x *Conversion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conversion.ProtoReflect.Descriptor instead.
 func (*Conversion) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{5}
+	return file_stored_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Conversion) GetVersion() uint32 {
@@ -978,7 +1118,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_stored_journal_proto_msgTypes[6]
+	mi := &file_stored_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1130,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[6]
+	mi := &file_stored_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1143,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{6}
+	return file_stored_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Trial) GetEmpty() bool {
@@ -1030,7 +1170,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_stored_journal_proto_msgTypes[7]
+	mi := &file_stored_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1182,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[7]
+	mi := &file_stored_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1195,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{7}
+	return file_stored_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Window) GetBucket() int64 {
@@ -1084,7 +1224,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_stored_journal_proto_msgTypes[8]
+	mi := &file_stored_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1236,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[8]
+	mi := &file_stored_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1249,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{8}
+	return file_stored_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Step) GetUpTo() int64 {
@@ -1137,7 +1277,7 @@ type Factor struct {
 
 func (x *Factor) Reset() {
 	*x = Factor{}
-	mi := &file_stored_journal_proto_msgTypes[9]
+	mi := &file_stored_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1289,7 @@ func (x *Factor) String() string {
 func (*Factor) ProtoMessage() {}
 
 func (x *Factor) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[9]
+	mi := &file_stored_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1302,7 @@ func (x *Factor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Factor.ProtoReflect.Descriptor instead.
 func (*Factor) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{9}
+	return file_stored_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Factor) GetName() string {
@@ -1198,7 +1338,7 @@ type Counter struct {
 
 func (x *Counter) Reset() {
 	*x = Counter{}
-	mi := &file_stored_journal_proto_msgTypes[10]
+	mi := &file_stored_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1350,7 @@ func (x *Counter) String() string {
 func (*Counter) ProtoMessage() {}
 
 func (x *Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[10]
+	mi := &file_stored_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1363,7 @@ func (x *Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counter.ProtoReflect.Descriptor instead.
 func (*Counter) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{10}
+	return file_stored_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Counter) GetOnline() bool {
@@ -1262,7 +1402,7 @@ type Visits struct {
 
 func (x *Visits) Reset() {
 	*x = Visits{}
-	mi := &file_stored_journal_proto_msgTypes[11]
+	mi := &file_stored_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1414,7 @@ func (x *Visits) String() string {
 func (*Visits) ProtoMessage() {}
 
 func (x *Visits) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[11]
+	mi := &file_stored_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1427,7 @@ func (x *Visits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Visits.ProtoReflect.Descriptor instead.
 func (*Visits) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{11}
+	return file_stored_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Visits) GetRegisters() []uint32 {
@@ -1326,7 +1466,7 @@ type Tally struct {
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_stored_journal_proto_msgTypes[12]
+	mi := &file_stored_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1478,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[12]
+	mi := &file_stored_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1491,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{12}
+	return file_stored_journal_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Tally) GetBucket() int64 {
@@ -1394,7 +1534,7 @@ type Prune struct {
 
 func (x *Prune) Reset() {
 	*x = Prune{}
-	mi := &file_stored_journal_proto_msgTypes[13]
+	mi := &file_stored_journal_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1546,7 @@ func (x *Prune) String() string {
 func (*Prune) ProtoMessage() {}
 
 func (x *Prune) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[13]
+	mi := &file_stored_journal_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1559,7 @@ func (x *Prune) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prune.ProtoReflect.Descriptor instead.
 func (*Prune) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{13}
+	return file_stored_journal_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Prune) GetBoard() uint64 {
@@ -1455,13 +1595,14 @@ type Reset struct {
 	Grace  int64 `protobuf:"varint,6,opt,name=grace,proto3" json:"grace,omitempty"`
 	// Days from Monday to the first day of a week.
 	Weekday       uint32 `protobuf:"varint,7,opt,name=weekday,proto3" json:"weekday,omitempty"`
+	Review        int64  `protobuf:"varint,8,opt,name=review,proto3" json:"review,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reset) Reset() {
 	*x = Reset{}
-	mi := &file_stored_journal_proto_msgTypes[14]
+	mi := &file_stored_journal_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1614,7 @@ func (x *Reset) String() string {
 func (*Reset) ProtoMessage() {}
 
 func (x *Reset) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[14]
+	mi := &file_stored_journal_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1627,7 @@ func (x *Reset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reset.ProtoReflect.Descriptor instead.
 func (*Reset) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{14}
+	return file_stored_journal_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Reset) GetEvery() Every {
@@ -1538,6 +1679,13 @@ func (x *Reset) GetWeekday() uint32 {
 	return 0
 }
 
+func (x *Reset) GetReview() int64 {
+	if x != nil {
+		return x.Review
+	}
+	return 0
+}
+
 // Seasons is what has become of a board's periods, beyond its rules.
 type Seasons struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1546,14 +1694,18 @@ type Seasons struct {
 	// The latest periods that were ended by hand, in order.
 	Cuts []*Cut `protobuf:"bytes,2,rep,name=cuts,proto3" json:"cuts,omitempty"`
 	// Sorted by region.
-	Waivers       []*Waiver `protobuf:"bytes,3,rep,name=waivers,proto3" json:"waivers,omitempty"`
+	Waivers []*Waiver `protobuf:"bytes,3,rep,name=waivers,proto3" json:"waivers,omitempty"`
+	// The last period whose review was ended by hand.
+	Reviewed int64 `protobuf:"zigzag64,4,opt,name=reviewed,proto3" json:"reviewed,omitempty"`
+	// The last period that had ended when the board came from a backup. None up to it is announced.
+	Silent        int64 `protobuf:"zigzag64,5,opt,name=silent,proto3" json:"silent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Seasons) Reset() {
 	*x = Seasons{}
-	mi := &file_stored_journal_proto_msgTypes[15]
+	mi := &file_stored_journal_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1717,7 @@ func (x *Seasons) String() string {
 func (*Seasons) ProtoMessage() {}
 
 func (x *Seasons) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[15]
+	mi := &file_stored_journal_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +1730,7 @@ func (x *Seasons) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seasons.ProtoReflect.Descriptor instead.
 func (*Seasons) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{15}
+	return file_stored_journal_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Seasons) GetBegan() int64 {
@@ -1602,6 +1754,20 @@ func (x *Seasons) GetWaivers() []*Waiver {
 	return nil
 }
 
+func (x *Seasons) GetReviewed() int64 {
+	if x != nil {
+		return x.Reviewed
+	}
+	return 0
+}
+
+func (x *Seasons) GetSilent() int64 {
+	if x != nil {
+		return x.Silent
+	}
+	return 0
+}
+
 type Cut struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Period        int64                  `protobuf:"zigzag64,1,opt,name=period,proto3" json:"period,omitempty"`
@@ -1612,7 +1778,7 @@ type Cut struct {
 
 func (x *Cut) Reset() {
 	*x = Cut{}
-	mi := &file_stored_journal_proto_msgTypes[16]
+	mi := &file_stored_journal_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1624,7 +1790,7 @@ func (x *Cut) String() string {
 func (*Cut) ProtoMessage() {}
 
 func (x *Cut) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[16]
+	mi := &file_stored_journal_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1637,7 +1803,7 @@ func (x *Cut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cut.ProtoReflect.Descriptor instead.
 func (*Cut) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{16}
+	return file_stored_journal_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Cut) GetPeriod() int64 {
@@ -1665,7 +1831,7 @@ type Waiver struct {
 
 func (x *Waiver) Reset() {
 	*x = Waiver{}
-	mi := &file_stored_journal_proto_msgTypes[17]
+	mi := &file_stored_journal_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1843,7 @@ func (x *Waiver) String() string {
 func (*Waiver) ProtoMessage() {}
 
 func (x *Waiver) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[17]
+	mi := &file_stored_journal_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1856,7 @@ func (x *Waiver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiver.ProtoReflect.Descriptor instead.
 func (*Waiver) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{17}
+	return file_stored_journal_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Waiver) GetRegion() string {
@@ -1720,7 +1886,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_stored_journal_proto_msgTypes[18]
+	mi := &file_stored_journal_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1732,7 +1898,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[18]
+	mi := &file_stored_journal_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1745,7 +1911,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{18}
+	return file_stored_journal_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Replacement) GetVersion() uint32 {
@@ -1788,7 +1954,7 @@ type PeriodStatus struct {
 
 func (x *PeriodStatus) Reset() {
 	*x = PeriodStatus{}
-	mi := &file_stored_journal_proto_msgTypes[19]
+	mi := &file_stored_journal_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1800,7 +1966,7 @@ func (x *PeriodStatus) String() string {
 func (*PeriodStatus) ProtoMessage() {}
 
 func (x *PeriodStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[19]
+	mi := &file_stored_journal_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1813,7 +1979,7 @@ func (x *PeriodStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeriodStatus.ProtoReflect.Descriptor instead.
 func (*PeriodStatus) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{19}
+	return file_stored_journal_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PeriodStatus) GetBoard() uint64 {
@@ -1871,7 +2037,7 @@ type ScopeStatus struct {
 
 func (x *ScopeStatus) Reset() {
 	*x = ScopeStatus{}
-	mi := &file_stored_journal_proto_msgTypes[20]
+	mi := &file_stored_journal_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1883,7 +2049,7 @@ func (x *ScopeStatus) String() string {
 func (*ScopeStatus) ProtoMessage() {}
 
 func (x *ScopeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[20]
+	mi := &file_stored_journal_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1896,7 +2062,7 @@ func (x *ScopeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScopeStatus.ProtoReflect.Descriptor instead.
 func (*ScopeStatus) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{20}
+	return file_stored_journal_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ScopeStatus) GetFirst() int64 {
@@ -1949,6 +2115,8 @@ type FinalPeriod struct {
 	Snapshot bool `protobuf:"varint,12,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// Of a snapshot.
 	RuleVersion uint32 `protobuf:"varint,13,opt,name=rule_version,json=ruleVersion,proto3" json:"rule_version,omitempty"`
+	// Which of a period's tables in the history database this describes.
+	Variant uint32 `protobuf:"varint,14,opt,name=variant,proto3" json:"variant,omitempty"`
 	// The board's, when the period became final.
 	Entity        string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1957,7 +2125,7 @@ type FinalPeriod struct {
 
 func (x *FinalPeriod) Reset() {
 	*x = FinalPeriod{}
-	mi := &file_stored_journal_proto_msgTypes[21]
+	mi := &file_stored_journal_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2137,7 @@ func (x *FinalPeriod) String() string {
 func (*FinalPeriod) ProtoMessage() {}
 
 func (x *FinalPeriod) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[21]
+	mi := &file_stored_journal_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2150,7 @@ func (x *FinalPeriod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinalPeriod.ProtoReflect.Descriptor instead.
 func (*FinalPeriod) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{21}
+	return file_stored_journal_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *FinalPeriod) GetBoard() uint64 {
@@ -2076,6 +2244,13 @@ func (x *FinalPeriod) GetRuleVersion() uint32 {
 	return 0
 }
 
+func (x *FinalPeriod) GetVariant() uint32 {
+	if x != nil {
+		return x.Variant
+	}
+	return 0
+}
+
 func (x *FinalPeriod) GetEntity() string {
 	if x != nil {
 		return x.Entity
@@ -2095,7 +2270,7 @@ type PeriodUpdate struct {
 
 func (x *PeriodUpdate) Reset() {
 	*x = PeriodUpdate{}
-	mi := &file_stored_journal_proto_msgTypes[22]
+	mi := &file_stored_journal_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2107,7 +2282,7 @@ func (x *PeriodUpdate) String() string {
 func (*PeriodUpdate) ProtoMessage() {}
 
 func (x *PeriodUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[22]
+	mi := &file_stored_journal_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2120,7 +2295,7 @@ func (x *PeriodUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeriodUpdate.ProtoReflect.Descriptor instead.
 func (*PeriodUpdate) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{22}
+	return file_stored_journal_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PeriodUpdate) GetStatus() *PeriodStatus {
@@ -2159,7 +2334,7 @@ type VerifyReport struct {
 
 func (x *VerifyReport) Reset() {
 	*x = VerifyReport{}
-	mi := &file_stored_journal_proto_msgTypes[23]
+	mi := &file_stored_journal_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2171,7 +2346,7 @@ func (x *VerifyReport) String() string {
 func (*VerifyReport) ProtoMessage() {}
 
 func (x *VerifyReport) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[23]
+	mi := &file_stored_journal_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2184,7 +2359,7 @@ func (x *VerifyReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyReport.ProtoReflect.Descriptor instead.
 func (*VerifyReport) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{23}
+	return file_stored_journal_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *VerifyReport) GetTime() int64 {
@@ -2235,14 +2410,18 @@ type Sharing struct {
 	// Keys the tokens of global standings. The least of the regions' wins.
 	Key []byte `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
 	// It came from another region.
-	Adopted       bool `protobuf:"varint,5,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	Adopted bool `protobuf:"varint,5,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	// The global ids that the board had before it was deleted and brought back, sorted.
+	FormerIds []uint64 `protobuf:"fixed64,6,rep,packed,name=former_ids,json=formerIds,proto3" json:"former_ids,omitempty"`
+	// This catalog's revision at which the board was last brought back.
+	Revived       uint64 `protobuf:"varint,7,opt,name=revived,proto3" json:"revived,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Sharing) Reset() {
 	*x = Sharing{}
-	mi := &file_stored_journal_proto_msgTypes[24]
+	mi := &file_stored_journal_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2254,7 +2433,7 @@ func (x *Sharing) String() string {
 func (*Sharing) ProtoMessage() {}
 
 func (x *Sharing) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[24]
+	mi := &file_stored_journal_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2267,7 +2446,7 @@ func (x *Sharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sharing.ProtoReflect.Descriptor instead.
 func (*Sharing) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{24}
+	return file_stored_journal_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Sharing) GetGlobalIds() []uint64 {
@@ -2305,6 +2484,289 @@ func (x *Sharing) GetAdopted() bool {
 	return false
 }
 
+func (x *Sharing) GetFormerIds() []uint64 {
+	if x != nil {
+		return x.FormerIds
+	}
+	return nil
+}
+
+func (x *Sharing) GetRevived() uint64 {
+	if x != nil {
+		return x.Revived
+	}
+	return 0
+}
+
+// Ruling disqualifies or reinstates a member in one period or, without a board, blocks or unblocks a user.
+type Ruling struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Board  uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Period int64                  `protobuf:"zigzag64,2,opt,name=period,proto3" json:"period,omitempty"`
+	// A hash of the member or the user, and the member's bucket, as in an Erasure.
+	Subject []byte `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	Bucket  uint32 `protobuf:"varint,4,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	Against bool   `protobuf:"varint,5,opt,name=against,proto3" json:"against,omitempty"`
+	// Orders one subject's rulings over all regions.
+	Stamp int64 `protobuf:"fixed64,6,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// The board's at the time. Other regions find it by these.
+	BoardName     string   `protobuf:"bytes,7,opt,name=board_name,json=boardName,proto3" json:"board_name,omitempty"`
+	GlobalIds     []uint64 `protobuf:"fixed64,8,rep,packed,name=global_ids,json=globalIds,proto3" json:"global_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ruling) Reset() {
+	*x = Ruling{}
+	mi := &file_stored_journal_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ruling) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ruling) ProtoMessage() {}
+
+func (x *Ruling) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ruling.ProtoReflect.Descriptor instead.
+func (*Ruling) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Ruling) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *Ruling) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *Ruling) GetSubject() []byte {
+	if x != nil {
+		return x.Subject
+	}
+	return nil
+}
+
+func (x *Ruling) GetBucket() uint32 {
+	if x != nil {
+		return x.Bucket
+	}
+	return 0
+}
+
+func (x *Ruling) GetAgainst() bool {
+	if x != nil {
+		return x.Against
+	}
+	return false
+}
+
+func (x *Ruling) GetStamp() int64 {
+	if x != nil {
+		return x.Stamp
+	}
+	return 0
+}
+
+func (x *Ruling) GetBoardName() string {
+	if x != nil {
+		return x.BoardName
+	}
+	return ""
+}
+
+func (x *Ruling) GetGlobalIds() []uint64 {
+	if x != nil {
+		return x.GlobalIds
+	}
+	return nil
+}
+
+// Amendment is what rulings have made of a final period's standings in one scope.
+type Amendment struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Current *FinalPeriod           `protobuf:"bytes,1,opt,name=current,proto3" json:"current,omitempty"`
+	// The first, and the latest ones.
+	Revisions []*Revision `protobuf:"bytes,2,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	// The catalog's revision up to which rulings have been dealt with.
+	Applied uint64 `protobuf:"varint,3,opt,name=applied,proto3" json:"applied,omitempty"`
+	// Ranks in the original standings, and among those who were hidden at the close. Both are sorted.
+	LeftOut   []uint32 `protobuf:"varint,4,rep,packed,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	BroughtIn []uint32 `protobuf:"varint,5,rep,packed,name=brought_in,json=broughtIn,proto3" json:"brought_in,omitempty"`
+	// The last revision to have reached each step.
+	Stored        uint32 `protobuf:"varint,6,opt,name=stored,proto3" json:"stored,omitempty"`
+	Announced     uint32 `protobuf:"varint,7,opt,name=announced,proto3" json:"announced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Amendment) Reset() {
+	*x = Amendment{}
+	mi := &file_stored_journal_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Amendment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Amendment) ProtoMessage() {}
+
+func (x *Amendment) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
+func (*Amendment) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Amendment) GetCurrent() *FinalPeriod {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
+func (x *Amendment) GetRevisions() []*Revision {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
+func (x *Amendment) GetApplied() uint64 {
+	if x != nil {
+		return x.Applied
+	}
+	return 0
+}
+
+func (x *Amendment) GetLeftOut() []uint32 {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
+func (x *Amendment) GetBroughtIn() []uint32 {
+	if x != nil {
+		return x.BroughtIn
+	}
+	return nil
+}
+
+func (x *Amendment) GetStored() uint32 {
+	if x != nil {
+		return x.Stored
+	}
+	return 0
+}
+
+func (x *Amendment) GetAnnounced() uint32 {
+	if x != nil {
+		return x.Announced
+	}
+	return 0
+}
+
+type Revision struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Total         uint64                 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	Checksum      []byte                 `protobuf:"bytes,3,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	Time          int64                  `protobuf:"fixed64,4,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revision) Reset() {
+	*x = Revision{}
+	mi := &file_stored_journal_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revision) ProtoMessage() {}
+
+func (x *Revision) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revision.ProtoReflect.Descriptor instead.
+func (*Revision) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Revision) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Revision) GetTotal() uint64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *Revision) GetChecksum() []byte {
+	if x != nil {
+		return x.Checksum
+	}
+	return nil
+}
+
+func (x *Revision) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
 type Tombstone struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2315,7 +2777,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_stored_journal_proto_msgTypes[25]
+	mi := &file_stored_journal_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2327,7 +2789,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[25]
+	mi := &file_stored_journal_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2340,7 +2802,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{25}
+	return file_stored_journal_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Tombstone) GetName() string {
@@ -2370,7 +2832,7 @@ type Seats struct {
 
 func (x *Seats) Reset() {
 	*x = Seats{}
-	mi := &file_stored_journal_proto_msgTypes[26]
+	mi := &file_stored_journal_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2382,7 +2844,7 @@ func (x *Seats) String() string {
 func (*Seats) ProtoMessage() {}
 
 func (x *Seats) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[26]
+	mi := &file_stored_journal_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2395,7 +2857,7 @@ func (x *Seats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seats.ProtoReflect.Descriptor instead.
 func (*Seats) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{26}
+	return file_stored_journal_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Seats) GetBoard() uint64 {
@@ -2437,7 +2899,7 @@ type CatalogBatch struct {
 
 func (x *CatalogBatch) Reset() {
 	*x = CatalogBatch{}
-	mi := &file_stored_journal_proto_msgTypes[27]
+	mi := &file_stored_journal_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2449,7 +2911,7 @@ func (x *CatalogBatch) String() string {
 func (*CatalogBatch) ProtoMessage() {}
 
 func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[27]
+	mi := &file_stored_journal_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2462,7 +2924,7 @@ func (x *CatalogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogBatch.ProtoReflect.Descriptor instead.
 func (*CatalogBatch) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{27}
+	return file_stored_journal_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CatalogBatch) GetChanges() []*CatalogChange {
@@ -2492,7 +2954,7 @@ type Restore struct {
 
 func (x *Restore) Reset() {
 	*x = Restore{}
-	mi := &file_stored_journal_proto_msgTypes[28]
+	mi := &file_stored_journal_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2504,7 +2966,7 @@ func (x *Restore) String() string {
 func (*Restore) ProtoMessage() {}
 
 func (x *Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[28]
+	mi := &file_stored_journal_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2517,7 +2979,7 @@ func (x *Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restore.ProtoReflect.Descriptor instead.
 func (*Restore) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{28}
+	return file_stored_journal_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Restore) GetPieces() []*Piece {
@@ -2549,7 +3011,7 @@ type Piece struct {
 
 func (x *Piece) Reset() {
 	*x = Piece{}
-	mi := &file_stored_journal_proto_msgTypes[29]
+	mi := &file_stored_journal_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2561,7 +3023,7 @@ func (x *Piece) String() string {
 func (*Piece) ProtoMessage() {}
 
 func (x *Piece) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[29]
+	mi := &file_stored_journal_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2574,7 +3036,7 @@ func (x *Piece) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Piece.ProtoReflect.Descriptor instead.
 func (*Piece) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{29}
+	return file_stored_journal_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Piece) GetKind() isPiece_Kind {
@@ -2648,6 +3110,9 @@ type CatalogChange struct {
 	//	*CatalogChange_Template
 	//	*CatalogChange_DeletedTemplate
 	//	*CatalogChange_Seats
+	//	*CatalogChange_Ruling
+	//	*CatalogChange_Amendment
+	//	*CatalogChange_Purged
 	Change isCatalogChange_Change `protobuf_oneof:"change"`
 	// With deleted: the board lives on under this name.
 	RenamedTo string `protobuf:"bytes,14,opt,name=renamed_to,json=renamedTo,proto3" json:"renamed_to,omitempty"`
@@ -2663,7 +3128,7 @@ type CatalogChange struct {
 
 func (x *CatalogChange) Reset() {
 	*x = CatalogChange{}
-	mi := &file_stored_journal_proto_msgTypes[30]
+	mi := &file_stored_journal_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2675,7 +3140,7 @@ func (x *CatalogChange) String() string {
 func (*CatalogChange) ProtoMessage() {}
 
 func (x *CatalogChange) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[30]
+	mi := &file_stored_journal_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2688,7 +3153,7 @@ func (x *CatalogChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogChange.ProtoReflect.Descriptor instead.
 func (*CatalogChange) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{30}
+	return file_stored_journal_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CatalogChange) GetRevision() uint64 {
@@ -2777,6 +3242,33 @@ func (x *CatalogChange) GetSeats() *Seats {
 	return nil
 }
 
+func (x *CatalogChange) GetRuling() *Ruling {
+	if x != nil {
+		if x, ok := x.Change.(*CatalogChange_Ruling); ok {
+			return x.Ruling
+		}
+	}
+	return nil
+}
+
+func (x *CatalogChange) GetAmendment() *Amendment {
+	if x != nil {
+		if x, ok := x.Change.(*CatalogChange_Amendment); ok {
+			return x.Amendment
+		}
+	}
+	return nil
+}
+
+func (x *CatalogChange) GetPurged() *Definition {
+	if x != nil {
+		if x, ok := x.Change.(*CatalogChange_Purged); ok {
+			return x.Purged
+		}
+	}
+	return nil
+}
+
 func (x *CatalogChange) GetRenamedTo() string {
 	if x != nil {
 		return x.RenamedTo
@@ -2849,6 +3341,19 @@ type CatalogChange_Seats struct {
 	Seats *Seats `protobuf:"bytes,13,opt,name=seats,proto3,oneof"`
 }
 
+type CatalogChange_Ruling struct {
+	Ruling *Ruling `protobuf:"bytes,15,opt,name=ruling,proto3,oneof"`
+}
+
+type CatalogChange_Amendment struct {
+	Amendment *Amendment `protobuf:"bytes,16,opt,name=amendment,proto3,oneof"`
+}
+
+type CatalogChange_Purged struct {
+	// A deleted board that is no longer kept: its name and its incarnation.
+	Purged *Definition `protobuf:"bytes,17,opt,name=purged,proto3,oneof"`
+}
+
 func (*CatalogChange_Defined) isCatalogChange_Change() {}
 
 func (*CatalogChange_Deleted) isCatalogChange_Change() {}
@@ -2864,6 +3369,12 @@ func (*CatalogChange_Template) isCatalogChange_Change() {}
 func (*CatalogChange_DeletedTemplate) isCatalogChange_Change() {}
 
 func (*CatalogChange_Seats) isCatalogChange_Change() {}
+
+func (*CatalogChange_Ruling) isCatalogChange_Change() {}
+
+func (*CatalogChange_Amendment) isCatalogChange_Change() {}
+
+func (*CatalogChange_Purged) isCatalogChange_Change() {}
 
 // Batch is one message of a shard's journal. Its fields take effect in the order given here. An
 // empty one is a fence: it shows who may write.
@@ -2892,13 +3403,17 @@ type Batch struct {
 	Marks     []*Marks `protobuf:"bytes,16,rep,name=marks,proto3" json:"marks,omitempty"`
 	// No period whose grace has ended by this time takes events, whether or not the shard has sealed it.
 	ClosedThrough int64 `protobuf:"fixed64,17,opt,name=closed_through,json=closedThrough,proto3" json:"closed_through,omitempty"`
+	// Sections of a checkpoint, with a part of a board that is being restored.
+	Sections [][]byte `protobuf:"bytes,18,rep,name=sections,proto3" json:"sections,omitempty"`
+	// Boards whose open tables take up the hides in force.
+	Rehidden      []uint64 `protobuf:"fixed64,19,rep,packed,name=rehidden,proto3" json:"rehidden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_stored_journal_proto_msgTypes[31]
+	mi := &file_stored_journal_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2910,7 +3425,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[31]
+	mi := &file_stored_journal_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2923,7 +3438,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{31}
+	return file_stored_journal_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Batch) GetDefinitions() [][]byte {
@@ -3038,6 +3553,20 @@ func (x *Batch) GetClosedThrough() int64 {
 	return 0
 }
 
+func (x *Batch) GetSections() [][]byte {
+	if x != nil {
+		return x.Sections
+	}
+	return nil
+}
+
+func (x *Batch) GetRehidden() []uint64 {
+	if x != nil {
+		return x.Rehidden
+	}
+	return nil
+}
+
 // Marks gives some members of a table their ranks in a snapshot.
 type Marks struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -3054,7 +3583,7 @@ type Marks struct {
 
 func (x *Marks) Reset() {
 	*x = Marks{}
-	mi := &file_stored_journal_proto_msgTypes[32]
+	mi := &file_stored_journal_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3066,7 +3595,7 @@ func (x *Marks) String() string {
 func (*Marks) ProtoMessage() {}
 
 func (x *Marks) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[32]
+	mi := &file_stored_journal_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3079,7 +3608,7 @@ func (x *Marks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Marks.ProtoReflect.Descriptor instead.
 func (*Marks) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{32}
+	return file_stored_journal_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Marks) GetBoard() uint64 {
@@ -3134,14 +3663,16 @@ type RemoteCursor struct {
 	// Random, and new whenever the shard has to be taken again in full.
 	Epoch uint64 `protobuf:"fixed64,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// What belongs to no board, such as hides, has been taken in this epoch.
-	Complete      bool `protobuf:"varint,6,opt,name=complete,proto3" json:"complete,omitempty"`
+	Complete bool `protobuf:"varint,6,opt,name=complete,proto3" json:"complete,omitempty"`
+	// How many erasures the shard had lifted when the epoch began.
+	Lifts         uint64 `protobuf:"varint,7,opt,name=lifts,proto3" json:"lifts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RemoteCursor) Reset() {
 	*x = RemoteCursor{}
-	mi := &file_stored_journal_proto_msgTypes[33]
+	mi := &file_stored_journal_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3153,7 +3684,7 @@ func (x *RemoteCursor) String() string {
 func (*RemoteCursor) ProtoMessage() {}
 
 func (x *RemoteCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[33]
+	mi := &file_stored_journal_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3166,7 +3697,7 @@ func (x *RemoteCursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoteCursor.ProtoReflect.Descriptor instead.
 func (*RemoteCursor) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{33}
+	return file_stored_journal_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RemoteCursor) GetRegion() string {
@@ -3211,6 +3742,13 @@ func (x *RemoteCursor) GetComplete() bool {
 	return false
 }
 
+func (x *RemoteCursor) GetLifts() uint64 {
+	if x != nil {
+		return x.Lifts
+	}
+	return 0
+}
+
 // Followed says that a region's scores on a board were taken in full in an epoch.
 type Followed struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -3220,14 +3758,16 @@ type Followed struct {
 	// The region's own, as last heard.
 	RemoteProgress *Progress `protobuf:"bytes,4,opt,name=remote_progress,json=remoteProgress,proto3" json:"remote_progress,omitempty"`
 	// Up to this period, who was hidden there when it was sealed has been taken too.
-	Sealed        int64 `protobuf:"zigzag64,5,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	Sealed int64 `protobuf:"zigzag64,5,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	// As in Sharing, when the scores were taken.
+	Revived       uint64 `protobuf:"varint,6,opt,name=revived,proto3" json:"revived,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Followed) Reset() {
 	*x = Followed{}
-	mi := &file_stored_journal_proto_msgTypes[34]
+	mi := &file_stored_journal_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3239,7 +3779,7 @@ func (x *Followed) String() string {
 func (*Followed) ProtoMessage() {}
 
 func (x *Followed) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[34]
+	mi := &file_stored_journal_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3252,7 +3792,7 @@ func (x *Followed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Followed.ProtoReflect.Descriptor instead.
 func (*Followed) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{34}
+	return file_stored_journal_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Followed) GetBoard() uint64 {
@@ -3290,6 +3830,13 @@ func (x *Followed) GetSealed() int64 {
 	return 0
 }
 
+func (x *Followed) GetRevived() uint64 {
+	if x != nil {
+		return x.Revived
+	}
+	return 0
+}
+
 // Progress holds the last of a board's periods that a shard has sealed and dropped.
 type Progress struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -3313,7 +3860,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_stored_journal_proto_msgTypes[35]
+	mi := &file_stored_journal_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3325,7 +3872,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[35]
+	mi := &file_stored_journal_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3338,7 +3885,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{35}
+	return file_stored_journal_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Progress) GetBoard() uint64 {
@@ -3418,6 +3965,9 @@ type Erasure struct {
 	Unswept bool `protobuf:"varint,6,opt,name=unswept,proto3" json:"unswept,omitempty"`
 	// Counts the shard's finished erasures, from 1.
 	Number uint64 `protobuf:"varint,7,opt,name=number,proto3" json:"number,omitempty"`
+	// When the id was allowed to start afresh, and by whom.
+	Lifted   int64  `protobuf:"fixed64,8,opt,name=lifted,proto3" json:"lifted,omitempty"`
+	LiftedBy string `protobuf:"bytes,9,opt,name=lifted_by,json=liftedBy,proto3" json:"lifted_by,omitempty"`
 	// Empty for "member". Any other is part of what the HMAC covers.
 	Entity        string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -3426,7 +3976,7 @@ type Erasure struct {
 
 func (x *Erasure) Reset() {
 	*x = Erasure{}
-	mi := &file_stored_journal_proto_msgTypes[36]
+	mi := &file_stored_journal_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3438,7 +3988,7 @@ func (x *Erasure) String() string {
 func (*Erasure) ProtoMessage() {}
 
 func (x *Erasure) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[36]
+	mi := &file_stored_journal_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3451,7 +4001,7 @@ func (x *Erasure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Erasure.ProtoReflect.Descriptor instead.
 func (*Erasure) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{36}
+	return file_stored_journal_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Erasure) GetBucket() uint32 {
@@ -3503,6 +4053,20 @@ func (x *Erasure) GetNumber() uint64 {
 	return 0
 }
 
+func (x *Erasure) GetLifted() int64 {
+	if x != nil {
+		return x.Lifted
+	}
+	return 0
+}
+
+func (x *Erasure) GetLiftedBy() string {
+	if x != nil {
+		return x.LiftedBy
+	}
+	return ""
+}
+
 func (x *Erasure) GetEntity() string {
 	if x != nil {
 		return x.Entity
@@ -3523,7 +4087,7 @@ type Scrub struct {
 
 func (x *Scrub) Reset() {
 	*x = Scrub{}
-	mi := &file_stored_journal_proto_msgTypes[37]
+	mi := &file_stored_journal_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3535,7 +4099,7 @@ func (x *Scrub) String() string {
 func (*Scrub) ProtoMessage() {}
 
 func (x *Scrub) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[37]
+	mi := &file_stored_journal_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3548,7 +4112,7 @@ func (x *Scrub) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scrub.ProtoReflect.Descriptor instead.
 func (*Scrub) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{37}
+	return file_stored_journal_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Scrub) GetThrough() uint64 {
@@ -3592,7 +4156,7 @@ type ErasedSlot struct {
 
 func (x *ErasedSlot) Reset() {
 	*x = ErasedSlot{}
-	mi := &file_stored_journal_proto_msgTypes[38]
+	mi := &file_stored_journal_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3604,7 +4168,7 @@ func (x *ErasedSlot) String() string {
 func (*ErasedSlot) ProtoMessage() {}
 
 func (x *ErasedSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[38]
+	mi := &file_stored_journal_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3617,7 +4181,7 @@ func (x *ErasedSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErasedSlot.ProtoReflect.Descriptor instead.
 func (*ErasedSlot) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{38}
+	return file_stored_journal_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ErasedSlot) GetBoard() uint64 {
@@ -3732,6 +4296,12 @@ type Event struct {
 	Global bool  `protobuf:"varint,26,opt,name=global,proto3" json:"global,omitempty"`
 	// How many decimals the board has gained since its creation.
 	AddedDecimals uint32 `protobuf:"varint,27,opt,name=added_decimals,json=addedDecimals,proto3" json:"added_decimals,omitempty"`
+	// It takes back an action that counts once.
+	Undo bool `protobuf:"varint,28,opt,name=undo,proto3" json:"undo,omitempty"`
+	// Its user was blocked.
+	Blocked bool `protobuf:"varint,29,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	// The time of the member's last erasure, if that has been lifted. It tells their new events from the erased ones.
+	Life int64 `protobuf:"fixed64,31,opt,name=life,proto3" json:"life,omitempty"`
 	// Empty for "member". In the journal only hides and erasures have it; in the history database all events do.
 	Entity        string `protobuf:"bytes,30,opt,name=entity,proto3" json:"entity,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -3740,7 +4310,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_stored_journal_proto_msgTypes[39]
+	mi := &file_stored_journal_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3752,7 +4322,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[39]
+	mi := &file_stored_journal_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3765,7 +4335,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{39}
+	return file_stored_journal_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Event) GetBoard() uint64 {
@@ -3957,6 +4527,27 @@ func (x *Event) GetAddedDecimals() uint32 {
 	return 0
 }
 
+func (x *Event) GetUndo() bool {
+	if x != nil {
+		return x.Undo
+	}
+	return false
+}
+
+func (x *Event) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
+}
+
+func (x *Event) GetLife() int64 {
+	if x != nil {
+		return x.Life
+	}
+	return 0
+}
+
 func (x *Event) GetEntity() string {
 	if x != nil {
 		return x.Entity
@@ -3976,7 +4567,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_stored_journal_proto_msgTypes[40]
+	mi := &file_stored_journal_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3988,7 +4579,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[40]
+	mi := &file_stored_journal_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4001,7 +4592,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{40}
+	return file_stored_journal_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Refusal) GetCode() string {
@@ -4037,7 +4628,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_stored_journal_proto_msgTypes[41]
+	mi := &file_stored_journal_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4049,7 +4640,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[41]
+	mi := &file_stored_journal_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4062,7 +4653,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{41}
+	return file_stored_journal_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Standing) GetScore() int64 {
@@ -4120,14 +4711,19 @@ type Record struct {
 	// The attempts that the member has used afterwards, on a board that limits them.
 	Attempts *uint32 `protobuf:"varint,18,opt,name=attempts,proto3,oneof" json:"attempts,omitempty"`
 	// The member has yet to be seated in the board's league.
-	Unseated      bool `protobuf:"varint,19,opt,name=unseated,proto3" json:"unseated,omitempty"`
+	Unseated bool `protobuf:"varint,19,opt,name=unseated,proto3" json:"unseated,omitempty"`
+	// With once: an encoded OnceMark.
+	OnceMark []byte `protobuf:"bytes,20,opt,name=once_mark,json=onceMark,proto3" json:"once_mark,omitempty"`
+	// Of a recomputation: its version and, in a window, all that the member holds afterwards.
+	Recomputation uint32         `protobuf:"varint,21,opt,name=recomputation,proto3" json:"recomputation,omitempty"`
+	Buckets       []*BucketTotal `protobuf:"bytes,22,rep,name=buckets,proto3" json:"buckets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_stored_journal_proto_msgTypes[42]
+	mi := &file_stored_journal_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4139,7 +4735,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[42]
+	mi := &file_stored_journal_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4152,7 +4748,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{42}
+	return file_stored_journal_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Record) GetEvent() *Event {
@@ -4281,6 +4877,181 @@ func (x *Record) GetUnseated() bool {
 	return false
 }
 
+func (x *Record) GetOnceMark() []byte {
+	if x != nil {
+		return x.OnceMark
+	}
+	return nil
+}
+
+func (x *Record) GetRecomputation() uint32 {
+	if x != nil {
+		return x.Recomputation
+	}
+	return 0
+}
+
+func (x *Record) GetBuckets() []*BucketTotal {
+	if x != nil {
+		return x.Buckets
+	}
+	return nil
+}
+
+// OnceMark is what it takes to undo an action that counts once.
+type OnceMark struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	RuleVersion uint32                 `protobuf:"varint,1,opt,name=rule_version,json=ruleVersion,proto3" json:"rule_version,omitempty"`
+	Points      int64                  `protobuf:"zigzag64,2,opt,name=points,proto3" json:"points,omitempty"`
+	Tags        []string               `protobuf:"bytes,3,rep,name=tags,proto3" json:"tags,omitempty"`
+	// Where in the window the points went.
+	Step          uint32 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
+	Bucket        int64  `protobuf:"zigzag64,5,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OnceMark) Reset() {
+	*x = OnceMark{}
+	mi := &file_stored_journal_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OnceMark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OnceMark) ProtoMessage() {}
+
+func (x *OnceMark) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OnceMark.ProtoReflect.Descriptor instead.
+func (*OnceMark) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *OnceMark) GetRuleVersion() uint32 {
+	if x != nil {
+		return x.RuleVersion
+	}
+	return 0
+}
+
+func (x *OnceMark) GetPoints() int64 {
+	if x != nil {
+		return x.Points
+	}
+	return 0
+}
+
+func (x *OnceMark) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *OnceMark) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *OnceMark) GetBucket() int64 {
+	if x != nil {
+		return x.Bucket
+	}
+	return 0
+}
+
+type BucketTotal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Bucket        int64                  `protobuf:"zigzag64,1,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	Step          uint32                 `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	Points        int64                  `protobuf:"zigzag64,3,opt,name=points,proto3" json:"points,omitempty"`
+	Mass          int64                  `protobuf:"varint,4,opt,name=mass,proto3" json:"mass,omitempty"`
+	Events        uint64                 `protobuf:"varint,5,opt,name=events,proto3" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BucketTotal) Reset() {
+	*x = BucketTotal{}
+	mi := &file_stored_journal_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BucketTotal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BucketTotal) ProtoMessage() {}
+
+func (x *BucketTotal) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_journal_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BucketTotal.ProtoReflect.Descriptor instead.
+func (*BucketTotal) Descriptor() ([]byte, []int) {
+	return file_stored_journal_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *BucketTotal) GetBucket() int64 {
+	if x != nil {
+		return x.Bucket
+	}
+	return 0
+}
+
+func (x *BucketTotal) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *BucketTotal) GetPoints() int64 {
+	if x != nil {
+		return x.Points
+	}
+	return 0
+}
+
+func (x *BucketTotal) GetMass() int64 {
+	if x != nil {
+		return x.Mass
+	}
+	return 0
+}
+
+func (x *BucketTotal) GetEvents() uint64 {
+	if x != nil {
+		return x.Events
+	}
+	return 0
+}
+
 // MetaChange is what a record does to its entry's meta.
 type MetaChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -4300,7 +5071,7 @@ type MetaChange struct {
 
 func (x *MetaChange) Reset() {
 	*x = MetaChange{}
-	mi := &file_stored_journal_proto_msgTypes[43]
+	mi := &file_stored_journal_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4312,7 +5083,7 @@ func (x *MetaChange) String() string {
 func (*MetaChange) ProtoMessage() {}
 
 func (x *MetaChange) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_journal_proto_msgTypes[43]
+	mi := &file_stored_journal_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4325,7 +5096,7 @@ func (x *MetaChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MetaChange.ProtoReflect.Descriptor instead.
 func (*MetaChange) Descriptor() ([]byte, []int) {
-	return file_stored_journal_proto_rawDescGZIP(), []int{43}
+	return file_stored_journal_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *MetaChange) GetIgnored() bool {
@@ -4374,8 +5145,7 @@ var File_stored_journal_proto protoreflect.FileDescriptor
 
 const file_stored_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x14stored/journal.proto\x12\x04rung\"\x81\n" +
-	"\n" +
+	"\x14stored/journal.proto\x12\x04rung\"\xb6\v\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
@@ -4415,13 +5185,27 @@ const file_stored_journal_proto_rawDesc = "" +
 	".rung.BandR\x05bands\x120\n" +
 	"\tsnapshots\x18' \x01(\v2\x12.rung.SnapshotRuleR\tsnapshots\x122\n" +
 	"\vconversions\x18( \x03(\v2\x10.rung.ConversionR\vconversions\x12!\n" +
-	"\x05trial\x18) \x01(\v2\v.rung.TrialR\x05trialB\x06\n" +
+	"\x05trial\x18) \x01(\v2\v.rung.TrialR\x05trial\x12\x1c\n" +
+	"\tprotected\x18* \x01(\bR\tprotected\x12\x1d\n" +
+	"\n" +
+	"deleted_at\x18+ \x01(\x10R\tdeletedAt\x12\x18\n" +
+	"\apartial\x18, \x01(\bR\apartial\x12;\n" +
+	"\x0erecomputations\x18- \x03(\v2\x13.rung.RecomputationR\x0erecomputations\x12\x1f\n" +
+	"\vfrom_backup\x18. \x01(\bR\n" +
+	"fromBackupB\x06\n" +
 	"\x04_minB\x06\n" +
 	"\x04_maxB\f\n" +
 	"\n" +
 	"_max_deltaB\n" +
 	"\n" +
-	"\b_max_age\"r\n" +
+	"\b_max_age\"\xbb\x01\n" +
+	"\rRecomputation\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\x12R\x06period\x12&\n" +
+	"\aactions\x18\x03 \x03(\v2\f.rung.FactorR\aactions\x12$\n" +
+	"\x06boosts\x18\x04 \x03(\v2\f.rung.FactorR\x06boosts\x12\x14\n" +
+	"\x05ended\x18\x05 \x01(\bR\x05ended\x12\x14\n" +
+	"\x05fault\x18\x06 \x01(\tR\x05fault\"r\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tascending\x18\x02 \x01(\bR\tascending\x12\x1a\n" +
@@ -4477,7 +5261,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x05Prune\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x18\n" +
 	"\athrough\x18\x02 \x01(\x10R\athrough\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\rR\x05limit\"\xb8\x01\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\xd0\x01\n" +
 	"\x05Reset\x12!\n" +
 	"\x05every\x18\x01 \x01(\x0e2\v.rung.EveryR\x05every\x12\x1a\n" +
 	"\btimezone\x18\x02 \x01(\tR\btimezone\x12\x12\n" +
@@ -4485,11 +5269,14 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x06length\x18\x04 \x01(\x03R\x06length\x12\x14\n" +
 	"\x05start\x18\x05 \x01(\x10R\x05start\x12\x14\n" +
 	"\x05grace\x18\x06 \x01(\x03R\x05grace\x12\x18\n" +
-	"\aweekday\x18\a \x01(\rR\aweekday\"f\n" +
+	"\aweekday\x18\a \x01(\rR\aweekday\x12\x16\n" +
+	"\x06review\x18\b \x01(\x03R\x06review\"\x9a\x01\n" +
 	"\aSeasons\x12\x14\n" +
 	"\x05began\x18\x01 \x01(\x10R\x05began\x12\x1d\n" +
 	"\x04cuts\x18\x02 \x03(\v2\t.rung.CutR\x04cuts\x12&\n" +
-	"\awaivers\x18\x03 \x03(\v2\f.rung.WaiverR\awaivers\"/\n" +
+	"\awaivers\x18\x03 \x03(\v2\f.rung.WaiverR\awaivers\x12\x1a\n" +
+	"\breviewed\x18\x04 \x01(\x12R\breviewed\x12\x16\n" +
+	"\x06silent\x18\x05 \x01(\x12R\x06silent\"/\n" +
 	"\x03Cut\x12\x16\n" +
 	"\x06period\x18\x01 \x01(\x12R\x06period\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x10R\x03end\":\n" +
@@ -4511,7 +5298,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x05first\x18\x01 \x01(\x12R\x05first\x12\x14\n" +
 	"\x05final\x18\x02 \x01(\x12R\x05final\x12\x1c\n" +
 	"\tannounced\x18\x03 \x01(\x12R\tannounced\x12\x16\n" +
-	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\xe6\x02\n" +
+	"\x06stored\x18\x04 \x01(\x12R\x06stored\"\x80\x03\n" +
 	"\vFinalPeriod\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06global\x18\x02 \x01(\bR\x06global\x12\x16\n" +
@@ -4527,7 +5314,8 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x05bands\x18\v \x03(\v2\n" +
 	".rung.BandR\x05bands\x12\x1a\n" +
 	"\bsnapshot\x18\f \x01(\bR\bsnapshot\x12!\n" +
-	"\frule_version\x18\r \x01(\rR\vruleVersion\x12\x16\n" +
+	"\frule_version\x18\r \x01(\rR\vruleVersion\x12\x18\n" +
+	"\avariant\x18\x0e \x01(\rR\avariant\x12\x16\n" +
 	"\x06entity\x18\x1e \x01(\tR\x06entity\"\x7f\n" +
 	"\fPeriodUpdate\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.rung.PeriodStatusR\x06status\x12)\n" +
@@ -4538,14 +5326,42 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x06copies\x18\x02 \x01(\rR\x06copies\x12\x18\n" +
 	"\aperiods\x18\x03 \x01(\rR\aperiods\x12\x16\n" +
 	"\x06faults\x18\x04 \x01(\rR\x06faults\x12\x1a\n" +
-	"\bfindings\x18\x05 \x03(\tR\bfindings\"\x84\x01\n" +
+	"\bfindings\x18\x05 \x03(\tR\bfindings\"\xbd\x01\n" +
 	"\aSharing\x12\x1d\n" +
 	"\n" +
 	"global_ids\x18\x01 \x03(\x06R\tglobalIds\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\x10R\achanged\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x04R\x05since\x12\x10\n" +
 	"\x03key\x18\x04 \x01(\fR\x03key\x12\x18\n" +
-	"\aadopted\x18\x05 \x01(\bR\aadopted\">\n" +
+	"\aadopted\x18\x05 \x01(\bR\aadopted\x12\x1d\n" +
+	"\n" +
+	"former_ids\x18\x06 \x03(\x06R\tformerIds\x12\x18\n" +
+	"\arevived\x18\a \x01(\x04R\arevived\"\xd6\x01\n" +
+	"\x06Ruling\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\fR\asubject\x12\x16\n" +
+	"\x06bucket\x18\x04 \x01(\rR\x06bucket\x12\x18\n" +
+	"\aagainst\x18\x05 \x01(\bR\aagainst\x12\x14\n" +
+	"\x05stamp\x18\x06 \x01(\x10R\x05stamp\x12\x1d\n" +
+	"\n" +
+	"board_name\x18\a \x01(\tR\tboardName\x12\x1d\n" +
+	"\n" +
+	"global_ids\x18\b \x03(\x06R\tglobalIds\"\xf0\x01\n" +
+	"\tAmendment\x12+\n" +
+	"\acurrent\x18\x01 \x01(\v2\x11.rung.FinalPeriodR\acurrent\x12,\n" +
+	"\trevisions\x18\x02 \x03(\v2\x0e.rung.RevisionR\trevisions\x12\x18\n" +
+	"\aapplied\x18\x03 \x01(\x04R\aapplied\x12\x19\n" +
+	"\bleft_out\x18\x04 \x03(\rR\aleftOut\x12\x1d\n" +
+	"\n" +
+	"brought_in\x18\x05 \x03(\rR\tbroughtIn\x12\x16\n" +
+	"\x06stored\x18\x06 \x01(\rR\x06stored\x12\x1c\n" +
+	"\tannounced\x18\a \x01(\rR\tannounced\"h\n" +
+	"\bRevision\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x04R\x05total\x12\x1a\n" +
+	"\bchecksum\x18\x03 \x01(\fR\bchecksum\x12\x12\n" +
+	"\x04time\x18\x04 \x01(\x10R\x04time\">\n" +
 	"\tTombstone\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -4565,7 +5381,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x05clear\x18\x01 \x01(\bH\x00R\x05clear\x12\x1a\n" +
 	"\asection\x18\x02 \x01(\fH\x00R\asection\x12\x1a\n" +
 	"\amessage\x18\x03 \x01(\fH\x00R\amessageB\x06\n" +
-	"\x04kind\"\x95\x04\n" +
+	"\x04kind\"\x9a\x05\n" +
 	"\rCatalogChange\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12,\n" +
 	"\adefined\x18\x02 \x01(\v2\x10.rung.DefinitionH\x00R\adefined\x12\x1a\n" +
@@ -4575,7 +5391,10 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x06report\x18\t \x01(\v2\x12.rung.VerifyReportH\x00R\x06report\x12.\n" +
 	"\btemplate\x18\v \x01(\v2\x10.rung.DefinitionH\x00R\btemplate\x12+\n" +
 	"\x10deleted_template\x18\f \x01(\tH\x00R\x0fdeletedTemplate\x12#\n" +
-	"\x05seats\x18\r \x01(\v2\v.rung.SeatsH\x00R\x05seats\x12\x1d\n" +
+	"\x05seats\x18\r \x01(\v2\v.rung.SeatsH\x00R\x05seats\x12&\n" +
+	"\x06ruling\x18\x0f \x01(\v2\f.rung.RulingH\x00R\x06ruling\x12/\n" +
+	"\tamendment\x18\x10 \x01(\v2\x0f.rung.AmendmentH\x00R\tamendment\x12*\n" +
+	"\x06purged\x18\x11 \x01(\v2\x10.rung.DefinitionH\x00R\x06purged\x12\x1d\n" +
 	"\n" +
 	"renamed_to\x18\x0e \x01(\tR\trenamedTo\x12\x12\n" +
 	"\x04verb\x18\n" +
@@ -4583,7 +5402,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\x04time\x18\x04 \x01(\x10R\x04time\x12\x19\n" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x16\n" +
 	"\x06origin\x18\x06 \x01(\tR\x06originB\b\n" +
-	"\x06change\"\xe1\x04\n" +
+	"\x06change\"\x99\x05\n" +
 	"\x05Batch\x12 \n" +
 	"\vdefinitions\x18\x01 \x03(\fR\vdefinitions\x12\x1d\n" +
 	"\n" +
@@ -4603,27 +5422,31 @@ const file_stored_journal_proto_rawDesc = "" +
 	"redate_ids\x18\x0e \x01(\x10R\tredateIds\x12'\n" +
 	"\arestore\x18\x0f \x01(\v2\r.rung.RestoreR\arestore\x12!\n" +
 	"\x05marks\x18\x10 \x03(\v2\v.rung.MarksR\x05marks\x12%\n" +
-	"\x0eclosed_through\x18\x11 \x01(\x10R\rclosedThroughJ\x04\b\v\x10\f\"\x95\x01\n" +
+	"\x0eclosed_through\x18\x11 \x01(\x10R\rclosedThrough\x12\x1a\n" +
+	"\bsections\x18\x12 \x03(\fR\bsections\x12\x1a\n" +
+	"\brehidden\x18\x13 \x03(\x06R\brehiddenJ\x04\b\v\x10\f\"\x95\x01\n" +
 	"\x05Marks\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06period\x18\x02 \x01(\x12R\x06period\x12\x16\n" +
 	"\x06global\x18\x03 \x01(\bR\x06global\x12\x18\n" +
 	"\amembers\x18\x04 \x03(\tR\amembers\x12\x14\n" +
 	"\x05ranks\x18\x05 \x03(\rR\x05ranks\x12\x16\n" +
-	"\x06begins\x18\x06 \x01(\bR\x06begins\"\xa3\x01\n" +
+	"\x06begins\x18\x06 \x01(\bR\x06begins\"\xb9\x01\n" +
 	"\fRemoteCursor\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x18\n" +
 	"\alineage\x18\x02 \x01(\x06R\alineage\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x13\n" +
 	"\x05as_of\x18\x04 \x01(\x10R\x04asOf\x12\x14\n" +
 	"\x05epoch\x18\x05 \x01(\x06R\x05epoch\x12\x1a\n" +
-	"\bcomplete\x18\x06 \x01(\bR\bcomplete\"\x9f\x01\n" +
+	"\bcomplete\x18\x06 \x01(\bR\bcomplete\x12\x14\n" +
+	"\x05lifts\x18\a \x01(\x04R\x05lifts\"\xb9\x01\n" +
 	"\bFollowed\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x06R\x05epoch\x127\n" +
 	"\x0fremote_progress\x18\x04 \x01(\v2\x0e.rung.ProgressR\x0eremoteProgress\x12\x16\n" +
-	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\"\x9d\x02\n" +
+	"\x06sealed\x18\x05 \x01(\x12R\x06sealed\x12\x18\n" +
+	"\arevived\x18\x06 \x01(\x04R\arevived\"\x9d\x02\n" +
 	"\bProgress\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\x12R\x06sealed\x12#\n" +
@@ -4633,7 +5456,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\areopens\x18\x06 \x01(\bR\areopens\x123\n" +
 	"\ferased_slots\x18\a \x03(\v2\x10.rung.ErasedSlotR\verasedSlots\x12\x14\n" +
 	"\x05moved\x18\b \x01(\x12R\x05moved\x12#\n" +
-	"\rclaims_closed\x18\t \x01(\x12R\fclaimsClosed\"\xbe\x01\n" +
+	"\rclaims_closed\x18\t \x01(\x12R\fclaimsClosed\"\xf3\x01\n" +
 	"\aErasure\x12\x16\n" +
 	"\x06bucket\x18\x01 \x01(\rR\x06bucket\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x10\n" +
@@ -4642,6 +5465,8 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\bkey_name\x18\x05 \x01(\tR\akeyName\x12\x18\n" +
 	"\aunswept\x18\x06 \x01(\bR\aunswept\x12\x16\n" +
 	"\x06number\x18\a \x01(\x04R\x06number\x12\x16\n" +
+	"\x06lifted\x18\b \x01(\x10R\x06lifted\x12\x1b\n" +
+	"\tlifted_by\x18\t \x01(\tR\bliftedBy\x12\x16\n" +
 	"\x06entity\x18\x1e \x01(\tR\x06entity\"Q\n" +
 	"\x05Scrub\x12\x18\n" +
 	"\athrough\x18\x01 \x01(\x04R\athrough\x12\x1a\n" +
@@ -4659,7 +5484,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\bsegments\x18\b \x01(\fR\bsegments\x12#\n" +
 	"\rsegment_ranks\x18\t \x03(\x04R\fsegmentRanks\x121\n" +
 	"\x14segment_competitions\x18\n" +
-	" \x03(\x04R\x13segmentCompetitions\"\xf0\x05\n" +
+	" \x03(\x04R\x13segmentCompetitions\"\xb2\x06\n" +
 	"\x05Event\x12\x14\n" +
 	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x18\n" +
@@ -4688,7 +5513,10 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\bsegments\x18\x18 \x01(\fR\bsegments\x12\x16\n" +
 	"\x06period\x18\x19 \x01(\x12R\x06period\x12\x16\n" +
 	"\x06global\x18\x1a \x01(\bR\x06global\x12%\n" +
-	"\x0eadded_decimals\x18\x1b \x01(\rR\raddedDecimals\x12\x16\n" +
+	"\x0eadded_decimals\x18\x1b \x01(\rR\raddedDecimals\x12\x12\n" +
+	"\x04undo\x18\x1c \x01(\bR\x04undo\x12\x18\n" +
+	"\ablocked\x18\x1d \x01(\bR\ablocked\x12\x12\n" +
+	"\x04life\x18\x1f \x01(\x10R\x04life\x12\x16\n" +
 	"\x06entity\x18\x1e \x01(\tR\x06entityB\x05\n" +
 	"\x03_atB\b\n" +
 	"\x06_until\"V\n" +
@@ -4700,7 +5528,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\bStanding\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\x12R\x05score\x12\x10\n" +
 	"\x03tie\x18\x02 \x01(\x10R\x03tie\x12\x18\n" +
-	"\afurther\x18\x03 \x01(\fR\afurther\"\x80\x05\n" +
+	"\afurther\x18\x03 \x01(\fR\afurther\"\xf0\x05\n" +
 	"\x06Record\x12!\n" +
 	"\x05event\x18\x01 \x01(\v2\v.rung.EventR\x05event\x12'\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\r.rung.OutcomeR\aoutcome\x12&\n" +
@@ -4721,9 +5549,24 @@ const file_stored_journal_proto_rawDesc = "" +
 	"metaChange\x12\x1f\n" +
 	"\bsegments\x18\x11 \x01(\fH\x00R\bsegments\x88\x01\x01\x12\x1f\n" +
 	"\battempts\x18\x12 \x01(\rH\x01R\battempts\x88\x01\x01\x12\x1a\n" +
-	"\bunseated\x18\x13 \x01(\bR\bunseatedB\v\n" +
+	"\bunseated\x18\x13 \x01(\bR\bunseated\x12\x1b\n" +
+	"\tonce_mark\x18\x14 \x01(\fR\bonceMark\x12$\n" +
+	"\rrecomputation\x18\x15 \x01(\rR\rrecomputation\x12+\n" +
+	"\abuckets\x18\x16 \x03(\v2\x11.rung.BucketTotalR\abucketsB\v\n" +
 	"\t_segmentsB\v\n" +
-	"\t_attempts\"\xaf\x01\n" +
+	"\t_attempts\"\x85\x01\n" +
+	"\bOnceMark\x12!\n" +
+	"\frule_version\x18\x01 \x01(\rR\vruleVersion\x12\x16\n" +
+	"\x06points\x18\x02 \x01(\x12R\x06points\x12\x12\n" +
+	"\x04tags\x18\x03 \x03(\tR\x04tags\x12\x12\n" +
+	"\x04step\x18\x04 \x01(\rR\x04step\x12\x16\n" +
+	"\x06bucket\x18\x05 \x01(\x12R\x06bucket\"}\n" +
+	"\vBucketTotal\x12\x16\n" +
+	"\x06bucket\x18\x01 \x01(\x12R\x06bucket\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\rR\x04step\x12\x16\n" +
+	"\x06points\x18\x03 \x01(\x12R\x06points\x12\x12\n" +
+	"\x04mass\x18\x04 \x01(\x03R\x04mass\x12\x16\n" +
+	"\x06events\x18\x05 \x01(\x04R\x06events\"\xaf\x01\n" +
 	"\n" +
 	"MetaChange\x12\x18\n" +
 	"\aignored\x18\x01 \x01(\bR\aignored\x12\x18\n" +
@@ -4752,7 +5595,7 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\tMERGE_SUM\x10\x01\x12\x0e\n" +
 	"\n" +
 	"MERGE_BEST\x10\x02\x12\x10\n" +
-	"\fMERGE_LATEST\x10\x03*\x91\x02\n" +
+	"\fMERGE_LATEST\x10\x03*\xc8\x02\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -4777,7 +5620,10 @@ const file_stored_journal_proto_rawDesc = "" +
 	"\bOP_CLAIM\x10\x0f\x12\v\n" +
 	"\aOP_TIER\x10\x10\x12\v\n" +
 	"\aOP_MOVE\x10\x11\x12\v\n" +
-	"\aOP_SEAT\x10\x12*z\n" +
+	"\aOP_SEAT\x10\x12\x12\x11\n" +
+	"\rOP_DISQUALIFY\x10\x13\x12\x10\n" +
+	"\fOP_REINSTATE\x10\x14\x12\x10\n" +
+	"\fOP_RECOMPUTE\x10\x15*z\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fOUTCOME_APPLIED\x10\x01\x12\x15\n" +
@@ -4798,122 +5644,137 @@ func file_stored_journal_proto_rawDescGZIP() []byte {
 }
 
 var file_stored_journal_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_stored_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_stored_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
 var file_stored_journal_proto_goTypes = []any{
 	(Every)(0),            // 0: rung.Every
 	(Merge)(0),            // 1: rung.Merge
 	(Op)(0),               // 2: rung.Op
 	(Outcome)(0),          // 3: rung.Outcome
 	(*Definition)(nil),    // 4: rung.Definition
-	(*Column)(nil),        // 5: rung.Column
-	(*League)(nil),        // 6: rung.League
-	(*Band)(nil),          // 7: rung.Band
-	(*SnapshotRule)(nil),  // 8: rung.SnapshotRule
-	(*Conversion)(nil),    // 9: rung.Conversion
-	(*Trial)(nil),         // 10: rung.Trial
-	(*Window)(nil),        // 11: rung.Window
-	(*Step)(nil),          // 12: rung.Step
-	(*Factor)(nil),        // 13: rung.Factor
-	(*Counter)(nil),       // 14: rung.Counter
-	(*Visits)(nil),        // 15: rung.Visits
-	(*Tally)(nil),         // 16: rung.Tally
-	(*Prune)(nil),         // 17: rung.Prune
-	(*Reset)(nil),         // 18: rung.Reset
-	(*Seasons)(nil),       // 19: rung.Seasons
-	(*Cut)(nil),           // 20: rung.Cut
-	(*Waiver)(nil),        // 21: rung.Waiver
-	(*Replacement)(nil),   // 22: rung.Replacement
-	(*PeriodStatus)(nil),  // 23: rung.PeriodStatus
-	(*ScopeStatus)(nil),   // 24: rung.ScopeStatus
-	(*FinalPeriod)(nil),   // 25: rung.FinalPeriod
-	(*PeriodUpdate)(nil),  // 26: rung.PeriodUpdate
-	(*VerifyReport)(nil),  // 27: rung.VerifyReport
-	(*Sharing)(nil),       // 28: rung.Sharing
-	(*Tombstone)(nil),     // 29: rung.Tombstone
-	(*Seats)(nil),         // 30: rung.Seats
-	(*CatalogBatch)(nil),  // 31: rung.CatalogBatch
-	(*Restore)(nil),       // 32: rung.Restore
-	(*Piece)(nil),         // 33: rung.Piece
-	(*CatalogChange)(nil), // 34: rung.CatalogChange
-	(*Batch)(nil),         // 35: rung.Batch
-	(*Marks)(nil),         // 36: rung.Marks
-	(*RemoteCursor)(nil),  // 37: rung.RemoteCursor
-	(*Followed)(nil),      // 38: rung.Followed
-	(*Progress)(nil),      // 39: rung.Progress
-	(*Erasure)(nil),       // 40: rung.Erasure
-	(*Scrub)(nil),         // 41: rung.Scrub
-	(*ErasedSlot)(nil),    // 42: rung.ErasedSlot
-	(*Event)(nil),         // 43: rung.Event
-	(*Refusal)(nil),       // 44: rung.Refusal
-	(*Standing)(nil),      // 45: rung.Standing
-	(*Record)(nil),        // 46: rung.Record
-	(*MetaChange)(nil),    // 47: rung.MetaChange
+	(*Recomputation)(nil), // 5: rung.Recomputation
+	(*Column)(nil),        // 6: rung.Column
+	(*League)(nil),        // 7: rung.League
+	(*Band)(nil),          // 8: rung.Band
+	(*SnapshotRule)(nil),  // 9: rung.SnapshotRule
+	(*Conversion)(nil),    // 10: rung.Conversion
+	(*Trial)(nil),         // 11: rung.Trial
+	(*Window)(nil),        // 12: rung.Window
+	(*Step)(nil),          // 13: rung.Step
+	(*Factor)(nil),        // 14: rung.Factor
+	(*Counter)(nil),       // 15: rung.Counter
+	(*Visits)(nil),        // 16: rung.Visits
+	(*Tally)(nil),         // 17: rung.Tally
+	(*Prune)(nil),         // 18: rung.Prune
+	(*Reset)(nil),         // 19: rung.Reset
+	(*Seasons)(nil),       // 20: rung.Seasons
+	(*Cut)(nil),           // 21: rung.Cut
+	(*Waiver)(nil),        // 22: rung.Waiver
+	(*Replacement)(nil),   // 23: rung.Replacement
+	(*PeriodStatus)(nil),  // 24: rung.PeriodStatus
+	(*ScopeStatus)(nil),   // 25: rung.ScopeStatus
+	(*FinalPeriod)(nil),   // 26: rung.FinalPeriod
+	(*PeriodUpdate)(nil),  // 27: rung.PeriodUpdate
+	(*VerifyReport)(nil),  // 28: rung.VerifyReport
+	(*Sharing)(nil),       // 29: rung.Sharing
+	(*Ruling)(nil),        // 30: rung.Ruling
+	(*Amendment)(nil),     // 31: rung.Amendment
+	(*Revision)(nil),      // 32: rung.Revision
+	(*Tombstone)(nil),     // 33: rung.Tombstone
+	(*Seats)(nil),         // 34: rung.Seats
+	(*CatalogBatch)(nil),  // 35: rung.CatalogBatch
+	(*Restore)(nil),       // 36: rung.Restore
+	(*Piece)(nil),         // 37: rung.Piece
+	(*CatalogChange)(nil), // 38: rung.CatalogChange
+	(*Batch)(nil),         // 39: rung.Batch
+	(*Marks)(nil),         // 40: rung.Marks
+	(*RemoteCursor)(nil),  // 41: rung.RemoteCursor
+	(*Followed)(nil),      // 42: rung.Followed
+	(*Progress)(nil),      // 43: rung.Progress
+	(*Erasure)(nil),       // 44: rung.Erasure
+	(*Scrub)(nil),         // 45: rung.Scrub
+	(*ErasedSlot)(nil),    // 46: rung.ErasedSlot
+	(*Event)(nil),         // 47: rung.Event
+	(*Refusal)(nil),       // 48: rung.Refusal
+	(*Standing)(nil),      // 49: rung.Standing
+	(*Record)(nil),        // 50: rung.Record
+	(*OnceMark)(nil),      // 51: rung.OnceMark
+	(*BucketTotal)(nil),   // 52: rung.BucketTotal
+	(*MetaChange)(nil),    // 53: rung.MetaChange
 }
 var file_stored_journal_proto_depIdxs = []int32{
 	1,  // 0: rung.Definition.global:type_name -> rung.Merge
-	28, // 1: rung.Definition.sharing:type_name -> rung.Sharing
-	18, // 2: rung.Definition.periods:type_name -> rung.Reset
-	19, // 3: rung.Definition.seasons:type_name -> rung.Seasons
-	22, // 4: rung.Definition.replacement:type_name -> rung.Replacement
-	11, // 5: rung.Definition.window:type_name -> rung.Window
-	13, // 6: rung.Definition.actions:type_name -> rung.Factor
-	13, // 7: rung.Definition.boosts:type_name -> rung.Factor
-	14, // 8: rung.Definition.counter:type_name -> rung.Counter
-	5,  // 9: rung.Definition.columns:type_name -> rung.Column
-	6,  // 10: rung.Definition.league:type_name -> rung.League
-	7,  // 11: rung.Definition.bands:type_name -> rung.Band
-	8,  // 12: rung.Definition.snapshots:type_name -> rung.SnapshotRule
-	9,  // 13: rung.Definition.conversions:type_name -> rung.Conversion
-	10, // 14: rung.Definition.trial:type_name -> rung.Trial
-	18, // 15: rung.SnapshotRule.every:type_name -> rung.Reset
-	12, // 16: rung.Window.steps:type_name -> rung.Step
-	0,  // 17: rung.Reset.every:type_name -> rung.Every
-	20, // 18: rung.Seasons.cuts:type_name -> rung.Cut
-	21, // 19: rung.Seasons.waivers:type_name -> rung.Waiver
-	24, // 20: rung.PeriodStatus.regional:type_name -> rung.ScopeStatus
-	24, // 21: rung.PeriodStatus.global:type_name -> rung.ScopeStatus
-	7,  // 22: rung.FinalPeriod.bands:type_name -> rung.Band
-	23, // 23: rung.PeriodUpdate.status:type_name -> rung.PeriodStatus
-	25, // 24: rung.PeriodUpdate.finals:type_name -> rung.FinalPeriod
-	34, // 25: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
-	32, // 26: rung.CatalogBatch.restore:type_name -> rung.Restore
-	33, // 27: rung.Restore.pieces:type_name -> rung.Piece
-	4,  // 28: rung.CatalogChange.defined:type_name -> rung.Definition
-	29, // 29: rung.CatalogChange.tombstone:type_name -> rung.Tombstone
-	26, // 30: rung.CatalogChange.period_update:type_name -> rung.PeriodUpdate
-	27, // 31: rung.CatalogChange.report:type_name -> rung.VerifyReport
-	4,  // 32: rung.CatalogChange.template:type_name -> rung.Definition
-	30, // 33: rung.CatalogChange.seats:type_name -> rung.Seats
-	46, // 34: rung.Batch.records:type_name -> rung.Record
-	37, // 35: rung.Batch.cursors:type_name -> rung.RemoteCursor
-	38, // 36: rung.Batch.followed:type_name -> rung.Followed
-	39, // 37: rung.Batch.progress:type_name -> rung.Progress
-	40, // 38: rung.Batch.erasures:type_name -> rung.Erasure
-	41, // 39: rung.Batch.scrub:type_name -> rung.Scrub
-	17, // 40: rung.Batch.pruned:type_name -> rung.Prune
-	32, // 41: rung.Batch.restore:type_name -> rung.Restore
-	36, // 42: rung.Batch.marks:type_name -> rung.Marks
-	39, // 43: rung.Followed.remote_progress:type_name -> rung.Progress
-	42, // 44: rung.Progress.erased_slots:type_name -> rung.ErasedSlot
-	45, // 45: rung.ErasedSlot.standing:type_name -> rung.Standing
-	2,  // 46: rung.Event.op:type_name -> rung.Op
-	44, // 47: rung.Event.unusable:type_name -> rung.Refusal
-	15, // 48: rung.Event.visits:type_name -> rung.Visits
-	43, // 49: rung.Record.event:type_name -> rung.Event
-	3,  // 50: rung.Record.outcome:type_name -> rung.Outcome
-	45, // 51: rung.Record.before:type_name -> rung.Standing
-	45, // 52: rung.Record.after:type_name -> rung.Standing
-	44, // 53: rung.Record.refusal:type_name -> rung.Refusal
-	42, // 54: rung.Record.erased_slots:type_name -> rung.ErasedSlot
-	16, // 55: rung.Record.tally:type_name -> rung.Tally
-	47, // 56: rung.Record.meta_change:type_name -> rung.MetaChange
-	2,  // 57: rung.MetaChange.op:type_name -> rung.Op
-	2,  // 58: rung.MetaChange.old_op:type_name -> rung.Op
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	29, // 1: rung.Definition.sharing:type_name -> rung.Sharing
+	19, // 2: rung.Definition.periods:type_name -> rung.Reset
+	20, // 3: rung.Definition.seasons:type_name -> rung.Seasons
+	23, // 4: rung.Definition.replacement:type_name -> rung.Replacement
+	12, // 5: rung.Definition.window:type_name -> rung.Window
+	14, // 6: rung.Definition.actions:type_name -> rung.Factor
+	14, // 7: rung.Definition.boosts:type_name -> rung.Factor
+	15, // 8: rung.Definition.counter:type_name -> rung.Counter
+	6,  // 9: rung.Definition.columns:type_name -> rung.Column
+	7,  // 10: rung.Definition.league:type_name -> rung.League
+	8,  // 11: rung.Definition.bands:type_name -> rung.Band
+	9,  // 12: rung.Definition.snapshots:type_name -> rung.SnapshotRule
+	10, // 13: rung.Definition.conversions:type_name -> rung.Conversion
+	11, // 14: rung.Definition.trial:type_name -> rung.Trial
+	5,  // 15: rung.Definition.recomputations:type_name -> rung.Recomputation
+	14, // 16: rung.Recomputation.actions:type_name -> rung.Factor
+	14, // 17: rung.Recomputation.boosts:type_name -> rung.Factor
+	19, // 18: rung.SnapshotRule.every:type_name -> rung.Reset
+	13, // 19: rung.Window.steps:type_name -> rung.Step
+	0,  // 20: rung.Reset.every:type_name -> rung.Every
+	21, // 21: rung.Seasons.cuts:type_name -> rung.Cut
+	22, // 22: rung.Seasons.waivers:type_name -> rung.Waiver
+	25, // 23: rung.PeriodStatus.regional:type_name -> rung.ScopeStatus
+	25, // 24: rung.PeriodStatus.global:type_name -> rung.ScopeStatus
+	8,  // 25: rung.FinalPeriod.bands:type_name -> rung.Band
+	24, // 26: rung.PeriodUpdate.status:type_name -> rung.PeriodStatus
+	26, // 27: rung.PeriodUpdate.finals:type_name -> rung.FinalPeriod
+	26, // 28: rung.Amendment.current:type_name -> rung.FinalPeriod
+	32, // 29: rung.Amendment.revisions:type_name -> rung.Revision
+	38, // 30: rung.CatalogBatch.changes:type_name -> rung.CatalogChange
+	36, // 31: rung.CatalogBatch.restore:type_name -> rung.Restore
+	37, // 32: rung.Restore.pieces:type_name -> rung.Piece
+	4,  // 33: rung.CatalogChange.defined:type_name -> rung.Definition
+	33, // 34: rung.CatalogChange.tombstone:type_name -> rung.Tombstone
+	27, // 35: rung.CatalogChange.period_update:type_name -> rung.PeriodUpdate
+	28, // 36: rung.CatalogChange.report:type_name -> rung.VerifyReport
+	4,  // 37: rung.CatalogChange.template:type_name -> rung.Definition
+	34, // 38: rung.CatalogChange.seats:type_name -> rung.Seats
+	30, // 39: rung.CatalogChange.ruling:type_name -> rung.Ruling
+	31, // 40: rung.CatalogChange.amendment:type_name -> rung.Amendment
+	4,  // 41: rung.CatalogChange.purged:type_name -> rung.Definition
+	50, // 42: rung.Batch.records:type_name -> rung.Record
+	41, // 43: rung.Batch.cursors:type_name -> rung.RemoteCursor
+	42, // 44: rung.Batch.followed:type_name -> rung.Followed
+	43, // 45: rung.Batch.progress:type_name -> rung.Progress
+	44, // 46: rung.Batch.erasures:type_name -> rung.Erasure
+	45, // 47: rung.Batch.scrub:type_name -> rung.Scrub
+	18, // 48: rung.Batch.pruned:type_name -> rung.Prune
+	36, // 49: rung.Batch.restore:type_name -> rung.Restore
+	40, // 50: rung.Batch.marks:type_name -> rung.Marks
+	43, // 51: rung.Followed.remote_progress:type_name -> rung.Progress
+	46, // 52: rung.Progress.erased_slots:type_name -> rung.ErasedSlot
+	49, // 53: rung.ErasedSlot.standing:type_name -> rung.Standing
+	2,  // 54: rung.Event.op:type_name -> rung.Op
+	48, // 55: rung.Event.unusable:type_name -> rung.Refusal
+	16, // 56: rung.Event.visits:type_name -> rung.Visits
+	47, // 57: rung.Record.event:type_name -> rung.Event
+	3,  // 58: rung.Record.outcome:type_name -> rung.Outcome
+	49, // 59: rung.Record.before:type_name -> rung.Standing
+	49, // 60: rung.Record.after:type_name -> rung.Standing
+	48, // 61: rung.Record.refusal:type_name -> rung.Refusal
+	46, // 62: rung.Record.erased_slots:type_name -> rung.ErasedSlot
+	17, // 63: rung.Record.tally:type_name -> rung.Tally
+	53, // 64: rung.Record.meta_change:type_name -> rung.MetaChange
+	52, // 65: rung.Record.buckets:type_name -> rung.BucketTotal
+	2,  // 66: rung.MetaChange.op:type_name -> rung.Op
+	2,  // 67: rung.MetaChange.old_op:type_name -> rung.Op
+	68, // [68:68] is the sub-list for method output_type
+	68, // [68:68] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_stored_journal_proto_init() }
@@ -4922,13 +5783,13 @@ func file_stored_journal_proto_init() {
 		return
 	}
 	file_stored_journal_proto_msgTypes[0].OneofWrappers = []any{}
-	file_stored_journal_proto_msgTypes[3].OneofWrappers = []any{}
-	file_stored_journal_proto_msgTypes[29].OneofWrappers = []any{
+	file_stored_journal_proto_msgTypes[4].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[33].OneofWrappers = []any{
 		(*Piece_Clear)(nil),
 		(*Piece_Section)(nil),
 		(*Piece_Message)(nil),
 	}
-	file_stored_journal_proto_msgTypes[30].OneofWrappers = []any{
+	file_stored_journal_proto_msgTypes[34].OneofWrappers = []any{
 		(*CatalogChange_Defined)(nil),
 		(*CatalogChange_Deleted)(nil),
 		(*CatalogChange_Tombstone)(nil),
@@ -4937,17 +5798,20 @@ func file_stored_journal_proto_init() {
 		(*CatalogChange_Template)(nil),
 		(*CatalogChange_DeletedTemplate)(nil),
 		(*CatalogChange_Seats)(nil),
+		(*CatalogChange_Ruling)(nil),
+		(*CatalogChange_Amendment)(nil),
+		(*CatalogChange_Purged)(nil),
 	}
-	file_stored_journal_proto_msgTypes[39].OneofWrappers = []any{}
-	file_stored_journal_proto_msgTypes[42].OneofWrappers = []any{}
 	file_stored_journal_proto_msgTypes[43].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[46].OneofWrappers = []any{}
+	file_stored_journal_proto_msgTypes[49].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_journal_proto_rawDesc), len(file_stored_journal_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   44,
+			NumMessages:   50,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,7 +12,7 @@ func resetOf(r *board.Reset) *Reset {
 	}
 	return &Reset{
 		Every: Every(r.Every), Timezone: r.Timezone, Time: r.Time, Length: r.Length, Start: r.Start, Grace: r.Grace,
-		Weekday: uint32(r.Weekday),
+		Weekday: uint32(r.Weekday), Review: r.Review,
 	}
 }
 
@@ -22,7 +22,7 @@ func (r *Reset) domain() *board.Reset {
 	}
 	return &board.Reset{
 		Every: board.Every(r.Every), Timezone: r.Timezone, Time: r.Time, Length: r.Length, Start: r.Start,
-		Grace: r.Grace, Weekday: int(r.Weekday),
+		Grace: r.Grace, Weekday: int(r.Weekday), Review: r.Review,
 	}
 }
 
@@ -96,4 +96,18 @@ func (t *Trial) Domain() *board.Trial {
 		return nil
 	}
 	return &board.Trial{Empty: t.Empty, AddedDecimals: int(t.AddedDecimals)}
+}
+
+func recomputationOf(r board.Recomputation) *Recomputation {
+	return &Recomputation{
+		Version: r.Version, Period: r.Period, Ended: r.Ended, Fault: r.Fault,
+		Actions: convertEach(r.Actions, factorOf), Boosts: convertEach(r.Boosts, factorOf),
+	}
+}
+
+func (r *Recomputation) domain() board.Recomputation {
+	return board.Recomputation{
+		Version: r.Version, Period: r.Period, Ended: r.Ended, Fault: r.Fault,
+		Actions: convertEach(r.Actions, (*Factor).domain), Boosts: convertEach(r.Boosts, (*Factor).domain),
+	}
 }

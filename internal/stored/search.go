@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -23,10 +24,26 @@ func (op Op) isAudited() bool {
 	return true
 }
 
+// Needles narrow a search to the records whose encoding contains one of them. Most of those that are found are the
+// ones that the needles were made for. With no needles, all are found.
+type Needles [][]byte
+
+// NeedleOfBoard is in every record of a board.
+func NeedleOfBoard(incarnation board.Incarnation) []byte {
+	return binary.LittleEndian.AppendUint64(nil, incarnation)
+}
+
+// NeedleOfVoids is in the record of every void.
+func NeedleOfVoids() []byte { return Marshal(&Event{Op: Op_OP_VOID}) }
+
+func (n Needles) areIn(encoded []byte) bool {
+	return len(n) == 0 || slices.ContainsFunc(n, func(needle []byte) bool { return bytes.Contains(encoded, needle) })
+}
+
 // AuditedRecords passes on the records of a shard's message that belong in the audit trail, with their index in the
 // batch. Unless member is empty, it passes on only that member's.
 func AuditedRecords(message []byte, member string, take func(index int, record *Record) error) error {
-	return searchRecords(message, []byte(member), func(index int, record *Record) error {
+	return SearchRecords(message, Needles{[]byte(member)}, func(index int, record *Record) error {
 		if member != "" && record.Event.Member != member {
 			return nil
 		}
@@ -36,7 +53,7 @@ func AuditedRecords(message []byte, member string, take func(index int, record *
 
 // CountedRecords passes on the records of a shard's message that counted on a board.
 func CountedRecords(message []byte, incarnation board.Incarnation, take func(*Record) error) error {
-	return searchRecords(message, binary.LittleEndian.AppendUint64(nil, incarnation), func(_ int, r *Record) error {
+	return SearchRecords(message, Needles{NeedleOfBoard(incarnation)}, func(_ int, r *Record) error {
 		if r.Event.Board != incarnation || !r.Counted() {
 			return nil
 		}
@@ -44,9 +61,9 @@ func CountedRecords(message []byte, incarnation board.Incarnation, take func(*Re
 	})
 }
 
-// searchRecords decodes only the records whose encoding contains some bytes, which is most of a search's speed.
-func searchRecords(message, needle []byte, take func(index int, record *Record) error) error {
-	if !bytes.Contains(message, needle) {
+// SearchRecords is like AuditedRecords, but decodes only what some needles find, which is most of a search's speed.
+func SearchRecords(message []byte, needles Needles, take func(index int, record *Record) error) error {
+	if !needles.areIn(message) {
 		return nil
 	}
 	index := -1
@@ -61,7 +78,7 @@ func searchRecords(message, needle []byte, take func(index int, record *Record) 
 			continue
 		}
 		index++
-		if !bytes.Contains(field, needle) {
+		if !needles.areIn(field) {
 			continue
 		}
 		var single Batch

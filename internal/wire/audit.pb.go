@@ -24,6 +24,206 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type VoidUserRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Shard uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Board *stored.Definition     `protobuf:"bytes,2,opt,name=board,proto3" json:"board,omitempty"`
+	// A keyed hash.
+	User          []byte `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	KeyName       string `protobuf:"bytes,4,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VoidUserRequest) Reset() {
+	*x = VoidUserRequest{}
+	mi := &file_wire_audit_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VoidUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VoidUserRequest) ProtoMessage() {}
+
+func (x *VoidUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_audit_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VoidUserRequest.ProtoReflect.Descriptor instead.
+func (*VoidUserRequest) Descriptor() ([]byte, []int) {
+	return file_wire_audit_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *VoidUserRequest) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *VoidUserRequest) GetBoard() *stored.Definition {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *VoidUserRequest) GetUser() []byte {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *VoidUserRequest) GetKeyName() string {
+	if x != nil {
+		return x.KeyName
+	}
+	return ""
+}
+
+type VoidUserReply struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Events uint64                 `protobuf:"varint,1,opt,name=events,proto3" json:"events,omitempty"`
+	// Events that still count: their period is final, or what it takes to void them is no longer held.
+	Left uint64 `protobuf:"varint,2,opt,name=left,proto3" json:"left,omitempty"`
+	// Why events may be missing.
+	Incomplete    string `protobuf:"bytes,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Sequence      uint64 `protobuf:"varint,4,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VoidUserReply) Reset() {
+	*x = VoidUserReply{}
+	mi := &file_wire_audit_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VoidUserReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VoidUserReply) ProtoMessage() {}
+
+func (x *VoidUserReply) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_audit_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VoidUserReply.ProtoReflect.Descriptor instead.
+func (*VoidUserReply) Descriptor() ([]byte, []int) {
+	return file_wire_audit_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *VoidUserReply) GetEvents() uint64 {
+	if x != nil {
+		return x.Events
+	}
+	return 0
+}
+
+func (x *VoidUserReply) GetLeft() uint64 {
+	if x != nil {
+		return x.Left
+	}
+	return 0
+}
+
+func (x *VoidUserReply) GetIncomplete() string {
+	if x != nil {
+		return x.Incomplete
+	}
+	return ""
+}
+
+func (x *VoidUserReply) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+type RecomputeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Shard uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Board *stored.Definition     `protobuf:"bytes,2,opt,name=board,proto3" json:"board,omitempty"`
+	// It only checks that the events are held.
+	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecomputeRequest) Reset() {
+	*x = RecomputeRequest{}
+	mi := &file_wire_audit_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecomputeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecomputeRequest) ProtoMessage() {}
+
+func (x *RecomputeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_audit_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecomputeRequest.ProtoReflect.Descriptor instead.
+func (*RecomputeRequest) Descriptor() ([]byte, []int) {
+	return file_wire_audit_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RecomputeRequest) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *RecomputeRequest) GetBoard() *stored.Definition {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *RecomputeRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
 type VoidRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Board  *stored.Definition     `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
@@ -39,7 +239,7 @@ type VoidRequest struct {
 
 func (x *VoidRequest) Reset() {
 	*x = VoidRequest{}
-	mi := &file_wire_audit_proto_msgTypes[0]
+	mi := &file_wire_audit_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -51,7 +251,7 @@ func (x *VoidRequest) String() string {
 func (*VoidRequest) ProtoMessage() {}
 
 func (x *VoidRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_audit_proto_msgTypes[0]
+	mi := &file_wire_audit_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -64,7 +264,7 @@ func (x *VoidRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VoidRequest.ProtoReflect.Descriptor instead.
 func (*VoidRequest) Descriptor() ([]byte, []int) {
-	return file_wire_audit_proto_rawDescGZIP(), []int{0}
+	return file_wire_audit_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *VoidRequest) GetBoard() *stored.Definition {
@@ -122,7 +322,7 @@ type VoidReply struct {
 
 func (x *VoidReply) Reset() {
 	*x = VoidReply{}
-	mi := &file_wire_audit_proto_msgTypes[1]
+	mi := &file_wire_audit_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -134,7 +334,7 @@ func (x *VoidReply) String() string {
 func (*VoidReply) ProtoMessage() {}
 
 func (x *VoidReply) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_audit_proto_msgTypes[1]
+	mi := &file_wire_audit_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -147,7 +347,7 @@ func (x *VoidReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VoidReply.ProtoReflect.Descriptor instead.
 func (*VoidReply) Descriptor() ([]byte, []int) {
-	return file_wire_audit_proto_rawDescGZIP(), []int{1}
+	return file_wire_audit_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *VoidReply) GetOutcome() stored.Outcome {
@@ -178,6 +378,293 @@ func (x *VoidReply) GetAttempts() uint32 {
 	return 0
 }
 
+type ErasureRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Shard uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	// Only its bucket and its key are needed.
+	Erasure       *stored.Erasure `protobuf:"bytes,2,opt,name=erasure,proto3" json:"erasure,omitempty"`
+	KeyName       string          `protobuf:"bytes,3,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
+	Limit         uint32          `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ErasureRequest) Reset() {
+	*x = ErasureRequest{}
+	mi := &file_wire_audit_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ErasureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ErasureRequest) ProtoMessage() {}
+
+func (x *ErasureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_audit_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ErasureRequest.ProtoReflect.Descriptor instead.
+func (*ErasureRequest) Descriptor() ([]byte, []int) {
+	return file_wire_audit_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ErasureRequest) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *ErasureRequest) GetErasure() *stored.Erasure {
+	if x != nil {
+		return x.Erasure
+	}
+	return nil
+}
+
+func (x *ErasureRequest) GetKeyName() string {
+	if x != nil {
+		return x.KeyName
+	}
+	return ""
+}
+
+func (x *ErasureRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ErasureList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Erasures      []*stored.Erasure      `protobuf:"bytes,1,rep,name=erasures,proto3" json:"erasures,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ErasureList) Reset() {
+	*x = ErasureList{}
+	mi := &file_wire_audit_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ErasureList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ErasureList) ProtoMessage() {}
+
+func (x *ErasureList) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_audit_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ErasureList.ProtoReflect.Descriptor instead.
+func (*ErasureList) Descriptor() ([]byte, []int) {
+	return file_wire_audit_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ErasureList) GetErasures() []*stored.Erasure {
+	if x != nil {
+		return x.Erasures
+	}
+	return nil
+}
+
+type LivesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shard         uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Entity        string                 `protobuf:"bytes,2,opt,name=entity,proto3" json:"entity,omitempty"`
+	EntitySince   int64                  `protobuf:"fixed64,3,opt,name=entity_since,json=entitySince,proto3" json:"entity_since,omitempty"`
+	Members       []string               `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LivesRequest) Reset() {
+	*x = LivesRequest{}
+	mi := &file_wire_audit_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LivesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LivesRequest) ProtoMessage() {}
+
+func (x *LivesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_audit_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LivesRequest.ProtoReflect.Descriptor instead.
+func (*LivesRequest) Descriptor() ([]byte, []int) {
+	return file_wire_audit_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *LivesRequest) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *LivesRequest) GetEntity() string {
+	if x != nil {
+		return x.Entity
+	}
+	return ""
+}
+
+func (x *LivesRequest) GetEntitySince() int64 {
+	if x != nil {
+		return x.EntitySince
+	}
+	return 0
+}
+
+func (x *LivesRequest) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+type LivesReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For each member who has ever been erased: the least life of an event that may be shown.
+	Lives         map[string]int64 `protobuf:"bytes,1,rep,name=lives,proto3" json:"lives,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LivesReply) Reset() {
+	*x = LivesReply{}
+	mi := &file_wire_audit_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LivesReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LivesReply) ProtoMessage() {}
+
+func (x *LivesReply) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_audit_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LivesReply.ProtoReflect.Descriptor instead.
+func (*LivesReply) Descriptor() ([]byte, []int) {
+	return file_wire_audit_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *LivesReply) GetLives() map[string]int64 {
+	if x != nil {
+		return x.Lives
+	}
+	return nil
+}
+
+type SweepRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Shard uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Board uint64                 `protobuf:"fixed64,2,opt,name=board,proto3" json:"board,omitempty"`
+	// When the backup was made.
+	Since         int64 `protobuf:"fixed64,3,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SweepRequest) Reset() {
+	*x = SweepRequest{}
+	mi := &file_wire_audit_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SweepRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SweepRequest) ProtoMessage() {}
+
+func (x *SweepRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_audit_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SweepRequest.ProtoReflect.Descriptor instead.
+func (*SweepRequest) Descriptor() ([]byte, []int) {
+	return file_wire_audit_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SweepRequest) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *SweepRequest) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *SweepRequest) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
 type EraseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entity        string                 `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
@@ -189,7 +676,7 @@ type EraseRequest struct {
 
 func (x *EraseRequest) Reset() {
 	*x = EraseRequest{}
-	mi := &file_wire_audit_proto_msgTypes[2]
+	mi := &file_wire_audit_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -201,7 +688,7 @@ func (x *EraseRequest) String() string {
 func (*EraseRequest) ProtoMessage() {}
 
 func (x *EraseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_audit_proto_msgTypes[2]
+	mi := &file_wire_audit_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -214,7 +701,7 @@ func (x *EraseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseRequest.ProtoReflect.Descriptor instead.
 func (*EraseRequest) Descriptor() ([]byte, []int) {
-	return file_wire_audit_proto_rawDescGZIP(), []int{2}
+	return file_wire_audit_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EraseRequest) GetEntity() string {
@@ -249,7 +736,7 @@ type EraseReply struct {
 
 func (x *EraseReply) Reset() {
 	*x = EraseReply{}
-	mi := &file_wire_audit_proto_msgTypes[3]
+	mi := &file_wire_audit_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -261,7 +748,7 @@ func (x *EraseReply) String() string {
 func (*EraseReply) ProtoMessage() {}
 
 func (x *EraseReply) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_audit_proto_msgTypes[3]
+	mi := &file_wire_audit_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -274,7 +761,7 @@ func (x *EraseReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseReply.ProtoReflect.Descriptor instead.
 func (*EraseReply) Descriptor() ([]byte, []int) {
-	return file_wire_audit_proto_rawDescGZIP(), []int{3}
+	return file_wire_audit_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EraseReply) GetErasure() *stored.Erasure {
@@ -295,7 +782,23 @@ var File_wire_audit_proto protoreflect.FileDescriptor
 
 const file_wire_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x10wire/audit.proto\x12\x04rung\x1a\x14stored/journal.proto\x1a\x12wire/cluster.proto\x1a\x0fwire/wire.proto\"\xa8\x01\n" +
+	"\x10wire/audit.proto\x12\x04rung\x1a\x14stored/journal.proto\x1a\x12wire/cluster.proto\x1a\x0fwire/feed.proto\x1a\x0fwire/wire.proto\"~\n" +
+	"\x0fVoidUserRequest\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\rR\x05shard\x12&\n" +
+	"\x05board\x18\x02 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\fR\x04user\x12\x19\n" +
+	"\bkey_name\x18\x04 \x01(\tR\akeyName\"w\n" +
+	"\rVoidUserReply\x12\x16\n" +
+	"\x06events\x18\x01 \x01(\x04R\x06events\x12\x12\n" +
+	"\x04left\x18\x02 \x01(\x04R\x04left\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x03 \x01(\tR\n" +
+	"incomplete\x12\x1a\n" +
+	"\bsequence\x18\x04 \x01(\x04R\bsequence\"i\n" +
+	"\x10RecomputeRequest\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\rR\x05shard\x12&\n" +
+	"\x05board\x18\x02 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x17\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"\xa8\x01\n" +
 	"\vVoidRequest\x12&\n" +
 	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x0e\n" +
@@ -307,7 +810,30 @@ const file_wire_audit_proto_rawDesc = "" +
 	"\aoutcome\x18\x01 \x01(\x0e2\r.rung.OutcomeR\aoutcome\x12*\n" +
 	"\bstanding\x18\x02 \x01(\v2\x0e.rung.StandingR\bstanding\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12\x1a\n" +
-	"\battempts\x18\x04 \x01(\rR\battempts\"Y\n" +
+	"\battempts\x18\x04 \x01(\rR\battempts\"\x80\x01\n" +
+	"\x0eErasureRequest\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\rR\x05shard\x12'\n" +
+	"\aerasure\x18\x02 \x01(\v2\r.rung.ErasureR\aerasure\x12\x19\n" +
+	"\bkey_name\x18\x03 \x01(\tR\akeyName\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\rR\x05limit\"8\n" +
+	"\vErasureList\x12)\n" +
+	"\berasures\x18\x01 \x03(\v2\r.rung.ErasureR\berasures\"y\n" +
+	"\fLivesRequest\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x16\n" +
+	"\x06entity\x18\x02 \x01(\tR\x06entity\x12!\n" +
+	"\fentity_since\x18\x03 \x01(\x10R\ventitySince\x12\x18\n" +
+	"\amembers\x18\x04 \x03(\tR\amembers\"y\n" +
+	"\n" +
+	"LivesReply\x121\n" +
+	"\x05lives\x18\x01 \x03(\v2\x1b.rung.LivesReply.LivesEntryR\x05lives\x1a8\n" +
+	"\n" +
+	"LivesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x10R\x05value:\x028\x01\"P\n" +
+	"\fSweepRequest\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x14\n" +
+	"\x05board\x18\x02 \x01(\x06R\x05board\x12\x14\n" +
+	"\x05since\x18\x03 \x01(\x10R\x05since\"Y\n" +
 	"\fEraseRequest\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x19\n" +
@@ -315,12 +841,19 @@ const file_wire_audit_proto_rawDesc = "" +
 	"\n" +
 	"EraseReply\x12'\n" +
 	"\aerasure\x18\x01 \x01(\v2\r.rung.ErasureR\aerasure\x12\x1a\n" +
-	"\bsequence\x18\x02 \x01(\x04R\bsequence23\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence2k\n" +
 	"\x05Voids\x12*\n" +
-	"\x04Void\x12\x11.rung.VoidRequest\x1a\x0f.rung.VoidReply2c\n" +
+	"\x04Void\x12\x11.rung.VoidRequest\x1a\x0f.rung.VoidReply\x126\n" +
+	"\bVoidUser\x12\x15.rung.VoidUserRequest\x1a\x13.rung.VoidUserReply2E\n" +
+	"\x0eRecomputations\x123\n" +
+	"\tRecompute\x12\x16.rung.RecomputeRequest\x1a\x0e.rung.Position2\xa0\x02\n" +
 	"\bErasures\x12-\n" +
 	"\x05Erase\x12\x12.rung.EraseRequest\x1a\x10.rung.EraseReply\x12(\n" +
-	"\x06Recall\x12\x11.rung.SlotRequest\x1a\v.rung.EmptyB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
+	"\x06Recall\x12\x11.rung.SlotRequest\x1a\v.rung.Empty\x12.\n" +
+	"\x04Lift\x12\x14.rung.ErasureRequest\x1a\x10.rung.EraseReply\x12/\n" +
+	"\x04List\x12\x14.rung.ErasureRequest\x1a\x11.rung.ErasureList\x12-\n" +
+	"\x05Lives\x12\x12.rung.LivesRequest\x1a\x10.rung.LivesReply\x12+\n" +
+	"\x05Sweep\x12\x12.rung.SweepRequest\x1a\x0e.rung.PositionB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
 
 var (
 	file_wire_audit_proto_rawDescOnce sync.Once
@@ -334,35 +867,62 @@ func file_wire_audit_proto_rawDescGZIP() []byte {
 	return file_wire_audit_proto_rawDescData
 }
 
-var file_wire_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_wire_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_wire_audit_proto_goTypes = []any{
-	(*VoidRequest)(nil),       // 0: rung.VoidRequest
-	(*VoidReply)(nil),         // 1: rung.VoidReply
-	(*EraseRequest)(nil),      // 2: rung.EraseRequest
-	(*EraseReply)(nil),        // 3: rung.EraseReply
-	(*stored.Definition)(nil), // 4: rung.Definition
-	(stored.Outcome)(0),       // 5: rung.Outcome
-	(*stored.Standing)(nil),   // 6: rung.Standing
-	(*stored.Erasure)(nil),    // 7: rung.Erasure
-	(*SlotRequest)(nil),       // 8: rung.SlotRequest
-	(*Empty)(nil),             // 9: rung.Empty
+	(*VoidUserRequest)(nil),   // 0: rung.VoidUserRequest
+	(*VoidUserReply)(nil),     // 1: rung.VoidUserReply
+	(*RecomputeRequest)(nil),  // 2: rung.RecomputeRequest
+	(*VoidRequest)(nil),       // 3: rung.VoidRequest
+	(*VoidReply)(nil),         // 4: rung.VoidReply
+	(*ErasureRequest)(nil),    // 5: rung.ErasureRequest
+	(*ErasureList)(nil),       // 6: rung.ErasureList
+	(*LivesRequest)(nil),      // 7: rung.LivesRequest
+	(*LivesReply)(nil),        // 8: rung.LivesReply
+	(*SweepRequest)(nil),      // 9: rung.SweepRequest
+	(*EraseRequest)(nil),      // 10: rung.EraseRequest
+	(*EraseReply)(nil),        // 11: rung.EraseReply
+	nil,                       // 12: rung.LivesReply.LivesEntry
+	(*stored.Definition)(nil), // 13: rung.Definition
+	(stored.Outcome)(0),       // 14: rung.Outcome
+	(*stored.Standing)(nil),   // 15: rung.Standing
+	(*stored.Erasure)(nil),    // 16: rung.Erasure
+	(*SlotRequest)(nil),       // 17: rung.SlotRequest
+	(*Position)(nil),          // 18: rung.Position
+	(*Empty)(nil),             // 19: rung.Empty
 }
 var file_wire_audit_proto_depIdxs = []int32{
-	4, // 0: rung.VoidRequest.board:type_name -> rung.Definition
-	5, // 1: rung.VoidReply.outcome:type_name -> rung.Outcome
-	6, // 2: rung.VoidReply.standing:type_name -> rung.Standing
-	7, // 3: rung.EraseReply.erasure:type_name -> rung.Erasure
-	0, // 4: rung.Voids.Void:input_type -> rung.VoidRequest
-	2, // 5: rung.Erasures.Erase:input_type -> rung.EraseRequest
-	8, // 6: rung.Erasures.Recall:input_type -> rung.SlotRequest
-	1, // 7: rung.Voids.Void:output_type -> rung.VoidReply
-	3, // 8: rung.Erasures.Erase:output_type -> rung.EraseReply
-	9, // 9: rung.Erasures.Recall:output_type -> rung.Empty
-	7, // [7:10] is the sub-list for method output_type
-	4, // [4:7] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	13, // 0: rung.VoidUserRequest.board:type_name -> rung.Definition
+	13, // 1: rung.RecomputeRequest.board:type_name -> rung.Definition
+	13, // 2: rung.VoidRequest.board:type_name -> rung.Definition
+	14, // 3: rung.VoidReply.outcome:type_name -> rung.Outcome
+	15, // 4: rung.VoidReply.standing:type_name -> rung.Standing
+	16, // 5: rung.ErasureRequest.erasure:type_name -> rung.Erasure
+	16, // 6: rung.ErasureList.erasures:type_name -> rung.Erasure
+	12, // 7: rung.LivesReply.lives:type_name -> rung.LivesReply.LivesEntry
+	16, // 8: rung.EraseReply.erasure:type_name -> rung.Erasure
+	3,  // 9: rung.Voids.Void:input_type -> rung.VoidRequest
+	0,  // 10: rung.Voids.VoidUser:input_type -> rung.VoidUserRequest
+	2,  // 11: rung.Recomputations.Recompute:input_type -> rung.RecomputeRequest
+	10, // 12: rung.Erasures.Erase:input_type -> rung.EraseRequest
+	17, // 13: rung.Erasures.Recall:input_type -> rung.SlotRequest
+	5,  // 14: rung.Erasures.Lift:input_type -> rung.ErasureRequest
+	5,  // 15: rung.Erasures.List:input_type -> rung.ErasureRequest
+	7,  // 16: rung.Erasures.Lives:input_type -> rung.LivesRequest
+	9,  // 17: rung.Erasures.Sweep:input_type -> rung.SweepRequest
+	4,  // 18: rung.Voids.Void:output_type -> rung.VoidReply
+	1,  // 19: rung.Voids.VoidUser:output_type -> rung.VoidUserReply
+	18, // 20: rung.Recomputations.Recompute:output_type -> rung.Position
+	11, // 21: rung.Erasures.Erase:output_type -> rung.EraseReply
+	19, // 22: rung.Erasures.Recall:output_type -> rung.Empty
+	11, // 23: rung.Erasures.Lift:output_type -> rung.EraseReply
+	6,  // 24: rung.Erasures.List:output_type -> rung.ErasureList
+	8,  // 25: rung.Erasures.Lives:output_type -> rung.LivesReply
+	18, // 26: rung.Erasures.Sweep:output_type -> rung.Position
+	18, // [18:27] is the sub-list for method output_type
+	9,  // [9:18] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_wire_audit_proto_init() }
@@ -371,6 +931,7 @@ func file_wire_audit_proto_init() {
 		return
 	}
 	file_wire_cluster_proto_init()
+	file_wire_feed_proto_init()
 	file_wire_wire_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -378,9 +939,9 @@ func file_wire_audit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_audit_proto_rawDesc), len(file_wire_audit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   13,
 			NumExtensions: 0,
-			NumServices:   2,
+			NumServices:   3,
 		},
 		GoTypes:           file_wire_audit_proto_goTypes,
 		DependencyIndexes: file_wire_audit_proto_depIdxs,

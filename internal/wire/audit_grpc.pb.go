@@ -21,7 +21,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Voids_Void_FullMethodName = "/rung.Voids/Void"
+	Voids_Void_FullMethodName     = "/rung.Voids/Void"
+	Voids_VoidUser_FullMethodName = "/rung.Voids/VoidUser"
 )
 
 // VoidsClient is the client API for Voids service.
@@ -29,6 +30,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 type VoidsClient interface {
 	Void(ctx context.Context, in *VoidRequest, opts ...grpc.CallOption) (*VoidReply, error)
+	VoidUser(ctx context.Context, in *VoidUserRequest, opts ...grpc.CallOption) (*VoidUserReply, error)
 }
 
 type voidsClient struct {
@@ -49,11 +51,22 @@ func (c *voidsClient) Void(ctx context.Context, in *VoidRequest, opts ...grpc.Ca
 	return out, nil
 }
 
+func (c *voidsClient) VoidUser(ctx context.Context, in *VoidUserRequest, opts ...grpc.CallOption) (*VoidUserReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(VoidUserReply)
+	err := c.cc.Invoke(ctx, Voids_VoidUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // VoidsServer is the server API for Voids service.
 // All implementations should embed UnimplementedVoidsServer
 // for forward compatibility.
 type VoidsServer interface {
 	Void(context.Context, *VoidRequest) (*VoidReply, error)
+	VoidUser(context.Context, *VoidUserRequest) (*VoidUserReply, error)
 }
 
 // UnimplementedVoidsServer should be embedded to have
@@ -65,6 +78,9 @@ type UnimplementedVoidsServer struct{}
 
 func (UnimplementedVoidsServer) Void(context.Context, *VoidRequest) (*VoidReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Void not implemented")
+}
+func (UnimplementedVoidsServer) VoidUser(context.Context, *VoidUserRequest) (*VoidUserReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method VoidUser not implemented")
 }
 func (UnimplementedVoidsServer) testEmbeddedByValue() {}
 
@@ -104,6 +120,24 @@ func _Voids_Void_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Voids_VoidUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(VoidUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(VoidsServer).VoidUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Voids_VoidUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(VoidsServer).VoidUser(ctx, req.(*VoidUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Voids_ServiceDesc is the grpc.ServiceDesc for Voids service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -115,6 +149,112 @@ var Voids_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Void",
 			Handler:    _Voids_Void_Handler,
 		},
+		{
+			MethodName: "VoidUser",
+			Handler:    _Voids_VoidUser_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "wire/audit.proto",
+}
+
+const (
+	Recomputations_Recompute_FullMethodName = "/rung.Recomputations/Recompute"
+)
+
+// RecomputationsClient is the client API for Recomputations service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+type RecomputationsClient interface {
+	// Recompute carries out the board's last recomputation in one shard.
+	Recompute(ctx context.Context, in *RecomputeRequest, opts ...grpc.CallOption) (*Position, error)
+}
+
+type recomputationsClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewRecomputationsClient(cc grpc.ClientConnInterface) RecomputationsClient {
+	return &recomputationsClient{cc}
+}
+
+func (c *recomputationsClient) Recompute(ctx context.Context, in *RecomputeRequest, opts ...grpc.CallOption) (*Position, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Position)
+	err := c.cc.Invoke(ctx, Recomputations_Recompute_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// RecomputationsServer is the server API for Recomputations service.
+// All implementations should embed UnimplementedRecomputationsServer
+// for forward compatibility.
+type RecomputationsServer interface {
+	// Recompute carries out the board's last recomputation in one shard.
+	Recompute(context.Context, *RecomputeRequest) (*Position, error)
+}
+
+// UnimplementedRecomputationsServer should be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedRecomputationsServer struct{}
+
+func (UnimplementedRecomputationsServer) Recompute(context.Context, *RecomputeRequest) (*Position, error) {
+	return nil, status.Error(codes.Unimplemented, "method Recompute not implemented")
+}
+func (UnimplementedRecomputationsServer) testEmbeddedByValue() {}
+
+// UnsafeRecomputationsServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to RecomputationsServer will
+// result in compilation errors.
+type UnsafeRecomputationsServer interface {
+	mustEmbedUnimplementedRecomputationsServer()
+}
+
+func RegisterRecomputationsServer(s grpc.ServiceRegistrar, srv RecomputationsServer) {
+	// If the following call panics, it indicates UnimplementedRecomputationsServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&Recomputations_ServiceDesc, srv)
+}
+
+func _Recomputations_Recompute_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecomputeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecomputationsServer).Recompute(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Recomputations_Recompute_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecomputationsServer).Recompute(ctx, req.(*RecomputeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// Recomputations_ServiceDesc is the grpc.ServiceDesc for Recomputations service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var Recomputations_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "rung.Recomputations",
+	HandlerType: (*RecomputationsServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Recompute",
+			Handler:    _Recomputations_Recompute_Handler,
+		},
 	},
 	Streams:  []grpc.StreamDesc{},
 	Metadata: "wire/audit.proto",
@@ -123,6 +263,10 @@ var Voids_ServiceDesc = grpc.ServiceDesc{
 const (
 	Erasures_Erase_FullMethodName  = "/rung.Erasures/Erase"
 	Erasures_Recall_FullMethodName = "/rung.Erasures/Recall"
+	Erasures_Lift_FullMethodName   = "/rung.Erasures/Lift"
+	Erasures_List_FullMethodName   = "/rung.Erasures/List"
+	Erasures_Lives_FullMethodName  = "/rung.Erasures/Lives"
+	Erasures_Sweep_FullMethodName  = "/rung.Erasures/Sweep"
 )
 
 // ErasuresClient is the client API for Erasures service.
@@ -132,6 +276,13 @@ type ErasuresClient interface {
 	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseReply, error)
 	// Recall applies the erasures that the history database knows of.
 	Recall(ctx context.Context, in *SlotRequest, opts ...grpc.CallOption) (*Empty, error)
+	Lift(ctx context.Context, in *ErasureRequest, opts ...grpc.CallOption) (*EraseReply, error)
+	// List returns the erasures that follow one, or the first ones.
+	List(ctx context.Context, in *ErasureRequest, opts ...grpc.CallOption) (*ErasureList, error)
+	// Lives tells which events of some members must not be shown.
+	Lives(ctx context.Context, in *LivesRequest, opts ...grpc.CallOption) (*LivesReply, error)
+	// Sweep takes erased members off a board that has been filled from a backup.
+	Sweep(ctx context.Context, in *SweepRequest, opts ...grpc.CallOption) (*Position, error)
 }
 
 type erasuresClient struct {
@@ -162,6 +313,46 @@ func (c *erasuresClient) Recall(ctx context.Context, in *SlotRequest, opts ...gr
 	return out, nil
 }
 
+func (c *erasuresClient) Lift(ctx context.Context, in *ErasureRequest, opts ...grpc.CallOption) (*EraseReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EraseReply)
+	err := c.cc.Invoke(ctx, Erasures_Lift_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *erasuresClient) List(ctx context.Context, in *ErasureRequest, opts ...grpc.CallOption) (*ErasureList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ErasureList)
+	err := c.cc.Invoke(ctx, Erasures_List_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *erasuresClient) Lives(ctx context.Context, in *LivesRequest, opts ...grpc.CallOption) (*LivesReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LivesReply)
+	err := c.cc.Invoke(ctx, Erasures_Lives_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *erasuresClient) Sweep(ctx context.Context, in *SweepRequest, opts ...grpc.CallOption) (*Position, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Position)
+	err := c.cc.Invoke(ctx, Erasures_Sweep_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ErasuresServer is the server API for Erasures service.
 // All implementations should embed UnimplementedErasuresServer
 // for forward compatibility.
@@ -169,6 +360,13 @@ type ErasuresServer interface {
 	Erase(context.Context, *EraseRequest) (*EraseReply, error)
 	// Recall applies the erasures that the history database knows of.
 	Recall(context.Context, *SlotRequest) (*Empty, error)
+	Lift(context.Context, *ErasureRequest) (*EraseReply, error)
+	// List returns the erasures that follow one, or the first ones.
+	List(context.Context, *ErasureRequest) (*ErasureList, error)
+	// Lives tells which events of some members must not be shown.
+	Lives(context.Context, *LivesRequest) (*LivesReply, error)
+	// Sweep takes erased members off a board that has been filled from a backup.
+	Sweep(context.Context, *SweepRequest) (*Position, error)
 }
 
 // UnimplementedErasuresServer should be embedded to have
@@ -183,6 +381,18 @@ func (UnimplementedErasuresServer) Erase(context.Context, *EraseRequest) (*Erase
 }
 func (UnimplementedErasuresServer) Recall(context.Context, *SlotRequest) (*Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Recall not implemented")
+}
+func (UnimplementedErasuresServer) Lift(context.Context, *ErasureRequest) (*EraseReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Lift not implemented")
+}
+func (UnimplementedErasuresServer) List(context.Context, *ErasureRequest) (*ErasureList, error) {
+	return nil, status.Error(codes.Unimplemented, "method List not implemented")
+}
+func (UnimplementedErasuresServer) Lives(context.Context, *LivesRequest) (*LivesReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Lives not implemented")
+}
+func (UnimplementedErasuresServer) Sweep(context.Context, *SweepRequest) (*Position, error) {
+	return nil, status.Error(codes.Unimplemented, "method Sweep not implemented")
 }
 func (UnimplementedErasuresServer) testEmbeddedByValue() {}
 
@@ -240,6 +450,78 @@ func _Erasures_Recall_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Erasures_Lift_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ErasureRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ErasuresServer).Lift(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Erasures_Lift_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ErasuresServer).Lift(ctx, req.(*ErasureRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Erasures_List_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ErasureRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ErasuresServer).List(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Erasures_List_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ErasuresServer).List(ctx, req.(*ErasureRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Erasures_Lives_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LivesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ErasuresServer).Lives(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Erasures_Lives_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ErasuresServer).Lives(ctx, req.(*LivesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Erasures_Sweep_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SweepRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ErasuresServer).Sweep(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Erasures_Sweep_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ErasuresServer).Sweep(ctx, req.(*SweepRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Erasures_ServiceDesc is the grpc.ServiceDesc for Erasures service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -254,6 +536,22 @@ var Erasures_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Recall",
 			Handler:    _Erasures_Recall_Handler,
+		},
+		{
+			MethodName: "Lift",
+			Handler:    _Erasures_Lift_Handler,
+		},
+		{
+			MethodName: "List",
+			Handler:    _Erasures_List_Handler,
+		},
+		{
+			MethodName: "Lives",
+			Handler:    _Erasures_Lives_Handler,
+		},
+		{
+			MethodName: "Sweep",
+			Handler:    _Erasures_Sweep_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

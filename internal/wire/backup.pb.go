@@ -24,6 +24,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type FillRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shard         uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Board         uint64                 `protobuf:"fixed64,2,opt,name=board,proto3" json:"board,omitempty"`
+	Section       []byte                 `protobuf:"bytes,3,opt,name=section,proto3" json:"section,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FillRequest) Reset() {
+	*x = FillRequest{}
+	mi := &file_wire_backup_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FillRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FillRequest) ProtoMessage() {}
+
+func (x *FillRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_backup_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FillRequest.ProtoReflect.Descriptor instead.
+func (*FillRequest) Descriptor() ([]byte, []int) {
+	return file_wire_backup_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *FillRequest) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *FillRequest) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *FillRequest) GetSection() []byte {
+	if x != nil {
+		return x.Section
+	}
+	return nil
+}
+
 type RestoreRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Slot          uint32                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
@@ -34,7 +94,7 @@ type RestoreRequest struct {
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_wire_backup_proto_msgTypes[0]
+	mi := &file_wire_backup_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -46,7 +106,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_backup_proto_msgTypes[0]
+	mi := &file_wire_backup_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -59,7 +119,7 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_wire_backup_proto_rawDescGZIP(), []int{0}
+	return file_wire_backup_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *RestoreRequest) GetSlot() uint32 {
@@ -87,7 +147,7 @@ type SourcesRequest struct {
 
 func (x *SourcesRequest) Reset() {
 	*x = SourcesRequest{}
-	mi := &file_wire_backup_proto_msgTypes[1]
+	mi := &file_wire_backup_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -99,7 +159,7 @@ func (x *SourcesRequest) String() string {
 func (*SourcesRequest) ProtoMessage() {}
 
 func (x *SourcesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_backup_proto_msgTypes[1]
+	mi := &file_wire_backup_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -112,7 +172,7 @@ func (x *SourcesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourcesRequest.ProtoReflect.Descriptor instead.
 func (*SourcesRequest) Descriptor() ([]byte, []int) {
-	return file_wire_backup_proto_rawDescGZIP(), []int{1}
+	return file_wire_backup_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SourcesRequest) GetShard() uint32 {
@@ -140,7 +200,7 @@ type SourceList struct {
 
 func (x *SourceList) Reset() {
 	*x = SourceList{}
-	mi := &file_wire_backup_proto_msgTypes[2]
+	mi := &file_wire_backup_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -152,7 +212,7 @@ func (x *SourceList) String() string {
 func (*SourceList) ProtoMessage() {}
 
 func (x *SourceList) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_backup_proto_msgTypes[2]
+	mi := &file_wire_backup_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -165,7 +225,7 @@ func (x *SourceList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceList.ProtoReflect.Descriptor instead.
 func (*SourceList) Descriptor() ([]byte, []int) {
-	return file_wire_backup_proto_rawDescGZIP(), []int{2}
+	return file_wire_backup_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SourceList) GetSources() []*stored.Source {
@@ -186,7 +246,11 @@ var File_wire_backup_proto protoreflect.FileDescriptor
 
 const file_wire_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x11wire/backup.proto\x12\x04rung\x1a\x17stored/checkpoint.proto\x1a\x14stored/journal.proto\x1a\x0fwire/feed.proto\x1a\x0fwire/wire.proto\"G\n" +
+	"\x11wire/backup.proto\x12\x04rung\x1a\x17stored/checkpoint.proto\x1a\x14stored/journal.proto\x1a\x0fwire/feed.proto\x1a\x0fwire/wire.proto\"S\n" +
+	"\vFillRequest\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\rR\x05shard\x12\x14\n" +
+	"\x05board\x18\x02 \x01(\x06R\x05board\x12\x18\n" +
+	"\asection\x18\x03 \x01(\fR\asection\"G\n" +
 	"\x0eRestoreRequest\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12!\n" +
 	"\x04step\x18\x02 \x01(\v2\r.rung.RestoreR\x04step\">\n" +
@@ -199,9 +263,10 @@ const file_wire_backup_proto_rawDesc = "" +
 	"\alineage\x18\x02 \x01(\x06R\alineage25\n" +
 	"\vCheckpoints\x12&\n" +
 	"\n" +
-	"Checkpoint\x12\v.rung.Empty\x1a\v.rung.Empty2;\n" +
+	"Checkpoint\x12\v.rung.Empty\x1a\v.rung.Empty2f\n" +
 	"\bRestores\x12/\n" +
-	"\aRestore\x12\x14.rung.RestoreRequest\x1a\x0e.rung.Position2;\n" +
+	"\aRestore\x12\x14.rung.RestoreRequest\x1a\x0e.rung.Position\x12)\n" +
+	"\x04Fill\x12\x11.rung.FillRequest\x1a\x0e.rung.Position2;\n" +
 	"\x06Queues\x121\n" +
 	"\aSources\x12\x14.rung.SourcesRequest\x1a\x10.rung.SourceListB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
 
@@ -217,27 +282,30 @@ func file_wire_backup_proto_rawDescGZIP() []byte {
 	return file_wire_backup_proto_rawDescData
 }
 
-var file_wire_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_wire_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_wire_backup_proto_goTypes = []any{
-	(*RestoreRequest)(nil), // 0: rung.RestoreRequest
-	(*SourcesRequest)(nil), // 1: rung.SourcesRequest
-	(*SourceList)(nil),     // 2: rung.SourceList
-	(*stored.Restore)(nil), // 3: rung.Restore
-	(*stored.Source)(nil),  // 4: rung.Source
-	(*Empty)(nil),          // 5: rung.Empty
-	(*Position)(nil),       // 6: rung.Position
+	(*FillRequest)(nil),    // 0: rung.FillRequest
+	(*RestoreRequest)(nil), // 1: rung.RestoreRequest
+	(*SourcesRequest)(nil), // 2: rung.SourcesRequest
+	(*SourceList)(nil),     // 3: rung.SourceList
+	(*stored.Restore)(nil), // 4: rung.Restore
+	(*stored.Source)(nil),  // 5: rung.Source
+	(*Empty)(nil),          // 6: rung.Empty
+	(*Position)(nil),       // 7: rung.Position
 }
 var file_wire_backup_proto_depIdxs = []int32{
-	3, // 0: rung.RestoreRequest.step:type_name -> rung.Restore
-	4, // 1: rung.SourceList.sources:type_name -> rung.Source
-	5, // 2: rung.Checkpoints.Checkpoint:input_type -> rung.Empty
-	0, // 3: rung.Restores.Restore:input_type -> rung.RestoreRequest
-	1, // 4: rung.Queues.Sources:input_type -> rung.SourcesRequest
-	5, // 5: rung.Checkpoints.Checkpoint:output_type -> rung.Empty
-	6, // 6: rung.Restores.Restore:output_type -> rung.Position
-	2, // 7: rung.Queues.Sources:output_type -> rung.SourceList
-	5, // [5:8] is the sub-list for method output_type
-	2, // [2:5] is the sub-list for method input_type
+	4, // 0: rung.RestoreRequest.step:type_name -> rung.Restore
+	5, // 1: rung.SourceList.sources:type_name -> rung.Source
+	6, // 2: rung.Checkpoints.Checkpoint:input_type -> rung.Empty
+	1, // 3: rung.Restores.Restore:input_type -> rung.RestoreRequest
+	0, // 4: rung.Restores.Fill:input_type -> rung.FillRequest
+	2, // 5: rung.Queues.Sources:input_type -> rung.SourcesRequest
+	6, // 6: rung.Checkpoints.Checkpoint:output_type -> rung.Empty
+	7, // 7: rung.Restores.Restore:output_type -> rung.Position
+	7, // 8: rung.Restores.Fill:output_type -> rung.Position
+	3, // 9: rung.Queues.Sources:output_type -> rung.SourceList
+	6, // [6:10] is the sub-list for method output_type
+	2, // [2:6] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -256,7 +324,7 @@ func file_wire_backup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_backup_proto_rawDesc), len(file_wire_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

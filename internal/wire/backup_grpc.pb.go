@@ -124,6 +124,7 @@ var Checkpoints_ServiceDesc = grpc.ServiceDesc{
 
 const (
 	Restores_Restore_FullMethodName = "/rung.Restores/Restore"
+	Restores_Fill_FullMethodName    = "/rung.Restores/Fill"
 )
 
 // RestoresClient is the client API for Restores service.
@@ -132,6 +133,8 @@ const (
 type RestoresClient interface {
 	// Restore journals one step of a restore.
 	Restore(ctx context.Context, in *RestoreRequest, opts ...grpc.CallOption) (*Position, error)
+	// Fill adds a part of a board that is being restored by itself.
+	Fill(ctx context.Context, in *FillRequest, opts ...grpc.CallOption) (*Position, error)
 }
 
 type restoresClient struct {
@@ -152,12 +155,24 @@ func (c *restoresClient) Restore(ctx context.Context, in *RestoreRequest, opts .
 	return out, nil
 }
 
+func (c *restoresClient) Fill(ctx context.Context, in *FillRequest, opts ...grpc.CallOption) (*Position, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Position)
+	err := c.cc.Invoke(ctx, Restores_Fill_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // RestoresServer is the server API for Restores service.
 // All implementations should embed UnimplementedRestoresServer
 // for forward compatibility.
 type RestoresServer interface {
 	// Restore journals one step of a restore.
 	Restore(context.Context, *RestoreRequest) (*Position, error)
+	// Fill adds a part of a board that is being restored by itself.
+	Fill(context.Context, *FillRequest) (*Position, error)
 }
 
 // UnimplementedRestoresServer should be embedded to have
@@ -169,6 +184,9 @@ type UnimplementedRestoresServer struct{}
 
 func (UnimplementedRestoresServer) Restore(context.Context, *RestoreRequest) (*Position, error) {
 	return nil, status.Error(codes.Unimplemented, "method Restore not implemented")
+}
+func (UnimplementedRestoresServer) Fill(context.Context, *FillRequest) (*Position, error) {
+	return nil, status.Error(codes.Unimplemented, "method Fill not implemented")
 }
 func (UnimplementedRestoresServer) testEmbeddedByValue() {}
 
@@ -208,6 +226,24 @@ func _Restores_Restore_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Restores_Fill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FillRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RestoresServer).Fill(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Restores_Fill_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RestoresServer).Fill(ctx, req.(*FillRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Restores_ServiceDesc is the grpc.ServiceDesc for Restores service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -218,6 +254,10 @@ var Restores_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Restore",
 			Handler:    _Restores_Restore_Handler,
+		},
+		{
+			MethodName: "Fill",
+			Handler:    _Restores_Fill_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

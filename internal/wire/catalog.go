@@ -33,6 +33,27 @@ func CatalogRequestOf(request catalog.Request) *CatalogRequest {
 		sent.OnlyByTemplate = r.OnlyByTemplate
 	case catalog.Delete:
 		sent.Request = &CatalogRequest_Delete{Delete: stored.NameOf(r.Kind, r.Name)}
+		sent.Keep = r.Keep
+	case catalog.Undelete:
+		sent.Request = &CatalogRequest_Undelete{Undelete: &Rename{Name: r.Name, To: r.As}}
+	case catalog.Purge:
+		sent.Request = &CatalogRequest_Purge{Purge: r.Board}
+	case catalog.Stage:
+		sent.Request = &CatalogRequest_Stage{Stage: &Staging{Board: stored.DefinitionOf(r.Board), Changes: r.Changes}}
+	case catalog.Publish:
+		sent.Request = &CatalogRequest_Publish{Publish: r.Board}
+	case catalog.EndReview:
+		sent.Request = &CatalogRequest_Finalize{Finalize: &Close{Name: r.Name, Period: r.Period}}
+	case catalog.Rule:
+		sent.Request = &CatalogRequest_Rule{Rule: stored.RulingOf(r.Ruling)}
+		sent.Origin = r.Origin
+	case catalog.Amend:
+		sent.Request = &CatalogRequest_Amend{Amend: stored.AmendmentOf(r.Amendment)}
+	case catalog.Recompute:
+		sent.Request = &CatalogRequest_Recompute{Recompute: r.Name}
+	case catalog.EndRecomputation:
+		end := &RecomputationEnd{Board: r.Board, Version: r.Version, Fault: r.Fault}
+		sent.Request = &CatalogRequest_EndRecomputation{EndRecomputation: end}
 	case catalog.Adopt:
 		sent.Request = &CatalogRequest_Adopt{Adopt: stored.DefinitionOf(r.Board)}
 		sent.Origin = r.Origin
@@ -84,7 +105,26 @@ func (r *CatalogRequest) Domain() catalog.Request {
 		return catalog.Ensure{Name: sent.Ensure, OnlyByTemplate: r.OnlyByTemplate}
 	case *CatalogRequest_Delete:
 		kind, name := stored.ParseName(sent.Delete)
-		return catalog.Delete{Kind: kind, Name: name}
+		return catalog.Delete{Kind: kind, Name: name, Keep: r.Keep}
+	case *CatalogRequest_Undelete:
+		return catalog.Undelete{Name: sent.Undelete.Name, As: sent.Undelete.To}
+	case *CatalogRequest_Purge:
+		return catalog.Purge{Board: sent.Purge}
+	case *CatalogRequest_Stage:
+		return catalog.Stage{Board: sent.Stage.Board.Domain(), Changes: sent.Stage.Changes}
+	case *CatalogRequest_Publish:
+		return catalog.Publish{Board: sent.Publish}
+	case *CatalogRequest_Finalize:
+		return catalog.EndReview{Name: sent.Finalize.Name, Period: sent.Finalize.Period}
+	case *CatalogRequest_Rule:
+		return catalog.Rule{Ruling: sent.Rule.Domain(), Origin: r.Origin}
+	case *CatalogRequest_Amend:
+		return catalog.Amend{Amendment: sent.Amend.Domain()}
+	case *CatalogRequest_Recompute:
+		return catalog.Recompute{Name: sent.Recompute}
+	case *CatalogRequest_EndRecomputation:
+		end := sent.EndRecomputation
+		return catalog.EndRecomputation{Board: end.Board, Version: end.Version, Fault: end.Fault}
 	case *CatalogRequest_Adopt:
 		return catalog.Adopt{Board: sent.Adopt.Domain(), Origin: r.Origin}
 	case *CatalogRequest_Tombstone:

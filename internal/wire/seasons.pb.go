@@ -24,6 +24,143 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type AsideRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shard         uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	Board         *stored.Definition     `protobuf:"bytes,2,opt,name=board,proto3" json:"board,omitempty"`
+	Period        int64                  `protobuf:"zigzag64,3,opt,name=period,proto3" json:"period,omitempty"`
+	Global        bool                   `protobuf:"varint,4,opt,name=global,proto3" json:"global,omitempty"`
+	Claims        bool                   `protobuf:"varint,5,opt,name=claims,proto3" json:"claims,omitempty"`
+	Offset        uint64                 `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
+	Limit         uint32                 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AsideRequest) Reset() {
+	*x = AsideRequest{}
+	mi := &file_wire_seasons_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AsideRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AsideRequest) ProtoMessage() {}
+
+func (x *AsideRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_seasons_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AsideRequest.ProtoReflect.Descriptor instead.
+func (*AsideRequest) Descriptor() ([]byte, []int) {
+	return file_wire_seasons_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *AsideRequest) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
+}
+
+func (x *AsideRequest) GetBoard() *stored.Definition {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *AsideRequest) GetPeriod() int64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+func (x *AsideRequest) GetGlobal() bool {
+	if x != nil {
+		return x.Global
+	}
+	return false
+}
+
+func (x *AsideRequest) GetClaims() bool {
+	if x != nil {
+		return x.Claims
+	}
+	return false
+}
+
+func (x *AsideRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *AsideRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type AsideReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A claim has its time for a score, and its id for meta.
+	Places        []*stored.Place `protobuf:"bytes,1,rep,name=places,proto3" json:"places,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AsideReply) Reset() {
+	*x = AsideReply{}
+	mi := &file_wire_seasons_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AsideReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AsideReply) ProtoMessage() {}
+
+func (x *AsideReply) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_seasons_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AsideReply.ProtoReflect.Descriptor instead.
+func (*AsideReply) Descriptor() ([]byte, []int) {
+	return file_wire_seasons_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *AsideReply) GetPlaces() []*stored.Place {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
 type AdvanceRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Shard  uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
@@ -43,7 +180,7 @@ type AdvanceRequest struct {
 
 func (x *AdvanceRequest) Reset() {
 	*x = AdvanceRequest{}
-	mi := &file_wire_seasons_proto_msgTypes[0]
+	mi := &file_wire_seasons_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -55,7 +192,7 @@ func (x *AdvanceRequest) String() string {
 func (*AdvanceRequest) ProtoMessage() {}
 
 func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_seasons_proto_msgTypes[0]
+	mi := &file_wire_seasons_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -68,7 +205,7 @@ func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceRequest) Descriptor() ([]byte, []int) {
-	return file_wire_seasons_proto_rawDescGZIP(), []int{0}
+	return file_wire_seasons_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *AdvanceRequest) GetShard() uint32 {
@@ -125,7 +262,7 @@ type AdvanceReply struct {
 
 func (x *AdvanceReply) Reset() {
 	*x = AdvanceReply{}
-	mi := &file_wire_seasons_proto_msgTypes[1]
+	mi := &file_wire_seasons_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -137,7 +274,7 @@ func (x *AdvanceReply) String() string {
 func (*AdvanceReply) ProtoMessage() {}
 
 func (x *AdvanceReply) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_seasons_proto_msgTypes[1]
+	mi := &file_wire_seasons_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -150,7 +287,7 @@ func (x *AdvanceReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceReply.ProtoReflect.Descriptor instead.
 func (*AdvanceReply) Descriptor() ([]byte, []int) {
-	return file_wire_seasons_proto_rawDescGZIP(), []int{1}
+	return file_wire_seasons_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *AdvanceReply) GetSurveys() []*Survey {
@@ -179,7 +316,7 @@ type MarkRequest struct {
 
 func (x *MarkRequest) Reset() {
 	*x = MarkRequest{}
-	mi := &file_wire_seasons_proto_msgTypes[2]
+	mi := &file_wire_seasons_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -191,7 +328,7 @@ func (x *MarkRequest) String() string {
 func (*MarkRequest) ProtoMessage() {}
 
 func (x *MarkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_seasons_proto_msgTypes[2]
+	mi := &file_wire_seasons_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -204,7 +341,7 @@ func (x *MarkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkRequest.ProtoReflect.Descriptor instead.
 func (*MarkRequest) Descriptor() ([]byte, []int) {
-	return file_wire_seasons_proto_rawDescGZIP(), []int{2}
+	return file_wire_seasons_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *MarkRequest) GetShard() uint32 {
@@ -240,7 +377,7 @@ type MarkReply struct {
 
 func (x *MarkReply) Reset() {
 	*x = MarkReply{}
-	mi := &file_wire_seasons_proto_msgTypes[3]
+	mi := &file_wire_seasons_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -252,7 +389,7 @@ func (x *MarkReply) String() string {
 func (*MarkReply) ProtoMessage() {}
 
 func (x *MarkReply) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_seasons_proto_msgTypes[3]
+	mi := &file_wire_seasons_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -265,7 +402,7 @@ func (x *MarkReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkReply.ProtoReflect.Descriptor instead.
 func (*MarkReply) Descriptor() ([]byte, []int) {
-	return file_wire_seasons_proto_rawDescGZIP(), []int{3}
+	return file_wire_seasons_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *MarkReply) GetSequence() uint64 {
@@ -293,7 +430,18 @@ var File_wire_seasons_proto protoreflect.FileDescriptor
 
 const file_wire_seasons_proto_rawDesc = "" +
 	"\n" +
-	"\x12wire/seasons.proto\x12\x04rung\x1a\x14stored/journal.proto\x1a\x0fwire/wire.proto\"\xd7\x01\n" +
+	"\x12wire/seasons.proto\x12\x04rung\x1a\x13stored/backup.proto\x1a\x14stored/journal.proto\x1a\x0fwire/wire.proto\"\xc2\x01\n" +
+	"\fAsideRequest\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\rR\x05shard\x12&\n" +
+	"\x05board\x18\x02 \x01(\v2\x10.rung.DefinitionR\x05board\x12\x16\n" +
+	"\x06period\x18\x03 \x01(\x12R\x06period\x12\x16\n" +
+	"\x06global\x18\x04 \x01(\bR\x06global\x12\x16\n" +
+	"\x06claims\x18\x05 \x01(\bR\x06claims\x12\x16\n" +
+	"\x06offset\x18\x06 \x01(\x04R\x06offset\x12\x14\n" +
+	"\x05limit\x18\a \x01(\rR\x05limit\"1\n" +
+	"\n" +
+	"AsideReply\x12#\n" +
+	"\x06places\x18\x01 \x03(\v2\v.rung.PlaceR\x06places\"\xd7\x01\n" +
 	"\x0eAdvanceRequest\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\rR\x05shard\x12(\n" +
 	"\x06boards\x18\x02 \x03(\v2\x10.rung.DefinitionR\x06boards\x12*\n" +
@@ -312,10 +460,11 @@ const file_wire_seasons_proto_rawDesc = "" +
 	"\tMarkReply\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12!\n" +
 	"\flast_erasure\x18\x02 \x01(\x04R\vlastErasure\x12)\n" +
-	"\berasures\x18\x03 \x03(\v2\r.rung.ErasureR\berasures2j\n" +
+	"\berasures\x18\x03 \x03(\v2\r.rung.ErasureR\berasures2\x9d\x01\n" +
 	"\aPeriods\x123\n" +
 	"\aAdvance\x12\x14.rung.AdvanceRequest\x1a\x12.rung.AdvanceReply\x12*\n" +
-	"\x04Mark\x12\x11.rung.MarkRequest\x1a\x0f.rung.MarkReplyB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
+	"\x04Mark\x12\x11.rung.MarkRequest\x1a\x0f.rung.MarkReply\x121\n" +
+	"\tListAside\x12\x12.rung.AsideRequest\x1a\x10.rung.AsideReplyB&Z$github.com/rungdb/rung/internal/wireb\x06proto3"
 
 var (
 	file_wire_seasons_proto_rawDescOnce sync.Once
@@ -329,33 +478,40 @@ func file_wire_seasons_proto_rawDescGZIP() []byte {
 	return file_wire_seasons_proto_rawDescData
 }
 
-var file_wire_seasons_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_wire_seasons_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_wire_seasons_proto_goTypes = []any{
-	(*AdvanceRequest)(nil),    // 0: rung.AdvanceRequest
-	(*AdvanceReply)(nil),      // 1: rung.AdvanceReply
-	(*MarkRequest)(nil),       // 2: rung.MarkRequest
-	(*MarkReply)(nil),         // 3: rung.MarkReply
-	(*stored.Definition)(nil), // 4: rung.Definition
-	(*stored.Progress)(nil),   // 5: rung.Progress
-	(*Survey)(nil),            // 6: rung.Survey
-	(*stored.Marks)(nil),      // 7: rung.Marks
-	(*stored.Erasure)(nil),    // 8: rung.Erasure
+	(*AsideRequest)(nil),      // 0: rung.AsideRequest
+	(*AsideReply)(nil),        // 1: rung.AsideReply
+	(*AdvanceRequest)(nil),    // 2: rung.AdvanceRequest
+	(*AdvanceReply)(nil),      // 3: rung.AdvanceReply
+	(*MarkRequest)(nil),       // 4: rung.MarkRequest
+	(*MarkReply)(nil),         // 5: rung.MarkReply
+	(*stored.Definition)(nil), // 6: rung.Definition
+	(*stored.Place)(nil),      // 7: rung.Place
+	(*stored.Progress)(nil),   // 8: rung.Progress
+	(*Survey)(nil),            // 9: rung.Survey
+	(*stored.Marks)(nil),      // 10: rung.Marks
+	(*stored.Erasure)(nil),    // 11: rung.Erasure
 }
 var file_wire_seasons_proto_depIdxs = []int32{
-	4, // 0: rung.AdvanceRequest.boards:type_name -> rung.Definition
-	5, // 1: rung.AdvanceRequest.progress:type_name -> rung.Progress
-	6, // 2: rung.AdvanceReply.surveys:type_name -> rung.Survey
-	7, // 3: rung.MarkRequest.marks:type_name -> rung.Marks
-	8, // 4: rung.MarkReply.erasures:type_name -> rung.Erasure
-	0, // 5: rung.Periods.Advance:input_type -> rung.AdvanceRequest
-	2, // 6: rung.Periods.Mark:input_type -> rung.MarkRequest
-	1, // 7: rung.Periods.Advance:output_type -> rung.AdvanceReply
-	3, // 8: rung.Periods.Mark:output_type -> rung.MarkReply
-	7, // [7:9] is the sub-list for method output_type
-	5, // [5:7] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6,  // 0: rung.AsideRequest.board:type_name -> rung.Definition
+	7,  // 1: rung.AsideReply.places:type_name -> rung.Place
+	6,  // 2: rung.AdvanceRequest.boards:type_name -> rung.Definition
+	8,  // 3: rung.AdvanceRequest.progress:type_name -> rung.Progress
+	9,  // 4: rung.AdvanceReply.surveys:type_name -> rung.Survey
+	10, // 5: rung.MarkRequest.marks:type_name -> rung.Marks
+	11, // 6: rung.MarkReply.erasures:type_name -> rung.Erasure
+	2,  // 7: rung.Periods.Advance:input_type -> rung.AdvanceRequest
+	4,  // 8: rung.Periods.Mark:input_type -> rung.MarkRequest
+	0,  // 9: rung.Periods.ListAside:input_type -> rung.AsideRequest
+	3,  // 10: rung.Periods.Advance:output_type -> rung.AdvanceReply
+	5,  // 11: rung.Periods.Mark:output_type -> rung.MarkReply
+	1,  // 12: rung.Periods.ListAside:output_type -> rung.AsideReply
+	10, // [10:13] is the sub-list for method output_type
+	7,  // [7:10] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_wire_seasons_proto_init() }
@@ -364,14 +520,14 @@ func file_wire_seasons_proto_init() {
 		return
 	}
 	file_wire_wire_proto_init()
-	file_wire_seasons_proto_msgTypes[2].OneofWrappers = []any{}
+	file_wire_seasons_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_seasons_proto_rawDesc), len(file_wire_seasons_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,8 +21,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Periods_Advance_FullMethodName = "/rung.Periods/Advance"
-	Periods_Mark_FullMethodName    = "/rung.Periods/Mark"
+	Periods_Advance_FullMethodName   = "/rung.Periods/Advance"
+	Periods_Mark_FullMethodName      = "/rung.Periods/Mark"
+	Periods_ListAside_FullMethodName = "/rung.Periods/ListAside"
 )
 
 // PeriodsClient is the client API for Periods service.
@@ -33,6 +34,8 @@ type PeriodsClient interface {
 	Advance(ctx context.Context, in *AdvanceRequest, opts ...grpc.CallOption) (*AdvanceReply, error)
 	// Mark gives members their ranks in a snapshot.
 	Mark(ctx context.Context, in *MarkRequest, opts ...grpc.CallOption) (*MarkReply, error)
+	// ListAside lists a period's hidden members, or its claims.
+	ListAside(ctx context.Context, in *AsideRequest, opts ...grpc.CallOption) (*AsideReply, error)
 }
 
 type periodsClient struct {
@@ -63,6 +66,16 @@ func (c *periodsClient) Mark(ctx context.Context, in *MarkRequest, opts ...grpc.
 	return out, nil
 }
 
+func (c *periodsClient) ListAside(ctx context.Context, in *AsideRequest, opts ...grpc.CallOption) (*AsideReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AsideReply)
+	err := c.cc.Invoke(ctx, Periods_ListAside_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PeriodsServer is the server API for Periods service.
 // All implementations should embed UnimplementedPeriodsServer
 // for forward compatibility.
@@ -71,6 +84,8 @@ type PeriodsServer interface {
 	Advance(context.Context, *AdvanceRequest) (*AdvanceReply, error)
 	// Mark gives members their ranks in a snapshot.
 	Mark(context.Context, *MarkRequest) (*MarkReply, error)
+	// ListAside lists a period's hidden members, or its claims.
+	ListAside(context.Context, *AsideRequest) (*AsideReply, error)
 }
 
 // UnimplementedPeriodsServer should be embedded to have
@@ -85,6 +100,9 @@ func (UnimplementedPeriodsServer) Advance(context.Context, *AdvanceRequest) (*Ad
 }
 func (UnimplementedPeriodsServer) Mark(context.Context, *MarkRequest) (*MarkReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Mark not implemented")
+}
+func (UnimplementedPeriodsServer) ListAside(context.Context, *AsideRequest) (*AsideReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAside not implemented")
 }
 func (UnimplementedPeriodsServer) testEmbeddedByValue() {}
 
@@ -142,6 +160,24 @@ func _Periods_Mark_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Periods_ListAside_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AsideRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeriodsServer).ListAside(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Periods_ListAside_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeriodsServer).ListAside(ctx, req.(*AsideRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Periods_ServiceDesc is the grpc.ServiceDesc for Periods service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -156,6 +192,10 @@ var Periods_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Mark",
 			Handler:    _Periods_Mark_Handler,
+		},
+		{
+			MethodName: "ListAside",
+			Handler:    _Periods_ListAside_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -510,10 +510,13 @@ type Survey struct {
 	// The shard has nothing of the board, not even a hidden entry, a tier or a claim.
 	Empty bool `protobuf:"varint,6,opt,name=empty,proto3" json:"empty,omitempty"`
 	// The least and the greatest of its scores, and of 0.
-	Least         int64 `protobuf:"zigzag64,7,opt,name=least,proto3" json:"least,omitempty"`
-	Greatest      int64 `protobuf:"zigzag64,8,opt,name=greatest,proto3" json:"greatest,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Least    int64 `protobuf:"zigzag64,7,opt,name=least,proto3" json:"least,omitempty"`
+	Greatest int64 `protobuf:"zigzag64,8,opt,name=greatest,proto3" json:"greatest,omitempty"`
+	// The periods in which the shard has hidden members.
+	HiddenPeriods       []int64 `protobuf:"zigzag64,9,rep,packed,name=hidden_periods,json=hiddenPeriods,proto3" json:"hidden_periods,omitempty"`
+	HiddenGlobalPeriods []int64 `protobuf:"zigzag64,10,rep,packed,name=hidden_global_periods,json=hiddenGlobalPeriods,proto3" json:"hidden_global_periods,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Survey) Reset() {
@@ -600,6 +603,20 @@ func (x *Survey) GetGreatest() int64 {
 		return x.Greatest
 	}
 	return 0
+}
+
+func (x *Survey) GetHiddenPeriods() []int64 {
+	if x != nil {
+		return x.HiddenPeriods
+	}
+	return nil
+}
+
+func (x *Survey) GetHiddenGlobalPeriods() []int64 {
+	if x != nil {
+		return x.HiddenGlobalPeriods
+	}
+	return nil
 }
 
 type Writes struct {
@@ -733,6 +750,15 @@ type CatalogRequest struct {
 	//	*CatalogRequest_DeleteTemplate
 	//	*CatalogRequest_TakeSeats
 	//	*CatalogRequest_SetTrial
+	//	*CatalogRequest_Undelete
+	//	*CatalogRequest_Purge
+	//	*CatalogRequest_Finalize
+	//	*CatalogRequest_Rule
+	//	*CatalogRequest_Amend
+	//	*CatalogRequest_Recompute
+	//	*CatalogRequest_EndRecomputation
+	//	*CatalogRequest_Stage
+	//	*CatalogRequest_Publish
 	Request isCatalogRequest_Request `protobuf_oneof:"request"`
 	Origin  string                   `protobuf:"bytes,15,opt,name=origin,proto3" json:"origin,omitempty"`
 	// With ensure.
@@ -742,7 +768,9 @@ type CatalogRequest struct {
 	IfNoneMatch string `protobuf:"bytes,19,opt,name=if_none_match,json=ifNoneMatch,proto3" json:"if_none_match,omitempty"`
 	PassedTrial uint32 `protobuf:"varint,20,opt,name=passed_trial,json=passedTrial,proto3" json:"passed_trial,omitempty"`
 	// With set_trial. It is absent to end one.
-	Trial         *stored.Trial `protobuf:"bytes,21,opt,name=trial,proto3" json:"trial,omitempty"`
+	Trial *stored.Trial `protobuf:"bytes,21,opt,name=trial,proto3" json:"trial,omitempty"`
+	// With delete.
+	Keep          bool `protobuf:"varint,31,opt,name=keep,proto3" json:"keep,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -919,6 +947,87 @@ func (x *CatalogRequest) GetSetTrial() string {
 	return ""
 }
 
+func (x *CatalogRequest) GetUndelete() *Rename {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Undelete); ok {
+			return x.Undelete
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetPurge() uint64 {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Purge); ok {
+			return x.Purge
+		}
+	}
+	return 0
+}
+
+func (x *CatalogRequest) GetFinalize() *Close {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Finalize); ok {
+			return x.Finalize
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetRule() *stored.Ruling {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Rule); ok {
+			return x.Rule
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetAmend() *stored.Amendment {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Amend); ok {
+			return x.Amend
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetRecompute() string {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Recompute); ok {
+			return x.Recompute
+		}
+	}
+	return ""
+}
+
+func (x *CatalogRequest) GetEndRecomputation() *RecomputationEnd {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_EndRecomputation); ok {
+			return x.EndRecomputation
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetStage() *Staging {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Stage); ok {
+			return x.Stage
+		}
+	}
+	return nil
+}
+
+func (x *CatalogRequest) GetPublish() uint64 {
+	if x != nil {
+		if x, ok := x.Request.(*CatalogRequest_Publish); ok {
+			return x.Publish
+		}
+	}
+	return 0
+}
+
 func (x *CatalogRequest) GetOrigin() string {
 	if x != nil {
 		return x.Origin
@@ -959,6 +1068,13 @@ func (x *CatalogRequest) GetTrial() *stored.Trial {
 		return x.Trial
 	}
 	return nil
+}
+
+func (x *CatalogRequest) GetKeep() bool {
+	if x != nil {
+		return x.Keep
+	}
+	return false
 }
 
 type isCatalogRequest_Request interface {
@@ -1029,6 +1145,45 @@ type CatalogRequest_SetTrial struct {
 	SetTrial string `protobuf:"bytes,16,opt,name=set_trial,json=setTrial,proto3,oneof"`
 }
 
+type CatalogRequest_Undelete struct {
+	Undelete *Rename `protobuf:"bytes,22,opt,name=undelete,proto3,oneof"`
+}
+
+type CatalogRequest_Purge struct {
+	// The incarnation of a deleted board.
+	Purge uint64 `protobuf:"fixed64,23,opt,name=purge,proto3,oneof"`
+}
+
+type CatalogRequest_Finalize struct {
+	Finalize *Close `protobuf:"bytes,24,opt,name=finalize,proto3,oneof"`
+}
+
+type CatalogRequest_Rule struct {
+	Rule *stored.Ruling `protobuf:"bytes,25,opt,name=rule,proto3,oneof"`
+}
+
+type CatalogRequest_Amend struct {
+	Amend *stored.Amendment `protobuf:"bytes,26,opt,name=amend,proto3,oneof"`
+}
+
+type CatalogRequest_Recompute struct {
+	// The name of a board.
+	Recompute string `protobuf:"bytes,27,opt,name=recompute,proto3,oneof"`
+}
+
+type CatalogRequest_EndRecomputation struct {
+	EndRecomputation *RecomputationEnd `protobuf:"bytes,28,opt,name=end_recomputation,json=endRecomputation,proto3,oneof"`
+}
+
+type CatalogRequest_Stage struct {
+	Stage *Staging `protobuf:"bytes,29,opt,name=stage,proto3,oneof"`
+}
+
+type CatalogRequest_Publish struct {
+	// The incarnation of a board that has been filled from a backup.
+	Publish uint64 `protobuf:"fixed64,30,opt,name=publish,proto3,oneof"`
+}
+
 func (*CatalogRequest_Define) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_Ensure) isCatalogRequest_Request() {}
@@ -1059,6 +1214,137 @@ func (*CatalogRequest_TakeSeats) isCatalogRequest_Request() {}
 
 func (*CatalogRequest_SetTrial) isCatalogRequest_Request() {}
 
+func (*CatalogRequest_Undelete) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Purge) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Finalize) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Rule) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Amend) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Recompute) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_EndRecomputation) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Stage) isCatalogRequest_Request() {}
+
+func (*CatalogRequest_Publish) isCatalogRequest_Request() {}
+
+type RecomputationEnd struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Board         uint64                 `protobuf:"fixed64,1,opt,name=board,proto3" json:"board,omitempty"`
+	Version       uint32                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Fault         string                 `protobuf:"bytes,3,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecomputationEnd) Reset() {
+	*x = RecomputationEnd{}
+	mi := &file_wire_wire_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecomputationEnd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecomputationEnd) ProtoMessage() {}
+
+func (x *RecomputationEnd) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_wire_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecomputationEnd.ProtoReflect.Descriptor instead.
+func (*RecomputationEnd) Descriptor() ([]byte, []int) {
+	return file_wire_wire_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RecomputationEnd) GetBoard() uint64 {
+	if x != nil {
+		return x.Board
+	}
+	return 0
+}
+
+func (x *RecomputationEnd) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *RecomputationEnd) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
+// Staging is a board of a backup, with what the backup's catalog knows of its periods.
+type Staging struct {
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	Board         *stored.Definition      `protobuf:"bytes,1,opt,name=board,proto3" json:"board,omitempty"`
+	Changes       []*stored.CatalogChange `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Staging) Reset() {
+	*x = Staging{}
+	mi := &file_wire_wire_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Staging) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Staging) ProtoMessage() {}
+
+func (x *Staging) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_wire_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Staging.ProtoReflect.Descriptor instead.
+func (*Staging) Descriptor() ([]byte, []int) {
+	return file_wire_wire_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Staging) GetBoard() *stored.Definition {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *Staging) GetChanges() []*stored.CatalogChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
 type Rename struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1069,7 +1355,7 @@ type Rename struct {
 
 func (x *Rename) Reset() {
 	*x = Rename{}
-	mi := &file_wire_wire_proto_msgTypes[9]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1081,7 +1367,7 @@ func (x *Rename) String() string {
 func (*Rename) ProtoMessage() {}
 
 func (x *Rename) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[9]
+	mi := &file_wire_wire_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1094,7 +1380,7 @@ func (x *Rename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rename.ProtoReflect.Descriptor instead.
 func (*Rename) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{9}
+	return file_wire_wire_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Rename) GetName() string {
@@ -1123,7 +1409,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_wire_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1421,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[10]
+	mi := &file_wire_wire_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1434,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{10}
+	return file_wire_wire_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Close) GetName() string {
@@ -1182,7 +1468,7 @@ type Replace struct {
 
 func (x *Replace) Reset() {
 	*x = Replace{}
-	mi := &file_wire_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1480,7 @@ func (x *Replace) String() string {
 func (*Replace) ProtoMessage() {}
 
 func (x *Replace) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[11]
+	mi := &file_wire_wire_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1493,7 @@ func (x *Replace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replace.ProtoReflect.Descriptor instead.
 func (*Replace) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{11}
+	return file_wire_wire_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Replace) GetName() string {
@@ -1236,7 +1522,7 @@ type CatalogResult struct {
 
 func (x *CatalogResult) Reset() {
 	*x = CatalogResult{}
-	mi := &file_wire_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1534,7 @@ func (x *CatalogResult) String() string {
 func (*CatalogResult) ProtoMessage() {}
 
 func (x *CatalogResult) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[12]
+	mi := &file_wire_wire_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1547,7 @@ func (x *CatalogResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogResult.ProtoReflect.Descriptor instead.
 func (*CatalogResult) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{12}
+	return file_wire_wire_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CatalogResult) GetDefinition() *stored.Definition {
@@ -1305,7 +1591,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_wire_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1603,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[13]
+	mi := &file_wire_wire_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1616,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{13}
+	return file_wire_wire_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Census) GetUsers() uint64 {
@@ -1367,7 +1653,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_wire_wire_proto_msgTypes[14]
+	mi := &file_wire_wire_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1665,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_wire_proto_msgTypes[14]
+	mi := &file_wire_wire_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1678,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_wire_wire_proto_rawDescGZIP(), []int{14}
+	return file_wire_wire_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Digest) GetCount() uint64 {
@@ -1457,7 +1743,7 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\apending\x18\x04 \x03(\x06R\apending\x12\x18\n" +
 	"\aretired\x18\x05 \x01(\bR\aretired\"\a\n" +
-	"\x05Empty\"\xfa\x01\n" +
+	"\x05Empty\"\xd5\x02\n" +
 	"\x06Survey\x12\x18\n" +
 	"\aperiods\x18\x01 \x03(\x12R\aperiods\x12%\n" +
 	"\x0eglobal_periods\x18\x02 \x03(\x12R\rglobalPeriods\x12*\n" +
@@ -1466,14 +1752,17 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\rsealed_global\x18\x05 \x01(\x12R\fsealedGlobal\x12\x14\n" +
 	"\x05empty\x18\x06 \x01(\bR\x05empty\x12\x14\n" +
 	"\x05least\x18\a \x01(\x12R\x05least\x12\x1a\n" +
-	"\bgreatest\x18\b \x01(\x12R\bgreatest\"w\n" +
+	"\bgreatest\x18\b \x01(\x12R\bgreatest\x12%\n" +
+	"\x0ehidden_periods\x18\t \x03(\x12R\rhiddenPeriods\x122\n" +
+	"\x15hidden_global_periods\x18\n" +
+	" \x03(\x12R\x13hiddenGlobalPeriods\"w\n" +
 	"\x06Writes\x122\n" +
 	"\vdefinitions\x18\x01 \x03(\v2\x10.rung.DefinitionR\vdefinitions\x12#\n" +
 	"\x06events\x18\x02 \x03(\v2\v.rung.EventR\x06events\x12\x14\n" +
 	"\x05shard\x18\x03 \x01(\rR\x05shard\"^\n" +
 	"\x0fCatalogRequests\x120\n" +
 	"\brequests\x18\x01 \x03(\v2\x14.rung.CatalogRequestR\brequests\x12\x19\n" +
-	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\xcf\x06\n" +
+	"\bkey_name\x18\x02 \x01(\tR\akeyName\"\xc9\t\n" +
 	"\x0eCatalogRequest\x12*\n" +
 	"\x06define\x18\x01 \x01(\v2\x10.rung.DefinitionH\x00R\x06define\x12\x18\n" +
 	"\x06ensure\x18\x02 \x01(\tH\x00R\x06ensure\x12\x18\n" +
@@ -1491,14 +1780,31 @@ const file_wire_wire_proto_rawDesc = "" +
 	"\x0fdelete_template\x18\r \x01(\tH\x00R\x0edeleteTemplate\x12,\n" +
 	"\n" +
 	"take_seats\x18\x0e \x01(\v2\v.rung.SeatsH\x00R\ttakeSeats\x12\x1d\n" +
-	"\tset_trial\x18\x10 \x01(\tH\x00R\bsetTrial\x12\x16\n" +
+	"\tset_trial\x18\x10 \x01(\tH\x00R\bsetTrial\x12*\n" +
+	"\bundelete\x18\x16 \x01(\v2\f.rung.RenameH\x00R\bundelete\x12\x16\n" +
+	"\x05purge\x18\x17 \x01(\x06H\x00R\x05purge\x12)\n" +
+	"\bfinalize\x18\x18 \x01(\v2\v.rung.CloseH\x00R\bfinalize\x12\"\n" +
+	"\x04rule\x18\x19 \x01(\v2\f.rung.RulingH\x00R\x04rule\x12'\n" +
+	"\x05amend\x18\x1a \x01(\v2\x0f.rung.AmendmentH\x00R\x05amend\x12\x1e\n" +
+	"\trecompute\x18\x1b \x01(\tH\x00R\trecompute\x12E\n" +
+	"\x11end_recomputation\x18\x1c \x01(\v2\x16.rung.RecomputationEndH\x00R\x10endRecomputation\x12%\n" +
+	"\x05stage\x18\x1d \x01(\v2\r.rung.StagingH\x00R\x05stage\x12\x1a\n" +
+	"\apublish\x18\x1e \x01(\x06H\x00R\apublish\x12\x16\n" +
 	"\x06origin\x18\x0f \x01(\tR\x06origin\x12(\n" +
 	"\x10only_by_template\x18\x11 \x01(\bR\x0eonlyByTemplate\x12\x19\n" +
 	"\bif_match\x18\x12 \x01(\tR\aifMatch\x12\"\n" +
 	"\rif_none_match\x18\x13 \x01(\tR\vifNoneMatch\x12!\n" +
 	"\fpassed_trial\x18\x14 \x01(\rR\vpassedTrial\x12!\n" +
-	"\x05trial\x18\x15 \x01(\v2\v.rung.TrialR\x05trialB\t\n" +
-	"\arequest\",\n" +
+	"\x05trial\x18\x15 \x01(\v2\v.rung.TrialR\x05trial\x12\x12\n" +
+	"\x04keep\x18\x1f \x01(\bR\x04keepB\t\n" +
+	"\arequest\"X\n" +
+	"\x10RecomputationEnd\x12\x14\n" +
+	"\x05board\x18\x01 \x01(\x06R\x05board\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\rR\aversion\x12\x14\n" +
+	"\x05fault\x18\x03 \x01(\tR\x05fault\"`\n" +
+	"\aStaging\x12&\n" +
+	"\x05board\x18\x01 \x01(\v2\x10.rung.DefinitionR\x05board\x12-\n" +
+	"\achanges\x18\x02 \x03(\v2\x13.rung.CatalogChangeR\achanges\",\n" +
 	"\x06Rename\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"M\n" +
@@ -1544,61 +1850,74 @@ func file_wire_wire_proto_rawDescGZIP() []byte {
 }
 
 var file_wire_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wire_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_wire_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_wire_wire_proto_goTypes = []any{
-	(Role)(0),                   // 0: rung.Role
-	(*NodeInfo)(nil),            // 1: rung.NodeInfo
-	(*Greeting)(nil),            // 2: rung.Greeting
-	(*Copy)(nil),                // 3: rung.Copy
-	(*ReplicationLag)(nil),      // 4: rung.ReplicationLag
-	(*Empty)(nil),               // 5: rung.Empty
-	(*Survey)(nil),              // 6: rung.Survey
-	(*Writes)(nil),              // 7: rung.Writes
-	(*CatalogRequests)(nil),     // 8: rung.CatalogRequests
-	(*CatalogRequest)(nil),      // 9: rung.CatalogRequest
-	(*Rename)(nil),              // 10: rung.Rename
-	(*Close)(nil),               // 11: rung.Close
-	(*Replace)(nil),             // 12: rung.Replace
-	(*CatalogResult)(nil),       // 13: rung.CatalogResult
-	(*Census)(nil),              // 14: rung.Census
-	(*Digest)(nil),              // 15: rung.Digest
-	(*stored.Followed)(nil),     // 16: rung.Followed
-	(*stored.Definition)(nil),   // 17: rung.Definition
-	(*stored.Event)(nil),        // 18: rung.Event
-	(*stored.Tombstone)(nil),    // 19: rung.Tombstone
-	(*stored.PeriodUpdate)(nil), // 20: rung.PeriodUpdate
-	(*stored.VerifyReport)(nil), // 21: rung.VerifyReport
-	(*stored.Seats)(nil),        // 22: rung.Seats
-	(*stored.Trial)(nil),        // 23: rung.Trial
-	(*stored.Refusal)(nil),      // 24: rung.Refusal
+	(Role)(0),                    // 0: rung.Role
+	(*NodeInfo)(nil),             // 1: rung.NodeInfo
+	(*Greeting)(nil),             // 2: rung.Greeting
+	(*Copy)(nil),                 // 3: rung.Copy
+	(*ReplicationLag)(nil),       // 4: rung.ReplicationLag
+	(*Empty)(nil),                // 5: rung.Empty
+	(*Survey)(nil),               // 6: rung.Survey
+	(*Writes)(nil),               // 7: rung.Writes
+	(*CatalogRequests)(nil),      // 8: rung.CatalogRequests
+	(*CatalogRequest)(nil),       // 9: rung.CatalogRequest
+	(*RecomputationEnd)(nil),     // 10: rung.RecomputationEnd
+	(*Staging)(nil),              // 11: rung.Staging
+	(*Rename)(nil),               // 12: rung.Rename
+	(*Close)(nil),                // 13: rung.Close
+	(*Replace)(nil),              // 14: rung.Replace
+	(*CatalogResult)(nil),        // 15: rung.CatalogResult
+	(*Census)(nil),               // 16: rung.Census
+	(*Digest)(nil),               // 17: rung.Digest
+	(*stored.Followed)(nil),      // 18: rung.Followed
+	(*stored.Definition)(nil),    // 19: rung.Definition
+	(*stored.Event)(nil),         // 20: rung.Event
+	(*stored.Tombstone)(nil),     // 21: rung.Tombstone
+	(*stored.PeriodUpdate)(nil),  // 22: rung.PeriodUpdate
+	(*stored.VerifyReport)(nil),  // 23: rung.VerifyReport
+	(*stored.Seats)(nil),         // 24: rung.Seats
+	(*stored.Ruling)(nil),        // 25: rung.Ruling
+	(*stored.Amendment)(nil),     // 26: rung.Amendment
+	(*stored.Trial)(nil),         // 27: rung.Trial
+	(*stored.CatalogChange)(nil), // 28: rung.CatalogChange
+	(*stored.Refusal)(nil),       // 29: rung.Refusal
 }
 var file_wire_wire_proto_depIdxs = []int32{
 	1,  // 0: rung.Greeting.self:type_name -> rung.NodeInfo
 	1,  // 1: rung.Greeting.members:type_name -> rung.NodeInfo
 	0,  // 2: rung.Copy.role:type_name -> rung.Role
 	4,  // 3: rung.Copy.lags:type_name -> rung.ReplicationLag
-	16, // 4: rung.Survey.followed:type_name -> rung.Followed
-	17, // 5: rung.Writes.definitions:type_name -> rung.Definition
-	18, // 6: rung.Writes.events:type_name -> rung.Event
+	18, // 4: rung.Survey.followed:type_name -> rung.Followed
+	19, // 5: rung.Writes.definitions:type_name -> rung.Definition
+	20, // 6: rung.Writes.events:type_name -> rung.Event
 	9,  // 7: rung.CatalogRequests.requests:type_name -> rung.CatalogRequest
-	17, // 8: rung.CatalogRequest.define:type_name -> rung.Definition
-	17, // 9: rung.CatalogRequest.adopt:type_name -> rung.Definition
-	19, // 10: rung.CatalogRequest.tombstone:type_name -> rung.Tombstone
-	11, // 11: rung.CatalogRequest.close:type_name -> rung.Close
-	12, // 12: rung.CatalogRequest.replace:type_name -> rung.Replace
-	20, // 13: rung.CatalogRequest.update_periods:type_name -> rung.PeriodUpdate
-	21, // 14: rung.CatalogRequest.report:type_name -> rung.VerifyReport
-	10, // 15: rung.CatalogRequest.rename:type_name -> rung.Rename
-	17, // 16: rung.CatalogRequest.define_template:type_name -> rung.Definition
-	22, // 17: rung.CatalogRequest.take_seats:type_name -> rung.Seats
-	23, // 18: rung.CatalogRequest.trial:type_name -> rung.Trial
-	17, // 19: rung.CatalogResult.definition:type_name -> rung.Definition
-	24, // 20: rung.CatalogResult.refusal:type_name -> rung.Refusal
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	19, // 8: rung.CatalogRequest.define:type_name -> rung.Definition
+	19, // 9: rung.CatalogRequest.adopt:type_name -> rung.Definition
+	21, // 10: rung.CatalogRequest.tombstone:type_name -> rung.Tombstone
+	13, // 11: rung.CatalogRequest.close:type_name -> rung.Close
+	14, // 12: rung.CatalogRequest.replace:type_name -> rung.Replace
+	22, // 13: rung.CatalogRequest.update_periods:type_name -> rung.PeriodUpdate
+	23, // 14: rung.CatalogRequest.report:type_name -> rung.VerifyReport
+	12, // 15: rung.CatalogRequest.rename:type_name -> rung.Rename
+	19, // 16: rung.CatalogRequest.define_template:type_name -> rung.Definition
+	24, // 17: rung.CatalogRequest.take_seats:type_name -> rung.Seats
+	12, // 18: rung.CatalogRequest.undelete:type_name -> rung.Rename
+	13, // 19: rung.CatalogRequest.finalize:type_name -> rung.Close
+	25, // 20: rung.CatalogRequest.rule:type_name -> rung.Ruling
+	26, // 21: rung.CatalogRequest.amend:type_name -> rung.Amendment
+	10, // 22: rung.CatalogRequest.end_recomputation:type_name -> rung.RecomputationEnd
+	11, // 23: rung.CatalogRequest.stage:type_name -> rung.Staging
+	27, // 24: rung.CatalogRequest.trial:type_name -> rung.Trial
+	19, // 25: rung.Staging.board:type_name -> rung.Definition
+	28, // 26: rung.Staging.changes:type_name -> rung.CatalogChange
+	19, // 27: rung.CatalogResult.definition:type_name -> rung.Definition
+	29, // 28: rung.CatalogResult.refusal:type_name -> rung.Refusal
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_wire_wire_proto_init() }
@@ -1622,6 +1941,15 @@ func file_wire_wire_proto_init() {
 		(*CatalogRequest_DeleteTemplate)(nil),
 		(*CatalogRequest_TakeSeats)(nil),
 		(*CatalogRequest_SetTrial)(nil),
+		(*CatalogRequest_Undelete)(nil),
+		(*CatalogRequest_Purge)(nil),
+		(*CatalogRequest_Finalize)(nil),
+		(*CatalogRequest_Rule)(nil),
+		(*CatalogRequest_Amend)(nil),
+		(*CatalogRequest_Recompute)(nil),
+		(*CatalogRequest_EndRecomputation)(nil),
+		(*CatalogRequest_Stage)(nil),
+		(*CatalogRequest_Publish)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1629,7 +1957,7 @@ func file_wire_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_wire_proto_rawDesc), len(file_wire_wire_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -118,7 +118,7 @@ func UseRung(address, key string) (*Target, error) {
 		return nil, err
 	}
 	return &Target{Name: "rung", Protocol: p, Cleanup: func() {
-		if err := p.Client.DeleteBoard(context.Background(), p.Board); errors.As(err, new(*client.Error)) &&
+		if err := p.Client.Trash().Purge(context.Background(), p.Board); errors.As(err, new(*client.Error)) &&
 			!client.IsNotFound(err) {
 			fmt.Fprintf(os.Stderr, "board %s is left on the node: %v\n", p.Board, err)
 		}

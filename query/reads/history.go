@@ -88,7 +88,14 @@ func (v *View) archivedRecord(ctx context.Context) (*board.FinalPeriod, error) {
 // the period is also in memory. The node must have such a database.
 func (v *View) storedStandings(total int) *query.History {
 	view := *v // An export outlasts the request that holds v.
-	return &query.History{DB: v.reader.cfg.History, Table: v.Table, Total: total, Erased: view.Erased}
+	// This follows every fetch. Once a period has been amended, the rows of its last revision are replaced or dropped.
+	erased := func(ctx context.Context, members []string) ([]string, error) {
+		if current := view.amended(); current != nil && current.Variant != view.Variant {
+			return nil, unavailable("the standings were amended during the read; read them again")
+		}
+		return view.Erased(ctx, members)
+	}
+	return &query.History{DB: v.reader.cfg.History, Table: v.Table, Total: total, Erased: erased}
 }
 
 // StoredPage returns entries of the history database's copy of a period, without the names of erased members. The

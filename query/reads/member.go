@@ -90,7 +90,7 @@ func (m *MemberView) CurrentPlaces(ctx context.Context, q PlacesQuery) (places [
 func (m *MemberView) currentViews(q PlacesQuery) (views []*View) {
 	for _, held := range m.Entries {
 		def := m.Boards.ByIncarnation(held.Table.Board)
-		if def == nil || held.Hidden || held.Region != "" || held.Table.Global != q.Global ||
+		if def == nil || def.DeletedAt != 0 || held.Hidden || held.Region != "" || held.Table.Global != q.Global ||
 			def.Name <= q.After || !strings.HasPrefix(def.Name, q.Prefix) || !q.Allows(def.Name) {
 			continue
 		}

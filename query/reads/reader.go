@@ -205,6 +205,7 @@ func (r *Reader) OpenSealed(ctx context.Context, table board.Table) (*View, erro
 	view, err := r.begin(ctx, Need{})
 	view.Table = table
 	view.ended = true
+	view.original = true
 	if err == nil && view.Stale {
 		err = unavailable("this node's copies are not confirmed as current")
 	}

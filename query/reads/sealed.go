@@ -45,6 +45,19 @@ func (v *View) isKnownEvicted() bool {
 	return boards != nil && v.Period <= boards.Periods().Status(v.Def.Incarnation).Evicted
 }
 
+// amended returns the record of the period's latest revision, or nil if that is the first or is not wanted. Amended
+// standings are only in the history database.
+func (v *View) amended() *board.FinalPeriod {
+	boards := v.reader.cfg.LocalCatalog.Current()
+	if boards == nil || v.original {
+		return nil
+	}
+	if amendment := boards.Rulings().Amendment(v.ID()); amendment.Revision() > 1 {
+		return amendment.Current
+	}
+	return nil
+}
+
 // readSource runs a read on whichever source has the view's table.
 func readSource[T any](ctx context.Context, v *View, read func(query.Source) (T, error)) (T, error) {
 	return readStandings(ctx, v, standingsRead[T]{
@@ -70,6 +83,11 @@ func readStandings[T any](ctx context.Context, v *View, read standingsRead[T]) (
 	var none T
 	// Erased slots are only ever added. So the first try can assume that there are none, and check afterwards.
 	before := SealedState{Evicted: v.isKnownEvicted()}
+	if current := v.amended(); current != nil {
+		v.archived = current
+		v.Variant = current.Variant
+		before.Evicted = true
+	}
 	for range maxErasureRetries {
 		if before.Evicted {
 			history, err := v.history(ctx)

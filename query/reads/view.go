@@ -27,6 +27,8 @@ type View struct {
 	latest   []int // lists the slots that must have every acknowledged write
 	ended    bool  // says that the period is over, so it may have erased slots or have left memory
 	allLocal bool  // says that this node holds every shard, and has freshened them
+	// original reads a period as it became final, whatever rulings have made of it.
+	original bool
 	// archived is the record of the period, once that has been read from the history database.
 	archived *board.FinalPeriod
 }
@@ -107,6 +109,7 @@ func (v *View) MembersInPeriod(
 	past.Period = period
 	past.ended = true
 	past.archived = nil
+	past.Variant = board.VariantPublic
 	page, err := past.Members(ctx, members, ranks)
 	v.Join(past.Freshness)
 	return page, err

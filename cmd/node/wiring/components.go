@@ -14,6 +14,7 @@ import (
 	"github.com/rungdb/rung/regions"
 	"github.com/rungdb/rung/seasons"
 	"github.com/rungdb/rung/service"
+	"github.com/rungdb/rung/trash"
 	"github.com/rungdb/rung/verify"
 )
 
@@ -36,6 +37,7 @@ type components struct {
 	audit      *audit.Audit
 	verifier   *verify.Verifier
 	reconciler *verify.Reconciler
+	trash      *trash.Keeper
 }
 
 // assemble builds each component after those that it needs. They register their gRPC services, and start nothing.
@@ -52,6 +54,7 @@ func assemble(n *Node) *components {
 	p.addSeasons()
 	p.addAudit()
 	p.addVerification()
+	p.addTrash()
 
 	// Other regions may call as soon as the feed is served, so that comes last.
 	p.regions.Feed.Receipt = p.audit.Receipts.Local
@@ -64,7 +67,22 @@ func assemble(n *Node) *components {
 
 // jobs lists all that a node does in the background. Each works on the slots that the node owns at the time.
 func (p *components) jobs() []job {
-	return []job{p.regions, p.readServer, p.leagues, p.seasons, p.audit, p.reconciler}
+	jobs := []job{p.regions, p.readServer, p.leagues, p.seasons, p.audit, p.reconciler, p.trash}
+	if cfg := p.cfg.Cluster; p.cfg.Backups.Dir != "" {
+		jobs = append(jobs, backup.NewSchedule(backup.ScheduleConfig{
+			Plan: p.cfg.Backups, Node: cfg.Name, Maker: p.backups,
+			Env: cfg.Env, Logger: cfg.Logger, Metrics: cfg.Metrics, Failures: p.failures.WithLabelValues("back up"),
+		}))
+	}
+	return jobs
+}
+
+func (p *components) addTrash() {
+	c := p.cluster
+	p.trash = &trash.Keeper{
+		Keep: p.cfg.KeepDeleted, Catalog: c.Catalog, Directory: c.Directory, Shards: c.Local.Shards, Clock: c.Clock,
+		Memory: c.Local.Memory.Budget(), Env: p.cfg.Cluster.Env, Logger: p.cfg.Cluster.Logger,
+	}
 }
 
 func (p *components) addRegions(links *regions.Links, stillStarting func() error) {
@@ -99,7 +117,7 @@ func (p *components) addBackups() {
 	restoring := backup.RestorerConfig{
 		Shards: c.Journal.Shards(), Peers: p.peers, Router: c.Router, Freshener: c.Freshener,
 		Catalog: c.Catalog, Replicas: c.Local.Replicas, Services: c.Services,
-		History: p.cfg.History,
+		History: p.cfg.History, States: c.Local.Shards, Room: c.Local.Memory.Budget().Room,
 	}
 	p.restorer = backup.NewRestorer(restoring)
 	p.queues = queues.NewTracker(queues.Config{
@@ -183,14 +201,16 @@ func (p *components) service() *service.Service {
 		Scores: service.NewScores(service.ScoresConfig{
 			Writer: c.Writer, Catalog: c.Catalog, Reader: p.reader, Voider: p.audit.Voider, Clock: c.Clock,
 			Users: p.cfg.Users, Shards: shards, HasPeers: len(p.peers) > 0, Memory: c.Local.Memory.Budget(),
-			Seater: p.leagues, AutoCreate: p.cfg.AutoCreate,
+			Seater: p.leagues, Trash: p.trash, AutoCreate: p.cfg.AutoCreate,
 			RoomForID: c.Local.Shards.RoomForID, Env: p.cfg.Cluster.Env, Metrics: p.cfg.Cluster.Metrics,
 		}),
 		Counters: &service.Counters{Writer: c.Writer, Catalog: c.Catalog, Shards: shards},
 		Boards: &service.Boards{
 			Catalog: c.Catalog, Inspector: p.seasons.Inspector, Clock: c.Clock, HasPeers: len(p.peers) > 0,
+			KeepDeleted: p.cfg.KeepDeleted,
 		},
-		Members: &service.Members{Writer: c.Writer, Reader: p.reader, History: p.cfg.History},
+		Members: &service.Members{Writer: c.Writer, Reader: p.reader, History: p.cfg.History, Trail: p.audit.Trail},
+		Rulings: &service.Rulings{Writer: c.Writer, Catalog: c.Catalog, Finals: p.seasons.Rulings},
 		Rewards: &service.Rewards{
 			Writer: c.Writer, Catalog: c.Catalog, Reader: p.reader, Clock: c.Clock,
 			Region: p.cfg.Cluster.Region, Peers: p.peers,
@@ -199,13 +219,17 @@ func (p *components) service() *service.Service {
 		Operations: &service.Operations{
 			Status: p.status, Verifier: p.verifier, Reconciler: p.reconciler,
 			Backups: p.backups, Restorer: p.restorer, Catalog: c.Catalog, Eraser: p.audit.Eraser,
+			BoardRestorer: &backup.BoardRestorer{
+				Shards: shards, Router: c.Router, Catalog: c.Catalog, Erasures: p.audit.Eraser, History: p.cfg.History,
+			},
 		},
-		Reader:    p.reader,
-		Periods:   p.seasons.Periods,
-		Trail:     p.audit.Trail,
-		Receipts:  p.audit.Receipts,
-		Anomalies: p.audit.Anomalies,
-		Queues:    p.queues,
+		Reader:     p.reader,
+		Periods:    p.seasons.Periods,
+		Trail:      p.audit.Trail,
+		Receipts:   p.audit.Receipts,
+		Anomalies:  p.audit.Anomalies,
+		Recomputer: p.audit.Recomputer,
+		Queues:     p.queues,
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rungdb/rung/backup"
 	"github.com/rungdb/rung/cluster"
 	"github.com/rungdb/rung/history"
 	"github.com/rungdb/rung/internal/ratelimit"
@@ -28,6 +29,9 @@ type Config struct {
 	AutoCreate service.AutoCreate
 	// KeepFinal is how long a final period stays in memory, and HistoryMaxAge how long an event stays in History.
 	KeepFinal, HistoryMaxAge time.Duration
+	// KeepDeleted is how long a deleted board can be brought back.
+	KeepDeleted time.Duration
+	Backups     backup.Plan
 	// VerifyEvery is 0 for no schedule.
 	VerifyEvery time.Duration
 	// Webhook is told of final periods, and Purge when caches should drop what they have. Each may be nil.
