@@ -15,7 +15,15 @@ import (
 	"github.com/rungdb/rung/internal/nodetest"
 )
 
-const testKeys = "read reader-0123456789abcdef reader\nwrite writer-0123456789abcdef writer\n"
+const testKeys = `read reader-0123456789abcdef reader
+write writer-0123456789abcdef writer
+admin admin-0123456789abcdef admin
+backup backup-0123456789abcdef backup
+metrics metrics-0123456789abcdef metrics
+admin scoped-0123456789abcdef scoped boards=mine
+`
+
+const tokenSecret = "a secret of thirty-two bytes or more"
 
 // testServer is a server and its node in the test's own process.
 type testServer struct {
@@ -32,11 +40,13 @@ func startServer(t *testing.T) *testServer {
 	nodetest.Must(t, err)
 	ring := keys.NewRing(keys.Rates{})
 	ring.Replace(file)
+	tokens := keys.NewTokens()
+	nodetest.Must(t, tokens.Replace(tokenSecret))
 	tcp, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	nodetest.Must(t, err)
 	cluster := node.Config.Cluster
 	server := New(node.Wiring, tcp, Config{
-		Keys: ring, UserReadRate: 2, Users: node.Config.Users,
+		Keys: ring, Tokens: tokens, UserReadRate: 2, Users: node.Config.Users,
 		Memory: cluster.Actors.Memory, Env: cluster.Env, Logger: cluster.Logger, Metrics: node.Metrics,
 	})
 	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))
