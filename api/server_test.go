@@ -33,9 +33,8 @@ type testServer struct {
 }
 
 func startServer(t *testing.T) *testServer {
-	node := nodetest.Start(t, nodetest.Options{})
 	// Sockets take their deadlines from the fake clock, so it must not be behind the real one.
-	node.Time.Advance(time.Now().Add(time.Hour).Sub(node.Time.Now()))
+	node := nodetest.Start(t, nodetest.Options{At: time.Now().Add(time.Hour)})
 	file, err := keys.Parse(testKeys)
 	nodetest.Must(t, err)
 	ring := keys.NewRing(keys.Rates{})

@@ -40,6 +40,9 @@ type Options struct {
 	KeepFinal time.Duration
 	// WebhookURL is told of final periods, and PurgeURL of hides and erasures.
 	WebhookURL, PurgeURL string
+	// At is when the node starts, if not at the fake clock's own start. To move the clock that far afterwards would
+	// fire every tick on the way.
+	At time.Time
 }
 
 // Node is a region of one node. Its clock moves only when the test moves it.
@@ -60,6 +63,9 @@ var seeds atomic.Uint64
 func Start(t *testing.T, opts Options) *Node {
 	t.Helper()
 	e, fakeClock := env.Fake(seeds.Add(1))
+	if !opts.At.IsZero() {
+		fakeClock.Advance(opts.At.Sub(fakeClock.Now()))
+	}
 	budget, err := memory.NewBudget(memory.GiB, 0)
 	Must(t, err)
 	n := &Node{Metrics: prometheus.NewRegistry(), Time: fakeClock, t: t}
