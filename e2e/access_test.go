@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"math/big"
 	"net"
@@ -15,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/golang-jwt/jwt/v5"
 )
 
 func TestReadsWithoutAKeyLeaveAUsersAllowanceAlone(t *testing.T) {
@@ -136,4 +139,38 @@ func TestTheCertificateIsReadAgain(t *testing.T) {
 	must(t, os.WriteFile(keyFile, newKey, 0o600))
 	n.awaitLog("msg=reloaded", 1)
 	serves(newCert)
+}
+
+func TestRotatingAKeyAndATokenSecretFailsNoRequest(t *testing.T) {
+	t.Parallel()
+	secret := func(number int) string { return fmt.Sprintf("%040d", number) }
+	keysFile := writeFile(t, "keys", "admin k ops\nread key-0 site\n")
+	secretsFile := writeFile(t, "secrets", secret(0))
+	n := startNode(t, "--shards", "1", "--keys-file", keysFile, "--token-secret-file", secretsFile,
+		"--user-read-rate", "0")
+	n.call("POST", "/v1/boards/b/scores", oneScore, adminKey).expect(t, 200, "")
+	statuses := func(number int) (ofKey, ofToken int) {
+		claims := jwt.MapClaims{"sub": "ana", "exp": time.Now().Add(time.Hour).Unix(), "boards": []string{"b"}}
+		token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(secret(number)))
+		must(t, err)
+		return n.call("GET", "/v1/boards/b/top", "", fmt.Sprint("Authorization: Bearer key-", number)).status,
+			n.call("GET", "/v1/boards/b/top", "", "Authorization: Bearer "+token).status
+	}
+	// readUntilReloaded reads without a pause, with the credentials that must stay good.
+	readUntilReloaded := func(number, reloads int) {
+		for deadline := time.Now().Add(waitLimit); strings.Count(n.Log(), "msg=reloaded") < reloads; {
+			if ofKey, ofToken := statuses(number); ofKey != 200 || ofToken != 200 || time.Now().After(deadline) {
+				t.Fatalf("before reload %d, the key gets %d and the token %d", reloads, ofKey, ofToken)
+			}
+		}
+	}
+	must(t, os.WriteFile(keysFile, []byte("admin k ops\nread key-0 site\nread key-1 site\n"), 0o600))
+	must(t, os.WriteFile(secretsFile, []byte(secret(0)+"\n"+secret(1)), 0o600))
+	readUntilReloaded(0, 2)
+	must(t, os.WriteFile(keysFile, []byte("admin k ops\nread key-1 site\n"), 0o600))
+	must(t, os.WriteFile(secretsFile, []byte(secret(1)), 0o600))
+	readUntilReloaded(1, 4)
+	if ofKey, ofToken := statuses(0); ofKey != 401 || ofToken != 401 {
+		t.Errorf("the old key gets %d, and a token of the old secret %d", ofKey, ofToken)
+	}
 }
