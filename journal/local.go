@@ -70,7 +70,10 @@ func (l *localCopy) open(ctx context.Context, peers *network) (err error) {
 		return fmt.Errorf("data directory: %w", err)
 	}
 	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, min(l.space.Size()/4, 16<<30))
-	if err := errors.Join(storage.Settle(l.storageConfig()), l.space.KeepBallast()); err != nil {
+	if err := errors.Join(l.space.MakeRoomToStart(), storage.Settle(l.storageConfig())); err != nil {
+		return err
+	}
+	if err := l.space.KeepBallast(); err != nil {
 		return err
 	}
 	if !l.dir.established() {

@@ -37,7 +37,7 @@ const (
 
 // Space keeps Pebble from running out of room, which it cannot survive. It has three lines of defence:
 //   - Writes are refused well before the disk is full.
-//   - A ballast file is given up when something else has filled the disk, so that the node can still start.
+//   - A ballast file is given up when the node starts or writes on a disk that something else has filled.
 //   - A write that fails all the same, as under a quota, is repeated until it succeeds.
 type Space struct {
 	files   vfs.FS
@@ -106,21 +106,33 @@ func (s *Space) Check(bytes int64) error {
 // CheckAmple is Check for work that can wait. It leaves as much again as the reserve to the log.
 func (s *Space) CheckAmple(bytes int64) error { return s.Check(s.reserve + bytes) }
 
-// KeepBallast gives the ballast up or takes it again, as the room on the disk calls for.
-func (s *Space) KeepBallast() error {
-	path := s.files.PathJoin(s.dir, ballastFile)
-	switch free := s.Free(); {
-	case free < s.reserve/4 && s.hasBallast.Swap(false):
-		return s.files.RemoveAll(path)
-	case free > 2*s.reserve && !s.hasBallast.Swap(true):
-		file, err := s.files.Create(path, vfs.WriteCategoryUnspecified)
-		if err != nil {
-			return err
-		}
-		_ = file.Preallocate(0, s.reserve/4) // Not every file system can.
-		return file.Close()
+// MakeRoomToStart gives the ballast up if the disk is too full for the node to start.
+func (s *Space) MakeRoomToStart() error {
+	if s.Free() >= s.reserve/4 {
+		return nil
 	}
-	return nil
+	return s.dropBallast()
+}
+
+// dropBallast must wait until the room is needed, or whatever is filling the disk would take that too.
+func (s *Space) dropBallast() error {
+	if !s.hasBallast.Swap(false) {
+		return nil
+	}
+	return s.files.RemoveAll(s.files.PathJoin(s.dir, ballastFile))
+}
+
+// KeepBallast takes the ballast, once the disk has room for it.
+func (s *Space) KeepBallast() error {
+	if s.Stalled() || s.Free() <= 2*s.reserve || s.hasBallast.Swap(true) {
+		return nil
+	}
+	file, err := s.files.Create(s.files.PathJoin(s.dir, ballastFile), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_ = file.Preallocate(0, s.reserve/4) // Not every file system can.
+	return file.Close()
 }
 
 // FS returns the file system that Pebble is to use.
@@ -134,6 +146,7 @@ func (s *Space) persist(attempt func() error) error {
 	}
 	s.stalled.Add(1)
 	defer s.stalled.Add(-1)
+	_ = s.dropBallast() // If that fails, the write waits for room as it would have without a ballast.
 	for lacksRoom(err) {
 		s.env.Clock.Sleep(retryWriteEvery)
 		err = attempt()
