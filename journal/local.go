@@ -66,7 +66,7 @@ func (l *localCopy) open(ctx context.Context, peers *network) (err error) {
 		return err
 	}
 	cfg.Shards = l.dir.current().Shards
-	if l.space, err = storage.NewSpace(vfs.Default, cfg.Dir, cfg.Env); err != nil {
+	if l.space, err = storage.NewSpace(vfs.Default, cfg.Dir, cfg.Env, cfg.Logger); err != nil {
 		return fmt.Errorf("data directory: %w", err)
 	}
 	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, min(l.space.Size()/4, 16<<30))

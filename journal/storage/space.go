@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"sync/atomic"
 	"syscall"
@@ -29,7 +30,6 @@ const (
 )
 
 const (
-	ballastFile = "ballast"
 	// checkpointWrites marks the files whose writes may simply fail.
 	checkpointWrites vfs.DiskWriteCategory = "checkpoint"
 	retryWriteEvery                        = 100 * time.Millisecond
@@ -37,30 +37,33 @@ const (
 
 // Space keeps Pebble from running out of room, which it cannot survive. It has three lines of defence:
 //   - Writes are refused well before the disk is full.
-//   - A ballast file is given up when the node starts or writes on a disk that something else has filled.
+//   - A ballast file is given up when the node writes on a disk that something else has filled. That may take the freed
+//     room too, so the room for the next start is held by a second file, which a running node never gives up.
 //   - A write that fails all the same, as under a quota, is repeated until it succeeds.
 type Space struct {
 	files   vfs.FS
 	dir     string
 	env     env.Env
+	logger  *slog.Logger
 	size    int64
 	reserve int64
 
-	hasBallast atomic.Bool
-	stalled    atomic.Int32
+	writeBallast, startBallast *ballast
+	stalled                    atomic.Int32
 }
 
 // NewSpace watches the disk of a directory.
-func NewSpace(files vfs.FS, dir string, e env.Env) (*Space, error) {
+func NewSpace(files vfs.FS, dir string, e env.Env, logger *slog.Logger) (*Space, error) {
 	usage, err := files.GetDiskUsage(dir)
 	if err != nil {
 		return nil, err
 	}
 	size := int64(usage.TotalBytes)
-	s := &Space{files: files, dir: dir, env: e, size: size, reserve: min(size/16, 64<<20)}
-	_, err = files.Stat(files.PathJoin(dir, ballastFile))
-	s.hasBallast.Store(err == nil)
-	return s, nil
+	return &Space{
+		files: files, dir: dir, env: e, logger: logger, size: size, reserve: min(size/16, 64<<20),
+		writeBallast: findBallast(files, files.PathJoin(dir, "ballast-write")),
+		startBallast: findBallast(files, files.PathJoin(dir, "ballast-start")),
+	}, nil
 }
 
 // Size is that of the whole disk.
@@ -106,33 +109,22 @@ func (s *Space) Check(bytes int64) error {
 // CheckAmple is Check for work that can wait. It leaves as much again as the reserve to the log.
 func (s *Space) CheckAmple(bytes int64) error { return s.Check(s.reserve + bytes) }
 
-// MakeRoomToStart gives the ballast up if the disk is too full for the node to start.
+func (s *Space) ballastBytes() int64 { return s.reserve / 4 }
+
+// MakeRoomToStart gives a ballast up if the disk is too full for the node to start.
 func (s *Space) MakeRoomToStart() error {
-	if s.Free() >= s.reserve/4 {
+	if s.Free() >= s.ballastBytes() {
 		return nil
 	}
-	return s.dropBallast()
+	return s.startBallast.giveUp()
 }
 
-// dropBallast must wait until the room is needed, or whatever is filling the disk would take that too.
-func (s *Space) dropBallast() error {
-	if !s.hasBallast.Swap(false) {
-		return nil
-	}
-	return s.files.RemoveAll(s.files.PathJoin(s.dir, ballastFile))
-}
-
-// KeepBallast takes the ballast, once the disk has room for it.
+// KeepBallast takes both ballasts, once the disk has room for them.
 func (s *Space) KeepBallast() error {
-	if s.Stalled() || s.Free() <= 2*s.reserve || s.hasBallast.Swap(true) {
+	if s.Stalled() || s.Free() <= 2*s.reserve {
 		return nil
 	}
-	file, err := s.files.Create(s.files.PathJoin(s.dir, ballastFile), vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_ = file.Preallocate(0, s.reserve/4) // Not every file system can.
-	return file.Close()
+	return errors.Join(s.startBallast.take(s.ballastBytes()), s.writeBallast.take(s.ballastBytes()))
 }
 
 // FS returns the file system that Pebble is to use.
@@ -144,9 +136,11 @@ func (s *Space) persist(attempt func() error) error {
 	if !lacksRoom(err) {
 		return err
 	}
-	s.stalled.Add(1)
+	if s.stalled.Add(1) == 1 {
+		s.logger.Warn("the disk is full, and a write to the journal waits for room", "err", err)
+	}
 	defer s.stalled.Add(-1)
-	_ = s.dropBallast() // If that fails, the write waits for room as it would have without a ballast.
+	_ = s.writeBallast.giveUp() // If that fails, the write waits for room as it would have without a ballast.
 	for lacksRoom(err) {
 		s.env.Clock.Sleep(retryWriteEvery)
 		err = attempt()
