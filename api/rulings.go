@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"github.com/rungdb/rung/board"
-	"github.com/rungdb/rung/internal/eventjson"
 	"github.com/rungdb/rung/query/reads"
 	"github.com/rungdb/rung/seasons"
 	"github.com/rungdb/rung/service"
@@ -41,9 +40,6 @@ func reinstate(r *request) error  { return rule(r, false) }
 func rule(r *request, against bool) error {
 	body, err := decodeBody[rulingRequest](r)
 	if err != nil {
-		return err
-	}
-	if err := board.CheckMember(string(body.Member)); err != nil {
 		return err
 	}
 	ruled, err := r.service.Rulings.Rule(r.ctx, r.caller(), service.RulingRequest{
@@ -100,12 +96,7 @@ type blockAnswer struct {
 	Blocked bool `json:"blocked"`
 }
 
-func checkUser(user string) error { return board.CheckText("the user", user, eventjson.MaxLabelBytes) }
-
 func block(r *request) error {
-	if err := checkUser(r.path.id); err != nil {
-		return err
-	}
 	if err := r.service.Rulings.SetBlocked(r.ctx, r.caller(), r.path.id, true); err != nil {
 		return err
 	}
@@ -113,9 +104,6 @@ func block(r *request) error {
 }
 
 func unblock(r *request) error {
-	if err := checkUser(r.path.id); err != nil {
-		return err
-	}
 	return r.sendNoContent(r.service.Rulings.SetBlocked(r.ctx, r.caller(), r.path.id, false))
 }
 

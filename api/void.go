@@ -34,9 +34,6 @@ func voidUser(r *request, body voidRequest) error {
 	if body != (voidRequest{User: body.User}) {
 		return invalid("give either user, or member with id or ref")
 	}
-	if err := checkUser(string(body.User)); err != nil {
-		return err
-	}
 	done, err := r.service.Scores.VoidUser(r.ctx, r.caller(), r.path.board, string(body.User))
 	if err != nil {
 		return err

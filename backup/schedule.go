@@ -40,13 +40,14 @@ type Plan struct {
 // ScheduleConfig is what a Schedule needs.
 type ScheduleConfig struct {
 	Plan
-	// Node names the files, with the region, so that several nodes can share a directory.
-	Node     string
-	Maker    *Maker
-	Env      env.Env
-	Logger   *slog.Logger
-	Metrics  prometheus.Registerer
-	Failures prometheus.Counter
+	// Region and Node name the files, so that several nodes can share a directory.
+	Region, Node string
+	Catalog      Catalog
+	Maker        *Maker
+	Env          env.Env
+	Logger       *slog.Logger
+	Metrics      prometheus.Registerer
+	Failures     prometheus.Counter
 }
 
 // Schedule makes backups, checks them, and removes the oldest.
@@ -59,7 +60,7 @@ type Schedule struct {
 
 // NewSchedule registers its metrics.
 func NewSchedule(cfg ScheduleConfig) *Schedule {
-	s := &Schedule{cfg: cfg, prefix: url.QueryEscape(cfg.Maker.cfg.Region) + "@" + url.QueryEscape(cfg.Node) + "@"}
+	s := &Schedule{cfg: cfg, prefix: url.QueryEscape(cfg.Region) + "@" + url.QueryEscape(cfg.Node) + "@"}
 	s.last.Store(cfg.Env.Clock.Now().UnixNano())
 	factory := promauto.With(cfg.Metrics)
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
@@ -81,7 +82,7 @@ func (s *Schedule) Run(ctx context.Context) error {
 	}
 	s.cfg.Env.Every(ctx, lookEvery, func(now time.Time) {
 		// Backups of a region that waits for its restore must not push out the one that it needs.
-		boards, err := s.cfg.Maker.cfg.Catalog.Local()
+		boards, err := s.cfg.Catalog.Local()
 		if err != nil || boards.Len() == 0 || now.Before(due) && due.Sub(now) <= s.cfg.Every {
 			return
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/cluster/routing"
+	"github.com/rungdb/rung/internal/eventjson"
 	"github.com/rungdb/rung/seasons"
 )
 
@@ -32,6 +33,9 @@ type Ruled struct {
 
 // Rule puts the ruling, with its reason, in the member's audit trail first. The catalog then gets it without a name.
 func (r *Rulings) Rule(ctx context.Context, caller Caller, request RulingRequest) (ruled Ruled, err error) {
+	if err := board.CheckMember(request.Member); err != nil {
+		return ruled, err
+	}
 	if len(request.Reason) > maxReasonBytes {
 		return ruled, invalid("reason has %d bytes, and the limit is %d", len(request.Reason), maxReasonBytes)
 	}
@@ -55,6 +59,9 @@ func (r *Rulings) Rule(ctx context.Context, caller Caller, request RulingRequest
 
 // SetBlocked stops or resumes the counting of a user's events, on all boards.
 func (r *Rulings) SetBlocked(ctx context.Context, caller Caller, user string, blocked bool) error {
+	if err := checkUser(user); err != nil {
+		return err
+	}
 	ruling := board.Ruling{Subject: board.UserSubject(user), Against: blocked}
 	_, err := changeCatalog(ctx, r.Catalog, caller, catalog.Rule{Ruling: ruling})
 	return err
@@ -62,6 +69,11 @@ func (r *Rulings) SetBlocked(ctx context.Context, caller Caller, user string, bl
 
 // IsBlocked shows every acknowledged change.
 func (r *Rulings) IsBlocked(ctx context.Context, user string) (bool, error) {
+	if err := checkUser(user); err != nil {
+		return false, err
+	}
 	boards, err := r.Catalog.Latest(ctx)
 	return err == nil && boards.Rulings().IsBlocked(user), err
 }
+
+func checkUser(user string) error { return board.CheckText("the user", user, eventjson.MaxLabelBytes) }

@@ -319,6 +319,9 @@ func (s *Scores) Void(ctx context.Context, caller Caller, event EventRef) (board
 
 // VoidUser takes back all of a user's events on a board.
 func (s *Scores) VoidUser(ctx context.Context, caller Caller, name, user string) (audit.UserVoid, error) {
+	if err := checkUser(user); err != nil {
+		return audit.UserVoid{}, err
+	}
 	def, err := findLatest(ctx, s.cfg.Catalog, board.KindBoard, name)
 	if err != nil {
 		return audit.UserVoid{}, err

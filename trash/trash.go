@@ -82,18 +82,26 @@ func (k *Keeper) freeExpired(ctx context.Context) {
 		return
 	}
 	var expired []catalog.Request
+	now := k.Clock.Settled()
 	for def := range boards.Trash().ByAge() {
-		age := k.Clock.Settled().Sub(time.Unix(0, def.DeletedAt))
+		age := now.Sub(time.Unix(0, def.DeletedAt))
 		if age < min(k.Keep, abandonedAfter) || len(expired) == boardsPerLook {
 			break
 		}
-		if def.Partial && age >= abandonedAfter || !def.Partial && age >= k.Keep {
+		if age >= k.lifetime(def) {
 			expired = append(expired, catalog.Purge{Board: def.Incarnation})
 		}
 	}
 	if len(expired) > 0 {
 		_, _ = k.Catalog.Change(ctx, "", expired...) // The next look tries again.
 	}
+}
+
+func (k *Keeper) lifetime(def *board.Definition) time.Duration {
+	if def.Partial {
+		return abandonedAfter
+	}
+	return k.Keep
 }
 
 // MakeRoom frees deleted boards, oldest first, until this node has room for some bytes or there are none left. If it

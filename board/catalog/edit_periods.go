@@ -69,12 +69,9 @@ func furthest(old, update *board.ScopeStatus) *board.ScopeStatus {
 
 // closePeriod ends a period, unless it has ended. The next period begins there.
 func (e *Edit) closePeriod(r ClosePeriod) error {
-	old, err := e.Catalog.Find(board.KindBoard, r.Name)
+	old, err := e.findWithPeriods(r.Name)
 	if err != nil {
 		return err
-	}
-	if old.Periods == nil {
-		return board.NoPeriods(old)
 	}
 	periods := calendar.Of(old)
 	end := e.now
@@ -107,13 +104,18 @@ func (e *Edit) closePeriod(r ClosePeriod) error {
 }
 
 // endReview changes nothing if the period's review is over.
+func (e *Edit) findWithPeriods(name string) (*board.Definition, error) {
+	def, err := e.Catalog.Find(board.KindBoard, name)
+	if err == nil && def.Periods == nil {
+		return nil, board.NoPeriods(def)
+	}
+	return def, err
+}
+
 func (e *Edit) endReview(r EndReview) error {
-	old, err := e.Catalog.Find(board.KindBoard, r.Name)
+	old, err := e.findWithPeriods(r.Name)
 	if err != nil {
 		return err
-	}
-	if old.Periods == nil {
-		return board.NoPeriods(old)
 	}
 	periods := calendar.Of(old)
 	switch {

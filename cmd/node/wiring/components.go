@@ -70,7 +70,7 @@ func (p *components) jobs() []job {
 	jobs := []job{p.regions, p.readServer, p.leagues, p.seasons, p.audit, p.reconciler, p.trash}
 	if cfg := p.cfg.Cluster; p.cfg.Backups.Dir != "" {
 		jobs = append(jobs, backup.NewSchedule(backup.ScheduleConfig{
-			Plan: p.cfg.Backups, Node: cfg.Name, Maker: p.backups,
+			Plan: p.cfg.Backups, Region: cfg.Region, Node: cfg.Name, Catalog: p.cluster.Catalog, Maker: p.backups,
 			Env: cfg.Env, Logger: cfg.Logger, Metrics: cfg.Metrics, Failures: p.failures.WithLabelValues("back up"),
 		}))
 	}
