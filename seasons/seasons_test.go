@@ -28,13 +28,14 @@ func firstPeriod(t *testing.T, n *nodetest.Node, def *board.Definition) seasons.
 }
 
 func TestAPeriodGoesFromOpenToTheHistoryDatabase(t *testing.T) {
-	n := nodetest.Start(t, nodetest.Options{KeepFinal: time.Hour})
+	lastMinuteOfTheHour := time.Date(2030, 1, 1, 9, 59, 0, 0, time.UTC)
+	n := nodetest.Start(t, nodetest.Options{KeepFinal: 5 * time.Minute, At: lastMinuteOfTheHour})
 	def := n.Define(hourly())
 	n.Submit(nodetest.Set("b", "ana", 5))
 	late := nodetest.Set("b", "bo", 7)
 	late.At = new(n.Clock.Now().UnixNano())
 
-	n.Time.Advance(time.Hour)
+	n.Time.Advance(time.Minute + time.Second)
 	if got := n.Submit(late); got != "applied" || firstPeriod(t, n, def).State != seasons.StateClosing {
 		t.Fatalf("in the grace, an event is %s and the period is %+v", got, firstPeriod(t, n, def))
 	}
@@ -45,7 +46,7 @@ func TestAPeriodGoesFromOpenToTheHistoryDatabase(t *testing.T) {
 		t.Fatalf("after the grace, an event is %s and the period is %+v", got, inMemory)
 	}
 
-	n.Time.Advance(time.Hour)
+	n.Time.Advance(5 * time.Minute)
 	n.PassTimeUntil("the period left memory", func() bool { return firstPeriod(t, n, def).Archived })
 	n.ExpectTop("b", inMemory.ID, "bo=7 ana=5")
 	if archived := firstPeriod(t, n, def); archived.Checksum != inMemory.Checksum {
@@ -99,10 +100,10 @@ func TestATournamentEndsOnceAndGoesOnShowing(t *testing.T) {
 	var calls atomic.Int64
 	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls.Add(1) }))
 	defer receiver.Close()
-	n := nodetest.Start(t, nodetest.Options{KeepFinal: time.Hour, WebhookURL: receiver.URL})
+	n := nodetest.Start(t, nodetest.Options{KeepFinal: time.Minute, WebhookURL: receiver.URL})
 	start := n.Clock.Now().Add(time.Minute).UnixNano()
 	def := n.Define(&board.Definition{Name: "b", Periods: &board.Reset{
-		Every: board.EveryOnce, Start: start, Length: int64(time.Hour), Grace: int64(time.Minute),
+		Every: board.EveryOnce, Start: start, Length: int64(2 * time.Minute), Grace: int64(time.Minute),
 	}})
 	undated := nodetest.Set("b", "ana", 5)
 	dated := nodetest.Set("b", "bo", 7)
@@ -114,7 +115,7 @@ func TestATournamentEndsOnceAndGoesOnShowing(t *testing.T) {
 	}{
 		{0, undated, "not_open"},
 		{2 * time.Minute, undated, "applied"},
-		{59*time.Minute + time.Second, undated, "late"},
+		{time.Minute + time.Second, undated, "late"},
 		{0, dated, "applied"},
 		{time.Minute, dated, "late"},
 	} {
@@ -124,7 +125,7 @@ func TestATournamentEndsOnceAndGoesOnShowing(t *testing.T) {
 		}
 	}
 	n.PassTimeUntil("the period was announced", func() bool { return n.PeriodStatus(def).Scope(false).Announced == 1 })
-	n.Time.Advance(5 * time.Hour)
+	n.Time.Advance(10 * time.Minute)
 	n.PassTimeUntil("the period left memory", func() bool { return firstPeriod(t, n, def).Archived })
 	n.ExpectTop("b", "", "bo=7 ana=5")
 	periods, _, err := n.Periods.List(t.Context(), board.Table{Def: def}, 10)
