@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/rungdb/rung/client"
 )
 
 func TestAnArchivedPeriodIsAmendedAndAnnouncedOnce(t *testing.T) {
@@ -54,7 +56,7 @@ func amendArchivedPeriod(t *testing.T, args ...string) {
 	n.writeScores("s", `[{"member":"cheat","add":9},{"member":"ana","add":3},{"member":"bo","add":1}]`)
 	n.call("POST", "/v1/boards/s/periods/1/close", "").expect(t, 200, "")
 	awaitPost(1, "period.final")
-	first := awaitChecksum(n, "region", "1")
+	first := awaitChecksum(n, client.Query{}, 1)
 	n.awaitAnswer("~/s/periods", `"archived":true`)
 
 	n.call("DELETE", "/v1/boards/s", "").expect(t, 204, "")
@@ -67,7 +69,7 @@ func amendArchivedPeriod(t *testing.T, args ...string) {
 
 	n.call("POST", "/v1/boards/s/periods/1/reinstate", `{"member":"cheat"}`).expect(t, 200, "")
 	awaitPost(3, "period.amended")
-	if again := awaitChecksum(n, "region", "3"); again != first {
+	if again := awaitChecksum(n, client.Query{}, 3); again != first {
 		t.Errorf("reinstating gives the checksum %s, not %s", again, first)
 	}
 	n.rung("verify")

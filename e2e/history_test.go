@@ -41,10 +41,15 @@ func playSeason(n *node) client.Period {
 }
 
 // awaitFirstPeriod waits until period 1 of board s meets a condition, and returns it.
-func awaitFirstPeriod(n *node, condition func(client.Period) bool) (p client.Period) {
+func awaitFirstPeriod(n *node, condition func(client.Period) bool) client.Period {
+	n.t.Helper()
+	return awaitPeriod(n, client.Query{}, condition)
+}
+
+func awaitPeriod(n *node, scope client.Query, condition func(client.Period) bool) (p client.Period) {
 	n.t.Helper()
 	eventually(n.t, "the period comes that far", func() bool {
-		periods, _, err := n.client.Periods(boundedContext(n.t), "s", client.Query{})
+		periods, _, err := n.client.Periods(boundedContext(n.t), "s", scope)
 		must(n.t, err)
 		p = periods[0]
 		return condition(p)

@@ -3,23 +3,19 @@ package e2e
 import (
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
+
+	"github.com/rungdb/rung/client"
 )
 
 // tournament has one period, which is final as soon as it is closed.
 const tournament = `"reset":{"every":"once","start":"2026-01-01T00:00:00Z","end":"2035-01-01T00:00:00Z","grace":"0s"}`
 
 // awaitChecksum waits until the tournament s is final at a revision, and gives its checksum.
-func awaitChecksum(n *node, scope, revision string) string {
+func awaitChecksum(n *node, scope client.Query, revision int) string {
 	n.t.Helper()
-	var periods string
-	eventually(n.t, "the period is at revision "+revision, func() bool {
-		periods = n.get("/v1/boards/s/periods?scope=" + scope)
-		return strings.Contains(periods, `"state":"final"`) && strings.Contains(periods, `"revision":`+revision)
-	})
-	return regexp.MustCompile(`"checksum":"(\w+)"`).FindStringSubmatch(periods)[1]
+	isRevised := func(p client.Period) bool { return p.State == "final" && p.Revision == revision }
+	return awaitPeriod(n, scope, isRevised).Checksum
 }
 
 func TestADeletedGlobalBoardComesBackAndIsAmendedInEveryRegion(t *testing.T) {
@@ -38,16 +34,17 @@ func TestADeletedGlobalBoardComesBackAndIsAmendedInEveryRegion(t *testing.T) {
 	eu.call("POST", "/v1/boards/s/undelete", "").expect(t, 200, "")
 	awaitAnswerInAll("~/s/top?scope=global", whole, eu, us, cn)
 
+	globally := client.Query{Global: true}
 	eu.call("POST", "/v1/boards/s/periods/1/close", "").expect(t, 200, "")
-	first := awaitChecksum(us.node, "global", "1")
+	first := awaitChecksum(us.node, globally, 1)
 	us.call("POST", "/v1/boards/s/periods/1/disqualify", `{"member":"cheat"}`).expect(t, 200, "")
 	awaitAnswerInAll("~/s/top?scope=global&period=1", "1:ana=5 2:bo=1 of 2", eu, us, cn)
-	if awaitChecksum(us.node, "global", "2") == first {
+	if awaitChecksum(us.node, globally, 2) == first {
 		t.Error("the amended standings have the first checksum")
 	}
 	us.call("POST", "/v1/boards/s/periods/1/reinstate", `{"member":"cheat"}`).expect(t, 200, "")
 	awaitAnswerInAll("~/s/top?scope=global&period=1", whole, eu, us, cn)
-	if again := awaitChecksum(us.node, "global", "3"); again != first {
+	if again := awaitChecksum(us.node, globally, 3); again != first {
 		t.Errorf("reinstating gives the checksum %s, not %s", again, first)
 	}
 }
