@@ -154,7 +154,8 @@ func TestARecomputationThatIsCutOffHalfWayResumes(t *testing.T) {
 		weigh(like)
 		job, err := n.client.Jobs().Recompute(boundedContext(t), "b")
 		must(t, err)
-		for countAt(like) == 0 {
+		for begun := false; !begun; { // Without a pause, so as not to miss it.
+			begun = countAt(like) > 0
 		}
 		n.crash()
 		reached := countAt(like)
