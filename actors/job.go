@@ -10,6 +10,7 @@ import (
 	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/ranking"
 )
 
 var errEarlierRefused = problem.New(problem.Busy, "an earlier event was refused; send this one again")
@@ -63,6 +64,9 @@ func (j *job) decide(draft *shard.Draft, boards *catalog.Catalog) {
 				return
 			}
 		}
+		if j.decided%ranking.PrefetchBatch == 0 && current != nil {
+			j.prefetch(draft, current)
+		}
 		var record *stored.Record
 		if refusal := cmp.Or(j.refuseRest, deleted); refusal != nil {
 			record = draft.TurnAway(current, w.Event, refusal)
@@ -76,6 +80,20 @@ func (j *job) decide(draft *shard.Draft, boards *catalog.Catalog) {
 		if deleted != nil && j.refuseRest == nil {
 			j.refuseRest = errEarlierRefused // The sender looks the board up again, and sends these events once more.
 		}
+	}
+}
+
+// prefetch takes the next writes, as far as they are for one board.
+func (j *job) prefetch(draft *shard.Draft, def *board.Definition) {
+	events := make([]*stored.Event, 0, ranking.PrefetchBatch)
+	for _, w := range j.writes[j.decided:] {
+		if w.Board != j.writes[j.decided].Board || len(events) == cap(events) {
+			break
+		}
+		events = append(events, w.Event)
+	}
+	if len(events) > 1 {
+		draft.Prefetch(def, events)
 	}
 }
 

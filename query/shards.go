@@ -2,6 +2,8 @@ package query
 
 import (
 	"context"
+	"iter"
+	"slices"
 	"sync"
 
 	"github.com/rungdb/rung/board"
@@ -43,8 +45,24 @@ func (s *Shards) Release() {
 	shardsPool.Put(s)
 }
 
+// indexOf returns the index that would have a member, or nil.
+func (s *Shards) indexOf(member string) *ranking.Index {
+	return s.byShard[board.ShardOf(member, len(s.byShard))]
+}
+
+func (s *Shards) prefetch(members []string) {
+	if len(members) == 1 {
+		return
+	}
+	var prefetcher ranking.Prefetcher
+	for _, member := range members {
+		prefetcher.Get(s.indexOf(member), member)
+	}
+	prefetcher.Run()
+}
+
 func (s *Shards) get(member string) (ranking.Item, bool) {
-	index := s.byShard[board.ShardOf(member, len(s.byShard))]
+	index := s.indexOf(member)
 	if index == nil {
 		return ranking.Item{}, false
 	}
@@ -54,9 +72,12 @@ func (s *Shards) get(member string) (ranking.Item, bool) {
 // Find implements Source and Part.
 func (s *Shards) Find(_ context.Context, members []string) (board.Page, error) {
 	page := board.Page{Entries: make([]board.Entry, 0, len(members)), Total: s.group.Len()}
-	for _, member := range members {
-		if item, ranked := s.get(member); ranked {
-			page.Entries = append(page.Entries, shard.EntryOf(s.order, item, member))
+	for batch := range slices.Chunk(members, ranking.PrefetchBatch) {
+		s.prefetch(batch)
+		for _, member := range batch {
+			if item, ranked := s.get(member); ranked {
+				page.Entries = append(page.Entries, shard.EntryOf(s.order, item, member))
+			}
 		}
 	}
 	return page, nil
@@ -73,23 +94,23 @@ func (s *Shards) Rank(_ context.Context, entries []board.Entry, ranks board.Rank
 
 // At implements Source and Part.
 func (s *Shards) At(_ context.Context, offset, limit int) (Run, error) {
-	return s.run(offset, limit), nil
+	return s.run(s.group.From, offset, limit), nil
 }
 
 // Scan implements Source.
 func (s *Shards) Scan(_ context.Context, span Span) (Run, error) {
-	ahead := s.group.Ahead(span.key(s.order))
-	return s.run(span.offset(ahead, s.group.Len()), span.Limit), nil
+	spot := s.group.SpotBefore(span.key(s.order))
+	return s.run(spot.From, span.offset(spot.Ahead, s.group.Len()), span.Limit), nil
 }
 
-func (s *Shards) run(offset, limit int) Run {
+func (s *Shards) run(from func(offset int) iter.Seq[ranking.Item], offset, limit int) Run {
 	total := s.group.Len()
 	limit = min(limit, total-offset)
 	if limit <= 0 {
 		return Run{Page: board.Page{Total: total}, Offset: offset}
 	}
 	entries := make([]board.Entry, 0, limit)
-	for item := range s.group.From(offset) {
+	for item := range from(offset) {
 		entries = append(entries, shard.EntryOf(s.order, item, string(item.Member)))
 		if len(entries) == limit {
 			break
@@ -112,10 +133,11 @@ func (s *Shards) CountAhead(_ context.Context, places []Place) (Counts, error) {
 
 // Neighbors implements Part.
 func (s *Shards) Neighbors(_ context.Context, place Place, before, from int) (Neighbors, error) {
-	found := Neighbors{Ahead: s.group.Ahead(place.Key), Total: s.group.Len()}
+	spot := s.group.SpotBefore(place.Key)
+	found := Neighbors{Ahead: spot.Ahead, Total: s.group.Len()}
 	// One more entry each way makes up for the member who may be left out.
 	start := max(found.Ahead-before-1, 0)
-	for _, entry := range s.run(start, found.Ahead-start+from+1).Entries {
+	for _, entry := range s.run(spot.From, start, found.Ahead-start+from+1).Entries {
 		if entry.Member != place.Exclude {
 			found.Entries = append(found.Entries, entry)
 		}

@@ -10,19 +10,21 @@ import (
 // A ref addresses a record in words: the chunk in its high bits, the offset in its low ones.
 type ref = uint32
 
-// A record is: leaf id (4 bytes), member length - 1 (1), meta length (12 bits) and tail words (4 bits),
-// member, tail, meta.
+// A record is: leaf id (3 bytes), member length (1), member. One with a tail, meta or the longest member has 0 for that
+// length, and then: member length - 1 (1), meta length (12 bits) and tail words (4 bits), member, tail, meta.
 // Only the leaf id ever changes, and views do not read that. Space is not reused: the live records of
 // a chunk are moved out of it, and the chunk is left to the views that have it, and then to the collector.
 const (
-	headerBytes    = 7
-	metaLengthBits = 12
-	wordBytes      = 4
-	offsetBits     = 14
-	chunkBytes     = wordBytes << offsetBits
-	maxChunks      = 1 << (32 - offsetBits)
+	lengthAt        = 3
+	headerBytes     = 4
+	longHeaderBytes = 7
+	metaLengthBits  = 12
+	wordBytes       = 4
+	offsetBits      = 14
+	chunkBytes      = wordBytes << offsetBits
+	maxChunks       = 1 << (32 - offsetBits)
 	// freedLeaf is the leaf id of a record that is no longer in use.
-	freedLeaf = math.MaxUint32
+	freedLeaf = 1<<24 - 1
 )
 
 type chunks [][]byte
@@ -31,22 +33,35 @@ func (c chunks) record(r ref) []byte {
 	return c[r>>offsetBits][r&(1<<offsetBits-1)*wordBytes:]
 }
 
-func (c chunks) leaf(r ref) uint32        { return binary.LittleEndian.Uint32(c.record(r)) }
-func (c chunks) setLeaf(r ref, id uint32) { binary.LittleEndian.PutUint32(c.record(r), id) }
+func (c chunks) leaf(r ref) uint32 { return binary.LittleEndian.Uint32(c.record(r)) & freedLeaf }
+
+func (c chunks) setLeaf(r ref, id uint32) {
+	*(*[lengthAt]byte)(c.record(r)) = [lengthAt]byte{byte(id), byte(id >> 8), byte(id >> 16)}
+}
+
+// touch brings the start of a record into the cache. The result means nothing.
+func (c chunks) touch(r ref) byte { return c.record(r)[lengthAt] }
 
 func (c chunks) member(r ref) []byte {
 	rec := c.record(r)
-	return rec[headerBytes : headerBytes+int(rec[4])+1]
+	if length := int(rec[lengthAt]); length > 0 {
+		return rec[headerBytes : headerBytes+length]
+	}
+	return rec[longHeaderBytes : longHeaderBytes+int(rec[headerBytes])+1]
 }
 
 // fields takes a record apart.
 func (c chunks) fields(r ref) (member, tail, meta []byte) {
 	rec := c.record(r)
-	lengths := int(binary.LittleEndian.Uint16(rec[5:]))
-	tailStart := headerBytes + int(rec[4]) + 1
+	if length := int(rec[lengthAt]); length > 0 {
+		end := headerBytes + length
+		return rec[headerBytes:end], rec[end:end], rec[end:end]
+	}
+	lengths := int(binary.LittleEndian.Uint16(rec[headerBytes+1:]))
+	tailStart := longHeaderBytes + int(rec[headerBytes]) + 1
 	metaStart := tailStart + lengths>>metaLengthBits*TailWordBytes
 	metaEnd := metaStart + lengths&(1<<metaLengthBits-1)
-	return rec[headerBytes:tailStart], rec[tailStart:metaStart], rec[metaStart:metaEnd]
+	return rec[longHeaderBytes:tailStart], rec[tailStart:metaStart], rec[metaStart:metaEnd]
 }
 
 func (c chunks) meta(r ref) []byte {
@@ -67,7 +82,7 @@ func (c chunks) after(r ref, k Key) bool {
 
 func (c chunks) size(r ref) int {
 	member, tail, meta := c.fields(r)
-	return recordSize(len(member) + len(tail) + len(meta))
+	return recordSize(len(member), len(tail)+len(meta))
 }
 
 // arena holds the records. The first chunk grows from nothing, so a small board stays small.
@@ -86,8 +101,16 @@ type chunkUse struct {
 	swept   int     // the last one to have been emptied
 }
 
-func recordSize(contentBytes int) int {
-	return (headerBytes + contentBytes + wordBytes - 1) &^ (wordBytes - 1)
+// headerSize takes the lengths of a record's member, and of its tail and meta together.
+func headerSize(memberBytes, otherBytes int) int {
+	if otherBytes == 0 && memberBytes <= math.MaxUint8 {
+		return headerBytes
+	}
+	return longHeaderBytes
+}
+
+func recordSize(memberBytes, otherBytes int) int {
+	return (headerSize(memberBytes, otherBytes) + memberBytes + otherBytes + wordBytes - 1) &^ (wordBytes - 1)
 }
 
 func (a *arena) alloc(member, tail string, meta []byte) ref {
@@ -97,13 +120,18 @@ func (a *arena) alloc(member, tail string, meta []byte) ref {
 		panic(fmt.Sprintf("ranking: member of %d bytes with a tail of %d and meta of %d",
 			len(member), len(tail), len(meta)))
 	}
-	r := a.take(recordSize(len(member) + len(tail) + len(meta)))
+	r := a.take(recordSize(len(member), len(tail)+len(meta)))
 	rec := a.chunks.record(r)
-	rec[4] = byte(len(member) - 1)
-	binary.LittleEndian.PutUint16(rec[5:], uint16(tailWords<<metaLengthBits|len(meta)))
-	copy(rec[headerBytes:], member)
-	copy(rec[headerBytes+len(member):], tail)
-	copy(rec[headerBytes+len(member)+len(tail):], meta)
+	header := headerSize(len(member), len(tail)+len(meta))
+	if header == headerBytes {
+		rec[lengthAt] = byte(len(member))
+	} else {
+		rec[headerBytes] = byte(len(member) - 1)
+		binary.LittleEndian.PutUint16(rec[headerBytes+1:], uint16(tailWords<<metaLengthBits|len(meta)))
+	}
+	copy(rec[header:], member)
+	copy(rec[header+len(member):], tail)
+	copy(rec[header+len(member)+len(tail):], meta)
 	return r
 }
 

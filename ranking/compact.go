@@ -26,12 +26,12 @@ func (x *Index) relocate(old ref) {
 	l = x.ownLeaf(l)
 	item := l.item(pos, x.records.chunks)
 	key := item.Key()
-	if x.tree != nil {
-		x.tree.members.Remove(hashOf(key.Member), old)
-	}
 	moved := x.remember(key, item.Meta)
-	x.records.chunks.setLeaf(moved, l.id)
-	l.refs[pos] = moved
+	if x.tree != nil {
+		x.tree.members.Remove(hashOf(key.Member), old, x.hashOfRecord)
+		x.tellRecords(l, entry{ref: moved})
+	}
+	l.setRef(pos, moved)
 	x.subsets().move(key, old, key, moved)
 }
 

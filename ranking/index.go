@@ -9,8 +9,6 @@ package ranking
 import (
 	"cmp"
 	"hash/maphash"
-	"math"
-	"slices"
 	"strings"
 )
 
@@ -79,8 +77,6 @@ type extras struct {
 	// whole is set on a subset, which orders those records of whole that have a label. It has no records of its own.
 	whole *Index
 	label string
-	// marked says that some leaf has marks.
-	marked bool
 }
 
 func (x *Index) ensureExtras() *extras {
@@ -103,13 +99,19 @@ func (x *Index) chunks() chunks {
 // Players choose their ids, so the member table must not use a hash that they can predict.
 var seed = maphash.MakeSeed()
 
-func hashOf(member string) uint32 { return uint32(maphash.String(seed, member)) }
+func hashOf(member string) uint64 { return maphash.String(seed, member) }
+
+func (x *Index) hashOfRecord(r ref) uint64 { return maphash.Bytes(seed, x.records.chunks.member(r)) }
 
 // Len is the number of members.
 func (x *Index) Len() int { return int(x.count) }
 
-// Full reports that the index is within 64 MiB of the 16 GiB of ids and meta that it can address.
-func (x *Index) Full() bool { return x.records.bytes() > (maxChunks-1024)*chunkBytes }
+// Full reports that the index is within 64 MiB of the 16 GiB of ids and meta that it can address, or has nearly all the
+// leaves that a record can name.
+func (x *Index) Full() bool {
+	return x.records.bytes() > (maxChunks-1024)*chunkBytes ||
+		x.tree != nil && len(x.tree.leaves)-len(x.tree.spareIDs) > freedLeaf-1<<16
+}
 
 // Get returns a member's entry.
 func (x *Index) Get(member string) (Item, bool) {
@@ -141,7 +143,7 @@ func (x *Index) set(k Key, meta []byte) (old Key, existed bool) {
 		x.subsets().add(k, r)
 		return Key{}, false
 	}
-	oldRecord := l.refs[pos]
+	oldRecord := l.refAt(pos)
 	old = l.key(pos, x.records.chunks, k.Member)
 	if meta == nil {
 		meta = x.records.chunks.meta(oldRecord)
@@ -172,7 +174,7 @@ func (x *Index) Delete(member string) (old Key, existed bool) {
 		return Key{}, false
 	}
 	old = l.key(pos, x.records.chunks, member)
-	r := l.refs[pos]
+	r := l.refAt(pos)
 	before := x.Bytes()
 	x.subsets().remove(old, r)
 	x.unlink(l, pos)
@@ -190,7 +192,7 @@ func (x *Index) Delete(member string) (old Key, existed bool) {
 func (x *Index) Reserve(n int) {
 	if x.tree != nil {
 		before := x.Bytes()
-		x.tree.members.Reserve(n)
+		x.tree.members.Reserve(n, x.hashOfRecord)
 		x.meter.Add(x.Bytes() - before)
 	}
 }
@@ -204,8 +206,8 @@ func (x *Index) find(member string) (*leaf, int) {
 		}
 		return x.locate(r)
 	}
-	if x.only != nil {
-		if pos := slices.IndexFunc(x.only.refs, is); pos >= 0 {
+	for pos := range x.Len() {
+		if is(x.only.refAt(pos)) {
 			return x.only, pos
 		}
 	}
@@ -218,7 +220,7 @@ func (x *Index) locate(r ref) (*leaf, int) {
 	if x.tree != nil {
 		l = x.tree.leaves[x.records.chunks.leaf(r)]
 	}
-	return l, slices.Index(l.refs, r)
+	return l, l.positionOf(r)
 }
 
 func (x *Index) remember(k Key, meta []byte) ref {
@@ -228,14 +230,14 @@ func (x *Index) remember(k Key, meta []byte) ref {
 		x.pins.retain(first, 0, x.epoch)
 	}
 	if x.tree != nil {
-		x.tree.members.Add(hashOf(k.Member), r)
+		x.tree.members.Add(hashOf(k.Member), r, x.hashOfRecord)
 	}
 	return r
 }
 
 func (x *Index) forget(member string, r ref) {
 	if x.tree != nil {
-		x.tree.members.Remove(hashOf(member), r)
+		x.tree.members.Remove(hashOf(member), r, x.hashOfRecord)
 	}
 	x.records.free(r)
 }
@@ -254,10 +256,10 @@ func (x *Index) link(k Key, r ref) {
 		return
 	}
 	if x.only == nil {
-		x.only = newSmallLeaf(x.epoch)
+		x.only = &leaf{epoch: x.epoch}
 	}
 	x.only = x.writable(x.only)
-	x.only.insert(x.only.search(0, k, x.chunks()), k, r)
+	x.only.insert(x.only.search(k, x.chunks()), k.point(), r)
 }
 
 func (x *Index) unlink(l *leaf, pos int) {
@@ -267,7 +269,7 @@ func (x *Index) unlink(l *leaf, pos int) {
 		return
 	}
 	x.only = x.writable(l)
-	x.only.remove(pos, pos+1)
+	x.only.remove(pos)
 }
 
 // ownLeaf makes a leaf of the index safe to change, and returns it.
@@ -276,7 +278,7 @@ func (x *Index) ownLeaf(l *leaf) *leaf {
 		x.only = x.writable(l)
 		return x.only
 	}
-	return x.own(l.branch, slices.Index(l.branch.leaves[:l.branch.n], l))
+	return x.own(l.slot())
 }
 
 // writable returns l, or a copy if a view may be reading it.
@@ -290,13 +292,14 @@ func (x *Index) writable(l *leaf) *leaf {
 
 // Least is the first entry's score, or the greatest of all if there is none.
 func (x *Index) Least() int64 {
-	switch {
-	case x.count == 0:
-		return math.MaxInt64
-	case x.tree == nil:
-		return x.only.scores[0]
+	first := lastPoint
+	if x.tree != nil {
+		first = x.tree.ordered[0].firsts[0]
+	} else if x.count > 0 {
+		first = x.only.pointAt(0)
 	}
-	return x.tree.branchAt(0).scores[0]
+	score, _ := first.signed()
+	return score
 }
 
 // Next is the first place after the key. No entry can lie between the two.

@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -33,6 +32,10 @@ var shapes = map[string]func(r *rand.Rand, step int64) (score, tie int64){
 	"one instant": func(*rand.Rand, int64) (int64, int64) { return 7, 7 },
 	"rising":      func(_ *rand.Rand, step int64) (int64, int64) { return step, 0 },
 	"falling":     func(_ *rand.Rand, step int64) (int64, int64) { return -step, 0 },
+	"wide ties":   func(r *rand.Rand, _ int64) (int64, int64) { return r.Int64N(40) << 20, r.Int64() },
+	"one outlier in many": func(r *rand.Rand, step int64) (int64, int64) {
+		return step%3 + r.Int64N(2)*r.Int64N(2)*(step%97/96)<<50, r.Int64N(1000)
+	},
 	"extremes": func(r *rand.Rand, _ int64) (int64, int64) {
 		ends := []int64{math.MinInt64, math.MaxInt64}
 		return ends[r.IntN(2)], ends[r.IntN(2)]
@@ -106,9 +109,32 @@ func checkIndex(t *testing.T, x *Index, want []modelEntry) {
 		if got := g.Ahead(e.Key); got != pos {
 			t.Fatalf("%d ahead of %v, want %d", got, e, pos)
 		}
+		checkNeighbours(t, g, want, pos)
 		if c := x.cursor(pos); entryOf(c.item()) != e {
 			t.Fatalf("entry at %d is %v, want %v", pos, entryOf(c.item()), e)
 		}
+	}
+}
+
+// checkNeighbours ranks keys that are not in the index, which may lie outside a leaf's frame, and steps back.
+func checkNeighbours(t *testing.T, g Group, want []modelEntry, pos int) {
+	t.Helper()
+	e := want[pos]
+	for _, k := range []Key{
+		e.Next(), {Score: e.Score, Tie: math.MinInt64}, {Score: e.Score, Tie: math.MaxInt64, Member: "z"},
+		{Score: e.Score + 1, Tie: e.Tie}, {Score: e.Score - 1<<40}, {Score: e.Score ^ int64(pos)<<31, Tie: -e.Tie},
+	} {
+		ahead, _ := slices.BinarySearchFunc(want, k, func(e modelEntry, k Key) int { return e.Compare(k) })
+		if got := g.Ahead(k); got != ahead {
+			t.Fatalf("%d ahead of %v, want %d", got, k, ahead)
+		}
+	}
+	start := pos - pos%7
+	for it := range g.SpotBefore(e.Key).From(start) {
+		if entryOf(it) != want[start] {
+			t.Fatalf("stepping back from %d to %d gives %v, want %v", pos, start, entryOf(it), want[start])
+		}
+		break
 	}
 }
 
@@ -165,64 +191,5 @@ func TestChurnReusesSpaceUnderOverlappingViews(t *testing.T) {
 	}
 	if got, most := len(x.tree.leaves), 2*members/leafCap; got > most {
 		t.Errorf("%d leaves for %d members, want at most %d", got, members, most)
-	}
-}
-
-func benchmarkGroup(members int) (Group, []Key) {
-	r := rand.New(rand.NewPCG(1, 1))
-	g := make(Group, 16)
-	for i := range g {
-		g[i] = &Index{}
-	}
-	keys := make([]Key, members)
-	for i := range keys {
-		keys[i] = Key{Score: r.Int64N(1e9), Tie: int64(i), Member: fmt.Sprintf("%016d", i)}
-		g[i%len(g)].Set(keys[i], nil)
-	}
-	return g, keys
-}
-
-func BenchmarkTenMillion(b *testing.B) {
-	g, keys := benchmarkGroup(10_000_000)
-	b.Run("ahead", func(b *testing.B) {
-		for i := 0; b.Loop(); i++ {
-			g.Ahead(keys[i%len(keys)])
-		}
-	})
-	b.Run("select", func(b *testing.B) {
-		for b.Loop() {
-			g.split(rand.IntN(len(keys)))
-		}
-	})
-	b.Run("move", func(b *testing.B) {
-		for b.Loop() {
-			i := rand.IntN(len(keys))
-			g[i%len(g)].Set(Key{Score: rand.Int64N(1e9), Tie: 0, Member: keys[i].Member}, nil)
-		}
-	})
-}
-
-// BenchmarkAhead ranks among 10 million members in 16 indexes, which is far more than a cache holds.
-func BenchmarkAhead(b *testing.B) {
-	for _, scores := range []int64{math.MaxInt64, 10_000} {
-		r := rand.New(rand.NewPCG(1, 2))
-		g := make(Group, 16)
-		keys := make([]Key, 0, 1<<20)
-		for i := range g {
-			g[i] = new(Index)
-			for n := range 10_000_000 / len(g) {
-				k := Key{Score: r.Int64N(scores), Tie: r.Int64(), Member: strconv.Itoa(n*len(g) + i)}
-				g[i].Set(k, nil)
-				if n < cap(keys)/len(g) {
-					keys = append(keys, k)
-				}
-			}
-		}
-		r.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
-		b.Run(fmt.Sprint(scores, " scores"), func(b *testing.B) {
-			for i := 0; b.Loop(); i++ {
-				g.Ahead(keys[i%len(keys)])
-			}
-		})
 	}
 }

@@ -1,136 +1,244 @@
 package ranking
 
-import "slices"
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"slices"
+)
 
 const (
-	leafCap      = 256
-	smallLeafCap = 4
+	// lineHeads fill a cache line. A leaf has up to that many lines of heads, less one head.
+	lineHeads = 16
+	leafCap   = lineHeads*lineHeads - 1
 	// A leaf under leafThin joins a neighbour if both fit in leafRoomy, which leaves room to insert
 	// without splitting again.
 	leafThin  = leafCap * 3 / 8
 	leafRoomy = leafCap * 13 / 16
+
+	refBytes, markBytes = 4, 4
+	// minCapacity lets the last rest be read as 16 bytes.
+	minCapacity = 4
 )
 
-// leaf is a sorted run of entries in parallel arrays. Tie times lie beside the scores because real
-// boards are full of ties, and fetching one from the record would miss the cache at every step.
+// leaf is a sorted run of entries. Tie times lie in it beside the scores because real boards are full of ties, and
+// fetching one from the record would miss the cache at every step.
 type leaf struct {
-	scores []int64
-	ties   []int64
-	refs   []ref
-	// marks is nil until an entry of the leaf is marked. It is a pointer so that other leaves stay small.
-	marks  *[]uint32
+	// data has arrays of capacity elements each: the heads of the entries' codes, their rests, their refs and, if any
+	// entry is marked, their marks. It is hardly larger than the entries need.
+	data []byte
+	// least and widths are the frame. As two fields they leave no padding.
+	least point
+	widths
+	count, capacity uint8
+	epoch           uint32
+	// branch and place are nil for the only leaf of a small index.
 	branch *branch
-	id     uint32
-	epoch  uint32
+	place  *place
 }
 
-// newLeaf allocates the header and the arrays as one object.
-func newLeaf(epoch uint32) *leaf {
-	b := new(struct {
-		leaf
-		s, t [leafCap]int64
-		r    [leafCap]ref
+// place is what a leaf needs in a tree. The two are one cache line each.
+type place struct {
+	id uint32
+	// fences has the last head of each full line, and then the greatest number. So a search reads one line of heads.
+	fences [lineHeads - 1]uint32
+}
+
+// entry is an entry of a leaf, unpacked.
+type entry struct {
+	point
+	ref  ref
+	mark uint32
+}
+
+// newTreeLeaf allocates the leaf and its place as one object.
+func newTreeLeaf(epoch uint32) *leaf {
+	both := new(struct {
+		leaf  leaf
+		place place
 	})
-	b.leaf = leaf{scores: b.s[:0], ties: b.t[:0], refs: b.r[:0], epoch: epoch}
-	return &b.leaf
+	both.leaf = leaf{epoch: epoch, place: &both.place}
+	return &both.leaf
 }
-
-func newSmallLeaf(epoch uint32) *leaf {
-	b := new(struct {
-		leaf
-		s, t [smallLeafCap]int64
-		r    [smallLeafCap]ref
-	})
-	b.leaf = leaf{scores: b.s[:0], ties: b.t[:0], refs: b.r[:0], epoch: epoch}
-	return &b.leaf
-}
-
-func (l *leaf) len() int { return len(l.refs) }
 
 func (l *leaf) clone(epoch uint32) *leaf {
 	var c *leaf
-	if l.branch == nil {
-		c = newSmallLeaf(epoch)
+	if l.place == nil {
+		c = new(*l)
 	} else {
-		c = newLeaf(epoch)
+		c = newTreeLeaf(epoch)
+		own := c.place
+		*own = *l.place
+		*c = *l
+		c.place = own
 	}
-	c.branch = l.branch
-	c.id = l.id
-	c.extend(l, 0, l.len())
+	c.epoch = epoch
+	c.data = slices.Clone(l.data[:cap(l.data)])[:len(l.data)]
 	return c
 }
 
-func (l *leaf) item(pos int, c chunks) Item {
-	member, tail, meta := c.fields(l.refs[pos])
-	return Item{Score: l.scores[pos], Tie: l.ties[pos], Tail: tail, Member: member, Meta: meta, Mark: l.mark(pos)}
+func (l *leaf) len() int        { return int(l.count) }
+func (l *leaf) frame() frame    { return frame{l.least, l.widths} }
+func (l *leaf) restBytes() int  { return int(l.restBits() / 8) }
+func (l *leaf) restsStart() int { return headBytes * int(l.capacity) }
+func (l *leaf) refsStart() int  { return (headBytes + l.restBytes()) * int(l.capacity) }
+
+func (l *leaf) headAt(pos int) uint32 { return binary.LittleEndian.Uint32(l.data[pos*headBytes:]) }
+func (l *leaf) refAt(pos int) ref {
+	return binary.LittleEndian.Uint32(l.data[l.refsStart()+pos*refBytes:])
+}
+
+func (l *leaf) setRef(pos int, r ref) {
+	binary.LittleEndian.PutUint32(l.data[l.refsStart()+pos*refBytes:], r)
+}
+
+func (l *leaf) pointAt(pos int) point {
+	rest := (*[16]byte)(l.data[l.restsStart()+pos*l.restBytes():])
+	padded := code{low: binary.LittleEndian.Uint64(rest[:]), high: binary.LittleEndian.Uint64(rest[8:])}
+	return l.frame().decode(l.join(l.headAt(pos), padded))
+}
+
+func (l *leaf) put(pos int, e entry) {
+	c := l.frame().encode(e.point)
+	binary.LittleEndian.PutUint32(l.data[pos*headBytes:], l.head(c))
+	var rest [16]byte
+	binary.LittleEndian.PutUint64(rest[:], c.low)
+	binary.LittleEndian.PutUint64(rest[8:], c.high)
+	copy(l.data[l.restsStart()+pos*l.restBytes():], rest[:l.restBytes()])
+	l.setRef(pos, e.ref)
+	if l.hasMarks() {
+		l.putMark(pos, e.mark)
+	}
+}
+
+// positionOf finds a record that is in the leaf.
+func (l *leaf) positionOf(r ref) int {
+	var wanted [refBytes]byte
+	binary.LittleEndian.PutUint32(wanted[:], r)
+	refs := l.data[l.refsStart():][:l.len()*refBytes]
+	// The search is for the ref's first byte, which the processor can compare with many at once.
+	for at := 0; ; at = at&^(refBytes-1) + refBytes {
+		at += bytes.IndexByte(refs[at:], wanted[0])
+		if pos := at / refBytes; [refBytes]byte(refs[pos*refBytes:]) == wanted {
+			return pos
+		}
+	}
+}
+
+func (l *leaf) item(pos int, c chunks) Item { return l.itemAt(pos, l.pointAt(pos), c) }
+
+// itemAt is item for a caller who has the entry's point.
+func (l *leaf) itemAt(pos int, p point, c chunks) (it Item) {
+	it.Score, it.Tie = p.signed()
+	it.Member, it.Tail, it.Meta = c.fields(l.refAt(pos))
+	it.Mark = l.mark(pos)
+	return it
 }
 
 // key takes the member's id from a caller who has it, to spare a copy.
 func (l *leaf) key(pos int, c chunks, member string) Key {
-	_, tail, _ := c.fields(l.refs[pos])
-	return Key{Score: l.scores[pos], Tie: l.ties[pos], Tail: string(tail), Member: member}
+	_, tail, _ := c.fields(l.refAt(pos))
+	score, tie := l.pointAt(pos).signed()
+	return Key{Score: score, Tie: tie, Tail: string(tail), Member: member}
 }
 
-// search counts the entries before k, of which there are at least lo.
-func (l *leaf) search(lo int, k Key, c chunks) int {
-	for hi := l.len(); lo < hi; {
-		if mid := (lo + hi) / 2; l.before(mid, k, c) {
-			lo = mid + 1
-		} else {
-			hi = mid
-		}
+// unpack appends the leaf's entries to a list.
+func (l *leaf) unpack(entries []entry) []entry {
+	for pos := range l.len() {
+		entries = append(entries, entry{l.pointAt(pos), l.refAt(pos), l.mark(pos)})
 	}
-	return lo
+	return entries
 }
 
-func (l *leaf) before(pos int, k Key, c chunks) bool {
-	switch {
-	case l.scores[pos] != k.Score:
-		return l.scores[pos] < k.Score
-	case l.ties[pos] != k.Tie:
-		return l.ties[pos] < k.Tie
+// pack gives the leaf some entries in the place of its own, in a frame that suits them and with room for some more.
+func (l *leaf) pack(entries []entry, room int) {
+	least, most := entries[0].point, entries[len(entries)-1].point
+	var marks uint32
+	for i := range entries {
+		least.tie = min(least.tie, entries[i].tie)
+		most.tie = max(most.tie, entries[i].tie)
+		marks |= entries[i].mark
 	}
-	return c.before(l.refs[pos], k)
+	f := frameAround(least, most)
+	l.least, l.widths = f.least, f.widths
+	entryBytes := headBytes + l.restBytes() + refBytes
+	if marks != 0 {
+		entryBytes += markBytes
+	}
+	data := slices.Grow([]byte(nil), min(max(len(entries)+room, minCapacity), leafCap)*entryBytes)
+	l.capacity = uint8(min(cap(data)/entryBytes, leafCap)) // The allocator rounds the size up.
+	l.data = data[:int(l.capacity)*entryBytes]
+	l.count = uint8(len(entries))
+	for pos := range entries {
+		l.put(pos, entries[pos])
+	}
+	l.setFences(0)
 }
 
-func (l *leaf) insert(pos int, k Key, r ref) {
-	l.scores = slices.Insert(l.scores, pos, k.Score)
-	l.ties = slices.Insert(l.ties, pos, k.Tie)
-	l.refs = slices.Insert(l.refs, pos, r)
-	if l.marks != nil {
-		*l.marks = slices.Insert(*l.marks, pos, 0)
+// setFences follows a change to the entries from a position on.
+func (l *leaf) setFences(from int) {
+	if l.place == nil {
+		return
+	}
+	full := l.len() / lineHeads
+	for line := from / lineHeads; line < full; line++ {
+		l.place.fences[line] = l.headAt(line*lineHeads + lineHeads - 1)
+	}
+	for line := full; line < len(l.place.fences); line++ {
+		l.place.fences[line] = math.MaxUint32
 	}
 }
 
-func (l *leaf) remove(start, end int) {
-	l.scores = append(l.scores[:start], l.scores[end:]...)
-	l.ties = append(l.ties[:start], l.ties[end:]...)
-	l.refs = append(l.refs[:start], l.refs[end:]...)
-	if l.marks != nil {
-		*l.marks = slices.Delete(*l.marks, start, end)
+// insert needs a leaf of fewer than leafCap entries.
+func (l *leaf) insert(pos int, p point, r ref) {
+	if l.count == l.capacity || !l.frame().holds(p) {
+		l.repackWith(pos, entry{point: p, ref: r})
+		return
+	}
+	l.move(pos+1, pos)
+	l.count++
+	l.put(pos, entry{point: p, ref: r})
+	l.setFences(pos)
+}
+
+func (l *leaf) repackWith(pos int, added entry) {
+	room := l.len() / 32
+	if l.place != nil && (pos == 0 || pos == l.len()) {
+		room = leafCap // Entries that come in order keep coming to this leaf, until it splits.
+	}
+	l.pack(slices.Insert(l.unpack(make([]entry, 0, leafCap)), pos, added), room)
+}
+
+func (l *leaf) remove(pos int) {
+	l.move(pos, pos+1)
+	l.count--
+	l.setFences(pos)
+	// The allocator's sizes are up to a fifth apart, so with less to spare the leaf might get the same one again.
+	if spare := int(l.capacity) - l.len(); l.count > 0 && spare > l.len()/5+2*minCapacity {
+		l.shrink()
 	}
 }
 
-func (l *leaf) extend(from *leaf, start, end int) {
-	if l.marks != nil || from.marks != nil {
-		l.ensureMarks()
-		for pos := start; pos < end; pos++ {
-			*l.marks = append(*l.marks, from.mark(pos))
-		}
+func (l *leaf) shrink() { l.pack(l.unpack(make([]entry, 0, leafCap)), 0) }
+
+// move shifts the entries from one position on to another.
+func (l *leaf) move(to, from int) {
+	shift := func(start, size int) { copy(l.data[start+to*size:], l.data[start+from*size:start+l.len()*size]) }
+	shift(0, headBytes)
+	shift(l.restsStart(), l.restBytes())
+	shift(l.refsStart(), refBytes)
+	if l.hasMarks() {
+		shift(l.marksStart(), markBytes)
 	}
-	l.scores = append(l.scores, from.scores[start:end]...)
-	l.ties = append(l.ties, from.ties[start:end]...)
-	l.refs = append(l.refs, from.refs[start:end]...)
 }
 
-// cut chooses where a full leaf splits to admit score at pos. Loads in rank order, and newcomers
-// to a long tie, keep arriving at one spot: halving there would leave every leaf half empty.
-func (l *leaf) cut(pos int, score int64) int {
-	const half = leafCap / 2
-	if pos == 0 || pos == leafCap ||
-		pos < half && l.scores[pos-1] != score && l.scores[leafCap-1] == score ||
-		pos > half && l.scores[pos] != score && l.scores[0] == score {
-		return min(max(pos, leafCap-leafRoomy), leafRoomy)
+// cutFor chooses where a full leaf splits to admit an entry. Entries that come in order leave fuller leaves behind.
+func cutFor(pos int) int {
+	switch pos {
+	case 0:
+		return leafCap - leafRoomy
+	case leafCap:
+		return leafRoomy
 	}
-	return half
+	return leafCap / 2
 }

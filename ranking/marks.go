@@ -1,5 +1,7 @@
 package ranking
 
+import "encoding/binary"
+
 // SetMark gives a member a number that stays with them as they move, until they are deleted. It costs 4 bytes for
 // each entry of a leaf that has any. It does nothing for a member who is not in the index.
 func (x *Index) SetMark(member string, mark uint32) {
@@ -13,21 +15,31 @@ func (x *Index) setMark(member string, mark uint32) {
 	if l == nil || l.mark(pos) == mark {
 		return
 	}
-	x.ensureExtras().marked = true
 	l = x.ownLeaf(l)
-	l.ensureMarks()
-	(*l.marks)[pos] = mark
+	if l.hasMarks() {
+		l.putMark(pos, mark)
+		return
+	}
+	entries := l.unpack(make([]entry, 0, leafCap))
+	entries[pos].mark = mark
+	if x.tree == nil {
+		l.pack(entries, 0)
+		return
+	}
+	b, i := l.slot()
+	x.tree.repack(b, i, entries)
 }
+
+func (l *leaf) marksStart() int { return l.refsStart() + refBytes*int(l.capacity) }
+func (l *leaf) hasMarks() bool  { return len(l.data) > l.marksStart() }
 
 func (l *leaf) mark(pos int) uint32 {
-	if l.marks == nil {
+	if !l.hasMarks() {
 		return 0
 	}
-	return (*l.marks)[pos]
+	return binary.LittleEndian.Uint32(l.data[l.marksStart()+pos*markBytes:])
 }
 
-func (l *leaf) ensureMarks() {
-	if l.marks == nil {
-		l.marks = new(make([]uint32, l.len(), cap(l.refs)))
-	}
+func (l *leaf) putMark(pos int, mark uint32) {
+	binary.LittleEndian.PutUint32(l.data[l.marksStart()+pos*markBytes:], mark)
 }

@@ -4,12 +4,10 @@ import "sync/atomic"
 
 // What the allocator gives for each kind of object.
 const (
-	entryBytes      = 8 + 8 + 4
-	leafHeaderBytes = 96
-	leafBytes       = 5376
-	branchBytes     = 1200
-	treeBytes       = 3000
-	markBytes       = 4
+	leafBytes     = 64
+	treeLeafBytes = 128
+	branchBytes   = 1100
+	treeBytes     = 1000
 )
 
 // Meter adds up the memory of some indexes as they change. It can be read at any time.
@@ -52,29 +50,17 @@ func (x *Index) Clear() {
 // Bytes estimates the index's memory, in constant time.
 func (x *Index) Bytes() int {
 	bytes := x.records.bytes() + x.subsets().size()
-	entries := 0
 	if t := x.tree; t != nil {
-		leaves := len(t.leaves) - len(t.spareIDs)
-		entries = leaves * leafCap
-		bytes += treeBytes + leaves*leafBytes + len(t.ordered)*branchBytes + t.members.Bytes()
+		bytes += treeBytes + t.leafBytes + len(t.ordered)*branchBytes + t.members.Bytes()
 	} else if x.only != nil {
-		entries = cap(x.only.refs)
 		bytes += x.only.bytes()
-	}
-	if x.extras != nil && x.extras.marked {
-		bytes += entries * markBytes
 	}
 	return bytes
 }
 
-// bytes includes the first small arrays, which are one object with the header.
 func (l *leaf) bytes() int {
-	if l.branch != nil {
-		return leafBytes
+	if l.place != nil {
+		return treeLeafBytes + cap(l.data)
 	}
-	bytes := leafHeaderBytes + smallLeafCap*entryBytes
-	if cap(l.refs) > smallLeafCap {
-		bytes += 8*cap(l.scores) + 8*cap(l.ties) + 4*cap(l.refs)
-	}
-	return bytes
+	return leafBytes + cap(l.data)
 }

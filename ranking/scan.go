@@ -6,22 +6,52 @@ import (
 	"iter"
 )
 
-// cursor walks entries in order. Its leaf is nil past the end.
+// cursor walks the entries of an index or a view in order. Its leaf is nil past the end.
 type cursor struct {
-	leaf   *leaf
-	pos    int
+	leaf *leaf
+	pos  int
+	// point is that of the entry at pos.
+	point  point
 	chunks chunks
-	next   func() *leaf
+	// The next leaf comes from view or else from tree. Both are nil if there is only one.
+	view *View
+	tree *tree
 }
 
-func (c *cursor) item() Item { return c.leaf.item(c.pos, c.chunks) }
+func (c *cursor) item() Item { return c.leaf.itemAt(c.pos, c.point, c.chunks) }
+
+func (c *cursor) moveTo(l *leaf, pos int) {
+	c.leaf = l
+	c.pos = pos
+	if l != nil {
+		c.point = l.pointAt(pos)
+	}
+}
 
 func (c *cursor) advance() {
-	c.pos++
-	if c.pos == c.leaf.len() {
-		c.leaf = c.next()
-		c.pos = 0
+	switch {
+	case c.pos+1 < c.leaf.len():
+		c.moveTo(c.leaf, c.pos+1)
+	case c.view != nil:
+		c.moveTo(c.view.takeLeaf(), 0)
+	default:
+		c.moveTo(c.tree.leafAfter(c.leaf), 0)
 	}
+}
+
+// leafAfter returns nil for the last leaf. t is nil for an index with one leaf.
+func (t *tree) leafAfter(l *leaf) *leaf {
+	if t == nil {
+		return nil
+	}
+	b, i := l.slot()
+	if i+1 < b.n {
+		return b.leaves[i+1]
+	}
+	if next := t.branchAt(b.ordinal + 1); next != nil {
+		return next.leaves[0]
+	}
+	return nil
 }
 
 // before compares the entries of two cursors that are at the same score and tie time.
@@ -32,33 +62,26 @@ func (c *cursor) before(other *cursor) bool {
 
 // cursor starts at entry number pos.
 func (x *Index) cursor(pos int) cursor {
-	if pos >= x.Len() {
-		return cursor{}
+	c := cursor{chunks: x.chunks(), tree: x.tree}
+	switch {
+	case pos >= x.Len():
+	case x.tree == nil:
+		c.moveTo(x.only, pos)
+	default:
+		ordinal, pos := x.tree.counts.locate(pos)
+		b := x.tree.ordered[ordinal]
+		i := b.leafAt(pos)
+		c.moveTo(b.leaves[i], pos-int(b.before[i]))
 	}
-	if x.tree == nil {
-		return cursor{x.only, pos, x.chunks(), func() *leaf { return nil }}
-	}
-	ordinal, pos := x.tree.counts.locate(pos)
-	b := x.tree.branchAt(ordinal)
-	i := b.leafAt(pos)
-	return cursor{b.leaves[i], pos - int(b.before[i]), x.chunks(), func() *leaf {
-		i++
-		if i == b.n {
-			b = x.tree.branchAt(b.ordinal + 1)
-			i = 0
-			if b == nil {
-				return nil
-			}
-		}
-		return b.leaves[i]
-	}}
+	return c
 }
 
 // Scan yields the entries of all the views in one order, and uses the views up.
 func Scan(views ...*View) iter.Seq[Item] {
 	cursors := make([]cursor, len(views))
 	for i, v := range views {
-		cursors[i] = v.cursor()
+		cursors[i] = cursor{chunks: v.chunks, view: v}
+		cursors[i].moveTo(v.takeLeaf(), 0)
 	}
 	return merge(cursors)
 }
@@ -70,7 +93,8 @@ func merge(cursors []cursor) iter.Seq[Item] {
 		})
 		for i := range cursors {
 			if c := &cursors[i]; c.leaf != nil {
-				merger.Add(i, c.leaf.scores[c.pos], c.leaf.ties[c.pos])
+				score, tie := c.point.signed()
+				merger.Add(i, score, tie)
 			}
 		}
 		for merger.Len() > 0 {
@@ -82,7 +106,7 @@ func merge(cursors []cursor) iter.Seq[Item] {
 			if c.leaf == nil {
 				merger.Drop()
 			} else {
-				merger.Advance(c.leaf.scores[c.pos], c.leaf.ties[c.pos])
+				merger.Advance(c.point.signed())
 			}
 		}
 	}

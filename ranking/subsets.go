@@ -97,7 +97,7 @@ func (s *subsets) size() int {
 
 func (s *subsets) labels(r ref) Labels { return s.labelsOf(s.whole.records.chunks.meta(r)) }
 
-func listingOf(label string, r ref) uint64 { return uint64(hashOf(label))<<32 | uint64(r) }
+func listingOf(label string, r ref) uint64 { return hashOf(label)<<32 | uint64(r) }
 
 // listedWithHashOf returns the records that are listed under a label's hash. Some may have another label.
 func (s *subsets) listedWithHashOf(label string) []ref {
@@ -164,7 +164,8 @@ func (s *subsets) addTo(label string, k Key, r ref) {
 // unlist keeps a listing that the record shares with another of its labels, whose hash is the same.
 func (s *subsets) unlist(label string, r ref) {
 	for other := range s.labels(r).All() {
-		if string(other) != label && hashOf(string(other)) == hashOf(label) && s.ordered[string(other)] == nil {
+		if string(other) != label && listingOf(string(other), r) == listingOf(label, r) &&
+			s.ordered[string(other)] == nil {
 			return
 		}
 	}
@@ -189,11 +190,11 @@ func (s *subsets) remove(k Key, r ref) {
 func (s *subsets) removeFrom(subset *Index, k Key) {
 	l := subset.only
 	if subset.tree != nil {
-		b := subset.tree.branchFor(k)
-		l = b.leaves[b.leafFor(k, subset.chunks())]
+		b, i := subset.tree.leafFor(k, subset.chunks())
+		l = b.leaves[i]
 	}
 	s.orderedBytes -= subset.Bytes()
-	subset.unlink(l, l.search(0, k, subset.chunks()))
+	subset.unlink(l, l.search(k, subset.chunks()))
 	s.orderedBytes += subset.Bytes()
 }
 
@@ -203,7 +204,7 @@ func (s *subsets) listIfSmall(subset *Index) {
 	}
 	label := subset.extras.label
 	for c := subset.cursor(0); c.leaf != nil; c.advance() {
-		s.listings.Insert(listingOf(label, c.leaf.refs[c.pos]))
+		s.listings.Insert(listingOf(label, c.leaf.refAt(c.pos)))
 	}
 	delete(s.ordered, label)
 	s.orderedBytes -= subsetBytes + len(label) + subset.Bytes()

@@ -75,7 +75,7 @@ func (x *Index) View() *View {
 			v.leaves = append(v.leaves, it.branch.leaves[:it.branch.n]...)
 			return true
 		})
-	} else if x.only != nil {
+	} else if x.count > 0 {
 		v.leaves = []*leaf{x.only}
 	}
 	return v
@@ -111,16 +111,14 @@ func (v *View) Close() {
 	v.leaves = nil
 }
 
-// cursor lets go of each leaf as it passes, so that one the index has replaced can be collected.
-func (v *View) cursor() cursor {
-	next := func() *leaf {
-		if len(v.leaves) == 0 {
-			return nil
-		}
-		l := v.leaves[0]
-		v.leaves[0] = nil
-		v.leaves = v.leaves[1:]
-		return l
+// takeLeaf returns the next leaf, or nil. The view lets go of it, so that one the index has replaced can be collected.
+func (v *View) takeLeaf() *leaf {
+	if len(v.leaves) == 0 {
+		return nil
 	}
-	return cursor{leaf: next(), chunks: v.chunks, next: next}
+	l := v.leaves[0]
+	v.leaves[0] = nil
+	v.leaves = v.leaves[1:]
+	l.touchRecords(v.chunks)
+	return l
 }

@@ -46,15 +46,17 @@ func (g *shardGains) name(member uint32) []byte {
 	return g.names[start:g.members[member].nameEnd]
 }
 
+func (g *shardGains) hashOf(member uint32) uint64 { return maphash.Bytes(gainsSeed, g.name(member)) }
+
 // find adds a member who is new.
 func (g *shardGains) find(name string) uint32 {
-	hash := uint32(maphash.String(gainsSeed, name))
+	hash := maphash.String(gainsSeed, name)
 	member, found := g.table.Find(hash, func(member uint32) bool { return string(g.name(member)) == name })
 	if !found {
 		member = uint32(len(g.members))
 		g.names = append(g.names, name...)
 		g.members = append(g.members, memberGains{nameEnd: uint32(len(g.names))})
-		g.table.Add(hash, member)
+		g.table.Add(hash, member, g.hashOf)
 	}
 	return member
 }

@@ -50,8 +50,8 @@ func seqID(event *stored.Event, fate seqFate) eventID {
 	var buffer [96]byte
 	text := binary.LittleEndian.AppendUint64(buffer[:8], event.Seq)
 	text = append(text, byte(fate))
-	key := xxh3.Hash128(append(text, event.Source...))
-	return eventID{key: idKey{key.Hi, key.Lo}, arrival: secondAfter(event.Arrival)}
+	key := idKeyOf(xxh3.Hash128(append(text, event.Source...)))
+	return eventID{idHashes{key: key}, secondAfter(event.Arrival)}
 }
 
 // changed reports that the batch changes the ids or sources in some way besides its records.

@@ -10,7 +10,7 @@ import (
 const (
 	boardBytes      = 90
 	extrasBytes     = 450
-	tableBytes      = 210
+	tableBytes      = 250
 	indexBytes      = 130
 	listingBytes    = 16
 	hideBytes       = 220
@@ -25,7 +25,7 @@ const (
 
 // Bytes estimates the memory of all that the shard holds, except event ids. It takes constant time.
 func (s *State) Bytes() int64 {
-	others := s.Hides.bytes + s.Sources.bytes + s.Erasures.all.Len()*erasureBytes
+	others := s.Hides.bytes + s.Sources.bytes + s.Erasures.all.Len()*erasureBytes + len(s.IDs.seconds)*idSecondBytes
 	return s.Boards.meter.Held() + int64(others)
 }
 

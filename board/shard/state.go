@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -114,9 +115,12 @@ func (s *State) ApplyStep(step Step, observers Observers) error {
 			return err
 		}
 	}
-	for _, record := range step.batch.Records[step.from:step.to] {
-		if err := s.applyRecord(record); err != nil {
-			return err
+	for records := range slices.Chunk(step.batch.Records[step.from:step.to], ranking.PrefetchBatch) {
+		s.Boards.prefetch(records)
+		for _, record := range records {
+			if err := s.applyRecord(record); err != nil {
+				return err
+			}
 		}
 	}
 	if step.to == len(step.batch.Records) {

@@ -1,110 +1,210 @@
-// Package slots is a pointer-free hash table from 32-bit hashes to 32-bit references.
+// Package slots is a pointer-free hash table of 32-bit references, at about 7 bytes each.
 //
-// The caller keeps the keys and says which reference matches. Each cell holds its hash,
-// so resizing reads no key and runs at the speed of memory.
+// The caller keeps the keys: it says which reference matches, and gives a reference's hash when the table grows.
 package slots
 
-import "fmt"
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"slices"
+)
 
-const minCells = 16
+const (
+	// lineSlots fill one cache line of lineBytes.
+	lineSlots = 12
+	lineBytes = 64
+	// A table of more than splitAt references has manyParts, which grow one at a time, so no change waits long.
+	splitAt   = 1 << 14
+	manyParts = 64
+)
 
-// Table uses linear probing and is at most 80% full. The zero value is empty.
+// HashOf returns the hash under which a reference was added. All 64 bits must be well mixed.
+type HashOf func(ref uint32) uint64
+
+// Table is at most seven eighths full. The zero value is empty.
 type Table struct {
-	// A cell holds hash<<32 | reference. A free cell is 0, so hashes are made odd to keep a used cell from being 0.
-	cells []uint64
+	// parts has no, one or manyParts elements.
+	parts        []part
+	count, lines int
+}
+
+// part probes from a reference's home line to the following ones.
+type part struct {
+	lines []line
 	count int
 }
 
-func cell(hash, ref uint32) uint64 { return uint64(hash|1)<<32 | uint64(ref) }
+type line struct {
+	// tags has a byte of each slot's hash, or 0 for a free slot.
+	tags [lineSlots]byte
+	// passed counts the references that went on to a later line, as this one was full.
+	passed uint32
+	refs   [lineSlots]uint32
+}
 
-// home returns the index at which the search for a cell starts.
-func (t *Table) home(c uint64) int { return int((c >> 32) * uint64(len(t.cells)) >> 32) }
+// A hash gives the tag by its lowest byte, the part by the next, and the line by its high half.
+func tagOf(hash uint64) byte { return max(byte(hash), 1) }
 
-func (t *Table) next(i int) int {
-	if i+1 == len(t.cells) {
+func (t *Table) partOf(hash uint64) *part { return &t.parts[int(hash>>8)&(len(t.parts)-1)] }
+
+func (p *part) home(hash uint64) int { return int(hash >> 32 * uint64(len(p.lines)) >> 32) }
+
+func (p *part) next(i int) int {
+	if i+1 == len(p.lines) {
 		return 0
 	}
 	return i + 1
 }
 
+// withTag returns a bit for each slot that has a tag. It compares eight bytes at a time.
+func (l *line) withTag(tag byte) uint32 {
+	const ones, low7, gather = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f, 0x0102040810204080
+	equalBytes := func(tags uint64) uint32 {
+		differences := tags ^ ones*uint64(tag)
+		isZero := ^(differences&low7 + low7 | differences) >> 7 & ones
+		return uint32(isZero * gather >> 56)
+	}
+	return equalBytes(binary.LittleEndian.Uint64(l.tags[:])) | equalBytes(binary.LittleEndian.Uint64(l.tags[4:]))<<4
+}
+
 // Find returns the reference stored under hash that match accepts.
-func (t *Table) Find(hash uint32, match func(ref uint32) bool) (uint32, bool) {
+func (t *Table) Find(hash uint64, match func(ref uint32) bool) (uint32, bool) {
 	if t.count == 0 {
 		return 0, false
 	}
-	want := cell(hash, 0)
-	for i := t.home(want); t.cells[i] != 0; i = t.next(i) {
-		if c := t.cells[i]; c>>32 == want>>32 && match(uint32(c)) {
-			return uint32(c), true
+	p := t.partOf(hash)
+	i := p.home(hash)
+	for range p.lines {
+		l := &p.lines[i]
+		for found := l.withTag(tagOf(hash)); found != 0; found &= found - 1 {
+			if ref := l.refs[bits.TrailingZeros32(found)]; match(ref) {
+				return ref, true
+			}
 		}
+		if l.passed == 0 {
+			break
+		}
+		i = p.next(i)
 	}
 	return 0, false
 }
 
-// Add stores a reference that is not in the table.
-func (t *Table) Add(hash, ref uint32) {
-	if (t.count+1)*5 > len(t.cells)*4 {
-		t.resize(len(t.cells) * 3 / 2)
+// Touch reads the line at which a search for a hash begins, so that it is in the cache. The result means nothing.
+func (t *Table) Touch(hash uint64) byte {
+	if t.count == 0 {
+		return 0
 	}
-	t.place(cell(hash, ref))
+	p := t.partOf(hash)
+	return p.lines[p.home(hash)].tags[0]
+}
+
+// Add stores a reference that is not in the table.
+func (t *Table) Add(hash uint64, ref uint32, hashOf HashOf) {
+	if t.parts == nil || len(t.parts) == 1 && t.count == splitAt {
+		t.Reserve(t.count+1, hashOf)
+	}
+	p := t.partOf(hash)
+	if p.count >= len(p.lines)*lineSlots*7/8 {
+		t.resize(p, p.count+p.count/5, hashOf)
+	}
+	p.place(hash, ref)
 	t.count++
 }
 
 // Remove deletes a reference that is in the table.
-func (t *Table) Remove(hash, ref uint32) {
-	want := cell(hash, ref)
-	hole := t.home(want)
-	for ; t.cells[hole] != want; hole = t.next(hole) {
-		if t.cells[hole] == 0 {
-			panic(fmt.Sprintf("slots: reference %d is not stored under hash %#x", ref, hash))
-		}
-	}
-	// Later cells of the probe sequence move back into the hole, so that removals leave no tombstones behind.
-	for i := t.next(hole); t.cells[i] != 0; i = t.next(i) {
-		if t.distance(t.home(t.cells[i]), i) >= t.distance(hole, i) {
-			t.cells[hole] = t.cells[i]
-			hole = i
-		}
-	}
-	t.cells[hole] = 0
+func (t *Table) Remove(hash uint64, ref uint32, hashOf HashOf) {
+	p := t.partOf(hash)
+	p.remove(hash, ref)
 	t.count--
-	if t.count*8 < len(t.cells) && len(t.cells) > minCells {
-		t.resize(t.count * 2)
+	if p.count < len(p.lines)*lineSlots/8 && len(p.lines) > 2 {
+		t.resize(p, 2*p.count, hashOf)
 	}
 }
 
 // Bytes is the table's memory.
-func (t *Table) Bytes() int { return 8 * len(t.cells) }
+func (t *Table) Bytes() int { return t.lines * lineBytes }
 
 // Reserve makes room for n references in all.
-func (t *Table) Reserve(n int) {
-	if cells := n * 3 / 2; cells > len(t.cells) {
-		t.resize(cells)
+func (t *Table) Reserve(n int, hashOf HashOf) {
+	parts := max(len(t.parts), 1)
+	if n > splitAt {
+		parts = manyParts
 	}
-}
-
-// distance returns how many steps of probing lead from one index to another.
-func (t *Table) distance(from, to int) int {
-	if to < from {
-		to += len(t.cells)
-	}
-	return to - from
-}
-
-func (t *Table) place(c uint64) {
-	i := t.home(c)
-	for t.cells[i] != 0 {
-		i = t.next(i)
-	}
-	t.cells[i] = c
-}
-
-func (t *Table) resize(cells int) {
-	old := t.cells
-	t.cells = make([]uint64, max(cells, minCells))
-	for _, c := range old {
-		if c != 0 {
-			t.place(c)
+	each := n / parts
+	each += each / 32 // The parts do not fill evenly.
+	if parts == len(t.parts) {
+		for i := range t.parts {
+			if linesFor(each) > len(t.parts[i].lines) {
+				t.resize(&t.parts[i], each, hashOf)
+			}
 		}
+		return
+	}
+	old := t.parts
+	*t = Table{parts: make([]part, parts)}
+	for i := range t.parts {
+		t.resize(&t.parts[i], each, hashOf)
+	}
+	for i := range old {
+		old[i].each(hashOf, func(hash uint64, ref uint32) { t.Add(hash, ref, hashOf) })
+	}
+}
+
+func linesFor(references int) int { return references*8/7/lineSlots + 1 }
+
+func (t *Table) resize(p *part, references int, hashOf HashOf) {
+	old := *p
+	lines := slices.Grow([]line(nil), linesFor(references))
+	*p = part{lines: lines[:cap(lines)]} // The allocator rounds the size up.
+	t.lines += len(p.lines) - len(old.lines)
+	old.each(hashOf, p.place)
+}
+
+// each hashes a line's references together, so that the reads of their keys overlap.
+func (p *part) each(hashOf HashOf, take func(hash uint64, ref uint32)) {
+	var hashes [lineSlots]uint64
+	for i := range p.lines {
+		l := &p.lines[i]
+		used := l.withTag(0) ^ (1<<lineSlots - 1)
+		for left := used; left != 0; left &= left - 1 {
+			slot := bits.TrailingZeros32(left)
+			hashes[slot] = hashOf(l.refs[slot])
+		}
+		for left := used; left != 0; left &= left - 1 {
+			slot := bits.TrailingZeros32(left)
+			take(hashes[slot], l.refs[slot])
+		}
+	}
+}
+
+func (p *part) place(hash uint64, ref uint32) {
+	p.count++
+	for i := p.home(hash); ; i = p.next(i) {
+		l := &p.lines[i]
+		if free := l.withTag(0); free != 0 {
+			slot := bits.TrailingZeros32(free)
+			l.tags[slot] = tagOf(hash)
+			l.refs[slot] = ref
+			return
+		}
+		l.passed++
+	}
+}
+
+func (p *part) remove(hash uint64, ref uint32) {
+	p.count--
+	for i := p.home(hash); ; i = p.next(i) {
+		l := &p.lines[i]
+		for found := l.withTag(tagOf(hash)); found != 0; found &= found - 1 {
+			if slot := bits.TrailingZeros32(found); l.refs[slot] == ref {
+				l.tags[slot] = 0
+				return
+			}
+		}
+		if l.passed == 0 {
+			panic(fmt.Sprintf("slots: reference %d is not stored under hash %#x", ref, hash))
+		}
+		l.passed--
 	}
 }
