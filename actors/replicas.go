@@ -17,11 +17,12 @@ import (
 // in ownership.go, those that keep a standby current in following.go, and those that read or replace a
 // slot's whole state in snapshot.go.
 type Replicas struct {
-	cfg     *Config
-	metrics *metrics
-	store   *journal.Store
-	fetches *tasks.Group
-	bySlot  []*slotActor
+	cfg         *Config
+	metrics     *metrics
+	store       *journal.Store
+	fetches     *tasks.Group
+	dispatchers *tasks.Group
+	bySlot      []*slotActor
 }
 
 // drainTimeout is how long a node that stops waits for the journal to confirm its last writes.
@@ -43,10 +44,12 @@ func (rs *Replicas) add(machine stateMachine) *slotActor {
 
 func (rs *Replicas) start(root *actor.RootContext) {
 	rs.fetches = tasks.NewGroup()
+	rs.dispatchers = tasks.NewGroup()
 	for _, a := range rs.bySlot {
 		a.fetches = rs.fetches
 		a.root = root
-		a.pid = root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }))
+		dispatcher := actor.WithDispatcher(startDedicatedDispatcher(rs.dispatchers))
+		a.pid = root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }, dispatcher))
 	}
 	rs.store.Follow(rs.deliver)
 }
@@ -73,6 +76,7 @@ func (rs *Replicas) stop() {
 			rs.cfg.Logger.Warn("an actor did not stop", "log", a.log.Name(), "err", err)
 		}
 	}
+	rs.dispatchers.Stop()
 }
 
 // tick wakes the actors that have work due. One that has yet to handle its last tick gets no second one.

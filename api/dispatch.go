@@ -68,8 +68,8 @@ func findRoute(r *request) error {
 		segments = append(segments, segment)
 	}
 	var allowed []string
-	for _, candidate := range r.server.routes {
-		if !slices.EqualFunc(candidate.segments, segments, segmentMatches) {
+	for _, candidate := range r.server.routesByDepth[len(segments)] {
+		if !matches(candidate.segments, segments) {
 			continue
 		}
 		if candidate.method == method {
@@ -99,8 +99,14 @@ func routedMethod(http *fasthttp.RequestCtx) string {
 	return string(http.Method())
 }
 
-func segmentMatches(pattern, segment string) bool {
-	return pattern == segment || pattern != "" && pattern[0] == '{'
+// matches takes lists of one length. It begins at their end, where routes differ most.
+func matches(patterns, segments []string) bool {
+	for i, pattern := range slices.Backward(patterns) {
+		if pattern != segments[i] && (pattern == "" || pattern[0] != '{') {
+			return false
+		}
+	}
+	return true
 }
 
 // pathValues are the variable parts of a request's path.

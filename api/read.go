@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -144,21 +145,29 @@ func lookup(r *request) error {
 	if err != nil {
 		return err
 	}
-	found := make(map[string]bool, len(page.Entries))
 	out := append(r.out, `{"entries":[`...)
 	for i, position := range query.Sort(r.view.Def, page.Entries, ranks) {
 		out = query.AppendFields(append(out, '{'), r.view.Def, &page.Entries[i], ranks)
 		out = strconv.AppendInt(append(out, `,"position":`...), int64(position), 10)
 		out = append(out, "},"...)
-		found[page.Entries[i].Member] = true
 	}
 	out = append(closeArray(out), `,"missing":[`...)
-	for _, member := range asked {
-		if !found[member] {
-			out = append(query.AppendString(out, member), ',')
-		}
+	for _, member := range missing(asked, page.Entries) {
+		out = append(query.AppendString(out, member), ',')
 	}
 	return finishRead(r, closeArray(out), page.Total)
+}
+
+// missing returns those of some distinct members who have no entry.
+func missing(asked []string, entries []board.Entry) []string {
+	if len(entries) == len(asked) {
+		return nil
+	}
+	found := make(map[string]bool, len(entries))
+	for i := range entries {
+		found[entries[i].Member] = true
+	}
+	return slices.DeleteFunc(slices.Clone(asked), func(member string) bool { return found[member] })
 }
 
 // closeArray ends an array in which every element is followed by a comma.

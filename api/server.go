@@ -77,13 +77,16 @@ type Config struct {
 
 // Server answers HTTP requests from a node.
 type Server struct {
-	cfg      Config
-	node     Node
-	routes   []*route
-	listener *connection.Listener
-	watches  *watch.Hub
-	turns    pageTurns
-	guard    *keys.Guard
+	cfg    Config
+	node   Node
+	routes []*route
+	// routesByDepth is keyed by the number of segments in the path.
+	routesByDepth map[int][]*route
+	listener      *connection.Listener
+	watches       *watch.Hub
+	turns         pageTurns
+	writes        writeTurns
+	guard         *keys.Guard
 
 	// ctx is that of all requests. It ends when they have had their time to drain.
 	ctx context.Context
@@ -98,6 +101,7 @@ type Server struct {
 // New returns a server for a socket. It starts nothing.
 func New(node Node, tcp *net.TCPListener, cfg Config) *Server {
 	s := &Server{cfg: cfg, node: node, routes: routes(), turns: newPageTurns(cfg.Memory, cfg.Env)}
+	s.writes = newWriteTurns()
 	s.listener = connection.NewListener(tcp, connection.Config{
 		TLS: cfg.TLS, Memory: cfg.Memory, Env: cfg.Env, Logger: cfg.Logger, Metrics: cfg.Metrics,
 	})
@@ -118,8 +122,10 @@ func New(node Node, tcp *net.TCPListener, cfg Config) *Server {
 		Help:    "Time to answer, by route.",
 		Buckets: prometheus.ExponentialBuckets(0.00005, 2, 18),
 	}, []string{"route"})
+	s.routesByDepth = map[int][]*route{}
 	for _, r := range s.routes {
 		r.segments = strings.Split(r.path, "/")
+		s.routesByDepth[len(r.segments)] = append(s.routesByDepth[len(r.segments)], r)
 		r.succeeded = s.requests.WithLabelValues(r.id, "200")
 		r.seconds = seconds.WithLabelValues(r.id)
 	}

@@ -23,6 +23,7 @@ func writeScores(r *request) error {
 	if data == nil {
 		return problem.New(problem.MalformedJSON, "the body is empty; send an event or an array of events")
 	}
+	r.endTurn = r.server.writes.await(r.ctx, len(data))
 	batch, err := eventjson.Decode(data, r.path.board)
 	if err != nil {
 		return err

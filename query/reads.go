@@ -1,11 +1,13 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/ranking"
 )
 
 // Members returns the entries of those members who are ranked, in any order, with the given kind of rank.
@@ -125,6 +127,7 @@ func RanksOfBand(ctx context.Context, source Source, order board.Order, bands []
 // Sort puts entries of one board in rank order, and returns their ranks among themselves.
 func Sort(def *board.Definition, entries []board.Entry, ranks board.Ranks) (positions []int) {
 	sortEntries(def.Order(), entries)
+	positions = make([]int, 0, len(entries))
 	var numbers numbering
 	for i := range entries {
 		unranked := board.Entry{Score: entries[i].Score, Further: entries[i].Further}
@@ -135,9 +138,32 @@ func Sort(def *board.Definition, entries []board.Entry, ranks board.Ranks) (posi
 }
 
 func sortEntries(order board.Order, entries []board.Entry) {
-	slices.SortFunc(entries, func(a, b board.Entry) int {
-		return rankKey(order, &a, board.Ordinal).Compare(rankKey(order, &b, board.Ordinal))
+	// An entry is large, and making its key takes time. So each is keyed once, and moved once.
+	keys := make([]ranking.Key, len(entries))
+	sources := make([]int, len(entries))
+	for i := range entries {
+		keys[i] = rankKey(order, &entries[i], board.Ordinal)
+		sources[i] = i
+	}
+	slices.SortFunc(sources, func(a, b int) int {
+		if keys[a].Score != keys[b].Score {
+			return cmp.Compare(keys[a].Score, keys[b].Score)
+		}
+		return keys[a].Compare(keys[b])
 	})
+	for start := range sources {
+		first := entries[start]
+		for at := start; sources[at] != at; {
+			from := sources[at]
+			sources[at] = at
+			if from == start {
+				entries[at] = first
+				break
+			}
+			entries[at] = entries[from]
+			at = from
+		}
+	}
 }
 
 // numberRun fills in a run's ranks. Only the first entry's competition rank takes another step, as the entries

@@ -12,56 +12,96 @@ import (
 const (
 	// minHeadroom is the garbage allowed between cycles, however small the heap.
 	minHeadroom = 16 << 20
-	// Beyond this size a cycle is long enough to hold requests up, so a third more makes cycles rare.
-	largeHeap = 768 << 20
-	// A node that allocates less than quietBytes in quietPeriod is idle.
-	quietBytes  = 4 << 20
-	quietPeriod = 30 * time.Second
+	// A cycle's cost follows the objects in the heap. With bytesPerObject of garbage for each, it is a small share.
+	bytesPerObject = 32
+	// While garbage comes fast, it may gather for cycleInterval, up to maxBurstHeadroom.
+	cycleInterval    = 200 * time.Millisecond
+	maxBurstHeadroom = 192 << 20
+	// A node that allocates less than quietBytes in lookEvery is quiet. After looksUntilIdle of those it is idle.
+	lookEvery      = 250 * time.Millisecond
+	quietBytes     = 256 << 10
+	looksUntilIdle = 120
 )
 
-// paceGC steers the garbage collector until ctx ends, unless GOGC is given. Near heapLimit the collector
-// runs as often as it takes to stay within it.
+// collectorPacer steers the garbage collector.
 //
-// Go's default lets the heap double. But a cycle's cost follows the objects in the heap, not its
-// bytes, and large boards have few objects, so they can be collected often and held in little more
-// than their size. Go also collects every two minutes for no reason, which takes seconds with many
+// Go's default lets the heap double. But large boards have few objects, so they can be collected often and held in
+// little more than their size. Go also collects every two minutes for no reason, which takes seconds with many
 // small boards; an idle node therefore collects only when it reaches a memory limit.
+type collectorPacer struct {
+	// heapLimit is where the collector runs as often as it takes to stay within it.
+	heapLimit int64
+	// allocated is the total at the last look, and recent is what had been added since the one before.
+	allocated, recent int64
+	quietLooks        int
+	// sawBurst says that the heap has had extra headroom since it last gave memory back.
+	sawBurst bool
+}
+
+// paceGC works until ctx ends. If GOGC is given, it only sets the limit.
 func paceGC(ctx context.Context, heapLimit int64) {
-	heapLimit = min(heapLimit, debug.SetMemoryLimit(-1)) // GOMEMLIMIT may be lower.
-	debug.SetMemoryLimit(heapLimit)
+	p := collectorPacer{heapLimit: min(heapLimit, debug.SetMemoryLimit(-1))} // GOMEMLIMIT may be lower.
+	debug.SetMemoryLimit(p.heapLimit)
 	if os.Getenv("GOGC") != "" {
+		<-ctx.Done()
 		return
 	}
 	cycled := make(chan struct{}, 1)
 	watch := func() { runtime.AddCleanup(new([64]byte), func(c chan struct{}) { c <- struct{}{} }, cycled) }
 	watch()
-	ticker := time.NewTicker(quietPeriod)
+	p.pace()
+	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
-	for idle, allocated := false, int64(0); ; {
-		live := max(gauge("/gc/heap/live:bytes"), 4<<20)
-		headroom := max(minHeadroom, live/16, (live-largeHeap)/3, 32*gauge("/gc/heap/objects:objects"))
-		// A node that was started with too low a limit for its data must not collect without pause.
-		limit := max(heapLimit, live+live/8)
-		if !idle {
-			debug.SetGCPercent(int(100 * headroom / live))
-			debug.SetMemoryLimit(limit)
-		}
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-cycled:
-			idle = false
+			p.quietLooks = 0
+			p.pace()
 			watch()
 		case <-ticker.C:
-			before := allocated
-			allocated = gauge("/gc/heap/allocs:bytes")
-			if !idle && allocated-before < quietBytes {
-				held := gauge("/memory/classes/total:bytes") - gauge("/memory/classes/heap/released:bytes")
-				debug.SetMemoryLimit(min(limit, held+headroom))
-				debug.SetGCPercent(-1)
-				idle = true
-			}
+			p.look()
 		}
+	}
+}
+
+// targets returns the live heap, the garbage to allow beside it, and the limit to set.
+func (p *collectorPacer) targets() (live, headroom, limit int64) {
+	live = max(gauge("/gc/heap/live:bytes"), 4<<20)
+	headroom = max(minHeadroom, live/32, bytesPerObject*gauge("/gc/heap/objects:objects"))
+	if burst := min(p.recent*int64(cycleInterval)/int64(lookEvery), maxBurstHeadroom); burst > 2*headroom {
+		headroom = burst
+		p.sawBurst = true
+	}
+	// A node that was started with too low a limit for its data must not collect without pause.
+	return live, headroom, max(p.heapLimit, live+live/8)
+}
+
+func (p *collectorPacer) pace() {
+	live, headroom, limit := p.targets()
+	debug.SetGCPercent(int(100 * headroom / live))
+	debug.SetMemoryLimit(limit)
+}
+
+func (p *collectorPacer) look() {
+	allocated := gauge("/gc/heap/allocs:bytes")
+	p.recent = allocated - p.allocated
+	p.allocated = allocated
+	if p.recent >= quietBytes {
+		p.quietLooks = 0
+		return
+	}
+	p.quietLooks++
+	if p.sawBurst { // Go would take minutes to give back what the burst has left.
+		p.sawBurst = false
+		debug.FreeOSMemory()
+	}
+	if p.quietLooks == looksUntilIdle {
+		_, headroom, limit := p.targets()
+		held := gauge("/memory/classes/total:bytes") - gauge("/memory/classes/heap/released:bytes")
+		debug.SetMemoryLimit(min(limit, held+headroom))
+		debug.SetGCPercent(-1)
 	}
 }
 
