@@ -20,7 +20,7 @@ const (
 
 	// While the node is busy, each core ages agedPerSecond entries, and agedPerEvent more for each event so
 	// that aging keeps up with the writes.
-	agedPerSecond = 12_000
+	agedPerSecond = 60_000
 	agedPerEvent  = 4
 )
 

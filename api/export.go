@@ -40,14 +40,10 @@ func exportBoard(r *request) error {
 func streamExport(r *request, export *query.Export) error {
 	def := r.view.Def
 	ranks := r.query.ranks()
-	eachEntry := func(take func(board.Entry) error) error {
+	eachEntry := func(take func(*board.Entry) error) error {
 		defer export.Close()
-		for entry := range export.Entries {
-			if err := take(entry); err != nil {
-				return err
-			}
-		}
-		return export.Err
+		err := readAhead(export.Entries, take)
+		return cmp.Or(err, export.Err)
 	}
 	format := csvFormat(def, r.view.HasBands(r.ctx))
 	switch r.query.text(paramFormat) {
@@ -55,18 +51,19 @@ func streamExport(r *request, export *query.Export) error {
 		format = linesFormat(def, slices.Clone(r.query))
 	case "parquet":
 		return sendParquet(r, func(_ context.Context, take func(entryRow) error) error {
-			return eachEntry(func(entry board.Entry) error { return take(entryRowOf(def, entry, ranks)) })
+			return eachEntry(func(entry *board.Entry) error { return take(entryRowOf(def, *entry, ranks)) })
 		})
 	}
-	return sendStream(r, stream{contentType: format.contentType, write: func(_ context.Context, to io.Writer) error {
+	write := func(_ context.Context, to io.Writer) error {
 		_, _ = io.WriteString(to, format.header) // The writer is buffered, and repeats an error.
 		var row []byte
-		return eachEntry(func(entry board.Entry) error {
-			row = format.appendRow(row[:0], &entry, ranks)
+		return eachEntry(func(entry *board.Entry) error {
+			row = format.appendRow(row[:0], entry, ranks)
 			_, err := to.Write(row)
 			return err
 		})
-	}})
+	}
+	return sendStream(r, stream{contentType: format.contentType, bufferBytes: readAheadBytes, write: write})
 }
 
 // textFormat is a format of exports that has a line for each entry.

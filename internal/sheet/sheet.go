@@ -35,8 +35,27 @@ func needsEscape(text string, i int) bool {
 	return rest != "" && strings.IndexByte(formulaStart, rest[0]) >= 0
 }
 
+// isPlainID is a quick test for the usual id, which needs no quotes or escapes and raises no doubt. It has a digit, as
+// no label of a total does, and otherwise only letters and inner dashes or underscores.
+func isPlainID(text string) bool {
+	hasDigit := false
+	for i := range len(text) {
+		switch c := text[i]; {
+		case '0' <= c && c <= '9':
+			hasDigit = true
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', i > 0 && (c == '-' || c == '_'):
+		default:
+			return false
+		}
+	}
+	return hasDigit
+}
+
 // AppendField writes text as one CSV field. It quotes whatever an importer would otherwise trim or doubt.
 func AppendField(dst []byte, text string) []byte {
+	if isPlainID(text) {
+		return append(dst, text...)
+	}
 	quoted := strings.ContainsAny(text, `,"`+cellBreaks) || AmbiguousUnquoted(text)
 	if quoted {
 		dst = append(dst, '"')
@@ -102,6 +121,9 @@ func IsTotalLabel(text string) bool {
 
 // AmbiguousUnquoted reports whether an importer would trim or question text if it were not in quotes.
 func AmbiguousUnquoted(text string) bool {
+	if isPlainID(text) {
+		return false
+	}
 	return strings.TrimSpace(text) != text || LooksRounded(text) || LooksLikeFloat(text) ||
 		HasControlCharacter(text) || IsTotalLabel(text)
 }
