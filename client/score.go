@@ -31,10 +31,18 @@ func (s Score) Float64() (float64, error) { return strconv.ParseFloat(string(s),
 
 // MarshalJSON writes a number or a Row where JSON allows that spelling, and otherwise a string.
 func (s Score) MarshalJSON() ([]byte, error) {
+	if isWholeNumber(string(s)) {
+		return []byte(s), nil
+	}
 	if value := jsontext.Value(s); (value.Kind() == '0' || value.Kind() == '[') && value.IsValid() {
 		return value, nil
 	}
 	return json.Marshal(string(s))
+}
+
+// isWholeNumber is a quick test for the usual score.
+func isWholeNumber(text string) bool {
+	return text != "" && text[0] != '0' && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
 }
 
 // UnmarshalJSON keeps every digit.

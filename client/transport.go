@@ -88,11 +88,14 @@ func (t *transport) exchange(ctx context.Context, r request) (response, error) {
 		return response{}, err
 	}
 	defer res.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(res.Body, maxAnswerBytes))
-	if err != nil {
+	var body bytes.Buffer
+	body.Grow(int(min(res.ContentLength, maxAnswerBytes)) + bytes.MinRead)
+	if _, err := body.ReadFrom(io.LimitReader(res.Body, maxAnswerBytes)); err != nil {
 		return response{}, noAnswerError{err}
 	}
-	return response{status: res.StatusCode, body: body, retryAfter: retryAfter(res), tag: res.Header.Get("ETag")}, nil
+	return response{
+		status: res.StatusCode, body: body.Bytes(), retryAfter: retryAfter(res), tag: res.Header.Get("ETag"),
+	}, nil
 }
 
 // stream retries a request until an answer begins. The caller may read the body for as long as that takes, and must

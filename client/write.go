@@ -1,23 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	stdjson "encoding/json"
-	"fmt"
-	"net/http"
 	"net/url"
 	"time"
-
-	"github.com/go-json-experiment/json"
-
-	"github.com/rungdb/rung/internal/problem"
-)
-
-const (
-	scoresPath = "/v1/scores"
-	// A request stays within the node's limits of 10,000 events and 8 MiB.
-	maxRequestEvents = 10_000
-	maxRequestBytes  = 4 << 20
 )
 
 // Event changes one member's score. Give exactly one of Add, Set, Best and Action.
@@ -31,7 +19,7 @@ type Event struct {
 	// of each of Tags.
 	Action string   `json:"action,omitzero"`
 	Count  int      `json:"count,omitzero"`
-	Tags   []string `json:"tags,omitempty"`
+	Tags   []string `json:"tags,omitzero,omitempty"`
 	User   string   `json:"user,omitzero"`
 	// Undo takes back the User's Action, which must be one that counts once.
 	Undo bool `json:"undo,omitzero"`
@@ -43,10 +31,10 @@ type Event struct {
 	Source string             `json:"source,omitzero"`
 	Seq    uint64             `json:"seq,omitzero"`
 	At     time.Time          `json:"at,omitzero"`
-	Meta   stdjson.RawMessage `json:"meta,omitempty"`
+	Meta   stdjson.RawMessage `json:"meta,omitzero,omitempty"`
 	// IfNewer has a Set leave a score alone that was written at a later At.
 	IfNewer  bool     `json:"ifNewer,omitzero"`
-	Segments Segments `json:"segments,omitempty"`
+	Segments Segments `json:"segments,omitzero,omitempty"`
 }
 
 // Outcome is what became of an event.
@@ -101,96 +89,18 @@ func (c *Client) WriteRanked(ctx context.Context, events []Event) ([]Result, err
 }
 
 func (c *Client) write(ctx context.Context, events []Event, query url.Values) ([]Result, error) {
-	results := make([]Result, len(events))
+	batch := c.NewBatch()
+	batch.query = query
 	for i := range events {
-		results[i] = Result{Member: events[i].Member, Outcome: Unknown, Detail: "the event was not confirmed"}
-	}
-	pending := make([]pendingEvent, len(events))
-	for i := range events {
-		c.ensureID(&events[i])
-		encoded, err := json.Marshal(&events[i])
-		if err != nil {
-			return results, fmt.Errorf("event %d: %w", i, err)
-		}
-		pending[i] = pendingEvent{encoded: encoded, hasSource: events[i].Source != "", result: &results[i]}
-	}
-	for start := 0; start < len(pending); {
-		batch := firstBatch(pending[start:])
-		if err := writeBatch(ctx, c.transport, batch, query); err != nil {
-			if start > 0 {
-				err = fmt.Errorf("from event %d on: %w", start, err)
+		if err := batch.Add(&events[i]); err != nil {
+			results := make([]Result, len(events))
+			for i := range events {
+				results[i] = unconfirmed(events[i].Member)
 			}
 			return results, err
 		}
-		start += len(batch)
 	}
-	return results, nil
-}
-
-// pendingEvent is an event that has yet to get its final result.
-type pendingEvent struct {
-	encoded   []byte
-	hasSource bool
-	result    *Result
-}
-
-// firstBatch returns as many of the first events as go into one request.
-func firstBatch(events []pendingEvent) []pendingEvent {
-	size := 0
-	for i, e := range events {
-		if i == maxRequestEvents || size >= maxRequestBytes {
-			return events[:i]
-		}
-		size += len(e.encoded)
-	}
-	return events
-}
-
-// writeBatch sends one request, and then resends those of its events that were not taken. It finishes before any later
-// event is sent, which keeps the events of a source in order.
-func writeBatch(ctx context.Context, t *transport, pending []pendingEvent, query url.Values) error {
-	return t.withRetries(ctx, func() error {
-		r := request{method: http.MethodPost, path: scoresPath, query: query, body: jsonArray(pending)}
-		res, err := t.exchange(ctx, r)
-		if err != nil {
-			return err
-		}
-		var answer struct {
-			Results []Result `json:"results"`
-		}
-		if err := json.Unmarshal(res.body, &answer); err != nil || len(answer.Results) != len(pending) {
-			cause := fmt.Errorf("the answer to %d events is not their results: %.100q", len(pending), res.body)
-			return noAnswerError{cause}
-		}
-		var resend []pendingEvent
-		for i, e := range pending {
-			*e.result = answer.Results[i]
-			if e.result.Outcome == Unknown || problem.Code(e.result.Code).ResendInBatch(e.hasSource) {
-				resend = append(resend, e)
-			}
-		}
-		if len(resend) == 0 {
-			return nil
-		}
-		pending = resend
-		last := resend[len(resend)-1].result
-		refusal := &Error{Status: http.StatusServiceUnavailable, Code: last.Code, Detail: last.Detail}
-		// Retry-After is for the refused events. A 503 means that the outcome of others is unknown, and those must
-		// not wait that long.
-		if res.status == http.StatusMultiStatus {
-			refusal.retryAfter = res.retryAfter
-		}
-		return refusal
-	})
-}
-
-func jsonArray(events []pendingEvent) []byte {
-	array := []byte{'['}
-	for i, e := range events {
-		if i > 0 {
-			array = append(array, ',')
-		}
-		array = append(array, e.encoded...)
-	}
-	return append(array, ']')
+	sendErr := batch.Send(ctx)
+	results, err := batch.Results()
+	return results, cmp.Or(sendErr, err)
 }

@@ -28,6 +28,9 @@ var notations = [2]notation{newNotation("point", ".", ","), newNotation("comma",
 
 // read returns a number in the API's spelling, or false if the text is none in this notation.
 func (n notation) read(text string) (string, bool) {
+	if fixed.IsShortInteger(text) {
+		return text, true
+	}
 	if rest, negative := strings.CutPrefix(text, "−"); negative {
 		text = "-" + rest
 	}

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -104,22 +105,34 @@ func Import(ctx context.Context, c *client.Client, file *os.File, opts Options) 
 }
 
 func (im *importer) run(ctx context.Context) (Summary, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
-	batches := make(chan batch)
+	encoded := make(chan batch)
+	sent := make(chan batch, 1)
 	group.Go(func() error {
-		defer close(batches)
-		return im.readBatches(ctx, batches)
+		defer close(encoded)
+		return im.readBatches(ctx, encoded)
 	})
 	group.Go(func() error {
+		defer close(sent)
 		// One request at a time: a later seq must not overtake an earlier one.
-		for b := range batches {
-			if err := im.send(ctx, b); err != nil {
+		for b := range encoded {
+			err := b.events.Send(ctx)
+			sent <- b
+			if err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	if err := group.Wait(); err != nil {
+	var countErr error
+	for b := range sent {
+		if countErr = cmp.Or(countErr, im.count(b)); countErr != nil {
+			stop()
+		}
+	}
+	if err := cmp.Or(countErr, group.Wait()); err != nil {
 		return im.summary, fmt.Errorf("%w\nThe same command goes on from here, and counts nothing twice",
 			errors.Join(err, im.refused.err()))
 	}
@@ -143,7 +156,7 @@ type importer struct {
 }
 
 type batch struct {
-	events []client.Event
+	events *client.Batch
 	lines  []int
 }
 
@@ -265,9 +278,10 @@ func (im *importer) readBatches(ctx context.Context, batches chan<- batch) error
 	if err != nil {
 		return err
 	}
+	var event client.Event
 	for seq, done := uint64(0), false; !done; {
-		var b batch
-		for len(b.events) < batchRows {
+		b := batch{events: im.client.NewBatch(), lines: make([]int, 0, batchRows)}
+		for len(b.lines) < batchRows {
 			r, err := file.next()
 			done = errors.Is(err, io.EOF)
 			if done {
@@ -277,7 +291,10 @@ func (im *importer) readBatches(ctx context.Context, batches chan<- batch) error
 				return err
 			}
 			seq++
-			b.events = append(b.events, im.event(r, seq))
+			event = im.event(r, seq)
+			if err := b.events.Add(&event); err != nil {
+				return &RowError{r.line, err}
+			}
 			b.lines = append(b.lines, r.line)
 		}
 		if now, err := im.file.Stat(); err != nil || !now.ModTime().Equal(im.checked.ModTime()) {
@@ -324,8 +341,9 @@ func (im *importer) amount(r row) client.Score {
 	return client.Row(scores...)
 }
 
-func (im *importer) send(ctx context.Context, b batch) error {
-	results, err := im.client.Write(ctx, b.events)
+// count adds the results of a batch that has been sent to the summary.
+func (im *importer) count(b batch) error {
+	results, err := b.events.Results()
 	for i, r := range results {
 		switch {
 		case r.Code == string(problem.BoardNotFound):

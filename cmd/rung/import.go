@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 	_ "time/tzdata" // for --timezone in a container without zone files
@@ -29,6 +30,8 @@ type importCommand struct {
 }
 
 func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
+	// The heap is small and turns over fast, so by default a third of the time would go to collecting it.
+	debug.SetGCPercent(800)
 	var bar progress
 	defer bar.end()
 	opts := ingest.Options{

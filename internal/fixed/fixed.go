@@ -155,6 +155,12 @@ func Range(decimals int) string {
 	return Format(math.MinInt64, decimals) + " to " + Format(math.MaxInt64, decimals)
 }
 
+// IsShortInteger is a quick test for the usual score, which reads the same in every notation.
+func IsShortInteger(text string) bool {
+	_, _, ok := parseShort(text)
+	return ok && !strings.Contains(text, ".")
+}
+
 // parseShort reads the usual short form, such as -12.5, as digits × 10^-scale.
 func parseShort(text string) (digits int64, scale int, ok bool) {
 	text, negative := strings.CutPrefix(text, "-")
