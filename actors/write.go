@@ -2,6 +2,7 @@ package actors
 
 import (
 	"iter"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -57,24 +58,47 @@ func (q *WriteQueue) Stamp(writes []*board.Write) iter.Seq2[int, []Write] {
 			w.Shard = board.ShardOf(w.Event.Member, shards)
 		}
 	}
-	queued := func(w *board.Write) Write { return Write{Board: w.Def, Event: stored.EventOf(w), Result: &w.Result} }
 	if len(writes) == 1 {
-		return func(yield func(int, []Write) bool) { yield(writes[0].Shard, []Write{queued(writes[0])}) }
+		return func(yield func(int, []Write) bool) { yield(writes[0].Shard, queued(writes)) }
 	}
-	byShard := make([][]Write, shards)
+	byShard := make([][]*board.Write, shards)
 	for _, w := range writes {
 		if byShard[w.Shard] == nil {
-			byShard[w.Shard] = make([]Write, 0, 1+len(writes)/shards*5/4)
+			byShard[w.Shard] = make([]*board.Write, 0, 1+len(writes)/shards*5/4)
 		}
-		byShard[w.Shard] = append(byShard[w.Shard], queued(w))
+		byShard[w.Shard] = append(byShard[w.Shard], w)
 	}
 	return func(yield func(int, []Write) bool) {
 		for number, part := range byShard {
-			if part != nil && !yield(number, part) {
+			if part != nil && !yield(number, queued(part)) {
 				return
 			}
 		}
 	}
+}
+
+// queued gives one shard's writes their stored form. The events, and their members' ids, lie side by side in memory, as
+// the shard goes over them several times.
+func queued(part []*board.Write) []Write {
+	length := 0
+	for _, w := range part {
+		length += len(w.Event.Member)
+	}
+	var joined strings.Builder
+	joined.Grow(length)
+	for _, w := range part {
+		joined.WriteString(w.Event.Member)
+	}
+	members := joined.String()
+	events := make([]stored.Event, len(part))
+	writes := make([]Write, len(part))
+	for i, w := range part {
+		event := &events[i]
+		event.Fill(w)
+		event.Member, members = members[:len(event.Member)], members[len(event.Member):]
+		writes[i] = Write{Board: w.Def, Event: event, Result: &w.Result}
+	}
+	return writes
 }
 
 // Write hands stamped and admitted events to their shard, which takes them in order. It adds one to done

@@ -72,7 +72,9 @@ func FuzzDecode(f *testing.F) {
 				t.Fatalf("the meta %q was accepted", event.Meta)
 			}
 			write := board.Write{Event: &event, Def: board.Default(event.Board)}
-			if _, err := proto.Marshal(stored.EventOf(&write)); err != nil {
+			var filled stored.Event
+			filled.Fill(&write)
+			if _, err := proto.Marshal(&filled); err != nil {
 				t.Fatalf("%+v cannot be journaled: %v", event, err)
 			}
 		}

@@ -7,64 +7,64 @@ import (
 	"github.com/rungdb/rung/board"
 )
 
-// EventOf returns the stored form of a write.
-func EventOf(w *board.Write) *Event {
+// Fill makes an empty event the stored form of a write.
+func (e *Event) Fill(w *board.Write) {
 	sent := w.Event
-	event := &Event{Member: sent.Member, Arrival: w.Arrival}
+	e.Member = sent.Member
+	e.Arrival = w.Arrival
 	if w.Refusal != nil {
-		event.Unusable = RefusalOf(w.Refusal)
+		e.Unusable = RefusalOf(w.Refusal)
 	}
 	if w.Def == nil && sent.Hide == nil {
 		// The board is missing, so the shard needs only the source. That of an import is known by its board, and a
 		// sender that stops after a refusal keeps its refusals itself.
 		if !sent.IsImported() && !sent.SourceIsPerBoard && !w.StopAfterRefusal {
-			event.Source = sent.Source
-			event.Seq = sent.Seq
+			e.Source = sent.Source
+			e.Seq = sent.Seq
 		}
-		return event
+		return
 	}
-	event.Op = OpOf(sent.Op)
-	event.KeyName = w.KeyName
+	e.Op = OpOf(sent.Op)
+	e.KeyName = w.KeyName
 	if hide := sent.Hide; hide != nil {
-		event.Entity = hide.Entity
-		event.Reason = hide.Reason
-		event.Until = hide.Until
-		event.Meta = sent.Meta
-		return event
+		e.Entity = hide.Entity
+		e.Reason = hide.Reason
+		e.Until = hide.Until
+		e.Meta = sent.Meta
+		return
 	}
-	event.Board = w.Def.Incarnation
-	event.Operand = w.Operand
-	event.Further = bytesOf(w.Further)
-	event.AddedDecimals = uint32(w.Def.ConversionSince(0).AddedDecimals)
-	event.IfNewer = sent.IfNewer
-	event.Segments = bytesOf(w.Segments)
-	event.Undo = sent.Undo
-	event.Blocked = w.Blocked
-	event.Reason = sent.Reason
-	event.Period = sent.Period
-	event.Global = sent.Global
-	event.At = sent.At
-	event.Id = sent.ID
-	event.Source = sent.Source
-	event.Seq = sent.Seq
-	event.Meta = sent.Meta
-	event.Action = sent.Action
-	event.Count = sent.Count
-	event.Tags = sent.Tags
-	event.Visits = VisitsOf(sent.Visits)
-	event.StopAfterRefusal = w.StopAfterRefusal
+	e.Board = w.Def.Incarnation
+	e.Operand = w.Operand
+	e.Further = bytesOf(w.Further)
+	e.AddedDecimals = uint32(w.Def.ConversionSince(0).AddedDecimals)
+	e.IfNewer = sent.IfNewer
+	e.Segments = bytesOf(w.Segments)
+	e.Undo = sent.Undo
+	e.Blocked = w.Blocked
+	e.Reason = sent.Reason
+	e.Period = sent.Period
+	e.Global = sent.Global
+	e.At = sent.At
+	e.Id = sent.ID
+	e.Source = sent.Source
+	e.Seq = sent.Seq
+	e.Meta = sent.Meta
+	e.Action = sent.Action
+	e.Count = sent.Count
+	e.Tags = sent.Tags
+	e.Visits = VisitsOf(sent.Visits)
+	e.StopAfterRefusal = w.StopAfterRefusal
 	if sent.User != "" {
-		event.User = board.HashUser(w.Def, sent.User)
+		e.User = board.HashUser(w.Def, sent.User)
 	}
 	if sent.IsImported() || sent.SourceIsPerBoard && sent.Source != "" {
-		event.Source += sourceSuffix(event.Board)
+		e.Source += sourceSuffix(e.Board)
 	}
-	return event
 }
 
 func sourceSuffix(of board.Incarnation) string { return "@" + strconv.FormatUint(of, 36) }
 
-// SourceAsSent returns an event's source without what EventOf adds to it.
+// SourceAsSent returns an event's source without what Fill adds to it.
 func (e *Event) SourceAsSent() string { return strings.TrimSuffix(e.Source, sourceSuffix(e.Board)) }
 
 // Result returns what a record says of its event, without the board's definition.
