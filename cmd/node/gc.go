@@ -14,9 +14,9 @@ const (
 	minHeadroom = 16 << 20
 	// A cycle's cost follows the objects in the heap. With bytesPerObject of garbage for each, it is a small share.
 	bytesPerObject = 32
-	// While garbage comes fast, it may gather for cycleInterval, up to maxBurstHeadroom.
-	cycleInterval    = 200 * time.Millisecond
-	maxBurstHeadroom = 192 << 20
+	// While garbage comes fast, it may gather for burstLooks. That is up to a quarter of the heap, within these bounds.
+	burstLooks                   = 2
+	minBurstLimit, maxBurstLimit = 48 << 20, 512 << 20
 	// A node that allocates less than quietBytes in lookEvery is quiet. After looksUntilIdle of those it is idle.
 	lookEvery      = 250 * time.Millisecond
 	quietBytes     = 256 << 10
@@ -70,7 +70,8 @@ func paceGC(ctx context.Context, heapLimit int64) {
 func (p *collectorPacer) targets() (live, headroom, limit int64) {
 	live = max(gauge("/gc/heap/live:bytes"), 4<<20)
 	headroom = max(minHeadroom, live/32, bytesPerObject*gauge("/gc/heap/objects:objects"))
-	if burst := min(p.recent*int64(cycleInterval)/int64(lookEvery), maxBurstHeadroom); burst > 2*headroom {
+	burstLimit := min(max(live/4, minBurstLimit), maxBurstLimit)
+	if burst := min(burstLooks*p.recent, burstLimit); burst > 2*headroom {
 		headroom = burst
 		p.sawBurst = true
 	}

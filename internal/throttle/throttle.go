@@ -14,10 +14,8 @@ import (
 )
 
 const (
-	// BusyRate is the number of requests a second at which background work sleeps for as long as it has worked.
+	// BusyRate is the number of requests a second from which background work sleeps for as long as it has worked.
 	BusyRate = 2000
-	// maxSleepRatio bounds the time asleep for each unit of time at work.
-	maxSleepRatio = 4
 
 	// timeSlice is how long background work runs before it considers sleeping.
 	timeSlice = time.Millisecond
@@ -69,7 +67,7 @@ func (t *throttle) endOfSlice() (pause time.Duration, isOver bool) {
 	}
 	worked := min(elapsed, maxCountedWork)
 	rate := float64(t.requests.Load()-t.requestsAtStart) / elapsed.Seconds()
-	return time.Duration(float64(worked) * min(rate/BusyRate, maxSleepRatio)), true
+	return time.Duration(float64(worked) * min(rate/BusyRate, 1)), true
 }
 
 func (t *throttle) startSlice() {

@@ -19,7 +19,7 @@ func TestWorkSleepsInProportionToTheRateOfRequests(t *testing.T) {
 		"an idle node":               {10 * ms, 0, 0},
 		"half the busy rate":         {10 * ms, 10, 5 * ms},
 		"the busy rate":              {10 * ms, 20, 10 * ms},
-		"far above the busy rate":    {10 * ms, 10_000, 40 * ms},
+		"far above the busy rate":    {10 * ms, 10_000, 10 * ms},
 		"within a time slice":        {ms / 2, 10_000, 0},
 		"a long wait is not counted": {time.Second, BusyRate, 20 * ms},
 	} {

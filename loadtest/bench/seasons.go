@@ -31,7 +31,7 @@ func measureUntil(
 	began := time.Now()
 	for over := false; !over; w.Seed++ {
 		m, err := t.Measure(
-			ctx, w, load.Pace{Connections: steadyConnections, Duration: 5 * time.Second, Rate: steadyRate})
+			ctx, w, load.Pace{Connections: steadyConnections, Duration: 2 * time.Second, Rate: steadyRate})
 		if err != nil {
 			return err
 		}
