@@ -196,6 +196,8 @@ func (c *Catalog) recover(ctx context.Context) (install func(), at journal.Posit
 // and without one the node could answer no read at all, not even as stale or from other nodes' shards.
 func (*Catalog) unload() {}
 
+func (*Catalog) isRebuilding() bool { return false }
+
 func (c *Catalog) checkRestore() error {
 	if boards := c.Current(); boards.RestoreUnderWay() == 0 && !boards.Globals().AllAdopted() {
 		return problem.New(problem.BoardConflict, "the region has %d boards; restore into an empty one", boards.Len())

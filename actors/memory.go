@@ -119,6 +119,9 @@ func (a *account) reserve(bytes, room int64) *problem.Error {
 	return nil
 }
 
+// followStored takes the state's size when that has changed without a batch. The reservations stay.
+func (a *account) followStored(bytes int64) { a.budget.AddStored(bytes - a.stored.Swap(bytes)) }
+
 // setStored replaces the reservations by the state's true size.
 func (a *account) setStored(bytes int64) {
 	a.budget.AddStored(bytes - a.stored.Swap(bytes) - a.reserved)

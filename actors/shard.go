@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -55,6 +56,8 @@ type shardMachine struct {
 	waiting  jobQueue
 	aging    agingPacer
 	outdated outdatedBoards
+	// rebuildPending says that a continueRebuilding is in the mailbox.
+	rebuildPending bool
 }
 
 // A shard receives a *job from the WriteQueue, and these messages from the Catalog.
@@ -64,6 +67,9 @@ type (
 	// catalogReplaced says that any board may have changed.
 	catalogReplaced struct{}
 )
+
+// continueRebuilding goes to the back of the shard's own mailbox, so that writes get their turn between the steps.
+type continueRebuilding struct{}
 
 func (s *shardMachine) receive(c actor.Context) bool {
 	switch message := c.Message().(type) {
@@ -75,6 +81,10 @@ func (s *shardMachine) receive(c actor.Context) bool {
 		}
 	case catalogReplaced:
 		s.findOutdatedBoards()
+	case continueRebuilding:
+		s.rebuildPending = false
+		s.rebuildStep()
+		return false
 	default:
 		return false
 	}
@@ -199,7 +209,35 @@ func (s *shardMachine) apply(batch *stored.Batch) error {
 	}
 	s.updateCounts(s.state)
 	s.exports.enforceMemoryLimit()
+	s.rebuildSoon()
 	return nil
+}
+
+func (s *shardMachine) isRebuilding() bool { return s.state != nil && s.state.Boards.Rebuilding() }
+
+func (s *shardMachine) rebuildSoon() {
+	if s.isRebuilding() && !s.rebuildPending {
+		s.rebuildPending = true
+		s.slot.send(continueRebuilding{})
+	}
+}
+
+// rebuildStep tells no observer, as nobody has been able to read the table since its rebuilding began.
+func (s *shardMachine) rebuildStep() {
+	if !s.isRebuilding() {
+		return
+	}
+	runtime.Gosched() // All shards rebuild at once, and must not keep the cores from requests.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	state := s.state
+	s.state = nil // If the step panics, no reader may see what it leaves.
+	state.Boards.ContinueRebuilding()
+	s.state = state
+	s.countPinned()
+	s.account.followStored(state.Bytes())
+	s.entries.Store(int64(state.Boards.Entries()))
+	s.rebuildSoon()
 }
 
 func (s *shardMachine) applyStep(step shard.Step) error {
@@ -244,6 +282,7 @@ func (s *shardMachine) recover(ctx context.Context) (install func(), at journal.
 	return func() {
 		s.updateCounts(state)
 		s.publish(state)
+		s.rebuildSoon()
 	}, at, err
 }
 
@@ -290,7 +329,7 @@ func (s *shardMachine) openView(table board.Table, also func(*shard.State)) (*ra
 	if s.state == nil {
 		return nil, notLoaded(s.slot.log)
 	}
-	if err := s.state.Boards.CheckReadable(table.Def); err != nil {
+	if err := s.state.Boards.CheckTable(table); err != nil {
 		return nil, err
 	}
 	also(s.state)

@@ -75,10 +75,16 @@ func (ss *Shards) Hold(shards []int, use func([]*shard.State)) error {
 
 // HoldBoard is Hold for a read of one board. After an error, whatever use has found must be discarded.
 func (ss *Shards) HoldBoard(def *board.Definition, shards []int, use func([]*shard.State)) error {
+	return ss.holdChecked(def, shards, func(boards *shard.Boards) error { return boards.CheckReadable(def) }, use)
+}
+
+func (ss *Shards) holdChecked(
+	def *board.Definition, shards []int, check func(*shard.Boards) error, use func([]*shard.State),
+) error {
 	var replaced bool
 	err := ss.Hold(shards, func(states []*shard.State) {
 		for _, number := range shards {
-			replaced = replaced || states[number].Boards.CheckReadable(def) != nil
+			replaced = replaced || check(states[number].Boards) != nil
 		}
 		if !replaced {
 			use(states)
@@ -95,7 +101,8 @@ func (ss *Shards) HoldBoard(def *board.Definition, shards []int, use func([]*sha
 
 // Read is HoldBoard for a read of one table's entries.
 func (ss *Shards) Read(table board.Table, shards []int, read func(*query.Shards)) error {
-	return ss.HoldBoard(table.Def, shards, func(states []*shard.State) {
+	check := func(boards *shard.Boards) error { return boards.CheckTable(table) }
+	return ss.holdChecked(table.Def, shards, check, func(states []*shard.State) {
 		source := query.NewShards(table.Def, len(states), func(number int) *ranking.Index {
 			if states[number] == nil {
 				return nil

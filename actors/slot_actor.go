@@ -29,7 +29,7 @@ type stateMachine interface {
 	unload()
 	// becameOwner is called when this node becomes the slot's owner.
 	becameOwner()
-	// receive handles a message that the actor does not know, and reports whether it was meant for the state machine.
+	// receive handles a message that the actor does not know, and reports whether there may be a batch to propose.
 	receive(c actor.Context) bool
 	// hasJobs reports that somebody waits for a batch.
 	hasJobs() bool
@@ -41,6 +41,8 @@ type stateMachine interface {
 	replay(message []byte) error
 	// snapshot returns a view of the state that later writes do not change. It has no position.
 	snapshot() journal.Snapshot
+	// isRebuilding reports that the state has work of its own under way, which a snapshot would have to finish.
+	isRebuilding() bool
 	// checkRestore returns why the state must not be replaced by a backup, or nil.
 	checkRestore() error
 	// size returns the memory that the state takes, and how many of its entries are this region's own.

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 
 	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/board/shard"
@@ -15,11 +16,18 @@ import (
 
 // Snapshot returns a view of this node's replica of a slot, or journal.ErrNotHeld. The view must be released.
 func (rs *Replicas) Snapshot(slot int) (journal.Snapshot, error) {
-	var c snapshotCommand
-	// The context never ends, because a view that was opened after Snapshot had returned would stay open.
-	err := rs.bySlot[slot].ask(context.Background(), &c)
-	return c.taken, err
+	for {
+		var c snapshotCommand
+		// The context never ends, because a view that was opened after Snapshot had returned would stay open.
+		err := rs.bySlot[slot].ask(context.Background(), &c)
+		if !errors.Is(err, errRebuilding) {
+			return c.taken, err
+		}
+		rs.cfg.Env.Clock.Sleep(tickInterval)
+	}
 }
+
+var errRebuilding = errors.New("a snapshot now would hold writes up")
 
 // snapshotCommand holds its result once it has been answered.
 type snapshotCommand struct{ taken journal.Snapshot }
@@ -27,6 +35,9 @@ type snapshotCommand struct{ taken journal.Snapshot }
 func (c *snapshotCommand) execute(a *slotActor) error {
 	if a.replica.Role() == replica.Absent {
 		return journal.ErrNotHeld
+	}
+	if a.machine.isRebuilding() {
+		return errRebuilding
 	}
 	c.taken = a.machine.snapshot()
 	c.taken.At = a.replica.Position()

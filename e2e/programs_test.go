@@ -59,6 +59,7 @@ func TestLoadGenerator(t *testing.T) {
 		"--duration", "1s", "--rate", "100", "--reads", "0.5", "--distribution", "zipf", "--ids", "--connections", "8")
 	n.call("GET", "/v1/boards", "").expect(t, 200, `{"boards":[]}`)
 	expectLoadOutput(t, `20 boards of 5 members`, "boards", "--boards", "20", "--members", "5", "--idle", "10ms")
+	expectLoadOutput(t, `made global.*replaced.*all 9000 final scores are right`, "global", "--members", "10000")
 }
 
 func TestLoadGeneratorNoticesAWrongScore(t *testing.T) {

@@ -22,8 +22,11 @@ type cli struct {
 	Ties     bench.TiesCommand     `cmd:"" help:"Compare a board on one score with a board of distinct scores."`
 	Boards   bench.BoardsCommand   `cmd:"" help:"Measure the memory and idle CPU of many small boards."`
 	Scale    bench.ScaleCommand    `cmd:"" help:"Compare regions of 1, 3 and 5 nodes on this machine."`
-	Seasons  bench.SeasonsCommand  `cmd:"" help:"Measure periods, a large close under load, and the audit trail."`
+	Seasons  bench.SeasonsCommand  `cmd:"" help:"Measure a large close under load, and the audit trail."`
 	Trending bench.TrendingCommand `cmd:"" help:"Measure a hot member, a changing top and an expiring bucket."`
+
+	Kinds  bench.KindsCommand  `cmd:"" help:"Compare adds with ids, periods, a window or a global board with plain ones."`
+	Global bench.GlobalCommand `cmd:"" help:"Measure other writes while a large board is made global, and replaced."`
 
 	Games games.Command `cmd:"" help:"Measure columns, segments, leagues, snapshots and the closing of many boards."`
 
@@ -36,6 +39,7 @@ type cli struct {
 
 	Limits drill.LimitsCommand `cmd:"" help:"Check that a node stays within --memory-limit, whatever its callers do."`
 
+	Empty bench.EmptyCommand `cmd:"" hidden:""`
 	Front bench.FrontCommand `cmd:"" hidden:""`
 
 	Drill drill.Command `cmd:"" help:"Break a cluster under load, and check that no write is lost or doubled."`

@@ -70,6 +70,7 @@ func newBoardState(boards *Boards, def *board.Definition) *boardState {
 
 // release takes a board that is being let go out of the shard's counts.
 func (b *boardState) release() {
+	b.abandonRebuilds()
 	for t := range b.tables() {
 		b.dropTable(t)
 	}
@@ -183,11 +184,13 @@ func (b *boardState) sortedTables(match func(tableKey) bool) (tables []*table) {
 
 // setEntity makes the board follow the hides of another entity. Sealed tables stay as they are.
 func (b *boardState) setEntity(entity board.Entity) {
+	b.finishRebuilds(board.Never)
 	b.ensureExtras().entity = entity
 	b.reapplyHides()
 }
 
 func (b *boardState) reapplyHides() {
+	b.finishRebuilds(board.Never)
 	for t := range b.tables() {
 		if t.key.isRanked() && !b.isSealed(t.key) {
 			t.reapplyHides()

@@ -29,6 +29,9 @@ type Boards struct {
 	// awaitingSeats has at least the tables in which some visible member of a league is unseated.
 	awaitingSeats map[*table]struct{}
 
+	// rebuilds are the global tables that are being worked out.
+	rebuilds []*rebuild
+
 	entries, ownEntries   int
 	reshaped, withdrawals uint64
 }

@@ -20,6 +20,7 @@ func (bs *Boards) awaitsConversion(def *board.Definition) bool {
 
 // convert gives the tables of a plain board their new form.
 func (b *boardState) convert(conversion board.Conversion) {
+	b.finishRebuilds(board.Never)
 	b.ensureExtras().converted = conversion.Version
 	b.boards.reshaped++
 	if old := b.main; old != nil && conversion.AddedDecimals > 0 {

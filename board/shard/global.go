@@ -16,13 +16,12 @@ import (
 
 // makeGlobal starts the board's global tables as copies of its own.
 func (b *boardState) makeGlobal(merge board.Merge) {
+	b.finishRebuilds(board.Never)
 	b.ensureExtras().merge = merge
 	b.boards.reshaped++
 	for _, own := range b.sortedTables(func(key tableKey) bool { return key.kind == kindOwn }) {
-		for _, index := range own.all() {
-			for item := range index.All() {
-				b.ensureTable(globalKey(own.key.period)).set(item.Key(), item.Meta, index == own.hidden)
-			}
+		if own.len() > 0 {
+			b.beginRebuild(own, true)
 		}
 	}
 }

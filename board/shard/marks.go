@@ -27,6 +27,9 @@ func (d *Draft) Mark(marks *stored.Marks) {
 }
 
 func (bs *Boards) mark(marks *stored.Marks) {
+	if b := bs.get(marks.Board); b != nil && marks.Global {
+		b.finishRebuilds(marks.Period)
+	}
 	t := bs.get(marks.Board).find(rankedKey(marks.Period, marks.Global))
 	if marks.Begins {
 		for _, member := range t.hiddenMembers() {

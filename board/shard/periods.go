@@ -103,8 +103,12 @@ func (d *Draft) isClosed(def *board.Definition, span calendar.Span) bool {
 
 func (b *boardState) advance(progress *stored.Progress) {
 	if progress.Reopens {
+		b.finishRebuilds(board.Never)
 		b.reopen(progress.Sealed)
 		return
+	}
+	if last := max(progress.SealedGlobal, progress.Evicted); last > 0 {
+		b.finishRebuilds(last)
 	}
 	wasSealedGlobal := b.progress().GetSealedGlobal()
 	b.ensureExtras().progress = furthest(b.progress(), progress)

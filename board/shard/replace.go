@@ -1,8 +1,6 @@
 package shard
 
 import (
-	"slices"
-
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/stored"
@@ -12,7 +10,7 @@ import (
 // journals the new definition. Until then, a reader with that definition reads the staged table.
 
 // ErrReplaced tells a reader to take the board's new definition and start again.
-var ErrReplaced = problem.New(problem.Busy, "the board's scores are being replaced or converted")
+var ErrReplaced = problem.New(problem.Busy, "the board's scores are being replaced, converted or made global")
 
 // AwaitsReplacement reports that the shard has yet to make the replacement that a definition brings.
 func (bs *Boards) AwaitsReplacement(def *board.Definition) bool {
@@ -57,16 +55,13 @@ func (bs *Boards) replace(def *board.Definition) {
 	if b.isSealed(key) {
 		return
 	}
+	b.finishRebuilds(board.Never)
 	old := b.ensureTable(key)
 	fresh := bs.takeStagedTable(replacement.Staged, b, key)
 	b.attach(fresh)
 	bs.reshaped++
 	if b.merge() != board.MergeNone {
-		for _, index := range slices.Concat(old.all(), fresh.all()) {
-			for item := range index.All() {
-				b.combine(key.period, string(item.Member))
-			}
-		}
+		b.beginRebuild(fresh, false)
 	}
 	old.release()
 }

@@ -47,8 +47,12 @@ type indexSnapshot struct {
 	view   *ranking.View
 }
 
-// Snapshot needs the state to itself. Sorting is left to Save, which does not.
+// Snapshot needs the state to itself. Sorting is left to Save, which does not. It is quick unless the boards are
+// Rebuilding.
 func (s *State) Snapshot() *Snapshot {
+	for s.Boards.Rebuilding() {
+		s.Boards.ContinueRebuilding()
+	}
 	snapshot := &Snapshot{
 		lastArrival:   s.lastArrival,
 		closedThrough: s.closedThrough,

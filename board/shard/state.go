@@ -199,6 +199,7 @@ func (s *State) applyRecord(record *stored.Record) error {
 	if !record.Taken() {
 		return nil
 	}
+	s.Boards.settleMember(event.GetMember())
 	switch event.GetOp() {
 	case stored.Op_OP_HIDE, stored.Op_OP_UNHIDE:
 		hide := hideOf(record)

@@ -155,7 +155,7 @@ type Command struct {
 	load.AgainstFlags
 	boardFlags `set:"members=10000000"`
 	roundFlags
-	All bool `help:"Also measure a deep page, and adds with ids."`
+	All bool `help:"Also measure a deep page, adds with ids, the page around a member, and small boards."`
 }
 
 // Run carries the command out.
@@ -164,7 +164,7 @@ func (cmd *Command) Run(ctx context.Context, c *load.Settings) error {
 	if err != nil {
 		return err
 	}
-	return sideBySide(ctx, c, c.StartRung, cmd.AgainstFlags, func(targets []*load.Target) error {
+	err = sideBySide(ctx, c, c.StartRung, cmd.AgainstFlags, func(targets []*load.Target) error {
 		memory := newComparison(targets)
 		if err := memory.Fill(ctx, func(int) load.Population { return p }); err != nil {
 			return err
@@ -185,8 +185,31 @@ func (cmd *Command) Run(ctx context.Context, c *load.Settings) error {
 			err = report.rows(ctx, cmd.roundFlags, c.Seed, pageRow,
 				row{name: "the same adds, with ids on Rung", kind: load.KindAdd, batch: 1000, ids: true})
 		}
-		return errors.Join(err, report.Print(), memory.Print())
+		if err := errors.Join(err, report.Print(), memory.Print()); err != nil {
+			return err
+		}
+		return cmd.singleRequests(ctx, targets[0], c.Seed)
 	})
+	if err != nil || !cmd.All {
+		return err
+	}
+	boards := BoardsCommand{AgainstFlags: cmd.AgainstFlags, Boards: max(p.Size/100, 1), Members: 50, Idle: time.Second}
+	return boards.Run(ctx, c)
+}
+
+// singleRequests sets Rung beside the limit that the kernel and the load generator put on one request at a time.
+func (cmd *Command) singleRequests(ctx context.Context, rung *load.Target, seed uint64) error {
+	empty, err := startEmpty(ctx, rung.Population)
+	if err != nil {
+		return err
+	}
+	defer empty.Close()
+	rows := []row{rankRow, addRow}
+	if cmd.All {
+		rows = append(rows, row{name: "around a member", kind: load.KindAround, batch: 1})
+	}
+	report := newComparison([]*load.Target{rung, empty})
+	return errors.Join(report.rows(ctx, cmd.roundFlags, seed+1, rows...), report.Print())
 }
 
 // TiesCommand holds the flags of rung-load ties.

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 // BoardsCommand holds the flags of rung-load boards.
 type BoardsCommand struct {
+	load.AgainstFlags
 	Boards  int           `default:"100000"`
 	Members int           `default:"50" help:"Members of each board."`
 	Idle    time.Duration `default:"150s" help:"How long the idle node is watched. Go collects every two minutes."`
@@ -78,5 +80,36 @@ func (cmd *BoardsCommand) Run(ctx context.Context, c *load.Settings) error {
 		cmd.Idle,
 		100*(after-before).Seconds()/cmd.Idle.Seconds(),
 	)
+	if cmd.Against == "" {
+		return nil
+	}
+	return cmd.fillSortedSets(ctx, c, name)
+}
+
+func (cmd *BoardsCommand) fillSortedSets(ctx context.Context, c *load.Settings, name func(int) string) error {
+	t, err := c.StartValkey(ctx, cmd.ValkeyServer)
+	if err != nil {
+		return err
+	}
+	defer t.Close()
+	conn, err := t.Protocol.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	valkey := &valkeyConn{Conn: conn, reader: bufio.NewReader(conn)}
+	const pipelined = 1000
+	for first, all := 0, cmd.Boards*cmd.Members; first < all; first += pipelined {
+		count := min(pipelined, all-first)
+		for n := first; n < first+count; n++ {
+			valkey.command("ZADD", name(n/cmd.Members), strconv.Itoa(n), string(load.AppendID(nil, n)))
+		}
+		if _, err := valkey.exchange(count); err != nil {
+			return err
+		}
+	}
+	t.Rest(ctx)
+	_, resident := t.Usage()
+	fmt.Printf("%s holds them in %d MiB\n", t.Name, resident>>20)
 	return nil
 }

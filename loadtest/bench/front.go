@@ -161,25 +161,31 @@ func frontAdds(r *http.Request, c *valkeyConn) (entries []frontEntry, _ error) {
 
 // startFront puts a front before a sorted set that has been filled. The two targets share its scores.
 func startFront(ctx context.Context, valkey *load.Target) (*load.Target, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	port, err := child.FreePort()
-	if err != nil {
-		return nil, err
-	}
-	address := fmt.Sprint("127.0.0.1:", port)
-	process, err := child.Start(self, "front", valkey.Protocol.(load.ValkeyProtocol).Address, address)
-	if err != nil {
-		return nil, err
-	}
 	t := &load.Target{
 		Name:       "behind HTTP",
-		Processes:  append(slices.Clone(valkey.Processes), process),
+		Processes:  slices.Clone(valkey.Processes),
 		Population: valkey.Population,
 		Model:      valkey.Model,
 	}
+	return t, startOwnServer(ctx, t, "front", valkey.Protocol.(load.ValkeyProtocol).Address)
+}
+
+// startOwnServer runs a command of this program that serves HTTP, and adds it to a target.
+func startOwnServer(ctx context.Context, t *load.Target, command ...string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	port, err := child.FreePort()
+	if err != nil {
+		return err
+	}
+	address := fmt.Sprint("127.0.0.1:", port)
+	process, err := child.Start(slices.Concat([]string{self}, command, []string{address})...)
+	if err != nil {
+		return err
+	}
+	t.Processes = append(t.Processes, process)
 	if t.Protocol, err = load.NewRungProtocol("http://"+address, ""); err == nil {
 		err = process.Await(ctx, func() bool {
 			conn, err := t.Protocol.Dial(ctx)
@@ -189,5 +195,5 @@ func startFront(ctx context.Context, valkey *load.Target) (*load.Target, error) 
 	if err != nil {
 		process.Kill()
 	}
-	return t, err
+	return err
 }

@@ -18,9 +18,8 @@ const steadyRate, steadyConnections = 10_000, 256
 // SeasonsCommand holds the flags of rung-load seasons.
 type SeasonsCommand struct {
 	boardFlags `set:"members=10000000"`
-	roundFlags
-	Archive  bool   `help:"Go on until the period is in SQLite, which takes minutes on a large board."`
-	Baseline string `placeholder:"PATH" help:"Another rungd, whose writes to a plain board are measured too."`
+	Archive    bool `help:"Go on until the period is in SQLite, which takes minutes on a large board."`
+	Quiet      bool `help:"Send no other requests meanwhile."`
 }
 
 // measureUntil runs the steady load in slices until something is done, and adds a row for all that time.
@@ -31,7 +30,7 @@ func measureUntil(
 	began := time.Now()
 	for over := false; !over; w.Seed++ {
 		m, err := t.Measure(
-			ctx, w, load.Pace{Connections: steadyConnections, Duration: 2 * time.Second, Rate: steadyRate})
+			ctx, w, load.Pace{Connections: steadyConnections, Duration: time.Second, Rate: steadyRate})
 		if err != nil {
 			return err
 		}
@@ -67,11 +66,6 @@ func (cmd *SeasonsCommand) Run(ctx context.Context, c *load.Settings) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(
-		cmd.closing(ctx, c, p), cmd.writePath(ctx, c, load.Population{Size: min(p.Size, 1_000_000), Scores: p.Scores}))
-}
-
-func (cmd *SeasonsCommand) closing(ctx context.Context, c *load.Settings, p load.Population) error {
 	t, err := c.StartRungWith(
 		ctx, &client.Board{Reset: client.Reset{Every: "manual", Grace: "0s"}}, "--keep-final", "1s")
 	if err != nil {
@@ -111,7 +105,14 @@ func (cmd *SeasonsCommand) closing(ctx context.Context, c *load.Settings, p load
 			return is(), nil
 		}
 	}
-	if err := measureUntil(ctx, t, w, report, "the period is open", once); err != nil {
+	stage := func(name string, done func() (bool, error)) error {
+		load.Status("%s", name)
+		if cmd.Quiet {
+			return awaitQuietly(ctx, report, name, done)
+		}
+		return measureUntil(ctx, t, w, report, name, done)
+	}
+	if err := stage("the period is open", once); err != nil {
 		return err
 	}
 	var closing errgroup.Group
@@ -119,12 +120,8 @@ func (cmd *SeasonsCommand) closing(ctx context.Context, c *load.Settings, p load
 		_, err := node.ClosePeriod(ctx, name, "1")
 		return err
 	})
-	load.Status("closing")
-	if err = errors.Join(
-		measureUntil(
-			ctx, t, w, report, "it closes and becomes final", reached(func() bool { return first.State == "final" })),
-		closing.Wait(),
-	); err != nil {
+	err = stage("it closes and becomes final", reached(func() bool { return first.State == "final" }))
+	if err := errors.Join(err, closing.Wait()); err != nil {
 		return err
 	}
 	if first.Total != p.Size {
@@ -133,44 +130,21 @@ func (cmd *SeasonsCommand) closing(ctx context.Context, c *load.Settings, p load
 	if !cmd.Archive {
 		return report.Print()
 	}
-	load.Status("archiving")
 	w.Read = load.KindTop
 	t.Rung().Period = "" // the new period's, as the old one leaves memory
-	if err := measureUntil(ctx, t, w,
-		report,
-		"it goes to SQLite, is checked and freed",
-		reached(func() bool { return first.Archived }),
-	); err != nil {
+	if err := stage("it goes to SQLite and is read back", reached(func() bool { return first.Stored })); err != nil {
 		return err
 	}
-	return report.Print()
+	err = stage("it is compared with memory and freed", reached(func() bool { return first.Archived }))
+	return errors.Join(err, report.Print())
 }
 
-func (cmd *SeasonsCommand) writePath(ctx context.Context, c *load.Settings, p load.Population) error {
-	var targets []*load.Target
-	for _, kind := range []struct {
-		name, program string
-		def           client.Board
-	}{
-		{"periods", c.Rungd, client.Board{Reset: client.Reset{Every: "3650d"}}},
-		{name: "plain", program: c.Rungd},
-		{name: "baseline", program: cmd.Baseline},
-	} {
-		if kind.name == "baseline" && cmd.Baseline == "" {
-			continue
-		}
-		t, err := (&load.Settings{Rungd: kind.program, Dir: c.Dir}).StartRungWith(ctx, &kind.def)
-		if err != nil {
-			return err
-		}
-		defer t.Close()
-		t.Name = kind.name
-		targets = append(targets, t)
-	}
-	report := newComparison(targets)
-	err := report.Fill(ctx, func(int) load.Population { return p })
-	if err == nil {
-		err = report.rows(ctx, cmd.roundFlags, c.Seed, addsRow, addRow)
-	}
-	return errors.Join(err, report.Print())
+func awaitQuietly(ctx context.Context, report *load.Table, name string, done func() (bool, error)) (failure error) {
+	began := time.Now()
+	err := load.Await(ctx, name, func() (over bool) {
+		over, failure = done()
+		return over || failure != nil
+	})
+	report.Add(name, fmt.Sprintf("%.0f s", time.Since(began).Seconds()))
+	return errors.Join(err, failure)
 }

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,13 +42,13 @@ func (cmd *TrendingCommand) Run(ctx context.Context, c *load.Settings) error {
 	return errors.Join(t.Check(ctx), cmd.expiry(ctx, c, p))
 }
 
+func windowed(bucket, upTo string) *client.Board {
+	window := &client.Window{Bucket: bucket, Steps: []client.Step{{UpTo: upTo}}}
+	return &client.Board{Scoring: &client.Scoring{Window: window}}
+}
+
 func trendingBoard(ctx context.Context, c *load.Settings, bucket, upTo string) (*load.Target, error) {
-	t, err := c.StartRungWith(
-		ctx,
-		&client.Board{
-			Scoring: &client.Scoring{Window: &client.Window{Bucket: bucket, Steps: []client.Step{{UpTo: upTo}}}},
-		},
-	)
+	t, err := c.StartRungWith(ctx, windowed(bucket, upTo))
 	if err == nil {
 		t.FillWith = load.KindAdd
 	}
@@ -175,10 +174,13 @@ func (cmd *TrendingCommand) expiry(ctx context.Context, c *load.Settings, p load
 		Batch:      1,
 	}
 	report := underTable()
-	if _, err := t.Fill(ctx, w.Population); err != nil || time.Until(leaves) < time.Second {
-		return cmp.Or(err, errors.New("the bucket expired before it was full"))
+	if time.Until(leaves) < time.Second {
+		return errors.New("the bucket expired before it was full")
 	}
-	if err := load.Sleep(ctx, time.Until(leaves)-time.Second); err != nil {
+	if err := load.Sleep(ctx, time.Until(leaves)-100*time.Millisecond); err != nil {
+		return err
+	}
+	if _, err := t.Fill(ctx, w.Population); err != nil {
 		return err
 	}
 	err = measureUntil(ctx, t, w,

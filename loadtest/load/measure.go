@@ -52,6 +52,7 @@ func (m *Measurement) Rate(k Kind) float64 { return float64(m.ByKind[k].Items) /
 // time spent queueing behind a slow server is included. A backlog is given as long again to clear.
 func (t *Target) Measure(ctx context.Context, w Workload, p Pace) (*Measurement, error) {
 	m := &Measurement{ByKind: NewTallies()}
+	w.IDs = w.IDs || t.AlwaysIDs
 	var next, refused atomic.Int64
 	var merging sync.Mutex
 	planned := int64(p.Rate * p.Duration.Seconds())

@@ -131,7 +131,7 @@ func NewRungProtocol(address, key string) (*RungProtocol, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &RungProtocol{Client: c, Board: "load-" + strings.ToLower(rand.Text()[:8])}
+	p := &RungProtocol{Client: c}
 	for one := range strings.SplitSeq(address, ",") {
 		u, err := url.Parse(strings.TrimSpace(one))
 		if err != nil {
@@ -139,12 +139,18 @@ func NewRungProtocol(address, key string) (*RungProtocol, error) {
 		}
 		p.urls = append(p.urls, u)
 	}
-	p.Path = strings.TrimRight(p.urls[0].EscapedPath(), "/") + "/v1/boards/" + p.Board
+	p.UseBoard("load-" + strings.ToLower(rand.Text()[:8]))
 	p.Headers = " HTTP/1.1\r\nHost: " + p.urls[0].Host + "\r\n"
 	if key != "" {
 		p.Headers += "Authorization: Bearer " + strings.TrimSpace(key) + "\r\n"
 	}
 	return p, nil
+}
+
+// UseBoard sends the later requests to a board.
+func (p *RungProtocol) UseBoard(name string) {
+	p.Board = name
+	p.Path = strings.TrimRight(p.urls[0].EscapedPath(), "/") + "/v1/boards/" + name
 }
 
 // Dial opens one connection.
@@ -163,6 +169,8 @@ func (p *RungProtocol) encode(dst []byte, o *op) []byte {
 		dst = strconv.AppendInt(p.begin(dst, "GET ", "/top?limit="), int64(cmp.Or(o.top, topSize)), 10)
 	case o.kind == KindPage:
 		dst = fmt.Appendf(p.begin(dst, "GET ", "/top"), "?limit=%d&offset=%d", pageSize, o.offset)
+	case o.kind == KindAround:
+		dst = append(AppendID(p.begin(dst, "GET ", "/members/"), o.members[0]), "/around"...)
 	case o.kind == KindRank && len(o.members) == 1:
 		dst = AppendID(p.begin(dst, "GET ", "/members/"), o.members[0])
 		if p.Period != "" {

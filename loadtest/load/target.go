@@ -46,7 +46,9 @@ type Target struct {
 	Population
 	// FillWith is kindSet, or kindAdd for a board that takes no set.
 	FillWith Kind
-	Model    []atomic.Int64
+	// AlwaysIDs gives every event an id, whatever the workload says.
+	AlwaysIDs bool
+	Model     []atomic.Int64
 }
 
 // Close stops what was started for the target.

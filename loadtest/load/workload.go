@@ -57,12 +57,13 @@ const (
 	KindAdd
 	KindRank
 	KindTop
-	KindPage // of 20, half way down
+	KindPage   // of 20, half way down
+	KindAround // only on Rung
 	kinds
 )
 
 // KindNames are the names of the kinds in flags and tables.
-var KindNames = [kinds]string{"set", "add", "rank", "top", "page"}
+var KindNames = [kinds]string{"set", "add", "rank", "top", "page", "around"}
 
 const topSize, pageSize = 100, 20
 
