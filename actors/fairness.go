@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"math"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -20,8 +19,10 @@ const (
 
 	// While the node is busy, each core ages agedPerSecond entries, and agedPerEvent more for each event so
 	// that aging keeps up with the writes.
-	agedPerSecond = 60_000
+	agedPerSecond = 70_000
 	agedPerEvent  = 4
+	// On a quiet node one batch follows another. They are small all the same, as requests may come at any moment.
+	agedPerQuietBatch = 250
 )
 
 // promoteSmallJobs moves small jobs ahead of a backlog. The events of each member, and of each source,
@@ -82,7 +83,7 @@ type agingPacer struct {
 // allowance returns how many entries a batch with some events may age.
 func (p *agingPacer) allowance(now time.Time, events int) int {
 	if !p.traffic.busy.Load() {
-		return math.MaxInt
+		return agedPerQuietBatch + agedPerEvent*events
 	}
 	elapsed := min(now.Sub(p.lastAged), tickInterval)
 	if events == 0 && elapsed < tickInterval/2 {

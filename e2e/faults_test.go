@@ -252,6 +252,14 @@ func TestADamagedCheckpointIsReportedAndNothingIsLost(t *testing.T) {
 	}
 }
 
+func TestANodeKeepsRunningWithGOGCSet(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "--shards", "1")
+	n.wrapper = []string{"env", "GOGC=200"}
+	n.start()
+	n.call("POST", "/v1/boards/b/scores", oneScore).expect(t, 200, "applied")
+}
+
 func TestAFullDiskRefusesWritesAndServesReads(t *testing.T) {
 	t.Parallel()
 	requireCommand(t, "the right to mount a tmpfs in a namespace", "unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs",

@@ -177,7 +177,7 @@ func (cmd *TrendingCommand) expiry(ctx context.Context, c *load.Settings, p load
 	if time.Until(leaves) < time.Second {
 		return errors.New("the bucket expired before it was full")
 	}
-	if err := load.Sleep(ctx, time.Until(leaves)-100*time.Millisecond); err != nil {
+	if err := load.Sleep(ctx, time.Until(leaves)-time.Second); err != nil {
 		return err
 	}
 	if _, err := t.Fill(ctx, w.Population); err != nil {
