@@ -34,7 +34,7 @@ func (m *Meter) pin(bytes int) {
 	}
 }
 
-// CountIn has an empty index count its memory in a meter from now on.
+// CountIn has an index count its changes of size in a meter from now on.
 func (x *Index) CountIn(m *Meter) { x.meter = m }
 
 // Meter is the one that the index counts in, or nil.

@@ -12,7 +12,7 @@ import (
 const (
 	definitionBytes = 450
 	// sharedDefinitionBytes is for the encoded copy that the shards share.
-	sharedDefinitionBytes = 150
+	sharedDefinitionBytes = 240
 	factorBytes           = 100
 	deletionBytes         = 600
 	finalBytes            = 450

@@ -18,15 +18,31 @@ import (
 type boardState struct {
 	boards      *Boards
 	incarnation board.Incarnation
-	// definition is encoded, and shared with the other shards.
-	definition unique.Handle[string]
-	version    uint32
-	order      board.Order
-	hasTeams   bool
+	// rules is shared with the other shards. The fields around it repeat what is read often.
+	rules    unique.Handle[sharedRules]
+	version  uint32
+	order    board.Order
+	hasTeams bool
 	// main is the table of the zero key, or nil. Most boards have no other.
 	main *table
 	// extras is nil on a plain board.
 	extras *boardExtras
+}
+
+// sharedRules is what a shard keeps of the definition that it last used.
+type sharedRules struct {
+	incarnation board.Incarnation
+	encoded     string
+	version     uint32
+	order       board.Order
+	hasTeams    bool
+}
+
+func (b *boardState) setRules(shared unique.Handle[sharedRules]) {
+	rules := shared.Value()
+	b.rules = shared
+	b.incarnation, b.version = rules.incarnation, rules.version
+	b.order, b.hasTeams = rules.order, rules.hasTeams
 }
 
 // boardExtras is what only some boards have. Its stored messages are replaced, never changed.

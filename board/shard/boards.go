@@ -16,7 +16,9 @@ import (
 
 // Boards is the boards and counters of which a shard has something.
 type Boards struct {
+	// byIncarnation has the boards that are not packed.
 	byIncarnation map[board.Incarnation]*boardState
+	packed        packedBoards
 	directory     directory
 	// due has the boards in which time will change something. Idle ones are not in it.
 	due   *duequeue.Queue[board.Incarnation]
@@ -26,6 +28,8 @@ type Boards struct {
 	erasures *Erasures
 	// observers are set only while a batch is applied.
 	observers Observers
+	// isChanging is set while a batch is applied, or a section is loaded.
+	isChanging bool
 	// awaitingSeats has at least the tables in which some visible member of a league is unseated.
 	awaitingSeats map[*table]struct{}
 
@@ -40,6 +44,7 @@ func newBoards(hides *Hides, erasures *Erasures) *Boards {
 	meter := new(ranking.Meter)
 	return &Boards{
 		byIncarnation: map[board.Incarnation]*boardState{},
+		packed:        packedBoards{keepUnpacked: keptUnpacked},
 		directory:     newDirectory(meter),
 		due:           duequeue.New[board.Incarnation](),
 		meter:         meter,
@@ -51,7 +56,40 @@ func newBoards(hides *Hides, erasures *Erasures) *Boards {
 
 // get returns nil if the shard has nothing of the board.
 func (bs *Boards) get(incarnation board.Incarnation) *boardState {
-	return bs.byIncarnation[incarnation]
+	if b := bs.byIncarnation[incarnation]; b != nil {
+		return b
+	}
+	if number, isPacked := bs.packed.find(incarnation); isPacked {
+		return bs.getPacked(number)
+	}
+	return nil
+}
+
+// extrasOf is quicker than get for a packed board, which has none.
+func (bs *Boards) extrasOf(incarnation board.Incarnation) *boardExtras {
+	return bs.byIncarnation[incarnation].readExtras()
+}
+
+func (bs *Boards) add(b *boardState) {
+	bs.byIncarnation[b.incarnation] = b
+	bs.packed.candidates = append(bs.packed.candidates, b.incarnation)
+}
+
+// beginChange returns the function that must follow the change. Changes may be nested.
+func (bs *Boards) beginChange() (end func()) {
+	if bs.isChanging {
+		return func() {}
+	}
+	bs.isChanging = true
+	return func() {
+		bs.isChanging = false
+		bs.packIdle()
+	}
+}
+
+// tablesOf lists the tables of scores that have a member, in no order.
+func (bs *Boards) tablesOf(member string) []*table {
+	return bs.directory.tablesOf(member, func(number uint32) *table { return bs.getPacked(number).main })
 }
 
 // Entries is the number of entries in all tables, hidden ones included.
@@ -64,7 +102,13 @@ func (bs *Boards) OwnEntries() int { return bs.ownEntries }
 func (bs *Boards) Reshaped() uint64 { return bs.reshaped }
 
 // Holds reports whether the shard has anything of a board.
-func (bs *Boards) Holds(incarnation board.Incarnation) bool { return bs.get(incarnation) != nil }
+func (bs *Boards) Holds(incarnation board.Incarnation) bool {
+	if bs.byIncarnation[incarnation] != nil {
+		return true
+	}
+	_, isPacked := bs.packed.find(incarnation)
+	return isPacked
+}
 
 // Outdated reports that the shard holds a board, or its replacement, under an earlier version than def.
 func (bs *Boards) Outdated(def *board.Definition) bool {
@@ -75,8 +119,15 @@ func (bs *Boards) Outdated(def *board.Definition) bool {
 // Definitions yields the definition that the shard last used for each of its boards, in the order of incarnations.
 func (bs *Boards) Definitions() iter.Seq[*board.Definition] {
 	return func(yield func(*board.Definition) bool) {
-		for _, b := range sortedValues(bs.byIncarnation) {
-			def, err := stored.DecodeDefinition([]byte(b.definition.Value()))
+		encoded := map[board.Incarnation]string{}
+		for incarnation, b := range bs.byIncarnation {
+			encoded[incarnation] = b.rules.Value().encoded
+		}
+		for p := range bs.packed.all() {
+			encoded[p.incarnation()] = p.rules.Value().encoded
+		}
+		for _, text := range sortedValues(encoded) {
+			def, err := stored.DecodeDefinition([]byte(text))
 			if err != nil {
 				panic("shard: a definition no longer decodes: " + err.Error())
 			}
@@ -118,14 +169,15 @@ func (bs *Boards) define(encoded []byte) (*board.Definition, error) {
 	b := bs.get(def.Incarnation)
 	if b == nil {
 		b = newBoardState(bs, def)
-		bs.byIncarnation[def.Incarnation] = b
+		bs.add(b)
 	}
 	if conversion := def.ConversionSince(b.version); conversion.Version != 0 {
 		b.convert(conversion)
 	}
-	b.definition = unique.Make(string(encoded))
-	b.version = def.Version
-	b.hasTeams = len(def.Segments) > 0
+	b.setRules(unique.Make(sharedRules{
+		incarnation: def.Incarnation, encoded: string(encoded), version: def.Version,
+		order: b.order, hasTeams: len(def.Segments) > 0,
+	}))
 	if def.Partial != b.readExtras().isFilling {
 		b.ensureExtras().isFilling = def.Partial
 	}
@@ -149,7 +201,7 @@ func (bs *Boards) drop(incarnation board.Incarnation) {
 // setHidden takes a member out of every open ranking of an entity, or puts them back.
 func (bs *Boards) setHidden(entity, member string, hidden bool) {
 	bs.withdrawals++
-	for _, t := range bs.directory.tablesOf(member) {
+	for _, t := range bs.tablesOf(member) {
 		if !t.key.isRanked() || t.board.entity().Name != entity || t.board.isSealed(t.key) {
 			continue
 		}
@@ -164,7 +216,7 @@ func (bs *Boards) setHidden(entity, member string, hidden bool) {
 func (bs *Boards) erase(record *stored.Record) {
 	bs.withdrawals++
 	member := record.Event.Member
-	for _, t := range bs.directory.tablesOf(member) {
+	for _, t := range bs.tablesOf(member) {
 		isSpared := record.Event.Board != 0 && record.Event.Board != t.board.incarnation
 		if isSpared || !t.board.entity().SubjectTo(record.Event.Entity, record.Stamp) {
 			continue

@@ -17,7 +17,7 @@ type directory struct {
 	// listings has an element for each member of each listed table. It is a hash of the member's id in the high
 	// half, and the table's number in the low half.
 	listings btree.Set[uint64]
-	// listed has the tables by their number. Number 0 is not used.
+	// listed has the tables by their number. Number 0 is not used, and that of a packed board has nil.
 	listed      []*table
 	freeNumbers []uint32
 	unlisted    map[*table]struct{}
@@ -88,8 +88,8 @@ func (d *directory) removeMember(t *table, member string) {
 	d.meter.Add((d.listings.Len() - listings) * listingBytes)
 }
 
-// tablesOf lists the tables of scores that have a member, in no order.
-func (d *directory) tablesOf(member string) (tables []*table) {
+// tablesOf lists the tables of scores that have a member, in no order. packed returns that of a packed board.
+func (d *directory) tablesOf(member string, packed func(number uint32) *table) (tables []*table) {
 	addIfMember := func(t *table) {
 		if _, found := t.get(member); found {
 			tables = append(tables, t)
@@ -100,7 +100,11 @@ func (d *directory) tablesOf(member string) (tables []*table) {
 		if listing>>32 != first>>32 {
 			return false
 		}
-		addIfMember(d.listed[uint32(listing)])
+		if t := d.listed[uint32(listing)]; t != nil {
+			addIfMember(t)
+		} else {
+			addIfMember(packed(uint32(listing)))
+		}
 		return true
 	})
 	for t := range d.unlisted {

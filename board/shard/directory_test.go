@@ -47,7 +47,7 @@ func TestTheDirectoryFindsExactlyAMembersTables(t *testing.T) {
 				}
 			}
 		}
-		got := boards.directory.tablesOf(member)
+		got := boards.tablesOf(member)
 		if len(got) != len(want) || slices.ContainsFunc(got, func(found *table) bool { return !want[found] }) {
 			t.Fatalf("%s is found in %d tables, and is in %d", member, len(got), len(want))
 		}

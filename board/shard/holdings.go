@@ -47,7 +47,7 @@ func (s *State) Holdings(entity, member string) Holdings {
 	if hide := s.Hides.get(board.EntityKey(entity, member)); isInForce(hide) {
 		held.Hide = new(hide.Domain())
 	}
-	for _, t := range s.Boards.directory.tablesOf(member) {
+	for _, t := range s.Boards.tablesOf(member) {
 		if t.board.entity().Name != entity {
 			continue
 		}

@@ -12,7 +12,10 @@ import (
 )
 
 // Load takes the next section of a checkpoint.
-func (s *State) Load(section []byte) error { return stored.EachPart(section, s.loadPart) }
+func (s *State) Load(section []byte) error {
+	defer s.Boards.beginChange()()
+	return stored.EachPart(section, s.loadPart)
+}
 
 func (s *State) loadPart(part *stored.Part) error {
 	switch kind := part.Kind.(type) {

@@ -8,15 +8,16 @@ import (
 // What each kind of object takes on the heap, besides its texts. The indexes measure themselves.
 // TestEstimatesFollowTheHeap keeps these near the truth.
 const (
-	boardBytes      = 90
-	extrasBytes     = 450
-	tableBytes      = 250
-	indexBytes      = 130
-	listingBytes    = 16
-	hideBytes       = 220
-	sourceBytes     = 130
-	erasureBytes    = 400
-	erasedSlotBytes = 200
+	boardBytes       = 90
+	extrasBytes      = 450
+	tableBytes       = 250
+	indexBytes       = 130
+	listingBytes     = 12
+	packedBoardBytes = 52
+	hideBytes        = 220
+	sourceBytes      = 130
+	erasureBytes     = 400
+	erasedSlotBytes  = 200
 	// entryBytes is what a new entry is expected to add to a table.
 	entryBytes = 64
 	// segmentBytes is what each of its segments is, besides the value.

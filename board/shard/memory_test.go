@@ -16,7 +16,7 @@ import (
 )
 
 // sharedDefinitionBytes is the encoded definition that the shards share, and that the catalog counts.
-const sharedDefinitionBytes = 150
+const sharedDefinitionBytes = 240
 
 var started = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -154,9 +154,11 @@ func TestEstimatesFollowTheHeap(t *testing.T) {
 	runtime.KeepAlive(boards)
 
 	for name, s := range states {
-		for incarnation := range s.Boards.byIncarnation {
-			s.Boards.drop(incarnation)
+		var all stored.Batch
+		for def := range s.Boards.Definitions() {
+			all.Dropped = append(all.Dropped, def.Incarnation)
 		}
+		must(t, s.Apply(&all, nil))
 		if left := s.Boards.meter.Held(); left != 0 {
 			t.Errorf("%s: %d bytes are counted after the boards have been dropped", name, left)
 		}

@@ -245,7 +245,7 @@ func (bs *Boards) addErasedSlot(slot *stored.ErasedSlot) {
 // SealedTablesOf lists the sealed tables that rank a member and that an erasure applies to, in order.
 func (bs *Boards) SealedTablesOf(what Erasing) (ids []board.TableID) {
 	member, erasure := what.Member, what.Erasure
-	tables := bs.directory.tablesOf(member)
+	tables := bs.tablesOf(member)
 	slices.SortFunc(tables, func(a, b *table) int {
 		return cmp.Or(cmp.Compare(a.board.incarnation, b.board.incarnation), a.key.compare(b.key))
 	})

@@ -92,8 +92,10 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func save(t testing.TB, s *State) (sections [][]byte) {
-	must(t, s.Save(func(section []byte) error {
+func save(t testing.TB, s *State) [][]byte { return sectionsOf(t, s.Save) }
+
+func sectionsOf(t testing.TB, save func(write func([]byte) error) error) (sections [][]byte) {
+	must(t, save(func(section []byte) error {
 		if len(section) > 1<<20-1024 {
 			t.Errorf("a section has %d bytes", len(section))
 		}

@@ -25,7 +25,7 @@ func (bs *Boards) AwaitsReplacement(def *board.Definition) bool {
 // CheckReadable returns nil if the shard has a board's scores in the form that a definition expects, and otherwise
 // ErrReplaced.
 func (bs *Boards) CheckReadable(def *board.Definition) error {
-	extras := bs.get(def.Incarnation).readExtras()
+	extras := bs.extrasOf(def.Incarnation)
 	if extras.progress.GetReplaced() > def.ReplacementVersion() || extras.converted > def.LastConversion() ||
 		bs.awaitsConversion(def) {
 		return ErrReplaced

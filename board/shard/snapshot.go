@@ -2,6 +2,7 @@ package shard
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -21,6 +22,7 @@ type Snapshot struct {
 	// profiles is keyed by entity.
 	profiles map[string]*ranking.View
 	boards   []boardSnapshot
+	packed   []packedBoard
 	cursors  []*stored.RemoteCursor
 	erasures *btree.Map[string, *stored.Erasure]
 	scrubs   []*stored.Scrub
@@ -58,6 +60,7 @@ func (s *State) Snapshot() *Snapshot {
 		closedThrough: s.closedThrough,
 		profiles:      map[string]*ranking.View{},
 		boards:        make([]boardSnapshot, 0, len(s.Boards.byIncarnation)),
+		packed:        slices.Collect(s.Boards.packed.all()),
 		cursors:       sortedValues(s.cursors),
 		erasures:      s.Erasures.all.Copy(),
 		scrubs:        s.Erasures.scrubs,
@@ -78,7 +81,7 @@ func snapshotBoard(b *boardState) boardSnapshot {
 	extras := b.readExtras()
 	snapshot := boardSnapshot{
 		incarnation: b.incarnation,
-		definition:  b.definition.Value(),
+		definition:  b.rules.Value().encoded,
 		order:       b.order,
 		entity:      extras.entity,
 		progress:    extras.progress,
@@ -123,9 +126,8 @@ func (s *Snapshot) Close() {
 func (s *Snapshot) Save(write func(section []byte) error) error {
 	w := stored.NewSectionWriter(write)
 	w.Add(&stored.Part{Kind: &stored.Part_LastArrival{LastArrival: s.lastArrival}})
-	slices.SortFunc(s.boards, func(a, b boardSnapshot) int { return cmp.Compare(a.incarnation, b.incarnation) })
-	for i := range s.boards {
-		if err := s.boards[i].save(w); err != nil {
+	for b := range s.allBoards() {
+		if err := b.save(w); err != nil {
 			return err
 		}
 	}
@@ -156,6 +158,26 @@ func (s *Snapshot) Save(write func(section []byte) error) error {
 	}
 	s.ids.save(w)
 	return w.Flush()
+}
+
+// allBoards yields the boards in the order of their incarnations, packed or not.
+func (s *Snapshot) allBoards() iter.Seq[*boardSnapshot] {
+	slices.SortFunc(s.boards, func(a, b boardSnapshot) int { return cmp.Compare(a.incarnation, b.incarnation) })
+	slices.SortFunc(s.packed, func(a, b packedBoard) int { return cmp.Compare(a.incarnation(), b.incarnation()) })
+	return func(yield func(*boardSnapshot) bool) {
+		boards, packed := s.boards, s.packed
+		for len(boards)+len(packed) > 0 {
+			var next *boardSnapshot
+			if len(packed) == 0 || len(boards) > 0 && boards[0].incarnation < packed[0].incarnation() {
+				next, boards = &boards[0], boards[1:]
+			} else {
+				next, packed = new(snapshotBoard(packed[0].standIn(nil, 0))), packed[1:]
+			}
+			if !yield(next) {
+				return
+			}
+		}
+	}
 }
 
 func (b *boardSnapshot) save(w *stored.SectionWriter) error {
@@ -273,7 +295,7 @@ func (s *Snapshot) FindErased(erasures []*stored.Erasure) map[*stored.Erasure]st
 			}
 		}
 	}
-	for _, b := range s.boards {
+	for b := range s.allBoards() {
 		for _, index := range b.indexes {
 			for item := range ranking.Scan(index.view) {
 				try(b.entity, string(item.Member))

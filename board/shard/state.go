@@ -108,6 +108,7 @@ func Steps(batch *stored.Batch, records int) iter.Seq[Step] {
 
 // ApplyStep carries out the next step of a batch.
 func (s *State) ApplyStep(step Step, observers Observers) error {
+	defer s.Boards.beginChange()()
 	s.Boards.observers = observers
 	defer func() { s.Boards.observers = Observers{} }()
 	if step.from == 0 {

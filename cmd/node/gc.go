@@ -34,8 +34,8 @@ type collectorPacer struct {
 	// allocated is the total at the last look, and recent is what had been added since the one before.
 	allocated, recent int64
 	quietLooks        int
-	// sawBurst says that the heap has had extra headroom since it last gave memory back.
-	sawBurst bool
+	// allocatedAtRelease is the total when memory was last given back.
+	allocatedAtRelease int64
 }
 
 // paceGC works until ctx ends. If GOGC is given, it only sets the limit.
@@ -57,7 +57,7 @@ func paceGC(ctx context.Context, heapLimit int64) {
 		case <-ctx.Done():
 			return
 		case <-cycled:
-			p.quietLooks = 0
+			p.quietLooks = min(p.quietLooks, 1) // An idle node has reached its limit, and begins to count again.
 			p.pace()
 			watch()
 		case <-ticker.C:
@@ -73,7 +73,6 @@ func (p *collectorPacer) targets() (live, headroom, limit int64) {
 	burstLimit := min(max(live/4, minBurstLimit), maxBurstLimit)
 	if burst := min(burstLooks*p.recent, burstLimit); burst > 2*headroom {
 		headroom = burst
-		p.sawBurst = true
 	}
 	// A node that was started with too low a limit for its data must not collect without pause.
 	return live, headroom, max(p.heapLimit, live+live/8)
@@ -94,8 +93,9 @@ func (p *collectorPacer) look() {
 		return
 	}
 	p.quietLooks++
-	if p.sawBurst { // Go would take minutes to give back what the burst has left.
-		p.sawBurst = false
+	// Go would keep the headroom that some work has filled. Doing this after less work would only add cycles.
+	if _, headroom, _ := p.targets(); p.quietLooks == 1 && allocated-p.allocatedAtRelease > 8*headroom {
+		p.allocatedAtRelease = allocated
 		debug.FreeOSMemory()
 	}
 	if p.quietLooks == looksUntilIdle {
