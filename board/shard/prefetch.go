@@ -11,8 +11,9 @@ func (d *Draft) Prefetch(def *board.Definition, events []*stored.Event) {
 	b := d.state.Boards.get(def.Incarnation)
 	var prefetcher ranking.Prefetcher
 	for _, event := range events {
-		if t := b.find(ownKey(d.spanOf(def, event).Period)); t != nil {
-			prefetcher.Get(&t.visible, event.Member)
+		b.find(ownKey(d.spanOf(def, event).Period)).prefetch(&prefetcher, event.Member)
+		if w := b.window(); w != nil {
+			b.find(bucketKey(w.BucketAt(event.Time()), 0)).prefetch(&prefetcher, event.Member)
 		}
 	}
 	prefetcher.Run()
@@ -27,9 +28,23 @@ func (bs *Boards) prefetch(records []*stored.Record) {
 	for _, record := range records {
 		b := bs.get(record.GetEvent().GetBoard())
 		t := b.find(regionKey(record.Period, record.Origin))
-		if t != nil && record.After != nil {
-			prefetcher.Set(&t.visible, b.order.Key(record.After.Domain(), record.Event.Member))
+		if t == nil || record.After == nil {
+			continue
+		}
+		key := b.order.Key(record.After.Domain(), record.Event.Member)
+		prefetcher.Set(&t.visible, key)
+		if b.merge() != board.MergeNone {
+			b.find(globalKey(record.Period)).prefetch(&prefetcher, key.Member)
+		}
+		if tally := record.Tally; tally != nil {
+			b.find(bucketKey(tally.Bucket, int(tally.Step))).prefetch(&prefetcher, key.Member)
 		}
 	}
 	prefetcher.Run()
+}
+
+func (t *table) prefetch(prefetcher *ranking.Prefetcher, member string) {
+	if t != nil {
+		prefetcher.Get(&t.visible, member)
+	}
 }
