@@ -25,7 +25,7 @@ type cli struct {
 	Seasons  bench.SeasonsCommand  `cmd:"" help:"Measure a large close under load, and the audit trail."`
 	Trending bench.TrendingCommand `cmd:"" help:"Measure a hot member, a changing top and an expiring bucket."`
 
-	Kinds  bench.KindsCommand  `cmd:"" help:"Compare adds with ids, periods, a window or a global board with plain ones."`
+	Kinds  bench.KindsCommand  `cmd:"" help:"Compare adds with ids, periods, a window or a global scope to plain ones."`
 	Global bench.GlobalCommand `cmd:"" help:"Measure other writes while a large board is made global, and replaced."`
 
 	Games games.Command `cmd:"" help:"Measure columns, segments, leagues, snapshots and the closing of many boards."`

@@ -21,7 +21,6 @@ type lookup struct {
 	// record is a guess, as no id is compared. leaf is nil if there is none.
 	record ref
 	leaf   *leaf
-	pos    int
 	// destination is nil unless the member moves to target.
 	destination *leaf
 	target      point

@@ -114,6 +114,8 @@ type IDs struct {
 // idSecond says that the ids before end, back to those of the second before, arrived in one second.
 type idSecond struct{ arrival, end uint32 }
 
+func (s idSecond) nanos() int64 { return int64(s.arrival) * int64(time.Second) }
+
 // Len is the number of ids.
 func (q *IDs) Len() int { return int(q.end - q.first) }
 
@@ -175,12 +177,12 @@ func (q *IDs) forget(count int) {
 // arrivalAt is when the id with n older ones arrived, in Unix nanoseconds.
 func (q *IDs) arrivalAt(n int) int64 {
 	i := sort.Search(len(q.seconds), func(i int) bool { return int(q.seconds[i].end-q.first) > n })
-	return int64(q.seconds[i].arrival) * int64(time.Second)
+	return q.seconds[i].nanos()
 }
 
 // secondsThrough counts the elements of seconds that are at or before a time.
 func (q *IDs) secondsThrough(nanos int64) int {
-	return sort.Search(len(q.seconds), func(i int) bool { return int64(q.seconds[i].arrival)*int64(time.Second) > nanos })
+	return sort.Search(len(q.seconds), func(i int) bool { return q.seconds[i].nanos() > nanos })
 }
 
 // countThrough counts the ids that arrived at or before a time.
