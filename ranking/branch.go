@@ -54,8 +54,11 @@ func (b *branch) passTies(at int, k Key, c chunks) int {
 }
 
 // leafAt finds the leaf that holds the branch's entry number pos.
-func (b *branch) leafAt(pos int) int {
-	return sort.Search(b.n, func(i int) bool { return int(b.before[i+1]) > pos })
+func (b *branch) leafAt(pos int) (i int) {
+	for step := branchCap / 2; step > 0; step >>= 1 {
+		i += step & -isBelow(uint32(b.before[min(i+step, b.n)]), uint32(pos+1))
+	}
+	return i
 }
 
 // resized records that leaf i gained or lost entries.

@@ -1,7 +1,5 @@
 package ranking
 
-import "sort"
-
 const countsPerBlock = 32
 
 // runningCounts has the number of entries before each branch. The sums are in two levels, so that reading one takes
@@ -43,6 +41,10 @@ func (c *runningCounts) before(ordinal int) int {
 
 // locate finds the branch that holds entry number pos, and the entry's number within it.
 func (c *runningCounts) locate(pos int) (ordinal, within int) {
-	ordinal = sort.Search(len(c.withinBlock), func(i int) bool { return c.before(i) > pos }) - 1
+	last := len(c.withinBlock) - 1
+	for step := firstStep(last + 1); step > 0; step >>= 1 {
+		next := min(ordinal+step, last)
+		ordinal += (next - ordinal) & -isBelow(uint32(c.before(next)), uint32(pos+1))
+	}
 	return ordinal, pos - c.before(ordinal)
 }

@@ -1,6 +1,9 @@
 package ranking
 
-import "iter"
+import (
+	"iter"
+	"runtime"
+)
 
 // Group reads several indexes with no member in common as one. None may change meanwhile.
 type Group []*Index
@@ -29,8 +32,20 @@ func (g Group) From(offset int) iter.Seq[Item] {
 
 func (g Group) cursors(positions []int) []cursor {
 	cursors := make([]cursor, len(g))
-	for i, pos := range positions {
-		cursors[i] = g[i].cursor(pos)
+	for i, number := range positions {
+		c := &cursors[i]
+		c.chunks, c.tree = g[i].chunks(), g[i].tree
+		c.leaf, c.pos = g[i].entryAt(number)
+	}
+	var touched byte
+	for i := range cursors {
+		if c := &cursors[i]; c.leaf != nil {
+			touched += c.leaf.touchEntry(c.pos)
+		}
+	}
+	runtime.KeepAlive(touched)
+	for i := range cursors {
+		cursors[i].moveTo(cursors[i].leaf, cursors[i].pos)
 	}
 	return cursors
 }
@@ -60,19 +75,25 @@ func (g Group) SpotBefore(k Key) Spot {
 
 // From is Group.From for an offset at the spot or a little before it. It uses the spot up.
 func (s Spot) From(offset int) iter.Seq[Item] {
-	s.stepBack(s.Ahead - offset)
-	return merge(s.group.cursors(s.positions))
+	cursors := s.group.cursors(s.positions)
+	s.stepBack(cursors, s.Ahead-offset)
+	return merge(cursors)
 }
 
 // stepBack merges the indexes in reverse, which inverting their scores and tie times brings about.
-func (s Spot) stepBack(entries int) {
+func (s Spot) stepBack(cursors []cursor, entries int) {
 	if entries == 0 {
 		return
 	}
 	previous := make([]cursor, len(s.group))
 	merger := NewMerger(len(s.group), func(a, b int) bool { return previous[b].before(&previous[a]) })
 	lookBack := func(i int) (score, tie int64) {
-		previous[i] = s.group[i].cursor(s.positions[i] - 1)
+		if c := cursors[i]; c.pos > 0 {
+			previous[i] = c
+			previous[i].moveTo(c.leaf, c.pos-1)
+		} else {
+			previous[i] = s.group[i].cursor(s.positions[i] - 1)
+		}
 		score, tie = previous[i].point.signed()
 		return ^score, ^tie
 	}
@@ -85,6 +106,7 @@ func (s Spot) stepBack(entries int) {
 	for range entries {
 		i := merger.First()
 		s.positions[i]--
+		cursors[i] = previous[i]
 		if s.positions[i] == 0 {
 			merger.Drop()
 		} else {

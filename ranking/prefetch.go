@@ -115,7 +115,7 @@ func (l *lookup) touchEntry() (touched byte) {
 	if l.destination != nil {
 		return touched + l.leaf.touchFrom(pos)
 	}
-	return l.leaf.data[pos*headBytes] + l.leaf.data[l.leaf.restsStart()+pos*l.leaf.restBytes()]
+	return l.leaf.touchEntry(pos)
 }
 
 // touchFrom reads the entries that a change at a position shifts.
@@ -131,11 +131,7 @@ func touchLines(data []byte) (touched byte) {
 	return touched
 }
 
-// touchRecords reads the records of a leaf's entries.
-func (l *leaf) touchRecords(c chunks) {
-	var touched byte
-	for pos := range l.len() {
-		touched += c.touch(l.refAt(pos))
-	}
-	runtime.KeepAlive(touched)
+// touchEntry reads the three parts of an entry.
+func (l *leaf) touchEntry(pos int) byte {
+	return l.data[pos*headBytes] + l.data[l.restsStart()+pos*l.restBytes()] + l.data[l.refsStart()+pos*refBytes]
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"iter"
+	"runtime"
 )
 
 // cursor walks the entries of an index or a view in order. Its leaf is nil past the end.
@@ -63,17 +64,22 @@ func (c *cursor) before(other *cursor) bool {
 // cursor starts at entry number pos.
 func (x *Index) cursor(pos int) cursor {
 	c := cursor{chunks: x.chunks(), tree: x.tree}
-	switch {
-	case pos >= x.Len():
-	case x.tree == nil:
-		c.moveTo(x.only, pos)
-	default:
-		ordinal, pos := x.tree.counts.locate(pos)
-		b := x.tree.ordered[ordinal]
-		i := b.leafAt(pos)
-		c.moveTo(b.leaves[i], pos-int(b.before[i]))
-	}
+	c.moveTo(x.entryAt(pos))
 	return c
+}
+
+// entryAt returns no leaf past the end. It reads none.
+func (x *Index) entryAt(number int) (_ *leaf, pos int) {
+	switch {
+	case number >= x.Len():
+		return nil, 0
+	case x.tree == nil:
+		return x.only, number
+	}
+	ordinal, pos := x.tree.counts.locate(number)
+	b := x.tree.ordered[ordinal]
+	i := b.leafAt(pos)
+	return b.leaves[i], pos - int(b.before[i])
 }
 
 // Scan yields the entries of all the views in one order, and uses the views up.
@@ -97,19 +103,43 @@ func merge(cursors []cursor) iter.Seq[Item] {
 				merger.Add(i, score, tie)
 			}
 		}
+		// Each entry's record is a cache miss. Entries are chosen some at a time, so that those overlap.
+		var chosen [lanes]mergedEntry
 		for merger.Len() > 0 {
-			c := &cursors[merger.First()]
-			if !yield(c.item()) {
-				return
+			count := 0
+			for ; count < len(chosen) && merger.Len() > 0; count++ {
+				c := &cursors[merger.First()]
+				chosen[count] = mergedEntry{c.leaf, c.pos, c.point, &c.chunks}
+				c.advance()
+				if c.leaf == nil {
+					merger.Drop()
+				} else {
+					merger.Advance(c.point.signed())
+				}
 			}
-			c.advance()
-			if c.leaf == nil {
-				merger.Drop()
-			} else {
-				merger.Advance(c.point.signed())
+			touchRecords(chosen[:count])
+			for _, e := range chosen[:count] {
+				if !yield(e.leaf.itemAt(e.pos, e.point, *e.chunks)) {
+					return
+				}
 			}
 		}
 	}
+}
+
+type mergedEntry struct {
+	leaf   *leaf
+	pos    int
+	point  point
+	chunks *chunks
+}
+
+func touchRecords(entries []mergedEntry) {
+	var touched byte
+	for i := range entries {
+		touched += entries[i].chunks.touch(entries[i].leaf.refAt(entries[i].pos))
+	}
+	runtime.KeepAlive(touched)
 }
 
 // All yields the index's entries in order. The index must not change meanwhile.

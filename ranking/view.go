@@ -119,6 +119,5 @@ func (v *View) takeLeaf() *leaf {
 	l := v.leaves[0]
 	v.leaves[0] = nil
 	v.leaves = v.leaves[1:]
-	l.touchRecords(v.chunks)
 	return l
 }
