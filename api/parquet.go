@@ -132,7 +132,8 @@ func sendParquet[Row any](r *request, rows func(ctx context.Context, take func(R
 	write := func(ctx context.Context, to io.Writer) error {
 		return writeParquet(to, groupBytes, func(take func(Row) error) error { return rows(ctx, take) })
 	}
-	return sendStream(r, stream{contentType: parquetType, bufferBytes: groupBytes + parquetWriterBytes, write: write})
+	bufferBytes := readAheadBytes + groupBytes + parquetWriterBytes
+	return sendStream(r, stream{contentType: parquetType, bufferBytes: bufferBytes, write: write})
 }
 
 // writeParquet leaves the footer out if the rows fail, so that the file cannot be opened.
