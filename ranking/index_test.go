@@ -193,3 +193,21 @@ func TestChurnReusesSpaceUnderOverlappingViews(t *testing.T) {
 		t.Errorf("%d leaves for %d members, want at most %d", got, members, most)
 	}
 }
+
+// The leader is far ahead of the others, and stays at one end of their leaf.
+func TestALeaderWhoKeepsScoringDoesNotHaveTheirLeafRepackedEachTime(t *testing.T) {
+	for members := 300; members < 700; members += 3 {
+		x := new(Index)
+		for i := range members {
+			x.Set(Key{Score: int64(i * 7919 % members), Member: fmt.Sprint(i)}, nil)
+		}
+		leader := Key{Score: -1 << 50, Member: "leader"}
+		allocations := testing.AllocsPerRun(200, func() {
+			leader.Score--
+			x.Set(leader, nil)
+		})
+		if allocations > 0 {
+			t.Errorf("among %d members, each of the leader's moves allocates %v times", members, allocations)
+		}
+	}
+}

@@ -203,7 +203,8 @@ func (l *leaf) insert(pos int, p point, r ref) {
 
 func (l *leaf) repackWith(pos int, added entry) {
 	room := l.len() / 32
-	if l.place != nil && (pos == 0 || pos == l.len()) {
+	isAtEnd := l.place != nil && (pos == 0 || pos == l.len())
+	if isAtEnd && (l.count == l.capacity || l.isRoomy()) {
 		room = leafCap // Entries that come in order keep coming to this leaf, until it splits.
 	}
 	l.pack(slices.Insert(l.unpack(make([]entry, 0, leafCap)), pos, added), room)
@@ -213,13 +214,17 @@ func (l *leaf) remove(pos int) {
 	l.move(pos, pos+1)
 	l.count--
 	l.setFences(pos)
-	// The allocator's sizes are up to a fifth apart, so with less to spare the leaf might get the same one again.
-	if spare := int(l.capacity) - l.len(); l.count > 0 && spare > l.len()/5+2*minCapacity {
+	if l.count > 0 && l.isRoomy() {
 		l.shrink()
 	}
 }
 
-func (l *leaf) shrink() { l.pack(l.unpack(make([]entry, 0, leafCap)), 0) }
+// isRoomy reports that packing would give the leaf less memory. The allocator's sizes are up to a fifth apart.
+func (l *leaf) isRoomy() bool { return int(l.capacity)-l.len() > l.len()/5+2*minCapacity }
+
+// shrink leaves room for the removed entry to come back, or a member who moves within the leaf would have it grown and
+// shrunk by turns.
+func (l *leaf) shrink() { l.pack(l.unpack(make([]entry, 0, leafCap)), 1) }
 
 // move shifts the entries from one position on to another.
 func (l *leaf) move(to, from int) {
