@@ -11,6 +11,7 @@ import (
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/calendar"
+	"github.com/rungdb/rung/board/catalog"
 	"github.com/rungdb/rung/internal/nodetest"
 	"github.com/rungdb/rung/query/reads"
 	"github.com/rungdb/rung/seasons"
@@ -72,6 +73,15 @@ func TestADamagedCopyIsFoundAndStoredAgain(t *testing.T) {
 			t.Errorf("the report is %+v, %v, want %d faults", report, err, want)
 		}
 	}
+}
+
+func TestAPeriodThatIsClosedAtTheInstantOfItsBoardsCreationBecomesFinal(t *testing.T) {
+	n := nodetest.Start(t, nodetest.Options{})
+	def := n.Define(&board.Definition{Name: "b", Periods: new(board.Reset)})
+	n.Submit(nodetest.Set("b", "ana", 5))
+	_, err := n.Boards.Catalog.Change(t.Context(), "", catalog.ClosePeriod{Name: "b", Period: 1})
+	nodetest.Must(t, err)
+	n.PassTimeUntil("the period was final", func() bool { return n.PeriodStatus(def).Scope(false).Final == 1 })
 }
 
 func TestAnAnnouncementIsRepeatedUnchangedUntilItIsTaken(t *testing.T) {

@@ -74,7 +74,8 @@ func (e *Edit) closePeriod(r ClosePeriod) error {
 		return err
 	}
 	periods := calendar.Of(old)
-	end := e.now
+	// A period that was over when its board came is never made final, so a close must come later than that.
+	end := max(e.now, old.Seasons.Began+1)
 	if old.Sharing != nil {
 		end += int64(closeLead)
 	}
