@@ -36,10 +36,12 @@ func (t writeTurns) await(ctx context.Context, bodyBytes int) (end func()) {
 	}
 	// Two of the largest can overlap, so that one is decoded while the other is synced.
 	bytes := min(int64(bodyBytes), t.limit/2)
-	ctx, cancel := context.WithTimeout(ctx, longestWaitForTurn)
-	defer cancel()
-	if t.bytes.Acquire(ctx, bytes) != nil {
-		return nil
+	if !t.bytes.TryAcquire(bytes) {
+		ctx, cancel := context.WithTimeout(ctx, longestWaitForTurn)
+		defer cancel()
+		if t.bytes.Acquire(ctx, bytes) != nil {
+			return nil
+		}
 	}
 	return func() { t.bytes.Release(bytes) }
 }

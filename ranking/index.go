@@ -187,8 +187,7 @@ func (x *Index) Delete(member string) (old Key, existed bool) {
 	return old, true
 }
 
-// Reserve sizes the member table for n members. With it, setting members in rank order is a bulk
-// load: every step but the table's touches only the last leaf.
+// Reserve sizes the member table for n members, so that it need not grow as they are added.
 func (x *Index) Reserve(n int) {
 	if x.tree != nil {
 		before := x.Bytes()
@@ -198,20 +197,28 @@ func (x *Index) Reserve(n int) {
 }
 
 func (x *Index) find(member string) (*leaf, int) {
-	is := func(r ref) bool { return string(x.records.chunks.member(r)) == member }
 	if x.tree != nil {
-		r, ok := x.tree.members.Find(hashOf(member), is)
+		r, ok := x.findRecord(member)
 		if !ok {
 			return nil, 0
 		}
 		return x.locate(r)
 	}
 	for pos := range x.Len() {
-		if is(x.only.refAt(pos)) {
+		if x.isRecordOf(x.only.refAt(pos), member) {
 			return x.only, pos
 		}
 	}
 	return nil, 0
+}
+
+// findRecord needs a tree.
+func (x *Index) findRecord(member string) (ref, bool) {
+	return x.tree.members.Find(hashOf(member), func(r ref) bool { return x.isRecordOf(r, member) })
+}
+
+func (x *Index) isRecordOf(r ref, member string) bool {
+	return string(x.records.chunks.member(r)) == member
 }
 
 // locate finds the leaf entry of a record.

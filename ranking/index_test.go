@@ -88,6 +88,54 @@ func TestIndexAgreesWithSortedSlice(t *testing.T) {
 	}
 }
 
+func TestAppendAgreesWithSet(t *testing.T) {
+	for name, shape := range shapes {
+		t.Run(name, func(t *testing.T) {
+			r := rand.New(rand.NewPCG(2, uint64(len(name))))
+			m := model{}
+			for step := range int64(20_000) {
+				e := modelEntry{Key{Member: fmt.Sprint("m", step)}, strings.Repeat("x", r.IntN(3))}
+				e.Score, e.Tie = shape(r, step)
+				m[e.Member] = e
+			}
+			var run []Appended
+			for i, e := range m.sorted() {
+				run = append(run, Appended{Key: e.Key, Meta: []byte(e.meta), Mark: uint32(i % 3)})
+			}
+			// A damaged run has members out of order, and members who come twice.
+			run[5000], run[9000] = run[9000], run[5000]
+			delete(m, run[12_000].Member)
+			run[12_000].Member = run[11_990].Member
+			m[run[12_000].Member] = modelEntry{run[12_000].Key, string(run[12_000].Meta)}
+
+			x := &Index{}
+			appended := 0
+			for left := run; len(left) > 0; {
+				added := x.Append(left[:min(len(left), 1+r.IntN(3000))])
+				appended += added
+				if added == 0 {
+					x.Set(left[0].Key, left[0].Meta)
+					x.SetMark(left[0].Member, left[0].Mark)
+					added = 1
+				}
+				left = left[added:]
+			}
+			if appended < 12_000 {
+				t.Fatalf("only %d members went in a leaf at a time", appended)
+			}
+			checkIndex(t, x, m.sorted())
+			for _, want := range run[13_000:] {
+				if it, _ := x.Get(want.Member); it.Mark != want.Mark {
+					t.Fatalf("%s has the mark %d, want %d", want.Member, it.Mark, want.Mark)
+				}
+				x.Delete(want.Member)
+				delete(m, want.Member)
+			}
+			checkIndex(t, x, m.sorted())
+		})
+	}
+}
+
 func checkIndex(t *testing.T, x *Index, want []modelEntry) {
 	t.Helper()
 	g := Group{x}

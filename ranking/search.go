@@ -111,7 +111,7 @@ func (s *inStep) findPositions() {
 	runtime.KeepAlive(touched)
 	for lane, l := range leaves {
 		pos := l.headsBelow(lines[lane], lineHeads, heads[lane])
-		if pos < l.len() && l.headAt(pos) == heads[lane] {
+		if l.hasHeadAt(pos, heads[lane]) {
 			pos = l.passTies(pos, s.key, s.indexes[lane].chunks())
 		}
 		s.ahead[lane] += pos
@@ -155,11 +155,13 @@ func (l *leaf) search(k Key, c chunks) int {
 		start, span = l.lineFor(head), lineHeads
 	}
 	pos := l.headsBelow(start, span, head)
-	if pos < l.len() && l.headAt(pos) == head {
+	if l.hasHeadAt(pos, head) {
 		return l.passTies(pos, k, c)
 	}
 	return pos
 }
+
+func (l *leaf) hasHeadAt(pos int, head uint32) bool { return pos < l.len() && l.headAt(pos) == head }
 
 // passTies goes on from the first entry that has the head of k, over those that are before k all the same.
 func (l *leaf) passTies(pos int, k Key, c chunks) int {

@@ -86,12 +86,17 @@ func (t *tree) recount() {
 	t.bounds = t.bounds[:0]
 	t.counts.reset()
 	t.branches.Scan(func(it bounded) bool {
-		it.branch.ordinal = len(t.ordered)
-		t.ordered = append(t.ordered, it.branch)
-		t.bounds = append(t.bounds, it.bound.point())
-		t.counts.append(it.branch.count())
+		t.number(it.branch)
 		return true
 	})
+}
+
+// number gives a branch the next ordinal.
+func (t *tree) number(b *branch) {
+	b.ordinal = len(t.ordered)
+	t.ordered = append(t.ordered, b)
+	t.bounds = append(t.bounds, b.bound.point())
+	t.counts.append(b.count())
 }
 
 // addLeaf packs some entries into a new leaf, which is in no branch yet.

@@ -9,6 +9,7 @@ import (
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/board/counter"
 	"github.com/rungdb/rung/internal/stored"
+	"github.com/rungdb/rung/ranking"
 )
 
 // Load takes the next section of a checkpoint.
@@ -77,6 +78,7 @@ func loadEntries(b *boardState, run *stored.Entries) error {
 	furtherBytes := len(run.Further) / max(count, 1)
 	members := string(run.Members)
 	metas := run.Metas
+	loaded := make([]ranking.Appended, count)
 	var score int64
 	for i := range count {
 		memberLength := int(run.MemberLengths[i])
@@ -86,14 +88,15 @@ func loadEntries(b *boardState, run *stored.Entries) error {
 		}
 		score += run.ScoreSteps[i]
 		further := board.Further(run.Further[i*furtherBytes:][:furtherBytes])
-		place := order.Key(board.Standing{Score: score, Tie: run.Ties[i], Further: further}, members[:memberLength])
-		t.set(place, metas[:metaLength], run.Hidden)
+		standing := board.Standing{Score: score, Tie: run.Ties[i], Further: further}
+		loaded[i] = ranking.Appended{Key: order.Key(standing, members[:memberLength]), Meta: metas[:metaLength]}
 		if i < len(run.PreviousRanks) {
-			t.index(run.Hidden).SetMark(place.Member, run.PreviousRanks[i])
+			loaded[i].Mark = run.PreviousRanks[i]
 		}
 		members = members[memberLength:]
 		metas = metas[metaLength:]
 	}
+	t.load(loaded, run.Hidden)
 	t.index(run.Hidden).Reserve(int(run.Total))
 	b.reschedule()
 	return nil

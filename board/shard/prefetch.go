@@ -28,7 +28,7 @@ func (bs *Boards) prefetch(records []*stored.Record) {
 	for _, record := range records {
 		b := bs.get(record.GetEvent().GetBoard())
 		t := b.find(regionKey(record.Period, record.Origin))
-		if t == nil || record.After == nil {
+		if t == nil || record.After == nil || !record.Taken() {
 			continue
 		}
 		key := b.order.Key(record.After.Domain(), record.Event.Member)

@@ -2,14 +2,15 @@ package shard
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/internal/stored"
 	"github.com/rungdb/rung/ranking"
 )
 
-// table is an ordered set of entries. All changes to its members go through set and remove, which keep the shard's
-// counts and its directory right. Its methods that only read take a nil receiver for an empty table.
+// table is an ordered set of entries. All changes to its members go through set, load and remove, which keep the
+// shard's counts and its directory right. Its methods that only read take a nil receiver for an empty table.
 type table struct {
 	board   *boardState
 	key     tableKey
@@ -123,10 +124,39 @@ func (t *table) set(key ranking.Key, packed []byte, hidden bool) (old ranking.Ke
 	old, existed = t.store(key, packed, hidden)
 	t.notifyTeams(key.Member, share)
 	if !existed {
-		t.count(1)
-		t.board.boards.directory.addMember(t, key.Member)
+		t.noteAdded(key.Member)
 	}
 	return old, existed
+}
+
+func (t *table) noteAdded(member string) {
+	t.count(1)
+	t.board.boards.directory.addMember(t, member)
+}
+
+// load sets the entries of a checkpoint, which are in rank order. Those without segments go in a leaf at a time.
+func (t *table) load(entries []ranking.Appended, hidden bool) {
+	hasSegments := t.key.isRanked() && slices.ContainsFunc(entries, func(e ranking.Appended) bool {
+		return len(e.Meta) > 0 && len(labelsOf(e.Meta)) > 0
+	})
+	index := t.index(hidden)
+	for len(entries) > 0 {
+		var added int
+		if !hasSegments {
+			added = index.Append(entries)
+		}
+		for i := range added {
+			t.noteAdded(entries[i].Member)
+		}
+		if added == 0 {
+			t.set(entries[0].Key, entries[0].Meta, hidden)
+			if entries[0].Mark != 0 {
+				index.SetMark(entries[0].Member, entries[0].Mark)
+			}
+			added = 1
+		}
+		entries = entries[added:]
+	}
 }
 
 // store puts an entry in one of the two indexes. Only the visible one of a ranked table is divided into segments.
