@@ -92,3 +92,14 @@ func TestOneBoardIsRestoredFromAScheduledBackup(t *testing.T) {
 	n.expectScores("b", "ana=105")
 	n.expectScores("other", "bo=2")
 }
+
+func TestABoardThatSomeShardsLackIsRestored(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.call("POST", "/v1/boards/b/scores", oneScore)
+	file := filepath.Join(t.TempDir(), "backup")
+	n.rung("backup", file)
+	n.rung("restore", file, "--board", "b", "--as", "c")
+	n.crash()
+	n.expectScores("c", "ana=1")
+}

@@ -153,7 +153,9 @@ func (s *State) beginBatch(batch *stored.Batch) error {
 		s.Erasures.scrubs = nil // As after a whole restore.
 	}
 	for _, incarnation := range batch.Rehidden {
-		s.Boards.get(incarnation).reapplyHides()
+		if b := s.Boards.get(incarnation); b != nil { // A small board has no part in some shards.
+			b.reapplyHides()
+		}
 	}
 	s.IDs.redate(batch.RedateIds)
 	s.IDs.forget(int(batch.ForgetIds))
