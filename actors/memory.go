@@ -9,9 +9,6 @@ import (
 	"github.com/rungdb/rung/memory"
 )
 
-// fullMargin is the room below which a node reports that it is full. It still takes whatever fits.
-const fullMargin = 4 * memory.KiB
-
 // Memory keeps the node's replicas, top snapshots and exports within its memory budget.
 type Memory struct {
 	cfg      *Config
@@ -40,9 +37,7 @@ func (m *Memory) openAccount() *account {
 func (m *Memory) Budget() *memory.Budget { return m.cfg.Memory }
 
 // Full reports that the node has no room for more members.
-func (m *Memory) Full() bool { return isFull(m.cfg.Memory) }
-
-func isFull(budget *memory.Budget) bool { return budget.Room() < fullMargin }
+func (m *Memory) Full() bool { return m.cfg.Memory.Full() }
 
 // SetStandbyFull has a slot's owner refuse growth on behalf of a full node that must hold the same data.
 // An empty name ends the refusals.

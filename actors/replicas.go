@@ -96,7 +96,7 @@ func (rs *Replicas) Copy(slot int) *wire.Copy {
 		Role:       r.ownership.role(),
 		Sequence:   r.progress.applied.Load(),
 		Since:      r.ownership.fence.Load(),
-		MemoryFull: isFull(rs.cfg.Memory),
+		MemoryFull: rs.cfg.Memory.Full(),
 	}
 	described.Bytes, described.OwnEntries = r.machine.size()
 	if fault := r.fault.Load(); fault != nil && described.Role != wire.Role_ROLE_STANDBY {

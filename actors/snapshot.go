@@ -83,7 +83,7 @@ func (step restoreStep) propose(a *slotActor) (*proposal, error) {
 	if err := a.machine.checkRestore(); err != nil {
 		return nil, err
 	}
-	if step.needsMemory && isFull(a.cfg.Memory) {
+	if step.needsMemory && a.cfg.Memory.Full() {
 		return nil, problem.New(problem.LimitReached,
 			"the backup does not fit this node's memory; raise --memory-limit, and restore it again")
 	}

@@ -19,22 +19,24 @@ import (
 // admitted lists, for each set of callers, the routes that let exactly those in. The scoped key is an admin's, and it
 // and the player's token are for the board "mine".
 var admitted = map[string]string{
-	"nobody reader writer admin backup metrics scoped player": "console consoleFile health ready",
+	"nobody reader writer admin backup metrics scoped player": "console consoleFile health ready openapi",
 	"reader writer admin backup metrics scoped player":        "getCaller",
 	"reader writer admin scoped player": `getMember getTop getAround lookup count watch memberHistory rankOfScore
 		listTeams getTeam getLeague`,
-	"reader writer admin scoped": `rankList export listBoards getBoard listPeriods getCounter listCounters openapi
+	"reader writer admin scoped": `rankList export listBoards getBoard listPeriods getCounter listCounters getCohort
 		getMemberPage`,
 	"reader writer admin":         "getCluster listTemplates getTemplate",
 	"reader writer admin metrics": "metrics",
-	"writer admin scoped":         "writeScores writeScoresToBoards rankUpdate visit putSegments claim",
-	"writer admin":                "putProfile deleteProfile",
-	"admin backup":                "backup",
+	"writer admin scoped": `writeScores writeScoresToBoards writeBatch writeBatchToBoards rankUpdate visit
+		putSegments claim`,
+	"writer admin": "putProfile deleteProfile",
+	"admin backup": "backup",
 	"admin scoped": `deleteMember putBoard deleteBoard renameBoard replaceBoard closePeriod memberEvents listChanges
 		exportEvents void listAnomalies putCounter deleteCounter putTier undeleteBoard finalizePeriod disqualify
 		reinstate listClaims listEvents recompute getJob`,
 	"admin": `erase getReceipt reconcile getReport listHidden hide unhide verify verifyFiles checkpoint restore profile
-		exportMember putTemplate deleteTemplate listErasures liftErasure block unblock getBlock restoreBoard`,
+		exportMember putTemplate deleteTemplate listErasures liftErasure block unblock getBlock restoreBoard
+		getMemberStatus`,
 }
 
 // token signs a player's token, after change has had its way with the claims.

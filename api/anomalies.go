@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"net/http"
+	"strconv"
 	"time"
 
 	detect "github.com/rungdb/rung/board/anomaly"
@@ -18,8 +19,8 @@ type anomaly struct {
 	Suspicion string `json:"suspicion" enum:"high,medium,low" doc:"low: a surge from many users, as in going viral."`
 
 	Reasons       []string `json:"reasons" enum:"surge,few_users"`
-	Gain          float64  `json:"gain" doc:"In the recent time."`
-	UsualGain     float64  `json:"usualGain" doc:"In as long a time before that."`
+	Gain          decimal  `json:"gain" doc:"In the recent time."`
+	UsualGain     decimal  `json:"usualGain" doc:"An estimate for as long a time before that."`
 	Events        int      `json:"events"`
 	Users         int      `json:"users" doc:"Counted up to 256; 0 if events name none."`
 	TopUsersShare float64  `json:"topUsersShare" doc:"The share of the gain from the three busiest users."`
@@ -33,12 +34,12 @@ type anomalyList struct {
 }
 
 func describeAnomaly(found detect.Anomaly, decimals int) anomaly {
-	points := func(units float64) float64 { return math.Round(units) / math.Pow10(decimals) }
+	usual := math.Round(found.Usual) / math.Pow10(decimals)
 	described := anomaly{
 		Member:        found.Member,
 		Suspicion:     suspicionNames[found.Suspicion],
-		Gain:          points(found.Gain),
-		UsualGain:     points(found.Usual),
+		Gain:          strictjson.DecimalOf(found.Gain, decimals),
+		UsualGain:     decimal(strconv.FormatFloat(usual, 'f', -1, 64)),
 		Events:        found.Events,
 		Users:         found.Users,
 		TopUsersShare: math.Round(1000*found.BusiestUserShare) / 1000,

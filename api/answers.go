@@ -1,7 +1,7 @@
 package api
 
 import (
-	"github.com/rungdb/rung/api/openapi"
+	"github.com/rungdb/rung/internal/problem"
 )
 
 // The busy routes encode by hand. These types describe their answers to OpenAPI, and the tests
@@ -73,13 +73,13 @@ type rankAnswer struct {
 }
 
 type result struct {
-	Board   string  `json:"board,omitempty" doc:"On /v1/scores."`
-	Member  string  `json:"member"`
-	Score   decimal `json:"score,omitempty" doc:"After the event; for a duplicate, the current one."`
-	Outcome string  `json:"outcome" enum:"applied,unchanged,duplicate,refused,unknown"`
-	Rank    int     `json:"rank,omitempty" doc:"With rank=true, once the whole request is applied."`
-	Code    string  `json:"code,omitempty"`
-	Detail  string  `json:"detail,omitempty"`
+	Board   string       `json:"board,omitempty" doc:"On /v1/scores."`
+	Member  string       `json:"member"`
+	Score   decimal      `json:"score,omitempty" doc:"After the event; for a duplicate, the current one."`
+	Outcome string       `json:"outcome" enum:"applied,unchanged,duplicate,refused,unknown"`
+	Rank    int          `json:"rank,omitempty" doc:"With rank=true, once the whole request is applied."`
+	Code    problem.Code `json:"code,omitempty"`
+	Detail  string       `json:"detail,omitempty"`
 
 	Scores       []decimal `json:"scores,omitempty" doc:"On a board with columns. The first is score."`
 	PreviousRank int       `json:"previousRank,omitempty" doc:"With rank=true, before the request, unless new."`
@@ -90,6 +90,3 @@ type result struct {
 type results struct {
 	Results []result `json:"results" doc:"One for each event, in order."`
 }
-
-// writeAnswer is a result for one event, and results for an array.
-type writeAnswer = openapi.Either[result, results]

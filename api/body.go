@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/rungdb/rung/api/connection"
 	"github.com/rungdb/rung/internal/eventjson"
@@ -28,7 +29,11 @@ const (
 )
 
 // bodyCost estimates what a JSON body needs as its bytes come.
-type bodyCost struct{ length, objects, quotes int }
+type bodyCost struct {
+	length, objects, quotes int
+	// reader is the memory for decompressing.
+	reader int64
+}
 
 func (b *bodyCost) add(part []byte) {
 	b.length += len(part)
@@ -38,7 +43,7 @@ func (b *bodyCost) add(part []byte) {
 
 // total is the body, its copy as strings, and an event for each object.
 func (b *bodyCost) total() int64 {
-	return int64(2*b.length + min(b.objects, eventjson.MaxEvents)*eventBytes + b.quotes/2*stringBytes)
+	return b.reader + int64(2*b.length+min(b.objects, eventjson.MaxEvents)*eventBytes+b.quotes/2*stringBytes)
 }
 
 // reserveBody keeps a caller without a key, who can only be looking members up, out of the writers' pool.
@@ -60,18 +65,36 @@ func readBody(r *request) ([]byte, error) {
 	if stream == nil {
 		return nil, nil
 	}
-	longest := length
-	if length == chunked {
-		longest = maxBodyBytes
-	}
 	if r.anonymous {
 		r.conn.MarkWaiting()
 		defer r.conn.MarkBusy()
 	}
+	isCompressed, err := isGzipped(r)
+	if err != nil {
+		return nil, err
+	}
+	if !isCompressed || length == 0 {
+		return readCharged(r, stream, length, bodyCost{})
+	}
+	decompressed, err := gzip.NewReader(stream)
+	if connection.IsTimeout(err) {
+		return nil, errSlow
+	}
+	if err != nil {
+		return nil, invalid("the body is not gzip, which its Content-Encoding says: %v", err)
+	}
+	return readCharged(r, decompressed, chunked, bodyCost{reader: gzipReaderBytes})
+}
+
+// readCharged reads a body as it is after decompression, which is what the limits apply to.
+func readCharged(r *request, stream io.Reader, length int, cost bodyCost) ([]byte, error) {
+	longest := length
+	if length == chunked {
+		longest = maxBodyBytes
+	}
 	clock := r.server.cfg.Env.Clock
 	began := clock.Now()
 	data := make([]byte, 0, min(max(length+1, 1), 16<<10))
-	var cost bodyCost
 	for {
 		n, err := stream.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]

@@ -87,7 +87,8 @@ func putCounter(r *request) error {
 		return err
 	}
 	def := &board.Definition{Kind: board.KindCounter, Name: r.path.id, Counter: rules}
-	result, err := r.service.Boards.Define(r.ctx, r.caller(), catalog.Define{Rules: def})
+	change := catalog.Define{Rules: def, IfNoneMatch: r.header("If-None-Match")}
+	result, err := r.service.Boards.Define(r.ctx, r.caller(), change)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 type problemDocument struct {
 	Title  string       `json:"title"`
 	Status int          `json:"status"`
-	Code   problem.Code `json:"code" doc:"Stable; programs should test this."`
+	Code   problem.Code `json:"code"`
 	Detail string       `json:"detail" doc:"The cause, for people."`
 	Stale  bool         `json:"stale,omitzero" required:"false" doc:"It may exist, but not yet on this node."`
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/rungdb/rung/audit"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/history"
+	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/strictjson"
 )
 
@@ -34,20 +35,26 @@ type auditEvent struct {
 	After   decimal `json:"after,omitzero"`
 	Key     string  `json:"key,omitempty" doc:"The name of the API key that sent it."`
 
-	Period      string      `json:"period,omitempty"`
-	RuleVersion uint32      `json:"ruleVersion,omitzero" required:"false"`
-	Action      string      `json:"action,omitempty"`
-	Count       uint32      `json:"count,omitzero" required:"false"`
-	Tags        []string    `json:"tags,omitempty"`
-	User        string      `json:"user,omitempty" doc:"A keyed hash, which differs from board to board."`
-	Source      string      `json:"source,omitempty"`
-	Seq         uint64      `json:"seq,omitzero" required:"false"`
-	Meta        object      `json:"meta,omitempty"`
-	Code        string      `json:"code,omitempty" doc:"Of a refusal."`
-	Detail      string      `json:"detail,omitempty" doc:"A refusal's cause, or a hide's reason."`
-	Voids       string      `json:"voids,omitempty" doc:"The ref of the event that a void took back."`
-	Region      string      `json:"region,omitempty" doc:"The other region that it came from."`
-	Definition  *definition `json:"definition,omitempty" doc:"Of a board, after the change."`
+	Period      string       `json:"period,omitempty"`
+	RuleVersion uint32       `json:"ruleVersion,omitzero" required:"false"`
+	Action      string       `json:"action,omitempty"`
+	Count       uint32       `json:"count,omitzero" required:"false"`
+	Tags        []string     `json:"tags,omitempty"`
+	User        string       `json:"user,omitempty" doc:"A keyed hash, which differs from board to board."`
+	Source      string       `json:"source,omitempty"`
+	Seq         uint64       `json:"seq,omitzero" required:"false"`
+	Meta        object       `json:"meta,omitempty"`
+	Code        problem.Code `json:"code,omitempty"`
+	Detail      string       `json:"detail,omitempty" doc:"A refusal's cause, or a hide's reason."`
+	Voids       string       `json:"voids,omitempty" doc:"The ref of the event that a void took back."`
+	Region      string       `json:"region,omitempty" doc:"The other region that it came from."`
+	Definition  *definition  `json:"definition,omitempty" doc:"Of a board, after the change."`
+	Previous    *definition  `json:"previous,omitempty" doc:"The definition before the change, if that is held."`
+	Until       *instant     `json:"until,omitempty" doc:"Of a hide that ends by itself."`
+
+	Voided bool `json:"voided,omitzero" required:"false" doc:"It was taken back. Told in lists of one member or user."`
+
+	BoardDeleted bool `json:"boardDeleted,omitzero" required:"false" doc:"Another board may have the name now."`
 
 	Operands     []decimal `json:"operands,omitempty" doc:"On a board with columns."`
 	BeforeScores []decimal `json:"beforeScores,omitempty"`
@@ -80,15 +87,19 @@ func describeEvent(event audit.Event) auditEvent {
 		Key: event.KeyName, Period: event.Period, RuleVersion: event.RuleVersion,
 		Action: event.Action, Count: event.Count, Tags: event.Tags, User: hex.EncodeToString(event.User),
 		Source: event.Source, Seq: event.Seq, Meta: event.Meta,
-		Code: string(event.Code), Detail: event.Detail, Region: event.Region,
+		Code: event.Code, Detail: event.Detail, Region: event.Region,
 		Operands: row(event.Operand), BeforeScores: row(event.Before), AfterScores: row(event.After),
 		IfNewer: event.IfNewer, Undo: event.Undo, Blocked: event.Blocked, Tier: event.Tier, Segments: event.Segments,
+		Voided: event.Voided, BoardDeleted: event.BoardDeleted, Until: (*instant)(event.Until),
 	}
 	if event.Voids != nil {
 		described.Voids = event.Voids.String()
 	}
 	if event.Definition != nil {
 		described.Definition = new(describeBoard(event.Definition))
+	}
+	if event.Previous != nil {
+		described.Previous = new(describeBoard(event.Previous))
 	}
 	return described
 }
@@ -99,7 +110,10 @@ func trailQuery(r *request, member string) (q audit.Query, _ error) {
 	if err != nil {
 		return q, err
 	}
-	q = audit.Query{Member: member, Board: r.query.text(paramBoard), User: r.query.text(paramEventUser)}
+	q = audit.Query{
+		Member: member, Board: r.query.text(paramBoard), User: r.query.text(paramEventUser),
+		Period: r.query.text(paramEventPeriod), ID: r.query.text(paramEventID), NewestFirst: r.query.isNewestFirst(),
+	}
 	if scope := r.scope(); scope != nil {
 		q.Allows = scope.Allows
 	}
@@ -137,7 +151,7 @@ func trailQuery(r *request, member string) (q audit.Query, _ error) {
 }
 
 type eventList struct {
-	Events     []auditEvent `json:"events" doc:"Oldest first."`
+	Events     []auditEvent `json:"events" doc:"Oldest first, unless order=newest."`
 	Next       string       `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
 	Incomplete string       `json:"incomplete,omitempty" doc:"Why some events that should be held are missing."`
 }
@@ -168,22 +182,19 @@ func listChanges(r *request) error {
 }
 
 func listEvents(r *request, q audit.Query) error {
-	limit := r.query.number(paramListLimit)
-	var list eventList
-	missing, err := r.service.Trail.Search(r.ctx, q, func(event audit.Event) error {
-		if len(list.Events) == limit {
-			last := list.Events[limit-1]
-			shard := board.ShardOf(last.Member, r.service.Shards)
-			list.Next = nameCursor(fmt.Sprint(last.Ref, " ", shard), eventListSeed)
-			return audit.ErrEnough
-		}
-		list.Events = append(list.Events, describeEvent(event))
-		return nil
-	})
+	page, err := r.service.Trail.List(r.ctx, q, r.query.number(paramListLimit))
 	if err != nil {
 		return err
 	}
-	list.Incomplete = strings.ToValidUTF8(missing.Detail, "?")
+	list := eventList{Incomplete: strings.ToValidUTF8(page.Missing.Detail, "?")}
+	for _, event := range page.Events {
+		list.Events = append(list.Events, describeEvent(event))
+	}
+	if page.More {
+		last := page.Events[len(page.Events)-1]
+		shard := board.ShardOf(last.Member, r.service.Shards)
+		list.Next = nameCursor(fmt.Sprint(last.Ref, " ", shard), eventListSeed)
+	}
 	return reply(r, http.StatusOK, list)
 }
 

@@ -1,11 +1,12 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
-	"github.com/rungdb/rung/api/openapi"
 	"github.com/rungdb/rung/board"
 	"github.com/rungdb/rung/leagues"
 	"github.com/rungdb/rung/query"
@@ -55,16 +56,24 @@ type cohortEntry struct {
 type cohortAnswer struct {
 	Tier    string        `json:"tier"`
 	Cohort  int           `json:"cohort" doc:"Its number within the tier and the period, from 1."`
-	Rank    int           `json:"rank" doc:"The member's, within the cohort."`
+	Cohorts *int          `json:"cohorts,omitempty" doc:"How many the tier has, unless the period is archived."`
 	Entries []cohortEntry `json:"entries"`
 	Freshness
 }
 
-type pendingAnswer struct {
-	Pending bool `json:"pending" doc:"The score counts, and the member is seated once their tier is known."`
+// leagueAnswer has either only Pending, or the other fields. It is one type so that generated clients need no union.
+type leagueAnswer struct {
+	Pending bool          `json:"pending,omitempty" doc:"A seat follows. No other field is given."`
+	Tier    string        `json:"tier,omitempty"`
+	Cohort  int           `json:"cohort,omitempty" doc:"Its number within the tier and the period, from 1."`
+	Rank    int           `json:"rank,omitempty" doc:"The member's, within the cohort."`
+	Entries []cohortEntry `json:"entries,omitempty"`
+	Total   int           `json:"total,omitempty" doc:"Members of the cohort."`
+	AsOf    *instant      `json:"asOf,omitempty"`
+	Stale   bool          `json:"stale,omitempty"`
+	Period  string        `json:"period,omitempty"`
+	Final   bool          `json:"final,omitempty"`
 }
-
-type leagueAnswer = openapi.Either[cohortAnswer, pendingAnswer]
 
 func getLeague(r *request) error {
 	if err := r.open(r.ctx, r.path.board, r.path.member); err != nil {
@@ -78,16 +87,49 @@ func getLeague(r *request) error {
 		return notRanked(r)
 	case standing.Pending:
 		r.noteStale()
-		return reply(r, http.StatusOK, pendingAnswer{Pending: true})
+		return r.send(http.StatusOK, append(r.out, `{"pending":true}`...))
 	}
-	def, cohort := r.view.Def, standing.Cohort
+	return sendCohort(r, standing.Cohort, fmt.Sprintf(`"rank":%d,`, standing.Rank), standing.Entries)
+}
+
+func getCohort(r *request) error {
+	if err := r.open(r.ctx, r.path.board); err != nil {
+		return err
+	}
+	rules := r.view.Def.League
+	if rules == nil {
+		return board.NoLeague(r.view.Def)
+	}
+	tier := cmp.Or(r.query.text(paramTier), rules.Tiers[0])
+	cohort := board.Cohort{Tier: slices.Index(rules.Tiers, tier), Number: r.query.number(paramCohort)}
+	if cohort.Tier < 0 {
+		return invalid("the league has no tier %.70q; it has %.300s", tier, strings.Join(rules.Tiers, ", "))
+	}
+	entries, err := leagues.EntriesOf(r.ctx, &r.view, cohort)
+	if err != nil {
+		return err
+	}
+	boards, _, err := r.service.Boards.Read()
+	if err != nil {
+		return err
+	}
+	var countField string
+	if seats, isKnown := boards.Periods().Seats(r.view.ID(), cohort.Tier); isKnown {
+		countField = fmt.Sprintf(`"cohorts":%d,`, (seats+rules.Size-1)/rules.Size)
+	}
+	return sendCohort(r, cohort, countField, entries)
+}
+
+// sendCohort takes further fields as JSON, each followed by a comma.
+func sendCohort(r *request, cohort board.Cohort, fields string, entries []board.Entry) error {
+	def := r.view.Def
 	out := query.AppendString(append(r.out, `{"tier":`...), def.League.Tiers[cohort.Tier])
-	out = fmt.Appendf(out, `,"cohort":%d,"rank":%d,"entries":[`, cohort.Number, standing.Rank)
-	for i := range standing.Entries {
-		out = query.AppendFields(append(out, '{'), def, &standing.Entries[i], board.Ordinal)
+	out = fmt.Appendf(out, `,"cohort":%d,%s"entries":[`, cohort.Number, fields)
+	for i := range entries {
+		out = query.AppendFields(append(out, '{'), def, &entries[i], board.Ordinal)
 		out = fmt.Appendf(out, `,"zone":"%s"},`, def.League.Zone(cohort.Tier, i+1))
 	}
-	return finishRead(r, closeArray(out), len(standing.Entries))
+	return finishRead(r, closeArray(out), len(entries))
 }
 
 type tierRequest struct {

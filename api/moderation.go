@@ -34,6 +34,31 @@ func describeHide(hide board.Hide) hiddenMember {
 	}
 }
 
+type memberStatus struct {
+	Member string        `json:"member"`
+	Known  bool          `json:"known" doc:"False if this region has no entry, profile or event of the id."`
+	Erased bool          `json:"erased"`
+	Hide   *hiddenMember `json:"hide,omitempty" doc:"While the member is hidden."`
+}
+
+// getMemberStatus is apart from the member's page, as it may have to search the journal.
+func getMemberStatus(r *request) error {
+	entity, err := r.query.entity()
+	if err != nil {
+		return err
+	}
+	view, err := r.service.Reader.OpenMember(r.ctx, entity, r.path.member, false)
+	if err != nil {
+		return err
+	}
+	r.view.Freshness = view.Freshness
+	r.noteStale()
+	return reply(r, http.StatusOK, memberStatus{
+		Member: r.path.member, Erased: view.IsErased, Hide: describeHideIfAny(view.Hide),
+		Known: !r.service.Members.IsUnknown(r.ctx, entity, r.path.member),
+	})
+}
+
 func hide(r *request) error {
 	entity, err := r.query.entity()
 	if err != nil {

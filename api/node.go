@@ -33,7 +33,7 @@ func serveMetrics(r *request) error {
 }
 
 func profile(r *request) error {
-	r.beginAnswer(http.StatusOK, "application/octet-stream")
+	r.beginAnswer(http.StatusOK, binaryType)
 	if kind := r.query.text(paramProfile); kind != "" && kind != "cpu" {
 		return pprof.Lookup(kind).WriteTo(r.http, 0)
 	}

@@ -27,7 +27,7 @@ func openAPIDocument(routes []*route, version string) ([]byte, error) {
 func (r *route) operation() openapi.Operation {
 	operation := openapi.Operation{
 		ID: r.id, Method: r.method, Path: r.path, Summary: r.summary, Role: r.role.String(),
-		Body: r.body, Answers: r.answers,
+		Headers: r.headers, Body: r.body, Answers: r.answers,
 		Refusal: reflect.TypeFor[problemDocument](), RefusalMediaType: problemType,
 	}
 	if strings.HasPrefix(r.path, rankV1Prefix) {

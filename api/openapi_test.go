@@ -2,10 +2,13 @@ package api
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/rungdb/rung/console"
 )
 
 // documentObjects returns every JSON object in the OpenAPI document, by its path there.
@@ -62,7 +65,12 @@ func TestNoNumberInTheDocumentLeavesItsWidthToAGenerator(t *testing.T) {
 func TestTheDocumentKeepsScoresExactAndAnswersOpen(t *testing.T) {
 	objects := documentObjects(t)
 	for _, c := range []struct{ path, field, want string }{
-		{"Event/properties/add/oneOf/0", "x-go-type", "json.Number"},
+		{"Event/properties/add", "x-go-type", "interface{}"},
+		{"Event/properties/member", "x-go-type", "string"},
+		{"Guard/properties/max", "x-go-type", "json.Number"},
+		{"ProblemDocument/properties/code", "$ref", "#/components/schemas/ErrorCode"},
+		{"/paths//v1/scores/post/parameters/0/schema", "type", "boolean"},
+		{"/paths//v1/scores/post/responses/200/content/application/json/schema", "$ref", "#/components/schemas/Result"},
 		{"Event/properties/add/oneOf/1", "type", "string"},
 		{"Event/properties/seq", "x-go-type", "uint64"},
 		{"Guard/properties/max/oneOf/1", "type", "string"},
@@ -77,9 +85,23 @@ func TestTheDocumentKeepsScoresExactAndAnswersOpen(t *testing.T) {
 		}
 	}
 	for path, schema := range objects {
+		if fmt.Sprint(schema["type"]) == "[array null]" {
+			t.Errorf("%s may be null", path)
+		}
 		closed := schema["additionalProperties"] == false
 		if onlySent := path == "Event" || strings.HasSuffix(path, "Request"); closed != onlySent {
 			t.Errorf("%s refuses further fields: %t, want %t", path, closed, onlySent)
+		}
+	}
+}
+
+// The console's form sends a whole definition, so it would drop a rule that it does not know.
+func TestTheConsoleKnowsEveryRule(t *testing.T) {
+	fields, _, _ := console.File("rules-fields.js")
+	for rule := range documentObjects(t)["Definition/properties"] {
+		isKnown := regexp.MustCompile(`(path: |calendarFields\(\s*)"` + rule + `[."]`).Match(fields)
+		if !isKnown {
+			t.Errorf("the console has no field for %s", rule)
 		}
 	}
 }

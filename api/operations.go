@@ -12,7 +12,15 @@ import (
 // backupBytes is a backup's largest record, and its encoding.
 const backupBytes = 8 * memory.MiB
 
-func getCluster(r *request) error { return reply(r, http.StatusOK, r.service.Operations.Status()) }
+func getCluster(r *request) error {
+	status := r.service.Operations.Status()
+	if err := r.server.node.Ready(); err != nil {
+		status.WriteFault = err.Error()
+	} else if r.server.cfg.Memory.Full() {
+		status.WriteFault = "this node is at its memory limit, so new members and boards are refused"
+	}
+	return reply(r, http.StatusOK, status)
+}
 
 func verifySlot(r *request) error {
 	slot := r.query.number(paramSlot)
@@ -46,7 +54,7 @@ func streamBackup(r *request) error {
 		return err
 	}
 	err = sendStream(r, stream{
-		contentType: "application/octet-stream",
+		contentType: binaryType,
 		pool:        r.server.cfg.Memory.Background,
 		bufferBytes: backupBytes,
 		write: func(ctx context.Context, to io.Writer) error {

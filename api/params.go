@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rungdb/rung/api/openapi"
 	"github.com/rungdb/rung/journal"
 )
 
@@ -16,7 +17,7 @@ type param struct {
 	least, most, usual int // of an integer; most is 0 for the other kinds
 }
 
-var booleans = []string{"true", "false"}
+var booleans = openapi.Booleans
 
 var (
 	paramLimit       = param{name: "limit", doc: "Entries in the page.", least: 1, most: maxPage, usual: 20}
@@ -67,6 +68,11 @@ var (
 	paramFrom        = param{name: "from", doc: "The earliest `at`."}
 	paramTo          = param{name: "to", doc: "The latest `at`."}
 	paramEventEntity = param{name: "entity", doc: "Only this entity's. The default is all, or member for one member."}
+	paramEventPeriod = param{name: "period", doc: "Only those of the period with this id."}
+	paramEventID     = param{name: "id", doc: "Only those that were sent with this id."}
+	paramOrder       = param{name: "order", doc: "The default is oldest.", choices: []string{"oldest", "newest"}}
+	paramTier        = param{name: "tier", doc: "The default is the first."}
+	paramCohort      = param{name: "cohort", doc: "Its number in the tier.", least: 1, most: math.MaxInt32, usual: 1}
 	paramEventFormat = param{name: "format", doc: "The default is jsonl.", choices: []string{"jsonl", "parquet"}}
 
 	paramSlot = param{

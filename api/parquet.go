@@ -120,7 +120,7 @@ func eventRowOf(e auditEvent) eventRow {
 		At: int64(e.At) / 1000, Arrival: int64(e.Arrival) / 1000, Op: e.Op, Outcome: e.Outcome,
 		Operand: wideOfText(e.Operand), Before: wideOfText(e.Before), After: wideOfText(e.After),
 		Key: e.Key, Period: e.Period, RuleVersion: int64(e.RuleVersion), Action: e.Action, User: e.User,
-		Code: e.Code, Voids: e.Voids, Meta: string(e.Meta),
+		Code: string(e.Code), Voids: e.Voids, Meta: string(e.Meta),
 		Operands: jsonUnlessEmpty(e.Operands), BeforeScores: jsonUnlessEmpty(e.BeforeScores),
 		AfterScores: jsonUnlessEmpty(e.AfterScores), Segments: jsonUnlessEmpty(e.Segments),
 	}

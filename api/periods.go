@@ -10,7 +10,7 @@ import (
 )
 
 type periodList struct {
-	Periods []seasons.Period `json:"periods" doc:"Oldest first."`
+	Periods []seasons.Period `json:"periods" doc:"Oldest first, unless order=newest."`
 	Next    string           `json:"next,omitempty" doc:"The cursor of the next page, while more follow."`
 }
 
@@ -40,7 +40,11 @@ func listPeriods(r *request) error {
 		return err
 	}
 	first := board.Table{Def: r.view.Def, Period: from, Global: r.view.Global}
-	periods, next, err := r.service.Periods.List(r.ctx, first, r.query.number(paramPeriodLimit))
+	listFrom := r.service.Periods.List
+	if r.query.isNewestFirst() {
+		listFrom = r.service.Periods.ListBackwards
+	}
+	periods, next, err := listFrom(r.ctx, first, r.query.number(paramPeriodLimit))
 	if err != nil {
 		return err
 	}

@@ -92,6 +92,8 @@ func (q queryValues) ranks() board.Ranks {
 
 func (q queryValues) isGlobal() bool { return q.text(paramScope) == "global" }
 
+func (q queryValues) isNewestFirst() bool { return q.text(paramOrder) == "newest" }
+
 // entity returns the stored form of the parameter of that name.
 func (q queryValues) entity() (string, error) { return board.ParseEntity(q.text(paramEntity)) }
 

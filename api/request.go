@@ -28,6 +28,7 @@ type (
 
 const (
 	jsonType    = "application/json"
+	binaryType  = "application/octet-stream"
 	problemType = "application/problem+json"
 )
 

@@ -10,6 +10,7 @@ import (
 	"github.com/rungdb/rung/api/keys"
 	"github.com/rungdb/rung/api/openapi"
 	"github.com/rungdb/rung/audit"
+	"github.com/rungdb/rung/internal/eventjson"
 	"github.com/rungdb/rung/seasons"
 	"github.com/rungdb/rung/service"
 	"github.com/rungdb/rung/verify"
@@ -30,6 +31,7 @@ type route struct {
 	checksScope bool
 
 	// For the OpenAPI document. Without answers, success is 204.
+	headers []string
 	body    reflect.Type
 	answers map[int]reflect.Type
 
@@ -48,6 +50,8 @@ func answer[T any](also ...int) map[int]reflect.Type {
 }
 
 const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
+
+var preconditions = []string{"If-Match", "If-None-Match"}
 
 // routes are tried in order.
 func routes() []*route {
@@ -79,18 +83,34 @@ func scoreRoutes() []*route {
 		{
 			id: "writeScores", method: post, path: "/v1/boards/{board}/scores",
 			role: keys.Write, handle: writeScores,
-			summary: "Write one event or an array",
+			summary: "Write one event",
 			params:  []param{paramRank, paramRanks},
-			body:    reflect.TypeFor[openapi.Events](),
-			answers: answer[writeAnswer](http.StatusMultiStatus, http.StatusServiceUnavailable),
+			body:    reflect.TypeFor[eventjson.Event](),
+			answers: answer[result](),
 		},
 		{
 			id: "writeScoresToBoards", method: post, path: "/v1/scores",
 			role: keys.Write, checksScope: true, handle: writeScores,
-			summary: "Write events that each name their board",
+			summary: "Write one event that names its board",
+			params:  []param{paramRank, paramRanks},
+			body:    reflect.TypeFor[eventjson.Event](),
+			answers: answer[result](),
+		},
+		{
+			id: "writeBatch", method: post, path: "/v1/boards/{board}/scores/batch",
+			role: keys.Write, handle: writeBatch,
+			summary: "Write an array of events",
 			params:  []param{paramRank, paramRanks},
 			body:    reflect.TypeFor[openapi.Events](),
-			answers: answer[writeAnswer](http.StatusMultiStatus, http.StatusServiceUnavailable),
+			answers: answer[results](http.StatusMultiStatus, http.StatusServiceUnavailable),
+		},
+		{
+			id: "writeBatchToBoards", method: post, path: "/v1/scores/batch",
+			role: keys.Write, checksScope: true, handle: writeBatch,
+			summary: "Write an array of events that each name their board",
+			params:  []param{paramRank, paramRanks},
+			body:    reflect.TypeFor[openapi.Events](),
+			answers: answer[results](http.StatusMultiStatus, http.StatusServiceUnavailable),
 		},
 		{
 			id: "getAround", method: get, path: "/v1/boards/{board}/members/{member}/around",
@@ -171,6 +191,7 @@ func boardRoutes() []*route {
 			role: keys.Admin, handle: putBoard,
 			summary: "Create a board or replace its definition; honours If-Match and If-None-Match",
 			params:  []param{paramDryRun},
+			headers: preconditions,
 			body:    reflect.TypeFor[definition](),
 			answers: answer[definition](http.StatusCreated),
 		},
@@ -197,7 +218,7 @@ func boardRoutes() []*route {
 			id: "listPeriods", method: get, path: "/v1/boards/{board}/periods",
 			role: keys.Read, public: true, handle: listPeriods,
 			summary: "A board's periods",
-			params:  []param{paramFromPeriod, paramPeriodLimit, paramCursor, paramScope, paramConsistency},
+			params:  []param{paramFromPeriod, paramOrder, paramPeriodLimit, paramCursor, paramScope, paramConsistency},
 			answers: answer[periodList](),
 		},
 		{
@@ -226,14 +247,17 @@ func auditRoutes() []*route {
 			id: "memberEvents", method: get, path: "/v1/members/{member}/events",
 			role: keys.Admin, checksScope: true, handle: memberEvents,
 			summary: "A member's events, refused ones too",
-			params:  []param{paramEntity, paramBoard, paramEventUser, paramFrom, paramTo, paramListLimit, paramCursor},
+			params: []param{
+				paramEntity, paramBoard, paramEventPeriod, paramEventID, paramEventUser, paramFrom, paramTo,
+				paramOrder, paramListLimit, paramCursor,
+			},
 			answers: answer[eventList](),
 		},
 		{
 			id: "listChanges", method: get, path: "/v1/changes",
 			role: keys.Admin, checksScope: true, handle: listChanges,
 			summary: "Who changed which board",
-			params:  []param{paramBoard, paramFrom, paramTo, paramListLimit, paramCursor},
+			params:  []param{paramBoard, paramFrom, paramTo, paramOrder, paramListLimit, paramCursor},
 			answers: answer[eventList](),
 		},
 		{
@@ -308,6 +332,7 @@ func counterRoutes() []*route {
 			id: "putCounter", method: put, path: "/v1/counters/{name}",
 			role: keys.Admin, handle: putCounter,
 			summary: "Create a counter",
+			headers: []string{"If-None-Match"},
 			body:    reflect.TypeFor[counterDefinition](),
 			answers: answer[counterDefinition](http.StatusCreated),
 		},
@@ -444,7 +469,7 @@ func nodeRoutes() []*route {
 		},
 		{
 			id: "openapi", method: get, path: "/openapi.json",
-			role: keys.Read, checksScope: true, whileLoading: true, handle: serveOpenAPI,
+			whileLoading: true, handle: serveOpenAPI,
 			summary: "This document",
 			answers: answer[object](),
 		},

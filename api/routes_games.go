@@ -47,6 +47,13 @@ func gameRoutes() []*route {
 			answers: answer[leagueAnswer](),
 		},
 		{
+			id: "getCohort", method: get, path: "/v1/boards/{board}/league",
+			role: keys.Read, handle: getCohort,
+			summary: "Any cohort of a league",
+			params:  []param{paramTier, paramCohort, paramPeriod, paramConsistency},
+			answers: answer[cohortAnswer](),
+		},
+		{
 			id: "putTier", method: put, path: "/v1/boards/{board}/members/{member}/league",
 			role: keys.Admin, handle: putTier,
 			summary: "Set a member's tier for the next period",
@@ -75,6 +82,13 @@ func memberRoutes() []*route {
 				paramEntity, paramPrefix, paramListLimit, paramCursor, paramRanks, paramScope, paramConsistency,
 			},
 			answers: answer[memberPage](),
+		},
+		{
+			id: "getMemberStatus", method: get, path: "/v1/members/{member}/status",
+			role: keys.Admin, handle: getMemberStatus,
+			summary: "Whether an id is known, hidden or erased",
+			params:  []param{paramEntity},
+			answers: answer[memberStatus](),
 		},
 		{
 			id: "putProfile", method: put, path: "/v1/members/{member}/profile",
@@ -113,13 +127,14 @@ func templateRoutes() []*route {
 		{
 			id: "getTemplate", method: get, path: "/v1/templates/{prefix}",
 			role: keys.Read, handle: getTemplate,
-			summary: "A template's definition",
+			summary: "A template's definition, with its ETag",
 			answers: answer[definition](),
 		},
 		{
 			id: "putTemplate", method: put, path: "/v1/templates/{prefix}",
 			role: keys.Admin, handle: putTemplate,
 			summary: "Set the definition that a first write gives boards whose names have a prefix",
+			headers: preconditions,
 			body:    reflect.TypeFor[definition](),
 			answers: answer[definition](http.StatusCreated),
 		},

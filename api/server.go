@@ -208,6 +208,7 @@ func (s *Server) handle(http *fasthttp.RequestCtx, handler handler) {
 		r.fail(err)
 	}
 	setCaching(&http.Response.Header, cacheableBoard(r))
+	compressAnswer(r)
 	if r.key != nil && http.Response.IsBodyStream() {
 		cutOffWhenRevoked(r)
 	}

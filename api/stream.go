@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/rungdb/rung/api/connection"
 	"github.com/rungdb/rung/memory"
@@ -30,6 +31,11 @@ type stream struct {
 
 // sendStream does not call the stream's write if it fails.
 func sendStream(r *request, s stream) error {
+	isText := strings.HasPrefix(s.contentType, "text/") || strings.HasSuffix(s.contentType, "json")
+	compresses := isText && acceptsGzip(r)
+	if compresses {
+		s = s.gzipped()
+	}
 	if err := r.conn.Hold(cmp.Or(s.pool, answerPool(r)), streamBytes+s.bufferBytes); err != nil {
 		return err
 	}
@@ -51,6 +57,9 @@ func sendStream(r *request, s stream) error {
 		to.CloseWithError(err)
 	})
 	r.beginAnswer(http.StatusOK, s.contentType)
+	if compresses {
+		markGzipped(r)
+	}
 	r.http.Response.ImmediateHeaderFlush = true
 	r.http.SetBodyStream(&streamBody{from: from, conn: r.conn, cancel: cancel}, chunked)
 	return nil

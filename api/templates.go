@@ -22,11 +22,13 @@ func putTemplate(r *request) error {
 	if err != nil {
 		return err
 	}
-	result, err := r.service.Boards.DefineTemplate(r.ctx, r.caller(), rules)
+	result, err := r.service.Boards.DefineTemplate(r.ctx, r.caller(), catalog.DefineTemplate{
+		Rules: rules, IfMatch: r.header("If-Match"), IfNoneMatch: r.header("If-None-Match"),
+	})
 	if err != nil {
 		return err
 	}
-	return reply(r, createdOrOK(result), describeBoard(result.Definition))
+	return replyWithBoard(r, createdOrOK(result), result.Definition)
 }
 
 func getTemplate(r *request) error {
@@ -38,7 +40,7 @@ func getTemplate(r *request) error {
 	if err != nil {
 		return err
 	}
-	return reply(r, http.StatusOK, describeBoard(template))
+	return replyWithBoard(r, http.StatusOK, template)
 }
 
 func deleteTemplate(r *request) error {

@@ -15,7 +15,13 @@ import (
 // usualResultBytes is about the size of one result in an answer.
 const usualResultBytes = 80
 
-func writeScores(r *request) error {
+// writeScores takes one event or an array. The OpenAPI document offers it for one event, and writeBatch for an array,
+// so that generated clients have one type for each answer.
+func writeScores(r *request) error { return write(r, false) }
+
+func writeBatch(r *request) error { return write(r, true) }
+
+func write(r *request, needsArray bool) error {
 	data, err := readJSON(r)
 	if err != nil {
 		return err
@@ -27,6 +33,9 @@ func writeScores(r *request) error {
 	batch, err := eventjson.Decode(data, r.path.board)
 	if err != nil {
 		return err
+	}
+	if needsArray && !batch.IsArray {
+		return invalid("the body must be an array of events")
 	}
 	if err := checkScopeOfEvents(r.scope(), batch.Events); err != nil {
 		return err

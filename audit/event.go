@@ -25,8 +25,10 @@ type Event struct {
 	Region      string
 	Period      string
 	RuleVersion uint32
-	// Definition is that of a board after a change, or nil.
-	Definition *board.Definition
+	// Definition is that of a board after a change, or nil. Previous is the one before, if Trail.List has found it.
+	Definition, Previous *board.Definition
+	// BoardDeleted says that the board is gone, even if another has its name now.
+	BoardDeleted bool
 
 	Member, Entity string
 	ID, Source     string
@@ -53,6 +55,10 @@ type Event struct {
 	Detail string
 	// Voids is the event that a void took back, or nil.
 	Voids *history.Ref
+	// Voided says that a later void took this event back. Only Trail.List sets it.
+	Voided bool
+	// Until is the end of a hide, or nil.
+	Until *int64
 }
 
 func eventOf(boards *catalog.Catalog, line history.Event) Event {
@@ -65,6 +71,12 @@ func eventOf(boards *catalog.Catalog, line history.Event) Event {
 		event.addChange(line.Change, boards)
 	} else {
 		event.addRecord(line.Record, boards.LiveOrDeleted(line.Record.Event.Board))
+	}
+	incarnation := line.Record.GetEvent().GetBoard() | line.Change.GetDefined().GetIncarnation()
+	// A board that is newer than the catalog is not known to it at all.
+	if incarnation != 0 && boards.LiveOrDeleted(incarnation) != nil {
+		def := boards.ByIncarnation(incarnation)
+		event.BoardDeleted = def == nil || def.DeletedAt != 0
 	}
 	return event
 }
@@ -120,6 +132,7 @@ func (e *Event) addRecord(record *stored.Record, def *board.Definition) {
 	}
 	e.IfNewer = sent.IfNewer
 	e.Undo = sent.Undo
+	e.Until = sent.Until
 	e.Blocked = sent.Blocked
 	if def != nil {
 		e.addRules(def, sent)

@@ -28,6 +28,8 @@ type Query struct {
 	Allows func(board string) bool
 	// User, unless it is empty, picks the events that name this user.
 	User string
+	// Period and ID, unless they are empty, pick the events of a period, and those that were sent with an id.
+	Period, ID string
 	// Entity is nil for all.
 	Entity *string
 	// From and To bound when the events happened. Each may be nil.
@@ -35,6 +37,11 @@ type Query struct {
 	// FirstShard is where a search of all members' events begins. After is the zero value for the oldest event there.
 	FirstShard int
 	After      history.Ref
+	// NewestFirst is for List, with Changes or a Member.
+	NewestFirst bool
+
+	// Unless it is 0, onlySince keeps the search to the journal's messages from about that time on.
+	onlySince int64
 }
 
 func (q *Query) matches(line history.Event) bool {
@@ -45,6 +52,8 @@ func (q *Query) matches(line history.Event) bool {
 		return false
 	case q.Allows != nil && (line.Board == "" || !q.Allows(line.Board)):
 		return false
+	case q.ID != "" && line.Record.GetEvent().GetId() != q.ID:
+		return false
 	case q.From != nil && at < *q.From, q.To != nil && at > *q.To:
 		return false
 	}
@@ -54,9 +63,9 @@ func (q *Query) matches(line history.Event) bool {
 // earliestArrival is 0 if any event may match. An event cannot be dated much later than its arrival.
 func (q *Query) earliestArrival() int64 {
 	if q.From == nil || *q.From <= 0 {
-		return 0
+		return q.onlySince
 	}
-	return *q.From - 2*int64(board.MaxAhead)
+	return max(*q.From-2*int64(board.MaxAhead), q.onlySince)
 }
 
 // Missing says which events a search could not include.
@@ -95,7 +104,10 @@ func (t *Trail) Search(ctx context.Context, q Query, take func(Event) error) (Mi
 		if !q.matches(line) || q.User != "" && !isOfUser(line.Record.Event) {
 			return nil
 		}
-		return take(eventOf(boards, line))
+		if event := eventOf(boards, line); q.Period == "" || event.Period == q.Period {
+			return take(event)
+		}
+		return nil
 	})
 }
 
@@ -160,7 +172,7 @@ func (t *Trail) searchSlot(ctx context.Context, slot int, q Query, take func(his
 		return err
 	}
 	w := &walk{
-		cfg: t.cfg, events: t.events, slot: slot, end: end, useDatabase: true,
+		cfg: t.cfg, events: t.events, slot: slot, end: end, useDatabase: q.onlySince == 0,
 		member: q.Member, after: q.After, since: q.earliestArrival(),
 	}
 	if boards, err := t.cfg.Catalog.Local(); err == nil && q.User != "" {

@@ -9,10 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -77,8 +79,26 @@ func (p pinnedRegion) clock(t *testing.T) []string {
 	return newShiftedClock(t, time.Until(p.Time)).wrapper()
 }
 
-// varyingFields also matches a period's first revision, which format 1 did not report.
-var varyingFields = regexp.MustCompile(`,"(asOf|stale|stored|archived)":("[^"]*"|false|true)|,"revision":1\b|\n$`)
+var (
+	varyingFields = regexp.MustCompile(`,"(asOf|stale|stored|archived)":("[^"]*"|false|true)|\n$`)
+	// laterFields are those that format 1 did not report.
+	laterFields = []string{"revision", "nextPeriod", "previous", "voided", "boardDeleted", "until"}
+)
+
+// withoutLaterFields removes from a JSON answer the fields that are in laterFields, and nowhere in an older answer.
+func withoutLaterFields(answer, older string) string {
+	decoder := jsontext.NewDecoder(strings.NewReader(answer))
+	for token, err := decoder.ReadToken(); err == nil; token, err = decoder.ReadToken() {
+		name := `"` + token.String() + `":`
+		end := int(decoder.InputOffset()) + len(":")
+		isField := strings.HasSuffix(answer[:min(end, len(answer))], ","+name)
+		isLater := slices.Contains(laterFields, token.String()) && !strings.Contains(older, name)
+		if isField && isLater && decoder.SkipValue() == nil {
+			return withoutLaterFields(answer[:end-len(","+name)]+answer[decoder.InputOffset():], older)
+		}
+	}
+	return answer
+}
 
 // check compares the answers whose paths have some prefix.
 func (p pinnedRegion) check(n *node, prefix string) {
@@ -87,7 +107,7 @@ func (p pinnedRegion) check(n *node, prefix string) {
 		if !strings.HasPrefix(path, prefix) {
 			continue
 		}
-		got := n.call("GET", path, "").body
+		got := withoutLaterFields(n.call("GET", path, "").body, want)
 		if varyingFields.ReplaceAllString(got, "") != varyingFields.ReplaceAllString(want, "") {
 			n.t.Errorf("%s gives\n%s\nand gave\n%s", path, got, want)
 		}

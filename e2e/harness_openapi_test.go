@@ -44,6 +44,9 @@ func (s *spec) check(method, target string, a answer) error {
 		return nil // The document gives scores as numbers, so that generated clients have one type for them.
 	}
 	path, _, _ := strings.Cut(target, "?")
+	if strings.HasSuffix(path, "/scores") && strings.HasPrefix(a.body, `{"results":`) {
+		path += "/batch" // That is where the document has the answer to an array.
+	}
 	method = strings.ToLower(method)
 	for template, methods := range s.Paths {
 		operation, hasMethod := methods[method]

@@ -20,8 +20,7 @@ type Standing struct {
 
 // StandingOf reads a member's cohort. It reports false if they are not ranked in the view's period.
 func StandingOf(ctx context.Context, view *reads.View, member string) (_ Standing, ranked bool, _ error) {
-	league := view.Def.League
-	if league == nil {
+	if view.Def.League == nil {
 		return Standing{}, false, board.NoLeague(view.Def)
 	}
 	found, err := view.Members(ctx, []string{member}, board.Ordinal)
@@ -32,9 +31,15 @@ func StandingOf(ctx context.Context, view *reads.View, member string) (_ Standin
 	if !seated {
 		return Standing{Pending: true}, true, nil
 	}
+	entries, err := EntriesOf(ctx, view, cohort)
+	at := slices.IndexFunc(entries, func(entry board.Entry) bool { return entry.Member == member })
+	return Standing{Cohort: cohort, Rank: at + 1, Entries: entries}, at >= 0, err
+}
+
+// EntriesOf reads a cohort of a board that has a league.
+func EntriesOf(ctx context.Context, view *reads.View, cohort board.Cohort) ([]board.Entry, error) {
 	within := view.Within(cohort.Segment())
-	page, err := within.Top(ctx, 0, league.Size, board.Ordinal)
+	page, err := within.Top(ctx, 0, view.Def.League.Size, board.Ordinal)
 	view.Join(within.Freshness)
-	at := slices.IndexFunc(page.Entries, func(entry board.Entry) bool { return entry.Member == member })
-	return Standing{Cohort: cohort, Rank: at + 1, Entries: page.Entries}, at >= 0, err
+	return page.Entries, err
 }

@@ -120,5 +120,11 @@ func (b *Budget) AddStored(bytes int64) { b.stored.Add(bytes) }
 // Room is how much more may be stored. What the pools have borrowed does not count against it.
 func (b *Budget) Room() int64 { return b.StoredLimit() - b.stored.Load() }
 
+// fullMargin is the room below which a node reports that it is full. It still takes whatever fits.
+const fullMargin = 4 * KiB
+
+// Full reports that there is no room for more members.
+func (b *Budget) Full() bool { return b.Room() < fullMargin }
+
 // Pools lists all of the budget's pools.
 func (b *Budget) Pools() []*Pool { return b.pools }

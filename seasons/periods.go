@@ -38,6 +38,31 @@ type Period struct {
 	Revision int `json:"revision,omitzero" required:"false" doc:"When final: 1, and one more with each amendment."`
 
 	Revisions []Revision `json:"revisions,omitempty" doc:"Once amended: the first revision, and the latest ones."`
+
+	NextPeriod *NextPeriod `json:"nextPeriod,omitempty" doc:"While it is open: the one that closing it would open."`
+}
+
+// NextPeriod is the one after the open period.
+type NextPeriod struct {
+	ID  string    `json:"id"`
+	End time.Time `json:"end,omitzero" required:"false" doc:"Absent for a manual period."`
+}
+
+// nextAfter returns nil for a tournament.
+func nextAfter(table board.Table) *NextPeriod {
+	if table.Def.Periods.Every == board.EveryOnce {
+		return nil
+	}
+	periods := calendar.Of(table.Def)
+	number := table.Period + 1
+	for periods.Skipped(number) {
+		number++
+	}
+	next := &NextPeriod{ID: periods.ID(number)}
+	if end := periods.End(number); end != board.Never {
+		next.End = time.Unix(0, end).UTC()
+	}
+	return next
 }
 
 // Periods lists boards' periods, and closes them by hand.
@@ -69,6 +94,23 @@ func (p *Periods) List(ctx context.Context, from board.Table, limit int) (list [
 		next = last + 1
 	}
 	return list, next, err
+}
+
+// ListBackwards is List from the period of a table back, or from the current one if that is 0.
+func (p *Periods) ListBackwards(ctx context.Context, from board.Table, limit int) (_ []Period, next int64, _ error) {
+	last := calendar.Of(from.Def).Current(p.cfg.Clock.Now().UnixNano())
+	if from.Period != 0 {
+		last = min(last, from.Period)
+	}
+	// One period more shows whether any is older. A second makes up for one that the clock has skipped.
+	from.Period = max(last-int64(limit)-1, 1)
+	list, _, err := p.List(ctx, from, int(last-from.Period)+1)
+	list = slices.DeleteFunc(list, func(period Period) bool { return period.Number > last })
+	slices.Reverse(list)
+	if len(list) > limit {
+		return list[:limit], list[limit].Number, err
+	}
+	return list, 0, err
 }
 
 // firstToList is the period of a table, or the board's first if that is later.
@@ -153,6 +195,8 @@ func describePeriod(table board.Table, status board.PeriodStatus, final *board.F
 		period.State = StateReview
 	case span.End <= now:
 		period.State = StateClosing
+	default:
+		period.NextPeriod = nextAfter(table)
 	}
 	period.Start = time.Unix(0, span.Start).UTC()
 	if span.End != board.Never {

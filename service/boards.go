@@ -114,8 +114,8 @@ func (b *Boards) Rename(ctx context.Context, caller Caller, name, to string) (*b
 }
 
 // DefineTemplate creates or changes the template whose prefix is the name of some rules.
-func (b *Boards) DefineTemplate(ctx context.Context, caller Caller, rules *board.Definition) (catalog.Result, error) {
-	return b.change(ctx, caller, catalog.DefineTemplate{Rules: rules})
+func (b *Boards) DefineTemplate(ctx context.Context, caller Caller, r catalog.DefineTemplate) (catalog.Result, error) {
+	return b.change(ctx, caller, r)
 }
 
 // DeleteTemplate leaves the boards that were made from a template as they are.

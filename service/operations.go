@@ -22,6 +22,8 @@ type Status struct {
 
 	History string `json:"history" enum:"sqlite,mysql,clickhouse" doc:"With sqlite, each journal node has a file."`
 
+	WriteFault string `json:"writeFault,omitempty" doc:"Why writes through this node fail, while they do."`
+
 	// Peers are the other regions.
 	Peers     []regions.PeerStatus `json:"peers,omitempty"`
 	Conflicts []regions.Conflict   `json:"conflicts,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,6 +22,8 @@ type Operation struct {
 	// Role is empty if the route needs no key.
 	Role   string
 	Params []Param
+	// Headers are the optional ones of the request.
+	Headers []string
 	// Body is nil for a route that takes none.
 	Body reflect.Type
 	// Answers are by status. Without any, success is 204. A string stands for a body that is not JSON.
@@ -39,6 +42,9 @@ type Param struct {
 	Min, Max, Default int
 }
 
+// Booleans are the Choices of a parameter that is true or false.
+var Booleans = []string{"true", "false"}
+
 // Document returns the document as JSON.
 func Document(operations []Operation, version string) ([]byte, error) {
 	schemas := newRegistry()
@@ -55,7 +61,7 @@ func Document(operations []Operation, version string) ([]byte, error) {
 		described[i] = operations[i].describe(schemas)
 		doc.AddOperation(described[i])
 	}
-	correctAnswerSchemas(schemas, described)
+	correctSchemas(schemas, described)
 	return doc.MarshalJSON()
 }
 
@@ -106,6 +112,9 @@ func (o *Operation) describeParams() (params []*huma.Param) {
 			Name: p.Name, In: "query", Description: p.Doc, Required: p.Required, Schema: p.schema(),
 		})
 	}
+	for _, name := range o.Headers {
+		params = append(params, &huma.Param{Name: name, In: "header", Schema: &huma.Schema{Type: huma.TypeString}})
+	}
 	return params
 }
 
@@ -119,6 +128,9 @@ func (p Param) schema() *huma.Schema {
 			schema.Default = p.Default
 		}
 		return schema
+	}
+	if slices.Equal(p.Choices, Booleans) {
+		return &huma.Schema{Type: huma.TypeBoolean}
 	}
 	schema := &huma.Schema{Type: huma.TypeString}
 	for _, choice := range p.Choices {

@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -9,18 +10,21 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/rungdb/rung/internal/eventjson"
+	"github.com/rungdb/rung/internal/problem"
 	"github.com/rungdb/rung/internal/strictjson"
 )
 
 // The schemas here are written for client generators. Every number has a format, as oapi-codegen makes
 // one without it a float32. Where no format is wide enough, x-go-type names a Go type that is.
 
+const schemaPrefix, codeSchemaName = "#/components/schemas/", "ErrorCode"
+
 // requestOnly marks a second way to write a value, which no answer uses.
 const requestOnly = "x-request-only"
 
 // newRegistry knows the types whose JSON form huma cannot derive. Each has a stand-in here that gives its schema.
 func newRegistry() huma.Registry {
-	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	schemas := huma.NewMapRegistry(schemaPrefix, huma.DefaultSchemaNamer)
 	schemas.RegisterTypeAlias(reflect.TypeFor[uint64](), reflect.TypeFor[uint64Schema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Decimal](), reflect.TypeFor[decimalSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Label](), reflect.TypeFor[labelSchema]())
@@ -28,6 +32,14 @@ func newRegistry() huma.Registry {
 	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Object](), reflect.TypeFor[objectSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[strictjson.Amount](), reflect.TypeFor[amountSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[eventjson.Segments](), reflect.TypeFor[segmentsSchema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[problem.Code](), reflect.TypeFor[codeSchema]())
+	codes := &huma.Schema{
+		Type: huma.TypeString, Description: "Why a request or an event was refused. Later releases may add codes.",
+	}
+	for _, code := range slices.Sorted(maps.Keys(problem.Statuses)) {
+		codes.Enum = append(codes.Enum, string(code))
+	}
+	schemas.Map()[codeSchemaName] = codes
 	return schemas
 }
 
@@ -37,12 +49,18 @@ type (
 	timeSchema     int64
 	objectSchema   []byte
 	amountSchema   string
+	codeSchema     string
 	segmentsSchema map[string]string
 )
 
-func either(a, b *huma.Schema) *huma.Schema { return &huma.Schema{OneOf: []*huma.Schema{a, b}} }
+// either gives Go one type, as a generated union is awkward to fill in.
+func either(inGo string, a, b *huma.Schema) *huma.Schema {
+	return &huma.Schema{OneOf: []*huma.Schema{a, b}, Extensions: goType(inGo)}
+}
 
-func schemaOf[T any](r huma.Registry) *huma.Schema { return r.Schema(reflect.TypeFor[T](), true, "") }
+func (codeSchema) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Ref: schemaPrefix + codeSchemaName}
+}
 
 func goType(name string) map[string]any { return map[string]any{"x-go-type": name} }
 
@@ -54,9 +72,9 @@ func (uint64Schema) Schema(huma.Registry) *huma.Schema {
 }
 
 func (decimalSchema) Schema(huma.Registry) *huma.Schema {
-	return either(
+	return either("json.Number",
 		&huma.Schema{
-			Type: huma.TypeNumber, Format: "double", Extensions: goType("json.Number"),
+			Type: huma.TypeNumber, Format: "double",
 			Description: "An exact decimal of up to 19 digits. A double holds 15 of them, or an integer up to 2^53.",
 		},
 		&huma.Schema{
@@ -68,6 +86,8 @@ func (decimalSchema) Schema(huma.Registry) *huma.Schema {
 
 func (amountSchema) Schema(r huma.Registry) *huma.Schema {
 	schema := decimalSchema("").Schema(r)
+	schema.Extensions = goType("interface{}")
+	schema.Extensions["x-go-type-skip-optional-pointer"] = true
 	schema.OneOf = append(schema.OneOf, &huma.Schema{
 		Type:        huma.TypeArray,
 		Items:       decimalSchema("").Schema(r),
@@ -84,11 +104,11 @@ func (segmentsSchema) Schema(huma.Registry) *huma.Schema {
 }
 
 func (labelSchema) Schema(huma.Registry) *huma.Schema {
-	return either(&huma.Schema{Type: huma.TypeString}, &huma.Schema{Type: huma.TypeInteger, Format: "int64"})
+	return either("string", &huma.Schema{Type: huma.TypeString}, &huma.Schema{Type: huma.TypeInteger, Format: "int64"})
 }
 
 func (timeSchema) Schema(huma.Registry) *huma.Schema {
-	return either(
+	return either("time.Time",
 		&huma.Schema{Type: huma.TypeString, Format: "date-time"},
 		&huma.Schema{
 			Type: huma.TypeInteger, Format: "int64", Extensions: map[string]any{requestOnly: true},
@@ -101,25 +121,17 @@ func (objectSchema) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{Type: huma.TypeObject, AdditionalProperties: true, Extensions: goType("json.RawMessage")}
 }
 
-// Either describes a body that is an A or a B.
-type Either[A, B any] struct{}
-
-// Schema implements huma.SchemaProvider.
-func (Either[A, B]) Schema(r huma.Registry) *huma.Schema {
-	return either(schemaOf[A](r), schemaOf[B](r))
-}
-
-// Events describes the body of a write, which is one event or an array.
+// Events describes the body of a batch.
 type Events struct{}
 
 // Schema implements huma.SchemaProvider.
 func (Events) Schema(r huma.Registry) *huma.Schema {
-	array := &huma.Schema{Type: huma.TypeArray, Items: schemaOf[eventjson.Event](r), MaxItems: new(eventjson.MaxEvents)}
-	return either(schemaOf[eventjson.Event](r), array)
+	event := r.Schema(reflect.TypeFor[eventjson.Event](), true, "")
+	return &huma.Schema{Type: huma.TypeArray, Items: event, MaxItems: new(eventjson.MaxEvents)}
 }
 
-// correctAnswerSchemas corrects what huma derives from Go types, which is right only for requests.
-func correctAnswerSchemas(schemas huma.Registry, operations []*huma.Operation) {
+// correctSchemas corrects what huma derives from Go types.
+func correctSchemas(schemas huma.Registry, operations []*huma.Operation) {
 	inRequests := map[*huma.Schema]bool{}
 	inAnswers := map[*huma.Schema]bool{}
 	for _, op := range operations {
@@ -132,6 +144,14 @@ func correctAnswerSchemas(schemas huma.Registry, operations []*huma.Operation) {
 			for _, media := range response.Content {
 				collectSchemas(schemas, media.Schema, inAnswers)
 			}
+		}
+	}
+	for s := range inRequests {
+		s.Nullable = s.Nullable && s.Type != huma.TypeArray
+		// Generators make a field with a default required, or always send it. Some defaults conflict with other fields.
+		if s.Default != nil {
+			s.Description = strings.TrimSpace(fmt.Sprintf("%s The default is %v.", s.Description, s.Default))
+			s.Default = nil
 		}
 	}
 	for s := range inAnswers {
@@ -147,7 +167,6 @@ func correctAnswerSchemas(schemas huma.Registry, operations []*huma.Operation) {
 			answered := s.OneOf[0]
 			s.Type = answered.Type
 			s.Format = answered.Format
-			s.Extensions = answered.Extensions
 			s.OneOf = nil
 			s.Description = strings.TrimSpace(s.Description + " " + answered.Description)
 		}

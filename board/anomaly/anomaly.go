@@ -4,10 +4,12 @@ package anomaly
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/rungdb/rung/board"
+	"github.com/rungdb/rung/internal/intmath"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -44,7 +46,8 @@ type Anomaly struct {
 	Member           string
 	Suspicion        Suspicion
 	Surge, FewUsers  bool
-	Gain, Usual      float64
+	Gain             int64
+	Usual            float64
 	Events, Users    int
 	BusiestUserShare float64 // of the busiest few together
 }
@@ -75,12 +78,13 @@ func (d *Detector) Bytes() int64 { return int64(d.shard.bytes() + 8*cap(d.recent
 // Take counts a record.
 func (d *Detector) Take(r *stored.Record) {
 	e := r.Event
-	gain := float64(e.Operand)
+	gain := e.Operand
 	if e.Op == stored.Op_OP_SET || e.Op == stored.Op_OP_BEST {
-		gain = float64(r.After.GetScore()) - float64(cmp.Or(r.Before, r.After).GetScore())
+		from, to := cmp.Or(r.Before, r.After).GetScore(), r.After.GetScore()
 		if d.def.Ascending {
-			gain = -gain
+			from, to = to, from
 		}
+		gain = intmath.Widen(to).Plus(intmath.Multiply(from, -1)).Clamp()
 	}
 	if gain <= 0 || e.Arrival < d.from || e.Arrival > d.to {
 		return
@@ -88,13 +92,13 @@ func (d *Detector) Take(r *stored.Record) {
 	member := d.shard.find(e.Member)
 	gains := &d.shard.members[member]
 	if e.Arrival < d.recent {
-		gains.before += gain
+		gains.before += float64(gain)
 		return
 	}
-	gains.recent += gain
+	gains.recent += min(gain, math.MaxInt64-gains.recent)
 	gains.events++
 	if len(e.User) >= 8 {
-		d.shard.gifts = append(d.shard.gifts, gift{member, binary.LittleEndian.Uint64(e.User), gain})
+		d.shard.gifts = append(d.shard.gifts, gift{member, binary.LittleEndian.Uint64(e.User), float64(gain)})
 	}
 }
 
@@ -105,7 +109,7 @@ func (d *Detector) EndShard() {
 		if gains.events == 0 {
 			continue
 		}
-		d.recentGains = append(d.recentGains, gains.recent)
+		d.recentGains = append(d.recentGains, float64(gains.recent))
 		a := d.describe(gains, byUser)
 		if a.Events >= leastEvents && a.Users > 0 {
 			d.judged++
@@ -130,9 +134,9 @@ func (d *Detector) describe(gains *memberGains, byUser []float64) Anomaly {
 	a.Usual = gains.before * float64(d.to-d.recent) / float64(d.recent-d.from)
 	slices.Sort(byUser)
 	for _, gain := range byUser[max(len(byUser)-fewUsers, 0):] {
-		a.BusiestUserShare += gain / gains.recent
+		a.BusiestUserShare += gain / float64(gains.recent)
 	}
-	a.Surge = a.Gain >= surgeFactor*a.Usual
+	a.Surge = float64(a.Gain) >= surgeFactor*a.Usual
 	a.FewUsers = a.Events >= leastEvents && a.BusiestUserShare >= fewShare
 	return a
 }
@@ -177,7 +181,7 @@ func (d *Detector) Anomalies() (list []Anomaly) {
 	// Where members earn their own points, few users are the rule.
 	fewUsersStandOut := d.concentrated < 10 || 10*d.concentrated < 9*d.judged
 	for _, a := range d.candidates {
-		a.Surge = a.Surge && a.Gain >= surgeFactor*median
+		a.Surge = a.Surge && float64(a.Gain) >= surgeFactor*median
 		a.FewUsers = a.FewUsers && fewUsersStandOut
 		switch {
 		case a.FewUsers:

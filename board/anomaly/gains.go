@@ -19,9 +19,11 @@ type shardGains struct {
 }
 
 type memberGains struct {
-	before, recent float64
-	events         uint32
-	nameEnd        uint32 // in names; the name starts where the previous member's ends
+	before float64
+	// recent is exact, as it is shown. It stops at the greatest score.
+	recent  int64
+	events  uint32
+	nameEnd uint32 // in names; the name starts where the previous member's ends
 }
 
 // gift is one recent event that names its user.

@@ -100,7 +100,7 @@ func (e *Edit) Decide(request Request, keyName string) Result {
 		result.Definition = c.Get(board.KindBoard, r.To)
 	case DefineTemplate:
 		e.audit.verb = verbTemplate
-		return e.defineTemplate(r.Rules)
+		return e.defineTemplate(r)
 	case DeleteTemplate:
 		e.audit.verb = verbTemplate
 		result.Err = e.deleteTemplate(r.Prefix)

@@ -100,12 +100,12 @@ func (r Define) CheckPreconditions(old *board.Definition) error {
 	matches := func(tags string) bool { return old != nil && (tags == "*" || strings.Contains(tags, Tag(old))) }
 	switch {
 	case r.IfMatch != "" && old == nil:
-		return problem.New(problem.PreconditionFailed, "there is no board %q, which If-Match needs", r.Rules.Name)
+		return problem.New(problem.PreconditionFailed, "%q does not exist, which If-Match needs", r.Rules.Name)
 	case r.IfMatch != "" && !matches(r.IfMatch):
 		return problem.New(problem.PreconditionFailed,
-			"board %q has changed since it had the ETag in If-Match; read it again", r.Rules.Name)
+			"%q has changed since it had the ETag in If-Match; read it again", r.Rules.Name)
 	case r.IfNoneMatch != "" && matches(r.IfNoneMatch):
-		return problem.New(problem.PreconditionFailed, "board %q exists, which If-None-Match rules out", r.Rules.Name)
+		return problem.New(problem.PreconditionFailed, "%q exists, which If-None-Match rules out", r.Rules.Name)
 	}
 	return nil
 }

@@ -46,7 +46,11 @@ type Ensure struct {
 type Rename struct{ Name, To string }
 
 // DefineTemplate creates or changes a template. The name of its rules is its prefix.
-type DefineTemplate struct{ Rules *board.Definition }
+type DefineTemplate struct {
+	Rules *board.Definition
+	// IfMatch and IfNoneMatch are as in Define.
+	IfMatch, IfNoneMatch string
+}
 
 // DeleteTemplate deletes a template. The boards that were made from it stay.
 type DeleteTemplate struct{ Prefix string }

@@ -25,6 +25,12 @@ func (e *Edit) takeSeats(r TakeSeats) (first int, _ error) {
 	return int(before.GetTaken()), nil
 }
 
+// Seats returns how many a tier has given out in a table's period. That is forgotten when the period is archived.
+func (p *Periods) Seats(table board.TableID, tier int) (taken int, isKnown bool) {
+	seats, _ := p.seats.Get(seatsKey(table.Board, table.Period, uint32(tier)))
+	return int(seats.GetTaken()), table.Period > p.Status(table.Board).Evicted
+}
+
 func seatsChange(seats *stored.Seats) *stored.CatalogChange {
 	return &stored.CatalogChange{Change: &stored.CatalogChange_Seats{Seats: seats}}
 }

@@ -53,8 +53,13 @@ func (c *Catalog) RulesForNewBoard(r Ensure) (*board.Definition, *problem.Error)
 	return board.Default(r.Name), nil
 }
 
-func (e *Edit) defineTemplate(rules *board.Definition) Result {
+func (e *Edit) defineTemplate(r DefineTemplate) Result {
+	rules := r.Rules
 	old, exists := e.Catalog.templates.Get(rules.Name)
+	conditions := Define{Rules: rules, IfMatch: r.IfMatch, IfNoneMatch: r.IfNoneMatch}
+	if err := conditions.CheckPreconditions(old); err != nil {
+		return Result{Err: err}
+	}
 	if !exists && e.Catalog.templates.Len() >= MaxTemplates {
 		return Result{Err: problem.New(problem.LimitReached, "the region has its limit of %d templates", MaxTemplates)}
 	}

@@ -97,7 +97,7 @@ func TestAHideEndsByAJournaledRecord(t *testing.T) {
 	hide := func(d time.Duration) *stored.Event {
 		return &stored.Event{Member: "ana", Op: stored.Op_OP_HIDE, Until: new(r.now.Add(d).UnixNano())}
 	}
-	r.expect("applied applied unchanged", withID(""), hide(time.Minute), hide(time.Hour))
+	r.expect("applied applied applied unchanged", withID(""), hide(time.Minute), hide(time.Hour), hide(time.Hour))
 	for _, want := range []int{0, 1} {
 		r.pass(31 * time.Minute)
 		r.restart()

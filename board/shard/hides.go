@@ -155,7 +155,8 @@ func (d *Draft) decideHide(record *stored.Record) (stored.Outcome, *problem.Erro
 		record.Stamp = old.Since + 1
 	}
 	d.hides[key] = hideOf(record)
-	if isInForce(old) == hides {
+	hasOtherTerms := hides && (old.GetUntil() != event.GetUntil() || old.GetReason() != event.Reason)
+	if isInForce(old) == hides && !hasOtherTerms {
 		return stored.Outcome_OUTCOME_UNCHANGED, nil
 	}
 	return stored.Outcome_OUTCOME_APPLIED, nil

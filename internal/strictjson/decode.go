@@ -85,8 +85,16 @@ func describeKind(kind jsontext.Kind) string {
 	return kind.String()
 }
 
+// Exemplified is a type whose refusal shows the right form.
+type Exemplified interface{ Example() string }
+
 func describeType(t reflect.Type) string {
+	if value, hasExample := reflect.New(t).Interface().(Exemplified); hasExample {
+		return "an object like " + value.Example()
+	}
 	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
 	case reflect.String:
 		return "a string"
 	case reflect.Int:

@@ -23,6 +23,8 @@ func CatalogRequestOf(request catalog.Request) *CatalogRequest {
 		sent.Request = &CatalogRequest_Rename{Rename: &Rename{Name: r.Name, To: r.To}}
 	case catalog.DefineTemplate:
 		sent.Request = &CatalogRequest_DefineTemplate{DefineTemplate: stored.DefinitionOf(r.Rules)}
+		sent.IfMatch = r.IfMatch
+		sent.IfNoneMatch = r.IfNoneMatch
 	case catalog.DeleteTemplate:
 		sent.Request = &CatalogRequest_DeleteTemplate{DeleteTemplate: r.Prefix}
 	case catalog.TakeSeats:
@@ -90,7 +92,9 @@ func (r *CatalogRequest) Domain() catalog.Request {
 	case *CatalogRequest_Rename:
 		return catalog.Rename{Name: sent.Rename.Name, To: sent.Rename.To}
 	case *CatalogRequest_DefineTemplate:
-		return catalog.DefineTemplate{Rules: sent.DefineTemplate.Domain()}
+		return catalog.DefineTemplate{
+			Rules: sent.DefineTemplate.Domain(), IfMatch: r.IfMatch, IfNoneMatch: r.IfNoneMatch,
+		}
 	case *CatalogRequest_DeleteTemplate:
 		return catalog.DeleteTemplate{Prefix: sent.DeleteTemplate}
 	case *CatalogRequest_TakeSeats:
