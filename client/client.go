@@ -35,6 +35,8 @@ type Config struct {
 	RetryFor time.Duration
 	// TLS is for a private certificate authority. It is ignored if HTTP is given.
 	TLS *tls.Config
+	// Gzip compresses large requests, and asks for compressed answers. That pays only on a slow link.
+	Gzip bool
 	// HTTP replaces the default HTTP client.
 	HTTP *http.Client
 }
@@ -64,6 +66,7 @@ func New(cfg Config) (*Client, error) {
 			MaxIdleConnsPerHost: 64,
 			IdleConnTimeout:     time.Minute,
 			TLSClientConfig:     cfg.TLS,
+			DisableCompression:  !cfg.Gzip,
 		}}
 	}
 	c := &Client{
@@ -71,6 +74,7 @@ func New(cfg Config) (*Client, error) {
 			http:     cfg.HTTP,
 			urls:     urls,
 			key:      cfg.Key,
+			gzip:     cfg.Gzip,
 			retryFor: cmp.Or(cfg.RetryFor, defaultRetryFor),
 		},
 		idPrefix: rand.Text()[:20],

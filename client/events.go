@@ -11,25 +11,29 @@ import (
 // Recorded is an event with what became of it.
 type Recorded struct {
 	Ref         string    `json:"ref"`
-	Board       string    `json:"board"`
-	Entity      string    `json:"entity"`
-	ID          string    `json:"id"`
+	Board       string    `json:"board,omitzero"`
+	Entity      string    `json:"entity,omitzero"`
+	ID          string    `json:"id,omitzero"`
 	At          time.Time `json:"at"`
 	Op          string    `json:"op"`
-	Operand     Score     `json:"operand"`
+	Operand     Score     `json:"operand,omitzero"`
 	Outcome     Outcome   `json:"outcome"`
-	Before      Score     `json:"before"`
-	After       Score     `json:"after"`
-	Key         string    `json:"key"`
-	RuleVersion int       `json:"ruleVersion"`
-	Detail      string    `json:"detail"`
-	Member      string    `json:"member"`
-	Undo        bool      `json:"undo"`
-	Blocked     bool      `json:"blocked"`
+	Before      Score     `json:"before,omitzero"`
+	After       Score     `json:"after,omitzero"`
+	Key         string    `json:"key,omitzero"`
+	RuleVersion int       `json:"ruleVersion,omitzero"`
+	Detail      string    `json:"detail,omitzero"`
+	Member      string    `json:"member,omitzero"`
+	Undo        bool      `json:"undo,omitzero"`
+	Blocked     bool      `json:"blocked,omitzero"`
+	Period      string    `json:"period,omitzero"`
+	// Voided says that the event has been taken back, and BoardDeleted that its board is gone.
+	Voided       bool `json:"voided,omitzero"`
+	BoardDeleted bool `json:"boardDeleted,omitzero"`
 	// These have each column's score, on a board that has several.
-	Operands     []Score `json:"operands"`
-	BeforeScores []Score `json:"beforeScores"`
-	AfterScores  []Score `json:"afterScores"`
+	Operands     []Score `json:"operands,omitzero"`
+	BeforeScores []Score `json:"beforeScores,omitzero"`
+	AfterScores  []Score `json:"afterScores,omitzero"`
 }
 
 // EventQuery selects events. From and To read as in the API.
@@ -40,18 +44,21 @@ type EventQuery struct {
 	// Entity is the member's entity, and "member" by default. An export of all members' events has every
 	// entity by default.
 	Entity string
+	// Limit is the size of a page. Period, ID and NewestFirst are for one member's events.
+	Limit       int
+	Period, ID  string
+	NewestFirst bool
 }
 
 func (q EventQuery) values() url.Values {
-	v := url.Values{"board": {q.Board}, "from": {q.From}, "to": {q.To}}
-	if q.Entity != "" {
-		v.Set("entity", q.Entity)
+	v := Query{Limit: q.Limit, Cursor: q.Cursor, Period: q.Period, NewestFirst: q.NewestFirst}.values()
+	filters := map[string]string{
+		"board": q.Board, "from": q.From, "to": q.To, "entity": q.Entity, "user": q.User, "id": q.ID,
 	}
-	if q.User != "" {
-		v.Set("user", q.User)
-	}
-	if q.Cursor != "" {
-		v.Set("cursor", q.Cursor)
+	for name, value := range filters {
+		if value != "" {
+			v.Set(name, value)
+		}
 	}
 	return v
 }
@@ -59,9 +66,9 @@ func (q EventQuery) values() url.Values {
 // EventPage is a page of a member's events, oldest first.
 type EventPage struct {
 	Events []Recorded `json:"events"`
-	Next   string     `json:"next"`
+	Next   string     `json:"next,omitzero"`
 	// Incomplete says why some events that should have been kept are missing.
-	Incomplete string `json:"incomplete"`
+	Incomplete string `json:"incomplete,omitzero"`
 }
 
 // Events returns a page of a member's events.

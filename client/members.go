@@ -26,23 +26,25 @@ func (e Entity) DeleteProfile(ctx context.Context, id string) error {
 // Place is where an id stands on one board, in its current period.
 type Place struct {
 	Board  string  `json:"board"`
-	Period string  `json:"period"`
+	Period string  `json:"period,omitzero"`
 	Rank   int     `json:"rank"`
 	Score  Score   `json:"score"`
-	Scores []Score `json:"scores"`
+	Scores []Score `json:"scores,omitzero"`
 	Total  int     `json:"total"`
-	Band   string  `json:"band"`
+	Band   string  `json:"band,omitzero"`
 }
 
 // Overview is what a profile screen shows.
 type Overview struct {
-	Profile json.RawMessage `json:"profile"`
+	Member  string          `json:"member"`
+	Profile json.RawMessage `json:"profile,omitzero"`
 	Boards  []Place         `json:"boards"`
 	// Next is the Cursor of the following page of Boards, while more follow.
-	Next string `json:"next"`
-	// Hidden is told only to an admin.
-	Hidden bool `json:"hidden"`
-	Stale  bool `json:"stale"`
+	Next string `json:"next,omitzero"`
+	// Hidden and Hide are told only to an admin.
+	Hidden bool  `json:"hidden,omitzero"`
+	Hide   *Hide `json:"hide,omitzero"`
+	Stale  bool  `json:"stale"`
 }
 
 // Overview returns an id's profile, and a page of its places on the entity's boards.

@@ -23,6 +23,27 @@ func (c *Client) Entity(name string) Entity {
 	return e
 }
 
+// Hide is one that is in force. Until is zero for one without an end.
+type Hide struct {
+	Reason string    `json:"reason,omitzero"`
+	Since  time.Time `json:"since,omitzero"`
+	Until  time.Time `json:"until,omitzero"`
+}
+
+// Status is what to know before an id is hidden or erased.
+type Status struct {
+	Member string `json:"member"`
+	// Known is false if the region has no entry, profile or event of the id, which is then probably mistyped.
+	Known  bool  `json:"known"`
+	Erased bool  `json:"erased"`
+	Hide   *Hide `json:"hide,omitzero"`
+}
+
+// Status needs the role admin.
+func (e Entity) Status(ctx context.Context, id string) (Status, error) {
+	return get[Status](ctx, e.client, entityPath(id)+"/status", e.query)
+}
+
 // Hide takes an id off the entity's boards until Unhide or, unless it is zero, the given time.
 func (e Entity) Hide(ctx context.Context, id, reason string, until time.Time) error {
 	r := request{method: http.MethodPut, path: "/v1/hidden" + segment(id), query: e.query}
@@ -49,13 +70,13 @@ func (e Entity) Erase(ctx context.Context, id string) (Receipt, error) {
 // Receipt tracks an erasure.
 type Receipt struct {
 	ID       string    `json:"receipt"`
-	Entity   string    `json:"entity"`
+	Entity   string    `json:"entity,omitzero"`
 	Complete bool      `json:"complete"`
 	ErasedAt time.Time `json:"erasedAt"`
 	// LiftedAt is zero unless the id has been allowed to start afresh.
-	LiftedAt time.Time `json:"liftedAt"`
+	LiftedAt time.Time `json:"liftedAt,omitzero"`
 	// Unknown says, in the answer to Erase, that the id had no entry and no event.
-	Unknown bool `json:"unknown"`
+	Unknown bool `json:"unknown,omitzero"`
 	Regions map[string]struct {
 		Boards      bool `json:"boards"`
 		Database    bool `json:"database"`

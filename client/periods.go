@@ -11,21 +11,29 @@ import (
 type Period struct {
 	ID    string    `json:"id"`
 	Start time.Time `json:"start"`
-	End   time.Time `json:"end"`
+	End   time.Time `json:"end,omitzero"`
 	// State is "open", "closing", "review" or "final".
 	State    string `json:"state"`
 	Total    int    `json:"total"`
-	Checksum string `json:"checksum"`
+	Checksum string `json:"checksum,omitzero"`
 	// Stored is set once the history database has a checked copy of the standings, and Archived once reads
 	// are served from that copy.
-	Stored   bool `json:"stored"`
-	Archived bool `json:"archived"`
+	Stored   bool `json:"stored,omitzero"`
+	Archived bool `json:"archived,omitzero"`
 	// Without names the regions that the global standings did not wait for.
-	Without []string `json:"without"`
+	Without []string `json:"without,omitzero"`
 	// Revision is 1 for a final period that has not been amended. For one that has, Revisions lists the first and the
 	// latest ones.
-	Revision  int        `json:"revision"`
-	Revisions []Revision `json:"revisions"`
+	Revision  int        `json:"revision,omitzero"`
+	Revisions []Revision `json:"revisions,omitzero"`
+	// NextPeriod is the one that closing this one would open, while it is open.
+	NextPeriod *NextPeriod `json:"nextPeriod,omitzero"`
+}
+
+// NextPeriod has no End if it is a manual one.
+type NextPeriod struct {
+	ID  string    `json:"id"`
+	End time.Time `json:"end,omitzero"`
 }
 
 // periodPage is a page of an answer that has an item for each period.

@@ -30,6 +30,8 @@ type Query struct {
 	Segment, Band string
 	// Prefix narrows a list of boards by their names.
 	Prefix string
+	// NewestFirst turns a list of periods round.
+	NewestFirst bool
 }
 
 func (q Query) values() url.Values {
@@ -49,6 +51,7 @@ func (q Query) values() url.Values {
 	set(q.Segment != "", "segment", q.Segment)
 	set(q.Band != "", "band", q.Band)
 	set(q.Prefix != "", "prefix", q.Prefix)
+	set(q.NewestFirst, "order", "newest")
 	return v
 }
 

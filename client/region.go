@@ -29,12 +29,14 @@ type Cluster struct {
 		Lag      uint64   `json:"lag"`
 		MovingTo string   `json:"movingTo"`
 	} `json:"shards"`
+	// WriteFault says why writes through the node fail, while they do.
+	WriteFault string `json:"writeFault,omitzero"`
 	// History is the kind of history database.
 	History string `json:"history"`
 	Peers   []struct {
 		Region string    `json:"region"`
 		State  string    `json:"state"`
-		AsOf   time.Time `json:"asOf"`
+		AsOf   time.Time `json:"asOf,omitzero"`
 		Lag    float64   `json:"lagSeconds"`
 		Fault  string    `json:"fault"`
 	} `json:"peers"`

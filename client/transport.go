@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ const (
 
 	maxAnswerBytes  = 64 << 20
 	maxRefusalBytes = 1 << 20
+	// A body of up to plainBodyBytes fits one packet, and is not compressed.
+	plainBodyBytes = 1400
 )
 
 // transport sends requests to one node at a time, moves on to the next node when that one fails, and retries.
@@ -32,6 +35,7 @@ type transport struct {
 	http     *http.Client
 	urls     []string
 	key      string
+	gzip     bool
 	retryFor time.Duration
 	// failovers counts the moves to another node. Modulo the number of URLs, it is the index of the current one.
 	failovers atomic.Uint64
@@ -145,13 +149,21 @@ func (t *transport) openAt(ctx context.Context, baseURL string, r request) (*htt
 	if len(r.query) > 0 {
 		target += "?" + r.query.Encode()
 	}
-	req, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(r.body))
+	body := r.body
+	compresses := t.gzip && len(body) > plainBodyBytes
+	if compresses {
+		body = gzipped(body)
+	}
+	req, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	maps.Copy(req.Header, r.header)
 	if r.body != nil {
 		req.Header.Set("Content-Type", "application/json")
+	}
+	if compresses {
+		req.Header.Set("Content-Encoding", "gzip")
 	}
 	if t.key != "" {
 		req.Header.Set("Authorization", "Bearer "+t.key)
@@ -168,6 +180,15 @@ func (t *transport) openAt(ctx context.Context, baseURL string, r request) (*htt
 	}
 	defer res.Body.Close()
 	return nil, readRefusal(req, res)
+}
+
+func gzipped(data []byte) []byte {
+	var compressed bytes.Buffer
+	// The level is valid, and a buffer takes every write.
+	writer, _ := gzip.NewWriterLevel(&compressed, gzip.BestSpeed)
+	_, _ = writer.Write(data)
+	_ = writer.Close()
+	return compressed.Bytes()
 }
 
 func readRefusal(req *http.Request, res *http.Response) *Error {

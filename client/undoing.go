@@ -145,7 +145,7 @@ type UserVoid struct {
 	// Left counts the events that still count, as their period is final or later ones are not held.
 	Left int `json:"left"`
 	// Incomplete says why some events may not have been found.
-	Incomplete string `json:"incomplete"`
+	Incomplete string `json:"incomplete,omitzero"`
 }
 
 // Void takes back all the user's events on a board.

@@ -52,20 +52,20 @@ const (
 // Result is the answer to one event.
 type Result struct {
 	Member  string  `json:"member"`
-	Score   Score   `json:"score"`
+	Score   Score   `json:"score,omitzero"`
 	Outcome Outcome `json:"outcome"`
-	Code    string  `json:"code"`
-	Detail  string  `json:"detail"`
-	Board   string  `json:"board"`
+	Code    string  `json:"code,omitzero"`
+	Detail  string  `json:"detail,omitzero"`
+	Board   string  `json:"board,omitzero"`
 	// Scores has each column's score, on a board that has several.
-	Scores []Score `json:"scores"`
+	Scores []Score `json:"scores,omitzero"`
 	// Rank and PreviousRank are set by WriteRanked. PreviousRank is 0 for a newcomer.
-	Rank         int `json:"rank"`
-	PreviousRank int `json:"previousRank"`
+	Rank         int `json:"rank,omitzero"`
+	PreviousRank int `json:"previousRank,omitzero"`
 	// AttemptsLeft is nil unless the board limits attempts.
-	AttemptsLeft *int `json:"attemptsLeft"`
+	AttemptsLeft *int `json:"attemptsLeft,omitzero"`
 	// Created says that the event created its board.
-	Created bool `json:"created"`
+	Created bool `json:"created,omitzero"`
 }
 
 // Err is nil if the event was taken.
