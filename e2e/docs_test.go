@@ -2,12 +2,10 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/rungdb/rung/internal/child"
 	"github.com/rungdb/rung/internal/problem"
 )
 
@@ -93,29 +91,6 @@ func TestTheTutorialRuns(t *testing.T) {
 	}
 }
 
-func TestASortedSetIsCopiedInItsOrder(t *testing.T) {
-	t.Parallel()
-	requireProgram(t, "jq")
-	dir := t.TempDir()
-	n := startNode(t)
-	socket := filepath.Join(dir, "s")
-	redis, err := child.Start(requireProgram(t, "redis-server"), "--port", "0", "--unixsocket", socket, "--dir", dir)
-	must(t, err)
-	defer redis.Kill()
-	eventually(t, "Redis takes the scores", func() bool {
-		out, _ := run(t, "redis-cli", "-s", socket, "ZADD", "arena", "5", "ana", "5", "zoë, \"z\"", "0.1", "007",
-			"9007199254740992", "bo")
-		return out == "4\n"
-	})
-	importCommand := program("rung") + " --url " + n.URL + " import"
-	script := strings.NewReplacer("redis-cli", "redis-cli -s s", "rung import", importCommand).
-		Replace(codeExamples(n, "from-redis.md", "sh"))
-	if out, err := run(t, "sh", "-ec", "cd \"$0\"\n"+script, dir); err != nil {
-		t.Fatal(err, out)
-	}
-	n.expectScores("arena", `bo=9007199254740992 zoë, "z"=5 ana=5 007=0.1`)
-}
-
 func TestTheManualMatchesThePrograms(t *testing.T) {
 	t.Parallel()
 	manual := readAll(t, "../docs/*.md")
@@ -130,4 +105,7 @@ func TestTheManualMatchesThePrograms(t *testing.T) {
 		must(t, err)
 		expectAllMentioned(t, manual+"--help --version", `--[a-z-]+`, help)
 	}
+	help := mustRun(t, program("rung"), "--help")
+	commands := regexp.MustCompile(`(?m)^  ([a-z]+)`).ReplaceAllString(help, "`rung $1")
+	expectAllMentioned(t, readAll(t, "../docs/cli.md"), "`rung [a-z]+", commands)
 }

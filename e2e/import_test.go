@@ -59,7 +59,7 @@ func TestImportNamesABadRowAndImportsNothing(t *testing.T) {
 		good + "bo\n":                                "line 5: it has 1 fields",
 		good + "bo,0.0001\n":                         "line 5: 0.0001 has more than the board's 3 decimals",
 		good + "bo,2e6\n":                            "line 5: score 2000000 is over the board's max",
-		good + "zo\xeb,1\n":                          "line 5: member \"zo\\xeb\" is not UTF-8",
+		good + "zo\xeb,1\n":                          "line 5: the file is not UTF-8; name its encoding",
 		good + "101.0,1\n":                           "line 5: member 101.0 looks like an id written as a decimal",
 		good + "bo\x00\x00,1\n":                      "line 5: member \"bo\\x00\\x00\" has a control character",
 		good + "7.65612E+16,1\n":                     "line 5: member 7.65612E+16 looks like a long id",
@@ -75,8 +75,12 @@ func TestImportNamesABadRowAndImportsNothing(t *testing.T) {
 		"member,score,Score\nana,1,2\n":             "two columns named \"score\"",
 		"player,points\nana,1\n": "found [\"player\" \"points\"]. " +
 			"Name the columns with --member and --score",
-		"PK\x03\x04\x00\x00":                          "save it as CSV UTF-8",
-		"[\n  {\"member\":\"ana\",\"score\":1}]":      "this is a JSON array",
+		"PK\x03\x04\x00\x00":                          "this is no xlsx workbook",
+		"[\n  {\"member\":\"ana\",\"score\":1},7]":    "row 2: it is not a JSON object",
+		"[{\"member\":\"ana\",\"score\":1}][]":        "a second JSON document",
+		"[{\"member\":\"ana\",\"score\":1},":          "the JSON is malformed",
+		"\x1f\x8b\x08\x00\x00":                        "cannot decompress it",
+		"\xd0\xcf\x11\xe0\x00\x00":                    "this is not a text file",
 		"{\"member\":\"a\",\"score\":1}\n{\"member\"": "line 2: it is not one whole JSON object",
 		"{\"member\":\"a\",\"points\":1}":             "line 1: it has no field \"score\"",
 	} {

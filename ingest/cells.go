@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,10 @@ func (n notation) read(text string) (string, bool) {
 	if fixed.IsShortInteger(text) {
 		return text, true
 	}
+	if strings.Contains(text, ":") { // A duration has no groups of digits, so either mark is a decimal one.
+		text = strings.Replace(text, ",", ".", 1)
+		return fixed.ClockToSeconds(text), fixed.IsClock(text)
+	}
 	if rest, negative := strings.CutPrefix(text, "−"); negative {
 		text = "-" + rest
 	}
@@ -46,7 +51,14 @@ func (n notation) read(text string) (string, bool) {
 		}, text)
 	}
 	text = strings.Replace(text, n.decimal, ".", 1)
-	return text, fixed.Check(text) == nil || fixed.IsClock(text)
+	return text, fixed.Check(text) == nil
+}
+
+func isNumber(text string) bool {
+	return slices.ContainsFunc(notations[:], func(n notation) bool {
+		_, isReadable := n.read(text)
+		return isReadable
+	})
 }
 
 // layouts are further ways to write a time whose order of fields is beyond doubt. Go takes a fraction of a second

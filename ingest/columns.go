@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -14,19 +15,47 @@ import (
 	"github.com/rungdb/rung/client"
 )
 
-// otherColumn is a column of the file that holds a score after the first, or a segment.
+// otherColumn is a column of the file that holds a score after the first, a segment, or a field of meta.
 type otherColumn struct {
 	name string
-	// score is the number of the board's column. It is 0 for a segment.
-	score   int
-	segment string
+	// score is the number of the board's column. It is 0 for the other kinds.
+	score              int
+	segment, metaField string
 	// isOptional says that nobody asked for it: it is read if the file has a column of the segment's name.
 	isOptional bool
+}
+
+// flag is the one that names such a column.
+func (c otherColumn) flag() string {
+	switch {
+	case c.segment != "":
+		return "--segment"
+	case c.metaField != "":
+		return "--meta"
+	}
+	return "--score"
+}
+
+// numberColumns gives the columns that were not named their places in a file without a header.
+func (o *Options) numberColumns(width int) {
+	if o.MemberColumn == DefaultMemberColumn {
+		o.MemberColumn = "1"
+	}
+	if o.ScoreColumn == DefaultScoreColumn {
+		var numbers []string
+		for column := range width {
+			numbers = append(numbers, strconv.Itoa(2+column))
+		}
+		o.ScoreColumn = strings.Join(numbers, ",")
+	}
 }
 
 // fitTo says which of the file's columns give each of a board's columns and segments. By default they have the same
 // names, as in an export.
 func (o *Options) fitTo(def *board.Definition) error {
+	if o.NoHeader {
+		o.numberColumns(def.Width())
+	}
 	if len(def.Columns) > 0 {
 		names := strings.Split(o.ScoreColumn, ",")
 		if o.ScoreColumn == DefaultScoreColumn {
@@ -53,12 +82,47 @@ func (o *Options) fitTo(def *board.Definition) error {
 		o.otherColumns = append(
 			o.otherColumns, otherColumn{name: cmp.Or(name, segment), segment: segment, isOptional: !isGiven})
 	}
+	for _, field := range slices.Sorted(maps.Keys(o.Meta)) {
+		o.otherColumns = append(o.otherColumns, otherColumn{name: cmp.Or(o.Meta[field], field), metaField: field})
+	}
 	o.width = def.Width()
 	return nil
 }
 
-// scores returns a row's texts for each of the board's columns.
-func (o *Options) scores(r row) []string { return append([]string{r.score}, r.others[:o.width-1]...) }
+// meta is the row's own, with the fields that are taken from columns. It leaves out those whose cells are empty.
+func (o *Options) meta(r row) ([]byte, error) {
+	if len(o.Meta) == 0 {
+		return r.meta, nil
+	}
+	texts := map[string]string{}
+	for i, other := range o.otherColumns {
+		if other.metaField != "" && r.others[i] != "" {
+			texts[other.metaField] = r.others[i]
+		}
+	}
+	if len(texts) == 0 {
+		return r.meta, nil
+	}
+	return withFields(r.meta, texts)
+}
+
+// withFields sets some texts in a JSON object, which may be empty.
+func withFields(object []byte, texts map[string]string) ([]byte, error) {
+	fields := map[string]jsontext.Value{}
+	if len(object) > 0 {
+		if err := json.Unmarshal(object, &fields); err != nil {
+			return nil, err
+		}
+	}
+	for name, text := range texts {
+		quoted, err := jsontext.AppendQuote(nil, text)
+		if err != nil {
+			return nil, fmt.Errorf("%s is not UTF-8", name)
+		}
+		fields[name] = quoted
+	}
+	return json.Marshal(fields, json.Deterministic(true))
+}
 
 // segments leaves out those whose cells are empty.
 func (o *Options) segments(r row) (values client.Segments) {
@@ -98,7 +162,7 @@ func (n nested) value(column otherColumn) jsontext.Value {
 	switch {
 	case column.segment != "":
 		return n.segments[column.segment]
-	case column.score < len(n.scores):
+	case column.metaField == "" && column.score < len(n.scores):
 		return n.scores[column.score]
 	}
 	return nil

@@ -27,6 +27,7 @@ type parquetRows struct {
 	buffer []parquet.Row
 	held   []parquet.Row
 	line   int
+	names  []string
 
 	member, score *parquet.Column
 	// These are nil if the file lacks them. exactAt is set only together with at.
@@ -38,6 +39,9 @@ type parquetRows struct {
 }
 
 func newParquetRows(file io.ReaderAt, size int64, opts Options) (*parquetRows, error) {
+	if err := opts.refuseExcept("Parquet"); err != nil {
+		return nil, err
+	}
 	f, err := parquet.OpenFile(file, size, parquet.SkipBloomFilters(true), parquet.SkipPageIndex(true))
 	if err != nil {
 		return nil, fmt.Errorf("the Parquet file is damaged or cut short: %w", err)
@@ -55,6 +59,7 @@ func (r *parquetRows) findColumns(columns []*parquet.Column, opts Options) error
 	for _, c := range columns {
 		names = append(names, c.Name())
 	}
+	r.names = names
 	if opts.width > 1 && column(names, opts.ScoreColumn) < 0 && column(names, scoresField) >= 0 {
 		opts.ScoreColumn = DefaultScoreColumn
 	}
@@ -115,7 +120,7 @@ func (r *parquetRows) findColumns(columns []*parquet.Column, opts Options) error
 	return nil
 }
 
-func (*parquetRows) separator() rune { return 0 }
+func (r *parquetRows) layout() layout { return layout{columns: r.names} }
 
 func (r *parquetRows) next() (row, error) {
 	for len(r.held) == 0 {

@@ -31,30 +31,46 @@ const (
 )
 
 // Run leaves alone the boards that the file does not name.
-func (cmd *applyCommand) Run(ctx context.Context, c *cli) error {
+func (cmd *applyCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
 	boards, err := readBoards(cmd.File)
 	if err != nil {
 		return fmt.Errorf("%s: %w", cmd.File, err)
-	}
-	node, err := c.connect(ctx)
-	if err != nil {
-		return err
 	}
 	effects, err := checkAll(ctx, node, boards)
 	if err != nil {
 		return fmt.Errorf("no board was changed:\n%w", err)
 	}
+	outcome := applyOutcome{DryRun: cmd.DryRun}
 	for i, b := range boards {
-		if effects[i] != unchanged && cmd.DryRun {
-			fmt.Printf("%s: would be %s\n", printable(b.Name), effects[i])
-			continue
-		}
-		if effects[i] != unchanged {
-			if _, _, err := node.Define(ctx, b); err != nil {
-				return fmt.Errorf("%s: %w\nThe boards after it were not applied; run the command again", b.Name, err)
+		if effects[i] != unchanged && !cmd.DryRun {
+			if _, _, err = node.Define(ctx, b); err != nil {
+				err = fmt.Errorf("%s: %w\nThe boards after it were not applied; run the command again", b.Name, err)
+				break
 			}
 		}
-		fmt.Printf("%s: %s\n", printable(b.Name), effects[i])
+		outcome.Boards = append(outcome.Boards, appliedBoard{b.Name, effects[i]})
+	}
+	return errors.Join(report(c, outcome, outcome.print), err)
+}
+
+type applyOutcome struct {
+	Boards []appliedBoard `json:"boards"`
+	DryRun bool           `json:"dryRun,omitzero"`
+}
+
+type appliedBoard struct {
+	Name   string `json:"name"`
+	Effect effect `json:"effect"`
+}
+
+func (o applyOutcome) print() error {
+	for _, b := range o.Boards {
+		if o.DryRun && b.Effect != unchanged {
+			b.Effect = "would be " + b.Effect
+		}
+		if _, err := fmt.Printf("%s: %s\n", printable(b.Name), b.Effect); err != nil {
+			return err
+		}
 	}
 	return nil
 }

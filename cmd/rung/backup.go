@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -19,6 +20,7 @@ import (
 	"github.com/rungdb/rung/backup/backupfile"
 	"github.com/rungdb/rung/backup/extract"
 	"github.com/rungdb/rung/client"
+	"github.com/rungdb/rung/internal/spool"
 	"github.com/rungdb/rung/internal/stored"
 )
 
@@ -26,11 +28,7 @@ type backupCommand struct {
 	File string `arg:"" help:"Replaced only once the backup is complete and checked; - is standard output."`
 }
 
-func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
-	node, err := c.connect(ctx)
-	if err != nil {
-		return err
-	}
+func (cmd *backupCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
 	var to io.Writer = os.Stdout
 	finish := func() error { return nil }
 	if cmd.File != "-" {
@@ -70,8 +68,33 @@ func (cmd *backupCommand) Run(ctx context.Context, c *cli) error {
 	if err := finish(); err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "backed up %d shards in %s\n", shards, humanize.IBytes(size))
-	return nil
+	c.JSON = c.JSON && cmd.File != "-" // Standard output has the backup then.
+	return report(c, backupOutcome{File: cmd.File, Shards: shards, Bytes: size}, func() error {
+		_, err := fmt.Fprintf(os.Stderr, "backed up %d shards in %s\n", shards, humanize.IBytes(size))
+		return err
+	})
+}
+
+type backupOutcome struct {
+	File   string `json:"file"`
+	Shards int    `json:"shards"`
+	Bytes  uint64 `json:"bytes"`
+}
+
+type restoreOutcome struct {
+	Region string    `json:"region"`
+	Board  string    `json:"board,omitzero"`
+	AsOf   time.Time `json:"asOf"`
+	Note   string    `json:"note,omitzero"`
+}
+
+func (o restoreOutcome) report(c *cli) error {
+	what := "region " + printable(o.Region)
+	if o.Board != "" {
+		what = "board " + printable(o.Board)
+	}
+	line := fmt.Sprintf("restored %s as of %s\n%s", what, timeText(o.AsOf), printable(o.Note))
+	return reportLine(c, o, strings.TrimSpace(line))
 }
 
 type restoreCommand struct {
@@ -82,15 +105,11 @@ type restoreCommand struct {
 }
 
 // Run reads the file twice, so that a damaged one changes nothing.
-func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
+func (cmd *restoreCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
 	if cmd.As != "" && cmd.Board == "" {
 		return errors.New("--as goes with --board")
 	}
-	node, err := c.connect(ctx)
-	if err != nil {
-		return err
-	}
-	file, err := openTwice(ctx, cmd.File)
+	file, err := spool.Open(ctx, cmd.File)
 	if err != nil {
 		return err
 	}
@@ -114,7 +133,7 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 
 	if cmd.Board != "" {
 		read := func(each func(*stored.BackupChunk) error) (*stored.BackupHead, error) { return pass("reading", each) }
-		return cmd.restoreBoard(ctx, node, int(head.Shards), read)
+		return cmd.restoreBoard(ctx, c, node, int(head.Shards), read)
 	}
 
 	id := rand.Int64() | 1
@@ -140,12 +159,12 @@ func (cmd *restoreCommand) Run(ctx context.Context, c *cli) error {
 	if err != nil {
 		return fmt.Errorf("%w\nThe region serves nothing until the same command has been run to its end", err)
 	}
-	fmt.Printf("restored region %s as of %s\n%s\n", printable(head.Region),
-		time.Unix(0, head.Time).UTC().Format(time.RFC3339), printable(erasures))
-	return nil
+	return restoreOutcome{Region: head.Region, AsOf: time.Unix(0, head.Time).UTC(), Note: erasures}.report(c)
 }
 
-func (cmd *restoreCommand) restoreBoard(ctx context.Context, node *client.Client, shards int, pass extract.Pass) error {
+func (cmd *restoreCommand) restoreBoard(
+	ctx context.Context, c *cli, node *client.Client, shards int, pass extract.Pass,
+) error {
 	found, err := extract.Find(pass, shards, cmd.Board)
 	if err != nil {
 		return err
@@ -157,10 +176,9 @@ func (cmd *restoreCommand) restoreBoard(ctx context.Context, node *client.Client
 	if err != nil {
 		return fmt.Errorf("the board was not restored: %w", err)
 	}
-	taken := time.Unix(0, found.Head.Time).UTC().Format(time.RFC3339)
-	fmt.Printf("restored board %s as of %s\n", printable(name), taken)
+	outcome := restoreOutcome{Region: found.Head.Region, Board: name, AsOf: time.Unix(0, found.Head.Time).UTC()}
 	if found.Def.Sharing != nil {
-		fmt.Println("it was global, and is now a regional board with the scores of the backup's region")
+		outcome.Note = "it was global, and is now a regional board with the scores of the backup's region"
 	}
-	return nil
+	return outcome.report(c)
 }

@@ -3,10 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
-	"text/tabwriter"
-	"time"
+	"strings"
 
 	"github.com/rungdb/rung/client"
 )
@@ -20,14 +17,10 @@ type eventsCommand struct {
 	Format string `enum:",jsonl,parquet" default:"" placeholder:"jsonl|parquet" help:"Default: a table, or jsonl."`
 }
 
-func (cmd *eventsCommand) Run(ctx context.Context, c *cli) error {
-	node, err := c.connect(ctx)
-	if err != nil {
-		return err
-	}
+func (cmd *eventsCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
 	q := client.EventQuery{Entity: cmd.Entity, Board: cmd.Board, From: cmd.From, To: cmd.To}
 	if cmd.Member != "" && cmd.Format == "" {
-		return cmd.showTable(ctx, node, q)
+		return cmd.show(ctx, c, node, q)
 	}
 	export, err := node.ExportEventsOf(ctx, cmd.Member, cmp.Or(cmd.Format, "jsonl"), q)
 	if err != nil {
@@ -40,29 +33,37 @@ func (cmd *eventsCommand) Run(ctx context.Context, c *cli) error {
 
 func warnIfIncomplete(cause string) {
 	if cause != "" {
-		fmt.Fprintln(os.Stderr, "rung:", printable(cause))
+		warn(cause)
 	}
 }
 
-func (cmd *eventsCommand) showTable(ctx context.Context, node *client.Client, q client.EventQuery) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "AT\tBOARD\tEVENT\tOUTCOME\tBEFORE\tAFTER\tID\tKEY\tREF")
-	for {
+func (cmd *eventsCommand) show(ctx context.Context, c *cli, node *client.Client, q client.EventQuery) error {
+	var all client.EventPage
+	for q.Limit = listPageSize; ; {
 		page, err := node.Events(ctx, cmd.Member, q)
 		if err != nil {
 			return err
 		}
-		for _, e := range page.Events {
-			fmt.Fprintf(table, "%s\t%s\t%s %s\t%s\t%s\t%s\t%s\t%s\t%s\n", e.At.Format(time.RFC3339), cell(e.Board),
-				e.Op, e.Operand, e.Outcome, cell(string(e.Before)), cell(string(e.After)), cell(e.ID), cell(e.Key),
-				e.Ref)
-		}
-		warnIfIncomplete(page.Incomplete)
-		q.Cursor = page.Next
-		if q.Cursor == "" {
-			return table.Flush()
+		all.Events = append(all.Events, page.Events...)
+		all.Incomplete = cmp.Or(all.Incomplete, page.Incomplete)
+		if q.Cursor = page.Next; q.Cursor == "" {
+			break
 		}
 	}
+	warnIfIncomplete(all.Incomplete)
+	return report(c, all, func() error {
+		table := newTable("AT", "BOARD", "EVENT", "OUTCOME", "BEFORE", "AFTER", "ID", "KEY", "REF")
+		for _, e := range all.Events {
+			if e.Voided {
+				e.Outcome = "voided"
+			}
+			if e.BoardDeleted {
+				e.Board += " (deleted)"
+			}
+			what := strings.TrimSpace(e.Op + " " + scoresText(e.Operand, e.Operands))
+			table.add(timeText(e.At), e.Board, what, string(e.Outcome),
+				scoresText(e.Before, e.BeforeScores), scoresText(e.After, e.AfterScores), e.ID, e.Key, e.Ref)
+		}
+		return table.flush()
+	})
 }
-
-func cell(text string) string { return printable(cmp.Or(text, "-")) }

@@ -7,18 +7,19 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/rungdb/rung/client"
 )
 
 type exportCommand struct {
-	Board  string `arg:""`
+	Board  string `arg:"" predictor:"board"`
 	Format string `enum:"csv,jsonl,parquet" default:"csv" help:"csv, or jsonl or parquet, which carry meta too."`
 	readFlags
 }
 
-func (cmd *exportCommand) Run(ctx context.Context, c *cli) error {
-	node, err := c.connect(ctx)
-	if err != nil {
-		return err
+func (cmd *exportCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
+	if c.JSON && cmd.Format == "csv" {
+		cmd.Format = "jsonl"
 	}
 	export, err := node.Export(ctx, cmd.Board, cmd.Format, cmd.query())
 	if err != nil {

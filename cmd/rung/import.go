@@ -1,125 +1,193 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"reflect"
 	"runtime/debug"
 	"strings"
 	"time"
 	_ "time/tzdata" // for --timezone in a container without zone files
 
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/rungdb/rung/client"
 	"github.com/rungdb/rung/ingest"
 )
 
 type importCommand struct {
-	Board string `arg:"" help:"The board. A missing one is created as by a first write."`
-	File  string `arg:"" help:"The file, or - for standard input."`
+	Board string `arg:"" predictor:"board" help:"The board. A missing one is created."`
+	File  string `arg:"" help:"A file, a directory of Parquet files, - for standard input, or redis://HOST:PORT."`
 
-	Op       ingest.Op `enum:"set,add,best" default:"set" help:"What each row does: set, add or best."`
-	Member   string    `default:"member" placeholder:"COLUMN" help:"The members' column (default: member)."`
-	Score    string    `default:"score" placeholder:"COLUMN" help:"The scores' column, or one for each: A,B."`
-	Segment  []string  `sep:"none" placeholder:"NAME[=COLUMN]" help:"A segment's column. Repeatable."`
-	At       string    `default:"at" placeholder:"COLUMN" help:"The tie times' column, if any. Empty ignores it."`
-	Decimal  string    `enum:",point,comma" default:"" placeholder:"point|comma" help:"The decimal mark, if in doubt."`
-	Timezone string    `placeholder:"ZONE" help:"The zone of times without one, such as UTC or Europe/Paris."`
-	Label    string    `help:"Counts a file again that was imported under another label, or none."`
-	Replace  bool      `help:"Swap the file in for all of the board's scores, at once, when it has been sent."`
+	Op          ingest.Op `enum:"set,add,best" default:"set" help:"What each row does: set, add or best."`
+	Round       bool      `help:"Round scores that have more decimals than the board."`
+	SkipBadRows bool      `help:"Import the good rows, and list the others."`
+	DryRun      bool      `help:"Check every row, and import nothing."`
+	Replace     bool      `help:"Swap the file in for all of the board's scores, at once, when it has been sent."`
+	confirmFlag
+
+	Reading fileFlags `embed:"" group:"Files"`
+
+	From     string `group:"Redis" env:"-" placeholder:"KEY" help:"The sorted set."`
+	Profiles string `group:"Redis" placeholder:"HASH" help:"A hash with each member's name, or profile as JSON."`
 }
 
-func (cmd *importCommand) Run(ctx context.Context, c *cli) (err error) {
-	// The heap is small and turns over fast, so by default a third of the time would go to collecting it.
-	debug.SetGCPercent(800)
-	var bar progress
-	defer bar.end()
-	opts := ingest.Options{
-		Now:   time.Now(),
-		Board: cmd.Board, Op: cmd.Op, MemberColumn: cmd.Member, ScoreColumn: cmd.Score, AtColumn: cmd.At,
-		Decimal: cmd.Decimal, Label: cmd.Label, Replace: cmd.Replace, Progress: bar.reading,
-	}
-	opts.Segments = map[string]string{}
-	for _, segment := range cmd.Segment {
-		name, column, _ := strings.Cut(segment, "=")
-		opts.Segments[name] = column
-	}
-	if cmd.Timezone != "" {
-		if opts.Zone, err = time.LoadLocation(cmd.Timezone); err != nil {
-			return fmt.Errorf("--timezone: %w", err)
-		}
-	}
-	node, err := c.connect(ctx)
-	if err != nil {
-		return err
-	}
-	file, err := openTwice(ctx, cmd.File)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
+// fileFlags say how a file is read.
+type fileFlags struct {
+	Member   string   `default:"member" placeholder:"COLUMN" help:"The members' column (default: member)."`
+	Score    string   `default:"score" placeholder:"COLUMN" help:"The scores' column, or one for each: A,B."`
+	Segment  []string `sep:"none" placeholder:"NAME[=COLUMN]" help:"A segment's column. Repeatable."`
+	Meta     []string `sep:"none" placeholder:"[FIELD=]COLUMN" help:"A column to keep in meta. Repeatable."`
+	At       string   `default:"at" placeholder:"COLUMN" help:"The tie times' column, if any. Empty ignores it."`
+	NoHeader bool     `help:"The first row has scores too. Name columns by number, from 1."`
+	Encoding string   `placeholder:"NAME" help:"Such as windows-1252, gbk or shift_jis. Default: UTF-8."`
+	Sheet    string   `placeholder:"NAME" help:"The sheet of a workbook."`
+	Rows     string   `placeholder:"FIELD" help:"The array of rows in a JSON object, like data.standings."`
+	Decimal  string   `enum:",point,comma" default:"" placeholder:"point|comma" help:"The decimal mark, if in doubt."`
+	Timezone string   `placeholder:"ZONE" help:"The zone of times without one, such as UTC or Europe/Paris."`
+	Label    string   `help:"Counts a file again that was imported under another label, or none."`
+}
 
-	done, err := ingest.Import(ctx, node, file, opts)
-	bar.end()
-	if done.Erased > 0 {
-		fmt.Printf("%d rows are of erased members, and were left out\n", done.Erased)
+func (f fileFlags) areDefault() bool {
+	usual := fileFlags{Member: ingest.DefaultMemberColumn, Score: ingest.DefaultScoreColumn, At: ingest.DefaultAtColumn}
+	return reflect.DeepEqual(f, usual)
+}
+
+// byName reads flags like NAME=COLUMN, whose second half may be left out.
+func byName(flags []string) map[string]string {
+	columns := map[string]string{}
+	for _, flag := range flags {
+		name, column, _ := strings.Cut(flag, "=")
+		columns[name] = column
 	}
-	if cmd.Replace {
-		if err != nil {
-			return fmt.Errorf("%s: %w", cmd.File, err)
+	return columns
+}
+
+func (cmd *importCommand) options() (opts ingest.Options, err error) {
+	f := cmd.Reading
+	opts = ingest.Options{
+		Board: cmd.Board, Op: cmd.Op, Now: time.Now(),
+		Round: cmd.Round, SkipBadRows: cmd.SkipBadRows, DryRun: cmd.DryRun, Replace: cmd.Replace,
+		MemberColumn: f.Member, ScoreColumn: f.Score, AtColumn: f.At, Segments: byName(f.Segment), Meta: byName(f.Meta),
+		NoHeader: f.NoHeader, Sheet: f.Sheet, Rows: f.Rows, Decimal: f.Decimal, Label: f.Label,
+	}
+	if f.Timezone != "" {
+		if opts.Zone, err = time.LoadLocation(f.Timezone); err != nil {
+			return opts, fmt.Errorf("--timezone: %w", err)
 		}
-		fmt.Printf("replaced the scores of %s with %d rows\n", printable(cmd.Board), done.Rows-done.Erased)
-		return nil
 	}
-	if err == nil || done.Taken+done.Repeated > 0 {
-		fmt.Printf("imported %d of %d rows into %s\n", done.Taken, done.Rows, printable(cmd.Board))
+	if f.Encoding != "" {
+		if opts.Encoding, err = htmlindex.Get(f.Encoding); err != nil {
+			return opts, fmt.Errorf("--encoding: %q is not known; try one like windows-1252, gbk or shift_jis",
+				f.Encoding)
+		}
 	}
-	if done.Repeated > 0 {
-		fmt.Printf("%d rows had been sent before and did not count again; a new --label would count them\n",
-			done.Repeated)
+	switch isRedis := ingest.IsRedis(cmd.File); {
+	case isRedis && cmd.From == "":
+		return opts, errors.New("give the sorted set's key with --from")
+	case isRedis && !f.areDefault():
+		return opts, errors.New("the flags that say how to read a file have no effect on Redis; remove them")
+	case !isRedis && cmd.From+cmd.Profiles != "":
+		return opts, errors.New("--from and --profiles go with a URL like redis://HOST:6379")
+	}
+	return opts, nil
+}
+
+// importOutcome is what --json prints.
+type importOutcome struct {
+	Board          string `json:"board"`
+	ingest.Summary `json:",inline"`
+	DryRun         bool               `json:"dryRun,omitzero"`
+	Comparison     *ingest.Comparison `json:"comparison,omitzero"`
+}
+
+func (cmd *importCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
+	// The heap is small and turns over fast, so by default a third of the time would go to collecting it.
+	debug.SetGCPercent(400)
+	opts, err := cmd.options()
+	if err != nil {
+		return err
+	}
+	if cmd.Replace && !cmd.DryRun {
+		question := "Replace all scores of " + printable(cmd.Board) + "? That cannot be undone."
+		if err := cmd.confirm(ctx, question); err != nil {
+			return err
+		}
+	}
+	var bar progress
+	opts.Progress = bar.reading
+	outcome := importOutcome{Board: cmd.Board, DryRun: cmd.DryRun}
+	source := cmd.File
+	if ingest.IsRedis(source) {
+		from := ingest.Redis{URL: source, Key: cmd.From, Profiles: cmd.Profiles}
+		source = cmd.From // The URL may have a password.
+		outcome.Summary, outcome.Comparison, err = ingest.CopyRedis(ctx, node, from, opts)
+	} else {
+		outcome.Summary, err = ingest.Import(ctx, node, source, opts)
+	}
+	bar.end()
+	if err == nil || !cmd.Replace && outcome.Taken+outcome.Repeated > 0 {
+		err = errors.Join(err, report(c, outcome, func() error { return cmd.describe(outcome) }))
+	}
+	if compared := outcome.Comparison; compared != nil && compared.Different > 0 {
+		err = fmt.Errorf("%d members differ. If the set is still being written to, run the command again",
+			compared.Different)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", cmd.File, err)
+		return fmt.Errorf("%s: %w", source, err)
 	}
 	return nil
 }
 
-// openTwice returns a file that can be read more than once. A pipe is copied to a temporary one.
-func openTwice(ctx context.Context, path string) (*os.File, error) {
-	in := os.Stdin
-	if path != "-" {
-		var err error
-		if in, err = os.Open(path); err != nil {
-			return nil, err
-		}
-		info, err := in.Stat()
-		if err == nil && info.Mode().IsRegular() {
-			return in, nil
-		}
-		defer in.Close()
-		if err == nil && info.IsDir() {
-			return nil, fmt.Errorf("%s is a directory", path)
+func (cmd *importCommand) describe(done importOutcome) error {
+	var lines []string
+	note := func(applies bool, line string) {
+		if applies {
+			lines = append(lines, line)
 		}
 	}
-	spool, err := os.CreateTemp("", "rung-import-")
-	if err != nil {
-		return nil, err
+	name := printable(cmd.Board)
+	good := done.Rows - done.Skipped
+	note(done.Decimals != nil, fmt.Sprintf("%s is a new board, with the %d decimals that the scores need",
+		name, *cmp.Or(done.Decimals, new(0))))
+	switch {
+	case cmd.DryRun:
+		note(true, fmt.Sprintf("would import %d of %d rows into %s; nothing was changed", good, done.Rows, name))
+	case cmd.Replace:
+		note(true, fmt.Sprintf("replaced the scores of %s with %d rows", name, good-done.Erased))
+	default:
+		note(true, fmt.Sprintf("imported %d of %d rows into %s", done.Taken, done.Rows, name))
 	}
-	copied := make(chan error, 1)
-	go func() {
-		err := os.Remove(spool.Name()) // it lives until it is closed
-		if err == nil {
-			_, err = io.Copy(spool, in)
+	note(done.Members < good, fmt.Sprintf("the rows make %d members, as some name the same one; %s",
+		done.Members, sameMemberEffects[cmd.Op]))
+	note(done.Repeated > 0 && !cmd.Replace,
+		fmt.Sprintf("%d rows had been sent before and did not count again; a new --label would count them",
+			done.Repeated))
+	note(done.Erased > 0, fmt.Sprintf("%d rows are of erased members, and were left out", done.Erased))
+	note(done.Rounded > 0, fmt.Sprintf("%d scores were rounded", done.Rounded))
+	note(done.IgnoredName != "", fmt.Sprintf("the column %s was ignored; --meta name shows it with each entry",
+		printable(done.IgnoredName)))
+	note(done.Skipped > 0, fmt.Sprintf("%d bad rows were skipped:", done.Skipped))
+	for _, fault := range done.SkippedRows {
+		note(true, "  "+printable(fault))
+	}
+	if compared := done.Comparison; compared != nil {
+		note(cmd.Profiles != "", fmt.Sprintf("wrote %d profiles", compared.Profiles))
+		note(true, fmt.Sprintf("compared %d members with Redis: %d differ", compared.Compared, compared.Different))
+		for _, difference := range compared.Differences {
+			note(true, "  "+printable(difference))
 		}
-		copied <- err
-	}()
-	select {
-	case err = <-copied:
-	case <-ctx.Done():
+		note(compared.Extra > 0, fmt.Sprintf("the board also has %d members that the set has not; --replace drops them",
+			compared.Extra))
 	}
-	// An interrupt also ends the program that feeds the pipe, which looks like the end of the input.
-	if err = errors.Join(err, ctx.Err()); err != nil {
-		return nil, errors.Join(err, spool.Close())
-	}
-	return spool, nil
+	_, err := fmt.Println(strings.Join(lines, "\n"))
+	return err
+}
+
+var sameMemberEffects = map[ingest.Op]string{
+	ingest.Set:  "the last row of each stands. If they are different people, give --member a column of ids",
+	ingest.Add:  "the rows of each are added up",
+	ingest.Best: "the best row of each stands",
 }

@@ -15,29 +15,63 @@ import (
 	"github.com/rungdb/rung/internal/flags"
 )
 
+const defaultURL = "http://127.0.0.1:7700"
+
 type cli struct {
-	URL     string           `default:"http://127.0.0.1:7700" help:"The node, or several separated by commas."`
+	URL     string           `default:"${url}" help:"The node, or several separated by commas."`
 	CAFile  string           `name:"ca-file" placeholder:"FILE" help:"Trust this PEM certificate for HTTPS."`
 	Key     string           `help:"API key. RUNG_KEY keeps it out of the process list."`
+	JSON    bool             `name:"json" help:"Print JSON instead of text."`
+	Gzip    bool             `help:"Compress requests and answers, for a slow link."`
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 
-	Import  importCommand  `cmd:"" help:"Send the rows of a CSV, TSV, JSON Lines or Parquet file to a board."`
-	Export  exportCommand  `cmd:"" help:"Write a whole board to standard output."`
-	Top     topCommand     `cmd:"" help:"Show the top of a board."`
-	Rank    rankCommand    `cmd:"" help:"Show one member's rank."`
-	Events  eventsCommand  `cmd:"" help:"Show a member's events, or export everybody's."`
-	Apply   applyCommand   `cmd:"" help:"Define the boards in a YAML or JSON file."`
-	Status  statusCommand  `cmd:"" help:"Show the nodes, and who has each shard."`
-	Backup  backupCommand  `cmd:"" help:"Write a backup of a running region to a file."`
-	Restore restoreCommand `cmd:"" help:"Load a backup into a running region that has no boards."`
-	Verify  verifyCommand  `cmd:"" help:"Check the shards' copies, the journal's files, and final standings."`
+	Top    topCommand    `cmd:"" group:"Scores" help:"Show the top of a board."`
+	Rank   rankCommand   `cmd:"" group:"Scores" help:"Show one member's rank."`
+	Import importCommand `cmd:"" group:"Scores" help:"Send the rows of a file, or a Redis sorted set, to a board."`
+	Export exportCommand `cmd:"" group:"Scores" help:"Write a whole board to standard output."`
+
+	Boards   boardsCommand   `cmd:"" group:"Boards" help:"List the boards."`
+	Define   defineCommand   `cmd:"" group:"Boards" help:"Create a board, or change some of its rules."`
+	Apply    applyCommand    `cmd:"" group:"Boards" help:"Define the boards in a YAML or JSON file."`
+	Delete   deleteCommand   `cmd:"" group:"Boards" help:"Delete a board."`
+	Undelete undeleteCommand `cmd:"" group:"Boards" help:"Bring a deleted board back."`
+
+	Member memberCommand `cmd:"" group:"Members" help:"Show a member's profile, and their place on each board."`
+	Events eventsCommand `cmd:"" group:"Members" help:"Show a member's events, or export everybody's."`
+	Void   voidCommand   `cmd:"" group:"Members" help:"Take an event back, or all of a user's."`
+	Hide   hideCommand   `cmd:"" group:"Members" help:"Take a member off all boards, and keep their scores."`
+	Unhide unhideCommand `cmd:"" group:"Members" help:"Show a hidden member again."`
+	Erase  eraseCommand  `cmd:"" group:"Members" help:"Erase a member for good."`
+
+	Periods    periodsCommand    `cmd:"" group:"Periods" help:"List a board's periods."`
+	Close      closeCommand      `cmd:"" group:"Periods" help:"End a period now."`
+	Finalize   finalizeCommand   `cmd:"" group:"Periods" help:"End a period's review now."`
+	Disqualify disqualifyCommand `cmd:"" group:"Periods" help:"Take a member out of final standings."`
+	Reinstate  reinstateCommand  `cmd:"" group:"Periods" help:"Bring a member back into final standings."`
+
+	Status  statusCommand  `cmd:"" group:"Operating" help:"Show the nodes, and who has each shard."`
+	Backup  backupCommand  `cmd:"" group:"Operating" help:"Write a backup of a running region to a file."`
+	Restore restoreCommand `cmd:"" group:"Operating" help:"Load a backup into a running region that has no boards."`
+	Verify  verifyCommand  `cmd:"" group:"Operating" help:"Check the shards' copies, the files, and final standings."`
+	Keys    keysCommand    `cmd:"" group:"Operating" help:"Make API keys."`
+
+	Completion completionCommand `cmd:"" help:"Print the script that completes commands in a shell."`
 }
 
-func main() { flags.Run("rung", "The command line of the Rung leaderboard server.", new(cli)) }
+func main() {
+	c := new(cli)
+	parser := flags.NewParser("rung", "The command line of the Rung leaderboard server.", c,
+		kong.Vars{"url": defaultURL},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.BindToProvider(c.connect), // Only a command whose Run takes a client connects.
+	)
+	completeIfAsked(parser)
+	flags.RunParser(parser)
+}
 
 // connect fails at once if nothing listens; later requests ride out a restart.
 func (c *cli) connect(ctx context.Context) (*client.Client, error) {
-	cfg := client.Config{URL: c.URL, Key: c.Key}
+	cfg := client.Config{URL: c.URL, Key: c.Key, Gzip: c.Gzip}
 	if c.CAFile != "" {
 		if !strings.Contains(strings.ToLower(c.URL), "https://") {
 			return nil, fmt.Errorf("--ca-file has no effect with --url %s, which is not encrypted; use https://", c.URL)
@@ -73,12 +107,5 @@ type readFlags struct {
 func (f readFlags) query() client.Query {
 	return client.Query{
 		Competition: f.Ranks == "competition", Global: f.Scope == "global", Period: f.Period, Segment: f.Segment,
-	}
-}
-
-// warnIfStale keeps an answer that may be behind from passing for a current one.
-func warnIfStale(stale bool) {
-	if stale {
-		fmt.Fprintln(os.Stderr, "rung: this is stale: the node cannot confirm that it has every write")
 	}
 }

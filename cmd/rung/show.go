@@ -3,30 +3,25 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
-	"os"
+	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
-	"unicode"
 
 	"github.com/rungdb/rung/client"
 )
 
 type topCommand struct {
-	Board  string `arg:""`
+	Board  string `arg:"" predictor:"board"`
 	Limit  int    `short:"n" default:"20" help:"Entries to show, up to 1000."`
 	Offset int    `help:"Entries to skip."`
 	readFlags
 }
 
-func (cmd *topCommand) Run(ctx context.Context, c *cli) error {
+func (cmd *topCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
 	if cmd.Limit < 1 {
 		return fmt.Errorf("--limit must be at least 1, found %d", cmd.Limit)
-	}
-	node, err := c.connect(ctx)
-	if err != nil {
-		return err
 	}
 	q := cmd.query()
 	q.Limit = cmd.Limit
@@ -36,50 +31,56 @@ func (cmd *topCommand) Run(ctx context.Context, c *cli) error {
 		return err
 	}
 	warnIfStale(page.Stale)
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "RANK\tMEMBER\tSCORE")
-	for _, e := range page.Entries {
-		fmt.Fprintf(table, "%d\t%s\t%s\n", e.Rank, printable(cmp.Or(e.Member, "(erased)")), scoresOf(e))
+	return report(c, page, func() error { return showEntries(page.Entries) })
+}
+
+// showEntries has a column of names only if there are any. It comes last, as names may have spaces.
+func showEntries(entries []client.Entry) error {
+	headings := []string{"RANK", "MEMBER", "SCORE"}
+	if slices.ContainsFunc(entries, func(e client.Entry) bool { return displayName(e) != "" }) {
+		headings = append(headings, "NAME")
 	}
-	return table.Flush()
+	table := newTable(headings...)
+	for _, e := range entries {
+		member := cmp.Or(e.Member, "(erased)")
+		cells := []string{strconv.Itoa(e.Rank), member, scoresText(e.Score, e.Scores), displayName(e)}
+		table.add(cells[:len(headings)]...)
+	}
+	return table.flush()
+}
+
+// displayName is the name in an entry's profile, or else in its meta.
+func displayName(e client.Entry) string {
+	for _, object := range []json.RawMessage{e.Profile, e.Meta} {
+		var fields struct{ Name string }
+		if json.Unmarshal(object, &fields) == nil && fields.Name != "" {
+			return fields.Name
+		}
+	}
+	return ""
 }
 
 type rankCommand struct {
-	Board  string `arg:""`
+	Board  string `arg:"" predictor:"board"`
 	Member string `arg:""`
 	readFlags
 }
 
-func (cmd *rankCommand) Run(ctx context.Context, c *cli) error {
-	node, err := c.connect(ctx)
-	if err != nil {
-		return err
-	}
+func (cmd *rankCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
 	s, err := node.Member(ctx, cmd.Board, cmd.Member, cmd.query())
 	if err != nil {
 		return err
 	}
 	warnIfStale(s.Stale)
-	_, err = fmt.Printf("%s: rank %d of %d, score %s, percentile %.2f\n", printable(s.Member), s.Rank, s.Total,
-		scoresOf(s.Entry), s.Percentile)
-	return err
+	return reportLine(c, s, fmt.Sprintf("%s: rank %d of %d, score %s, percentile %.2f",
+		printable(s.Member), s.Rank, s.Total, scoresText(s.Score, s.Scores), s.Percentile))
 }
 
-// scoresOf has the score of each column.
-func scoresOf(e client.Entry) string {
-	text := string(e.Score)
-	for _, score := range e.Scores[min(len(e.Scores), 1):] {
-		text += ", " + string(score)
+// scoresText has the score of each column, if there are several.
+func scoresText(first client.Score, row []client.Score) string {
+	texts := []string{string(first)}
+	for _, score := range row[min(len(row), 1):] {
+		texts = append(texts, string(score))
 	}
-	return text
-}
-
-// printable keeps a player's name from moving the cursor or forging a row.
-func printable(text string) string {
-	if strings.ContainsFunc(
-		text, func(r rune) bool { return !unicode.IsGraphic(r) && !unicode.Is(unicode.Join_Control, r) },
-	) {
-		return strconv.QuoteToGraphic(text)
-	}
-	return text
+	return strings.Join(texts, ", ")
 }

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"slices"
-	"text/tabwriter"
-	"time"
+	"strconv"
 
 	"github.com/rungdb/rung/client"
 	"github.com/rungdb/rung/clock"
@@ -17,18 +15,47 @@ import (
 
 type statusCommand struct{}
 
-func (*statusCommand) Run(ctx context.Context, c *cli) error {
-	node, err := c.connect(ctx)
-	if err != nil {
-		return err
-	}
+func (*statusCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
 	region, err := node.Cluster(ctx)
 	if err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "region %s, %d shards\n", printable(region.Region), len(region.Shards))
-	fmt.Fprintln(table, "NODE\tZONE\tADDRESS\tJOURNAL\tSTATE\tOWNS\tSTANDS BY\tCLOCK")
+	return errors.Join(report(c, region, func() error { return showRegion(region) }), faultsOf(region))
+}
+
+// faultsOf lists what needs an operator.
+func faultsOf(region client.Cluster) error {
+	var faults []error
+	for _, n := range region.Nodes {
+		if n.ClockOffset != nil && math.Abs(*n.ClockOffset) > clock.Tolerance.Seconds() {
+			faults = append(faults,
+				fmt.Errorf("the clock of node %s is off by %+.3f s", printable(n.Name), *n.ClockOffset))
+		}
+		if n.Journal && n.State == "unreachable" {
+			faults = append(faults, fmt.Errorf("journal node %s is unreachable", printable(n.Name)))
+		}
+	}
+	for _, s := range region.Shards {
+		if s.Owner == "" {
+			faults = append(faults, fmt.Errorf("shard %d has no owner", s.ID))
+		}
+	}
+	needsAttention := len(region.Conflicts) > 0
+	for _, p := range region.Peers {
+		needsAttention = needsAttention || p.Fault != ""
+	}
+	if needsAttention {
+		faults = append(faults, errors.New("a peer or a global board needs attention"))
+	}
+	return errors.Join(faults...)
+}
+
+func showRegion(region client.Cluster) error {
+	fmt.Printf("region %s, %d shards\n", printable(region.Region), len(region.Shards))
+	if region.WriteFault != "" {
+		fmt.Println("writes fail:", printable(region.WriteFault))
+	}
+	table := newTable("NODE", "ZONE", "ADDRESS", "JOURNAL", "STATE", "OWNS", "STANDS BY", "CLOCK")
 	for _, n := range region.Nodes {
 		var owns, standsBy int
 		for _, s := range region.Shards {
@@ -38,69 +65,65 @@ func (*statusCommand) Run(ctx context.Context, c *cli) error {
 				standsBy++
 			}
 		}
-		offset := "-"
+		var offset string
 		if n.ClockOffset != nil {
 			offset = fmt.Sprintf("%+.3f s", *n.ClockOffset)
-			if math.Abs(*n.ClockOffset) > clock.Tolerance.Seconds() {
-				err = errors.Join(err, fmt.Errorf("the clock of node %s is off by %s", printable(n.Name), offset))
-			}
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d\t%d\t%s\n",
-			printable(n.Name), printable(cmp.Or(n.Zone, "-")), cmp.Or(n.Address, "-"),
-			map[bool]string{true: "yes", false: "no"}[n.Journal], n.State, owns, standsBy, offset)
-		if n.Journal && n.State == "unreachable" {
-			err = errors.Join(err, fmt.Errorf("journal node %s is unreachable", printable(n.Name)))
-		}
+		hasJournal := map[bool]string{true: "yes", false: "no"}[n.Journal]
+		table.add(n.Name, n.Zone, n.Address, hasJournal, n.State, strconv.Itoa(owns), strconv.Itoa(standsBy), offset)
+	}
+	if err := table.flush(); err != nil {
+		return err
 	}
 	for _, s := range region.Shards {
-		if s.Owner == "" {
-			err = errors.Join(err, fmt.Errorf("shard %d has no owner", s.ID))
-		} else if s.MovingTo != "" {
-			fmt.Fprintf(table, "shard %d is moving from %s to %s\n", s.ID, printable(s.Owner), printable(s.MovingTo))
+		if s.Owner != "" && s.MovingTo != "" {
+			fmt.Printf("shard %d is moving from %s to %s\n", s.ID, printable(s.Owner), printable(s.MovingTo))
 		}
 	}
-	return errors.Join(table.Flush(), err, showPeers(region))
+	return showPeers(region)
 }
 
-func showPeers(region client.Cluster) (err error) {
+func showPeers(region client.Cluster) error {
 	if len(region.Peers) == 0 {
 		return nil
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nPEER\tSTATE\tAS OF\tLAG")
+	fmt.Println()
+	table := newTable("PEER", "STATE", "AS OF", "LAG")
 	for _, p := range region.Peers {
-		asOf, lag := "never", "-"
-		if !p.AsOf.IsZero() {
-			asOf = p.AsOf.Format(time.RFC3339)
-		}
+		var lag string
 		if p.State != "retired" {
 			lag = fmt.Sprintf("%.1f s", p.Lag)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", printable(p.Region), p.State, asOf, lag)
+		table.add(p.Region, p.State, cmp.Or(timeText(p.AsOf), "never"), lag)
+	}
+	err := table.flush()
+	for _, p := range region.Peers {
 		if p.Fault != "" {
-			fmt.Fprintf(table, "  %s\n", printable(p.Fault))
-			err = errors.New("a peer or a global board needs attention")
+			fmt.Printf("%s: %s\n", printable(p.Region), printable(p.Fault))
 		}
 	}
 	for _, c := range region.Conflicts {
-		fmt.Fprintf(table, "conflict: board %s is not merged with region %s: %s\n", printable(c.Board),
+		fmt.Printf("conflict: board %s is not merged with region %s: %s\n", printable(c.Board),
 			printable(c.Region), printable(c.Detail))
-		err = errors.New("a peer or a global board needs attention")
 	}
-	return errors.Join(table.Flush(), err)
+	return err
 }
 
 type verifyCommand struct{}
 
-func (*verifyCommand) Run(ctx context.Context, c *cli) error {
-	node, err := c.connect(ctx)
+func (*verifyCommand) Run(ctx context.Context, c *cli, node *client.Client) error {
+	found, err := node.Reconcile(ctx)
 	if err != nil {
 		return err
 	}
-	report, err := node.Reconcile(ctx)
-	if err != nil {
-		return err
+	err = report(c, found, func() error { return showReconciliation(found) })
+	if found.Faults > 0 {
+		return fmt.Errorf("found %d fault(s); docs/operating.md says how to repair damaged files", found.Faults)
 	}
+	return err
+}
+
+func showReconciliation(report client.Report) error {
 	for _, scan := range report.Files {
 		if len(scan.Damage) == 0 {
 			fmt.Printf("%s: its files are sound\n", printable(scan.Node))
@@ -116,12 +139,9 @@ func (*verifyCommand) Run(ctx context.Context, c *cli) error {
 		fmt.Printf("%s: %d of %d copies agree with the journal: count %d, score sum %s, checksum %s\n",
 			v.Name, agreeing, len(v.Copies), sums.Count, sums.ScoreSum, sums.Checksum)
 	}
-	fmt.Printf("%d final standings were checked\n", report.Periods)
+	_, err := fmt.Printf("%d final standings were checked\n", report.Periods)
 	for _, finding := range report.Findings {
 		fmt.Println(printable(finding))
 	}
-	if report.Faults > 0 {
-		return fmt.Errorf("found %d fault(s); docs/operating.md says how to repair damaged files", report.Faults)
-	}
-	return nil
+	return err
 }

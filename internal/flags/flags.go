@@ -16,19 +16,30 @@ import (
 // Version is set by the Makefile.
 var Version = "dev"
 
-// Run parses the arguments into grammar, giving every flag a RUNG_ variable, and calls the chosen
-// command's Run with a context that SIGINT or SIGTERM ends. A second signal kills the process.
+// Run is NewParser followed by RunParser.
 func Run[T any](name, description string, grammar *T) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	RunParser(NewParser(name, description, grammar))
+}
+
+// NewParser gives every flag of a grammar a RUNG_ variable.
+func NewParser[T any](name, description string, grammar *T, options ...kong.Option) *kong.Kong {
 	host, _ := os.Hostname()
-	parsed := kong.Parse(grammar,
+	return kong.Must(grammar, append(options,
 		kong.Name(name),
 		kong.Description(description),
 		kong.DefaultEnvars("RUNG"),
 		kong.Vars{"version": name + " " + Version, "host": cmp.Or(host, "rung")},
-		kong.BindTo(ctx, (*context.Context)(nil)),
-	)
+	)...)
+}
+
+// RunParser parses the arguments, and calls the chosen command's Run with a context that SIGINT or SIGTERM ends. A
+// second signal kills the process.
+func RunParser(parser *kong.Kong) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	parsed, err := parser.Parse(os.Args[1:])
+	parser.FatalIfErrorf(err)
+	parsed.BindTo(ctx, (*context.Context)(nil))
 	parsed.FatalIfErrorf(parsed.Run())
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -12,6 +13,14 @@ import (
 // Decode decodes a file as its byte order mark says. A file without a mark is passed on unchanged.
 func Decode(file io.Reader) io.Reader {
 	return transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+}
+
+// DecodeAs is like Decode, but takes a file without a mark to be in some encoding, unless that is nil.
+func DecodeAs(file io.Reader, fallback encoding.Encoding) io.Reader {
+	if fallback == nil {
+		return Decode(file)
+	}
+	return transform.NewReader(file, unicode.BOMOverride(fallback.NewDecoder()))
 }
 
 // Read reads a small text file whole.

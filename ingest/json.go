@@ -3,55 +3,74 @@ package ingest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-type jsonRows struct {
-	lines *bufio.Scanner
-	line  int
-	opts  Options
+// objectRows reads JSON objects: the lines of JSON Lines, or the elements of an array.
+type objectRows struct {
+	// nextObject returns io.EOF at the end.
+	nextObject func() (line int, _ jsontext.Value, _ error)
+	opts       Options
+	described  layout
 }
 
-func newJSONRows(text io.Reader, opts Options) *jsonRows {
+func newJSONLines(text io.Reader, opts Options) *objectRows {
 	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxRowBytes)
-	return &jsonRows{lines: lines, opts: opts}
+	line := 0
+	next := func() (int, jsontext.Value, error) {
+		for line++; lines.Scan(); line++ {
+			if text := bytes.TrimSpace(lines.Bytes()); len(text) > 0 {
+				return line, text, nil
+			}
+		}
+		if errors.Is(lines.Err(), bufio.ErrTooLong) {
+			return 0, nil, fmt.Errorf("line %d: it is longer than %d KiB", line, maxRowBytes>>10)
+		}
+		return 0, nil, cmp.Or(lines.Err(), io.EOF)
+	}
+	return &objectRows{nextObject: next, opts: opts, described: layout{hasLines: true}}
 }
 
-func (*jsonRows) separator() rune { return 0 }
+func (r *objectRows) layout() layout { return r.described }
 
-func (r *jsonRows) next() (row, error) {
-	for r.line++; r.lines.Scan(); r.line++ {
-		if text := bytes.TrimSpace(r.lines.Bytes()); len(text) > 0 {
-			out, err := r.row(text)
-			if err != nil {
-				return out, &RowError{r.line, err}
-			}
-			return out, nil
-		}
-	}
-	if err := r.lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-		return row{}, fmt.Errorf("line %d: it is longer than %d KiB", r.line, maxRowBytes>>10)
-	} else if err != nil {
+func (r *objectRows) next() (row, error) {
+	line, text, err := r.nextObject()
+	if err != nil {
 		return row{}, err
 	}
-	return row{}, io.EOF
+	out, err := r.row(text)
+	out.line = line
+	if err != nil {
+		return out, &RowError{line, err}
+	}
+	return out, nil
 }
 
-func (r *jsonRows) row(text []byte) (out row, err error) {
-	out.line = r.line
+func hasField(object []byte, name string) bool {
+	var fields map[string]jsontext.Value
+	return json.Unmarshal(object, &fields) == nil && field(fields, name) != nil
+}
+
+func (r *objectRows) row(text []byte) (out row, err error) {
 	var fields map[string]jsontext.Value
 	if err := json.Unmarshal(text, &fields); err != nil {
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 			return out, fmt.Errorf("it is not one whole JSON object: %w", syntax.Err)
 		}
 		return out, errors.New("it is not a JSON object")
+	}
+	if r.described.columns == nil {
+		r.described.columns = slices.Sorted(maps.Keys(fields))
 	}
 	member := field(fields, r.opts.MemberColumn)
 	if member.Kind() == '0' && bytes.ContainsAny(member, ".eE") {
