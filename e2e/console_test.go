@@ -1,190 +1,201 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
+	"syscall"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/rungdb/rung/internal/child"
 )
 
-// browser is headless Chromium. With RUNG_SCREENSHOTS set to a directory, it saves what it sees there.
-type browser struct {
-	t   *testing.T
-	ctx context.Context
-	url string
-}
+// The names of the tests that need a browser begin with TestConsole, by which the Makefile runs them apart.
 
-func newBrowser(t *testing.T, url string) browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(requireProgram(t, "chromium")),
-		chromedp.WindowSize(1360, 1000),
-		chromedp.Flag("disable-quic", true),
-		chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-	)
-	limited, stop := context.WithTimeout(context.Background(), 2*waitLimit)
-	allocated, free := chromedp.NewExecAllocator(limited, options...)
-	ctx, leave := chromedp.NewContext(allocated)
-	t.Cleanup(stop)
-	t.Cleanup(free)
-	t.Cleanup(leave)
-	b := browser{t, ctx, url}
-	b.do(chromedp.Navigate(url))
-	return b
-}
-
-func (b browser) do(action chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	must(b.t, chromedp.Do(b.ctx, action))
-}
-
-func (b browser) eval(script string) string {
-	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
-	must(b.t, err)
-	return result
-}
-
-func (b browser) open(page string) { b.eval("location.hash = " + strconv.Quote("#/"+page)) }
-
-// awaitText waits until the page has loaded and contains all of some texts. The name is that of the screenshot.
-func (b browser) awaitText(name string, texts ...string) {
-	b.t.Helper()
-	var page string
-	defer func() {
-		if b.t.Failed() {
-			b.t.Log("the page reads:\n", page)
-		}
-	}()
-	eventually(b.t, fmt.Sprintf("%s shows %q", name, texts), func() bool {
-		page = strings.Join(strings.Fields(b.eval("document.body.innerText")), " ")
-		return !strings.Contains(page, "Loading") &&
-			!slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(page, text) })
-	})
-	if dir := os.Getenv("RUNG_SCREENSHOTS"); dir != "" {
-		picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-		must(b.t, err)
-		must(b.t, os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o600))
-	}
-}
-
-// press clicks the last button with a text, which is a dialog's if one is open.
-func (b browser) press(text string) {
-	b.t.Helper()
-	b.do(chromedp.Click(chromedp.Search(fmt.Sprintf(`(//button[text()=%q])[last()]`, text))))
-}
-
-func (b browser) enter(name, text string) {
-	b.t.Helper()
-	b.do(chromedp.SendKeys(chromedp.CSS("[name="+name+"]"), text))
-}
-
-func TestTheConsoleModeratesWithAKey(t *testing.T) {
+func TestConsoleRunsASeason(t *testing.T) {
 	t.Parallel()
-	const admin = "Authorization: Bearer k"
-	const markup = `<img src=x onerror=alert(1)>/?#`
-	n := startNode(t, "--shards", "2", "--keys-file", writeFile(t, "keys", "admin k ops\nread r web"))
-	b := newBrowser(t, n.URL)
-	b.enter("key", "wrong\r")
-	b.awaitText("key", "the API key is not known")
-	b.eval("document.querySelector('[name=key]').value = ''")
-	b.enter("key", "k\r")
-	b.awaitText("empty", "No boards yet")
-
-	b.open("new")
-	b.enter("name", "<b>ig")
-	b.enter("actions", `{"WIN": {"weight": 9007199254740993.001}}`)
-	b.press("Create board")
-	b.awaitText("new-board", "<b>ig", "Nobody is ranked here", "No scores to chart")
-	n.call("POST", "/v1/boards/<b>ig/scores",
-		`[{"member":"ana","action":"WIN"},{"member":"`+markup+`","add":-5.5,"meta":{"name":"<i>x"}},`+
-			`{"member":"`+markup+`","add":70}]`,
-		admin)
-	b.awaitText("live", "1 ana 9,007,199,254,740,993.001", "2 "+markup+" <i>x 64.5")
-	if b.eval("document.querySelectorAll('main img, main i').length") != "0" {
-		t.Error("users' text became markup")
+	n := startNode(t, "--shards", "2")
+	n.call("PUT", "/v1/boards/race", `{"order":"asc","unit":"duration","segments":["country"],`+
+		`"reset":{"every":"manual","grace":"0s","review":"1h"},"bands":[{"name":"podium","top":3}],`+
+		`"league":{"tiers":["tin","gold"],"size":30,"promote":1,"demote":1}}`).expect(t, 201, "")
+	var events []string
+	for i := range 45 {
+		events = append(events, fmt.Sprintf(`{"member":"m%d","best":%d.5,"segments":{"country":"c%d"}}`,
+			i, 3590+i, i%2))
 	}
-	b.open("board?board=%3Cb%3Eig&tab=rules")
-	b.enter("min", "-10")
-	b.press("Save rules")
-	b.awaitText("rules", "Saved")
-	n.call("GET", "/v1/boards/<b>ig", "", admin).expect(t, 200, `"weight":9007199254740993.001}},"guard":{"min":-10}`)
+	n.writeScores("race", "["+strings.Join(events, ",")+"]")
+	b := newBrowser(t, n.URL+"/#/board?board=race")
+	b.press("Send a score")
+	b.fill("member", " ana ")
+	b.fill("segment0", "FR")
+	b.enter("score0", "fast")
+	b.see("Time must read like 1:23.456")
+	b.enter("score0", "1:23.4")
+	b.see("ana now has 1:23.400, at rank 1", "1 ana 1:23.400 FR podium", "12 m10 1:00:00.500", "46 members")
 
-	b.enter("search", markup+"\r")
-	b.awaitText("found", "Rank 2", "add 70 applied -5.5 64.5")
-	b.press("Void")
-	b.awaitText("confirm", "Void this add of 70?")
-	b.press("Cancel")
-	n.call("GET", "/v1/boards/<b>ig/top", "", admin).expect(t, 200, "64.5")
-	b.press("Void")
-	b.press("Void")
-	b.awaitText("voided", "Score -5.5", "voided")
-	b.press("Hide")
-	b.enter("reason", "rude")
-	b.press("Hide")
-	b.awaitText("hidden", "Not ranked here", "hide rude")
-	b.press("Erase")
-	b.press("Erase for good")
-	b.awaitText("mistyped", "That is not the same")
-	b.enter("confirmation", markup+"\r")
-	b.awaitText("receipt", "Erased", "local clear")
+	b.enter("rank", "41")
+	b.see("41 m39", "!1 ana 1:23")
+	n.writeScores("race", `{"member":"bo","best":1}`)
+	b.see("41 m38", "47 members", "● live")
+	b.fill("band", "podium")
+	b.see("3 m0", "!4 m1")
+	b.enter("value", "c1")
+	b.see("in country:c1", "1 m1 59:51.500", "22 members")
+	b.eval(`URL.createObjectURL = (blob) => (blob.text().then((text) => (window.saved = text)), "#")`)
+	b.eval(`HTMLAnchorElement.prototype.click = function () {
+		if (!this.download) HTMLElement.prototype.click.call(this);
+	}`)
+	b.press("Download CSV")
+	b.awaitTrue(`window.saved?.split("\n").length === 24 && saved.includes("\n1,m1,3591.5,")`)
+	b.press("Teams")
+	b.see("1 FR 1 1:23.400", "3 teams")
+	b.press("League")
+	b.see("tin, cohort 1", "goes up", "This tier has 2 cohorts")
+	b.press("Next")
+	b.see("tin, cohort 2", "goes up")
 
-	b.open("board?board=none")
-	b.awaitText("missing", `there is no board "none"`)
-	b.press("Forget key")
-	b.enter("key", "r\r")
-	b.awaitText("missing", `there is no board "none"`)
-	b.open("hidden")
-	b.awaitText("forbidden", "This key may not see that")
-	n.Kill()
-	b.open("cluster")
-	b.awaitText("down", "The node does not answer", "Try again")
+	b.press("Periods")
+	b.press("End now")
+	b.see("Period 2 opens at once", "It runs until somebody ends it", "review of 1h")
+	b.press("End period")
+	b.press("End review")
+	b.press("Make final")
+	b.see("1 final", "UTC")
+	b.press("1")
+	b.see("Standings of period 1 final", "1 bo")
+	b.press("Disqualify")
+	b.see("Disqualify bo in period 1?")
+	b.enter("reason", "too fast")
+	b.see("bo is disqualified", "1 ana", "46 members")
+	b.enter("search", "bo")
+	b.press("Reinstate")
+	b.see("Reinstate bo in period 1?")
+	b.press("Reinstate")
+	b.see("bo is reinstated", "Rank 1")
+
+	b.press("Counters")
+	b.press("New counter")
+	b.fill("span", "1h")
+	b.enter("name", "seen ")
+	b.see("seen unique 1h ≈ 0")
+	b.press("Delete")
+	b.enter("confirmation", "seen")
+	b.see("No counters yet")
 }
 
-func TestTheDemoFillsTheConsole(t *testing.T) {
+func TestConsoleShowsAGlobalBoardOfThreeRegions(t *testing.T) {
+	t.Parallel()
+	requireProgram(t, "chromium")
+	eu, us, cn := newThreeRegions(t)
+	restartRegions(eu, us, cn)
+	eu.call("PUT", "/v1/boards/world", `{"global":"sum"}`).expect(t, 201, "")
+	for _, r := range []*peerRegion{eu, us, cn} {
+		r.writeScores("world", `{"member":"ana","add":100}`)
+	}
+	b := newBrowser(t, eu.URL+"/#/board?board=world")
+	b.see("1 ana 100", "Region eu")
+	b.fill("scope", "global")
+	b.see("1 ana 300", "● live")
+	cn.Kill()
+	b.see("1 ana 300", "behind", "This may lack recent changes. cn: as of", "!● live")
+	b.press("Cluster")
+	b.see("us current", "stale")
+}
+
+func TestConsoleSaysWhenItIsOutOfDate(t *testing.T) {
+	t.Parallel()
+	requireProgram(t, "chromium")
+	r := startRegion(t, 3, 3, "--shards", "2")
+	n := r.node(0)
+	n.call("PUT", "/v1/boards/b", "{}")
+	n.writeScores("b", oneScore)
+	b := newBrowser(t, n.URL+"/#/board?board=b")
+	b.see("1 ana 1", "● live")
+	n.Signal(syscall.SIGSTOP)
+	b.see("1 ana 1", "out of date", "Not updated since", "The node does not answer", "!● live")
+	n.Signal(syscall.SIGCONT)
+	b.see("● live", "!does not answer")
+
+	b.press("Cluster")
+	b.see("3 of 3", "Writes taken")
+	r.Nodes[1].Kill()
+	r.Nodes[2].Kill()
+	b.see("1 of 3", "Writes fail.", "Writes are failing")
+	n.Signal(syscall.SIGSTOP)
+	b.see("The node does not answer", "!of 3")
+}
+
+func TestConsoleKeepsFocusAndSelectionUnderTraffic(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--shards", "2")
+	n.call("PUT", "/v1/boards/b", "{}")
+	n.writeScores("b", `[{"member":"ana","set":3},{"member":"bo","set":2},{"member":"cy","set":1}]`)
+	b := newBrowser(t, n.URL+"/#/board?board=b")
+	b.see("3 cy 1")
+	b.await("Tab reaches a member", func() bool {
+		b.do(chromedp.KeyEvent(kb.Tab))
+		return b.eval("document.activeElement.textContent") == "ana"
+	})
+	for _, step := range []struct{ score, row string }{{"0", "3 ana 0"}, {"9", "1 ana 9"}} {
+		n.writeScores("b", `{"member":"ana","set":`+step.score+`}`)
+		b.see(step.row)
+		b.awaitTrue(`document.activeElement.textContent === "ana"`)
+	}
+	b.eval(`getSelection().selectAllChildren(document.querySelector("tbody bdi"))`)
+	b.see("paused while you select")
+	n.writeScores("b", `{"member":"ana","set":-1}`)
+	b.see("1 ana 9")
+	b.awaitTrue(`String(getSelection()) === "ana"`)
+	b.eval("getSelection().removeAllRanges()")
+	b.see("3 ana -1", "● live")
+	b.do(chromedp.KeyEvent(kb.Enter))
+	b.see("Around them")
+	b.awaitTrue(`document.title === "ana · b · Rung"`)
+}
+
+func TestConsoleShowsTheDemoOnAPhone(t *testing.T) {
 	t.Parallel()
 	requireProgram(t, "chromium")
 	demo, err := child.Start(program("rung-load"), "demo", "--listen", "127.0.0.1:0", "--dir", t.TempDir(),
 		"--duration", "5m", "--players", "1200")
 	must(t, err)
-	defer func() { must(t, demo.Stop()) }()
+	t.Cleanup(func() { must(t, demo.Stop()) })
 	address := regexp.MustCompile(`The console is at (\S+)`)
 	must(t, demo.Await(boundedContext(t), func() bool { return address.MatchString(demo.Log()) }))
-	b := newBrowser(t, address.FindStringSubmatch(demo.Log())[1])
-	b.awaitText("boards", "arena global sum", "1,200", "trending")
-	b.open("board?board=arena")
-	b.awaitText("board", "live", "1,200 members")
-	if b.eval("document.querySelectorAll('.chart rect').length > 10") != "true" {
-		t.Error("the distribution has no bars")
-	}
-	b.open("board?board=arena&scope=global&period=3&offset=20")
-	b.awaitText("past", "final", "21 ")
-	b.open("board?board=arena&tab=periods")
-	b.awaitText("periods", "6 final", "7 open")
+	b := newBrowser(t, address.FindStringSubmatch(demo.Log())[1]+"#/board?board=arena")
+	b.awaitTrue("document.querySelectorAll('.chart rect').length > 10")
+	b.see("6 · final")
+	b.screenshot("board")
 	b.open("member?board=arena&member=quiet-falcon-11")
-	b.awaitText("member", "Around them", "Percentile")
-	if b.eval("document.querySelectorAll('.chart circle').length") != "6" {
-		t.Error("the rank history does not have six seasons")
-	}
-	eventually(t, "the bot stands out", func() bool {
-		b.open(fmt.Sprint("board?board=trending&tab=anomalies&again=", time.Now().UnixNano()))
-		b.awaitText("anomalies", "Members to review")
-		return strings.Contains(b.eval("document.body.innerText"), "From very few users")
+	b.awaitTrue("document.querySelectorAll('.chart circle').length === 6")
+	b.open("board?board=trending&tab=anomalies")
+	b.await("the bot stands out", func() bool {
+		b.press("Refresh")
+		b.see("That is all")
+		return strings.Contains(b.text(), "From very few users")
 	})
-	b.open("counters")
-	b.awaitText("counters", "players-online")
-	b.open("changes")
-	b.awaitText("changes", "arena close")
-	b.open("cluster")
-	b.awaitText("cluster", "1 of 1", "16 of 16")
+
+	b.do(chromedp.EmulateViewport(360, 700))
+	for page, text := range map[string]string{
+		"":                                 "harbour-circuit",
+		"board?board=arena&period=3":       "Standings of period 3 final",
+		"board?board=arena&tab=periods":    "7 open",
+		"board?board=harbour-circuit":      "Scores are Times",
+		"board?board=trending&tab=rules":   "Once for each user",
+		"member?board=arena&member=nobody": "Is it mistyped?",
+		"user?user=quiet-falcon-11":        "Events of quiet-falcon-11",
+		"counters":                         "players-online",
+		"changes":                          "arena close period 6",
+		"cluster":                          "16 of 16",
+		"member?member=quiet-falcon-11":    "of 1,200",
+	} {
+		b.open(page)
+		b.see(text)
+		b.awaitTrue("document.documentElement.scrollWidth <= 360")
+		// A heading that was squeezed would be broken into many lines.
+		b.awaitTrue(`[...document.querySelectorAll("h1, h2")].every((heading) => heading.offsetHeight < 80)`)
+	}
 }

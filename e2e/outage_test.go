@@ -49,7 +49,7 @@ func TestLostJournalNodesAreListedAndReadsStayReady(t *testing.T) {
 	t.Run("in the console", func(t *testing.T) {
 		b := newBrowser(t, first.URL)
 		b.open("cluster")
-		b.awaitText("cluster-degraded", "3 of 4", "n3 "+address+" unreachable", "Journal node n3 is unreachable")
+		b.see("3 of 4", "n3 "+address+" unreachable", "Journal node n3 is unreachable")
 	})
 
 	r.Nodes[1].Kill()

@@ -1,250 +1,207 @@
-import { call, get, path, query } from "./api.js";
-import { entries, pickers, staleNotice } from "./board.js";
-import { ranks } from "./charts.js";
-import { search, unhide } from "./lists.js";
-import {
-  badge,
-  card,
-  confirm,
-  empty,
-  every,
-  field,
-  figure,
-  h,
-  href,
-  load,
-  name,
-  number,
-  paged,
-  select,
-  show,
-  table,
-  time,
-} from "./ui.js";
+// A member's page: who they are, where they stand, and what happened to them.
+import { go, href, useTitle } from "./address.js";
+import { change, download, get, orNull, path, query, slowSeconds } from "./api.js";
+import { useCaller } from "./caller.js";
+import { Ranks } from "./charts.js";
+import { announce, Dialog, Opener } from "./dialog.js";
+import { Entries } from "./entries.js";
+import { EraseDialog } from "./erasures.js";
+import { MembersEvents } from "./events.js";
+import { name, nameText, none, number, plainText, scores, sentence, timeText } from "./format.js";
+import { describeHide, HideDialog, UnhideDialog } from "./hiding.js";
+import { MembersCohort } from "./league.js";
+import { Liveness, Loaded, Pages, useLoad, usePages } from "./loading.js";
+import { RulingDialog } from "./periods.js";
+import { Pickers } from "./pickers.js";
+import { ScoreDialog } from "./send.js";
+import { Ask, badge, boardLink, Button, Card, Empty, Facts, Figure, Heading, Notice, Table } from "./ui.js";
+import { html } from "./view.js";
 
-const unlessMissing = (request) =>
-  request.catch((error) => (error.code === "member_not_found" ? null : Promise.reject(error)));
+const mostCharted = 60;
 
-function eventsCard(view, changed) {
-  const tones = { applied: "good", refused: "bad", duplicate: "warn" },
-    holder = h("div");
-  const voidEvent = (e) =>
-    confirm({
-      title: `Void this ${e.op} of ${number(e.operand)}?`,
-      text: "The score becomes what it would be had the event never come. This cannot be undone.",
-      verb: "Void",
-      action: () => call("POST", path`boards/${e.board}/void`, { member: view.member, ref: e.ref }).then(changed),
-    });
-  const list = (hours) =>
-    paged(async (cursor) => {
-      const page = await get(
-        path`members/${view.member}/events` +
-          query({
-            entity: view.entity,
-            board: view.board,
-            cursor,
-            limit: 50,
-            from: hours && Date.now() - hours * 36e5,
-          }),
-      );
-      const voided = new Set(page.events.map((e) => e.voids));
-      const rows = page.events.map((e) => [
-        [time(e.at), e.period && h("div.faint", "period " + e.period)],
-        ...(view.board ? [] : [name(e.board ?? "all")]),
-        [
-          h("b", name(e.op === "action" ? e.action : e.op)),
-          " ",
-          e.operand && number(e.operand),
-          e.detail && h("div.faint", name(e.detail)),
-        ],
-        [badge(e.outcome, tones[e.outcome]), voided.has(e.ref) && badge("voided", "bad")],
-        number(e.before),
-        number(e.after),
-        name(e.id ?? "–"),
-        name(e.key ?? e.region ?? "–"),
-        e.operand &&
-          ["applied", "unchanged"].includes(e.outcome) &&
-          !voided.has(e.ref) &&
-          h("button.link.danger", { onclick: () => voidEvent(e) }, "Void"),
-      ]);
-      const headings = [
-        "When",
-        ...(view.board ? [] : ["Board"]),
-        "Event",
-        "Outcome",
-        "Before#",
-        "After#",
-        "Id",
-        "Key",
-        "#",
-      ];
-      return {
-        next: page.next,
-        content: [
-          page.incomplete && h("p.notice", page.incomplete),
-          rows.length ? table(headings, rows) : empty("No events in this time"),
-        ],
-      };
-    });
-  const choose = (hours) => holder.replaceChildren((holder.list = list(Number(hours))));
-  choose(0);
-  const element = card(
-    "Events, oldest first",
-    holder,
-    select(
-      "Time",
-      [
-        ["0", "All that are held"],
-        ["168", "Last week"],
-        ["24", "Last day"],
-        ["1", "Last hour"],
-        ["0.0834", "Last 5 minutes"],
-      ],
-      "0",
-      choose,
-    ),
-  );
-  return Object.assign(element, { reload: () => holder.list.reload() });
+const factsOf = (object) => Object.entries(object).map(([field, value]) => [name(field), name(plainText(value))]);
+
+// withDefinitions adds each place's board, which says how its scores read.
+async function withDefinitions(answer) {
+  const define = async (place) => ({ ...place, definition: await get(path`boards/${place.board}`).catch(() => null) });
+  return { ...answer, boards: await Promise.all(answer.boards.map(define)) };
 }
 
-function receiptCard({ receipt: id }) {
-  const stores = ["boards", "database", "checkpoints", "journal"];
-  return card(
-    "Erased",
-    every(
-      3,
-      load(async () => {
-        const receipt = await get(path`erasures/${id}`);
-        return [
-          table(
-            ["Region", "Boards", "Database", "Checkpoints", "Journal"],
-            Object.entries(receipt.regions).map(([region, traces]) => [
-              name(region),
-              ...stores.map((store) => (traces[store] ? badge("clear", "good") : badge("pending", "warn"))),
-            ]),
-          ),
-          h(
-            "p.pager.faint",
-            "Receipt ",
-            h("code", id),
-            receipt.complete ? ". No trace is left." : ". The journal clears as its events reach their age.",
-          ),
-        ];
-      }),
-    ),
-  );
-}
-
-function moderation({ member, entity }, changed, erased) {
-  const boards = `every board of the entity ${entity ?? "member"}`;
-  const hide = () => {
-    const reason = h("input", { name: "reason", maxlength: 250 }),
-      hours = select("For", [
-        ["", "Until shown again"],
-        ["1", "An hour"],
-        ["24", "A day"],
-        ["168", "A week"],
-      ]);
-    confirm({
-      title: ["Hide ", name(member), "?"],
-      text: `They leave ${boards}, in every region, and ranks close up. Their scores keep counting unseen.`,
-      verb: "Hide",
-      inputs: [field("Reason", reason), field("For", hours)],
-      action: () =>
-        call("PUT", path`hidden/${member}` + query({ entity }), {
-          reason: reason.value,
-          until: hours.value ? Date.now() + hours.value * 36e5 : undefined,
-        }).then(changed),
-    });
-  };
-  const erase = () =>
-    confirm({
-      title: ["Erase ", name(member), "?"],
-      verb: "Erase for good",
-      mustType: member,
-      text:
-        `Their scores, meta and events go from ${boards}, in every region, ` +
-        `and the id takes no more writes there. This cannot be undone.`,
-      action: () => call("DELETE", path`members/${member}` + query({ entity })).then(erased),
-    });
-  return [
-    h("button", { onclick: hide }, "Hide"),
-    h("button", { onclick: () => unhide({ member, entity }, changed) }, "Show"),
-    h("button.danger", { onclick: erase }, "Erase"),
+function Overview({ view }) {
+  const { member, entity } = view;
+  const list = { fields: { entity }, listed: "boards", everySeconds: 5, complete: withDefinitions };
+  const pages = usePages({ url: () => path`members/${member}`, ...list }, [member]);
+  const columns = [
+    { title: "Board", cell: ({ board }) => html`<a href=${href("member", { board, member })}>${name(board)}</a>` },
+    { title: "Rank", isNumber: true, cell: (place) => `${number(place.rank)} of ${number(place.total)}` },
+    {
+      title: "Score",
+      isNumber: true,
+      cell: (place) => html`<b>${scores(place.score, place.scores, place.definition)}</b>`,
+    },
+    { title: "Band", cell: (place) => (place.band ? badge(place.band, "accent") : none) },
+    { title: "Period", cell: (place) => place.period ?? none },
   ];
+  const empty = html`<${Empty} title="No board ranks them now">
+    They have no score in an open period, or they are hidden. Ids are compared exactly.
+  <//>`;
+  const showProfile = ({ profile }) =>
+    profile ? html`<${Facts} facts=${factsOf(profile)} />` : html`<${Empty} title="No profile" />`;
+  return html`<div class="columns">
+    <${Card} title="Boards in this region" tools=${html`<${Liveness} load=${pages} />`}>
+      <${Pages} pages=${pages} empty=${empty}>
+        ${(places) =>
+          html`<${Table} columns=${columns} rows=${places} keyOf=${(place) => place.board}
+            classOf=${(place) => place.board === view.board && "marked"} />`}
+      <//>
+    <//>
+    <${Card} title="Profile"><${Loaded} load=${pages}>${showProfile}<//><//>
+  </div>`;
 }
 
-function standing(view, board) {
-  const at = path`boards/${view.board}/members/${view.member}`,
-    read = query({ scope: view.scope, period: view.period });
-  const history =
-    board.reset &&
-    card(
-      "Rank history",
-      load(async () => {
-        const places = [];
-        for (let cursor = "", pages = 0; cursor !== undefined && pages < 10; pages++) {
-          const page = await get(at + "/history" + query({ scope: view.scope, cursor }));
-          places.push(...page.periods);
-          cursor = page.next;
-        }
-        return places.length ? ranks(places.slice(-60)) : empty("No final period has ranked them");
-      }),
-    );
-  return load(async () => {
-    const [me, around] = await Promise.all([
-      unlessMissing(get(at + read)),
-      unlessMissing(get(at + "/around" + read + "&limit=7")),
-    ]);
-    const near = card(
-      "Around them",
-      around
-        ? [staleNotice(around), entries(around.entries, view, { marked: view.member })]
-        : empty("Not ranked here", "They have no score on this board, or are hidden. Ids are compared exactly."),
-    );
-    return h(
-      "div.stack",
-      me &&
-        h(
-          "div.figures",
-          figure("Rank", number(me.rank)),
-          figure("Score", number(me.score)),
-          figure("Percentile", (Math.floor(100 * me.percentile) / 100).toFixed(2)),
-          figure("Members", number(me.total)),
-        ),
-      history ? h("div.columns", near, history) : near,
-    );
-  });
+// readHistory returns the member's places in final periods or, without any, in snapshots.
+async function readHistory(board, { member, scope }) {
+  const read = (cursor) =>
+    get(path`boards/${board.name}/members/${member}/history` + query({ scope, cursor }), slowSeconds);
+  let page = await read();
+  const { periods, snapshots = [] } = page;
+  while (page.next) {
+    page = await read(page.next);
+    periods.push(...page.periods);
+  }
+  return periods.length
+    ? periods.map(({ id, rank }) => ({ label: id, rank }))
+    : snapshots.map(({ at, rank }) => ({ label: timeText(at), rank }));
 }
 
-export async function memberPage(address) {
-  const board = address.board && (await get(path`boards/${address.board}`));
+function History({ board, view }) {
+  const load = useLoad(() => readHistory(board, view), [board.name, view.member, view.scope], 20);
+  const show = (places) =>
+    places.length
+      ? html`<${Ranks} places=${places.slice(-mostCharted)} />`
+      : html`<${Empty} title="No earlier rank" />`;
+  return html`<${Card} title="Rank history${load.data?.length > mostCharted ? `, the last ${mostCharted}` : ""}">
+    <${Loaded} load=${load}>${show}<//>
+  <//>`;
+}
+
+function RemoveDialog({ board, member }) {
+  async function act() {
+    await change("DELETE", path`boards/${board.name}/members/${member}`);
+    return `${nameText(member)} has been removed from ${nameText(board.name)}.`;
+  }
+  return html`<${Dialog} title=${html`Remove ${name(member)} from ${name(board.name)}?`} verb="Remove" act=${act}>
+    <p>Their score in this region goes${board.reset && ", in the open period"}. Their next score starts afresh.</p>
+  <//>`;
+}
+
+// readPlace returns the ranking's state even for a member who is not in it.
+async function readPlace(board, { member, scope, period }) {
+  const read = (route, limit) => get(path`boards/${board.name}/` + route + query({ scope, period, limit }));
+  const own = path`members/${member}`.slice("v1/".length);
+  const [place, around] = await Promise.all(
+    [read(own), read(own + "/around", 7)].map((r) => orNull("member_not_found", r)),
+  );
+  return place && around ? { ...around, place } : await read("top", 1);
+}
+
+function Standing({ board, view }) {
+  const { isAdmin, canWrite } = useCaller();
+  const { member } = view;
+  const load = useLoad(() => readPlace(board, view), [board.name, member, view.scope, view.period], 2);
+  const { place, final, period } = load.data ?? {};
+  const opener = (label, dialog, attributes) =>
+    html`<${Opener} key=${label} dialog=${() => html`<${dialog} board=${board} member=${member} ...${attributes} />`}>
+      ${label}
+    <//>`;
+  const ruling = opener(place ? "Disqualify" : "Reinstate", RulingDialog, { period, isAgainst: Boolean(place) });
+  const show = ({ entries }) =>
+    place
+      ? html`<${Entries} entries=${entries} board=${board} view=${view} marked=${member} />`
+      : html`<${Empty} title="Not ranked here">They have no score here, or they are hidden or disqualified.<//>`;
+  return html`
+    <header>
+      <h2>On ${boardLink(board.name, { scope: view.scope, period: view.period })}</h2>
+      <${Pickers} page="member" view=${view} board=${board} picks=${["scope", "period"]} />
+      ${canWrite && opener("Send a score", ScoreDialog)}
+      ${isAdmin && final && ruling}
+      ${isAdmin && place && !final && !view.period && !view.scope && opener("Remove from board", RemoveDialog)}
+    </header>
+    ${
+      place &&
+      html`<div class="figures">
+      <${Figure} label="Rank">${number(place.rank)}<//>
+      <${Figure} label="Score">${scores(place.score, place.scores, board)}<//>
+      <${Figure} label="Percentile">${(Math.floor(100 * place.percentile) / 100).toFixed(2)}<//>
+      <${Figure} label="Members">${number(place.total)}<//>
+    </div>`
+    }
+    <div class="columns">
+      <${Card} title="Around them" tools=${html`<${Liveness} load=${load} />`}><${Loaded} load=${load}>${show}<//><//>
+      <div class="stack">
+        ${(board.reset || board.snapshots) && html`<${History} board=${board} view=${view} />`}
+        ${place?.meta && html`<${Card} title="Meta"><${Facts} facts=${factsOf(place.meta)} /><//>`}
+      </div>
+    </div>
+    ${board.league && html`<${MembersCohort} view=${view} board=${board} />`}
+  `;
+}
+
+function saveData({ member, entity }) {
+  download(path`members/${member}/export` + query({ entity }), `member-${member}.json`).catch((error) =>
+    announce("Nothing was downloaded. " + sentence(error.message), "bad"),
+  );
+}
+
+function StatusNotice({ status }) {
+  if (status.erased) return html`<${Notice} tone="bad">This id has been erased, and takes no writes.<//>`;
+  if (status.hide) return html`<${Notice}><b>Hidden</b> ${describeHide(status.hide)}<//>`;
+  return !status.known && html`<${Notice}>This region has no score, profile or event of this id. Is it mistyped?<//>`;
+}
+
+function Member({ view, board }) {
+  const caller = useCaller();
+  const { member, entity } = view;
+  const readStatus = () => caller.canModerate && get(path`members/${member}/status` + query({ entity }), slowSeconds);
+  const load = useLoad(readStatus, [member, entity, caller.canModerate], 10);
+  const status = load.data;
+  const notice = () => status && html`<${StatusNotice} status=${status} />`;
+  const opener = (label, kind, dialog) =>
+    html`<${Opener} key=${label} kind=${kind} dialog=${() => html`<${dialog} member=${member} entity=${entity} />`}>
+      ${label}
+    <//>`;
+  return html`
+    <${Heading} title=${name(member)}>
+      ${
+        board
+          ? entity && badge(entity, "accent")
+          : html`<${Ask} label="Entity, if not member" name="entity" initial=${entity}
+            onEnter=${(typed) => go("member", { member, entity: typed })} />`
+      }
+      ${
+        status &&
+        !status.erased && [
+          html`<${Button} onClick=${() => saveData(view)}>Download their data<//>`,
+          opener(status.hide ? "Change hide" : "Hide", "", HideDialog),
+          status.hide && opener("Show", "", UnhideDialog),
+          opener("Erase", "danger", EraseDialog),
+        ]
+      }
+    <//>
+    ${caller.canModerate && html`<${Loaded} load=${load}>${notice}<//>`}
+    <${Overview} view=${view} />
+    ${board && html`<${Standing} board=${board} view=${view} />`}
+    ${caller.isAdmin && html`<${MembersEvents} view=${view} />`}
+  `;
+}
+
+export function MemberPage({ view }) {
+  useTitle(nameText(view.member ?? ""), view.board && nameText(view.board));
+  const read = () => (view.board ? orNull("board_not_found", get(path`boards/${view.board}`)) : null);
+  const load = useLoad(read, [view.board]);
+  if (!view.member) return html`<${Empty} title="Find a member by their id, above" />`;
   // The board decides whom the page moderates, whatever the address says.
-  const view = board ? { ...address, entity: board.entity } : address,
-    place = board && standing(view, board);
-  const changed = () => Promise.all([place?.reload(), events.reload()]);
-  const events = eventsCard(view, changed),
-    body = h("div", h("div.stack", place, events));
-  const tools = h(
-    "span.row",
-    moderation(view, changed, (receipt) => {
-      tools.remove();
-      show(body, receiptCard(receipt));
-    }),
-  );
-  return [
-    h(
-      "header",
-      h(
-        "h1.grow",
-        board && [h("a", { href: href("board", { ...view, member: "" }) }, name(board.name)), h("span.faint", " / ")],
-        name(view.member),
-      ),
-      view.entity && badge(view.entity, "accent"),
-      board && (await pickers("member", view, board)),
-      search("Find a member", (member) => href("member", { ...view, member })),
-      tools,
-    ),
-    body,
-  ];
+  return html`<${Loaded} load=${load}>
+    ${(board) => html`<${Member} view=${board ? { ...view, entity: board.entity } : view} board=${board} />`}
+  <//>`;
 }

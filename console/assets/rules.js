@@ -1,189 +1,136 @@
-import { call, get, parse, path } from "./api.js";
-import { badge, card, confirm, field, form, h, href, name, select } from "./ui.js";
+// The pages that define boards and templates, and what else is done to a board as a whole.
+import { goAfterChange, useTitle } from "./address.js";
+import { change, get, getTagged, path } from "./api.js";
+import { useCaller } from "./caller.js";
+import { announce, Dialog, Opener, useValues } from "./dialog.js";
+import { name, nameText } from "./format.js";
+import { Loaded, useLoad } from "./loading.js";
+import { RulesForm } from "./rules-form.js";
+import { RulesSummary } from "./rules-text.js";
+import { Card, Field, Heading } from "./ui.js";
+import { html, useRef } from "./view.js";
 
-// The rules that the form has no field for are sent back as they came.
-function otherRules({ unit, columns, rounding, segments, league, attempts, bands, snapshots, ...rest }) {
-  const integers = ["decimals", "size", "promote", "demote", "attempts", "top", "keep"];
-  const rules = JSON.stringify({
-    unit, columns, rounding, segments, league, attempts, bands, snapshots, protected: rest.protected,
-  });
-  return JSON.parse(rules, (key, value) => (integers.includes(key) ? Number(value) : value));
+const boardURL = (board) => path`boards/${board}`;
+const templateURL = (prefix) => path`templates/${prefix}`;
+
+// Opened calls its child with what it loaded first. A form must keep the rules that it was opened with, to notice that
+// others have changed them.
+function Opened({ read, children }) {
+  const first = useRef();
+  const load = useLoad(() => first.current ?? read(), []);
+  first.current ??= load.data;
+  return html`<${Loaded} load=${load}>${children}<//>`;
 }
 
-// Numbers are text here. The API takes scores and weights so, and needs only the others as numbers.
-function editor(board, isNew, saved, ...buttons) {
-  const text = (id, value, attributes) => h("input", { name: id, value, ...attributes });
-  const json = (id, value, example) =>
-    h(
-      "textarea",
-      {
-        name: id,
-        rows: 7,
-        placeholder: (isNew || id === "actions" || id === "boosts") && example,
-        spellcheck: "false",
-      },
-      value && JSON.stringify(value, null, 2).replace(/: "(-?[\d.]+)"(,?)$/gm, ": $1$2"),
-    );
-  const guard = board.guard ?? {},
-    inputs = {
-      name: text("name", board.name, { required: true }),
-      order: select(
-        "Order",
-        [
-          ["desc", "Highest first"],
-          ["asc", "Lowest first"],
-        ],
-        board.order,
-      ),
-      ties: select(
-        "Ties",
-        [
-          ["latest", "The latest first"],
-          ["earliest", "The earliest first"],
-        ],
-        board.ties,
-      ),
-      decimals: text("decimals", board.decimals ?? "3", { type: "number", min: 0, max: 9, required: true }),
-      entity: text("entity", board.entity, { placeholder: "member" }),
-      global: select(
-        "Global",
-        [
-          ["", "No"],
-          ["sum", "Sum of the regions"],
-          ["best", "Best of the regions"],
-          ["latest", "Latest region"],
-        ],
-        board.global ?? "",
-      ),
-      public: select(
-        "Public",
-        [
-          ["", "Needs a key"],
-          ["yes", "Anyone can read it"],
-        ],
-        board.public ? "yes" : "",
-      ),
-      maxAge: text("maxAge", board.maxAge),
-      min: text("min", guard.min),
-      max: text("max", guard.max),
-      maxDelta: text("maxDelta", guard.maxDelta),
-      rate: text("rate", guard.eventsPerUserPerSecond, { type: "number", min: 1 }),
-      reset: json("reset", board.reset, '{"every": "day", "timezone": "Europe/Paris"}'),
-      window: json("window", board.window, '{"bucket": "1m", "steps": [{"upTo": "1h"}]}'),
-      actions: json("actions", board.actions, '{"LIKE": {"weight": 2, "once": true}}'),
-      boosts: json("boosts", board.boosts, '{"newUser": 2}'),
-    };
-  for (const id of isNew
-    ? []
-    : ["name", "order", "ties", "decimals", "reset", "window", board.global && "global", board.entity && "entity"])
-    if (id) inputs[id].disabled = true;
-  const value = (id) => inputs[id].value.trim() || undefined;
-  const object = (id) => {
-    try {
-      return value(id) && parse(value(id));
-    } catch {
-      throw new Error(`${id} is not valid JSON.`);
+function DeleteDialog({ board }) {
+  async function act() {
+    await change("DELETE", boardURL(board.name));
+    goAfterChange("deleted");
+    return `${nameText(board.name)} has been deleted.`;
+  }
+  return html`<${Dialog} title=${html`Delete ${name(board.name)}?`} verb="Delete board" mustType=${board.name}
+    act=${act}>
+    <p>
+      Its scores and periods go with it${board.global && ", in every region"}, and writes to it fail. It can be brought
+      back for as long as the list of deleted boards has it.
+    </p>
+  <//>`;
+}
+
+function RenameDialog({ board }) {
+  const [values, bind] = useValues({ to: board.name });
+  async function act() {
+    const renamed = await change("POST", boardURL(board.name) + "/rename", { to: values.to.trim() });
+    goAfterChange("board", { board: renamed.name });
+    return `The board is now called ${nameText(renamed.name)}.`;
+  }
+  return html`<${Dialog} title=${html`Rename ${name(board.name)}?`} verb="Rename" act=${act}>
+    <p>It keeps its scores and periods. Reads and writes that use the old name fail from then on.</p>
+    <${Field} label="New name" required ...${bind("to")} />
+  <//>`;
+}
+
+const jobPollMilliseconds = 500;
+
+function RecomputeDialog({ board }) {
+  async function act() {
+    let job = await change("POST", boardURL(board.name) + "/recompute");
+    while (job.state === "running") {
+      await new Promise((resolve) => setTimeout(resolve, jobPollMilliseconds));
+      job = await get(path`jobs/${job.job}`);
     }
-  };
-  const status = h("span");
-  return h(
-    "div.padded",
-    form(
-      async () => {
-        status.replaceChildren();
-        const at = path`boards/${inputs.name.value}`;
-        if (isNew && (await get(at).catch(() => false))) throw new Error("There is a board of that name already.");
-        await call("PUT", at, {
-          ...otherRules(board),
-          ...(!board.columns && { order: value("order"), decimals: Number(value("decimals")) }),
-          ties: value("ties"),
-          global: value("global"),
-          public: Boolean(value("public")),
-          maxAge: value("maxAge"),
-          guard: {
-            min: value("min"),
-            max: value("max"),
-            maxDelta: value("maxDelta"),
-            eventsPerUserPerSecond: value("rate") && Number(value("rate")),
-          },
-          entity: value("entity"),
-          reset: object("reset"),
-          window: object("window"),
-          actions: object("actions"),
-          boosts: object("boosts"),
-        });
-        status.replaceChildren(badge("Saved", "good"));
-        saved?.(inputs.name.value);
-      },
-      [
-        h(
-          "div.fields",
-          field("Name", inputs.name),
-          field("Order", inputs.order),
-          field("Among equal scores", inputs.ties),
-          field("Decimals", inputs.decimals),
-          field("Entity", inputs.entity, "What its ids stand for, such as guild. It can be set once."),
-          field("Global", inputs.global),
-          field("Access", inputs.public),
-          field("Cache for", inputs.maxAge, "Such as 5s."),
-        ),
-        h(
-          "div.fields",
-          field("Least score", inputs.min),
-          field("Greatest score", inputs.max),
-          field("Largest step", inputs.maxDelta),
-          field("Events a second, per user", inputs.rate),
-        ),
-        h(
-          "div.fields",
-          field("Periods", inputs.reset),
-          field("Window", inputs.window),
-          field("Actions", inputs.actions),
-          field("Boosts", inputs.boosts),
-        ),
-        h(
-          "p.faint",
-          "Order, ties, decimals, periods and window are fixed once a board exists. Other rules apply to later events.",
-        ),
-      ],
-      status,
-      buttons,
-      h("button.primary", { type: "submit" }, isNew ? "Create board" : "Save rules"),
-    ),
-  );
+    if (job.state === "failed") throw new Error(job.detail);
+    return "The scores have been recomputed.";
+  }
+  return html`<${Dialog} title=${html`Recompute ${name(board.name)}?`} verb="Recompute" act=${act}>
+    <p>The saved weights and boosts are applied to this region's earlier actions in the open period or window.</p>
+  <//>`;
 }
 
-export const rulesCard = (board) =>
-  card(
-    "Rules",
-    editor(
-      board,
-      false,
-      null,
-      h(
-        "button.danger",
-        {
-          type: "button",
-          onclick: () =>
-            confirm({
-              title: ["Delete ", name(board.name), "?"],
-              verb: "Delete board",
-              mustType: board.name,
-              text:
-                `Its scores and past periods go with it${board.global ? ", in every region" : ""}. ` +
-                "This cannot be undone.",
-              action: () => call("DELETE", path`boards/${board.name}`).then(() => (location.hash = "#/")),
-            }),
-        },
-        "Delete board",
-      ),
-    ),
-  );
+export function BoardRules({ board }) {
+  const { isAdmin } = useCaller();
+  const members = useLoad(() => get(boardURL(board.name) + "/top?limit=1"), [board.name], 5).data?.total;
+  if (!isAdmin) return html`<${Card} title="Rules"><${RulesSummary} board=${board} /><//>`;
+  const opener = (label, dialog, attributes) =>
+    html`<${Opener} key=${label} dialog=${() => html`<${dialog} board=${board} />`} ...${attributes}>${label}<//>`;
+  const tools = (isEdited) => [
+    !board.protected && opener("Delete board", DeleteDialog, { kind: "danger" }),
+    !board.global && opener("Rename", RenameDialog, { isOff: isEdited }),
+    board.actions && opener("Recompute", RecomputeDialog, { isOff: isEdited }),
+  ];
+  return html`<${Card}>
+    <${Opened} read=${() => getTagged(boardURL(board.name))}>
+      ${(opened) => html`<${RulesForm} noun="board" opened=${opened} hasScores=${members > 0} urlOf=${boardURL}
+        tools=${tools} />`}
+    <//>
+  <//>`;
+}
 
-export const newBoardPage = () => [
-  h("header", h("h1", "New board")),
-  card(
-    "Rules",
-    editor({}, true, (board) => (location.hash = href("board", { board }))),
-  ),
-];
+export function NewBoardPage() {
+  useTitle("New board");
+  const onSaved = (board) => goAfterChange("board", { board: board.name });
+  return html`
+    <${Heading} title="New board" />
+    <${Card}><${RulesForm} noun="board" urlOf=${boardURL} onSaved=${onSaved} /><//>
+  `;
+}
+
+function DeleteTemplateDialog({ prefix }) {
+  async function act() {
+    await change("DELETE", templateURL(prefix));
+    goAfterChange("templates");
+    return `The template ${nameText(prefix)} has been deleted.`;
+  }
+  return html`<${Dialog} title=${html`Delete the template ${name(prefix)}?`} verb="Delete template" act=${act}>
+    <p>The boards that were made from it stay as they are. The template cannot be brought back.</p>
+  <//>`;
+}
+
+export function TemplatePage({ view: { prefix } }) {
+  const { canModerate } = useCaller();
+  const title = prefix ? "Template " + nameText(prefix) : "New template";
+  useTitle(title);
+  function onCreated(template) {
+    announce(`The template ${nameText(template.name)} has been created.`);
+    goAfterChange("templates");
+  }
+  const tools = () =>
+    html`<${Opener} kind="danger" dialog=${() => html`<${DeleteTemplateDialog} prefix=${prefix} />`}>
+      Delete template
+    <//>`;
+  const edit = (opened) =>
+    canModerate
+      ? html`<${RulesForm} noun="template" opened=${opened} urlOf=${templateURL} tools=${tools} />`
+      : html`<${RulesSummary} board=${opened.definition} />`;
+  return html`
+    <${Heading} title=${title} />
+    <p class="faint">A board gets these rules when its first score creates it. Boards that exist are not changed.</p>
+    <${Card}>
+      ${
+        prefix
+          ? html`<${Opened} read=${() => getTagged(templateURL(prefix))}>${edit}<//>`
+          : canModerate && html`<${RulesForm} noun="template" urlOf=${templateURL} onSaved=${onCreated} />`
+      }
+    <//>
+  `;
+}

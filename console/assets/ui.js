@@ -1,194 +1,127 @@
-// The parts that pages are made of. Children that are not nodes become text, never markup.
+// The parts that pages are made of.
+import { href } from "./address.js";
+import { name, typedName } from "./format.js";
+import { html, useId, useLayoutEffect, useRef } from "./view.js";
 
-export function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== undefined && value !== false) element.setAttribute(name, value === true ? "" : value);
-  }
-  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
-  return element;
-}
+export const badge = (text, tone = "plain") => html`<span class="badge ${tone}">${text}</span>`;
 
-// h('td.number', {title}, ...children); the attributes may be left out.
-export function h(selector, ...rest) {
-  const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag);
-  element.classList.add(...classes);
-  return fill(element, rest[0]?.constructor === Object ? rest.shift() : {}, rest);
-}
+export const boardLink = (board, fields) => html`<a href=${href("board", { ...fields, board })}>${name(board)}</a>`;
 
-export const show = (place, ...children) => place.replaceChildren(h("div", children));
+export const memberLink = (member, fields) =>
+  html`<a href=${href("member", { ...fields, member })}>${name(member)}</a>`;
 
-// name keeps right-to-left text from reordering what is beside it.
-export const name = (text) => h("bdi", text);
+export const Heading = ({ title, children }) => html`<header><h1 tabindex="-1">${title}</h1>${children}</header>`;
 
-export const number = (text) =>
-  text === undefined ? "–" : String(text).replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+export const Card = ({ title, tools, children }) =>
+  html`<section class="card">${title && html`<header><h2>${title}</h2>${tools}</header>`}${children}</section>`;
 
-export const time = (text) =>
-  text
-    ? h(
-        "time",
-        { datetime: text, title: text },
-        new Date(text).toLocaleString(undefined, {
-          month: "short",
-          day: "numeric",
-          hour: "2-digit",
-          minute: "2-digit",
-          second: "2-digit",
-          hour12: false,
-        }),
-      )
-    : "–";
+export const Figure = ({ label, children }) =>
+  html`<div class="card figure"><span class="faint">${label}</span><b>${children}</b></div>`;
 
-export const badge = (text, tone = "plain") => h("span.badge." + tone, text);
+export const Empty = ({ title, children }) => html`<div class="state"><b>${title}</b><span>${children}</span></div>`;
 
-export const figure = (label, value) => h("div.card.figure", h("span.faint", label), h("b", value));
+export const Notice = ({ tone = "warn", children }) => html`<div class="notice ${tone}">${children}</div>`;
 
-export const card = (title, body, ...tools) => h("section.card", h("header", h("h2.grow", title), tools), body);
+// Facts takes pairs of a label and a value, and skips those without a value.
+export const Facts = ({ facts }) =>
+  html`<dl class="facts">
+    ${facts.filter(([, value]) => value).map(([label, value]) => html`<div><dt>${label}</dt><dd>${value}</dd></div>`)}
+  </dl>`;
 
-export const empty = (title, ...hint) => h("div.state", h("b", title), h("span", hint));
+// tabs are pairs of a label and an address. False ones are skipped, here as in other lists.
+export const Tabs = ({ tabs, current }) =>
+  html`<nav class="tabs" aria-label="Sections">
+    ${tabs
+      .filter(Boolean)
+      .map(([label, to]) => html`<a key=${label} href=${to} aria-current=${label === current && "page"}>${label}</a>`)}
+  </nav>`;
 
-export const failure = (error, retry) =>
-  h(
-    "div.state.bad",
-    { role: "alert" },
-    h("b", error.status === 403 ? "This key may not see that" : "That did not work"),
-    h("span", error.message),
-    retry && h("button", { onclick: retry }, "Try again"),
-  );
-
-// href('board', {name}) is a page's address.
-export const href = (page, fields = {}) =>
-  `#/${page}?` + new URLSearchParams(Object.entries(fields).filter(([, value]) => value));
-
-// A column whose heading ends in # holds numbers.
-export function table(headings, rows) {
-  const cell = (tag, i, content) => h(tag + (headings[i].endsWith("#") ? ".number" : ""), [content]);
-  return h(
-    "table",
-    h(
-      "thead",
-      h(
-        "tr",
-        headings.map((text, i) => cell("th", i, text.replace("#", ""))),
-      ),
-    ),
-    h(
-      "tbody",
-      rows.map((row) =>
-        h(
-          "tr",
-          { class: row.class },
-          row.map((content, i) => cell("td", i, content)),
-        ),
-      ),
-    ),
-  );
-}
-
-// load shows what produce makes, and its loading and error states. The element can reload().
-export function load(produce) {
-  const place = h("div", h("div.state.loading", { role: "status" }, "Loading"));
-  let turn = 0;
-  place.reload = async () => {
-    const mine = ++turn;
-    const content = await produce(place).catch((error) => failure(error, place.reload));
-    if (mine === turn) show(place, content);
-  };
-  place.reload();
-  return place;
-}
-
-// every reloads an element for as long as it is on the page.
-export function every(seconds, place) {
-  const timer = setInterval(async () => {
-    if (!place.isConnected) clearInterval(timer);
-    else if (!document.hidden && !place.busy) place.busy = place.reload().finally(() => (place.busy = null));
-  }, 1000 * seconds);
-  return place;
-}
-
-// paged shows one page of a list at a time. fetchPage gets a cursor, and gives the content and the next.
-export function paged(fetchPage) {
-  const cursors = [];
-  return load(async (place) => {
-    const { content, next } = await fetchPage(cursors.at(-1), place);
-    const turn = (label, enabled, move) =>
-      h(
-        "button",
-        {
-          disabled: !enabled,
-          onclick: () => {
-            move();
-            place.reload();
-          },
-        },
-        label,
-      );
-    return [
-      content,
-      (next || cursors.length > 0) &&
-        h(
-          "div.row.pager",
-          h("span.grow.faint", `Page ${cursors.length + 1}`),
-          turn("Previous", cursors.length, () => cursors.pop()),
-          turn("Next", next, () => cursors.push(next)),
-        ),
-    ];
+// useFocusKeeper gives the focus back to an element whose row has moved, as browsers drop it then. If the row is gone,
+// the container takes it, so that the keyboard goes on from there.
+function useFocusKeeper() {
+  const container = useRef();
+  const focused = container.current?.contains(document.activeElement) && document.activeElement;
+  useLayoutEffect(() => {
+    if (focused && document.activeElement !== focused) {
+      (focused.isConnected ? focused : container.current).focus({ preventScroll: true });
+    }
   });
+  return container;
 }
 
-export function select(label, options, value, onchange) {
-  return h(
-    "select",
-    { "aria-label": label, onchange: (event) => onchange?.(event.target.value) },
-    options.map(([id, text = id]) => h("option", { value: id, selected: id === value }, text)),
-  );
+// Table takes columns of {title, cell(row), isNumber}, and keyOf(row), by which a row keeps its elements.
+export function Table({ columns, rows, keyOf, classOf }) {
+  const shown = columns.filter(Boolean);
+  const alignment = (column) => column.isNumber && "number";
+  return html`<div class="scroller" tabindex="-1" ref=${useFocusKeeper()}>
+    <table>
+      <thead>
+        <tr>${shown.map((column) => html`<th scope="col" class=${alignment(column)}>${column.title}</th>`)}</tr>
+      </thead>
+      <tbody>
+        ${rows.map(
+          (row) =>
+            html`<tr key=${keyOf(row)} class=${classOf?.(row)}>
+              ${shown.map((column) => html`<td class=${alignment(column)}>${column.cell(row)}</td>`)}
+            </tr>`,
+        )}
+      </tbody>
+    </table>
+  </div>`;
 }
 
-export const field = (label, input, hint) => h("label", label, input, hint && h("small", hint));
+// actions is the last column of a table.
+export const actions = (cell) => ({ title: html`<span class="unseen">Actions</span>`, isNumber: true, cell });
 
-// form runs submit, and shows its error beside the buttons.
-export function form(submit, children, ...buttons) {
-  const fault = h("p.fault.grow", { role: "alert" });
-  return h(
-    "form.stack",
-    {
-      onsubmit: async (event) => {
-        event.preventDefault();
-        const button = event.target.querySelector("[type=submit]");
-        button.disabled = true;
-        fault.textContent = await submit().then(
-          () => "",
-          (error) => error.message,
-        );
-        button.disabled = false;
-      },
-    },
-    children,
-    h("div.row", fault, buttons),
-  );
+// Button keeps the focus while it is off, which a disabled one would drop.
+export const Button = ({ kind, isOff, onClick, children, ...attributes }) =>
+  html`<button type="button" class=${kind} aria-disabled=${isOff && "true"} onClick=${() => isOff || onClick()}
+    ...${attributes}>${children}</button>`;
+
+// options are values, or pairs of a value and its text.
+export const Select = ({ options, value = "", onChoose, ...attributes }) =>
+  html`<select value=${value} onChange=${(event) => onChoose(event.target.value)} ...${attributes}>
+    ${options.filter(Boolean).map((option) => {
+      const [id, text] = Array.isArray(option) ? option : [option, option];
+      return html`<option key=${id} value=${id}>${text}</option>`;
+    })}
+  </select>`;
+
+// Field is an input or, with options, a select, under its label.
+export function Field({ label, hint, fault, options, value, onValue, ...attributes }) {
+  const note = useId();
+  const control = { ...attributes, "aria-describedby": note, "aria-invalid": fault && "true" };
+  if (attributes.type === "checkbox") {
+    return html`<label class="check">
+      <input checked=${value} onChange=${(event) => onValue(event.target.checked)} ...${control} />
+      <span>${label}<small id=${note}>${hint}</small></span>
+    </label>`;
+  }
+  return html`<div class="field">
+    <label>
+      ${label}
+      ${
+        options
+          ? html`<${Select} options=${options} value=${value} onChoose=${onValue} ...${control} />`
+          : html`<input autocomplete="off" value=${value} onInput=${(event) => onValue(event.target.value)}
+            ...${control} />`
+      }
+    </label>
+    <small id=${note} class=${fault && "fault"}>${fault ?? hint}</small>
+  </div>`;
 }
 
-// confirm asks before an action. With mustType, that text has to be entered first.
-export function confirm({ title, text, verb, inputs, mustType, action }) {
-  const typed = mustType !== undefined && h("input", { autocomplete: "off", name: "confirmation" });
-  const dialog = h(
-    "dialog",
-    { onclose: () => dialog.remove() },
-    form(
-      async () => {
-        // An input cannot hold every character, so it is compared with what it can.
-        if (typed && typed.value !== h("input", { value: mustType }).value) throw new Error("That is not the same.");
-        await action();
-        dialog.close();
-      },
-      [h("h2", title), h("p.faint", text), inputs, typed && field(["Type “", mustType, "” to go on"].join(""), typed)],
-      h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-      h("button.danger", { type: "submit" }, verb),
-    ),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
+// Ask is a single input that acts on Enter. It starts again when its initial value changes.
+export function Ask({ label, initial = "", onEnter, ...attributes }) {
+  const input = useRef();
+  useLayoutEffect(() => {
+    input.current.value = initial;
+  }, [initial]);
+  function submit(event) {
+    event.preventDefault();
+    onEnter(typedName(input.current.value));
+  }
+  return html`<form class="ask" onSubmit=${submit}>
+    <input ref=${input} type="search" autocomplete="off" placeholder=${label} aria-label=${label} ...${attributes} />
+  </form>`;
 }

@@ -24,14 +24,24 @@ type Command struct {
 
 var demoBoards = []client.Board{
 	{
-		Name:   "arena",
-		Global: "sum",
-		Reset:  client.Reset{Every: "manual", Grace: "1s"},
-		Guard:  client.Guard{Min: "0", MaxDelta: "5000"},
-		Public: true,
+		Name:     "arena",
+		Global:   "sum",
+		Reset:    client.Reset{Every: "manual", Grace: "1s"},
+		Guard:    client.Guard{Min: "0", MaxDelta: "5000"},
+		Public:   true,
+		Segments: []string{"country"},
+		Bands:    []client.Band{{Name: "champion", Top: 1}, {Name: "elite", Percent: "1"}},
 	},
-	{Name: "blitz", Reset: client.Reset{Every: "30s", Grace: "2s"}},
-	{Name: "harbour-circuit", Order: "asc", Ties: "earliest", Guard: client.Guard{Min: "40"}},
+	{
+		Name:   "blitz",
+		Reset:  client.Reset{Every: "30s", Grace: "2s"},
+		League: &client.LeagueRules{Tiers: []string{"bronze", "silver", "gold"}, Size: 10, Promote: 3, Demote: 2},
+	},
+	{
+		Name: "harbour-circuit", Order: "asc", Ties: "earliest", Unit: "duration",
+		Snapshots: client.Snapshots{Every: "1m"},
+		Guard:     client.Guard{Min: "40"},
+	},
 	{Name: "trending", Scoring: &client.Scoring{
 		Window: &client.Window{
 			Bucket: "5s",
@@ -75,7 +85,8 @@ var (
 		"koala",
 		"orca",
 	}
-	topics = []string{
+	countries = []string{"BR", "CN", "DE", "FR", "IN", "JP", "US"}
+	topics    = []string{
 		"dragon raid",
 		"patch notes",
 		"speedrun",
@@ -108,9 +119,10 @@ func (s simulation) season() (events []client.Event) {
 		events = append(
 			events,
 			client.Event{
-				Board:  "arena",
-				Member: handle(n),
-				Add:    client.Int(int64(min(max(skill+330*s.NormFloat64(), 0), 5000))),
+				Board:    "arena",
+				Member:   handle(n),
+				Add:      client.Int(int64(min(max(skill+330*s.NormFloat64(), 0), 5000))),
+				Segments: client.Segments{"country": countries[n%len(countries)]},
 			},
 		)
 	}
