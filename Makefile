@@ -10,7 +10,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 BUILD := CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X github.com/rungdb/rung/internal/flags.Version=$(VERSION)'
 LINT  := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build run demo cluster regions install dist test drill sim sim-planted vet lint proto clean bin/rungd bin/rung bin/rung-load
+.PHONY: build run demo cluster regions install dist test test-outer drill sim sim-planted vet lint proto clean bin/rungd bin/rung bin/rung-load
 
 build: bin/rungd bin/rung bin/rung-load
 
@@ -37,7 +37,7 @@ dist:
 	  for program in rungd:cmd/node rung:cmd/rung rung-load:loadtest; do \
 	    GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o dist/$$name/$${program%:*} ./$${program#*:}; \
 	  done; \
-	  cp -R README.md CHANGELOG.md docs deploy dist/$$name; \
+	  cp -R README.md CHANGELOG.md docs deploy examples dist/$$name; \
 	  tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz >SHA256SUMS
@@ -46,8 +46,14 @@ install: build
 	mkdir -p '$(DESTDIR)$(BINDIR)'
 	install bin/rungd bin/rung bin/rung-load '$(DESTDIR)$(BINDIR)'
 
+# These tests drive a browser, or download client generators. They run apart, and without the race detector.
+OUTER_TESTS := ^(TestConsole|TestGeneratedClients)
+
 test:
-	$(GO) test $(RACE) -count=1 -parallel 4 ./...
+	$(GO) test $(RACE) -count=1 -parallel 4 -skip '$(OUTER_TESTS)' ./...
+
+test-outer:
+	$(GO) test -count=1 -parallel 3 -run '$(OUTER_TESTS)' ./e2e
 
 # A short form of every fault drill.
 drill: build
