@@ -173,7 +173,7 @@ func (t *Trail) searchSlot(ctx context.Context, slot int, q Query, take func(his
 	}
 	w := &walk{
 		cfg: t.cfg, events: t.events, slot: slot, end: end, useDatabase: q.onlySince == 0,
-		member: q.Member, after: q.After, since: q.earliestArrival(),
+		member: q.Member, after: q.After, since: q.earliestArrival(), onlyRecent: q.onlySince != 0,
 	}
 	if boards, err := t.cfg.Catalog.Local(); err == nil && q.User != "" {
 		if def := boards.Get(board.KindBoard, q.Board); def != nil {

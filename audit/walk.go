@@ -33,6 +33,8 @@ type walk struct {
 	after history.Ref
 	// Unless since is 0, most events that arrived before it are skipped.
 	since int64
+	// onlyRecent lets the walk pass on nothing if a copy of the journal, which may lag, has nothing since then.
+	onlyRecent bool
 	// take is nil for a walk that only finds out what is missing.
 	take func(history.Event) error
 
@@ -91,7 +93,11 @@ func (w *walk) readJournal(ctx context.Context, boards *catalog.Catalog) (readEr
 		from = max(from, board.SequenceOf(w.after.Place))
 	}
 	if w.since != 0 {
-		if sequence, err := log.Seek(ctx, time.Unix(0, w.since)); err == nil {
+		sequence, err := log.Seek(ctx, time.Unix(0, w.since))
+		if err == nil && sequence == 0 && w.onlyRecent {
+			return nil, nil
+		}
+		if err == nil {
 			from = max(from, sequence)
 		}
 	}
