@@ -44,6 +44,7 @@ func TestConsoleModeratesWithAKey(t *testing.T) {
 	b.fill("reason", "rude")
 	b.press("Hide")
 	b.see("Not ranked here", "for good: rude")
+	b.awaitTrue(`document.activeElement.textContent === "Change hide"`)
 	b.press("Change hide")
 	b.see("They are hidden already", "This replaces that hide")
 	b.fill("hours", "24")

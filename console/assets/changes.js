@@ -17,7 +17,9 @@ function whatChanged({ op, period, definition, previous }) {
 
 function subject({ op, board, boardDeleted }) {
   if (op === "template") return [name(board), " ", badge("template")];
-  return boardDeleted || !board ? name(board) : boardLink(board);
+  if (board?.startsWith("/")) return [name(board.slice(1)), " ", badge("counter")]; // No board's name has a slash.
+  const isGone = boardDeleted || op === "delete" || op === "purge";
+  return isGone || !board ? name(board) : boardLink(board);
 }
 
 export function Changes({ view }) {

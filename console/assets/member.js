@@ -111,7 +111,7 @@ function Standing({ board, view }) {
   const load = useLoad(() => readPlace(board, view), [board.name, member, view.scope, view.period], 2);
   const { place, final, period } = load.data ?? {};
   const opener = (label, dialog, attributes) =>
-    html`<${Opener} key=${label} dialog=${() => html`<${dialog} board=${board} member=${member} ...${attributes} />`}>
+    html`<${Opener} key=${dialog.name} dialog=${() => html`<${dialog} board=${board} member=${member} ...${attributes} />`}>
       ${label}
     <//>`;
   const ruling = opener(place ? "Disqualify" : "Reinstate", RulingDialog, { period, isAgainst: Boolean(place) });
@@ -167,7 +167,7 @@ function Member({ view, board }) {
   const status = load.data;
   const notice = () => status && html`<${StatusNotice} status=${status} />`;
   const opener = (label, kind, dialog) =>
-    html`<${Opener} key=${label} kind=${kind} dialog=${() => html`<${dialog} member=${member} entity=${entity} />`}>
+    html`<${Opener} key=${dialog.name} kind=${kind} dialog=${() => html`<${dialog} member=${member} entity=${entity} />`}>
       ${label}
     <//>`;
   return html`

@@ -13,9 +13,13 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rungdb/rung/board/shard"
 	"github.com/rungdb/rung/client"
 	"github.com/rungdb/rung/loadtest/load"
 )
+
+// churnIDSeconds of events fill the memory for ids, so that a run reaches that limit.
+const churnIDSeconds = 1100
 
 // ChurnCommand holds the flags of rung-load churn.
 type ChurnCommand struct {
@@ -32,7 +36,8 @@ func (cmd *ChurnCommand) Run(ctx context.Context, c *load.Settings) error {
 	if err != nil || cmd.Rate < 1 || cmd.Rate > p.Size {
 		return errors.Join(err, errors.New("--rate must be 1 to --members"))
 	}
-	t, err := c.StartRungWith(ctx, nil, "--id-memory", fmt.Sprint(11*cmd.Rate*660*40), "--journal-max-bytes", "256MiB")
+	idBytes := 11 * cmd.Rate * churnIDSeconds * shard.IDBytes
+	t, err := c.StartRungWith(ctx, nil, "--id-memory", fmt.Sprint(idBytes), "--journal-max-bytes", "256MiB")
 	if err != nil {
 		return err
 	}
