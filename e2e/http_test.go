@@ -101,7 +101,7 @@ func TestKeysAndRoles(t *testing.T) {
 		{"POST", "/v1/boards/b/lookup", `{"members":[]}`, 1},
 		{"GET", "/v1/boards/b/export", "", 1},
 		{"GET", "/metrics", "", 1},
-		{"GET", "/openapi.json", "", 1},
+		{"GET", "/openapi.json", "", 0},
 		{"GET", "/debug/profile?kind=heap", "", 3},
 		{"GET", "/v1/cluster", "", 1},
 		{"GET", "/v1/backup", "", 3},

@@ -110,10 +110,10 @@ function Standing({ board, view }) {
   const { member } = view;
   const load = useLoad(() => readPlace(board, view), [board.name, member, view.scope, view.period], 2);
   const { place, final, period } = load.data ?? {};
-  const opener = (label, dialog, attributes) =>
-    html`<${Opener} key=${dialog.name} dialog=${() => html`<${dialog} board=${board} member=${member} ...${attributes} />`}>
-      ${label}
-    <//>`;
+  const opener = (label, dialog, attributes) => {
+    const open = () => html`<${dialog} board=${board} member=${member} ...${attributes} />`;
+    return html`<${Opener} key=${dialog.name} dialog=${open}>${label}<//>`;
+  };
   const ruling = opener(place ? "Disqualify" : "Reinstate", RulingDialog, { period, isAgainst: Boolean(place) });
   const show = ({ entries }) =>
     place
@@ -166,10 +166,10 @@ function Member({ view, board }) {
   const load = useLoad(readStatus, [member, entity, caller.canModerate], 10);
   const status = load.data;
   const notice = () => status && html`<${StatusNotice} status=${status} />`;
-  const opener = (label, kind, dialog) =>
-    html`<${Opener} key=${dialog.name} kind=${kind} dialog=${() => html`<${dialog} member=${member} entity=${entity} />`}>
-      ${label}
-    <//>`;
+  const opener = (label, kind, dialog) => {
+    const open = () => html`<${dialog} member=${member} entity=${entity} />`;
+    return html`<${Opener} key=${dialog.name} kind=${kind} dialog=${open}>${label}<//>`;
+  };
   return html`
     <${Heading} title=${name(member)}>
       ${

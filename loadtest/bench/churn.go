@@ -30,7 +30,7 @@ type ChurnCommand struct {
 	Duration time.Duration `default:"30m"`
 }
 
-// Run gives the node limits that the run reaches: ids go after their ten minutes, and the journal is trimmed by size.
+// Run gives the node limits that the run reaches: ids go when their memory is full, and the journal is trimmed by size.
 func (cmd *ChurnCommand) Run(ctx context.Context, c *load.Settings) error {
 	p, err := cmd.population()
 	if err != nil || cmd.Rate < 1 || cmd.Rate > p.Size {
