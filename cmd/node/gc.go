@@ -14,9 +14,10 @@ const (
 	minHeadroom = 16 << 20
 	// A cycle's cost follows the objects in the heap. With bytesPerObject of garbage for each, it is a small share.
 	bytesPerObject = 32
-	// While garbage comes fast, it may gather for burstLooks. That is up to a quarter of the heap, within these bounds.
-	burstLooks                   = 2
-	minBurstLimit, maxBurstLimit = 48 << 20, 512 << 20
+	// While garbage comes fast, it may gather for burstLooks, and for one more look for every objectsPerLook. Requests
+	// wait longer during a cycle, so long cycles must be rare. It is up to a quarter of the heap, within these bounds.
+	burstLooks, objectsPerLook   = 2, 10_000
+	minBurstLimit, maxBurstLimit = 48 << 20, 768 << 20
 	// A node that allocates less than quietBytes in lookEvery is quiet. After looksUntilIdle of those it is idle.
 	lookEvery      = 250 * time.Millisecond
 	quietBytes     = 256 << 10
@@ -69,13 +70,20 @@ func paceGC(ctx context.Context, heapLimit int64) {
 // targets returns the live heap, the garbage to allow beside it, and the limit to set.
 func (p *collectorPacer) targets() (live, headroom, limit int64) {
 	live = max(gauge("/gc/heap/live:bytes"), 4<<20)
-	headroom = max(minHeadroom, live/32, bytesPerObject*gauge("/gc/heap/objects:objects"))
-	burstLimit := min(max(live/4, minBurstLimit), maxBurstLimit)
-	if burst := min(burstLooks*p.recent, burstLimit); burst > 2*headroom {
-		headroom = burst
-	}
+	headroom = headroomFor(live, gauge("/gc/heap/objects:objects"), p.recent)
 	// A node that was started with too low a limit for its data must not collect without pause.
 	return live, headroom, max(p.heapLimit, live+live/8)
+}
+
+// headroomFor returns the garbage to allow beside a heap of live bytes, when recent bytes came since the last look.
+func headroomFor(live, objects, recent int64) int64 {
+	usual := max(minHeadroom, live/32, bytesPerObject*objects)
+	looks := burstLooks + objects/objectsPerLook
+	burstLimit := min(max(live/4, minBurstLimit), maxBurstLimit)
+	if burst := min(looks*recent, burstLimit); burst > 2*usual {
+		return burst
+	}
+	return usual
 }
 
 func (p *collectorPacer) pace() {
