@@ -125,10 +125,11 @@ func (cmd *HugeCommand) loads(ctx context.Context, t *load.Target, w load.Worklo
 		names: []string{"p50", "p99", "p99.9"},
 	}
 	t.Rest(ctx)
-	for _, rate := range []float64{2500, 5000, 10_000, 15_000, 20_000, 25_000, 30_000} {
+	// A turn is long enough to have cycles of the garbage collector in it, as they decide the tail.
+	turn := min(cmd.Steady, time.Minute)
+	for _, rate := range []float64{5000, 10_000, 20_000, 25_000, 30_000} {
 		w.Seed += 1 << 12
-		m, err := t.Measure(
-			ctx, w, load.Pace{Connections: steadyConnections, Duration: min(cmd.Steady, 8*time.Second), Rate: rate})
+		m, err := t.Measure(ctx, w, load.Pace{Connections: steadyConnections, Duration: turn, Rate: rate})
 		if err != nil {
 			return err
 		}
