@@ -59,9 +59,14 @@ func TestConsoleModeratesWithAKey(t *testing.T) {
 	b.press("Hide")
 	b.see("It is probably mistyped")
 	b.eval(`document.querySelector("dialog form").requestSubmit()`)
-	b.press("Cancel")
+	// The second dialog opens before the browser has told of the first one's closing.
+	b.eval(`void (async () => {
+		for (const text of ["Cancel", "Hide"]) {
+			[...document.querySelectorAll("button")].find((e) => e.textContent.trim() === text).click();
+			await null;
+		}
+	})()`)
 	n.call("GET", "/v1/members/anna/status", "", adminKey).expect(t, 200, `"known":false,"erased":false}`)
-	b.press("Hide")
 	b.tick("isMeant")
 	b.press("Hide")
 	b.see("anna is hidden")

@@ -71,8 +71,13 @@ export function Dialog({ title, verb, isHarmless, isOff, mustType, act, children
       setBusy(false);
     }
   }
-  // A browser lets a second Escape close a dialog, whatever the page says.
-  const onClose = () => (isBusy ? element.current?.showModal() : setDialog(undefined));
+  function onClose() {
+    // The event comes later than the closing. By then another dialog may have taken this one's place.
+    if (!element.current) return;
+    // A browser lets a second Escape close a dialog, whatever the page says.
+    if (isBusy) element.current.showModal();
+    else setDialog(undefined);
+  }
   const onCancel = (event) => isBusy && event.preventDefault();
 
   return html`<dialog ref=${element} aria-labelledby=${heading} onCancel=${onCancel} onClose=${onClose}>
