@@ -26,9 +26,13 @@ func (bs *Boards) prefetch(records []*stored.Record) {
 	}
 	var prefetcher ranking.Prefetcher
 	for _, record := range records {
+		// This comes first, as getting a packed board unpacks it.
+		if record.After == nil || !record.Taken() {
+			continue
+		}
 		b := bs.get(record.GetEvent().GetBoard())
 		t := b.find(regionKey(record.Period, record.Origin))
-		if t == nil || record.After == nil || !record.Taken() {
+		if t == nil {
 			continue
 		}
 		key := b.order.Key(record.After.Domain(), record.Event.Member)
