@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,22 +142,24 @@ func (cmd *importCommand) Run(ctx context.Context, c *cli, node *client.Client) 
 
 func (cmd *importCommand) describe(done importOutcome) error {
 	var lines []string
+	add := func(line string) { lines = append(lines, line) }
 	note := func(applies bool, line string) {
 		if applies {
-			lines = append(lines, line)
+			add(line)
 		}
 	}
 	name := printable(cmd.Board)
 	good := done.Rows - done.Skipped
-	note(done.Decimals != nil, fmt.Sprintf("%s is a new board, with the %d decimals that the scores need",
-		name, *cmp.Or(done.Decimals, new(0))))
+	if done.Decimals != nil {
+		add(fmt.Sprintf("%s is a new board, with the %d decimals that the scores need", name, *done.Decimals))
+	}
 	switch {
 	case cmd.DryRun:
-		note(true, fmt.Sprintf("would import %d of %d rows into %s; nothing was changed", good, done.Rows, name))
+		add(fmt.Sprintf("would import %d of %d rows into %s; nothing was changed", good, done.Rows, name))
 	case cmd.Replace:
-		note(true, fmt.Sprintf("replaced the scores of %s with %d rows", name, good-done.Erased))
+		add(fmt.Sprintf("replaced the scores of %s with %d rows", name, good-done.Erased))
 	default:
-		note(true, fmt.Sprintf("imported %d of %d rows into %s", done.Taken, done.Rows, name))
+		add(fmt.Sprintf("imported %d of %d rows into %s", done.Taken, done.Rows, name))
 	}
 	note(done.Members < good, fmt.Sprintf("the rows make %d members, as some name the same one; %s",
 		done.Members, sameMemberEffects[cmd.Op]))
@@ -171,13 +172,13 @@ func (cmd *importCommand) describe(done importOutcome) error {
 		printable(done.IgnoredName)))
 	note(done.Skipped > 0, fmt.Sprintf("%d bad rows were skipped:", done.Skipped))
 	for _, fault := range done.SkippedRows {
-		note(true, "  "+printable(fault))
+		add("  " + printable(fault))
 	}
 	if compared := done.Comparison; compared != nil {
 		note(cmd.Profiles != "", fmt.Sprintf("wrote %d profiles", compared.Profiles))
-		note(true, fmt.Sprintf("compared %d members with Redis: %d differ", compared.Compared, compared.Different))
+		add(fmt.Sprintf("compared %d members with Redis: %d differ", compared.Compared, compared.Different))
 		for _, difference := range compared.Differences {
-			note(true, "  "+printable(difference))
+			add("  " + printable(difference))
 		}
 		note(compared.Extra > 0, fmt.Sprintf("the board also has %d members that the set has not; --replace drops them",
 			compared.Extra))
