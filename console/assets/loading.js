@@ -17,7 +17,8 @@ function isReaderBusy() {
 export function useLoad(produce, inputs, everySeconds) {
   const subject = JSON.stringify(inputs);
   const [state, setState] = useState({});
-  const reload = useRef();
+  // Until the effect has run there is nothing to do, as it begins with a load.
+  const reload = useRef(() => {});
   useEffect(() => {
     let turn = 0;
     let timer;
